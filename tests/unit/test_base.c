@@ -1,0 +1,93 @@
+#include "tests/unit/unit.h"
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/idmap.h"
+#include "base/intern.h"
+#include "base/text.h"
+#include "base/units.h"
+
+static void idmap_agrees_with_an_array(UNUSED void **state)
+{
+	uint64_t expected[512] = { 0 };
+	struct idmap map = { 0 };
+	unsigned int seed = 1;
+	size_t count = 0;
+
+	for (int i = 0; i < 100000; i++) {
+		uint64_t key = rand_r(&seed) % ARRAY_SIZE(expected);
+
+		assert_int_equal(idmap_get(&map, key), expected[key]);
+		expected[key] = rand_r(&seed) % 3;
+		idmap_set(&map, key, expected[key]);
+	}
+	idmap_foreach(entry, &map) {
+		assert_int_equal(entry->value, expected[entry->key]);
+		count++;
+	}
+	assert_int_equal(count, map.count);
+	idmap_clear(&map);
+}
+
+static void interned_bytes_keep_their_id_and_place(UNUSED void **state)
+{
+	struct intern table = { 0 };
+	uint32_t id = intern_string(&table, "first");
+	const void *first = intern_data(&table, id);
+
+	for (uint32_t i = 0; i < 20000; i++)
+		assert_int_equal(intern_add(&table, &i, sizeof(i)), i + 2);
+	assert_int_equal(intern_string(&table, "first"), 1);
+	assert_ptr_equal(intern_data(&table, 1), first);
+	assert_int_equal(intern_find(&table, "firs?", 5), 0);
+	intern_clear(&table);
+}
+
+static void durations_and_sizes_parse(UNUSED void **state)
+{
+	uint64_t value;
+
+	assert_int_equal(duration_parse("1m 1.5s", &value), 0);
+	assert_int_equal(value, 61500 * NS_PER_MS);
+	assert_int_equal(duration_parse("5", &value), -EINVAL);
+	assert_int_equal(duration_parse("-1s", &value), -EINVAL);
+	assert_int_equal(duration_parse("999999999d", &value), -ERANGE);
+	assert_int_equal(size_parse("1.5 kib", &value), 0);
+	assert_int_equal(value, 1536);
+	assert_int_equal(size_parse("2MB", &value), 0);
+	assert_int_equal(value, 2 << 20);
+	assert_int_equal(size_parse("2X", &value), -EINVAL);
+	assert_int_equal(size_parse("", &value), -EINVAL);
+}
+
+static void quantities_read_well(UNUSED void **state)
+{
+	assert_string_equal(duration_text(1234567).text, "1.23ms");
+	assert_string_equal(size_text(1536).text, "1.50 KiB");
+	assert_string_equal(count_text(1234567).text, "1,234,567");
+}
+
+static void untrusted_text_stays_text(UNUSED void **state)
+{
+	AUTO_FREE char *escaped = text_escape("a\033[2J\n\xc3\xa9\xc3");
+	struct error error;
+
+	assert_string_equal(escaped, "a\\x1b[2J\\x0a\xc3\xa9\\xc3");
+	assert_int_equal(error_set(&error, ENOENT, "%s: %m", "a\nb"), -ENOENT);
+	assert_string_equal(error.text, "a\\x0ab: No such file or directory");
+	assert_int_equal(text_distance("duratoin", "duration"), 1);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(idmap_agrees_with_an_array),
+		cmocka_unit_test(interned_bytes_keep_their_id_and_place),
+		cmocka_unit_test(durations_and_sizes_parse),
+		cmocka_unit_test(quantities_read_well),
+		cmocka_unit_test(untrusted_text_stays_text),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

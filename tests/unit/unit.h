@@ -1,0 +1,11 @@
+/* cmocka, after the headers that it needs. */
+#pragma once
+
+#include "base/macros.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>

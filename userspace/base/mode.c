@@ -1,0 +1,24 @@
+#include "base/mode.h"
+
+#include <errno.h>
+#include <strings.h>
+
+static const char *const names[MODE_COUNT] = {
+	[MODE_SAMPLING] = "sampling",
+	[MODE_CALLS] = "trace",
+	[MODE_COVERAGE] = "coverage",
+	[MODE_GPU] = "gpu",
+};
+
+const char *mode_name(enum mode mode)
+{
+	return names[mode];
+}
+
+int mode_from_name(const char *name)
+{
+	for (int mode = 0; mode < MODE_COUNT; mode++)
+		if (strcasecmp(names[mode], name) == 0)
+			return mode;
+	return -EINVAL;
+}

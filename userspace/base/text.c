@@ -1,0 +1,100 @@
+#include "base/text.h"
+
+#include "base/alloc.h"
+
+#include <stdio.h>
+
+#define ESCAPE_LENGTH 4 /* \xNN */
+#define DISTANCE_MAX_LENGTH 255
+
+bool text_ends_with(const char *text, const char *suffix)
+{
+	size_t length = strlen(text), suffix_length = strlen(suffix);
+
+	return length >= suffix_length && streq(text + length - suffix_length, suffix);
+}
+
+size_t utf8_decode(const char *text, uint32_t *code_point)
+{
+	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	const uint8_t *bytes = (const uint8_t *)text;
+	uint32_t value = bytes[0];
+	size_t length = 1;
+
+	if (value >= 0x80) {
+		if (value < 0xc0 || value > 0xf4)
+			return 0;
+		length = 2 + (value >= 0xe0) + (value >= 0xf0);
+		value &= 0x7f >> length;
+	}
+	for (size_t i = 1; i < length; i++) {
+		if ((bytes[i] & 0xc0) != 0x80)
+			return 0;
+		value = value << 6 | (bytes[i] & 0x3f);
+	}
+	if (value < smallest[length] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+		return 0;
+	*code_point = value;
+	return length;
+}
+
+static bool is_control(uint32_t c)
+{
+	return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
+	       (c >= 0x2066 && c <= 0x2069);
+}
+
+void text_escape_into(char *out, size_t size, const char *text)
+{
+	size_t used = 0;
+
+	while (*text) {
+		uint32_t c;
+		size_t length = utf8_decode(text, &c);
+
+		if (length && !is_control(c)) {
+			if (used + length >= size)
+				break;
+			memcpy(out + used, text, length);
+			used += length;
+			text += length;
+		} else {
+			if (used + ESCAPE_LENGTH >= size)
+				break;
+			used += snprintf(out + used, size - used, "\\x%02x", (uint8_t)*text++);
+		}
+	}
+	out[used] = '\0';
+}
+
+char *text_escape(const char *text)
+{
+	size_t size = strlen(text) * ESCAPE_LENGTH + 1;
+	char *out = xmalloc(size);
+
+	text_escape_into(out, size, text);
+	return xreallocarray(out, strlen(out) + 1, 1);
+}
+
+size_t text_distance(const char *a, const char *b)
+{
+	size_t a_length = strlen(a), b_length = strlen(b);
+	unsigned int rows[3][DISTANCE_MAX_LENGTH + 1] = { 0 };
+
+	if (a_length > DISTANCE_MAX_LENGTH || b_length > DISTANCE_MAX_LENGTH)
+		return SIZE_MAX;
+	for (size_t j = 0; j <= b_length; j++)
+		rows[0][j] = j;
+	for (size_t i = 1; i <= a_length; i++) {
+		unsigned int *row = rows[i % 3], *above = rows[(i + 2) % 3];
+
+		row[0] = i;
+		for (size_t j = 1; j <= b_length; j++) {
+			row[j] = MIN(row[j - 1], above[j]) + 1;
+			row[j] = MIN(row[j], above[j - 1] + (a[i - 1] != b[j - 1]));
+			if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+				row[j] = MIN(row[j], rows[(i + 1) % 3][j - 2] + 1);
+		}
+	}
+	return rows[a_length % 3][b_length];
+}

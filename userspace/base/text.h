@@ -1,0 +1,43 @@
+/* Strings, and making untrusted ones safe to show. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+static inline bool streq(const char *a, const char *b)
+{
+	return strcmp(a, b) == 0;
+}
+
+/* What follows `prefix` in `text`, or NULL if it does not start so. */
+static inline const char *text_after(const char *text, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+static inline const char *path_base(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}
+
+bool text_ends_with(const char *text, const char *suffix);
+
+/* The length of the well-formed UTF-8 character at `text`, or 0. */
+size_t utf8_decode(const char *text, uint32_t *code_point);
+
+/*
+ * Valid UTF-8 on one line that no terminal acts on: control characters, direction overrides and
+ * ill-formed bytes become \xNN. Escaping twice changes nothing more. The first cuts what does not
+ * fit; the second allocates.
+ */
+void text_escape_into(char *out, size_t size, const char *text);
+char *text_escape(const char *text);
+
+/* Edits that turn one into the other, a swap counting as one; SIZE_MAX past 255 bytes. */
+size_t text_distance(const char *a, const char *b);

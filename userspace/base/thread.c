@@ -1,0 +1,26 @@
+#include "base/thread.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define PROMPT_NICE (-15)
+
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
+{
+	sigset_t all, old;
+	int r;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	r = pthread_create(thread, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	if (r == 0)
+		pthread_setname_np(*thread, name);
+	return -r;
+}
+
+void thread_raise_priority(void)
+{
+	setpriority(PRIO_PROCESS, gettid(), PROMPT_NICE);
+}

@@ -1,0 +1,19 @@
+/* Starting threads, and holding a lock to the end of a scope. */
+#pragma once
+
+#include <pthread.h>
+
+/* The thread has a name and takes no signals: those are for the program's own loop. */
+int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+
+/* For a thread that must answer the kernel promptly. Does nothing without CAP_SYS_NICE. */
+void thread_raise_priority(void);
+
+static inline void mutex_unlockp(pthread_mutex_t **mutex)
+{
+	pthread_mutex_unlock(*mutex);
+}
+
+#define LOCK_SCOPE(mutex)                                                          \
+	__attribute__((cleanup(mutex_unlockp), unused)) pthread_mutex_t *locked_ = \
+		(pthread_mutex_lock(mutex), (mutex))

@@ -1,0 +1,23 @@
+/* Durations and sizes, as people type and read them. */
+#pragma once
+
+#include <stdint.h>
+
+/*
+ * "1.5s", "100 ms", "1h30m"; units are ns us ms s m h d, and only "0" needs none.
+ * "16384", "64K", "1.5GiB"; K, M and G are powers of 1024, in either case.
+ * Both return -EINVAL, or -ERANGE for 2^63 and more.
+ */
+int duration_parse(const char *text, uint64_t *ns);
+int size_parse(const char *text, uint64_t *bytes);
+
+/* Returned by value, for `printf("%s", duration_text(ns).text)`. Three significant digits. */
+struct quantity {
+	char text[32];
+};
+
+struct quantity duration_text(uint64_t ns);
+struct quantity size_text(uint64_t bytes);
+
+/* Exact, with commas between thousands. */
+struct quantity count_text(uint64_t count);

@@ -1,0 +1,45 @@
+/*
+ * An open ELF file and its separate debug file. Both are untrusted, may be truncated under us or
+ * sit on a file system that stalls, so they are read and never mapped. A binary is short-lived: the
+ * tables that are loaded from it outlive it, hold no descriptor and do no more I/O.
+ *
+ * Throughout binary/, an offset is a position in the file, which is what a mapping and a uprobe
+ * use.
+ */
+#pragma once
+
+#include "base/cleanup.h"
+#include "base/error.h"
+
+#include <libelf.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct binary;
+
+/* Where separate debug files are looked for. */
+struct debug_search {
+	int root;	  /* the target's root folder, which paths cannot leave; -1: only ours */
+	const char *path; /* of the binary under that root */
+	const char *const *dirs; /* more folders, in our own root */
+	size_t dir_count;
+};
+
+/* `fd` is duplicated, and the other arguments are borrowed. `search` and `notifier` may be NULL. */
+int binary_open(int fd, const struct debug_search *search, const struct notifier *notifier,
+		struct binary **out, struct error *error);
+
+/* Our own vDSO, which is that of every 64-bit process. */
+int binary_open_vdso(struct binary **out, struct error *error);
+
+void binary_free(struct binary *binary);
+DEFINE_CLEANUP(struct binary *, binary_free)
+
+/* Hexadecimal, or "". */
+const char *binary_build_id(const struct binary *binary);
+
+Elf *binary_elf(const struct binary *binary);
+
+/* Between the addresses of the ELF file and its offsets. False outside the loaded segments. */
+bool binary_address_to_offset(const struct binary *binary, uint64_t address, uint64_t *offset);
+bool binary_offset_to_address(const struct binary *binary, uint64_t offset, uint64_t *address);

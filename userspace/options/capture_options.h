@@ -1,0 +1,78 @@
+/* What a capture is asked to do. One table fills this in, from flags, the bus or a configuration
+ * file. */
+#pragma once
+
+#include "base/mode.h"
+#include "base/vec.h"
+#include "options/flush.h"
+
+#include <sys/types.h>
+
+enum target_kind {
+	TARGET_NONE,
+	TARGET_PIDS,
+	TARGET_COMMAND,
+	TARGET_CGROUP,
+	TARGET_CONTAINER,
+	TARGET_UNIT,
+	TARGET_ALL,
+};
+
+enum sample_clock {
+	SAMPLE_CLOCK_CPU,
+	SAMPLE_CLOCK_WALL,
+};
+
+enum symbol_detail {
+	SYMBOLS_NAMES,
+	SYMBOLS_LINES,
+};
+
+enum exit_policy {
+	EXITS_AUTO,
+	EXITS_SAFE,
+};
+
+enum granularity {
+	GRANULARITY_FUNCTION,
+	GRANULARITY_BLOCK,
+};
+
+struct trigger_options {
+	uint64_t slow_ns; /* 0: off */
+	bool crash, gpu_fault;
+};
+
+typedef VEC(char *) string_list;
+
+/* Owns its strings. Once validated, every default is filled in. */
+struct capture_options {
+	enum target_kind target;
+	VEC(pid_t) pids;
+	char *target_name; /* of the cgroup, container or unit */
+	bool no_children;
+
+	char *output;			/* NULL: the program's default */
+	uint32_t modes;			/* MODE_BIT()s */
+	uint64_t delay_ns, duration_ns; /* 0: none */
+	string_list labels;		/* KEY=VALUE */
+
+	uint32_t frequency;
+	enum sample_clock clock;
+	enum symbol_detail symbols;
+
+	string_list functions, excludes;
+	uint64_t threshold_ns;
+	double max_overhead; /* percent; 0: off */
+	enum exit_policy exits;
+	bool args, stacks;
+	enum granularity granularity;
+
+	struct flush_options flush;
+	uint64_t grace_period_ns;
+	struct trigger_options trigger;
+	uint64_t rotate_ns, rotate_size; /* 0: not by this */
+
+	uint64_t ring_size; /* 0: by mode and CPUs */
+	uint32_t workers;   /* 0: by CPUs */
+};

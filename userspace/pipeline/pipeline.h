@@ -1,0 +1,39 @@
+/*
+ * The way of an event from a BPF program to a mode: per-CPU rings, the workers that drain them,
+ * ordering against changes of the targets, and finishing and naming stacks. For the capture's
+ * thread.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "bpf/events.h"
+#include "target/process.h"
+
+struct bpf_object;
+struct pipeline;
+
+/*
+ * For a mode's object, between its skeleton's open and attach: gives it the capture's shared maps
+ * (those of ring.bpf.h, target.bpf.h and stack.bpf.h) and loads it. `what` names it in errors.
+ */
+int pipeline_load(struct pipeline *pipeline, struct bpf_object *object, const char *what,
+		  struct error *error);
+
+/* The following are for decoding: they answer for the time of the event that is being decoded. */
+
+/* The target that had this thread at the time, or NULL. */
+struct process *pipeline_process(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns);
+
+/* Its address space then. */
+const struct space *pipeline_space(struct pipeline *pipeline, const struct process *process);
+
+/* The thread's id in the trace, or 0 if no target had it at the time. */
+uint32_t pipeline_thread(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns);
+
+/* Finishes and names the stack that follows the event's first `head_size` bytes. Its id in the
+ * trace. */
+uint32_t pipeline_stack(struct pipeline *pipeline, const struct event_header *event, size_t size,
+			size_t head_size);
+
+/* The id in the trace of the function that holds this offset: the same as in stacks. */
+uint32_t pipeline_function(struct pipeline *pipeline, struct mapped_file *file, uint64_t offset);

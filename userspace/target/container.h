@@ -1,0 +1,13 @@
+/* What a cgroup's path says of the container, pod and unit that it belongs to. */
+#pragma once
+
+/* Empty strings where there is none. */
+struct container_info {
+	char id[65];
+	char name[128];
+	char pod_uid[40];
+	char unit[256];
+};
+
+/* `cgroup` is a path in the v2 hierarchy, as /proc/PID/cgroup gives it. */
+void container_describe(const char *cgroup, struct container_info *info);

@@ -1,0 +1,44 @@
+/* A traced process, and the changes that the watcher reports of it. */
+#pragma once
+
+#include "target/container.h"
+#include "target/space.h"
+
+#include <sys/types.h>
+
+#define TASK_NAME_SIZE 16
+
+/* From fork to exit, through any execs. Immutable and counted, so any thread may hold one. */
+struct process {
+	_Atomic unsigned int references;
+	uint64_t serial; /* never reused within a capture, as the pid may be */
+	pid_t pid;	 /* in our pid namespace */
+	uint64_t start_ns;
+	struct container_info container;
+};
+
+struct process *process_ref(struct process *process);
+void process_unref(struct process *process);
+
+enum change_kind {
+	CHANGE_PROCESS, /* it was there at the start, was forked or has joined; its threads follow
+			 */
+	CHANGE_THREAD,	/* a new thread, or a new name for one */
+	CHANGE_EXEC,	/* the space is empty again, and only the thread `tid` is left */
+	CHANGE_MAP,	/* `mapping` is new */
+	CHANGE_RESCAN,	/* changes were lost, so any part of the space may differ */
+	CHANGE_THREAD_EXIT,
+	CHANGE_EXIT, /* it has ended, or is a target no longer */
+};
+
+/* Take a reference to keep anything that this points to. */
+struct target_change {
+	enum change_kind kind;
+	uint64_t time_ns;
+	struct process *process;
+	struct space *space;	       /* the process's executable mappings after the change */
+	const struct mapping *mapping; /* in `space` */
+	pid_t tid;
+	pid_t parent;		   /* CHANGE_PROCESS: who forked it, or 0 if it was found running */
+	char name[TASK_NAME_SIZE]; /* of the thread */
+};

@@ -1,0 +1,30 @@
+/* Who is to be traced, by descriptors that cannot come to mean somebody else. All are borrowed. */
+#pragma once
+
+#include "base/credentials.h"
+
+#include <stdbool.h>
+
+struct target_pid {
+	pid_t pid; /* in our pid namespace */
+	int pidfd;
+};
+
+/* One of: pids, a cgroup, or all. */
+struct target_spec {
+	const struct target_pid *pids;
+	size_t pid_count;
+	bool children;
+	/* The one pid is a command that waits before its exec of this file, until the capture is
+	 * active. */
+	const char *command_path;
+
+	bool by_cgroup;
+	int cgroup_fd; /* a folder of the cgroup v2 hierarchy */
+
+	bool all;
+
+	/* Only processes that this user could ptrace are traced, and only while they could. NULL:
+	 * any. */
+	const struct credentials *restrict_to;
+};

@@ -1,0 +1,69 @@
+/*
+ * Streams the events of one or more untrusted trace files. Equal definitions get one id across
+ * generations and files; ids are dense from 1, so arrays can be indexed by them, and what the
+ * accessors return lives as long as the reader. Memory follows distinct definitions, not events.
+ */
+#pragma once
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "trace/model.h"
+
+struct trace_reader;
+
+struct trace_summary {
+	bool complete; /* every file has its end, and nothing in it is damaged */
+	uint64_t start_ns, end_ns;
+	uint64_t duration_ns; /* summed over the files */
+	struct trace_counts counts;
+	struct trace_counts mode_counts[MODE_COUNT];
+	uint64_t bytes_read, bytes_total;
+};
+
+/*
+ * Reads the headers. The files' events come one file after another, oldest file first, with times
+ * on the clock of the oldest. Damage is told to `notifier`, and reading goes on behind it.
+ */
+int trace_reader_open(const char *const *paths, size_t count, const struct notifier *notifier,
+		      struct trace_reader **out, struct error *error);
+void trace_reader_free(struct trace_reader *reader);
+DEFINE_CLEANUP(struct trace_reader *, trace_reader_free)
+
+/*
+ * 1 and an event, 0 at the end, or an error. Events are in time order but for stragglers, which are
+ * milliseconds late. Every id in an event is valid, or 0.
+ */
+int trace_reader_next(struct trace_reader *reader, struct trace_event *event, struct error *error);
+
+/* Starts over, for a second pass. Ids stay as they are, and warnings are not repeated. */
+int trace_reader_rewind(struct trace_reader *reader, struct error *error);
+
+size_t trace_reader_file_count(const struct trace_reader *reader);
+const struct trace_header *trace_reader_header(const struct trace_reader *reader, size_t file);
+
+/* The file that the last event came from. */
+size_t trace_reader_current_file(const struct trace_reader *reader);
+
+/* The modes of all the files. */
+uint32_t trace_reader_modes(const struct trace_reader *reader);
+
+/* What has been read so far; final once trace_reader_next() has returned 0. */
+const struct trace_summary *trace_reader_summary(const struct trace_reader *reader);
+
+/* When the newest file ends, found without reading its events. */
+uint64_t trace_reader_end_ns(struct trace_reader *reader);
+
+/* Id 0 gives an empty definition, never NULL. */
+const struct trace_object *trace_object(const struct trace_reader *reader, uint32_t id);
+const struct trace_function *trace_function(const struct trace_reader *reader, uint32_t id);
+const struct trace_frame *trace_frame(const struct trace_reader *reader, uint32_t id);
+const struct trace_stack *trace_stack(const struct trace_reader *reader, uint32_t id);
+const struct trace_process *trace_process(const struct trace_reader *reader, uint32_t id);
+const struct trace_thread *trace_thread(const struct trace_reader *reader, uint32_t id);
+
+/* The function's name, or OBJECT+0xOFFSET. */
+const char *trace_function_name(const struct trace_reader *reader, uint32_t id);
+
+/* Facts of the format. The mode is -1 for a kind that all modes share. */
+int trace_kind_mode(enum trace_kind kind);
+const char *trace_partial_name(enum trace_partial partial);
