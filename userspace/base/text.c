@@ -38,13 +38,13 @@ size_t utf8_decode(const char *text, uint32_t *code_point)
 	return length;
 }
 
-static bool is_control(uint32_t c)
+bool unicode_is_control(uint32_t c)
 {
 	return c < 0x20 || (c >= 0x7f && c < 0xa0) || (c >= 0x2028 && c <= 0x202e) ||
 	       (c >= 0x2066 && c <= 0x2069);
 }
 
-void text_escape_into(char *out, size_t size, const char *text)
+static void escape_into(char *out, size_t size, const char *text, bool keep_controls)
 {
 	size_t used = 0;
 
@@ -52,7 +52,7 @@ void text_escape_into(char *out, size_t size, const char *text)
 		uint32_t c;
 		size_t length = utf8_decode(text, &c);
 
-		if (length && !is_control(c)) {
+		if (length && (keep_controls || !unicode_is_control(c))) {
 			if (used + length >= size)
 				break;
 			memcpy(out + used, text, length);
@@ -67,13 +67,28 @@ void text_escape_into(char *out, size_t size, const char *text)
 	out[used] = '\0';
 }
 
-char *text_escape(const char *text)
+void text_escape_into(char *out, size_t size, const char *text)
+{
+	escape_into(out, size, text, false);
+}
+
+static char *escape(const char *text, bool keep_controls)
 {
 	size_t size = strlen(text) * ESCAPE_LENGTH + 1;
 	char *out = xmalloc(size);
 
-	text_escape_into(out, size, text);
+	escape_into(out, size, text, keep_controls);
 	return xreallocarray(out, strlen(out) + 1, 1);
+}
+
+char *text_escape(const char *text)
+{
+	return escape(text, false);
+}
+
+char *text_make_valid(const char *text)
+{
+	return escape(text, true);
 }
 
 size_t text_distance(const char *a, const char *b)

@@ -39,5 +39,11 @@ size_t utf8_decode(const char *text, uint32_t *code_point);
 void text_escape_into(char *out, size_t size, const char *text);
 char *text_escape(const char *text);
 
+/* Escapes only ill-formed bytes, for formats that can carry any character. Allocates. */
+char *text_make_valid(const char *text);
+
+/* Whether a terminal would act on it, or reorder text around it. */
+bool unicode_is_control(uint32_t c);
+
 /* Edits that turn one into the other, a swap counting as one; SIZE_MAX past 255 bytes. */
 size_t text_distance(const char *a, const char *b);

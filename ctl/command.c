@@ -1,0 +1,123 @@
+#include "ctl/command.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "ctl/terminal.h"
+
+#include <stdarg.h>
+
+#define HELP_MAX_WIDTH 100
+#define HELP_COLUMN 30
+
+extern const struct command *const __start_tracectl_commands[] __attribute__((weak));
+extern const struct command *const __stop_tracectl_commands[] __attribute__((weak));
+
+static bool comes_before(const struct command *a, const struct command *b)
+{
+	return a->group != b->group ? a->group < b->group : strcmp(a->name, b->name) < 0;
+}
+
+const struct command *command_next(const struct command *command)
+{
+	const struct command *const *entry, *next = NULL;
+
+	for (entry = __start_tracectl_commands; entry != __stop_tracectl_commands; entry++) {
+		if (command && !comes_before(command, *entry))
+			continue;
+		if (!next || comes_before(*entry, next))
+			next = *entry;
+	}
+	return next;
+}
+
+const struct command *command_find(const char *name)
+{
+	const struct command *command = command_next(NULL);
+
+	while (command && !streq(command->name, name))
+		command = command_next(command);
+	return command;
+}
+
+/* Breaks `text` at spaces. The cursor is at `indent`, where further lines start too. */
+static void print_wrapped(const char *text, int indent)
+{
+	int width = MAX(MIN(terminal_width(stdout), HELP_MAX_WIDTH), HELP_COLUMN * 2);
+	int column = indent;
+
+	while (*text) {
+		int length = strcspn(text, " \n");
+
+		if (column > indent && column + 1 + length >= width)
+			column = printf("\n%*s", indent, "") - 1;
+		column += printf("%s%.*s", column > indent ? " " : "", length, text);
+		text += length;
+		if (*text == '\n')
+			column = printf("\n\n%*s", indent, "") - 2;
+		text += *text != '\0';
+	}
+	putchar('\n');
+}
+
+static void print_heading(const char *title)
+{
+	printf("\n%s%s:%s\n", style(stdout, STYLE_BOLD), title, style(stdout, STYLE_PLAIN));
+}
+
+static void print_flag(const struct flag *flag)
+{
+	int column = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
+
+	column += printf("--%s", flag->name);
+	if (flag->value)
+		column += printf(" %s", flag->value);
+	if (column + 2 > HELP_COLUMN) {
+		putchar('\n');
+		column = 0;
+	}
+	printf("%*s", HELP_COLUMN - column, "");
+	if (flag->fallback) {
+		AUTO_FREE char *help = xasprintf("%s (default: %s)", flag->help, flag->fallback);
+
+		print_wrapped(help, HELP_COLUMN);
+	} else {
+		print_wrapped(flag->help, HELP_COLUMN);
+	}
+}
+
+void command_print_help(const struct command *command)
+{
+	const char *heading = "";
+	struct flag flag;
+
+	printf("Usage: tracectl %s%s%s\n\n", command->name, command->usage ? " " : "",
+	       command->usage ?: "");
+	print_wrapped(command->description ?: command->summary, 0);
+	for (const struct flag_use *use = command->flags; use && use->table; use++) {
+		const char *title = use->table->title ?: "Options";
+
+		if (!streq(title, heading))
+			print_heading(title);
+		heading = title;
+		for (size_t i = 0; flag_table_get(use->table, i, &flag); i++)
+			print_flag(&flag);
+	}
+	if (command->examples)
+		print_heading("Examples");
+	for (const struct example *example = command->examples; example && example->line; example++)
+		printf("  %s# %s%s\n  %s\n", style(stdout, STYLE_DIM), example->purpose,
+		       style(stdout, STYLE_PLAIN), example->line);
+}
+
+int usage_error(const char *command, const char *format, ...)
+{
+	struct error message;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(message.text, sizeof(message.text), format, arguments);
+	va_end(arguments);
+	print_error("%s; see 'tracectl %s%s--help'", message.text, command ?: "",
+		    command ? " " : "");
+	return EXIT_USAGE;
+}

@@ -1,0 +1,46 @@
+/* Tables of untrusted text, aligned, and shortened to fit a terminal. */
+#pragma once
+
+#include "base/vec.h"
+#include "ctl/terminal.h"
+
+enum column_kind {
+	COLUMN_FIXED,  /* left-aligned, never shortened */
+	COLUMN_NUMBER, /* right-aligned, never shortened */
+	COLUMN_TEXT,   /* loses its end if space is short */
+	COLUMN_PATH,   /* loses its start */
+	COLUMN_SYMBOL, /* loses parameters and template arguments first */
+};
+
+struct table_cell {
+	char *text;
+	enum style style;
+};
+
+/* A zeroed one is empty. */
+struct table {
+	VEC(enum column_kind) columns;
+	VEC(struct table_cell) cells; /* row by row, the titles first */
+};
+
+void table_clear(struct table *table);
+#define AUTO_TABLE CLEANUP(table_clear)
+
+/* Add every column before the first cell. If all titles are "", their row is left out. */
+void table_column(struct table *table, const char *title, enum column_kind kind);
+
+/* Adds the next cell; a row ends when it is full. The text is escaped. */
+PRINTF_LIKE(2, 3) void table_cell(struct table *table, const char *format, ...);
+
+/* Of the cell that was added last. */
+void table_style(struct table *table, enum style style);
+
+void table_print(const struct table *table, FILE *stream);
+
+/* For a view that draws row by row: fills in each column's width, then prints without a newline. */
+#define TABLE_MAX_COLUMNS 16
+void table_layout(const struct table *table, int width, int widths[TABLE_MAX_COLUMNS]);
+void table_print_row(const struct table *table, size_t row, const int *widths, FILE *stream);
+
+/* Escaped text in at most `width` columns, shortened as `kind` says. The caller frees it. */
+char *text_shorten(const char *text, enum column_kind kind, int width);

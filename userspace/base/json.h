@@ -1,0 +1,35 @@
+/* Building JSON with json-c from untrusted text. A parent owns what is added to it. */
+#pragma once
+
+#include "base/cleanup.h"
+
+#include <json-c/json_object.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+DEFINE_CLEANUP(struct json_object *, json_object_put)
+#define AUTO_JSON CLEANUP(json_object_putp)
+
+/* A string in which ill-formed UTF-8 has become \xNN. NULL gives null. */
+struct json_object *json_text(const char *text);
+
+/* These add to an object under `key`, or with a NULL key to an array. */
+void json_add(struct json_object *parent, const char *key, struct json_object *value);
+void json_add_text(struct json_object *parent, const char *key, const char *text);
+void json_add_number(struct json_object *parent, const char *key, uint64_t number);
+void json_add_signed(struct json_object *parent, const char *key, int64_t number);
+void json_add_bool(struct json_object *parent, const char *key, bool value);
+
+/* To four decimal places. */
+void json_add_real(struct json_object *parent, const char *key, double number);
+
+/* These return the new, empty child. */
+struct json_object *json_add_object(struct json_object *parent, const char *key);
+struct json_object *json_add_array(struct json_object *parent, const char *key);
+
+/*
+ * Both end in a newline, and write as \uXXXX all that a terminal or an HTML page would act on. The
+ * first indents; the second writes one line.
+ */
+void json_print(struct json_object *value, FILE *stream);
+void json_print_line(struct json_object *value, FILE *stream);
