@@ -1,0 +1,79 @@
+/*
+ * The machine code of a file, decoded for probing: where a function can be caught entering and
+ * leaving, and whether its return address may be touched. Holds a copy of the code, and decodes a
+ * function when it is first asked for. For one thread at a time.
+ */
+#pragma once
+
+#include "binary/symbols.h"
+
+#define CODE_MAX_BYTES (UINT64_C(2) << 30) /* of code and constants in one file */
+#define CODE_MAX_FUNCTION (8 << 20)	   /* bytes in one function */
+
+#define CODE_ALL_ARGUMENTS 0x3f
+
+/* Runs once per call, while the stack pointer still points at the return address. */
+struct entry_site {
+	uint64_t offset;
+	bool emulated;	/* by the kernel; otherwise single-stepped, at ten times the cost */
+	uint8_t intact; /* bit N: the register of integer argument N still holds it */
+};
+
+enum exit_kind {
+	EXIT_RETURN,
+	EXIT_JUMP,	  /* a tail call, direct or not: the result is not known yet */
+	EXIT_CONDITIONAL, /* a tail call if `condition` holds; otherwise the function goes on */
+};
+
+/* Here the stack pointer is again what it was at the entry. May be the entry site as well. */
+struct exit_site {
+	uint64_t offset;
+	uint8_t kind;
+	uint8_t condition; /* for probe_condition_holds() of bpf/probe.bpf.h */
+	bool emulated;
+};
+
+enum function_flags {
+	/* No loop, call, tail jump, system call or repeated instruction: it cannot take long. */
+	FUNCTION_STRAIGHT_LEAF = 1 << 0,
+	/* It reads its return address, or tail-calls what does: never give it a return probe. */
+	FUNCTION_NEEDS_RETURN_ADDRESS = 1 << 1,
+	/*
+	 * A loop starts at its first byte, so no site runs just once. Probe its own exits, and take
+	 * a hit at the stack pointer of its open call for the same call.
+	 */
+	FUNCTION_ENTRY_REPEATS = 1 << 2,
+	/* The kernel refuses to probe one of its exits, so only a return probe can time it. */
+	FUNCTION_EXITS_UNKNOWN = 1 << 3,
+	/* Go code: its stack moves, and the goroutine is in r14. */
+	FUNCTION_GO = 1 << 4,
+};
+
+struct function_sites {
+	const char *skip; /* why its calls cannot be timed, and then nothing else is set; or NULL */
+	uint32_t flags;
+	struct entry_site entry;	   /* the cheapest */
+	struct entry_site entry_with_args; /* the cheapest with the most arguments intact */
+	const struct exit_site *exits;	   /* of its cold parts too; none if it never returns */
+	uint32_t exit_count;
+};
+
+struct code;
+
+int code_load(struct binary *binary, struct code **out, struct error *error);
+void code_free(struct code *code);
+DEFINE_CLEANUP(struct code *, code_free)
+
+size_t code_memory(const struct code *code);
+
+/* Decodes these functions now, on several threads if they are many. Only ever saves time. */
+void code_decode_ahead(struct code *code, const uint64_t *offsets, size_t count);
+
+/* Of the function that starts at `offset`. Never NULL; lives as long as `code`. */
+const struct function_sites *code_sites(struct code *code, uint64_t offset);
+
+/*
+ * Whether all that the function can call is known, and none of it throws, unwinds or switches
+ * stacks. Such a function can take a return probe in any process.
+ */
+bool code_is_clean(struct code *code, uint64_t offset);

@@ -1,0 +1,55 @@
+/*
+ * Attaches a BPF program to many places of one file in one process, with a cookie for each: by one
+ * uprobe_multi link, or by one tracefs event where that cannot be had. The program is written with
+ * PROBE_PROGRAM() of bpf/probe.bpf.h. Any thread may attach and close.
+ */
+#pragma once
+
+#include "base/cleanup.h"
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct bpf_object;
+struct prober;
+struct probe_set;
+
+/* Between the skeleton's open and its load. The object must outlive the prober. */
+int prober_new(struct bpf_object *object, struct prober **out, struct error *error);
+
+/* Waits for the sets that are closing. All must have been closed. */
+void prober_free(struct prober *prober);
+DEFINE_CLEANUP(struct prober *, prober_free)
+
+struct probe {
+	uint64_t offset;
+	uint64_t cookie; /* not 0 */
+};
+
+struct probe_request {
+	const char *program; /* the name given to PROBE_PROGRAM() */
+	bool at_return;	     /* return probes, whose offsets are entry sites */
+	pid_t pid;	     /* all its threads, through execs; the file need not be mapped yet */
+	int file_fd;	     /* O_PATH will do */
+	const char *path;    /* for errors */
+	const struct probe *probes; /* at least one, and no offset twice */
+	size_t count;
+	/* Optional. Told of each probe that the kernel refused; the others are attached. */
+	void (*refused)(void *context, const struct probe *probe);
+	void *context;
+};
+
+/*
+ * -ESRCH if the process is gone. A set cannot be changed: to replace it without a gap, attach the
+ * new one and then close the old. In between a hit runs the program twice, first for the newer set.
+ */
+int probe_set_attach(struct prober *prober, const struct probe_request *request,
+		     struct probe_set **out, struct error *error);
+
+/* Returns at once: the kernel takes a while, so sets close on other threads, many at a time. */
+void probe_set_close(struct probe_set *set);
+
+/* Waits until the program runs no more for any set that has been closed. */
+void prober_wait(struct prober *prober);
