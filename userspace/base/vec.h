@@ -53,8 +53,8 @@ __attribute__((returns_nonnull)) void *vec_grow(void *items, size_t *capacity, s
 	} while (0)
 
 /* Declares `item` as a pointer to each item in turn. */
-#define vec_foreach(item, vec)                              \
-	for (__typeof__((vec)->items)(item) = (vec)->items; \
+#define vec_foreach(item, vec)                                 \
+	for (__typeof__(*(vec)->items) *(item) = (vec)->items; \
 	     (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
 /* `AUTO_VEC VEC(int) numbers = { 0 };` works because the items come first. */
