@@ -24,7 +24,7 @@ LIBS := -lbpf -ldw -lelf -liberty -lZydis -lz -llzma -lsystemd -ljson-c -linih -
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall -Wextra -Wno-unused-parameter \
 	$(if $(WERROR),-Werror) -D__TARGET_ARCH_x86 -iquote . -idirafter /usr/include/x86_64-linux-gnu
 
-sources = $(sort $(shell find $(1) -name '*.c'))
+sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(B)/obj/%.o,$(call sources,$(1)))
 
 SKELETONS := $(patsubst bpf/%.bpf.c,$(GEN)/%.skel.h,$(wildcard bpf/*.bpf.c))
@@ -36,6 +36,14 @@ PROGRAMS := $(if $(wildcard ctl/main.c),$(B)/tracectl) $(if $(wildcard daemon/ma
 # `make V=1` shows whole commands.
 Q := $(if $(V),,@)
 say = @mkdir -p $(@D)$(if $(V),,; printf '  %-6s %s\n' $(1) $@)
+
+# For the targets in mk/. PYTHON is Debian's, which sees Debian's pytest, whatever PATH says.
+PYTHON ?= /usr/bin/python3
+INSTALL_DEPS := packaging/install-deps
+AS_ROOT := tests/harness/as-root
+SUBMAKE = +$(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+# A test program may name more objects as prerequisites; they must come before the archives.
+objects_first = $(filter %.o,$^) $(filter %.a,$^)
 
 .PHONY: all clean
 .DELETE_ON_ERROR:

@@ -1,23 +1,50 @@
 # Unit tests: each tests/unit/test_NAME.c is a cmocka program, linked with the other files there.
-# The end-to-end tests compile their workloads themselves: see tests/e2e/support.py.
+# The end-to-end tests compile their workloads themselves: see tests/harness/workloads.py.
+#
+#   make test-unit UNIT=base
+#   make test-e2e TESTS='tests/e2e/test_sampling.py -k whole'
+#   make test-vm KERNELS=6.1 TESTS='-k whole'
 
-PYTEST ?= /usr/bin/python3 -m pytest
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(B)/unit/%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out $(B)/obj/tests/unit/test_%,$(call objects,tests/unit))
+SEEDS := build/seeds
+KERNELS ?= 6.1 6.12
+
+asan_build := B=build/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
+tsan_build := B=build/tsan SANITIZE=thread CFLAGS='-O1 -g'
 
 $(B)/unit/%: $(B)/obj/tests/unit/%.o $(B)/libunit.a $(LIBRARY)
 	$(call say,LINK)
-	$(Q)$(CC) $(ALL_LDFLAGS) -o $@ $^ -lcmocka $(LIBS)
+	$(Q)$(CC) $(ALL_LDFLAGS) -o $@ $(objects_first) -lcmocka $(LIBS)
 
 $(B)/libunit.a: $(UNIT_SUPPORT)
 	$(call say,AR)
 	$(Q)$(RM) $@ && $(AR) qcs $@ $^
 
-.PHONY: test-unit run-unit
+.PHONY: test test-unit run-unit test-e2e test-asan test-tsan test-vm
 
-# `make test-unit UNIT=units` runs one.
+test:
+	$(Q)$(INSTALL_DEPS) build test
+	$(Q)$(SUBMAKE) test-unit
+	$(Q)$(SUBMAKE) test-e2e
+
 test-unit:
-	$(Q)$(MAKE) --no-print-directory B=build/asan SANITIZE=address,undefined CFLAGS='-O1 -g' run-unit
+	$(Q)$(SUBMAKE) $(asan_build) run-unit
 
-run-unit: $(if $(UNIT),$(B)/unit/test_$(UNIT),$(UNIT_TESTS))
-	$(Q)status=0; for test in $^; do $$test || status=1; done; exit $$status
+run-unit: $(if $(UNIT),$(UNIT:%=$(B)/unit/test_%),$(UNIT_TESTS))
+	$(Q)failed=; for test in $^; do \
+		TRACECTL_SEEDS=$(abspath $(SEEDS)) $$test || failed="$$failed $$test"; \
+	done; [ -z "$$failed" ] || { echo "failed:$$failed" >&2; exit 1; }
+
+test-e2e: all
+	$(Q)$(AS_ROOT) TRACECTL_BUILD=$(B) $(PYTHON) -m pytest $(TESTS)
+
+test-asan test-tsan: test-%:
+	$(Q)$(INSTALL_DEPS) build test
+	$(Q)$(SUBMAKE) $($*_build) all
+	$(Q)$(AS_ROOT) tests/harness/sanitized build/$* $(PYTHON) -m pytest $(TESTS)
+
+test-vm:
+	$(Q)$(INSTALL_DEPS) build test vm
+	$(Q)$(SUBMAKE) all
+	$(Q)PYTHONPATH=$(CURDIR)/tests $(PYTHON) -m vm --kernels '$(KERNELS)' -- $(TESTS)

@@ -1,19 +1,14 @@
 """Running tracectl and the workloads from tests."""
-import hashlib
 import json
 import os
-import shutil
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("TRACECTL_BUILD", ROOT / "build")).resolve()
-TRACECTL = BUILD / "tracectl"
-TRACECTLD = BUILD / "tracectld"
-WORKLOADS = ROOT / "tests" / "workloads"
+from harness import conda, paths, workloads
+from harness.paths import BUILD, ROOT, TRACECTL, TRACECTLD, WORKLOADS  # noqa: F401
+
 IN_GUEST = "TRACECTL_GUEST" in os.environ
 # An upper bound for anything to happen, never a measure of speed.
 PATIENCE = 120
@@ -29,10 +24,21 @@ def require_root():
     require(os.geteuid() == 0, "loading BPF programs needs root")
 
 
+def available(find, *arguments, **options):
+    """Calls a function of the harness, and treats what this machine lacks as require() does."""
+    try:
+        return find(*arguments, **options)
+    except paths.Unavailable as reason:
+        require(False, str(reason))
+
+
 def tool(name):
-    path = shutil.which(name, path="/usr/bin:/usr/sbin:" + os.environ["PATH"])
-    require(path, f"{name} is not installed")
-    return path
+    return available(paths.tool, name)
+
+
+def conda_prefix(package, dependencies=True):
+    """The folder where a package of conda-forge, such as "python=3.12", is installed."""
+    return available(conda.prefix, package, dependencies)
 
 
 def run(*command, status=0, **options):
@@ -72,21 +78,5 @@ def wait_for(condition, what):
 
 
 def workload(source, *flags, compiler=None, name=None):
-    """Compiles a file of tests/workloads, optimised and without frame pointers, once per content.
-
-    The guest is too slow to compile: it finds what the same test left when it ran on the host.
-    """
-    path = WORKLOADS / source
-    compiler = compiler or ("g++" if path.suffix == ".cc" else "gcc")
-    flags = [str(flag) for flag in flags]
-    text = b"".join(file.read_bytes() for file in [path, *sorted(path.parent.glob("*.h"))])
-    key = hashlib.sha256(repr((compiler, flags)).encode() + text).hexdigest()[:16]
-    output = ROOT / "build" / "workloads" / key / (name or path.stem)
-    if not output.exists():
-        assert not IN_GUEST, f"{source} was not built on the host"
-        output.parent.mkdir(parents=True, exist_ok=True)
-        partial = output.with_name(f"partial-{os.getpid()}")
-        run(tool(compiler), "-O2", "-fomit-frame-pointer", "-pthread", "-D_GNU_SOURCE", path,
-            *flags, "-o", partial)
-        partial.rename(output)
-    return output
+    """Compiles a file of tests/workloads, optimised and without frame pointers."""
+    return available(workloads.build, source, *flags, compiler=compiler, name=name)

@@ -1,0 +1,83 @@
+"""The programs that tests and benchmarks trace."""
+import hashlib
+import json
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from harness.paths import ROOT, WORKLOADS, tool
+
+# A guest is too slow to compile. It leaves NAME.request here, and the host answers in NAME.reply.
+GUEST_MAILBOX = Path("/run/out")
+
+
+class BuildFailed(Exception):
+    """The message is the compiler's."""
+
+
+def build(source: str, *flags: object, compiler: str | None = None,
+          name: str | None = None) -> Path:
+    """Compiles a file of tests/workloads, optimised, without frame pointers, once per content."""
+    path = WORKLOADS / source
+    compiler = compiler or ("g++" if path.suffix == ".cc" else "gcc")
+    words = [str(flag) for flag in flags]
+    text = b"".join(file.read_bytes() for file in [path, *sorted(path.parent.glob("*.h"))])
+    key = hashlib.sha256(repr((compiler, words)).encode() + text).hexdigest()[:16]
+    output = ROOT / "build" / "workloads" / key / (name or path.stem)
+    if output.exists():
+        return output
+    if "TRACECTL_GUEST" in os.environ:
+        _ask_host(key, {"source": source, "flags": words, "compiler": compiler, "name": name})
+        return output
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+        partial = Path(scratch) / output.name
+        result = subprocess.run([tool(compiler), "-O2", "-fomit-frame-pointer", "-pthread",
+                                 "-D_GNU_SOURCE", str(path), *words, "-o", str(partial)],
+                                capture_output=True, text=True)
+        if result.returncode:
+            raise BuildFailed(result.stderr)
+        # The first to finish wins: a second guest may already be running that file.
+        try:
+            output.hardlink_to(partial)
+        except FileExistsError:
+            pass
+    return output
+
+
+def _post(path: Path, text: str) -> None:
+    path.with_suffix(".partial").write_text(text)
+    path.with_suffix(".partial").rename(path)
+
+
+def _ask_host(key: str, request: dict[str, object]) -> None:
+    _post(GUEST_MAILBOX / f"{key}.request", json.dumps(request))
+    reply = GUEST_MAILBOX / f"{key}.reply"
+    while not reply.exists():
+        time.sleep(0.1)
+    failure = reply.read_text()
+    reply.unlink()
+    if failure:
+        raise BuildFailed(failure)
+
+
+def answer_guest(mailbox: Path) -> None:
+    """Builds what a guest has asked for. `mailbox` is the host's side of GUEST_MAILBOX."""
+    for path in mailbox.glob("*.request"):
+        request = json.loads(path.read_text())
+        path.unlink()
+        failure = ""
+        try:
+            build(request["source"], *request["flags"], compiler=request["compiler"],
+                  name=request["name"])
+        except Exception as error:
+            failure = f"on the host: {error}"
+        _post(path.with_suffix(".reply"), failure)
+
+
+def sqlite_query(rows: int) -> list[str]:
+    """A command that keeps Debian's sqlite3 busy, in constant memory, for a number of rows."""
+    return [tool("sqlite3"), ":memory:", f".parameter set :rows {rows}",
+            f".read '{WORKLOADS / 'query.sql'}'"]

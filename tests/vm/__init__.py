@@ -1,0 +1,1 @@
+"""QEMU guests, for the kernels and the privileges that the host cannot offer."""
