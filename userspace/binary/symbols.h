@@ -16,8 +16,8 @@ struct symbol {
 	uint64_t offset;
 	uint32_t size;
 	uint32_t flags;
-	const char
-		*name; /* mangled, without a version; NULL if only .eh_frame knows the function */
+	/* Mangled, without a version; NULL if only .eh_frame knows the function. */
+	const char *name;
 };
 
 struct symbols;

@@ -13,8 +13,8 @@ struct unwind_row {
 struct unwind_table;
 
 /*
- * Code that has no CFI is UNWIND_NONE, except where its rule is known all the same: PLT stubs, and
- * the entry point of a program or loader, which is UNWIND_END.
+ * Code that has no CFI is UNWIND_NONE, except where its rule is known all the same: PLT stubs, the
+ * C library's start-up code, and the entry point of a program or loader, which is UNWIND_END.
  */
 int unwind_table_load(struct binary *binary, struct unwind_table **out, struct error *error);
 void unwind_table_free(struct unwind_table *table);
@@ -35,9 +35,12 @@ struct stack_memory {
 	void *context;
 };
 
+#define UNWIND_STEP_END 1
+
 /*
- * Steps to the caller by the full CFI at `offset`, for an UNWIND_COMPLEX row. Fails with -EFAULT if
- * memory cannot be read, and with -EINVAL for a bad rule or one that needs an unknown register.
+ * Steps to the caller by the full CFI at `offset`, for an UNWIND_COMPLEX row. Returns 0, or
+ * UNWIND_STEP_END if this is a thread's first frame. Fails with -EFAULT if memory cannot be read,
+ * and with -EINVAL for a bad rule or one that needs an unknown register.
  */
 int unwind_table_step(struct unwind_table *table, uint64_t offset,
 		      const struct stack_memory *memory, struct unwind_registers *registers);
