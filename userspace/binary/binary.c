@@ -96,13 +96,5 @@ bool binary_address_to_offset(const struct binary *binary, uint64_t address, uin
 
 bool binary_offset_to_address(const struct binary *binary, uint64_t offset, uint64_t *address)
 {
-	for (size_t i = 0; i < binary->file->segment_count; i++) {
-		const Elf64_Phdr *segment = &binary->file->segments[i];
-
-		if (segment->p_type == PT_LOAD && offset - segment->p_offset < segment->p_filesz) {
-			*address = offset - segment->p_offset + segment->p_vaddr;
-			return true;
-		}
-	}
-	return false;
+	return elf_file_offset_to_address(binary->file, offset, address);
 }

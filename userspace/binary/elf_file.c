@@ -103,6 +103,19 @@ const Elf64_Phdr *elf_file_segment_at(const struct elf_file *file, uint64_t addr
 	return NULL;
 }
 
+bool elf_file_offset_to_address(const struct elf_file *file, uint64_t offset, uint64_t *address)
+{
+	for (size_t i = 0; i < file->segment_count; i++) {
+		const Elf64_Phdr *segment = &file->segments[i];
+
+		if (segment->p_type == PT_LOAD && offset - segment->p_offset < segment->p_filesz) {
+			*address = offset - segment->p_offset + segment->p_vaddr;
+			return true;
+		}
+	}
+	return false;
+}
+
 bool elf_file_code_offset(const struct elf_file *file, uint64_t address, uint64_t size,
 			  uint64_t *offset)
 {

@@ -60,6 +60,8 @@ const Elf64_Phdr *elf_file_segment(const struct elf_file *file, uint32_t type);
 /* The loaded segment that has `address` among its bytes in the file. */
 const Elf64_Phdr *elf_file_segment_at(const struct elf_file *file, uint64_t address);
 
+bool elf_file_offset_to_address(const struct elf_file *file, uint64_t offset, uint64_t *address);
+
 /* The offset of a range that lies wholly in an executable segment. */
 bool elf_file_code_offset(const struct elf_file *file, uint64_t address, uint64_t size,
 			  uint64_t *offset);
