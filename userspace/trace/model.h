@@ -1,7 +1,8 @@
 /*
  * What a trace holds: definitions, which have ids, and events, which refer to them. Writer and
  * reader use the same structs. Id 0 means none. Texts are never NULL when read, "" standing for
- * unknown, and are untrusted. Enums are stored in files: append only.
+ * unknown, and are untrusted. Enums are stored in files: append only, and expect to read values
+ * that a later version added (but for an event's kind, a mode and a stack's `partial`).
  */
 #pragma once
 
@@ -11,8 +12,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define TRACE_MAX_DEPTH 4096 /* frames in a stack, inline ones included */
-#define TRACE_MAX_TEXT 16384 /* a longer text is cut */
+#define TRACE_MAX_DEPTH 4096   /* frames in a stack, inline ones included */
+#define TRACE_MAX_TEXT 16384   /* a longer text is cut */
+#define TRACE_MAX_NUMBERS 4096 /* and so is a longer list */
 
 struct trace_label {
 	const char *key, *value;
@@ -79,7 +81,9 @@ enum trace_partial {
 	TRACE_PARTIAL_BAD_RULE,
 	TRACE_PARTIAL_REMAPPED, /* code was replaced while the kernel walked it */
 	TRACE_PARTIAL_32_BIT,
-	TRACE_PARTIAL_BUSY, /* no scratch memory was free */
+	TRACE_PARTIAL_BUSY,    /* no scratch memory was free */
+	TRACE_PARTIAL_DAMAGED, /* set by the reader: the callers were in a damaged part of the file
+				*/
 	TRACE_PARTIAL_COUNT,
 };
 

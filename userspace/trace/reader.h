@@ -9,6 +9,9 @@
 #include "base/error.h"
 #include "trace/model.h"
 
+/* Reading fails with -E2BIG once the distinct definitions take more memory than this. */
+#define TRACE_READER_MEMORY_MAX (UINT64_C(1) << 30)
+
 struct trace_reader;
 
 struct trace_summary {
@@ -31,7 +34,8 @@ DEFINE_CLEANUP(struct trace_reader *, trace_reader_free)
 
 /*
  * 1 and an event, 0 at the end, or an error. Events are in time order but for stragglers, which are
- * milliseconds late. Every id in an event is valid, or 0.
+ * milliseconds late, and for pinned events, which each rotated file repeats with their first times.
+ * Every id in an event is valid, or 0: what damage took is defined under the name "[damaged]".
  */
 int trace_reader_next(struct trace_reader *reader, struct trace_event *event, struct error *error);
 

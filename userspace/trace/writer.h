@@ -21,7 +21,10 @@ struct trace_writer;
 int trace_writer_new(int fd, const struct trace_header *header, const struct flush_options *flush,
 		     struct trace_writer **out, struct error *error);
 
-/* Abandons what is not written yet. */
+/*
+ * Abandons what is not written yet, and waits no more than a second or two for a stalled disk.
+ * Requests that are still open are answered from here, with -ECANCELED.
+ */
 void trace_writer_free(struct trace_writer *writer);
 DEFINE_CLEANUP(struct trace_writer *, trace_writer_free)
 
@@ -76,7 +79,12 @@ void trace_writer_counts(const struct trace_writer *writer, struct trace_counts 
 /* Bytes that have reached the current file. */
 uint64_t trace_writer_size(const struct trace_writer *writer);
 
-/* Called once, on the writer's thread, when a request is through. `error` is set if `result` < 0.
+/* Bytes that have reached any file: the current one, earlier ones and snapshots. */
+uint64_t trace_writer_total_size(const struct trace_writer *writer);
+
+/*
+ * Called once, on a thread of the writer's, when a request is through. `error` is set if `result`
+ * < 0. `call` may be NULL. Snapshots have a thread to themselves, so they may overtake the others.
  */
 struct trace_done {
 	void (*call)(void *context, int result, const struct error *error);
@@ -90,7 +98,7 @@ void trace_writer_flush(struct trace_writer *writer, uint64_t now_ns, struct tra
 void trace_writer_snapshot(struct trace_writer *writer, int fd, uint64_t now_ns,
 			   struct trace_done done);
 
-/* Completes the current file, and takes `fd` for the next. */
+/* Completes the current file, and takes `fd` for the next, which starts with an empty queue. */
 void trace_writer_rotate(struct trace_writer *writer, int fd, uint64_t now_ns,
 			 struct trace_done done);
 

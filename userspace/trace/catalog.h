@@ -1,0 +1,42 @@
+/*
+ * Every distinct definition that a reader has met, in any generation or file, under dense ids. The
+ * structs never move. A zeroed catalog is empty.
+ */
+#pragma once
+
+#include "base/intern.h"
+#include "trace/schema.h"
+
+/* Zero one with memset() before filling it in: its padding is part of what is compared. */
+union definition {
+	struct trace_object object;
+	struct trace_function function;
+	struct trace_frame frame;
+	struct trace_stack stack;
+	struct trace_process process;
+	struct trace_thread thread;
+};
+
+struct catalog {
+	struct intern tables[TRACE_DEF_COUNT];
+	VEC(const char *) function_names; /* id - 1 */
+};
+
+void catalog_clear(struct catalog *catalog);
+size_t catalog_memory(const struct catalog *catalog);
+
+/* 0 for an empty one. */
+uint32_t catalog_add_text(struct catalog *catalog, const char *text, size_t length);
+
+/* Its ids and texts must be the catalog's. Gives a stack its depth and reason; 0 if it is too deep.
+ */
+uint32_t catalog_add(struct catalog *catalog, enum trace_definition kind,
+		     union definition *definition);
+
+/* What stands in for a definition that the file has lost. */
+uint32_t catalog_damaged(struct catalog *catalog, enum trace_definition kind);
+
+/* A text, or the kind's struct. Id 0 gives an empty one. */
+const void *catalog_get(const struct catalog *catalog, enum trace_definition kind, uint32_t id);
+
+const char *catalog_function_name(const struct catalog *catalog, uint32_t id);

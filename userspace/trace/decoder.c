@@ -1,0 +1,191 @@
+#include "trace/decoder.h"
+
+#include "base/alloc.h"
+#include "trace/reader.h"
+
+void decoder_init(struct decoder *decoder, struct catalog *catalog,
+		  const struct trace_source *source, uint8_t lane)
+{
+	*decoder = (struct decoder){ .catalog = catalog, .lane = lane };
+	scanner_init(&decoder->scanner, source);
+}
+
+void decoder_release(struct decoder *decoder)
+{
+	scanner_release(&decoder->scanner);
+	idmap_clear(&decoder->ids);
+	for (size_t i = 0; i < ARRAY_SIZE(decoder->numbers); i++)
+		free(TAKE(decoder->numbers[i]));
+}
+
+static uint32_t resolve(struct decoder *decoder, enum trace_definition kind, uint64_t id)
+{
+	uint32_t known;
+
+	if (!id)
+		return 0;
+	known = id <= UINT32_MAX ? idmap_get(&decoder->ids, idmap_pair(kind, id)) : 0;
+	if (known)
+		return known;
+	decoder->lacks_definitions = true;
+	return catalog_damaged(decoder->catalog, kind);
+}
+
+static struct trace_numbers get_list(uint64_t **room, uint64_t count, struct byte_cursor *record)
+{
+	if (count > MIN(cursor_left(record), TRACE_MAX_NUMBERS)) {
+		record->malformed = true;
+		count = 0;
+	}
+	if (!*room)
+		*room = xmalloc(TRACE_MAX_NUMBERS * sizeof(**room));
+	for (size_t i = 0; i < count; i++)
+		(*room)[i] = cursor_varint(record);
+	return (struct trace_numbers){ .items = *room, .count = count };
+}
+
+static void get_fields(struct decoder *decoder, const struct trace_schema *schema,
+		       uint64_t *previous, struct byte_cursor *source, void *out)
+{
+	struct byte_cursor record = *source; /* a copy can stay in registers */
+
+	for (size_t i = 0; i < schema->field_count; i++) {
+		const struct trace_field *field = &schema->fields[i];
+		uint64_t value = record_get_field(field, &previous[i], &record);
+		void *place = (char *)out + field->offset;
+
+		if (field->type == TRACE_FIELD_ID)
+			*(uint32_t *)place = resolve(decoder, field->target, value);
+		else if (field->type == TRACE_FIELD_TEXT)
+			*(const char **)place =
+				catalog_get(decoder->catalog, TRACE_DEF_TEXT,
+					    resolve(decoder, TRACE_DEF_TEXT, value));
+		else if (field->type == TRACE_FIELD_NUMBERS)
+			*(struct trace_numbers *)place =
+				get_list(&decoder->numbers[i], value, &record);
+		else if (field->size == sizeof(uint64_t))
+			*(uint64_t *)place = value;
+		else
+			*(uint32_t *)place = value;
+	}
+	*source = record;
+}
+
+static bool get_definition(struct decoder *decoder, enum trace_definition kind,
+			   struct byte_cursor record)
+{
+	uint64_t id = record_get_id(&decoder->deltas, kind, &record);
+	union definition definition;
+	uint32_t known;
+
+	if (record.malformed || id > UINT32_MAX)
+		return false;
+	if (kind == TRACE_DEF_TEXT) {
+		known = catalog_add_text(decoder->catalog, (const char *)record.at,
+					 cursor_left(&record));
+	} else {
+		memset(&definition, 0, sizeof(definition));
+		get_fields(decoder, trace_definition_schema(kind), decoder->deltas.fields[kind],
+			   &record, &definition);
+		known = record.malformed ? 0 : catalog_add(decoder->catalog, kind, &definition);
+	}
+	idmap_set(&decoder->ids, idmap_pair(kind, id), known);
+	return known;
+}
+
+static bool is_over_limit(const struct decoder *decoder)
+{
+	return catalog_memory(decoder->catalog) +
+		       decoder->ids.capacity * sizeof(struct idmap_entry) >
+	       TRACE_READER_MEMORY_MAX;
+}
+
+static int get_definitions(struct decoder *decoder, struct byte_cursor body)
+{
+	for (size_t count = 0; cursor_left(&body); count++) {
+		uint64_t kind = cursor_varint(&body);
+		struct byte_cursor record = cursor_bytes(&body);
+
+		if (count % 256 == 0 && is_over_limit(decoder))
+			return -E2BIG;
+		if (body.malformed ||
+		    (kind < TRACE_DEF_COUNT && !get_definition(decoder, kind, record))) {
+			scanner_reject(&decoder->scanner);
+			break;
+		}
+	}
+	return 0;
+}
+
+static int open_records(struct decoder *decoder, struct byte_cursor body)
+{
+	const struct chunk_head *head = &decoder->scanner.head;
+
+	if (head->generation != decoder->generation)
+		idmap_clear(&decoder->ids);
+	decoder->generation = head->generation;
+	memset(&decoder->deltas, 0, sizeof(decoder->deltas));
+	if (head->kind == CHUNK_DEFINITIONS)
+		return get_definitions(decoder, body);
+	decoder->events = body;
+	return 0;
+}
+
+static int open_chunk(struct decoder *decoder)
+{
+	struct scanner *scanner = &decoder->scanner;
+	uint8_t kind = scanner->head.kind;
+	struct byte_cursor body;
+
+	if (scanner->head.lane != decoder->lane || kind > CHUNK_END ||
+	    !scanner_body(scanner, &body))
+		return 0;
+	if (kind == CHUNK_DEFINITIONS || kind == CHUNK_EVENTS)
+		return open_records(decoder, body);
+	if (kind != CHUNK_TOTALS && kind != CHUNK_END)
+		return 0;
+	if (totals_decode(body, &decoder->totals)) {
+		decoder->ended = kind == CHUNK_END;
+		decoder->end_ns = scanner->head.time_ns;
+	} else {
+		scanner_reject(scanner);
+	}
+	return 0;
+}
+
+/* False for a record that is skipped. */
+static bool get_event(struct decoder *decoder, struct trace_event *event)
+{
+	uint64_t kind = cursor_varint(&decoder->events);
+	struct byte_cursor record = cursor_bytes(&decoder->events);
+	const struct trace_schema *schema = trace_event_schema(kind);
+
+	event->time_ns = record_get_time(&decoder->deltas, &record);
+	if (schema) {
+		event->kind = kind;
+		event->thread = resolve(decoder, TRACE_DEF_THREAD, cursor_varint(&record));
+		get_fields(decoder, schema, decoder->deltas.fields[kind], &record, event);
+	}
+	if (record.malformed || decoder->events.malformed) {
+		scanner_reject(&decoder->scanner);
+		decoder->events.at = decoder->events.end;
+		return false;
+	}
+	return schema && (kind != TRACE_LOST || event->lost.mode < MODE_COUNT);
+}
+
+int decoder_next(struct decoder *decoder, struct trace_event *event)
+{
+	for (;;) {
+		int r;
+
+		while (decoder->events.at != decoder->events.end)
+			if (get_event(decoder, event))
+				return 1;
+		if (!scanner_next(&decoder->scanner))
+			return 0;
+		r = open_chunk(decoder);
+		if (r < 0)
+			return r;
+	}
+}

@@ -1,0 +1,33 @@
+/* Reads the events of one lane of a file, and turns the file's ids into the catalog's. */
+#pragma once
+
+#include "base/idmap.h"
+#include "trace/catalog.h"
+#include "trace/metadata.h"
+#include "trace/record.h"
+#include "trace/scanner.h"
+
+struct decoder {
+	struct catalog *catalog;
+	struct scanner scanner;
+	uint8_t lane;
+
+	uint32_t generation;
+	struct idmap ids;	   /* (kind, id in the file) -> id in the catalog */
+	struct byte_cursor events; /* what is left of the current chunk */
+	struct record_deltas deltas;
+	uint64_t *numbers[TRACE_MAX_FIELDS]; /* room for the last event's lists */
+	bool lacks_definitions;
+
+	/* The chunks that describe the file are in the first lane. */
+	struct totals totals;
+	bool ended;
+	uint64_t end_ns;
+};
+
+void decoder_init(struct decoder *decoder, struct catalog *catalog,
+		  const struct trace_source *source, uint8_t lane);
+void decoder_release(struct decoder *decoder);
+
+/* 1 and an event, 0 at the end, or -E2BIG past TRACE_READER_MEMORY_MAX. */
+int decoder_next(struct decoder *decoder, struct trace_event *event);

@@ -1,0 +1,228 @@
+#include "trace/file_reader.h"
+
+#include "base/alloc.h"
+#include "base/units.h"
+#include "trace/writer.h"
+
+/* The header may be written again, with a later start, before any other chunk. */
+#define HEADERS_MAX 2
+
+/* Without its header, the chunks still tell a file's modes. */
+static void guess_header(struct trace_file *file, struct intern *store)
+{
+	const uint8_t nothing = 0;
+	struct trace_header *header = &file->header;
+	struct scanner scanner;
+
+	header_decode((struct byte_cursor){ .at = &nothing, .end = &nothing }, store, header);
+	scanner_init(&scanner, &file->source);
+	while (scanner_next(&scanner))
+		header->modes |= scanner.head.modes & (MODE_BIT(MODE_COUNT) - 1);
+}
+
+static uint64_t first_event_ns(const struct trace_file *file)
+{
+	struct catalog catalog = { 0 };
+	struct trace_event event;
+	struct decoder decoder;
+	int r;
+
+	decoder_init(&decoder, &catalog, &file->source, TRACE_QUEUED);
+	r = decoder_next(&decoder, &event);
+	decoder_release(&decoder);
+	catalog_clear(&catalog);
+	return r > 0 ? event.time_ns : trace_file_end_ns(file);
+}
+
+int trace_file_open(struct trace_file *file, const char *path, struct intern *store,
+		    struct error *error)
+{
+	struct byte_cursor body;
+	struct scanner scanner;
+	int r;
+
+	*file = (struct trace_file){ .path = xstrdup(path), .source.fd = -1 };
+	r = trace_source_open(path, &file->source, error);
+	if (r < 0)
+		return r;
+	scanner_init(&scanner, &file->source);
+	for (int i = 0; i < HEADERS_MAX && scanner_next(&scanner); i++)
+		if (scanner.head.kind == CHUNK_HEADER && scanner_body(&scanner, &body))
+			file->has_header |= header_decode(body, store, &file->header);
+	scanner_release(&scanner);
+	if (!file->has_header) {
+		guess_header(file, store);
+		file->header.start_ns = first_event_ns(file);
+	}
+	return 0;
+}
+
+void trace_file_release(struct trace_file *file)
+{
+	closep(&file->source.fd);
+	free(file->path);
+}
+
+uint64_t trace_file_end_ns(const struct trace_file *file)
+{
+	uint64_t end_ns = file->header.start_ns;
+	struct scanner scanner;
+
+	scanner_init(&scanner, &file->source);
+	while (scanner_next(&scanner))
+		end_ns = MAX(end_ns, scanner.head.time_ns);
+	return end_ns;
+}
+
+void file_reader_init(struct file_reader *reader, struct trace_file *file, struct catalog *catalog)
+{
+	*reader = (struct file_reader){
+		.file = file,
+		.wanted = (1u << LANE_COUNT) - 1,
+		.end_ns = file->header.start_ns,
+	};
+	for (int lane = 0; lane < LANE_COUNT; lane++)
+		decoder_init(&reader->decoders[lane], catalog, &file->source, lane);
+}
+
+void file_reader_release(struct file_reader *reader)
+{
+	for (int lane = 0; lane < LANE_COUNT; lane++)
+		decoder_release(&reader->decoders[lane]);
+	reader->file = NULL;
+}
+
+static void count_event(struct file_reader *reader, const struct trace_event *event)
+{
+	const struct trace_schema *schema = trace_event_schema(event->kind);
+	struct trace_counts *counts;
+
+	reader->end_ns = MAX(reader->end_ns, event->time_ns);
+	if (event->kind == TRACE_LOST)
+		reader->counts[event->lost.mode].lost += event->lost.count;
+	if (!schema->counted)
+		return;
+	counts = &reader->counts[schema->mode];
+	counts->recorded++;
+	for (size_t i = 0; i < schema->field_count; i++) {
+		const struct trace_field *field = &schema->fields[i];
+		const struct trace_stack *stack;
+
+		if (field->target != TRACE_DEF_STACK || !trace_field_number(field, event))
+			continue;
+		stack = catalog_get(reader->decoders[0].catalog, TRACE_DEF_STACK,
+				    trace_field_number(field, event));
+		++*(stack->partial ? &counts->partial_stacks : &counts->whole_stacks);
+	}
+}
+
+int file_reader_next(struct file_reader *reader, struct trace_event *event)
+{
+	/* Of events at one time, what is pinned explains the others, and a summary closes them. */
+	static const int order[LANE_COUNT] = { TRACE_PINNED, TRACE_QUEUED, TRACE_SUMMARY };
+	int earliest = -1;
+
+	for (int i = 0; i < LANE_COUNT; i++) {
+		int lane = order[i];
+
+		/* Not until now, since that overwrites the lists of the event before. */
+		if (reader->wanted & 1u << lane) {
+			int r = decoder_next(&reader->decoders[lane], &reader->next[lane]);
+
+			if (r < 0)
+				return r;
+			reader->ready |= r << lane;
+		}
+		if (reader->ready & 1u << lane &&
+		    (earliest < 0 || reader->next[lane].time_ns < reader->next[earliest].time_ns))
+			earliest = lane;
+	}
+	if (earliest < 0)
+		return 0;
+	reader->wanted = 1u << earliest;
+	reader->ready &= ~reader->wanted;
+	*event = reader->next[earliest];
+	count_event(reader, event);
+	return 1;
+}
+
+struct verdict {
+	struct damage damage;
+	bool ended, lacks_definitions;
+	uint64_t missing; /* events that were written, and cannot be read */
+};
+
+static void warn_of_damage(const struct trace_file *file, const struct verdict *verdict,
+			   const struct notifier *notifier)
+{
+	const struct damage *damage = &verdict->damage;
+
+	if (damage->oversized)
+		notify(notifier, "%s has a chunk past the limit of %s, which is skipped",
+		       file->path, size_text(CHUNK_BODY_MAX).text);
+	notify(notifier,
+	       "%s is damaged in %s place%s, from byte %s: %s and %s%s events are missing%s%s",
+	       file->path, count_text(MAX(damage->places, 1)).text, damage->places > 1 ? "s" : "",
+	       count_text(damage->first_offset).text, size_text(damage->bytes).text,
+	       verdict->ended ? "" : "at least ", count_text(verdict->missing).text,
+	       file->has_header ? "" : ", as is the header",
+	       verdict->lacks_definitions ? "; names that were lost read as [damaged]" : "");
+}
+
+static void warn_of_no_end(const struct file_reader *reader, const struct verdict *verdict,
+			   const struct notifier *notifier)
+{
+	struct error known = { "" };
+
+	if (verdict->missing)
+		error_format(&known, " (at least %s events)", count_text(verdict->missing).text);
+	notify(notifier,
+	       "%s is incomplete: it is still being written or was cut short, and what follows its "
+	       "first %s is missing%s",
+	       reader->file->path,
+	       duration_text(reader->end_ns - reader->file->header.start_ns).text, known.text);
+}
+
+/* The totals are written ahead of their events, so they tell how many a bad file has lost. */
+static uint64_t apply_totals(struct file_reader *reader, bool complete)
+{
+	uint64_t all_missing = 0;
+
+	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		const struct mode_totals *totals = &reader->decoders[0].totals.modes[mode];
+		struct trace_counts *counts = &reader->counts[mode];
+		uint64_t missing = 0;
+
+		if (!complete && totals->recorded > counts->recorded)
+			missing = totals->recorded - counts->recorded;
+		counts->lost = MAX(counts->lost, totals->lost) + totals->dropped + missing;
+		counts->filtered = totals->filtered;
+		counts->overwritten = totals->overwritten;
+		all_missing += missing;
+	}
+	return all_missing;
+}
+
+bool file_reader_finish(struct file_reader *reader, const struct notifier *notifier)
+{
+	const struct decoder *first = &reader->decoders[0];
+	struct verdict verdict = { .damage = first->scanner.gaps, .ended = first->ended };
+	struct trace_file *file = reader->file;
+	bool damaged;
+
+	for (int lane = 0; lane < LANE_COUNT; lane++) {
+		damage_add(&verdict.damage, &reader->decoders[lane].scanner.bad_bodies);
+		verdict.lacks_definitions |= reader->decoders[lane].lacks_definitions;
+	}
+	damaged = verdict.damage.places || verdict.lacks_definitions ||
+		  (verdict.ended && !file->has_header);
+	verdict.missing = apply_totals(reader, verdict.ended && !damaged);
+	reader->end_ns = MAX(reader->end_ns, first->end_ns);
+
+	if (damaged && !file->warned)
+		warn_of_damage(file, &verdict, notifier);
+	if (!verdict.ended && !file->warned)
+		warn_of_no_end(reader, &verdict, notifier);
+	file->warned = true;
+	return verdict.ended && !damaged;
+}

@@ -1,0 +1,45 @@
+/*
+ * One stream of events on its way to a file: its dictionary, the buffer that is being filled and
+ * the queue of full ones. A lane grows until the writer takes buffers out of its queue.
+ */
+#pragma once
+
+#include "trace/dictionary.h"
+
+struct lane {
+	struct dictionary dictionary;
+	struct queue queue;
+	size_t buffer_size;
+	size_t generation_bytes; /* of the buffers sealed in this generation */
+	struct tally written;	 /* all that was ever sealed */
+
+	/* The open buffer. */
+	struct record_encoder encoder;
+	struct tally tally;
+	uint64_t latest_ns;
+	uint32_t modes;
+};
+
+/* A lane may not be moved afterwards. */
+void lane_init(struct lane *lane, uint8_t number, size_t buffer_size);
+
+/* The event's ids are those of `source`. Returns whether a full buffer went to the queue. */
+bool lane_write(struct lane *lane, const struct dictionary *source,
+		const struct trace_event *event);
+
+/* Moves the open buffer, if it holds anything, to the queue. */
+void lane_seal(struct lane *lane);
+
+/* Adds all that the lane holds to `out`. The open buffer is copied, and stays open. */
+void lane_collect_all(struct lane *lane, block_list *out);
+
+static inline size_t lane_unflushed_bytes(const struct lane *lane)
+{
+	return lane->queue.unflushed_bytes + lane->encoder.bytes.count;
+}
+
+/* Starts the next generation. */
+void lane_renew(struct lane *lane);
+
+/* Also empties the queue, which leaves the lane with no memory to free. */
+void lane_clear(struct lane *lane);

@@ -1,0 +1,40 @@
+/*
+ * A thread that does all the waiting for the disk: it writes batches of blocks, in order, to one
+ * file after another. No function here waits for it, but for output_free(), briefly.
+ */
+#pragma once
+
+#include "trace/block.h"
+#include "trace/writer.h"
+
+struct output;
+
+struct batch {
+	bool opens; /* starts the file `fd`, which is taken; the one before must have been closed */
+	int fd;
+	block_list blocks; /* taken */
+	bool syncs, closes;
+	int refusal; /* a negative errno to answer with, in its turn */
+	struct trace_done done;
+};
+
+struct output_status {
+	size_t backlog; /* memory of the blocks that wait */
+	size_t batches; /* that wait, or are being written */
+	uint64_t files; /* opened so far */
+	uint64_t file_bytes, total_bytes;
+	int failure;		/* the first */
+	struct tally unwritten; /* because of failures */
+};
+
+int output_new(struct output **out, struct error *error);
+
+/* Answers open batches with -ECANCELED. A thread that the disk holds up is left to free the rest.
+ */
+void output_free(struct output *output);
+
+void output_submit(struct output *output, const struct batch *batch);
+struct output_status output_status(struct output *output);
+
+/* Says what a batch's result means, and returns it. */
+int output_explain(int failure, struct error *error);

@@ -1,0 +1,263 @@
+#include "trace/reader.h"
+
+#include "base/alloc.h"
+#include "base/units.h"
+#include "trace/file_reader.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+/* Of more files than this, each is opened again when its turn comes. */
+#define OPEN_FILES_MAX 64
+
+struct trace_reader {
+	struct notifier notifier;
+	struct catalog catalog;
+	struct intern header_store;
+	VEC(struct trace_file) files; /* oldest first */
+	uint32_t modes;
+
+	size_t next_file, current_file;
+	struct file_reader pass; /* has no file between two of them */
+	uint64_t shift_ns;
+	struct trace_summary finished; /* of the files before the current one */
+	struct trace_summary
+		*summary; /* behind a pointer, so that it can be filled when asked for */
+};
+
+static int compare_files(const void *a, const void *b)
+{
+	const struct trace_file *first = a, *second = b;
+
+	return COMPARE(first->header.wall_ns, second->header.wall_ns)
+		       ?: strcmp(first->path, second->path);
+}
+
+/* What moves a file's times to the clock of the oldest that knows the time of day. */
+static uint64_t clock_shift(const struct trace_reader *reader, const struct trace_file *file)
+{
+	const struct trace_file *oldest = reader->files.items;
+
+	if (!file->has_header)
+		return 0;
+	while (!oldest->has_header)
+		oldest++;
+	return (file->header.wall_ns - file->header.start_ns) -
+	       (oldest->header.wall_ns - oldest->header.start_ns);
+}
+
+/* The copy of a pipe has no name to be opened by. */
+static void close_if_many(const struct trace_reader *reader, struct trace_file *file)
+{
+	struct stat status;
+
+	if (reader->files.count > OPEN_FILES_MAX && fstat(file->source.fd, &status) == 0 &&
+	    status.st_nlink)
+		closep(&file->source.fd);
+}
+
+/* A file that has gone or been replaced since then reads as damaged. */
+static void reopen(struct trace_file *file)
+{
+	if (file->source.fd < 0)
+		file->source.fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+}
+
+int trace_reader_open(const char *const *paths, size_t count, const struct notifier *notifier,
+		      struct trace_reader **out, struct error *error)
+{
+	CLEANUP(trace_reader_freep) struct trace_reader *reader = xcalloc(1, sizeof(*reader));
+
+	if (!count)
+		return error_set(error, EINVAL, "there is no trace to read; name a file");
+	reader->summary = xcalloc(1, sizeof(*reader->summary));
+	if (notifier)
+		reader->notifier = *notifier;
+	for (size_t i = 0; i < count; i++) {
+		struct trace_file *file;
+		int r;
+
+		vec_extend(&reader->files, i + 1);
+		file = &reader->files.items[i];
+		r = trace_file_open(file, paths[i], &reader->header_store, error);
+		if (r < 0)
+			return r;
+		reader->modes |= file->header.modes;
+		close_if_many(reader, file);
+	}
+	vec_sort(&reader->files, compare_files);
+	trace_reader_rewind(reader, error);
+	*out = TAKE(reader);
+	return 0;
+}
+
+void trace_reader_free(struct trace_reader *reader)
+{
+	if (!reader)
+		return;
+	file_reader_release(&reader->pass);
+	vec_foreach(file, &reader->files)
+		trace_file_release(file);
+	vec_free(&reader->files);
+	catalog_clear(&reader->catalog);
+	intern_clear(&reader->header_store);
+	free(reader->summary);
+	free(reader);
+}
+
+int trace_reader_rewind(struct trace_reader *reader, UNUSED struct error *error)
+{
+	struct trace_summary *summary = &reader->finished;
+
+	file_reader_release(&reader->pass);
+	reader->next_file = reader->current_file = 0;
+	*summary = (struct trace_summary){ .complete = true, .start_ns = UINT64_MAX };
+	vec_foreach(file, &reader->files) {
+		summary->bytes_total += file->source.size;
+		if (file->header.start_ns || file->has_header)
+			summary->start_ns = MIN(summary->start_ns,
+						file->header.start_ns + clock_shift(reader, file));
+	}
+	if (summary->start_ns == UINT64_MAX)
+		summary->start_ns = 0;
+	summary->end_ns = summary->start_ns;
+	*reader->summary = *summary;
+	return 0;
+}
+
+static void add_counts(struct trace_counts *sum, const struct trace_counts *more)
+{
+	sum->recorded += more->recorded;
+	sum->lost += more->lost;
+	sum->filtered += more->filtered;
+	sum->overwritten += more->overwritten;
+	sum->whole_stacks += more->whole_stacks;
+	sum->partial_stacks += more->partial_stacks;
+}
+
+static void add_current_file(const struct trace_reader *reader, struct trace_summary *summary)
+{
+	const struct file_reader *pass = &reader->pass;
+
+	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		add_counts(&summary->mode_counts[mode], &pass->counts[mode]);
+		add_counts(&summary->counts, &pass->counts[mode]);
+	}
+	summary->end_ns = MAX(summary->end_ns, pass->end_ns + reader->shift_ns);
+	summary->duration_ns += pass->end_ns - pass->file->header.start_ns;
+	summary->bytes_read += file_reader_position(pass);
+}
+
+const struct trace_summary *trace_reader_summary(const struct trace_reader *reader)
+{
+	*reader->summary = reader->finished;
+	if (reader->pass.file)
+		add_current_file(reader, reader->summary);
+	return reader->summary;
+}
+
+static void begin_file(struct trace_reader *reader)
+{
+	struct trace_file *file = &reader->files.items[reader->next_file++];
+
+	reopen(file);
+	reader->shift_ns = clock_shift(reader, file);
+	file_reader_init(&reader->pass, file, &reader->catalog);
+}
+
+static void end_file(struct trace_reader *reader)
+{
+	reader->finished.complete &= file_reader_finish(&reader->pass, &reader->notifier);
+	add_current_file(reader, &reader->finished);
+	*reader->summary = reader->finished;
+	close_if_many(reader, reader->pass.file);
+	file_reader_release(&reader->pass);
+}
+
+int trace_reader_next(struct trace_reader *reader, struct trace_event *event, struct error *error)
+{
+	while (reader->pass.file || reader->next_file < reader->files.count) {
+		int r;
+
+		if (!reader->pass.file)
+			begin_file(reader);
+		r = file_reader_next(&reader->pass, event);
+		if (r > 0) {
+			event->time_ns += reader->shift_ns;
+			reader->current_file = reader->next_file - 1;
+			return 1;
+		}
+		if (r < 0)
+			return error_set(error, r,
+					 "cannot read %s: the distinct names and stacks are past "
+					 "the limit of %s; "
+					 "read fewer or shorter traces",
+					 reader->pass.file->path,
+					 size_text(TRACE_READER_MEMORY_MAX).text);
+		end_file(reader);
+	}
+	return 0;
+}
+
+size_t trace_reader_file_count(const struct trace_reader *reader)
+{
+	return reader->files.count;
+}
+
+const struct trace_header *trace_reader_header(const struct trace_reader *reader, size_t file)
+{
+	return &reader->files.items[file].header;
+}
+
+size_t trace_reader_current_file(const struct trace_reader *reader)
+{
+	return reader->current_file;
+}
+
+uint32_t trace_reader_modes(const struct trace_reader *reader)
+{
+	return reader->modes;
+}
+
+uint64_t trace_reader_end_ns(struct trace_reader *reader)
+{
+	struct trace_file *newest = &reader->files.items[reader->files.count - 1];
+
+	reopen(newest);
+	return trace_file_end_ns(newest) + clock_shift(reader, newest);
+}
+
+const struct trace_object *trace_object(const struct trace_reader *reader, uint32_t id)
+{
+	return catalog_get(&reader->catalog, TRACE_DEF_OBJECT, id);
+}
+
+const struct trace_function *trace_function(const struct trace_reader *reader, uint32_t id)
+{
+	return catalog_get(&reader->catalog, TRACE_DEF_FUNCTION, id);
+}
+
+const struct trace_frame *trace_frame(const struct trace_reader *reader, uint32_t id)
+{
+	return catalog_get(&reader->catalog, TRACE_DEF_FRAME, id);
+}
+
+const struct trace_stack *trace_stack(const struct trace_reader *reader, uint32_t id)
+{
+	return catalog_get(&reader->catalog, TRACE_DEF_STACK, id);
+}
+
+const struct trace_process *trace_process(const struct trace_reader *reader, uint32_t id)
+{
+	return catalog_get(&reader->catalog, TRACE_DEF_PROCESS, id);
+}
+
+const struct trace_thread *trace_thread(const struct trace_reader *reader, uint32_t id)
+{
+	return catalog_get(&reader->catalog, TRACE_DEF_THREAD, id);
+}
+
+const char *trace_function_name(const struct trace_reader *reader, uint32_t id)
+{
+	return catalog_function_name(&reader->catalog, id);
+}

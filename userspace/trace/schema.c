@@ -1,0 +1,152 @@
+/* The definitions, the events of sampling, and those that all modes share. */
+#include "trace/schema.h"
+
+#include "trace/reader.h"
+
+#define DEFINITION_FIELD(kind, member, ...) \
+	TRACE_FIELD(struct trace_##kind, member, #member, __VA_ARGS__)
+
+static const char *const object_kinds[] = { "file", "kernel", "vdso", "anonymous", "script", NULL };
+static const char *const frame_flags[] = { "inline", NULL };
+static const char *const thread_states[] = { "running", "sleeping", "io-wait", "runnable", NULL };
+static const char *const mode_names[MODE_COUNT + 1] = { "sampling", "trace", "coverage", "gpu" };
+
+static const char *const partial_names[TRACE_PARTIAL_COUNT + 1] = {
+	[TRACE_WHOLE] = "whole",
+	[TRACE_PARTIAL_TOO_DEEP] = "too deep",
+	[TRACE_PARTIAL_UNREADABLE] = "unreadable stack",
+	[TRACE_PARTIAL_NO_UNWIND_DATA] = "no unwind data",
+	[TRACE_PARTIAL_UNKNOWN_CODE] = "unknown code",
+	[TRACE_PARTIAL_BAD_RULE] = "bad unwind rule",
+	[TRACE_PARTIAL_REMAPPED] = "code replaced",
+	[TRACE_PARTIAL_32_BIT] = "32-bit code",
+	[TRACE_PARTIAL_BUSY] = "unwinder busy",
+	[TRACE_PARTIAL_DAMAGED] = "damaged file",
+};
+
+static const struct trace_field object_fields[] = {
+	DEFINITION_FIELD(object, path, TEXT, .delta = true),
+	DEFINITION_FIELD(object, build_id, TEXT),
+	DEFINITION_FIELD(object, kind, NUMBER, .names = object_kinds),
+};
+
+static const struct trace_field function_fields[] = {
+	DEFINITION_FIELD(function, name, TEXT, .delta = true),
+	DEFINITION_FIELD(function, object, ID, .target = TRACE_DEF_OBJECT),
+	DEFINITION_FIELD(function, offset, NUMBER),
+	DEFINITION_FIELD(function, file, TEXT),
+	DEFINITION_FIELD(function, line, NUMBER),
+	DEFINITION_FIELD(function, symbol, TEXT),
+};
+
+static const struct trace_field frame_fields[] = {
+	DEFINITION_FIELD(frame, function, ID, .target = TRACE_DEF_FUNCTION),
+	DEFINITION_FIELD(frame, offset, NUMBER),
+	DEFINITION_FIELD(frame, file, TEXT),
+	DEFINITION_FIELD(frame, line, NUMBER),
+	DEFINITION_FIELD(frame, flags, NUMBER, .names = frame_flags, .flags = true),
+};
+
+/* The depth follows from the parent. The dictionary relies on this order. */
+static const struct trace_field stack_fields[] = {
+	DEFINITION_FIELD(stack, parent, ID, .target = TRACE_DEF_STACK, .delta = true),
+	DEFINITION_FIELD(stack, frame, ID, .target = TRACE_DEF_FRAME),
+	DEFINITION_FIELD(stack, partial, NUMBER, .names = partial_names),
+};
+
+static const struct trace_field process_fields[] = {
+	DEFINITION_FIELD(process, pid, NUMBER, .delta = true),
+	DEFINITION_FIELD(process, start_ns, NUMBER, .delta = true),
+	DEFINITION_FIELD(process, name, TEXT),
+	DEFINITION_FIELD(process, unit, TEXT),
+	DEFINITION_FIELD(process, container_id, TEXT),
+	DEFINITION_FIELD(process, container_name, TEXT),
+	DEFINITION_FIELD(process, pod_uid, TEXT),
+};
+
+static const struct trace_field thread_fields[] = {
+	DEFINITION_FIELD(thread, process, ID, .target = TRACE_DEF_PROCESS, .delta = true),
+	DEFINITION_FIELD(thread, tid, NUMBER, .delta = true),
+	DEFINITION_FIELD(thread, name, TEXT),
+};
+
+static const struct trace_schema definitions[TRACE_DEF_COUNT] = {
+	[TRACE_DEF_TEXT] = { .name = "text" },
+	[TRACE_DEF_OBJECT] = TRACE_SCHEMA("object", object_fields),
+	[TRACE_DEF_FUNCTION] = TRACE_SCHEMA("function", function_fields),
+	[TRACE_DEF_FRAME] = TRACE_SCHEMA("frame", frame_fields),
+	[TRACE_DEF_STACK] = TRACE_SCHEMA("stack", stack_fields),
+	[TRACE_DEF_PROCESS] = TRACE_SCHEMA("process", process_fields),
+	[TRACE_DEF_THREAD] = TRACE_SCHEMA("thread", thread_fields),
+};
+
+static const struct trace_field sample_fields[] = {
+	EVENT_FIELD(sample, stack, ID, .target = TRACE_DEF_STACK),
+	EVENT_FIELD(sample, cpu, NUMBER, .delta = true),
+	EVENT_FIELD(sample, state, NUMBER, .names = thread_states),
+	EVENT_FIELD(sample, extra_periods, NUMBER),
+	EVENT_FIELD(sample, waker, ID, .target = TRACE_DEF_THREAD),
+};
+
+static const struct trace_field lost_fields[] = {
+	EVENT_FIELD(lost, mode, NUMBER, .names = mode_names),
+	EVENT_FIELD(lost, count, NUMBER),
+};
+
+static const struct trace_field notice_fields[] = {
+	EVENT_FIELD(notice, text, TEXT),
+};
+
+static const struct trace_field counter_fields[] = {
+	EVENT_FIELD(counter, name, TEXT),
+	EVENT_FIELD(counter, unit, TEXT),
+	EVENT_FIELD(counter, value, SIGNED),
+};
+
+static const struct trace_schema common_events[TRACE_KIND_COUNT] = {
+	[TRACE_SAMPLE] =
+		TRACE_SCHEMA("sample", sample_fields, .mode = MODE_SAMPLING, .counted = true),
+	[TRACE_LOST] = TRACE_SCHEMA("lost", lost_fields, .mode = -1),
+	[TRACE_NOTICE] = TRACE_SCHEMA("notice", notice_fields, .mode = -1),
+	[TRACE_COUNTER] = TRACE_SCHEMA("counter", counter_fields, .mode = -1),
+};
+
+const struct trace_schema *trace_event_schema(uint64_t kind)
+{
+	static const struct trace_schema *const tables[] = {
+		common_events,
+		trace_schemas_calls,
+		trace_schemas_coverage,
+		trace_schemas_gpu,
+	};
+
+	for (size_t i = 0; kind < TRACE_KIND_COUNT && i < ARRAY_SIZE(tables); i++)
+		if (tables[i][kind].name)
+			return &tables[i][kind];
+	return NULL;
+}
+
+const struct trace_schema *trace_definition_schema(enum trace_definition kind)
+{
+	return &definitions[kind];
+}
+
+const char *trace_field_value_name(const struct trace_field *field, uint64_t value)
+{
+	for (uint64_t i = 0; field->names && field->names[i]; i++)
+		if (i == value)
+			return field->names[i];
+	return NULL;
+}
+
+int trace_kind_mode(enum trace_kind kind)
+{
+	const struct trace_schema *schema = trace_event_schema(kind);
+
+	return schema ? schema->mode : -1;
+}
+
+const char *trace_partial_name(enum trace_partial partial)
+{
+	return partial < TRACE_PARTIAL_COUNT ? partial_names[partial] : "unknown";
+}

@@ -1,0 +1,139 @@
+#include "trace/sink.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/hash.h"
+#include "base/io.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+#define PIPE_POLL_MS 100
+
+struct sink {
+	int fd;
+	bool is_pipe;
+	const atomic_bool *abandoned;
+	uint32_t file_id, sequence;
+	bool deflating; /* `stream` is set up */
+	z_stream stream;
+	VEC(uint8_t) bytes;
+};
+
+struct sink *sink_new(int fd, const atomic_bool *abandoned)
+{
+	struct sink *sink = xcalloc(1, sizeof(*sink));
+
+	sink->fd = fd;
+	sink->abandoned = abandoned;
+	sink->file_id = hash_u64(clock_read(CLOCK_REALTIME) ^ (uintptr_t)sink);
+	return sink;
+}
+
+/* A pipe that polls as writable takes PIPE_BUF bytes without blocking. */
+static int write_pipe(struct sink *sink, const uint8_t *data, size_t size)
+{
+	struct pollfd wanted = { .fd = sink->fd, .events = POLLOUT };
+
+	while (size) {
+		ssize_t n;
+
+		if (*sink->abandoned)
+			return -ECANCELED;
+		if (poll(&wanted, 1, PIPE_POLL_MS) <= 0)
+			continue;
+		n = write(sink->fd, data, MIN(size, PIPE_BUF));
+		if (n < 0 && errno != EAGAIN && errno != EINTR)
+			return negative_errno(errno);
+		data += MAX(n, 0);
+		size -= MAX(n, 0);
+	}
+	return 0;
+}
+
+static int start_file(struct sink *sink)
+{
+	struct trace_preamble preamble = { .version = TRACE_FORMAT_VERSION,
+					   .file_id = sink->file_id };
+	struct stat status;
+
+	if (fstat(sink->fd, &status) < 0)
+		return negative_errno(errno);
+	sink->is_pipe = S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
+	if (deflateInit(&sink->stream, Z_DEFAULT_COMPRESSION) != Z_OK)
+		return -ENOMEM;
+	sink->deflating = true;
+	memcpy(preamble.magic, TRACE_MAGIC, sizeof(preamble.magic));
+	vec_extend(&sink->bytes, sizeof(preamble));
+	memcpy(sink->bytes.items, &preamble, sizeof(preamble));
+	return 0;
+}
+
+/* Events are mostly clock jitter, in which a long search for matches finds little. */
+static int append_chunk(struct sink *sink, const struct block *block, bool hurry)
+{
+	int level = block->head.kind == CHUNK_EVENTS ? Z_BEST_SPEED : Z_DEFAULT_COMPRESSION;
+	size_t body_start = sink->bytes.count + sizeof(struct chunk_head);
+	size_t bound = compressBound(block->head.inflated_size) + block->head.inflated_size / 64;
+	struct chunk_head head = block->head;
+	z_stream *stream = &sink->stream;
+
+	vec_reserve(&sink->bytes, body_start + bound);
+	deflateReset(stream);
+	stream->next_out = sink->bytes.items + body_start;
+	stream->avail_out = bound;
+	deflateParams(stream, level, hurry ? Z_HUFFMAN_ONLY : Z_DEFAULT_STRATEGY);
+	stream->next_in = block->data;
+	stream->avail_in = head.inflated_size;
+	if (deflate(stream, Z_FINISH) != Z_STREAM_END)
+		return -ENOBUFS;
+
+	head.sequence = sink->sequence++;
+	head.stored_size = stream->total_out;
+	chunk_head_seal(&head, sink->file_id, sink->bytes.items + body_start);
+	memcpy(sink->bytes.items + sink->bytes.count, &head, sizeof(head));
+	sink->bytes.count = body_start + head.stored_size;
+	return 0;
+}
+
+ssize_t sink_write(struct sink *sink, const struct block *block, bool hurry)
+{
+	int r = 0;
+
+	sink->bytes.count = 0;
+	if (!sink->deflating)
+		r = start_file(sink);
+	if (r == 0)
+		r = append_chunk(sink, block, hurry);
+	if (r < 0)
+		return r;
+	if (sink->is_pipe)
+		r = write_pipe(sink, sink->bytes.items, sink->bytes.count);
+	else
+		r = write_all(sink->fd, sink->bytes.items, sink->bytes.count);
+	return r < 0 ? r : (ssize_t)sink->bytes.count;
+}
+
+int sink_sync(struct sink *sink)
+{
+	return fsync(sink->fd) < 0 && errno != EINVAL ? negative_errno(errno) : 0;
+}
+
+int sink_close(struct sink *sink)
+{
+	int r;
+
+	if (!sink)
+		return 0;
+	r = close(sink->fd) < 0 && errno != EINTR ? negative_errno(errno) : 0;
+	if (sink->deflating)
+		deflateEnd(&sink->stream);
+	vec_free(&sink->bytes);
+	free(sink);
+	return r;
+}

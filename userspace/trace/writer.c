@@ -1,0 +1,476 @@
+#include "trace/writer.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "trace/metadata.h"
+#include "trace/output.h"
+#include "trace/policy.h"
+
+/* Pinned and summary events are not in the circular queue, so its buffer size is not theirs. */
+#define SIDE_BUFFER_SIZE 16384
+
+/* A smaller change of the wall clock against ours is only the jitter of reading both. */
+#define CLOCK_STEP_NS (100 * NS_PER_MS)
+
+/* What starts anew with each rotation. */
+struct current_file {
+	struct totals totals;
+	struct totals flushed; /* as they were last written */
+	bool has_batch;
+	struct tally evicted; /* what has left the queue, flushed or not */
+	uint64_t evicted_until_ns;
+};
+
+struct trace_writer {
+	struct flush_options flush;
+	struct trace_header header;
+	struct intern header_store;
+	uint64_t wall_offset_ns;
+
+	struct lane lanes[LANE_COUNT];
+	struct output *output, *snapshots; /* the second is started when it is first needed */
+	struct current_file file;
+	uint64_t file_count;
+	uint64_t flush_due_ns;
+
+	/* Over all files. */
+	uint64_t lost, filtered, overwritten;
+	struct tally gone;	/* events that left the queue without reaching a file */
+	struct tally summaries; /* summary events that did reach one, other than a snapshot */
+};
+
+static struct lane *queued(struct trace_writer *writer)
+{
+	return &writer->lanes[TRACE_QUEUED];
+}
+
+static uint64_t wall_offset(void)
+{
+	return clock_read(CLOCK_REALTIME) - clock_now();
+}
+
+static void move_start(struct trace_header *header, uint64_t start_ns)
+{
+	header->wall_ns += start_ns - header->start_ns;
+	header->start_ns = start_ns;
+}
+
+/* For a file that begins with what the queue holds now. */
+static struct block *encode_header(const struct trace_writer *writer)
+{
+	struct trace_header header = writer->header;
+
+	move_start(&header, MAX(header.start_ns, writer->file.evicted_until_ns));
+	return header_encode(&header);
+}
+
+static void begin_file(struct trace_writer *writer, int fd)
+{
+	struct batch batch = { .opens = true, .fd = fd, .syncs = writer->flush.sync == SYNC_FLUSH };
+	uint64_t start_ns = writer->header.start_ns;
+
+	writer->file = (struct current_file){ 0 };
+	writer->flush_due_ns = policy_next_due(&writer->flush, start_ns, start_ns);
+	if (writer->flush.no_file_flush) {
+		closep(&fd);
+		return;
+	}
+	writer->file_count++;
+	vec_push(&batch.blocks, encode_header(writer));
+	output_submit(writer->output, &batch);
+}
+
+static void copy_header(struct trace_writer *writer, const struct trace_header *header)
+{
+	struct block *block = header_encode(header);
+	struct byte_cursor body = { .at = block->data,
+				    .end = block->data + block->head.inflated_size };
+
+	header_decode(body, &writer->header_store, &writer->header);
+	block_unref(block);
+}
+
+int trace_writer_new(int fd, const struct trace_header *header, const struct flush_options *flush,
+		     struct trace_writer **out, struct error *error)
+{
+	AUTO_CLOSE int file = fd;
+	struct trace_writer *writer;
+	struct output *output;
+	int r;
+
+	if (flush->buffer_size < BUFFER_SIZE_MIN || flush->buffer_size > BUFFER_SIZE_MAX ||
+	    flush->buffer_max < BUFFER_COUNT_MIN)
+		return error_set(
+			error, EINVAL,
+			"the buffer queue needs at least %d buffers, of %d to %d bytes each",
+			BUFFER_COUNT_MIN, BUFFER_SIZE_MIN, BUFFER_SIZE_MAX);
+	r = output_new(&output, error);
+	if (r < 0)
+		return r;
+
+	writer = xcalloc(1, sizeof(*writer));
+	writer->flush = *flush;
+	writer->output = output;
+	writer->wall_offset_ns = wall_offset();
+	copy_header(writer, header);
+	for (int keep = 0; keep < LANE_COUNT; keep++)
+		lane_init(&writer->lanes[keep], keep,
+			  keep == TRACE_QUEUED ? flush->buffer_size : SIDE_BUFFER_SIZE);
+	begin_file(writer, take_fd(&file));
+	*out = writer;
+	return 0;
+}
+
+void trace_writer_free(struct trace_writer *writer)
+{
+	if (!writer)
+		return;
+	output_free(writer->output);
+	output_free(writer->snapshots);
+	for (int keep = 0; keep < LANE_COUNT; keep++)
+		lane_clear(&writer->lanes[keep]);
+	intern_clear(&writer->header_store);
+	free(writer);
+}
+
+uint64_t trace_writer_generation(const struct trace_writer *writer)
+{
+	return writer->lanes[TRACE_QUEUED].dictionary.generation;
+}
+
+uint32_t trace_define_object(struct trace_writer *writer, const struct trace_object *object)
+{
+	return dictionary_define(&queued(writer)->dictionary, TRACE_DEF_OBJECT, object);
+}
+
+uint32_t trace_define_function(struct trace_writer *writer, const struct trace_function *function)
+{
+	return dictionary_define(&queued(writer)->dictionary, TRACE_DEF_FUNCTION, function);
+}
+
+uint32_t trace_define_frame(struct trace_writer *writer, const struct trace_frame *frame)
+{
+	return dictionary_define(&queued(writer)->dictionary, TRACE_DEF_FRAME, frame);
+}
+
+uint32_t trace_define_process(struct trace_writer *writer, const struct trace_process *process)
+{
+	return dictionary_define(&queued(writer)->dictionary, TRACE_DEF_PROCESS, process);
+}
+
+uint32_t trace_define_thread(struct trace_writer *writer, const struct trace_thread *thread)
+{
+	return dictionary_define(&queued(writer)->dictionary, TRACE_DEF_THREAD, thread);
+}
+
+uint32_t trace_define_stack(struct trace_writer *writer, const uint32_t *frames, size_t count,
+			    enum trace_partial partial)
+{
+	return dictionary_stack(&queued(writer)->dictionary, frames, count, partial);
+}
+
+/*
+ * Adds the events of a batch to the totals, and writes those into the slot that was left ahead of
+ * the events: then a file that is torn among them still tells how many there were.
+ */
+static void fill_in_totals(struct totals *totals, block_list *blocks, size_t slot)
+{
+	for (size_t i = slot + 1; i < blocks->count; i++)
+		for (int mode = 0; mode < MODE_COUNT; mode++)
+			totals->modes[mode].recorded += blocks->items[i]->tally.events[mode];
+	blocks->items[slot] = totals_encode(totals, CHUNK_TOTALS, 0);
+}
+
+static size_t leave_slot(block_list *blocks)
+{
+	vec_push(blocks, NULL);
+	return blocks->count - 1;
+}
+
+static void collect_unflushed(struct lane *lane, block_list *blocks)
+{
+	dictionary_seal(&lane->dictionary);
+	queue_collect_unflushed(&lane->queue, blocks);
+}
+
+static void collect_summary(struct trace_writer *writer, block_list *blocks)
+{
+	lane_collect_all(&writer->lanes[TRACE_SUMMARY], blocks);
+	lane_clear(&writer->lanes[TRACE_SUMMARY]);
+}
+
+/* Takes the sealed buffers that the file does not have yet. */
+static struct batch make_batch(struct trace_writer *writer, bool with_summary)
+{
+	struct batch batch = { .syncs = writer->flush.sync == SYNC_FLUSH };
+	struct current_file *file = &writer->file;
+	size_t slot;
+
+	/* The file's time begins later than its first header said. */
+	if (!file->has_batch && file->evicted_until_ns)
+		vec_push(&batch.blocks, encode_header(writer));
+	slot = leave_slot(&batch.blocks);
+	lane_seal(&writer->lanes[TRACE_PINNED]);
+	collect_unflushed(&writer->lanes[TRACE_PINNED], &batch.blocks);
+	collect_unflushed(queued(writer), &batch.blocks);
+	if (with_summary)
+		collect_summary(writer, &batch.blocks);
+	fill_in_totals(&file->totals, &batch.blocks, slot);
+	file->flushed = file->totals;
+	file->has_batch = true;
+	return batch;
+}
+
+static size_t backlog(const struct trace_writer *writer)
+{
+	return output_status(writer->output).backlog;
+}
+
+static bool can_stream(const struct trace_writer *writer)
+{
+	return policy_streams(&writer->flush) && backlog(writer) < POLICY_BACKLOG_MAX;
+}
+
+static void stream(struct trace_writer *writer)
+{
+	struct batch batch = make_batch(writer, false);
+
+	output_submit(writer->output, &batch);
+}
+
+static void count_gone(struct trace_writer *writer, const struct tally *tally, bool lost)
+{
+	tally_add(&writer->gone, tally);
+	*(lost ? &writer->lost : &writer->overwritten) += tally_events(tally);
+	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		struct mode_totals *totals = &writer->file.totals.modes[mode];
+
+		*(lost ? &totals->dropped : &totals->overwritten) += tally->events[mode];
+	}
+}
+
+static void evict_oldest(struct trace_writer *writer, bool lost)
+{
+	struct lane *lane = queued(writer);
+	bool flushed = queue_oldest_is_flushed(&lane->queue);
+	struct block *buffer = queue_pop(&lane->queue);
+
+	if (!flushed)
+		count_gone(writer, &buffer->tally, lost);
+	tally_add(&writer->file.evicted, &buffer->tally);
+	writer->file.evicted_until_ns = MAX(writer->file.evicted_until_ns, buffer->head.time_ns);
+	block_unref(buffer);
+	queue_drop_definitions(&lane->queue, lane->dictionary.generation);
+}
+
+/* Buffers stay after they are flushed, until their place is needed: a snapshot wants them. */
+static void make_room(struct trace_writer *writer)
+{
+	struct lane *lane = queued(writer);
+
+	while (policy_queue_is_full(&writer->flush, lane)) {
+		if (!queue_oldest_is_flushed(&lane->queue) && can_stream(writer))
+			stream(writer);
+		evict_oldest(writer, policy_streams(&writer->flush));
+	}
+}
+
+void trace_write(struct trace_writer *writer, const struct trace_event *event, enum trace_keep keep)
+{
+	struct lane *lane = queued(writer);
+
+	if (event->kind == TRACE_LOST && event->lost.mode < MODE_COUNT) {
+		writer->file.totals.modes[event->lost.mode].lost += event->lost.count;
+		writer->lost += event->lost.count;
+	}
+	if (!lane_write(&writer->lanes[keep], &lane->dictionary, event) || keep != TRACE_QUEUED)
+		return;
+	if (policy_size_is_reached(&writer->flush, lane->queue.unflushed_bytes) &&
+	    can_stream(writer))
+		stream(writer);
+	make_room(writer);
+}
+
+void trace_count_filtered(struct trace_writer *writer, enum mode mode, uint64_t count)
+{
+	writer->file.totals.modes[mode].filtered += count;
+	writer->filtered += count;
+}
+
+static void apply_flush_policy(struct trace_writer *writer, uint64_t now_ns)
+{
+	const struct current_file *file = &writer->file;
+	size_t unflushed = lane_unflushed_bytes(queued(writer)) +
+			   lane_unflushed_bytes(&writer->lanes[TRACE_PINNED]);
+	bool due = now_ns >= writer->flush_due_ns;
+
+	if ((!due && !policy_size_is_reached(&writer->flush, unflushed)) || !can_stream(writer))
+		return;
+	if (due)
+		writer->flush_due_ns =
+			policy_next_due(&writer->flush, writer->flush_due_ns, now_ns);
+	/* An idle capture leaves the disk alone. */
+	if (!unflushed && memcmp(&file->totals, &file->flushed, sizeof(file->totals)) == 0)
+		return;
+	lane_seal(queued(writer));
+	stream(writer);
+}
+
+int trace_writer_tick(struct trace_writer *writer, uint64_t now_ns, struct error *error)
+{
+	int failure = output_status(writer->output).failure;
+
+	apply_flush_policy(writer, now_ns);
+	if (policy_wants_generation(&writer->flush, queued(writer)))
+		lane_renew(queued(writer));
+	make_room(writer);
+	return failure ? output_explain(failure, error) : 0;
+}
+
+bool trace_writer_congested(const struct trace_writer *writer)
+{
+	return policy_is_congested(&writer->flush, &writer->lanes[TRACE_QUEUED], backlog(writer));
+}
+
+void trace_writer_counts(const struct trace_writer *writer, struct trace_counts *counts)
+{
+	struct tally unwritten = output_status(writer->output).unwritten;
+	struct tally taken = writer->summaries, gone = writer->gone;
+
+	for (int keep = TRACE_QUEUED; keep <= TRACE_PINNED; keep++) {
+		tally_add(&taken, &writer->lanes[keep].written);
+		tally_add(&taken, &writer->lanes[keep].tally);
+	}
+	tally_add(&gone, &unwritten);
+
+	/* A pinned event is taken once, but can fail to reach each of several files. */
+	*counts = (struct trace_counts){
+		.recorded = tally_events(&taken) - MIN(tally_events(&gone), tally_events(&taken)),
+		.lost = writer->lost + tally_events(&unwritten),
+		.filtered = writer->filtered,
+		.overwritten = writer->overwritten,
+		.whole_stacks = taken.whole_stacks - MIN(gone.whole_stacks, taken.whole_stacks),
+		.partial_stacks =
+			taken.partial_stacks - MIN(gone.partial_stacks, taken.partial_stacks),
+	};
+}
+
+uint64_t trace_writer_size(const struct trace_writer *writer)
+{
+	struct output_status status = output_status(writer->output);
+
+	return status.files == writer->file_count ? status.file_bytes : 0;
+}
+
+uint64_t trace_writer_total_size(const struct trace_writer *writer)
+{
+	return output_status(writer->output).total_bytes +
+	       (writer->snapshots ? output_status(writer->snapshots).total_bytes : 0);
+}
+
+void trace_writer_flush(struct trace_writer *writer, uint64_t now_ns, struct trace_done done)
+{
+	struct batch batch = { 0 };
+
+	if (writer->flush.no_file_flush) {
+		batch.refusal = -EBADF;
+	} else if (policy_is_stalled(&writer->flush, backlog(writer))) {
+		batch.refusal = -EBUSY;
+	} else {
+		lane_seal(queued(writer));
+		batch = make_batch(writer, false);
+		writer->flush_due_ns = policy_next_due(&writer->flush, now_ns, now_ns);
+	}
+	batch.done = done;
+	output_submit(writer->output, &batch);
+	make_room(writer);
+}
+
+static void collect_snapshot(struct trace_writer *writer, uint64_t now_ns, block_list *blocks)
+{
+	struct totals totals = writer->file.totals;
+	size_t slot;
+
+	/* To a snapshot, all that has left the queue is overwritten, wherever else it may be. */
+	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		totals.modes[mode].recorded = totals.modes[mode].dropped = 0;
+		totals.modes[mode].overwritten = writer->file.evicted.events[mode];
+	}
+	vec_push(blocks, encode_header(writer));
+	slot = leave_slot(blocks);
+	lane_collect_all(&writer->lanes[TRACE_PINNED], blocks);
+	lane_collect_all(queued(writer), blocks);
+	collect_summary(writer, blocks);
+	fill_in_totals(&totals, blocks, slot);
+	vec_push(blocks, totals_encode(&totals, CHUNK_END, now_ns));
+}
+
+void trace_writer_snapshot(struct trace_writer *writer, int fd, uint64_t now_ns,
+			   struct trace_done done)
+{
+	struct batch batch = {
+		.opens = true,
+		.fd = fd,
+		.syncs = writer->flush.sync != SYNC_NEVER,
+		.closes = true,
+		.done = done,
+	};
+
+	if (!writer->snapshots)
+		batch.refusal = output_new(&writer->snapshots, NULL);
+	else if (output_status(writer->snapshots).batches >= POLICY_REQUESTS_MAX)
+		batch.refusal = -EBUSY;
+
+	if (batch.refusal)
+		lane_clear(&writer->lanes[TRACE_SUMMARY]);
+	else
+		collect_snapshot(writer, now_ns, &batch.blocks);
+	output_submit(writer->snapshots ?: writer->output, &batch);
+}
+
+void trace_writer_finish(struct trace_writer *writer, uint64_t now_ns, struct trace_done done)
+{
+	struct batch batch = { 0 };
+
+	lane_seal(queued(writer));
+	if (!writer->flush.no_file_flush) {
+		batch = make_batch(writer, true);
+		vec_foreach(block, &batch.blocks)
+			if ((*block)->head.lane == TRACE_SUMMARY)
+				tally_add(&writer->summaries, &(*block)->tally);
+		vec_push(&batch.blocks, totals_encode(&writer->file.totals, CHUNK_END, now_ns));
+		batch.syncs = writer->flush.sync != SYNC_NEVER;
+		batch.closes = true;
+	}
+	batch.done = done;
+	output_submit(writer->output, &batch);
+}
+
+static void follow_wall_clock(struct trace_writer *writer)
+{
+	int64_t step = wall_offset() - writer->wall_offset_ns;
+
+	if ((uint64_t)llabs(step) < CLOCK_STEP_NS)
+		return;
+	writer->wall_offset_ns += step;
+	writer->header.wall_ns += step;
+}
+
+void trace_writer_rotate(struct trace_writer *writer, int fd, uint64_t now_ns,
+			 struct trace_done done)
+{
+	struct lane *lane = queued(writer);
+	bool stalled = policy_is_stalled(&writer->flush, backlog(writer));
+
+	lane_seal(lane);
+	while ((stalled || writer->flush.no_file_flush) && lane->queue.buffers.first)
+		evict_oldest(writer, stalled);
+	trace_writer_finish(writer, now_ns, done);
+
+	lane_clear(lane);
+	lane_clear(&writer->lanes[TRACE_SUMMARY]);
+	queue_mark_unflushed(&writer->lanes[TRACE_PINNED].queue);
+	move_start(&writer->header, now_ns);
+	follow_wall_clock(writer);
+	begin_file(writer, fd);
+}
