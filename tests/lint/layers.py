@@ -18,7 +18,7 @@ BENEATH = {
     "trace": ["options"],
     "options": ["base"],
     "base": [],
-    "bpf": ["vmlinux"],
+    "bpf": ["vmlinux", "base"],
     "vmlinux": [],
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')

@@ -2,31 +2,52 @@
 #pragma once
 
 enum trace_call_flags {
-	TRACE_CALL_UNFINISHED = 1 << 0, /* still open when the trace ends */
+	TRACE_CALL_UNFINISHED = 1 << 0, /* still open when the trace ends or pauses */
 	TRACE_CALL_UNWOUND = 1 << 1,	/* left by an exception, a jump or its thread's end */
+	TRACE_CALL_JUMPED = 1 << 2,	/* ended at a tail call, whose time it does not include */
+	TRACE_CALL_HAS_RESULT = 1 << 3,
 };
 
 /* Written when the call ends, so after all that it called. */
 struct trace_call {
 	uint32_t function;
-	uint32_t depth;
+	uint32_t depth; /* how many traced calls were open around it */
 	uint32_t flags;
-	uint32_t stack;
+	uint32_t stack; /* of its caller */
 	uint64_t duration_ns, self_ns;
-	struct trace_numbers args; /* the arguments, then the result */
+	uint64_t
+		task; /* tells goroutines apart, whose calls nest by this and not by thread; or 0 */
+	struct trace_numbers args;
+	uint64_t result;
 	const char *label;
 };
 
-/* Exact figures for all calls of a function, recorded or not. */
-struct trace_call_stats {
-	uint32_t function;
-	uint64_t calls, total_ns, self_ns, min_ns, max_ns;
-	struct trace_numbers histogram;
+enum trace_stats_scope {
+	/* The thread's calls that have ended since its last such record, and are no TRACE_CALL. */
+	TRACE_STATS_UNRECORDED,
+	/* All calls that have ended in this file's time, even those that were overwritten. */
+	TRACE_STATS_FILE,
 };
 
-/* A function that was skipped, throttled or probed late. */
+/* Exact figures for some calls of a function. Unfinished calls are never among them. */
+struct trace_call_stats {
+	uint32_t function;
+	uint32_t scope;
+	uint64_t untimed; /* calls whose end was not seen; the histogram holds all the others */
+	uint64_t unwound, jumped;
+	uint64_t total_ns, self_ns, min_ns, max_ns;
+	struct trace_numbers histogram; /* pairs: a bucket of base/duration_bucket.h, and a count */
+};
+
+enum trace_probe_what {
+	TRACE_PROBE_SKIPPED,
+	TRACE_PROBE_THROTTLED, /* at the event's time */
+	TRACE_PROBE_LATE,      /* the event's process ran `gap_ns` without probes; no function */
+};
+
 struct trace_probe_note {
 	uint32_t function;
 	uint32_t what;
+	uint64_t gap_ns;
 	const char *reason;
 };
