@@ -67,5 +67,12 @@ struct stack_rest {
 	__u64 missing;			   /* a bit for each page that could not be read */
 	__u64 trampoline;		   /* of return probes */
 	__u32 size;
-	__u32 return_count;
+	__u16 return_count;
+	__u16 at_breakpoint; /* the pc may be one byte past the instruction that is to run */
+};
+
+/* EVENT_MODE_CORE has one kind: a target is dying of a signal. The thread's stack follows. */
+struct event_crash {
+	struct event_header header;
+	__u64 signal;
 };

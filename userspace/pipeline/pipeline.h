@@ -19,6 +19,13 @@ struct pipeline;
 int pipeline_load(struct pipeline *pipeline, struct bpf_object *object, const char *what,
 		  struct error *error);
 
+/*
+ * The file at `path` as the target `pid` would open it, whether or not it is mapped yet: the same
+ * object that its mappings will have. The caller gets a reference. NULL, with errno set, if there
+ * is none.
+ */
+struct mapped_file *pipeline_open_file(struct pipeline *pipeline, pid_t pid, const char *path);
+
 /* The following are for decoding: they answer for the time of the event that is being decoded. */
 
 /* The target that had this thread at the time, or NULL. */

@@ -16,6 +16,7 @@ struct mapping {
 	struct mapped_file *file; /* for MAPPING_FILE */
 	uint32_t since;		  /* the version of the first space that had it */
 	enum mapping_kind kind;
+	uint64_t replaced_ns; /* when it took the place of other code; 0 if it did not */
 };
 
 struct space {
@@ -29,9 +30,12 @@ struct space {
 
 struct space *space_new(uint32_t version);
 
-/* A copy with `mapping` laid over what was there. The first file of a space is its executable. */
-struct space *space_with(const struct space *space, const struct mapping *mapping,
-			 uint32_t version);
+/*
+ * A copy with `mapping` laid over what was there, or NULL if that would change nothing. The first
+ * file of a space is its executable.
+ */
+struct space *space_with(const struct space *space, const struct mapping *mapping, uint32_t version,
+			 uint64_t time_ns);
 
 struct space *space_ref(struct space *space);
 void space_unref(struct space *space);

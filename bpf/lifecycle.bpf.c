@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+/*
+ * Keeps the list of targets as tasks fork, move and exit, and reports each change. This object also
+ * owns the maps that the modes' objects share.
+ */
+#include "bpf/ring.bpf.h"
+#include "bpf/target.bpf.h"
+#include "bpf/unwind_maps.bpf.h"
+
+#define CGROUP_MAX_DEPTH 64
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 512 * 1024);
+} lifecycle SEC(".maps");
+
+/* Reports that did not fit, and processes that `targets` had no room for. */
+__u64 reports_lost, targets_refused;
+
+static __always_inline void report(enum lifecycle_kind kind, struct task_struct *task,
+				   struct task_ids ids, __u32 parent)
+{
+	struct lifecycle_event *event = bpf_ringbuf_reserve(&lifecycle, sizeof(*event), 0);
+
+	if (!event) {
+		__sync_fetch_and_add(&reports_lost, 1);
+		return;
+	}
+	event->time_ns = bpf_ktime_get_ns();
+	event->cgroup_id = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id);
+	event->kind = kind;
+	event->pid = ids.pid;
+	event->tid = ids.tid;
+	event->parent = parent;
+	BPF_CORE_READ_INTO(&event->name, task, comm);
+	/* A new process may need probes at once. The rest can wait for the next round. */
+	if (kind == LIFECYCLE_FORK || kind == LIFECYCLE_MOVE ||
+	    bpf_ringbuf_query(&lifecycle, BPF_RB_AVAIL_DATA) >
+		    bpf_ringbuf_query(&lifecycle, BPF_RB_RING_SIZE) / 4)
+		bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);
+	else
+		bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+}
+
+__noinline int task_is_under(__u64 task, __u64 cgroup_id)
+{
+	struct cgroup *cgroup = BPF_CORE_READ((struct task_struct *)task, cgroups, dfl_cgrp);
+
+	for (int depth = 0; cgroup && depth < CGROUP_MAX_DEPTH; depth++) {
+		if (BPF_CORE_READ(cgroup, kn, id) == cgroup_id)
+			return true;
+		cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
+	}
+	return false;
+}
+
+static __always_inline bool enlist(const struct capture_settings *set, struct task_struct *task,
+				   __u32 pid)
+{
+	__u64 start_time = BPF_CORE_READ(task, group_leader, start_time);
+
+	if (!target_is_allowed(set, task))
+		return false;
+	if (set->all || bpf_map_update_elem(&targets, &pid, &start_time, BPF_ANY) == 0)
+		return true;
+	__sync_fetch_and_add(&targets_refused, 1);
+	return false;
+}
+
+static __always_inline void dismiss(struct task_struct *task, struct task_ids ids)
+{
+	if (bpf_map_delete_elem(&targets, &ids.pid) == 0)
+		report(LIFECYCLE_EXIT, task, ids, 0);
+}
+
+/* Runs before the child does. */
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(tracectl_fork, struct task_struct *parent, struct task_struct *child)
+{
+	const struct capture_settings *set = settings_get();
+	struct task_ids ids;
+	__u32 parent_pid;
+	bool wanted;
+
+	if (!set)
+		return 0;
+	ids = task_ids_in(set, child);
+	if (!ids.pid)
+		return 0;
+	if (ids.pid != ids.tid) {
+		if (target_is_listed(set, ids.pid))
+			report(LIFECYCLE_THREAD, child, ids, 0);
+		return 0;
+	}
+
+	/* Whoever had this pid before is gone: a stranger must not inherit its place. */
+	bpf_map_delete_elem(&targets, &ids.pid);
+	bpf_map_delete_elem(&unwind_spaces, &ids.pid);
+	parent_pid = task_ids_in(set, parent).pid;
+	if (set->cgroup_id)
+		wanted = task_is_under(task_as_number(child), set->cgroup_id);
+	else
+		wanted = set->all || (set->children && target_is_listed(set, parent_pid));
+	if (wanted && enlist(set, child, ids.pid))
+		report(LIFECYCLE_FORK, child, ids, parent_pid);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(tracectl_exec, struct task_struct *task)
+{
+	const struct capture_settings *set = settings_get();
+	struct task_ids ids;
+
+	if (!set)
+		return 0;
+	ids = task_ids_in(set, task);
+	bpf_map_delete_elem(&unwind_spaces, &ids.pid);
+	if (!target_is_allowed(set, task))
+		dismiss(task, ids);
+	return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int BPF_PROG(tracectl_move, struct cgroup *to, const char *path, struct task_struct *task)
+{
+	const struct capture_settings *set = settings_get();
+	struct task_ids ids;
+
+	/* A move in a v1 hierarchy, or of a single thread, does not move the process. */
+	if (!set || BPF_CORE_READ(task, cgroups, dfl_cgrp) != to || task->pid != task->tgid)
+		return 0;
+	ids = task_ids_in(set, task);
+	if (!ids.pid)
+		return 0;
+	if (set->cgroup_id && !task_is_under(task_as_number(task), set->cgroup_id))
+		dismiss(task, ids);
+	else if (set->cgroup_id ? enlist(set, task, ids.pid) : target_is_listed(set, ids.pid))
+		report(LIFECYCLE_MOVE, task, ids, 0);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(tracectl_exit, struct task_struct *task)
+{
+	const struct capture_settings *set = settings_get();
+	struct task_ids ids;
+
+	if (!set)
+		return 0;
+	ids = task_ids_in(set, task);
+	if (!target_is_listed(set, ids.pid))
+		return 0;
+	report(LIFECYCLE_THREAD_EXIT, task, ids, 0);
+	if (BPF_CORE_READ(task, signal, live.counter) != 0)
+		return 0;
+	report(LIFECYCLE_EXIT, task, ids, 0);
+	/* In a pid namespace this is the last chance: a freed task has no number there. */
+	if (set->pid_namespace)
+		bpf_map_delete_elem(&targets, &ids.pid);
+	return 0;
+}
+
+/* A process stays listed until here, so that the time it takes to exit is sampled too. */
+SEC("tp_btf/sched_process_free")
+int BPF_PROG(tracectl_free, struct task_struct *task)
+{
+	const struct capture_settings *set = settings_get();
+	__u32 pid = task->tgid;
+	__u64 *start_time;
+
+	if (!set || set->pid_namespace || task->pid != task->tgid)
+		return 0;
+	start_time = bpf_map_lookup_elem(&targets, &pid);
+	if (start_time && (!*start_time || *start_time == task->start_time))
+		bpf_map_delete_elem(&targets, &pid);
+	return 0;
+}
