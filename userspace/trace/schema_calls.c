@@ -1,7 +1,9 @@
 /* How the events of records_calls.h are stored. */
 #include "trace/schema.h"
 
-static const char *const call_flags[] = { "unfinished", "unwound", NULL };
+static const char *const call_flags[] = { "unfinished", "unwound", "jumped", "has_result", NULL };
+static const char *const stats_scopes[] = { "unrecorded", "file", NULL };
+static const char *const note_kinds[] = { "skipped", "throttled", "late", NULL };
 
 static const struct trace_field call_fields[] = {
 	EVENT_FIELD(call, function, ID, .target = TRACE_DEF_FUNCTION),
@@ -10,24 +12,30 @@ static const struct trace_field call_fields[] = {
 	EVENT_FIELD(call, self_ns, NUMBER),
 	EVENT_FIELD(call, flags, NUMBER, .names = call_flags, .flags = true),
 	EVENT_FIELD(call, stack, ID, .target = TRACE_DEF_STACK),
+	EVENT_FIELD(call, task, NUMBER),
 	EVENT_FIELD(call, args, NUMBERS),
+	EVENT_FIELD(call, result, NUMBER),
 	EVENT_FIELD(call, label, TEXT),
 };
 
 static const struct trace_field stats_fields[] = {
 	EVENT_FIELD(call_stats, function, ID, .target = TRACE_DEF_FUNCTION, .delta = true),
-	EVENT_FIELD(call_stats, calls, NUMBER),
 	EVENT_FIELD(call_stats, total_ns, NUMBER),
 	EVENT_FIELD(call_stats, self_ns, NUMBER),
 	EVENT_FIELD(call_stats, min_ns, NUMBER),
 	EVENT_FIELD(call_stats, max_ns, NUMBER),
 	EVENT_FIELD(call_stats, histogram, NUMBERS),
+	EVENT_FIELD(call_stats, scope, NUMBER, .names = stats_scopes),
+	EVENT_FIELD(call_stats, jumped, NUMBER),
+	EVENT_FIELD(call_stats, unwound, NUMBER),
+	EVENT_FIELD(call_stats, untimed, NUMBER),
 };
 
 static const struct trace_field note_fields[] = {
 	EVENT_FIELD(probe_note, function, ID, .target = TRACE_DEF_FUNCTION, .delta = true),
-	EVENT_FIELD(probe_note, what, NUMBER),
+	EVENT_FIELD(probe_note, what, NUMBER, .names = note_kinds),
 	EVENT_FIELD(probe_note, reason, TEXT),
+	EVENT_FIELD(probe_note, gap_ns, NUMBER),
 };
 
 const struct trace_schema trace_schemas_calls[TRACE_KIND_COUNT] = {
