@@ -7,6 +7,8 @@
 #include <stdarg.h>
 
 #define GAP 2
+#define WARM_PERCENT 3
+#define HOT_PERCENT 10
 #define MIN_WIDTH 8
 #define ELLIPSIS "…"
 
@@ -36,6 +38,13 @@ void table_cell(struct table *table, const char *format, ...)
 		raw = NULL;
 	va_end(arguments);
 	vec_push(&table->cells, { text_escape(raw ?: "?"), STYLE_PLAIN });
+}
+
+void table_share(struct table *table, double percent)
+{
+	table_cell(table, "%.1f%%", percent);
+	if (percent >= WARM_PERCENT)
+		table_style(table, percent >= HOT_PERCENT ? STYLE_RED : STYLE_YELLOW);
 }
 
 void table_style(struct table *table, enum style style)

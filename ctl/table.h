@@ -32,6 +32,9 @@ void table_column(struct table *table, const char *title, enum column_kind kind)
 /* Adds the next cell; a row ends when it is full. The text is escaped. */
 PRINTF_LIKE(2, 3) void table_cell(struct table *table, const char *format, ...);
 
+/* A percentage, coloured if it is large. */
+void table_share(struct table *table, double percent);
+
 /* Of the cell that was added last. */
 void table_style(struct table *table, enum style style);
 

@@ -1,0 +1,156 @@
+/* tracectl report: a summary of each mode in a trace. */
+#include "base/units.h"
+#include "ctl/command.h"
+#include "ctl/input.h"
+#include "ctl/report.h"
+#include "ctl/terminal.h"
+
+#include <stdarg.h>
+
+#define DEFAULT_ROWS 25
+#define DEFAULT_MIN_PERCENT 1.0
+#define UNSET (UINT64_MAX - 1)
+
+static report_section *const sections[MODE_COUNT] = {
+	[MODE_SAMPLING] = report_sampling,
+};
+
+struct settings {
+	struct input input;
+	struct report_options options;
+	bool json;
+};
+
+void report_heading(const char *title, const char *format, ...)
+{
+	va_list arguments;
+
+	printf("%s%s:%s ", style(stdout, STYLE_BOLD), title, style(stdout, STYLE_PLAIN));
+	va_start(arguments, format);
+	vprintf(format, arguments);
+	va_end(arguments);
+	fputs("\n\n", stdout);
+}
+
+void report_omitted(size_t shown, size_t count, const char *what)
+{
+	if (shown < count)
+		printf("%s... and %s more %s; --top 0 shows all%s\n", style(stdout, STYLE_DIM),
+		       count_text(count - shown).text, what, style(stdout, STYLE_PLAIN));
+}
+
+static int report_mode(struct source *source, enum mode mode, const struct report_options *options,
+		       struct json_object *json, struct error *error)
+{
+	CLEANUP(profile_freep) struct profile *profile = NULL;
+	bool as_tree = (options->tree || options->callers) && profile_mode(mode);
+	int r = 0;
+
+	source_begin(source, MODE_BIT(mode));
+	if (json || !as_tree)
+		r = sections[mode](source, options, json, error);
+	if (r < 0 || !as_tree)
+		return r;
+	r = profile_build(source, mode, &profile, error);
+	if (r < 0)
+		return r;
+	report_tree(profile, options, json);
+	return 0;
+}
+
+static int report_modes(struct source *source, const struct settings *settings)
+{
+	AUTO_JSON struct json_object *json = settings->json ? json_object_new_object() : NULL;
+	bool first = true;
+	struct error error;
+
+	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		if (!(source_modes(source) & MODE_BIT(mode)) || !sections[mode])
+			continue;
+		if (!json && !first)
+			putchar('\n');
+		first = false;
+		if (report_mode(source, mode, &settings->options,
+				json ? json_add_object(json, mode_name(mode)) : NULL, &error) < 0)
+			return print_error("%s", error.text);
+	}
+	if (json)
+		json_print(json, stdout);
+	fflush(stdout);
+	input_warn_of_losses(source);
+	return EXIT_SUCCESS;
+}
+
+static int report(struct settings *settings, const struct operands *operands)
+{
+	CLEANUP(source_freep) struct source *source = NULL;
+	struct report_options *options = &settings->options;
+	bool as_tree = options->tree || options->callers;
+
+	if (options->tree + options->callers + options->lines > 1)
+		return usage_error("report", "choose one of --tree, --callers and --lines");
+	if (options->min_percent >= 0 && !as_tree)
+		return usage_error("report", "--min-percent goes with --tree or --callers");
+	if (options->min_percent < 0)
+		options->min_percent = settings->json ? 0 : DEFAULT_MIN_PERCENT;
+	if (options->top == UNSET)
+		options->top = settings->json || as_tree ? 0 : DEFAULT_ROWS;
+	if (options->top == 0)
+		options->top = UINT64_MAX;
+	return input_open(&settings->input, operands, &source) ?: report_modes(source, settings);
+}
+
+static int run(int argc, char **argv)
+{
+	struct settings settings = { .options = { .top = UNSET, .min_percent = -1 } };
+	struct operands operands;
+	int status = flags_parse(argc, argv, &settings, &operands);
+
+	if (status == FLAGS_PARSED)
+		status = report(&settings, &operands);
+	input_clear(&settings.input);
+	return status;
+}
+
+static int set_min_percent(void *settings, const struct flag *flag, const char *value,
+			   struct error *error)
+{
+	char *end;
+	double number = strtod(value, &end);
+
+	if (end == value || end[*end == '%'] || !(number >= 0 && number <= 100))
+		return error_set(error, EINVAL, "--%s takes a number from 0 to 100, not '%s'",
+				 flag->name, value);
+	((struct report_options *)settings)->min_percent = number;
+	return 0;
+}
+
+#define FIELD(name) offsetof(struct report_options, name)
+
+static const struct flag flags[] = {
+	{ "tree", 0, FLAG_SWITCH, FIELD(tree), .help = "A call tree, from the outermost function in" },
+	{ "callers", 0, FLAG_SWITCH, FIELD(callers),
+	  .help = "A call tree, from the hot functions out to their callers" },
+	{ "lines", 0, FLAG_SWITCH, FIELD(lines), .help = "Source lines in place of functions" },
+	{ "top", 'n', FLAG_NUMBER, FIELD(top), "N",
+	  .help = "At most this many rows, or branches at each fork of a tree; 0 for all",
+	  .fallback = "25; all in JSON and trees" },
+	{ "min-percent", 0, FLAG_CUSTOM, FIELD(min_percent), "PCT",
+	  .help = "Leave lighter branches out of a tree", .fallback = "1; 0 in JSON" },
+	{ 0 },
+};
+
+static const struct flag_table table = { .flags = flags, .set = set_min_percent };
+
+COMMAND(.name = "report", .group = COMMANDS_READING, .run = run,
+	.summary = "Show where the time went", .usage = "[OPTIONS] [FILE...]",
+	.description = "Summarises each mode of a trace, by default tracectl.trace. Several files "
+		       "are merged. Self is the time in a function's own code; total includes all "
+		       "that it called.",
+	.flags = FLAGS({ &table, offsetof(struct settings, options) },
+		       { &json_flag, offsetof(struct settings, json) },
+		       INPUT_FLAGS(struct settings)),
+	.examples = EXAMPLES({ "The hottest functions", "tracectl report" },
+			     { "Who calls them", "tracectl report app.trace --callers" },
+			     { "The last ten minutes of a capture in the daemon",
+			       "tracectl report --capture fleet --from -10m" }));

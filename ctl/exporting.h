@@ -1,0 +1,9 @@
+/* Exporting, for `export` and `record --format`. These print their errors and return an exit status. */
+#pragma once
+
+#define EXPORT_FORMATS "folded flamegraph perfetto pprof lcov jsonl"
+
+/* That the format exists and could be written to `output`, which is NULL for standard output. */
+int export_check_format(const char *format, const char *output);
+
+int export_trace_file(const char *trace_path, const char *format, const char *output);

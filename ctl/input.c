@@ -1,0 +1,220 @@
+#include "ctl/input.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "ctl/command.h"
+#include "ctl/terminal.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <strings.h>
+
+#define DEFAULT_TRACE "tracectl.trace"
+#define DEFAULT_STATE_DIR "/var/lib/tracectl"
+#define ROTATED_SUFFIX ".[0-9]???????T??????.???Z.trace"
+
+#define FIELD(name) offsetof(struct input, name)
+
+static int add_item(struct selection *selection, const struct flag *flag, const char *item,
+		    struct error *error)
+{
+	unsigned long number;
+	char *end;
+
+	if (flag->offset == FIELD(selection.modes)) {
+		int mode = mode_from_name(item);
+
+		if (mode < 0)
+			return error_set(error, EINVAL, "unknown mode '%s'; the modes are: %s", item,
+					 flag->choices);
+		selection->modes |= MODE_BIT(mode);
+		return 0;
+	}
+	number = strtoul(item, &end, 10);
+	if (!isdigit((unsigned char)*item) || *end || number > UINT32_MAX)
+		return error_set(error, EINVAL, "--%s takes numbers such as 812,813, not '%s'",
+				 flag->name, item);
+	vec_push(flag->offset == FIELD(selection.pids) ? &selection->pids : &selection->tids,
+		 number);
+	return 0;
+}
+
+static int set_list(struct selection *selection, const struct flag *flag, const char *value,
+		    struct error *error)
+{
+	AUTO_FREE char *copy = xstrdup(value);
+	int r = 0;
+
+	for (char *rest = copy; rest && r == 0;)
+		r = add_item(selection, flag, strsep(&rest, ","), error);
+	return r;
+}
+
+static int set_time(struct time_bound *bound, const struct flag *flag, const char *value,
+		    struct error *error)
+{
+	if (time_bound_parse(value, bound) < 0)
+		return error_set(error, EINVAL,
+				 "--%s takes a time after the start (2s), before the end (-10m) or "
+				 "on the clock (2025-01-31T14:05), not '%s'",
+				 flag->name, value);
+	return 0;
+}
+
+static int set_filter(void *settings, const struct flag *flag, const char *value,
+		      struct error *error)
+{
+	struct selection *selection = &((struct input *)settings)->selection;
+
+	switch (flag->offset) {
+	case FIELD(selection.from):
+		return set_time(&selection->from, flag, value, error);
+	case FIELD(selection.to):
+		return set_time(&selection->to, flag, value, error);
+	case FIELD(selection.container):
+		selection->container = value;
+		return *value ? 0 : error_set(error, EINVAL, "--container needs an id or a name");
+	case FIELD(selection.state):
+		if (strcasecmp(value, "running") != 0 && strcasecmp(value, "blocked") != 0)
+			return error_set(error, EINVAL, "--state is running or blocked, not '%s'",
+					 value);
+		selection->state = strcasecmp(value, "running") ? STATE_BLOCKED : STATE_RUNNING;
+		return 0;
+	case FIELD(selection.frames.names):
+		vec_push(&selection->frames.names, value);
+		return 0;
+	case FIELD(selection.frames.paths):
+		vec_push(&selection->frames.paths, value);
+		return 0;
+	default:
+		return set_list(selection, flag, value, error);
+	}
+}
+
+static const struct flag filters[] = {
+	{ "mode", 0, FLAG_CUSTOM, FIELD(selection.modes), "LIST", .help = "Only these modes",
+	  .choices = "sampling trace coverage gpu" },
+	{ "pid", 'p', FLAG_CUSTOM, FIELD(selection.pids), "PID,...", .help = "Only these processes" },
+	{ "tid", 0, FLAG_CUSTOM, FIELD(selection.tids), "TID,...", .help = "Only these threads" },
+	{ "container", 0, FLAG_CUSTOM, FIELD(selection.container), "ID|NAME",
+	  .help = "Only this container; the start of an id will do" },
+	{ "from", 0, FLAG_CUSTOM, FIELD(selection.from), "TIME",
+	  .help = "Nothing earlier: 2s after the start, -10m before the end, or 2025-01-31T14:05" },
+	{ "to", 0, FLAG_CUSTOM, FIELD(selection.to), "TIME", .help = "Nothing later" },
+	{ "state", 0, FLAG_CUSTOM, FIELD(selection.state), "running|blocked",
+	  .help = "Only these samples of a --clock wall trace", .choices = "running blocked" },
+	{ "hide-frame", 0, FLAG_CUSTOM, FIELD(selection.frames.names), "GLOB",
+	  .help = "Credit these functions to their callers; repeatable" },
+	{ "hide-path", 0, FLAG_CUSTOM, FIELD(selection.frames.paths), "GLOB",
+	  .help = "Credit code inlined from these files to its caller; repeatable" },
+	{ "raw-frames", 0, FLAG_SWITCH, FIELD(selection.frames.raw),
+	  .help = "Show intrinsics, atomics and the tracer's own frames too" },
+	{ 0 },
+};
+
+static const struct flag stored_capture[] = {
+	{ "capture", 0, FLAG_TEXT, FIELD(capture), "NAME",
+	  .help = "Read the daemon's files of this capture, rotated ones included" },
+	{ "state-dir", 0, FLAG_TEXT, FIELD(state_dir), "DIR", .help = "Where the daemon keeps them",
+	  .fallback = "$TRACECTL_STATE_DIR, or " DEFAULT_STATE_DIR },
+	{ 0 },
+};
+
+const struct flag_table filter_flags = { .title = "Filters", .flags = filters, .set = set_filter };
+const struct flag_table stored_capture_flags = { .title = "In place of files",
+						 .flags = stored_capture };
+
+void input_clear(struct input *input)
+{
+	selection_clear(&input->selection);
+}
+
+static void show_progress(uint64_t done, uint64_t total)
+{
+	if (done < total)
+		status_line_show("Reading: %.0f%% of %s", 100.0 * done / total, size_text(total).text);
+	else
+		status_line_clear();
+}
+
+static int open_files(const struct input *input, char *const *paths, size_t count,
+		      struct source **out)
+{
+	struct error error;
+
+	if (source_open((const char *const *)paths, count, &input->selection, &warning_printer, out,
+			&error) < 0)
+		return print_error("%s", error.text);
+	source_set_progress(*out, show_progress);
+	return EXIT_SUCCESS;
+}
+
+int input_open_file(const struct input *input, const char *path, struct source **out)
+{
+	return open_files(input, (char *const *)&path, 1, out);
+}
+
+static bool belongs_to_capture(const char *file, const char *capture)
+{
+	const char *suffix = text_after(file, capture);
+
+	return suffix && (streq(suffix, ".trace") || fnmatch(ROTATED_SUFFIX, suffix, 0) == 0);
+}
+
+static int open_capture(const struct input *input, struct source **out)
+{
+	const char *folder = input->state_dir ?: getenv("TRACECTL_STATE_DIR") ?: DEFAULT_STATE_DIR;
+	CLEANUP(closedirp) DIR *dir = opendir(folder);
+	AUTO_VEC VEC(char *) paths = { 0 };
+	int status;
+
+	if (!dir)
+		return print_error("cannot read the daemon's state folder %s: %m; %s", folder,
+				   errno == EACCES ? "run as root" : "name it with --state-dir");
+	for (struct dirent *entry; (entry = readdir(dir));) {
+		if (belongs_to_capture(entry->d_name, input->capture))
+			vec_push(&paths, xasprintf("%s/%s", folder, entry->d_name));
+	}
+	if (!paths.count)
+		return print_error("%s has no files of a capture named '%s'; 'tracectl list' shows "
+				   "where each capture writes",
+				   folder, input->capture);
+	status = open_files(input, paths.items, paths.count, out);
+	vec_foreach(path, &paths)
+		free(*path);
+	return status;
+}
+
+int input_open(const struct input *input, const struct operands *operands, struct source **out)
+{
+	size_t count = operands->count + operands->rest_count;
+
+	if (input->capture ? count > 0 : input->state_dir != NULL) {
+		print_error(input->capture ? "give either files or --capture, not both" :
+					     "--state-dir is only of use with --capture NAME");
+		return EXIT_USAGE;
+	}
+	if (input->capture)
+		return open_capture(input, out);
+	if (count)
+		return open_files(input, operands->words, count, out);
+	if (access(DEFAULT_TRACE, F_OK) < 0 && errno == ENOENT)
+		return print_error("there is no " DEFAULT_TRACE " here; name a trace file, or make "
+				   "one with 'tracectl record'");
+	return input_open_file(input, DEFAULT_TRACE, out);
+}
+
+void input_warn_of_losses(const struct source *source)
+{
+	const struct trace_summary *summary = trace_reader_summary(source_reader(source));
+
+	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		uint64_t lost = summary->mode_counts[mode].lost;
+
+		if (lost && (source_modes(source) & MODE_BIT(mode)))
+			print_warning("%s events of %s mode were lost while recording; a larger "
+				      "--ring-size or --buffer-max would keep more",
+				      count_text(lost).text, mode_name(mode));
+	}
+}

@@ -1,0 +1,28 @@
+/* What the reading commands share: the flags that choose files and events, and opening them. */
+#pragma once
+
+#include "analysis/source.h"
+#include "ctl/flags.h"
+
+struct input {
+	struct selection selection;
+	const char *capture, *state_dir;
+};
+
+/* Both are for a struct input: the filters, and --capture. */
+extern const struct flag_table filter_flags, stored_capture_flags;
+
+#define INPUT_FLAGS(type) \
+	{ &filter_flags, offsetof(type, input) }, { &stored_capture_flags, offsetof(type, input) }
+
+void input_clear(struct input *input);
+
+/*
+ * Opens the files that the operands name, or those of --capture, or tracectl.trace. Returns an exit
+ * status, having printed any error. `input` must outlive the source.
+ */
+int input_open(const struct input *input, const struct operands *operands, struct source **out);
+int input_open_file(const struct input *input, const char *path, struct source **out);
+
+/* After a pass: warns if the result lacks events that were lost. */
+void input_warn_of_losses(const struct source *source);

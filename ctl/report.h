@@ -1,0 +1,46 @@
+/* The sections of `tracectl report`: one file for each mode, and one line in cmd_report.c. */
+#pragma once
+
+#include "analysis/call_tree.h"
+#include "analysis/hotspots.h"
+#include "base/json.h"
+#include "ctl/table.h"
+
+struct report_options {
+	uint64_t top; /* rows of a table, at most; UINT64_MAX for all, the default in JSON */
+	bool lines;   /* source lines in place of functions, where the mode has them */
+	bool tree, callers;
+	double min_percent; /* lighter branches of a tree are left out */
+};
+
+/*
+ * Makes its own pass over `source`. Fills in `json`, the object under the mode's name, or if that
+ * is NULL prints to standard output. The trees of a mode that has a profile are not its concern.
+ */
+typedef int report_section(struct source *source, const struct report_options *options,
+			   struct json_object *json, struct error *error);
+
+report_section report_sampling;
+
+/* Prints "Title: text", the first line of a section, and an empty line. */
+PRINTF_LIKE(2, 3) void report_heading(const char *title, const char *format, ...);
+
+/* Says how many rows --top left out, if any. `what` is a plural. */
+void report_omitted(size_t shown, size_t count, const char *what);
+
+/* The heading, or why the profile is empty. False if it is. */
+bool report_profile_heading(const struct profile *profile);
+
+void report_hotspot_json(const struct hotspot *spot, struct json_object *list);
+
+/* --tree or --callers. */
+void report_tree(const struct profile *profile, const struct report_options *options,
+		 struct json_object *json);
+
+/* The rows of the tree below `top`, as shares of the whole profile. `tree` is sorted. */
+void report_tree_table(const struct call_tree *tree, uint32_t top,
+		       const struct report_options *options, struct table *table);
+
+/* --lines. */
+void report_lines(const struct profile *profile, const struct report_options *options,
+		  struct json_object *json);

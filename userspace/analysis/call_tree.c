@@ -1,0 +1,181 @@
+#include "analysis/call_tree.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+struct builder {
+	struct call_tree *tree;
+	const struct profile *profile;
+	unsigned int flags;
+	uint32_t *names; /* the tree's id for each symbol; 0 until it is needed */
+	id_list path;	 /* profile nodes, innermost first */
+};
+
+static uint32_t add_child(struct call_tree *tree, uint32_t parent, uint32_t name,
+			  const char *object, enum call_kind kind)
+{
+	uint32_t child = tree->nodes.count;
+
+	vec_push(&tree->nodes, { .name = intern_data(&tree->names, name),
+				 .object = object,
+				 .kind = kind,
+				 .depth = tree->nodes.items[parent].depth + 1,
+				 .parent = parent });
+	idmap_set(&tree->children, idmap_pair(parent, name), child);
+	return child;
+}
+
+static uint32_t enter_label(struct call_tree *tree, uint32_t parent, const char *text,
+			    enum call_kind kind)
+{
+	return call_tree_find(tree, parent, text) ?:
+		       add_child(tree, parent, intern_string(&tree->names, text), "", kind);
+}
+
+static enum call_kind kind_of(const struct profile *profile, const struct profile_node *node)
+{
+	uint32_t object_kind = profile_object(profile, node->symbol)->kind;
+
+	if (!profile->symbols.items[node->symbol].function)
+		return CALL_LABEL;
+	if (object_kind == TRACE_OBJECT_KERNEL)
+		return CALL_KERNEL;
+	if (object_kind == TRACE_OBJECT_SCRIPT || object_kind == TRACE_OBJECT_ANONYMOUS)
+		return CALL_SCRIPT;
+	return trace_frame(profile->reader, node->frame)->flags & TRACE_FRAME_INLINE ? CALL_INLINED :
+										       CALL_USER;
+}
+
+static uint32_t enter_frame(struct builder *builder, uint32_t parent, uint32_t profile_id)
+{
+	const struct profile *profile = builder->profile;
+	const struct profile_node *node = profile_node(profile, profile_id);
+	struct call_tree *tree = builder->tree;
+	uint32_t *name = &builder->names[node->symbol];
+
+	if (!*name)
+		*name = intern_string(&tree->names, profile->symbols.items[node->symbol].name);
+	return idmap_get(&tree->children, idmap_pair(parent, *name)) ?:
+		       add_child(tree, parent, *name,
+				 path_base(profile_object(profile, node->symbol)->path),
+				 kind_of(profile, node));
+}
+
+static uint32_t enter_process(struct builder *builder, uint32_t thread)
+{
+	const struct trace_reader *reader = builder->profile->reader;
+	const char *name = trace_process(reader, trace_thread(reader, thread)->process)->name;
+
+	return enter_label(builder->tree, 0, *name ? name : "[unknown]", CALL_LABEL);
+}
+
+static uint32_t enter_stack(struct builder *builder, const struct profile_entry *entry)
+{
+	const struct profile *profile = builder->profile;
+	bool inverted = builder->flags & CALL_TREE_INVERTED;
+	uint32_t at = builder->flags & CALL_TREE_PROCESSES ? enter_process(builder, entry->thread) : 0;
+	id_list *path = &builder->path;
+	char wait[32];
+
+	path->count = 0;
+	for (uint32_t id = inverted ? profile_self_node(profile, entry) : entry->node; id;
+	     id = profile_node(profile, id)->parent)
+		vec_push(path, id);
+	if (!path->count && !at)
+		vec_push(path, 0);
+	for (size_t i = 0; i < path->count; i++)
+		at = enter_frame(builder, at, path->items[inverted ? i : path->count - 1 - i]);
+	if (inverted || entry->state == TRACE_RUNNING)
+		return at;
+	snprintf(wait, sizeof(wait), "[%s]", thread_state_name(entry->state));
+	return enter_label(builder->tree, at, wait, CALL_WAIT);
+}
+
+static void add_weight(struct call_tree *tree, uint32_t leaf, struct weight weight, bool baseline)
+{
+	struct call_node *node = &tree->nodes.items[leaf];
+
+	if (!baseline)
+		weight_add(&node->self, weight);
+	for (;; node = &tree->nodes.items[node->parent]) {
+		if (baseline)
+			node->baseline += weight_sum(weight);
+		else
+			weight_add(&node->total, weight);
+		if (node == tree->nodes.items)
+			break;
+	}
+}
+
+void call_tree_add(struct call_tree *tree, const struct profile *profile, unsigned int flags)
+{
+	AUTO_FREE uint32_t *names = xcalloc(profile->symbols.count, sizeof(*names));
+	struct builder builder = { .tree = tree, .profile = profile, .flags = flags, .names = names };
+
+	if (!tree->nodes.count)
+		vec_push(&tree->nodes, { .name = "all", .object = "", .kind = CALL_LABEL });
+	vec_foreach(entry, &profile->entries) {
+		struct weight weight = profile_weight(profile, entry);
+
+		if (weight_sum(weight))
+			add_weight(tree, enter_stack(&builder, entry), weight,
+				   flags & CALL_TREE_BASELINE);
+	}
+	vec_free(&builder.path);
+}
+
+void call_tree_clear(struct call_tree *tree)
+{
+	vec_free(&tree->nodes);
+	intern_clear(&tree->names);
+	idmap_clear(&tree->children);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp((*(struct call_node *const *)a)->name, (*(struct call_node *const *)b)->name);
+}
+
+static int compare_weights(const void *left, const void *right)
+{
+	const struct call_node *a = *(struct call_node *const *)left;
+	const struct call_node *b = *(struct call_node *const *)right;
+
+	return COMPARE(weight_sum(b->total), weight_sum(a->total)) ?: compare_names(left, right);
+}
+
+void call_tree_sort(struct call_tree *tree, enum call_tree_order order)
+{
+	AUTO_VEC VEC(struct call_node *) sorted = { 0 };
+
+	vec_foreach(node, &tree->nodes) {
+		node->first_child = 0;
+		if (node != tree->nodes.items)
+			vec_push(&sorted, node);
+	}
+	vec_sort(&sorted, order == CALL_TREE_BY_NAME ? compare_names : compare_weights);
+	for (size_t i = sorted.count; i-- > 0;) {
+		struct call_node *node = sorted.items[i], *parent = &tree->nodes.items[node->parent];
+
+		node->next_sibling = parent->first_child;
+		parent->first_child = node - tree->nodes.items;
+	}
+}
+
+uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool descend)
+{
+	const struct call_node *nodes = tree->nodes.items;
+
+	if (descend && nodes[node].first_child)
+		return nodes[node].first_child;
+	while (node && !nodes[node].next_sibling)
+		node = nodes[node].parent;
+	return nodes[node].next_sibling;
+}
+
+uint32_t call_tree_find(const struct call_tree *tree, uint32_t parent, const char *name)
+{
+	uint32_t id = intern_find(&tree->names, name, strlen(name));
+
+	return id ? idmap_get(&tree->children, idmap_pair(parent, id)) : 0;
+}

@@ -1,0 +1,53 @@
+/* Stacks merged by name into a tree, from the callers down or from the callees up. */
+#pragma once
+
+#include "analysis/profile.h"
+
+enum call_kind {
+	CALL_USER,
+	CALL_INLINED,
+	CALL_KERNEL,
+	CALL_SCRIPT, /* interpreted or compiled at run time */
+	CALL_LABEL,  /* the root, a process, "[partial]" */
+	CALL_WAIT,   /* "[sleeping]" and the like, on top of a blocked stack */
+};
+
+/* Nodes refer to each other by index. Node 0 is the root, so 0 also means none. */
+struct call_node {
+	const char *name, *object; /* live as long as the profile; the object is a base name */
+	enum call_kind kind;
+	uint32_t depth;
+	uint32_t parent, first_child, next_sibling;
+	struct weight self, total;
+	uint64_t baseline; /* the total in the profile that is compared against */
+};
+
+/* A zeroed one is empty, and gets its root when a profile is added. */
+struct call_tree {
+	VEC(struct call_node) nodes;
+	struct intern names;
+	struct idmap children;
+};
+
+enum call_tree_flags {
+	CALL_TREE_PROCESSES = 1 << 0, /* each stack starts with its process's name */
+	CALL_TREE_INVERTED = 1 << 1,  /* each stack starts where its self time goes */
+	CALL_TREE_BASELINE = 1 << 2,  /* weights go to `baseline` */
+};
+
+void call_tree_add(struct call_tree *tree, const struct profile *profile, unsigned int flags);
+void call_tree_clear(struct call_tree *tree);
+
+enum call_tree_order {
+	CALL_TREE_BY_NAME,
+	CALL_TREE_BY_WEIGHT,
+};
+
+/* Sets first_child and next_sibling. Call it after the last call_tree_add(). */
+void call_tree_sort(struct call_tree *tree, enum call_tree_order order);
+
+/* The node after this one, depth first, with or without its children; 0 at the end. */
+uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool descend);
+
+/* The child of that name, or 0. */
+uint32_t call_tree_find(const struct call_tree *tree, uint32_t parent, const char *name);

@@ -1,0 +1,173 @@
+#include "analysis/frame_filter.h"
+
+#include "base/text.h"
+
+#include <fnmatch.h>
+
+/* Code inlined from these files counts as the line that uses it. */
+static const char *const folded_paths[] = {
+	"*intrin.h",	      "arm_neon.h", "bits/atomic_base.h", "atomic", "__atomic/*.h",
+	"core/src/sync/atomic.rs", "core_arch/src/*",
+};
+
+/* Instrumentation, hidden where it is inlined at the top of a stack. */
+static const char *const helper_names[] = { "tracy::*" };
+
+/* Kernel functions that run only because of the tracer. */
+static const char *const tracer_names[] = {
+	"asm_exc_int3",		"asm_exc_debug",       "uprobe_notify_resume",
+	"__x64_sys_uprobe",	"__x64_sys_uretprobe", "perf_swevent_hrtimer",
+	"bpf_overflow_handler",
+};
+
+/* Where the kernel is entered, by an interrupt, a trap or a system call. */
+static const char *const entry_names[] = { "asm_*", "entry_SYSCALL*" };
+
+/* Where the kernel keeps return trampolines and the instructions that it steps through. */
+static const char *const trampoline_objects[] = { "\\[uprobes*\\]" };
+
+enum trait {
+	KNOWN = 1 << 0,
+	INLINED = 1 << 1,
+	KERNEL = 1 << 2,
+	FOLDED = 1 << 3,
+	HELPER = 1 << 4,
+	TRACER = 1 << 5,
+	ENTRY = 1 << 6,
+	HIDDEN = 1 << 7,
+};
+
+#define LIST(array) array, ARRAY_SIZE(array)
+
+static bool name_matches(const char *name, const char *const *globs, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (fnmatch(globs[i], name, 0) == 0 || streq(globs[i], name))
+			return true;
+	}
+	return false;
+}
+
+/* A glob matches the whole path, or what follows any of its slashes. */
+static bool path_matches(const char *path, const char *const *globs, size_t count)
+{
+	while (*path && !name_matches(path, globs, count)) {
+		path += strcspn(path, "/");
+		path += *path == '/';
+	}
+	return *path;
+}
+
+static uint8_t built_in_traits(const char *name, const char *file, const char *object, uint8_t known)
+{
+	uint8_t traits = 0;
+
+	if ((known & INLINED) && path_matches(file, LIST(folded_paths)))
+		traits |= FOLDED;
+	if ((known & INLINED) && name_matches(name, LIST(helper_names)))
+		traits |= HELPER;
+	if ((known & KERNEL) && name_matches(name, LIST(tracer_names)))
+		traits |= TRACER;
+	if ((known & KERNEL) && name_matches(name, LIST(entry_names)))
+		traits |= ENTRY;
+	if (name_matches(object, LIST(trampoline_objects)))
+		traits |= HIDDEN;
+	return traits;
+}
+
+static uint8_t classify(const struct frame_filter *filter, uint32_t id)
+{
+	const struct frame_rules *rules = filter->rules;
+	const struct trace_frame *frame = trace_frame(filter->reader, id);
+	const struct trace_function *function = trace_function(filter->reader, frame->function);
+	const struct trace_object *object = trace_object(filter->reader, function->object);
+	const char *name = trace_function_name(filter->reader, frame->function);
+	const char *file = *frame->file ? frame->file : function->file;
+	uint8_t traits = KNOWN;
+
+	if (frame->flags & TRACE_FRAME_INLINE)
+		traits |= INLINED;
+	if (object->kind == TRACE_OBJECT_KERNEL)
+		traits |= KERNEL;
+	if ((traits & INLINED) && path_matches(file, rules->paths.items, rules->paths.count))
+		traits |= FOLDED;
+	if (name_matches(name, rules->names.items, rules->names.count))
+		traits |= HIDDEN;
+	return rules->raw ? traits : traits | built_in_traits(name, file, object->path, traits);
+}
+
+static uint8_t traits_at(struct frame_filter *filter, size_t position)
+{
+	uint32_t id = filter->frames.items[position];
+
+	vec_extend(&filter->traits, (size_t)id + 1);
+	if (!filter->traits.items[id])
+		filter->traits.items[id] = classify(filter, id);
+	return filter->traits.items[id];
+}
+
+/* Drops the whole visit to the kernel that the tracer caused, from its entry point on. */
+static void cut_tracer(struct frame_filter *filter)
+{
+	size_t entry = 0;
+
+	for (size_t i = 0; i < filter->frames.count; i++) {
+		uint8_t traits = traits_at(filter, i);
+
+		if (!(traits & KERNEL))
+			entry = i + 1;
+		else if (traits & ENTRY)
+			entry = i;
+		if (traits & TRACER) {
+			filter->frames.count = entry ?: MAX(i, 1);
+			return;
+		}
+	}
+}
+
+/* A helper goes together with all that is inlined into it. */
+static void cut_helpers(struct frame_filter *filter)
+{
+	for (size_t i = filter->frames.count; i-- > 1 && (traits_at(filter, i) & INLINED);) {
+		if (traits_at(filter, i) & HELPER)
+			filter->frames.count = i;
+	}
+}
+
+static void drop_noise(struct frame_filter *filter)
+{
+	id_list *frames = &filter->frames;
+	size_t first_kept = frames->count;
+	bool innermost = true; /* of the frames that share one physical function */
+
+	for (size_t i = frames->count; i-- > 0;) {
+		uint8_t traits = traits_at(filter, i);
+		bool dropped = (traits & HIDDEN) || (innermost && (traits & FOLDED));
+
+		if (!dropped || (i == 0 && first_kept == frames->count))
+			frames->items[--first_kept] = frames->items[i];
+		innermost = !(traits & INLINED) || (innermost && dropped);
+	}
+	frames->count -= first_kept;
+	memmove(frames->items, frames->items + first_kept, frames->count * sizeof(*frames->items));
+}
+
+const id_list *frame_filter_apply(struct frame_filter *filter, uint32_t stack)
+{
+	const struct trace_stack *node = trace_stack(filter->reader, stack);
+
+	vec_reserve(&filter->frames, node->depth);
+	filter->frames.count = node->depth;
+	for (size_t i = node->depth; i-- > 0; node = trace_stack(filter->reader, node->parent))
+		filter->frames.items[i] = node->frame;
+	cut_tracer(filter);
+	cut_helpers(filter);
+	drop_noise(filter);
+	return &filter->frames;
+}
+
+void frame_filter_clear(struct frame_filter *filter)
+{
+	vec_free(&filter->traits);
+	vec_free(&filter->frames);
+}

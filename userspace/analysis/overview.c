@@ -1,0 +1,156 @@
+#include "analysis/overview.h"
+
+static const char *keep_text(struct overview *overview, const char *text)
+{
+	return intern_data(&overview->texts, intern_string(&overview->texts, text));
+}
+
+/* Until the end, processes are indexed by their ids. */
+static struct process_overview *note_thread(struct overview *overview,
+					    const struct trace_reader *reader, uint32_t id)
+{
+	const struct trace_thread *thread = trace_thread(reader, id);
+	const uint32_t key[] = { thread->process, thread->tid };
+	uint32_t known = intern_count(&overview->thread_keys);
+	struct process_overview *process;
+
+	vec_extend(&overview->processes, (size_t)thread->process + 1);
+	vec_extend(&overview->seen_threads, (size_t)id + 1);
+	process = &overview->processes.items[thread->process];
+	if (id && !overview->seen_threads.items[id]) {
+		overview->seen_threads.items[id] = true;
+		process->process = trace_process(reader, thread->process);
+		/* A thread that is renamed has a second definition. */
+		process->threads += intern_add(&overview->thread_keys, key, sizeof(key)) > known;
+	}
+	return process;
+}
+
+static void note_counter(struct overview *overview, const struct trace_reader *reader,
+			 const struct trace_event *event)
+{
+	uint32_t process = trace_thread(reader, event->thread)->process;
+	const uint32_t key[] = { process, intern_string(&overview->texts, event->counter.name) };
+	uint32_t id = intern_add(&overview->counter_keys, key, sizeof(key));
+	int64_t value = event->counter.value;
+	struct counter_overview *counter;
+
+	if (id > overview->counters.count)
+		vec_push(&overview->counters,
+			 { trace_process(reader, process), keep_text(overview, event->counter.name),
+			   keep_text(overview, event->counter.unit), value, value, value, value });
+	counter = &overview->counters.items[id - 1];
+	counter->last = value;
+	counter->min = MIN(counter->min, value);
+	counter->max = MAX(counter->max, value);
+}
+
+static void note_recorded(struct overview *overview, const struct trace_reader *reader,
+			  const struct trace_event *event, uint32_t stack)
+{
+	struct trace_counts *counts = &overview->mode_counts[trace_kind_mode(event->kind)];
+	uint32_t partial = trace_stack(reader, stack)->partial;
+
+	note_thread(overview, reader, event->thread)->events++;
+	counts->recorded++;
+	counts->whole_stacks += stack && !partial;
+	counts->partial_stacks += partial != TRACE_WHOLE;
+	if (partial && partial < TRACE_PARTIAL_COUNT)
+		overview->partial_stacks[partial]++;
+}
+
+static void note_event(struct overview *overview, const struct trace_reader *reader,
+		       const struct trace_event *event)
+{
+	switch (event->kind) {
+	case TRACE_SAMPLE:
+		note_recorded(overview, reader, event, event->sample.stack);
+		break;
+	case TRACE_CALL:
+		note_recorded(overview, reader, event, event->call.stack);
+		break;
+	case TRACE_GPU:
+		note_recorded(overview, reader, event, event->gpu.stack);
+		break;
+	case TRACE_COVERAGE_HIT:
+		note_recorded(overview, reader, event, 0);
+		break;
+	case TRACE_LOST:
+		if (event->lost.mode < MODE_COUNT)
+			overview->mode_counts[event->lost.mode].lost += event->lost.count;
+		break;
+	case TRACE_NOTICE:
+		if (overview->notices.count < OVERVIEW_MAX_NOTICES)
+			vec_push(&overview->notices,
+				 { event->time_ns, keep_text(overview, event->notice.text) });
+		break;
+	case TRACE_COUNTER:
+		note_thread(overview, reader, event->thread);
+		note_counter(overview, reader, event);
+		break;
+	default:
+		note_thread(overview, reader, event->thread);
+	}
+}
+
+static void sum_counts(struct overview *overview, const struct source *source)
+{
+	const struct trace_summary *summary = trace_reader_summary(source_reader(source));
+	struct trace_counts *sum = &overview->counts;
+
+	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		struct trace_counts *counts = &overview->mode_counts[mode];
+
+		if (!(source_modes(source) & MODE_BIT(mode)))
+			continue;
+		if (!source_is_narrowed(source))
+			*counts = summary->mode_counts[mode];
+		counts->filtered = summary->mode_counts[mode].filtered;
+		counts->overwritten = summary->mode_counts[mode].overwritten;
+		sum->recorded += counts->recorded;
+		sum->lost += counts->lost;
+		sum->filtered += counts->filtered;
+		sum->overwritten += counts->overwritten;
+		sum->whole_stacks += counts->whole_stacks;
+		sum->partial_stacks += counts->partial_stacks;
+	}
+}
+
+static int compare_processes(const void *left, const void *right)
+{
+	const struct process_overview *a = left, *b = right;
+
+	return COMPARE(b->events, a->events) ?: COMPARE(a->process->pid, b->process->pid);
+}
+
+int overview_build(struct source *source, struct overview *overview, struct error *error)
+{
+	struct trace_event event;
+	size_t kept = 0;
+	int r;
+
+	source_begin(source, source_modes(source));
+	while ((r = source_next(source, &event, error)) > 0)
+		note_event(overview, source_reader(source), &event);
+	if (r < 0)
+		return r;
+	sum_counts(overview, source);
+	vec_foreach(process, &overview->processes) {
+		if (process->process)
+			overview->processes.items[kept++] = *process;
+	}
+	overview->processes.count = kept;
+	vec_sort(&overview->processes, compare_processes);
+	return 0;
+}
+
+void overview_clear(struct overview *overview)
+{
+	vec_free(&overview->processes);
+	vec_free(&overview->counters);
+	vec_free(&overview->notices);
+	intern_clear(&overview->texts);
+	intern_clear(&overview->counter_keys);
+	intern_clear(&overview->thread_keys);
+	vec_free(&overview->seen_threads);
+}

@@ -1,0 +1,199 @@
+#include "analysis/profile.h"
+
+#include "base/alloc.h"
+
+#define WAIT_BIT (1u << 31) /* sets a wait's id apart from thread ids */
+
+int profile_default_mode(uint32_t modes, struct error *error)
+{
+	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		if ((modes & MODE_BIT(mode)) && profile_mode(mode))
+			return mode;
+	}
+	return error_set(error, ENODATA,
+			 "there are no stacks to show: only sampling, trace and gpu mode have them");
+}
+
+int profile_build(struct source *source, enum mode mode, struct profile **out, struct error *error)
+{
+	CLEANUP(profile_freep) struct profile *profile = xcalloc(1, sizeof(*profile));
+	int r = profile_default_mode(MODE_BIT(mode), error);
+
+	if (r < 0)
+		return r;
+	profile->source = source;
+	profile->reader = source_reader(source);
+	profile->mode = mode;
+	vec_push(&profile->symbols, { .name = "[no stack]" });
+	source_begin(source, MODE_BIT(mode));
+	r = profile_mode(mode)->build(profile, source, error);
+	if (r < 0)
+		return r;
+	*out = TAKE(profile);
+	return 0;
+}
+
+int profile_build_default(struct source *source, struct profile **out, struct error *error)
+{
+	int mode = profile_default_mode(source_modes(source), error);
+
+	return mode < 0 ? mode : profile_build(source, mode, out, error);
+}
+
+void profile_free(struct profile *profile)
+{
+	if (!profile)
+		return;
+	vec_free(&profile->entries);
+	vec_free(&profile->symbols);
+	intern_clear(&profile->nodes);
+	intern_clear(&profile->symbol_keys);
+	intern_clear(&profile->waits);
+	vec_free(&profile->node_of_stack);
+	vec_free(&profile->symbol_of_function);
+	idmap_clear(&profile->entry_index);
+	free(profile);
+}
+
+static uint32_t add_symbol(struct profile *profile, const char *name, const char *path,
+			   uint32_t function)
+{
+	AUTO_FREE char *key = xasprintf("%s%c%s", name, '\0', path);
+	uint32_t id = intern_add(&profile->symbol_keys, key, strlen(name) + 1 + strlen(path));
+
+	if (id == profile->symbols.count)
+		vec_push(&profile->symbols, { intern_data(&profile->symbol_keys, id), function });
+	return id;
+}
+
+static uint32_t function_symbol(struct profile *profile, uint32_t function)
+{
+	const struct trace_reader *reader = profile->reader;
+	id_list *known = &profile->symbol_of_function;
+
+	vec_extend(known, (size_t)function + 1);
+	if (!known->items[function])
+		known->items[function] = add_symbol(
+			profile, trace_function_name(reader, function),
+			trace_object(reader, trace_function(reader, function)->object)->path,
+			function);
+	return known->items[function];
+}
+
+static uint32_t add_node(struct profile *profile, uint32_t parent, uint32_t symbol, uint32_t frame)
+{
+	struct profile_node node = { parent, symbol, frame };
+
+	return intern_add(&profile->nodes, &node, sizeof(node));
+}
+
+uint32_t profile_call(struct profile *profile, uint32_t parent, uint32_t function)
+{
+	return add_node(profile, parent, function_symbol(profile, function), 0);
+}
+
+uint32_t profile_label(struct profile *profile, uint32_t parent, const char *text)
+{
+	return add_node(profile, parent, add_symbol(profile, text, "", 0), 0);
+}
+
+uint32_t profile_stack(struct profile *profile, uint32_t stack)
+{
+	const id_list *frames;
+	uint32_t node = 0;
+
+	vec_extend(&profile->node_of_stack, (size_t)stack + 1);
+	if (profile->node_of_stack.items[stack])
+		return profile->node_of_stack.items[stack];
+	if (trace_stack(profile->reader, stack)->partial)
+		node = profile_label(profile, 0, "[partial]");
+	frames = source_stack(profile->source, stack);
+	vec_foreach(frame, frames) {
+		uint32_t function = trace_frame(profile->reader, *frame)->function;
+
+		node = add_node(profile, node, function_symbol(profile, function), *frame);
+	}
+	profile->node_of_stack.items[stack] = node;
+	return node;
+}
+
+void profile_add(struct profile *profile, const struct profile_entry *entry)
+{
+	const uint32_t wait[] = { entry->thread, entry->state, entry->waker };
+	uint32_t context = entry->state || entry->waker ?
+				   WAIT_BIT | intern_add(&profile->waits, wait, sizeof(wait)) :
+				   entry->thread;
+	uint64_t key = idmap_pair(context, entry->node);
+	size_t position = idmap_get(&profile->entry_index, key);
+
+	if (position) {
+		profile->entries.items[position - 1].count += entry->count;
+		profile->entries.items[position - 1].ns += entry->ns;
+	} else {
+		vec_push(&profile->entries, *entry);
+		idmap_set(&profile->entry_index, key, profile->entries.count);
+	}
+}
+
+const struct profile_node *profile_node(const struct profile *profile, uint32_t id)
+{
+	static const struct profile_node empty;
+
+	return id ? intern_data(&profile->nodes, id) : &empty;
+}
+
+size_t profile_node_count(const struct profile *profile)
+{
+	return (size_t)intern_count(&profile->nodes) + 1;
+}
+
+const struct trace_object *profile_object(const struct profile *profile, uint32_t symbol)
+{
+	uint32_t function = profile->symbols.items[symbol].function;
+
+	return trace_object(profile->reader, trace_function(profile->reader, function)->object);
+}
+
+struct weight profile_weight(const struct profile *profile, const struct profile_entry *entry)
+{
+	uint64_t period = profile->period_ns ?: 1;
+	uint64_t weight = (entry->ns + period / 2) / period;
+
+	return entry->state == TRACE_RUNNING ? (struct weight){ .running = weight } :
+					       (struct weight){ .blocked = weight };
+}
+
+struct weight profile_total(const struct profile *profile)
+{
+	struct weight total = { 0 };
+
+	vec_foreach(entry, &profile->entries)
+		weight_add(&total, profile_weight(profile, entry));
+	return total;
+}
+
+uint32_t profile_self_node(const struct profile *profile, const struct profile_entry *entry)
+{
+	if (entry->state == TRACE_RUNNING)
+		return entry->node;
+	for (uint32_t id = entry->node; id; id = profile_node(profile, id)->parent) {
+		uint32_t symbol = profile_node(profile, id)->symbol;
+
+		if (profile->symbols.items[symbol].function &&
+		    profile_object(profile, symbol)->kind != TRACE_OBJECT_KERNEL)
+			return id;
+	}
+	return entry->node;
+}
+
+const char *thread_state_name(uint32_t state)
+{
+	static const char *const names[] = {
+		[TRACE_RUNNING] = "running",
+		[TRACE_SLEEPING] = "sleeping",
+		[TRACE_IO_WAIT] = "io_wait",
+		[TRACE_RUNNABLE] = "runnable",
+	};
+
+	return state < ARRAY_SIZE(names) ? names[state] : "blocked";
+}

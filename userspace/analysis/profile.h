@@ -1,0 +1,117 @@
+/*
+ * Weighted stacks: what reports, flame graphs, pprof and diffs are made of, whatever the mode.
+ * Memory follows distinct stacks and threads, not events.
+ */
+#pragma once
+
+#include "analysis/source.h"
+#include "base/idmap.h"
+#include "base/intern.h"
+
+struct profile;
+
+/* How a mode's events become weighted stacks. The list is in profile_modes.c. */
+struct profile_mode {
+	const char *count_name; /* what it counts, in the plural: "samples" */
+	const char *time_name;	/* what its time is, as one word for pprof: "cpu" */
+	/* Reads the pass that has been begun, and calls profile_add(). */
+	int (*build)(struct profile *profile, struct source *source, struct error *error);
+};
+
+/* NULL for a mode that has no stacks. */
+const struct profile_mode *profile_mode(enum mode mode);
+
+/* Functions of one name in one object are one symbol, inlined or not. */
+struct profile_symbol {
+	const char *name;
+	uint32_t function; /* one of them; 0 for a label such as "[partial]" */
+};
+
+/* A stack, as its innermost frame and the node of its caller. Node 0 is the empty stack. */
+struct profile_node {
+	uint32_t parent;
+	uint32_t symbol;
+	uint32_t frame; /* the trace's; 0 if only the function is known */
+};
+
+struct profile_entry {
+	uint32_t thread, node;
+	uint32_t state, waker; /* as in struct trace_sample */
+	uint64_t count, ns;
+};
+
+struct profile {
+	struct source *source;
+	const struct trace_reader *reader;
+	enum mode mode;
+	uint64_t period_ns; /* weights are numbers of these periods; 0: they are nanoseconds */
+	VEC(struct profile_entry) entries;
+	VEC(struct profile_symbol) symbols; /* by id; 0 stands for the empty stack */
+
+	/* Private */
+	struct intern nodes, symbol_keys, waits;
+	id_list node_of_stack, symbol_of_function;
+	struct idmap entry_index;
+};
+
+/* `source` must outlive the profile. */
+int profile_build(struct source *source, enum mode mode, struct profile **out, struct error *error);
+void profile_free(struct profile *profile);
+DEFINE_CLEANUP(struct profile *, profile_free)
+
+/* The first of these modes that has stacks, or an error. */
+int profile_default_mode(uint32_t modes, struct error *error);
+int profile_build_default(struct source *source, struct profile **out, struct error *error);
+
+/*
+ * Building. These return nodes: that of a trace's stack, filtered and under "[partial]" if it is;
+ * that of a function called from `parent`; that of a made-up frame such as "[gfx]".
+ */
+uint32_t profile_stack(struct profile *profile, uint32_t stack);
+uint32_t profile_call(struct profile *profile, uint32_t parent, uint32_t function);
+uint32_t profile_label(struct profile *profile, uint32_t parent, const char *text);
+
+/* Adds `count` and `ns`, the time in the innermost frame itself, to the entry that is like it. */
+void profile_add(struct profile *profile, const struct profile_entry *entry);
+
+/* Reading. A node's id is higher than its parent's, and lower than the count. */
+const struct profile_node *profile_node(const struct profile *profile, uint32_t id);
+size_t profile_node_count(const struct profile *profile);
+const struct trace_object *profile_object(const struct profile *profile, uint32_t symbol);
+
+struct weight {
+	uint64_t running, blocked;
+};
+
+static inline uint64_t weight_sum(struct weight weight)
+{
+	return weight.running + weight.blocked;
+}
+
+static inline void weight_add(struct weight *sum, struct weight weight)
+{
+	sum->running += weight.running;
+	sum->blocked += weight.blocked;
+}
+
+static inline double percent(double part, double whole)
+{
+	return whole > 0 ? 100 * part / whole : 0;
+}
+
+struct weight profile_weight(const struct profile *profile, const struct profile_entry *entry);
+struct weight profile_total(const struct profile *profile);
+
+static inline uint64_t profile_ns(const struct profile *profile, uint64_t weight)
+{
+	return weight * (profile->period_ns ?: 1);
+}
+
+/*
+ * The node that an entry's own time is credited to. Every wait ends in the scheduler, which tells
+ * nothing, so for a blocked thread that is the innermost frame outside the kernel.
+ */
+uint32_t profile_self_node(const struct profile *profile, const struct profile_entry *entry);
+
+/* "running", "sleeping", "io_wait" or "runnable". */
+const char *thread_state_name(uint32_t state);

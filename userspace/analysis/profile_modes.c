@@ -1,0 +1,13 @@
+/* The modes that have stacks. */
+#include "analysis/profile.h"
+
+extern const struct profile_mode sampling_profile;
+
+const struct profile_mode *profile_mode(enum mode mode)
+{
+	static const struct profile_mode *const modes[MODE_COUNT] = {
+		[MODE_SAMPLING] = &sampling_profile,
+	};
+
+	return modes[mode];
+}

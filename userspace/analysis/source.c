@@ -1,0 +1,341 @@
+#include "analysis/source.h"
+
+#include "analysis/frame_filter.h"
+#include "base/alloc.h"
+#include "base/text.h"
+
+#define PROGRESS_EVENTS (1 << 18)
+
+enum verdict {
+	UNJUDGED,
+	SELECTED,
+	REJECTED,
+};
+
+struct source {
+	struct trace_reader *reader;
+	const struct selection *selection;
+	const struct notifier *notifier;
+	struct frame_filter frames;
+	uint64_t from_ns, to_ns; /* on the reader's clock */
+	VEC(uint8_t) verdicts;	 /* by thread id */
+	void (*show_progress)(uint64_t done, uint64_t total);
+
+	uint32_t pass_modes, pass_kinds;
+	uint64_t events_read;
+	bool must_rewind;
+};
+
+struct wall_range {
+	uint64_t start, end;
+};
+
+typedef VEC(const char *) path_list;
+
+static bool selects_times(const struct selection *selection)
+{
+	return selection->from.anchor != TIME_OPEN || selection->to.anchor != TIME_OPEN;
+}
+
+static bool selects_threads(const struct selection *selection)
+{
+	return selection->pids.count || selection->tids.count || selection->container;
+}
+
+/* A file that does not open gets an empty range at time 0. */
+static struct wall_range file_range(const char *path)
+{
+	CLEANUP(trace_reader_freep) struct trace_reader *reader = NULL;
+	const struct trace_header *header;
+	uint64_t end_ns;
+
+	if (trace_reader_open(&path, 1, NULL, &reader, NULL) < 0)
+		return (struct wall_range){ 0 };
+	header = trace_reader_header(reader, 0);
+	end_ns = trace_reader_end_ns(reader);
+	return (struct wall_range){ header->wall_ns, header->wall_ns + MAX(end_ns, header->start_ns) -
+							     header->start_ns };
+}
+
+/*
+ * Resolves the time filter and keeps the files that reach into it, so that ten minutes of a month's
+ * recording take ten minutes' work.
+ */
+static int choose_files(const struct selection *selection, path_list *paths,
+			struct wall_range *window, struct error *error)
+{
+	AUTO_FREE struct wall_range *ranges = xcalloc(paths->count, sizeof(*ranges));
+	struct wall_range all = { UINT64_MAX, 0 };
+	size_t kept = 0;
+
+	for (size_t i = 0; i < paths->count; i++) {
+		ranges[i] = file_range(paths->items[i]);
+		all.start = ranges[i].end ? MIN(all.start, ranges[i].start) : all.start;
+		all.end = MAX(all.end, ranges[i].end);
+	}
+	window->start = time_bound_resolve(selection->from, all.start, all.end, 0);
+	window->end = time_bound_resolve(selection->to, all.start, all.end, UINT64_MAX);
+	if (all.end && window->start > window->end)
+		return error_set(error, EINVAL, "--from lies after --to in this trace");
+	for (size_t i = 0; i < paths->count; i++) {
+		if (!ranges[i].end ||
+		    (ranges[i].end >= window->start && ranges[i].start <= window->end))
+			paths->items[kept++] = paths->items[i];
+	}
+	paths->count = kept ?: 1;
+	return 0;
+}
+
+static uint64_t reader_time(const struct trace_reader *reader, uint64_t wall_ns)
+{
+	const struct trace_header *header = trace_reader_header(reader, 0);
+	__int128 time = (__int128)wall_ns - header->wall_ns + header->start_ns;
+
+	return time < 0 ? 0 : MIN(time, UINT64_MAX);
+}
+
+static int check_modes(uint32_t wanted, uint32_t present, struct error *error)
+{
+	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		if (wanted & ~present & MODE_BIT(mode))
+			return error_set(error, ENODATA,
+					 "the trace was not recorded in %s mode; "
+					 "'tracectl info' lists its modes",
+					 mode_name(mode));
+	}
+	return 0;
+}
+
+int source_open(const char *const *paths, size_t count, const struct selection *selection,
+		const struct notifier *notifier, struct source **out, struct error *error)
+{
+	CLEANUP(source_freep) struct source *source = xcalloc(1, sizeof(*source));
+	AUTO_VEC path_list chosen = { 0 };
+	struct wall_range window = { 0 };
+	int r;
+
+	for (size_t i = 0; i < count; i++)
+		vec_push(&chosen, paths[i]);
+	r = selects_times(selection) ? choose_files(selection, &chosen, &window, error) : 0;
+	if (r < 0)
+		return r;
+	r = trace_reader_open(chosen.items, chosen.count, notifier, &source->reader, error);
+	if (r < 0)
+		return r;
+	r = check_modes(selection->modes, trace_reader_modes(source->reader), error);
+	if (r < 0)
+		return r;
+
+	source->selection = selection;
+	source->notifier = notifier;
+	source->frames = (struct frame_filter){ .reader = source->reader,
+						.rules = &selection->frames };
+	source->from_ns = selection->from.anchor ? reader_time(source->reader, window.start) : 0;
+	source->to_ns = selection->to.anchor ? reader_time(source->reader, window.end) : UINT64_MAX;
+	source_begin(source, source_modes(source));
+	*out = TAKE(source);
+	return 0;
+}
+
+void source_free(struct source *source)
+{
+	if (!source)
+		return;
+	frame_filter_clear(&source->frames);
+	vec_free(&source->verdicts);
+	trace_reader_free(source->reader);
+	free(source);
+}
+
+void source_set_progress(struct source *source, void (*show)(uint64_t done, uint64_t total))
+{
+	source->show_progress = show;
+}
+
+void source_begin(struct source *source, uint32_t modes)
+{
+	source->pass_modes = modes & source_modes(source);
+	source->pass_kinds = 0;
+	for (int kind = TRACE_SAMPLE; kind < TRACE_KIND_COUNT; kind++) {
+		int mode = trace_kind_mode(kind);
+
+		if (mode < 0 || (source->pass_modes & MODE_BIT(mode)))
+			source->pass_kinds |= 1u << kind;
+	}
+	source->must_rewind = source->events_read > 0;
+}
+
+static bool list_selects(const id_list *list, uint32_t id)
+{
+	vec_foreach(item, list) {
+		if (*item == id)
+			return true;
+	}
+	return !list->count;
+}
+
+static enum verdict judge_thread(const struct source *source, uint32_t id)
+{
+	const struct selection *selection = source->selection;
+	const struct trace_thread *thread = trace_thread(source->reader, id);
+	const struct trace_process *process = trace_process(source->reader, thread->process);
+	const char *container = selection->container;
+
+	if (container && !streq(process->container_name, container) &&
+	    !text_after(process->container_id, container))
+		return REJECTED;
+	if (!list_selects(&selection->pids, process->pid))
+		return REJECTED;
+	return list_selects(&selection->tids, thread->tid) ? SELECTED : REJECTED;
+}
+
+bool source_selects_thread(struct source *source, uint32_t thread)
+{
+	vec_extend(&source->verdicts, (size_t)thread + 1);
+	if (source->verdicts.items[thread] == UNJUDGED)
+		source->verdicts.items[thread] = judge_thread(source, thread);
+	return source->verdicts.items[thread] == SELECTED;
+}
+
+static bool selects_state(enum state_choice choice, uint32_t state)
+{
+	return choice == STATE_ANY || (choice == STATE_RUNNING) == (state == TRACE_RUNNING);
+}
+
+/* A sample that stands for a long wait keeps only those of its periods that end in the window. */
+static bool clip_sample(const struct source *source, struct trace_event *event)
+{
+	uint64_t period = source_sample_period(source);
+	uint64_t extra = event->sample.extra_periods;
+
+	if (event->time_ns > source->to_ns) {
+		uint64_t late = (event->time_ns - source->to_ns - 1) / period + 1;
+
+		if (late > extra)
+			return false;
+		extra -= late;
+		event->time_ns -= late * period;
+	}
+	if (event->time_ns < source->from_ns)
+		return false;
+	if (source->from_ns)
+		extra = MIN(extra, (event->time_ns - source->from_ns) / period);
+	event->sample.extra_periods = extra;
+	return true;
+}
+
+static bool selects_event(struct source *source, struct trace_event *event)
+{
+	uint64_t start_ns = event->time_ns;
+
+	if (!(source->pass_kinds & (1u << event->kind)))
+		return false;
+	if ((event->thread || event->kind == TRACE_SAMPLE) &&
+	    !source_selects_thread(source, event->thread))
+		return false;
+	switch (event->kind) {
+	case TRACE_SAMPLE:
+		if (!selects_state(source->selection->state, event->sample.state))
+			return false;
+		if (event->sample.extra_periods)
+			return clip_sample(source, event);
+		break;
+	case TRACE_LOST:
+		if (event->lost.mode < MODE_COUNT &&
+		    !(source->pass_modes & MODE_BIT(event->lost.mode)))
+			return false;
+		break;
+	case TRACE_CALL:
+		start_ns -= MIN(start_ns, event->call.duration_ns);
+		break;
+	case TRACE_CALL_STATS:
+	case TRACE_PROBE_NOTE:
+	case TRACE_COVERAGE_SITE:
+		return true;
+	default:
+		break;
+	}
+	return event->time_ns >= source->from_ns && start_ns <= source->to_ns;
+}
+
+static void report_progress(const struct source *source, bool ended)
+{
+	const struct trace_summary *summary = trace_reader_summary(source->reader);
+
+	if (source->show_progress)
+		source->show_progress(ended ? summary->bytes_total : summary->bytes_read,
+				      summary->bytes_total);
+}
+
+int source_next(struct source *source, struct trace_event *event, struct error *error)
+{
+	int r;
+
+	if (source->must_rewind) {
+		source->must_rewind = false;
+		r = trace_reader_rewind(source->reader, error);
+		if (r < 0)
+			return r;
+	}
+	while ((r = trace_reader_next(source->reader, event, error)) > 0) {
+		if (++source->events_read % PROGRESS_EVENTS == 0)
+			report_progress(source, false);
+		if (selects_event(source, event))
+			return 1;
+	}
+	report_progress(source, true);
+	return r;
+}
+
+const struct trace_reader *source_reader(const struct source *source)
+{
+	return source->reader;
+}
+
+const struct notifier *source_notifier(const struct source *source)
+{
+	return source->notifier;
+}
+
+uint32_t source_modes(const struct source *source)
+{
+	return source->selection->modes ?: trace_reader_modes(source->reader);
+}
+
+bool source_is_narrowed(const struct source *source)
+{
+	const struct selection *selection = source->selection;
+
+	return selects_times(selection) || selects_threads(selection) || selection->state;
+}
+
+const id_list *source_stack(struct source *source, uint32_t stack)
+{
+	return frame_filter_apply(&source->frames, stack);
+}
+
+struct span source_span(const struct source *source)
+{
+	const struct trace_summary *summary = trace_reader_summary(source->reader);
+	struct span span = { .start_ns = MAX(summary->start_ns, source->from_ns) };
+	uint64_t cut;
+
+	span.end_ns = MAX(span.start_ns, MIN(summary->end_ns, source->to_ns));
+	cut = (summary->end_ns - summary->start_ns) - (span.end_ns - span.start_ns);
+	span.duration_ns = summary->duration_ns - MIN(cut, summary->duration_ns);
+	return span;
+}
+
+uint64_t source_wall_time(const struct source *source, uint64_t time_ns)
+{
+	const struct trace_header *header = trace_reader_header(source->reader, 0);
+
+	return header->wall_ns + (time_ns - header->start_ns);
+}
+
+uint64_t source_sample_period(const struct source *source)
+{
+	size_t file = trace_reader_current_file(source->reader);
+
+	return trace_reader_header(source->reader, file)->sample_period_ns ?: 1;
+}

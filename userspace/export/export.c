@@ -1,0 +1,25 @@
+#include "export/export.h"
+
+#include <strings.h>
+
+extern const struct exporter folded_exporter;
+extern const struct exporter flamegraph_exporter;
+
+static const struct exporter *const exporters[] = {
+	&folded_exporter,
+	&flamegraph_exporter,
+};
+
+const struct exporter *exporter_at(size_t index)
+{
+	return index < ARRAY_SIZE(exporters) ? exporters[index] : NULL;
+}
+
+const struct exporter *exporter_find(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(exporters); i++) {
+		if (strcasecmp(exporters[i]->name, name) == 0)
+			return exporters[i];
+	}
+	return NULL;
+}
