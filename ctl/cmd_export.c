@@ -61,8 +61,8 @@ int export_trace_file(const char *trace_path, const char *format, const char *ou
 
 	if (!exporter)
 		return EXIT_USAGE;
-	return input_open_file(&everything, trace_path, &source) ?:
-		       export_source(source, exporter, output);
+	return input_open_file(&everything, trace_path, &source)
+		       ?: export_source(source, exporter, output);
 }
 
 static int export(const struct settings *settings, const struct operands *operands)
@@ -75,8 +75,8 @@ static int export(const struct settings *settings, const struct operands *operan
 	exporter = find_format(settings->format);
 	if (!exporter)
 		return EXIT_USAGE;
-	return input_open(&settings->input, operands, &source) ?:
-		       export_source(source, exporter, settings->output);
+	return input_open(&settings->input, operands, &source)
+		       ?: export_source(source, exporter, settings->output);
 }
 
 static int run(int argc, char **argv)
@@ -104,15 +104,17 @@ static const struct flag_table table = { .flags = flags };
 COMMAND(.name = "export", .group = COMMANDS_READING, .run = run,
 	.summary = "Write a trace as a flame graph, or for another tool",
 	.usage = "[FILE...] --format FORMAT [-o OUT]",
-	.description = "Converts traces, by default tracectl.trace. Several files are merged.\n"
-		       "flamegraph is one HTML page that works offline, and folded is the text that "
-		       "other flame graph tools read; both show the first of sampling, trace and gpu "
-		       "mode that the trace has. perfetto is for ui.perfetto.dev, pprof for 'go tool "
-		       "pprof', lcov for genhtml, and jsonl has every event in time order.",
+	.description =
+		"Converts traces, by default tracectl.trace. Several files are merged.\n"
+		"flamegraph is one HTML page that works offline, and folded is the text that "
+		"other flame graph tools read; both show the first of sampling, trace and gpu "
+		"mode that the trace has. perfetto is for ui.perfetto.dev, pprof for 'go tool "
+		"pprof', lcov for genhtml, and jsonl has every event in time order.",
 	.flags = FLAGS({ &table, 0 }, INPUT_FLAGS(struct settings)),
-	.examples = EXAMPLES({ "A flame graph for the browser",
-			       "tracectl export --format flamegraph -o flame.html" },
-			     { "The last two seconds on a timeline",
-			       "tracectl export app.trace --from -2s --format perfetto -o app.pftrace" },
-			     { "Calls that took over a millisecond",
-			       "tracectl export --format jsonl | jq 'select(.duration_ns > 1e6)'" }));
+	.examples = EXAMPLES(
+		{ "A flame graph for the browser",
+		  "tracectl export --format flamegraph -o flame.html" },
+		{ "The last two seconds on a timeline",
+		  "tracectl export app.trace --from -2s --format perfetto -o app.pftrace" },
+		{ "Calls that took over a millisecond",
+		  "tracectl export --format jsonl | jq 'select(.duration_ns > 1e6)'" }));

@@ -154,7 +154,8 @@ static void print_origin(const struct source *source, const struct overview *ove
 	start_fact(&table, "Recorded");
 	table_cell(&table, "%s, for %s", date, duration_text(span.duration_ns).text);
 	start_fact(&table, "Host");
-	table_cell(&table, "%s, Linux %s, %u CPUs", header->host, header->kernel, header->cpu_count);
+	table_cell(&table, "%s, Linux %s, %u CPUs", header->host, header->kernel,
+		   header->cpu_count);
 	if (*header->options) {
 		start_fact(&table, "Options");
 		table_cell(&table, "%s", header->options);
@@ -173,7 +174,8 @@ static void print_origin(const struct source *source, const struct overview *ove
 		if (!overview->partial_stacks[reason])
 			continue;
 		start_fact(&table, "");
-		table_cell(&table, "%s partial: %s", count_text(overview->partial_stacks[reason]).text,
+		table_cell(&table, "%s partial: %s",
+			   count_text(overview->partial_stacks[reason]).text,
 			   trace_partial_name(reason));
 	}
 	table_print(&table, stdout);
@@ -290,7 +292,8 @@ static void print_notices(uint64_t start_ns, const struct overview *overview)
 	table_column(&table, "At", COLUMN_NUMBER);
 	table_column(&table, "Notice", COLUMN_FIXED);
 	vec_foreach(notice, &overview->notices) {
-		table_cell(&table, "%s", duration_text(MAX(notice->time_ns, start_ns) - start_ns).text);
+		table_cell(&table, "%s",
+			   duration_text(MAX(notice->time_ns, start_ns) - start_ns).text);
 		table_cell(&table, "%s", notice->text);
 	}
 	print_if_any(&table);

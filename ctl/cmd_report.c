@@ -128,7 +128,8 @@ static int set_min_percent(void *settings, const struct flag *flag, const char *
 #define FIELD(name) offsetof(struct report_options, name)
 
 static const struct flag flags[] = {
-	{ "tree", 0, FLAG_SWITCH, FIELD(tree), .help = "A call tree, from the outermost function in" },
+	{ "tree", 0, FLAG_SWITCH, FIELD(tree),
+	  .help = "A call tree, from the outermost function in" },
 	{ "callers", 0, FLAG_SWITCH, FIELD(callers),
 	  .help = "A call tree, from the hot functions out to their callers" },
 	{ "lines", 0, FLAG_SWITCH, FIELD(lines), .help = "Source lines in place of functions" },

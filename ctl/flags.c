@@ -29,20 +29,6 @@ bool flag_table_get(const struct flag_table *table, size_t index, struct flag *f
 	return flag->name;
 }
 
-void suggestion_consider(struct suggestion *suggestion, const char *known)
-{
-	size_t length = strlen(suggestion->typed);
-	size_t distance = text_distance(suggestion->typed, known);
-
-	/* An abbreviation counts as one slip. */
-	if (length >= 3 && text_after(known, suggestion->typed))
-		distance = 1;
-	if (distance > length / 3 + 1 || (suggestion->best && distance >= suggestion->distance))
-		return;
-	suggestion->best = known;
-	suggestion->distance = distance;
-}
-
 static int number_parse(const char *text, uint64_t *number)
 {
 	char *end;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/vec.h"
 
 #include <stdbool.h>
@@ -67,12 +68,3 @@ bool flag_table_get(const struct flag_table *table, size_t index, struct flag *f
 
 /* --json, for a bool. */
 extern const struct flag_table json_flag;
-
-/* Finds the known word that is nearest to a mistyped one. Start with only `typed` set. */
-struct suggestion {
-	const char *typed;
-	const char *best; /* NULL if nothing is near */
-	size_t distance;
-};
-
-void suggestion_consider(struct suggestion *suggestion, const char *known);

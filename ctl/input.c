@@ -26,8 +26,8 @@ static int add_item(struct selection *selection, const struct flag *flag, const 
 		int mode = mode_from_name(item);
 
 		if (mode < 0)
-			return error_set(error, EINVAL, "unknown mode '%s'; the modes are: %s", item,
-					 flag->choices);
+			return error_set(error, EINVAL, "unknown mode '%s'; the modes are: %s",
+					 item, flag->choices);
 		selection->modes |= MODE_BIT(mode);
 		return 0;
 	}
@@ -95,7 +95,8 @@ static int set_filter(void *settings, const struct flag *flag, const char *value
 static const struct flag filters[] = {
 	{ "mode", 0, FLAG_CUSTOM, FIELD(selection.modes), "LIST", .help = "Only these modes",
 	  .choices = "sampling trace coverage gpu" },
-	{ "pid", 'p', FLAG_CUSTOM, FIELD(selection.pids), "PID,...", .help = "Only these processes" },
+	{ "pid", 'p', FLAG_CUSTOM, FIELD(selection.pids), "PID,...",
+	  .help = "Only these processes" },
 	{ "tid", 0, FLAG_CUSTOM, FIELD(selection.tids), "TID,...", .help = "Only these threads" },
 	{ "container", 0, FLAG_CUSTOM, FIELD(selection.container), "ID|NAME",
 	  .help = "Only this container; the start of an id will do" },
@@ -133,7 +134,8 @@ void input_clear(struct input *input)
 static void show_progress(uint64_t done, uint64_t total)
 {
 	if (done < total)
-		status_line_show("Reading: %.0f%% of %s", 100.0 * done / total, size_text(total).text);
+		status_line_show("Reading: %.0f%% of %s", 100.0 * done / total,
+				 size_text(total).text);
 	else
 		status_line_clear();
 }
@@ -191,8 +193,8 @@ int input_open(const struct input *input, const struct operands *operands, struc
 	size_t count = operands->count + operands->rest_count;
 
 	if (input->capture ? count > 0 : input->state_dir != NULL) {
-		print_error(input->capture ? "give either files or --capture, not both" :
-					     "--state-dir is only of use with --capture NAME");
+		print_error(input->capture ? "give either files or --capture, not both"
+					   : "--state-dir is only of use with --capture NAME");
 		return EXIT_USAGE;
 	}
 	if (input->capture)

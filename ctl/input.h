@@ -12,8 +12,11 @@ struct input {
 /* Both are for a struct input: the filters, and --capture. */
 extern const struct flag_table filter_flags, stored_capture_flags;
 
-#define INPUT_FLAGS(type) \
-	{ &filter_flags, offsetof(type, input) }, { &stored_capture_flags, offsetof(type, input) }
+#define INPUT_FLAGS(type)                                    \
+	{ &filter_flags, offsetof(type, input) },            \
+	{                                                    \
+		&stored_capture_flags, offsetof(type, input) \
+	}
 
 void input_clear(struct input *input);
 

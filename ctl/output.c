@@ -49,8 +49,8 @@ int output_open(struct output *output, const char *path, bool binary)
 	*output = (struct output){ .stream = stdout };
 	if (path && !streq(path, "-")) {
 		if (is_trace(path))
-			return print_error("%s is a trace, and would be lost; choose another output",
-					   path);
+			return print_error(
+				"%s is a trace, and would be lost; choose another output", path);
 		output->path = path;
 		output->stream = open_file(output);
 		if (!output->stream)
@@ -88,7 +88,8 @@ int output_close(struct output *output, int status)
 		return status;
 	failed = ferror(output->stream);
 	failed |= fclose(output->stream) != 0;
-	if (status == EXIT_SUCCESS && (failed || (temporary && rename(temporary, output->path) < 0)))
+	if (status == EXIT_SUCCESS &&
+	    (failed || (temporary && rename(temporary, output->path) < 0)))
 		status = print_error("cannot write %s: %m", output->path);
 	if (status != EXIT_SUCCESS && temporary)
 		unlink(temporary);

@@ -148,7 +148,8 @@ void report_tree(const struct profile *profile, const struct report_options *opt
 	call_tree_add(&tree, profile, options->callers ? CALL_TREE_INVERTED : CALL_TREE_PROCESSES);
 	call_tree_sort(&tree, CALL_TREE_BY_WEIGHT);
 	if (json) {
-		add_tree(&tree, options, json_add_array(json, options->callers ? "callers" : "tree"));
+		add_tree(&tree, options,
+			 json_add_array(json, options->callers ? "callers" : "tree"));
 	} else if (report_profile_heading(profile)) {
 		report_tree_table(&tree, 0, options, &table);
 		table_print(&table, stdout);

@@ -85,7 +85,8 @@ static void add_summary(const struct profile *profile, const struct report_optio
 	add_wakers(profile, json_add_array(json, "wakers"));
 }
 
-static void print_functions(hotspot_list *spots, enum state_choice state, uint64_t all, uint64_t top)
+static void print_functions(hotspot_list *spots, enum state_choice state, uint64_t all,
+			    uint64_t top)
 {
 	AUTO_TABLE struct table table = { 0 };
 	size_t count = 0;
@@ -143,7 +144,8 @@ static void print_wall_clock(const struct profile *profile, hotspot_list *spots,
 		print_functions(spots, STATE_RUNNING, all, top);
 		putchar('\n');
 	}
-	report_heading("Blocked", "%.1f%% (%.1f%% sleeping, %.1f%% in I/O, %.1f%% waiting for a CPU)",
+	report_heading("Blocked",
+		       "%.1f%% (%.1f%% sleeping, %.1f%% in I/O, %.1f%% waiting for a CPU)",
 		       percent(total.blocked, all), percent(samples[TRACE_SLEEPING], all),
 		       percent(samples[TRACE_IO_WAIT], all), percent(samples[TRACE_RUNNABLE], all));
 	print_functions(spots, STATE_BLOCKED, all, top);

@@ -28,8 +28,8 @@ static uint32_t add_child(struct call_tree *tree, uint32_t parent, uint32_t name
 static uint32_t enter_label(struct call_tree *tree, uint32_t parent, const char *text,
 			    enum call_kind kind)
 {
-	return call_tree_find(tree, parent, text) ?:
-		       add_child(tree, parent, intern_string(&tree->names, text), "", kind);
+	return call_tree_find(tree, parent, text)
+		       ?: add_child(tree, parent, intern_string(&tree->names, text), "", kind);
 }
 
 static enum call_kind kind_of(const struct profile *profile, const struct profile_node *node)
@@ -42,8 +42,8 @@ static enum call_kind kind_of(const struct profile *profile, const struct profil
 		return CALL_KERNEL;
 	if (object_kind == TRACE_OBJECT_SCRIPT || object_kind == TRACE_OBJECT_ANONYMOUS)
 		return CALL_SCRIPT;
-	return trace_frame(profile->reader, node->frame)->flags & TRACE_FRAME_INLINE ? CALL_INLINED :
-										       CALL_USER;
+	return trace_frame(profile->reader, node->frame)->flags & TRACE_FRAME_INLINE ? CALL_INLINED
+										     : CALL_USER;
 }
 
 static uint32_t enter_frame(struct builder *builder, uint32_t parent, uint32_t profile_id)
@@ -55,10 +55,10 @@ static uint32_t enter_frame(struct builder *builder, uint32_t parent, uint32_t p
 
 	if (!*name)
 		*name = intern_string(&tree->names, profile->symbols.items[node->symbol].name);
-	return idmap_get(&tree->children, idmap_pair(parent, *name)) ?:
-		       add_child(tree, parent, *name,
-				 path_base(profile_object(profile, node->symbol)->path),
-				 kind_of(profile, node));
+	return idmap_get(&tree->children, idmap_pair(parent, *name))
+		       ?: add_child(tree, parent, *name,
+				    path_base(profile_object(profile, node->symbol)->path),
+				    kind_of(profile, node));
 }
 
 static uint32_t enter_process(struct builder *builder, uint32_t thread)
@@ -73,7 +73,8 @@ static uint32_t enter_stack(struct builder *builder, const struct profile_entry 
 {
 	const struct profile *profile = builder->profile;
 	bool inverted = builder->flags & CALL_TREE_INVERTED;
-	uint32_t at = builder->flags & CALL_TREE_PROCESSES ? enter_process(builder, entry->thread) : 0;
+	uint32_t at =
+		builder->flags & CALL_TREE_PROCESSES ? enter_process(builder, entry->thread) : 0;
 	id_list *path = &builder->path;
 	char wait[32];
 
@@ -110,7 +111,9 @@ static void add_weight(struct call_tree *tree, uint32_t leaf, struct weight weig
 void call_tree_add(struct call_tree *tree, const struct profile *profile, unsigned int flags)
 {
 	AUTO_FREE uint32_t *names = xcalloc(profile->symbols.count, sizeof(*names));
-	struct builder builder = { .tree = tree, .profile = profile, .flags = flags, .names = names };
+	struct builder builder = {
+		.tree = tree, .profile = profile, .flags = flags, .names = names
+	};
 
 	if (!tree->nodes.count)
 		vec_push(&tree->nodes, { .name = "all", .object = "", .kind = CALL_LABEL });
@@ -155,7 +158,8 @@ void call_tree_sort(struct call_tree *tree, enum call_tree_order order)
 	}
 	vec_sort(&sorted, order == CALL_TREE_BY_NAME ? compare_names : compare_weights);
 	for (size_t i = sorted.count; i-- > 0;) {
-		struct call_node *node = sorted.items[i], *parent = &tree->nodes.items[node->parent];
+		struct call_node *node = sorted.items[i],
+				 *parent = &tree->nodes.items[node->parent];
 
 		node->next_sibling = parent->first_child;
 		parent->first_child = node - tree->nodes.items;

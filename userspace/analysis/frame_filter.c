@@ -6,8 +6,9 @@
 
 /* Code inlined from these files counts as the line that uses it. */
 static const char *const folded_paths[] = {
-	"*intrin.h",	      "arm_neon.h", "bits/atomic_base.h", "atomic", "__atomic/*.h",
-	"core/src/sync/atomic.rs", "core_arch/src/*",
+	"*intrin.h",	   "arm_neon.h",   "bits/atomic_base.h",
+	"atomic",	   "__atomic/*.h", "core/src/sync/atomic.rs",
+	"core_arch/src/*",
 };
 
 /* Instrumentation, hidden where it is inlined at the top of a stack. */
@@ -15,9 +16,8 @@ static const char *const helper_names[] = { "tracy::*" };
 
 /* Kernel functions that run only because of the tracer. */
 static const char *const tracer_names[] = {
-	"asm_exc_int3",		"asm_exc_debug",       "uprobe_notify_resume",
-	"__x64_sys_uprobe",	"__x64_sys_uretprobe", "perf_swevent_hrtimer",
-	"bpf_overflow_handler",
+	"asm_exc_int3",	       "asm_exc_debug",	       "uprobe_notify_resume", "__x64_sys_uprobe",
+	"__x64_sys_uretprobe", "perf_swevent_hrtimer", "bpf_overflow_handler",
 };
 
 /* Where the kernel is entered, by an interrupt, a trap or a system call. */
@@ -58,7 +58,8 @@ static bool path_matches(const char *path, const char *const *globs, size_t coun
 	return *path;
 }
 
-static uint8_t built_in_traits(const char *name, const char *file, const char *object, uint8_t known)
+static uint8_t built_in_traits(const char *name, const char *file, const char *object,
+			       uint8_t known)
 {
 	uint8_t traits = 0;
 

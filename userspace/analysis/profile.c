@@ -10,8 +10,9 @@ int profile_default_mode(uint32_t modes, struct error *error)
 		if ((modes & MODE_BIT(mode)) && profile_mode(mode))
 			return mode;
 	}
-	return error_set(error, ENODATA,
-			 "there are no stacks to show: only sampling, trace and gpu mode have them");
+	return error_set(
+		error, ENODATA,
+		"there are no stacks to show: only sampling, trace and gpu mode have them");
 }
 
 int profile_build(struct source *source, enum mode mode, struct profile **out, struct error *error)
@@ -120,9 +121,9 @@ uint32_t profile_stack(struct profile *profile, uint32_t stack)
 void profile_add(struct profile *profile, const struct profile_entry *entry)
 {
 	const uint32_t wait[] = { entry->thread, entry->state, entry->waker };
-	uint32_t context = entry->state || entry->waker ?
-				   WAIT_BIT | intern_add(&profile->waits, wait, sizeof(wait)) :
-				   entry->thread;
+	uint32_t context = entry->state || entry->waker
+				   ? WAIT_BIT | intern_add(&profile->waits, wait, sizeof(wait))
+				   : entry->thread;
 	uint64_t key = idmap_pair(context, entry->node);
 	size_t position = idmap_get(&profile->entry_index, key);
 
@@ -159,8 +160,8 @@ struct weight profile_weight(const struct profile *profile, const struct profile
 	uint64_t period = profile->period_ns ?: 1;
 	uint64_t weight = (entry->ns + period / 2) / period;
 
-	return entry->state == TRACE_RUNNING ? (struct weight){ .running = weight } :
-					       (struct weight){ .blocked = weight };
+	return entry->state == TRACE_RUNNING ? (struct weight){ .running = weight }
+					     : (struct weight){ .blocked = weight };
 }
 
 struct weight profile_total(const struct profile *profile)

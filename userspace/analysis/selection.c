@@ -48,7 +48,8 @@ int time_bound_parse(const char *text, struct time_bound *bound)
 	uint64_t ns;
 
 	if (duration_parse(text + (*text == '-' || *text == '+'), &ns) == 0)
-		*bound = (struct time_bound){ *text == '-' ? TIME_BEFORE_END : TIME_AFTER_START, ns };
+		*bound = (struct time_bound){ *text == '-' ? TIME_BEFORE_END : TIME_AFTER_START,
+					      ns };
 	else if (wall_time_parse(text, &ns) == 0)
 		*bound = (struct time_bound){ TIME_WALL, ns };
 	else

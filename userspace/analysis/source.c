@@ -53,8 +53,9 @@ static struct wall_range file_range(const char *path)
 		return (struct wall_range){ 0 };
 	header = trace_reader_header(reader, 0);
 	end_ns = trace_reader_end_ns(reader);
-	return (struct wall_range){ header->wall_ns, header->wall_ns + MAX(end_ns, header->start_ns) -
-							     header->start_ns };
+	return (struct wall_range){
+		header->wall_ns, header->wall_ns + MAX(end_ns, header->start_ns) - header->start_ns
+	};
 }
 
 /*
@@ -128,8 +129,8 @@ int source_open(const char *const *paths, size_t count, const struct selection *
 
 	source->selection = selection;
 	source->notifier = notifier;
-	source->frames = (struct frame_filter){ .reader = source->reader,
-						.rules = &selection->frames };
+	source->frames =
+		(struct frame_filter){ .reader = source->reader, .rules = &selection->frames };
 	source->from_ns = selection->from.anchor ? reader_time(source->reader, window.start) : 0;
 	source->to_ns = selection->to.anchor ? reader_time(source->reader, window.end) : UINT64_MAX;
 	source_begin(source, source_modes(source));

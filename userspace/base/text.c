@@ -113,3 +113,17 @@ size_t text_distance(const char *a, const char *b)
 	}
 	return rows[a_length % 3][b_length];
 }
+
+void suggestion_consider(struct suggestion *suggestion, const char *known)
+{
+	size_t length = strlen(suggestion->typed);
+	size_t distance = text_distance(suggestion->typed, known);
+
+	/* An abbreviation counts as one slip. */
+	if (length >= 3 && text_after(known, suggestion->typed))
+		distance = 1;
+	if (distance > length / 3 + 1 || (suggestion->best && distance >= suggestion->distance))
+		return;
+	suggestion->best = known;
+	suggestion->distance = distance;
+}

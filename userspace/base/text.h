@@ -47,3 +47,12 @@ bool unicode_is_control(uint32_t c);
 
 /* Edits that turn one into the other, a swap counting as one; SIZE_MAX past 255 bytes. */
 size_t text_distance(const char *a, const char *b);
+
+/* Finds the known word that is nearest to a mistyped one. Start with only `typed` set. */
+struct suggestion {
+	const char *typed;
+	const char *best; /* NULL if nothing is near */
+	size_t distance;
+};
+
+void suggestion_consider(struct suggestion *suggestion, const char *known);

@@ -8,9 +8,9 @@
 
 #include <inttypes.h>
 
-#define EMBED(symbol, file)                                                                 \
-	__asm__(".pushsection .rodata\n" #symbol ": .incbin \"userspace/export/flamegraph/" \
-		file "\"\n.byte 0\n.popsection");                                           \
+#define EMBED(symbol, file)                                                                      \
+	__asm__(".pushsection .rodata\n" #symbol ": .incbin \"userspace/export/flamegraph/" file \
+		"\"\n.byte 0\n.popsection");                                                     \
 	extern const char symbol[] __attribute__((visibility("hidden")))
 
 EMBED(flamegraph_page, "page.html");
