@@ -1,6 +1,6 @@
 /*
  * Unwind rules for code that has no CFI, where they can be proved from the instructions: what the
- * linker and the C library add to every program. Private to binary/.
+ * linker and the C library add to every program, and Go. Private to binary/.
  */
 #pragma once
 
@@ -8,9 +8,12 @@
 #include "bpf/unwind_rule.h"
 
 /*
- * UNWIND_COMPLEX marks the instructions after clone's system call, which both threads run: the new
- * one, whose rax is 0, has no caller.
+ * As the offset of an UNWIND_COMPLEX rule, marks the instructions after clone's system call, which
+ * both threads run: the new one, whose rax is 0, has no caller. Other such rules cannot be
+ * followed.
  */
+#define BARE_AFTER_CLONE 1
+
 struct bare_range {
 	uint32_t offset, size;
 	struct unwind_rule rule;

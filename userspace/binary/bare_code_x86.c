@@ -1,7 +1,9 @@
 #include "binary/bare_code.h"
 
+#include "base/alloc.h"
 #include "base/idmap.h"
 #include "binary/cfi.h"
+#include "binary/go_unwind.h"
 #include "binary/plt.h"
 #include "binary/sort.h"
 
@@ -206,23 +208,6 @@ static void prove_functions(struct prover *p)
 	}
 }
 
-/* lld leaves the slots of a position-independent file empty, for the loader to fill. */
-static void add_relocated(struct prover *p, const struct blob *dynamic, uint64_t array,
-			  uint64_t size)
-{
-	AUTO_BLOB struct blob table = { 0 };
-	const Elf64_Rela *entries;
-
-	if (elf_file_read_address(p->file, dynamic_value(dynamic, DT_RELA),
-				  MIN(dynamic_value(dynamic, DT_RELASZ), 64 << 10), &table) < 0)
-		return;
-	entries = (const Elf64_Rela *)table.data;
-	for (size_t i = 0; i < table.size / sizeof(*entries); i++)
-		if (ELF64_R_TYPE(entries[i].r_info) == R_X86_64_RELATIVE &&
-		    entries[i].r_offset - array < size)
-			add_function(p, entries[i].r_addend);
-}
-
 static void add_array(struct prover *p, const struct blob *dynamic, int address_tag, int size_tag,
 		      const char *name)
 {
@@ -235,10 +220,10 @@ static void add_array(struct prover *p, const struct blob *dynamic, int address_
 	if (size < 8 || elf_file_read_address(p->file, address, MIN(size, 64 << 10), &array) < 0)
 		return;
 	slots = (const uint64_t *)array.data;
+	if (!slots[0])
+		elf_file_relocate(p->file, address, &array);
 	for (size_t i = 0; i < array.size / 8; i++)
 		add_function(p, slots[i]);
-	if (!slots[0])
-		add_relocated(p, dynamic, address, size);
 }
 
 static void add_hook(struct prover *p, const struct blob *dynamic, int tag, const char *name)
@@ -317,7 +302,9 @@ static void add_clone_gaps(struct prover *p)
 		    memcmp(code.data + sizeof(head) + 1, tail, sizeof(tail)) != 0)
 			continue;
 		add_range(p, gap, 2, at_entry);
-		add_range(p, gap + 2, size - 2, (struct unwind_rule){ .kind = UNWIND_COMPLEX });
+		add_range(
+			p, gap + 2, size - 2,
+			(struct unwind_rule){ .kind = UNWIND_COMPLEX, .offset = BARE_AFTER_CLONE });
 	}
 }
 
@@ -338,7 +325,8 @@ static void merge_ranges(struct bare_code *code)
 		last = last ? last + 1 : ranges;
 		*last = *range;
 	}
-	code->ranges.count = last ? last - ranges + 1 : 0;
+	code->ranges.count = code->ranges.capacity = last ? last - ranges + 1 : 0;
+	code->ranges.items = xreallocarray(ranges, code->ranges.count + 1, sizeof(*ranges));
 }
 
 void bare_code_load(const struct elf_file *file, const struct eh_frame *frame,
@@ -348,6 +336,7 @@ void bare_code_load(const struct elf_file *file, const struct eh_frame *frame,
 	AUTO_BLOB struct blob dynamic = elf_file_dynamic(file);
 
 	ZydisDecoderInit(&p.decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	go_unwind_add(file, code);
 	plt_visit(file, add_plt_stub, &p);
 	add_clone_gaps(&p);
 	add_hook(&p, &dynamic, DT_INIT, ".init");

@@ -150,6 +150,28 @@ uint64_t dynamic_value(const struct blob *dynamic, int64_t tag)
 	return 0;
 }
 
+bool elf_file_relocate(const struct elf_file *file, uint64_t address, struct blob *data)
+{
+	AUTO_BLOB struct blob dynamic = elf_file_dynamic(file);
+	AUTO_BLOB struct blob table = { 0 };
+	const Elf64_Rela *entries;
+	bool changed = false;
+
+	elf_file_read_address(file, dynamic_value(&dynamic, DT_RELA),
+			      dynamic_value(&dynamic, DT_RELASZ), &table);
+	entries = (const Elf64_Rela *)table.data;
+	for (size_t i = 0; i < table.size / sizeof(*entries); i++) {
+		uint64_t at = entries[i].r_offset - address;
+
+		if (ELF64_R_TYPE(entries[i].r_info) != R_X86_64_RELATIVE || at >= data->size ||
+		    data->size - at < sizeof(entries[i].r_addend))
+			continue;
+		memcpy(data->data + at, &entries[i].r_addend, sizeof(entries[i].r_addend));
+		changed = true;
+	}
+	return changed;
+}
+
 void build_id_format(char text[2 * ELF_MAX_BUILD_ID + 1], const uint8_t *id, size_t size)
 {
 	text[0] = '\0';

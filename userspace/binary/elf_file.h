@@ -70,5 +70,11 @@ bool elf_file_code_offset(const struct elf_file *file, uint64_t address, uint64_
 struct blob elf_file_dynamic(const struct elf_file *file);
 uint64_t dynamic_value(const struct blob *dynamic, int64_t tag);
 
+/*
+ * Fills in the pointers among `data`, which was read from `address`, as the loader would with the
+ * file at 0: lld leaves them empty. False if there are none.
+ */
+bool elf_file_relocate(const struct elf_file *file, uint64_t address, struct blob *data);
+
 /* Leaves "" for an id that is too long. */
 void build_id_format(char text[2 * ELF_MAX_BUILD_ID + 1], const uint8_t *id, size_t size);

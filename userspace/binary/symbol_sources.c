@@ -2,6 +2,7 @@
 
 #include "base/idmap.h"
 #include "binary/cursor.h"
+#include "binary/go_table.h"
 #include "binary/plt.h"
 
 #define VERSION_HIDDEN 0x8000
@@ -131,6 +132,32 @@ bool candidates_add_symtab(struct candidates *candidates, const struct elf_file 
 	if (!source || !succeeded(candidates, read_by_sections(source, SHT_SYMTAB, &table)))
 		return false;
 	add_table(candidates, &table);
+	return true;
+}
+
+bool candidates_add_go(struct candidates *candidates)
+{
+	CLEANUP(go_table_clear) struct go_table table = { 0 };
+	struct go_function function;
+
+	if (!go_table_load(candidates->file, &table))
+		return false;
+	for (size_t i = 0; i < table.count && !candidates->failure; i++) {
+		uint32_t size = go_table_function(&table, i, &function)
+					? go_code_size(&table, &function)
+					: 0;
+
+		if (size)
+			candidates_add(candidates,
+				       &(struct candidate){
+					       .offset = function.offset,
+					       .size = size,
+					       .name = function.name,
+					       .length = strnlen(function.name, SYMBOLS_MAX_NAME),
+					       .flags = SYMBOL_GLOBAL,
+				       });
+	}
+	vec_push(&candidates->texts, TAKE(table.names.data));
 	return true;
 }
 

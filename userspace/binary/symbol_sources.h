@@ -32,5 +32,8 @@ void candidates_add(struct candidates *candidates, const struct candidate *candi
 /* From the .symtab of the file or of one of its debug files. False if there is none. */
 bool candidates_add_symtab(struct candidates *candidates, const struct elf_file *source);
 
+/* False if the file has no Go in it. */
+bool candidates_add_go(struct candidates *candidates);
+
 /* The exported functions, and then the PLT, whose stubs take their names from all before. */
 void candidates_add_dynamic(struct candidates *candidates);

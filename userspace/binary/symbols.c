@@ -196,6 +196,8 @@ int symbols_load(struct binary *binary, struct symbols **out, struct error *erro
 	if (r < 0)
 		return r;
 	symbols->stripped = !add_full_table(&candidates, binary);
+	if (candidates_add_go(&candidates))
+		symbols->stripped = false;
 	candidates_add_dynamic(&candidates);
 	r = candidates.failure ?: build(symbols, &candidates, &frame);
 	if (r == -EFBIG)

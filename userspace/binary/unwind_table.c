@@ -150,9 +150,11 @@ int unwind_table_step(struct unwind_table *table, uint64_t offset,
 		      const struct stack_memory *memory, struct unwind_registers *registers)
 {
 	const struct fde_range *range = eh_frame_find(&table->frame, offset);
+	struct unwind_rule rule =
+		range ? (struct unwind_rule){ 0 } : unwind_table_find(table, offset);
 	struct cfi_machine machine;
 
-	if (!range && unwind_table_find(table, offset).kind == UNWIND_COMPLEX)
+	if (rule.kind == UNWIND_COMPLEX && rule.offset == BARE_AFTER_CLONE)
 		return step_out_of_clone(memory, registers);
 	if (!range)
 		return -EINVAL;

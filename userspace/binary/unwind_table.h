@@ -14,7 +14,7 @@ struct unwind_table;
 
 /*
  * Code that has no CFI is UNWIND_NONE, except where its rule is known all the same: PLT stubs, the
- * C library's start-up code, and the entry point of a program or loader, which is UNWIND_END.
+ * C library's start-up code, Go, and the entry point of a program or loader, which is UNWIND_END.
  */
 int unwind_table_load(struct binary *binary, struct unwind_table **out, struct error *error);
 void unwind_table_free(struct unwind_table *table);
