@@ -7,9 +7,6 @@
 
 #include "binary/symbols.h"
 
-#define CODE_MAX_BYTES (UINT64_C(2) << 30) /* of code and constants in one file */
-#define CODE_MAX_FUNCTION (8 << 20)	   /* bytes in one function */
-
 #define CODE_ALL_ARGUMENTS 0x3f
 
 /* Runs once per call, while the stack pointer still points at the return address. */
@@ -28,6 +25,7 @@ enum exit_kind {
 /* Here the stack pointer is again what it was at the entry. May be the entry site as well. */
 struct exit_site {
 	uint64_t offset;
+	uint64_t target; /* the function of this file that a direct tail call reaches, or 0 */
 	uint8_t kind;
 	uint8_t condition; /* for probe_condition_holds() of bpf/probe.bpf.h */
 	bool emulated;
@@ -47,10 +45,12 @@ enum function_flags {
 	FUNCTION_EXITS_UNKNOWN = 1 << 3,
 	/* Go code: its stack moves, and the goroutine is in r14. */
 	FUNCTION_GO = 1 << 4,
+	/* It calls itself, directly or through one other function. */
+	FUNCTION_RECURSIVE = 1 << 5,
 };
 
 struct function_sites {
-	const char *skip; /* why its calls cannot be timed, and then nothing else is set; or NULL */
+	const char *skip; /* why its calls cannot be timed, and then the rest is void; or NULL */
 	uint32_t flags;
 	struct entry_site entry;	   /* the cheapest */
 	struct entry_site entry_with_args; /* the cheapest with the most arguments intact */
@@ -59,6 +59,7 @@ struct function_sites {
 };
 
 struct code;
+struct image;
 
 int code_load(struct binary *binary, struct code **out, struct error *error);
 void code_free(struct code *code);
@@ -77,3 +78,18 @@ const struct function_sites *code_sites(struct code *code, uint64_t offset);
  * stacks. Such a function can take a return probe in any process.
  */
 bool code_is_clean(struct code *code, uint64_t offset);
+
+#define CODE_MAX_IMPLEMENTATIONS 32
+
+/* The functions of this file that the IFUNC resolver at `offset` can pick. Returns how many. */
+size_t code_implementations(struct code *code, uint64_t offset,
+			    uint64_t offsets[CODE_MAX_IMPLEMENTATIONS]);
+
+/* Whether the symbol is no function, but a cold part of one. */
+bool code_is_part(const struct code *code, const struct symbol *symbol);
+
+/* They live as long as `code`. */
+const struct symbols *code_symbols(const struct code *code);
+
+/* For the rest of binary/. */
+const struct image *code_image(const struct code *code);
