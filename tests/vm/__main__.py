@@ -11,7 +11,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from harness.paths import ROOT
-from vm import guest, kernel
+from vm import gpu, guest, kernel
 
 PYTEST = ["/usr/bin/python3", "-m", "pytest", "-m", "guest or guest_only"]
 UNUSED_PLUGINS = ["doctest", "pastebin", "unittest", "nose", "stepwise", "logging", "legacypath"]
@@ -26,9 +26,11 @@ def collect(arguments: list[str]) -> list[str]:
     return [line for line in result.stdout.splitlines() if ".py::" in line and line[0] != " "]
 
 
-def script_for(tests: list[str]) -> str:
+def script_for(chosen: kernel.Kernel, tests: list[str]) -> str:
+    needs_gpu = any("/test_gpu" in test for test in tests)
     return shlex.join([
-        "env", f"CI={os.environ.get('CI', '')}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1",
+        "env", f"TRACECTL_GPU_MODULE={gpu.module(chosen) if needs_gpu else ''}",
+        f"CI={os.environ.get('CI', '')}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1",
         "PYTHONDONTWRITEBYTECODE=1", *PYTEST, *(f"-pno:{name}" for name in UNUSED_PLUGINS), "-v",
         "--no-header", "--tb=short", "--durations=5", "--junitxml=/run/out/junit.xml", *tests])
 
@@ -50,7 +52,7 @@ def run_on(name: str, tests: list[str]) -> Counter[str]:
     shutil.rmtree(out, ignore_errors=True)
     chosen = kernel.fetch(name)
     print(f"Running {len(tests)} tests on {chosen.release}; follow {out / 'output'}", flush=True)
-    result = guest.run(chosen, script_for(tests), out)
+    result = guest.run(chosen, script_for(chosen, tests), out)
     counts = outcomes(out / "junit.xml")
     text = f"\n##### {chosen.release}\n{result.output}"
     if result.status is None:

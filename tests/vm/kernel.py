@@ -1,6 +1,7 @@
 """Debian's kernels, downloaded and unpacked into the cache. Nothing is installed."""
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,7 @@ from harness.paths import CACHE, filling, tool
 MIRROR = os.environ.get("DEBIAN_MIRROR", "http://deb.debian.org")
 SOURCES = {
     "bookworm": ["debian bookworm", "debian-security bookworm-security"],
-    "trixie-backports": ["debian trixie-backports"],
+    "trixie-backports": ["debian trixie-backports", "debian trixie"],
 }
 # Our name for a kernel: its suite, and the suffix of its meta-packages.
 KERNELS = {
@@ -45,6 +46,7 @@ class Archive:
         settings = {"Dir::Etc::SourceList": scratch / "sources.list", "Dir::Etc::SourceParts": "-",
                     "Dir::State::Lists": scratch / "lists", "Dir::State::status": "/dev/null",
                     "Dir::Cache": scratch, "Dir::Cache::pkgcache": "pkgcache.bin",
+                    "APT::Default-Release": suite if suite.endswith("backports") else "",
                     "Acquire::Languages": "none", "Acquire::Retries": 3}
         self.options = [f"-o{key}={value}" for key, value in settings.items()]
         output_of("apt-get", *self.options, "update", "--error-on=any")
@@ -78,11 +80,15 @@ class Kernel:
 
     @property
     def image(self) -> Path:
-        return next(path for path in self.folder.glob("boot/vmlinuz-*"))
+        return next(self.folder.glob("boot/vmlinuz-*"), self.modules / "vmlinuz")
 
     @property
     def headers(self) -> Path:
         return self.folder / "usr" / "src" / f"linux-headers-{self.release}"
+
+    @property
+    def common_headers(self) -> Path:
+        return next(self.folder.glob("usr/src/linux-headers-*-common"))
 
     def module_files(self, *names: str) -> list[Path]:
         """The files of those modules and of the ones that they need, in loading order."""
@@ -106,6 +112,18 @@ def _prepare_modules(kernel: Kernel) -> None:
             file.symlink_to(file.stem)
 
 
+def _bring_libraries(kernel: Kernel, archive: Archive) -> None:
+    """Makes the build tools of a newer Debian run on its own C library."""
+    archive.unpack({"libc6"}, kernel.folder / "libc")
+    libraries = kernel.folder / "libc/usr/lib/x86_64-linux-gnu"
+    for pattern in ["scripts/mod/modpost.real-lsb-64", "tools/objtool/objtool.real-x86"]:
+        wrapper = kernel.headers / pattern
+        program = wrapper.rename(wrapper.with_suffix(".program"))
+        words = [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, program]
+        wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n')
+        wrapper.chmod(0o755)
+
+
 def fetch(name: str) -> Kernel:
     """One of KERNELS with its headers. Remove its folder from the cache to get a newer build."""
     suite, suffix = KERNELS[name]
@@ -117,5 +135,7 @@ def fetch(name: str) -> Kernel:
                 archive = Archive(suite, Path(scratch))
                 archive.unpack(archive.kernel_packages(f"linux-image-{suffix}")
                                | archive.kernel_packages(f"linux-headers-{suffix}"), kernel.folder)
-            _prepare_modules(kernel)
+                _prepare_modules(kernel)
+                if suite != "bookworm":
+                    _bring_libraries(kernel, archive)
     return kernel

@@ -1,0 +1,42 @@
+/* What GPU mode needs of the kernel: the driver, and the tracepoints under all of their names. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdbool.h>
+
+/* In the order of attaching: ends before beginnings, so that what is seen to begin is seen to end.
+ */
+enum gpu_hook {
+	GPU_HOOK_SIGNAL,
+	GPU_HOOK_DONE,
+	GPU_HOOK_RUN,
+	GPU_HOOK_DEPENDENCY,
+	GPU_HOOK_SUBMIT,
+	GPU_HOOK_WAIT_END,
+	GPU_HOOK_WAIT_BEGIN,
+	GPU_HOOK_MOVE,
+	GPU_HOOK_FLUSH,
+	GPU_HOOK_INTERRUPT,
+	GPU_HOOK_COUNT,
+};
+
+struct gpu_hook_info {
+	const char *program;	    /* in gpu.bpf.c */
+	const char *feature;	    /* what is lost without it */
+	const char *tracepoints[4]; /* that will do, the best first; ends with NULL */
+};
+
+const struct gpu_hook_info *gpu_hook_info(enum gpu_hook hook);
+
+/* 0, or -ENODEV if amdgpu is not loaded or its types cannot be had. */
+int gpu_driver_check(struct error *error);
+
+/*
+ * Attaches a program to the first of the hook's tracepoints that the kernel has. Returns the link's
+ * descriptor, and in `choice` that tracepoint's index; or -ENOENT if there is none.
+ */
+int gpu_hook_attach(enum gpu_hook hook, int program_fd, int *choice);
+
+/* Tries the hook with an empty program: 0, -ENOENT, or why it could not be tried. */
+int gpu_hook_probe(enum gpu_hook hook);
