@@ -229,8 +229,6 @@ static bool selects_event(struct source *source, struct trace_event *event)
 {
 	uint64_t start_ns = event->time_ns;
 
-	if (!(source->pass_kinds & (1u << event->kind)))
-		return false;
 	if ((event->thread || event->kind == TRACE_SAMPLE) &&
 	    !source_selects_thread(source, event->thread))
 		return false;
@@ -268,7 +266,7 @@ static void report_progress(const struct source *source, bool ended)
 				      summary->bytes_total);
 }
 
-int source_next(struct source *source, struct trace_event *event, struct error *error)
+int source_next_unfiltered(struct source *source, struct trace_event *event, struct error *error)
 {
 	int r;
 
@@ -281,11 +279,28 @@ int source_next(struct source *source, struct trace_event *event, struct error *
 	while ((r = trace_reader_next(source->reader, event, error)) > 0) {
 		if (++source->events_read % PROGRESS_EVENTS == 0)
 			report_progress(source, false);
-		if (selects_event(source, event))
+		if (source->pass_kinds & (1u << event->kind))
 			return 1;
 	}
 	report_progress(source, true);
 	return r;
+}
+
+int source_next(struct source *source, struct trace_event *event, struct error *error)
+{
+	int r;
+
+	do
+		r = source_next_unfiltered(source, event, error);
+	while (r > 0 && !selects_event(source, event));
+	return r;
+}
+
+bool source_clip(const struct source *source, uint64_t *start_ns, uint64_t *end_ns)
+{
+	*start_ns = MAX(*start_ns, source->from_ns);
+	*end_ns = MIN(*end_ns, source->to_ns);
+	return *start_ns <= *end_ns;
 }
 
 const struct trace_reader *source_reader(const struct source *source)

@@ -32,6 +32,13 @@ void source_begin(struct source *source, uint32_t modes);
 /* 1 and an event, 0 at the end, or an error. */
 int source_next(struct source *source, struct trace_event *event, struct error *error);
 
+/* The same, whatever its thread and time: for what is put together first and filtered afterwards.
+ */
+int source_next_unfiltered(struct source *source, struct trace_event *event, struct error *error);
+
+/* Cuts a stretch of time down to the selected window. False if it lies outside. */
+bool source_clip(const struct source *source, uint64_t *start_ns, uint64_t *end_ns);
+
 /* For looking definitions up. */
 const struct trace_reader *source_reader(const struct source *source);
 const struct notifier *source_notifier(const struct source *source);
