@@ -5,14 +5,13 @@
 #include "base/units.h"
 #include "ctl/command.h"
 #include "ctl/terminal.h"
+#include "trace/rotated_name.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <strings.h>
 
 #define DEFAULT_TRACE "tracectl.trace"
 #define DEFAULT_STATE_DIR "/var/lib/tracectl"
-#define ROTATED_SUFFIX ".[0-9]???????T??????.???Z.trace"
 
 #define FIELD(name) offsetof(struct input, name)
 
@@ -157,16 +156,10 @@ int input_open_file(const struct input *input, const char *path, struct source *
 	return open_files(input, (char *const *)&path, 1, out);
 }
 
-static bool belongs_to_capture(const char *file, const char *capture)
-{
-	const char *suffix = text_after(file, capture);
-
-	return suffix && (streq(suffix, ".trace") || fnmatch(ROTATED_SUFFIX, suffix, 0) == 0);
-}
-
 static int open_capture(const struct input *input, struct source **out)
 {
 	const char *folder = input->state_dir ?: getenv("TRACECTL_STATE_DIR") ?: DEFAULT_STATE_DIR;
+	AUTO_FREE char *output = xasprintf("%s.trace", input->capture);
 	CLEANUP(closedirp) DIR *dir = opendir(folder);
 	AUTO_VEC VEC(char *) paths = { 0 };
 	int status;
@@ -175,7 +168,7 @@ static int open_capture(const struct input *input, struct source **out)
 		return print_error("cannot read the daemon's state folder %s: %m; %s", folder,
 				   errno == EACCES ? "run as root" : "name it with --state-dir");
 	for (struct dirent *entry; (entry = readdir(dir));) {
-		if (belongs_to_capture(entry->d_name, input->capture))
+		if (streq(entry->d_name, output) || rotated_name_belongs_to(entry->d_name, output))
 			vec_push(&paths, xasprintf("%s/%s", folder, entry->d_name));
 	}
 	if (!paths.count)

@@ -192,7 +192,7 @@ const char *thread_state_name(uint32_t state)
 	static const char *const names[] = {
 		[TRACE_RUNNING] = "running",
 		[TRACE_SLEEPING] = "sleeping",
-		[TRACE_IO_WAIT] = "io_wait",
+		[TRACE_IO_WAIT] = "io-wait",
 		[TRACE_RUNNABLE] = "runnable",
 	};
 

@@ -113,5 +113,5 @@ static inline uint64_t profile_ns(const struct profile *profile, uint64_t weight
  */
 uint32_t profile_self_node(const struct profile *profile, const struct profile_entry *entry);
 
-/* "running", "sleeping", "io_wait" or "runnable". */
+/* "running", "sleeping", "io-wait" or "runnable". */
 const char *thread_state_name(uint32_t state);

@@ -66,33 +66,44 @@ struct json_object *json_add_array(struct json_object *parent, const char *key)
 }
 
 /* What json-c leaves as it is can only stand inside a string, where an escape means the same. */
-static void print(struct json_object *value, int flags, FILE *stream)
+static char *serialize(struct json_object *value, int flags)
 {
 	const char *text =
 		json_object_to_json_string_ext(value, flags | JSON_C_TO_STRING_NOSLASHESCAPE);
-	const char *pending = text;
+	size_t size = strlen(text) * strlen("\\uXXXX") + sizeof("\n");
+	char *result = xmalloc(size), *out = result;
 
 	while (*text) {
 		uint32_t c = (uint8_t)*text;
 		size_t length = c < 0x80 ? 1 : utf8_decode(text, &c) ?: 1;
 
-		if (c == '<' || (c >= 0x7f && unicode_is_control(c))) {
-			fwrite(pending, 1, text - pending, stream);
-			fprintf(stream, "\\u%04x", c);
-			pending = text + length;
-		}
+		if (c == '<' || (c >= 0x7f && unicode_is_control(c)))
+			out += snprintf(out, result + size - out, "\\u%04x", c);
+		else if (length == 1)
+			*out++ = *text;
+		else
+			out = mempcpy(out, text, length);
 		text += length;
 	}
-	fputs(pending, stream);
-	fputc('\n', stream);
+	out = stpcpy(out, "\n");
+	return xreallocarray(result, out + 1 - result, 1);
 }
 
 void json_print(struct json_object *value, FILE *stream)
 {
-	print(value, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED, stream);
+	AUTO_FREE char *text = serialize(value, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED);
+
+	fputs(text, stream);
+}
+
+char *json_line(struct json_object *value)
+{
+	return serialize(value, JSON_C_TO_STRING_PLAIN);
 }
 
 void json_print_line(struct json_object *value, FILE *stream)
 {
-	print(value, JSON_C_TO_STRING_PLAIN, stream);
+	AUTO_FREE char *text = json_line(value);
+
+	fputs(text, stream);
 }

@@ -28,8 +28,9 @@ struct json_object *json_add_object(struct json_object *parent, const char *key)
 struct json_object *json_add_array(struct json_object *parent, const char *key);
 
 /*
- * Both end in a newline, and write as \uXXXX all that a terminal or an HTML page would act on. The
- * first indents; the second writes one line.
+ * These end in a newline, and write as \uXXXX all that a terminal or an HTML page would act on. The
+ * first indents; the others make one line, which the last returns for the caller to free.
  */
 void json_print(struct json_object *value, FILE *stream);
 void json_print_line(struct json_object *value, FILE *stream);
+char *json_line(struct json_object *value);

@@ -1,0 +1,75 @@
+/* The Perfetto export: each mode's part, then the marks and counters that they share. */
+#include "export/perfetto.h"
+
+#include "export/export.h"
+
+perfetto_part perfetto_write_sampling;
+perfetto_part perfetto_write_calls;
+
+static perfetto_part *const parts[MODE_COUNT] = {
+	[MODE_SAMPLING] = perfetto_write_sampling,
+	[MODE_CALLS] = perfetto_write_calls,
+};
+
+static void write_shared_event(struct perfetto *perfetto, const struct trace_event *event)
+{
+	switch (event->kind) {
+	case TRACE_LOST:
+		perfetto_mark(
+			perfetto, event->time_ns, "events lost",
+			(const struct perfetto_arg[]){
+				{ "mode", PERFETTO_TEXT, .text = mode_name(event->lost.mode) },
+				{ "count", .number = event->lost.count },
+			},
+			2);
+		break;
+	case TRACE_NOTICE:
+		perfetto_mark(perfetto, event->time_ns, event->notice.text, NULL, 0);
+		break;
+	case TRACE_COUNTER:
+		perfetto_counter(perfetto, perfetto_process_track(perfetto, event->thread),
+				 event->time_ns, &event->counter);
+		break;
+	default:
+		break;
+	}
+}
+
+void perfetto_mark(struct perfetto *perfetto, uint64_t time_ns, const char *name,
+		   const struct perfetto_arg *args, size_t arg_count)
+{
+	perfetto_instant(perfetto, &(struct perfetto_event){
+					   .track = perfetto_track(perfetto, 0, "tracectl"),
+					   .category = "tracectl",
+					   .name = name,
+					   .start_ns = time_ns,
+					   .args = args,
+					   .arg_count = arg_count,
+				   });
+}
+
+static int write_perfetto(struct source *source, FILE *stream, struct error *error)
+{
+	CLEANUP(perfetto_freep) struct perfetto *perfetto = NULL;
+	struct trace_event event;
+	int r = 0;
+
+	if (source_modes(source) == MODE_BIT(MODE_COVERAGE))
+		return error_set(error, ENODATA, "coverage has no timeline; use --format lcov");
+	perfetto = perfetto_new(source, stream);
+	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		source_begin(source, MODE_BIT(mode));
+		if (parts[mode] && (source_modes(source) & MODE_BIT(mode)))
+			r = parts[mode](perfetto, source, error);
+		if (r < 0)
+			return r;
+	}
+	source_begin(source, source_modes(source));
+	while ((r = perfetto_next(perfetto, &event, error)) > 0)
+		write_shared_event(perfetto, &event);
+	return r;
+}
+
+const struct exporter perfetto_exporter = { .name = "perfetto",
+					    .binary = true,
+					    .write = write_perfetto };

@@ -1,0 +1,83 @@
+/*
+ * Samples in Perfetto. Those of running threads are its own kind of sample, and make its flame
+ * graphs. Those of blocked threads would be taken for CPU time there, so they become slices.
+ */
+#include "analysis/profile.h"
+#include "export/perfetto.h"
+
+/* Consecutive samples of one thread that found it waiting in the same place. */
+struct wait {
+	struct trace_sample sample;
+	uint64_t start_ns, end_ns;
+	uint64_t periods; /* 0: none is open, and end_ns is where the last one ended */
+};
+
+perfetto_part perfetto_write_sampling;
+
+static void end_wait(struct perfetto *perfetto, const struct trace_reader *reader, uint32_t thread,
+		     struct wait *wait)
+{
+	const struct trace_thread *waker = trace_thread(reader, wait->sample.waker);
+	const struct perfetto_arg args[] = {
+		{ "stack", PERFETTO_STACK, .number = wait->sample.stack },
+		{ "samples", .number = wait->periods },
+		{ "waker", PERFETTO_TEXT, .text = waker->name },
+		{ "waker_tid", .number = waker->tid },
+	};
+
+	if (!wait->periods)
+		return;
+	perfetto_slice(perfetto, &(struct perfetto_event){
+					 .track = perfetto_track(
+						 perfetto, perfetto_thread_track(perfetto, thread),
+						 "blocked"),
+					 .category = "blocked",
+					 .name = thread_state_name(wait->sample.state),
+					 .start_ns = wait->start_ns,
+					 .end_ns = wait->end_ns,
+					 .args = args,
+					 .arg_count = wait->sample.waker ? 4 : 2,
+				 });
+	wait->periods = 0;
+}
+
+static void add_to_wait(struct perfetto *perfetto, struct source *source,
+			const struct trace_event *event, struct wait *wait)
+{
+	const struct trace_sample *sample = &event->sample;
+	uint64_t period = source_sample_period(source),
+		 periods = (uint64_t)sample->extra_periods + 1;
+	uint64_t start_ns = event->time_ns - MIN(event->time_ns, periods * period);
+
+	if (sample->stack != wait->sample.stack || sample->state != wait->sample.state ||
+	    sample->waker != wait->sample.waker || start_ns > wait->end_ns + period / 2)
+		end_wait(perfetto, source_reader(source), event->thread, wait);
+	if (!wait->periods) {
+		wait->sample = *sample;
+		/* Sampled waits are rounded to periods, and may not overlap for all that. */
+		wait->start_ns = MAX(start_ns, wait->end_ns);
+	}
+	wait->end_ns = MAX(event->time_ns, wait->end_ns);
+	wait->periods += periods;
+}
+
+int perfetto_write_sampling(struct perfetto *perfetto, struct source *source, struct error *error)
+{
+	AUTO_VEC VEC(struct wait) waits = { 0 }; /* by thread */
+	struct trace_event event;
+	int r;
+
+	while ((r = perfetto_next(perfetto, &event, error)) > 0) {
+		if (event.kind != TRACE_SAMPLE)
+			continue;
+		if (event.sample.state == TRACE_RUNNING) {
+			perfetto_sample(perfetto, &event);
+			continue;
+		}
+		vec_extend(&waits, (size_t)event.thread + 1);
+		add_to_wait(perfetto, source, &event, &waits.items[event.thread]);
+	}
+	for (size_t thread = 0; thread < waits.count; thread++)
+		end_wait(perfetto, source_reader(source), thread, &waits.items[thread]);
+	return r;
+}

@@ -1,0 +1,413 @@
+#include "export/pprof.h"
+
+#include "base/text.h"
+#include "export/export.h"
+#include "export/protobuf.h"
+
+#include <zlib.h>
+
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define GZIP_MEMORY_LEVEL 8
+#define CHUNK_SIZE 65536
+
+/* Addresses are offsets in a file, so each mapping starts at 0 and covers any of them. */
+#define MAPPING_LIMIT (UINT64_C(1) << 56)
+
+/* The field numbers of profile.proto. */
+/* clang-format off */
+enum {
+	PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE, PROFILE_MAPPING, PROFILE_LOCATION, PROFILE_FUNCTION,
+	PROFILE_STRING, PROFILE_TIME = 9, PROFILE_DURATION, PROFILE_PERIOD_TYPE, PROFILE_PERIOD,
+	PROFILE_COMMENT, PROFILE_DEFAULT_TYPE,
+	VALUE_TYPE = 1, VALUE_UNIT,
+	SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL,
+	LABEL_KEY = 1, LABEL_TEXT, LABEL_NUMBER,
+	MAPPING_ID = 1, MAPPING_MEMORY_LIMIT = 3, MAPPING_FILE = 5, MAPPING_BUILD_ID,
+	MAPPING_HAS_FUNCTIONS, MAPPING_HAS_FILES, MAPPING_HAS_LINES, MAPPING_HAS_INLINES,
+	LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE,
+	LINE_FUNCTION = 1, LINE_NUMBER,
+	FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYMBOL, FUNCTION_FILE, FUNCTION_START_LINE,
+};
+/* clang-format on */
+
+enum measure {
+	MEASURE_COUNT,
+	MEASURE_TIME,
+	MEASURE_RUNNING,
+	MEASURE_BLOCKED,
+};
+
+struct column {
+	const struct profile *profile;
+	const char *name;
+	enum measure measure;
+};
+
+/* One of the functions at a location, as a key. */
+struct line {
+	uint64_t address;
+	uint32_t mapping, function;
+	uint64_t number;
+};
+
+struct encoder {
+	FILE *stream;
+	z_stream gzip;
+	const struct pprof_options *options;
+	const struct profile *profile; /* whose entries are being written */
+	VEC(struct column) columns;
+	/* Fields of a message may come in any order, so each table has a buffer of its own. */
+	struct protobuf samples, strings, mappings, functions, locations;
+	struct intern texts, mapping_keys, function_keys, location_keys;
+	VEC(struct line) lines;
+	id_list location_of_node;
+};
+
+static void encoder_clear(struct encoder *encoder)
+{
+	deflateEnd(&encoder->gzip);
+	vec_free(&encoder->columns);
+	protobuf_clear(&encoder->samples);
+	protobuf_clear(&encoder->strings);
+	protobuf_clear(&encoder->mappings);
+	protobuf_clear(&encoder->functions);
+	protobuf_clear(&encoder->locations);
+	intern_clear(&encoder->texts);
+	intern_clear(&encoder->mapping_keys);
+	intern_clear(&encoder->function_keys);
+	intern_clear(&encoder->location_keys);
+	vec_free(&encoder->lines);
+	vec_free(&encoder->location_of_node);
+}
+
+static void compress_buffer(struct encoder *encoder, struct protobuf *buffer, int flush)
+{
+	uint8_t out[CHUNK_SIZE];
+
+	encoder->gzip.next_in = buffer->bytes.items;
+	encoder->gzip.avail_in = buffer->bytes.count;
+	do {
+		encoder->gzip.next_out = out;
+		encoder->gzip.avail_out = sizeof(out);
+		deflate(&encoder->gzip, flush);
+		fwrite(out, 1, sizeof(out) - encoder->gzip.avail_out, encoder->stream);
+	} while (!encoder->gzip.avail_out);
+	buffer->bytes.count = 0;
+}
+
+static uint32_t text_index(struct encoder *encoder, const char *text)
+{
+	uint32_t known = intern_count(&encoder->texts), id = intern_string(&encoder->texts, text);
+
+	if (id > known)
+		protobuf_text(&encoder->strings, PROFILE_STRING, text);
+	return id - 1;
+}
+
+static uint32_t mapping_id(struct encoder *encoder, const struct trace_object *object)
+{
+	const uint32_t key[] = { text_index(encoder, object->path),
+				 text_index(encoder, object->build_id) };
+	uint32_t known = intern_count(&encoder->mapping_keys);
+	uint32_t id = key[0] ? intern_add(&encoder->mapping_keys, key, sizeof(key)) : 0;
+	struct protobuf *out = &encoder->mappings;
+	size_t start;
+
+	if (id <= known)
+		return id;
+	start = protobuf_begin(out, PROFILE_MAPPING);
+	protobuf_number(out, MAPPING_ID, id);
+	protobuf_number(out, MAPPING_MEMORY_LIMIT, MAPPING_LIMIT);
+	protobuf_number(out, MAPPING_FILE, key[0]);
+	protobuf_number(out, MAPPING_BUILD_ID, key[1]);
+	/* Or pprof would name the addresses anew, from whatever file has this path on its host. */
+	for (int field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINES; field++)
+		protobuf_number(out, field, true);
+	protobuf_end(out, start);
+	return id;
+}
+
+static uint32_t function_id(struct encoder *encoder, const struct profile_node *node)
+{
+	const struct profile *profile = encoder->profile;
+	const struct profile_symbol *symbol = &profile->symbols.items[node->symbol];
+	const struct trace_frame *frame = trace_frame(profile->reader, node->frame);
+	const struct trace_function *function =
+		trace_function(profile->reader, frame->function ?: symbol->function);
+	const uint32_t key[] = { text_index(encoder, symbol->name),
+				 text_index(encoder, function->symbol),
+				 text_index(encoder, *frame->file ? frame->file : function->file),
+				 function->line };
+	uint32_t known = intern_count(&encoder->function_keys);
+	uint32_t id = intern_add(&encoder->function_keys, key, sizeof(key));
+	struct protobuf *out = &encoder->functions;
+	size_t start;
+
+	if (id <= known)
+		return id;
+	start = protobuf_begin(out, PROFILE_FUNCTION);
+	protobuf_number(out, FUNCTION_ID, id);
+	for (size_t i = 0; i < ARRAY_SIZE(key); i++)
+		protobuf_number(out, FUNCTION_NAME + i, key[i]);
+	protobuf_end(out, start);
+	return id;
+}
+
+/* Whether a node shares its location with its parent. The frame filter may have parted them. */
+static bool is_inlined(const struct profile *profile, const struct profile_node *node)
+{
+	const struct trace_frame *frame = trace_frame(profile->reader, node->frame);
+	uint32_t outer = profile_node(profile, node->parent)->frame;
+
+	return (frame->flags & TRACE_FRAME_INLINE) && outer &&
+	       trace_frame(profile->reader, outer)->offset == frame->offset;
+}
+
+static void write_location(struct encoder *encoder, uint32_t id)
+{
+	struct protobuf *out = &encoder->locations;
+	size_t start = protobuf_begin(out, PROFILE_LOCATION);
+
+	protobuf_number(out, LOCATION_ID, id);
+	protobuf_number(out, LOCATION_MAPPING, encoder->lines.items[0].mapping);
+	protobuf_number(out, LOCATION_ADDRESS, encoder->lines.items[0].address);
+	vec_foreach(line, &encoder->lines) {
+		size_t line_start = protobuf_begin(out, LOCATION_LINE);
+
+		protobuf_number(out, LINE_FUNCTION, line->function);
+		protobuf_number(out, LINE_NUMBER, line->number);
+		protobuf_end(out, line_start);
+	}
+	protobuf_end(out, start);
+}
+
+/* Of a node, together with the frames that it is inlined into. */
+static uint32_t location_id(struct encoder *encoder, uint32_t node_id)
+{
+	const struct profile *profile = encoder->profile;
+	uint32_t known = intern_count(&encoder->location_keys), id;
+	const struct profile_node *node = NULL;
+
+	encoder->lines.count = 0;
+	do {
+		const struct trace_frame *frame;
+
+		node = profile_node(profile, node ? node->parent : node_id);
+		frame = trace_frame(profile->reader, node->frame);
+		vec_push(&encoder->lines,
+			 { .address = frame->offset,
+			   .mapping = mapping_id(encoder, profile_object(profile, node->symbol)),
+			   .function = function_id(encoder, node),
+			   .number = frame->line });
+	} while (is_inlined(profile, node));
+	id = intern_add(&encoder->location_keys, encoder->lines.items,
+			encoder->lines.count * sizeof(struct line));
+	if (id > known)
+		write_location(encoder, id);
+	return id;
+}
+
+static void write_locations(struct encoder *encoder, uint32_t node)
+{
+	const struct profile *profile = encoder->profile;
+	size_t start = protobuf_begin(&encoder->samples, SAMPLE_LOCATIONS);
+
+	do {
+		uint32_t *location = &encoder->location_of_node.items[node];
+
+		if (!*location)
+			*location = location_id(encoder, node);
+		protobuf_packed(&encoder->samples, *location);
+		while (is_inlined(profile, profile_node(profile, node)))
+			node = profile_node(profile, node)->parent;
+	} while ((node = profile_node(profile, node)->parent));
+	protobuf_end(&encoder->samples, start);
+}
+
+static uint64_t value_of(const struct profile_entry *entry, enum measure measure)
+{
+	if (measure == MEASURE_COUNT)
+		return entry->count;
+	if (measure == MEASURE_TIME)
+		return entry->ns;
+	return (entry->state == TRACE_RUNNING) == (measure == MEASURE_RUNNING) ? entry->ns : 0;
+}
+
+static void write_label(struct encoder *encoder, const char *key, uint32_t field, uint64_t value)
+{
+	size_t start;
+
+	if (!value)
+		return;
+	start = protobuf_begin(&encoder->samples, SAMPLE_LABEL);
+	protobuf_number(&encoder->samples, LABEL_KEY, text_index(encoder, key));
+	protobuf_number(&encoder->samples, field, value);
+	protobuf_end(&encoder->samples, start);
+}
+
+static void write_text_label(struct encoder *encoder, const char *key, const char *text)
+{
+	write_label(encoder, key, LABEL_TEXT, text_index(encoder, text));
+}
+
+static void write_labels(struct encoder *encoder, const struct profile_entry *entry)
+{
+	const struct trace_reader *reader = encoder->profile->reader;
+	const struct trace_thread *thread = trace_thread(reader, entry->thread);
+	const struct trace_process *process = trace_process(reader, thread->process);
+
+	write_text_label(encoder, "process", process->name);
+	if (encoder->options->series_labels)
+		return;
+	write_text_label(encoder, "thread", thread->name);
+	write_label(encoder, "pid", LABEL_NUMBER, process->pid);
+	write_label(encoder, "tid", LABEL_NUMBER, thread->tid);
+	write_text_label(encoder, "container", process->container_id);
+	write_text_label(encoder, "container_name", process->container_name);
+	write_text_label(encoder, "pod_uid", process->pod_uid);
+	write_text_label(encoder, "unit", process->unit);
+	if (entry->state != TRACE_RUNNING)
+		write_text_label(encoder, "state", thread_state_name(entry->state));
+	write_text_label(encoder, "waker", trace_thread(reader, entry->waker)->name);
+}
+
+static void write_sample(struct encoder *encoder, const struct profile_entry *entry)
+{
+	struct protobuf *out = &encoder->samples;
+	size_t start = protobuf_begin(out, PROFILE_SAMPLE), values;
+
+	write_locations(encoder, entry->node);
+	values = protobuf_begin(out, SAMPLE_VALUES);
+	vec_foreach(column, &encoder->columns)
+		protobuf_packed(out, column->profile == encoder->profile
+					     ? value_of(entry, column->measure)
+					     : 0);
+	protobuf_end(out, values);
+	write_labels(encoder, entry);
+	protobuf_end(out, start);
+	if (out->bytes.count >= CHUNK_SIZE)
+		compress_buffer(encoder, out, Z_NO_FLUSH);
+}
+
+/* pprof takes the first mapping for the program, which is where a whole stack starts. */
+static void write_main_mapping(struct encoder *encoder, const struct profile_entry *entry)
+{
+	const struct profile *profile = encoder->profile;
+	const struct profile_node *node = profile_node(profile, entry->node);
+
+	while (node->parent)
+		node = profile_node(profile, node->parent);
+	mapping_id(encoder, profile_object(profile, node->symbol));
+}
+
+static void write_samples(struct encoder *encoder, const struct profile *profile)
+{
+	const struct pprof_options *options = encoder->options;
+	const struct profile_entry *entries = options->entries ?: profile->entries.items;
+	size_t count = options->entries ? options->entry_count : profile->entries.count;
+	const struct profile_entry *heaviest = entries;
+
+	encoder->profile = profile;
+	encoder->location_of_node.count = 0;
+	vec_extend(&encoder->location_of_node, profile_node_count(profile));
+	for (size_t i = 0; i < count; i++)
+		heaviest = entries[i].ns > heaviest->ns ? &entries[i] : heaviest;
+	if (count)
+		write_main_mapping(encoder, heaviest);
+	for (size_t i = 0; i < count; i++)
+		write_sample(encoder, &entries[i]);
+}
+
+/* Returns the name of the column that has all of the profile's time. */
+static const char *add_columns(struct encoder *encoder, const struct profile *profile)
+{
+	const struct profile_mode *mode = profile_mode(profile->mode);
+
+	vec_push(&encoder->columns, { profile, mode->count_name, MEASURE_COUNT });
+	vec_push(&encoder->columns, { profile, mode->time_name, MEASURE_RUNNING });
+	if (!profile_total(profile).blocked)
+		return mode->time_name;
+	if (!encoder->options->series_labels)
+		vec_push(&encoder->columns, { profile, "blocked", MEASURE_BLOCKED });
+	vec_push(&encoder->columns, { profile, "wall", MEASURE_TIME });
+	return "wall";
+}
+
+static void write_value_type(struct encoder *encoder, uint32_t field, const char *name, bool timed)
+{
+	size_t start = protobuf_begin(&encoder->samples, field);
+
+	protobuf_number(&encoder->samples, VALUE_TYPE, text_index(encoder, name));
+	protobuf_number(&encoder->samples, VALUE_UNIT,
+			text_index(encoder, timed ? "nanoseconds" : "count"));
+	protobuf_end(&encoder->samples, start);
+}
+
+static void write_header(struct encoder *encoder, const struct profile *const *profiles,
+			 size_t count)
+{
+	const struct profile *first = profiles[0];
+	const char *main_column = add_columns(encoder, first);
+	struct span span = source_span(first->source);
+	struct protobuf *out = &encoder->samples;
+
+	text_index(encoder, "");
+	for (size_t i = 1; i < count; i++)
+		add_columns(encoder, profiles[i]);
+	vec_foreach(column, &encoder->columns)
+		write_value_type(encoder, PROFILE_SAMPLE_TYPE, column->name,
+				 column->measure != MEASURE_COUNT);
+	protobuf_number(out, PROFILE_DEFAULT_TYPE, text_index(encoder, main_column));
+	write_value_type(encoder, PROFILE_PERIOD_TYPE, main_column, true);
+	protobuf_number(out, PROFILE_PERIOD, first->period_ns ?: 1);
+	protobuf_number(out, PROFILE_TIME, source_wall_time(first->source, span.start_ns));
+	protobuf_number(out, PROFILE_DURATION, span.duration_ns);
+}
+
+static int encode(const struct profile *const *profiles, size_t count,
+		  const struct pprof_options *options, FILE *stream, struct error *error)
+{
+	CLEANUP(encoder_clear) struct encoder encoder = { .stream = stream, .options = options };
+
+	if (deflateInit2(&encoder.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
+			 GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+		return error_set(error, ENOMEM, "cannot compress the profile: %m");
+	write_header(&encoder, profiles, count);
+	for (size_t i = 0; i < count; i++)
+		write_samples(&encoder, profiles[i]);
+	compress_buffer(&encoder, &encoder.samples, Z_NO_FLUSH);
+	compress_buffer(&encoder, &encoder.mappings, Z_NO_FLUSH);
+	compress_buffer(&encoder, &encoder.locations, Z_NO_FLUSH);
+	compress_buffer(&encoder, &encoder.functions, Z_NO_FLUSH);
+	compress_buffer(&encoder, &encoder.strings, Z_FINISH);
+	if (options->inflated_size)
+		*options->inflated_size = encoder.gzip.total_in;
+	return 0;
+}
+
+int pprof_encode(const struct profile *profile, const struct pprof_options *options, FILE *stream,
+		 struct error *error)
+{
+	return encode(&profile, 1, options, stream, error);
+}
+
+/* Each mode that has stacks gets sample types of its own. */
+static int write_pprof(struct source *source, FILE *stream, struct error *error)
+{
+	struct profile *profiles[MODE_COUNT] = { 0 };
+	int r = profile_default_mode(source_modes(source), error);
+	size_t count = 0;
+
+	for (int mode = 0; r >= 0 && mode < MODE_COUNT; mode++) {
+		if ((source_modes(source) & MODE_BIT(mode)) && profile_mode(mode))
+			r = profile_build(source, mode, &profiles[count++], error);
+	}
+	if (r >= 0 && count)
+		r = encode((const struct profile *const *)profiles, count,
+			   &(struct pprof_options){ 0 }, stream, error);
+	for (size_t i = 0; i < count; i++)
+		profile_free(profiles[i]);
+	return r;
+}
+
+const struct exporter pprof_exporter = { .name = "pprof", .binary = true, .write = write_pprof };
