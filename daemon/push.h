@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define PUSH_SPOOL_SIZE_DEFAULT (UINT64_C(64) << 20)

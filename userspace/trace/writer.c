@@ -297,6 +297,15 @@ void trace_count_filtered(struct trace_writer *writer, enum mode mode, uint64_t 
 	writer->filtered += count;
 }
 
+void trace_count_missing(struct trace_writer *writer, enum mode mode, uint64_t lost,
+			 uint64_t overwritten)
+{
+	writer->file.totals.modes[mode].dropped += lost;
+	writer->file.totals.modes[mode].overwritten += overwritten;
+	writer->lost += lost;
+	writer->overwritten += overwritten;
+}
+
 static void apply_flush_policy(struct trace_writer *writer, uint64_t now_ns)
 {
 	const struct current_file *file = &writer->file;

@@ -64,6 +64,10 @@ void trace_write(struct trace_writer *writer, const struct trace_event *event,
  */
 void trace_count_filtered(struct trace_writer *writer, enum mode mode, uint64_t count);
 
+/* For the copy of a trace: counts what the original lacked, beyond its TRACE_LOST events. */
+void trace_count_missing(struct trace_writer *writer, enum mode mode, uint64_t lost,
+			 uint64_t overwritten);
+
 /*
  * Applies the policy, and returns the first error that the file has met. Call it between events, at
  * least once per 100 ms and per few thousand events. All events before `now_ns` have been written.
