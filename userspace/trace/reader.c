@@ -227,6 +227,12 @@ uint64_t trace_reader_end_ns(struct trace_reader *reader)
 	return trace_file_end_ns(newest) + clock_shift(reader, newest);
 }
 
+const void *trace_definition(const struct trace_reader *reader, enum trace_definition kind,
+			     uint32_t id)
+{
+	return catalog_get(&reader->catalog, kind, id);
+}
+
 const struct trace_object *trace_object(const struct trace_reader *reader, uint32_t id)
 {
 	return catalog_get(&reader->catalog, TRACE_DEF_OBJECT, id);

@@ -7,7 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
-#include "trace/model.h"
+#include "trace/schema.h"
 
 /* Reading fails with -E2BIG once the distinct definitions take more memory than this. */
 #define TRACE_READER_MEMORY_MAX (UINT64_C(1) << 30)
@@ -64,6 +64,10 @@ const struct trace_frame *trace_frame(const struct trace_reader *reader, uint32_
 const struct trace_stack *trace_stack(const struct trace_reader *reader, uint32_t id);
 const struct trace_process *trace_process(const struct trace_reader *reader, uint32_t id);
 const struct trace_thread *trace_thread(const struct trace_reader *reader, uint32_t id);
+
+/* The same for any kind, for a walk by the schema. */
+const void *trace_definition(const struct trace_reader *reader, enum trace_definition kind,
+			     uint32_t id);
 
 /* The function's name, or OBJECT+0xOFFSET. */
 const char *trace_function_name(const struct trace_reader *reader, uint32_t id);
