@@ -231,7 +231,7 @@ static bool decompress_xz(const struct blob *packed, struct blob *out)
 	while (r == LZMA_OK && data.count < MINI_DEBUG_MAX_SIZE) {
 		vec_reserve(&data, data.count + 4096);
 		stream.next_out = data.items + data.count;
-		stream.avail_out = data.capacity - data.count;
+		stream.avail_out = MIN(data.capacity, MINI_DEBUG_MAX_SIZE) - data.count;
 		r = lzma_code(&stream, LZMA_FINISH);
 		data.count = stream.total_out;
 	}

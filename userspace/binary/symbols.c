@@ -1,6 +1,7 @@
 #include "binary/symbols.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "binary/debug_file.h"
 #include "binary/eh_frame.h"
 #include "binary/sort.h"
@@ -27,6 +28,12 @@ static size_t leading_underscores(const struct candidate *candidate)
 	return count;
 }
 
+/* The vDSO also exports the C library's names, which would show as calling themselves. */
+static bool is_vdso_name(const struct candidate *candidate)
+{
+	return candidate->name && text_after(candidate->name, "__vdso_");
+}
+
 static int compare_names(const void *left, const void *right)
 {
 	const struct candidate *a = left, *b = right;
@@ -43,6 +50,7 @@ static int compare_merit(const void *left, const void *right)
 	       COMPARE(!a->size, !b->size) ?:
 	       COMPARE(a->flags & SYMBOL_OLD_VERSION, b->flags & SYMBOL_OLD_VERSION) ?:
 	       COMPARE(b->flags & SYMBOL_GLOBAL, a->flags & SYMBOL_GLOBAL) ?:
+	       COMPARE(is_vdso_name(b), is_vdso_name(a)) ?:
 	       COMPARE(leading_underscores(a), leading_underscores(b)) ?:
 	       COMPARE(a->length, b->length) ?: COMPARE(a->is_weak, b->is_weak) ?:
 	       compare_names(a, b);
