@@ -1,0 +1,39 @@
+# The programs that the unit tests of binary/ read, each built in the ways that people build theirs.
+# They do not depend on our flags, so every variant of the build shares them.
+
+FIXTURES := build/fixtures
+
+awkward_flags_ld := -Wl,-z,lazy
+awkward_flags_lld := -Wl,-z,lazy -fuse-ld=lld
+awkward_flags_ibt := -Wl,-z,lazy,-z,force-ibt -fuse-ld=lld -fcf-protection
+awkward_flags_fixed := -no-pie -fno-pie
+awkward_flags_static := -static
+AWKWARD := $(addprefix $(FIXTURES)/awkward-,ld lld ibt fixed static)
+
+inlined_compiler_gcc5 := g++ -gdwarf-5
+inlined_compiler_gcc4 := g++ -gdwarf-4 -gz -ffunction-sections -Wl,--gc-sections
+inlined_compiler_clang5 := $(CLANG) --driver-mode=g++ -gdwarf-5 -fuse-ld=lld
+inlined_compiler_clang4 := $(CLANG) --driver-mode=g++ -gdwarf-4 -no-pie
+INLINED := $(addprefix $(FIXTURES)/inlined-,gcc5 gcc4 clang5 clang4)
+
+# The linker warns of each start-up file that is not marked for IBT.
+$(AWKWARD): $(FIXTURES)/awkward-%: tests/fixtures/awkward.c
+	$(call say,CC)
+	$(Q)gcc -O2 -g -D_GNU_SOURCE -pthread $(awkward_flags_$*) -o $@ $< $(if $(filter ibt,$*),2>/dev/null)
+
+$(INLINED): $(FIXTURES)/inlined-%: tests/fixtures/inlined.cc
+	$(call say,CXX)
+	$(Q)$(inlined_compiler_$*) -O2 -o $@ $<
+
+$(FIXTURES)/go: tests/workloads/go_stacks.go
+	$(call say,GO)
+	$(Q)go build -o $@ $<
+
+$(FIXTURES)/go-pie: tests/workloads/go_stacks.go
+	$(call say,GO)
+	$(Q)go build -buildmode=pie -ldflags='-s -w -linkmode=external -extldflags=-fuse-ld=lld' -o $@ $<
+
+$(B)/unit/test_symbols $(B)/unit/test_debug_file $(B)/unit/test_unwind_table: | $(AWKWARD)
+$(B)/unit/test_unwind_every_instruction: | $(AWKWARD)
+$(B)/unit/test_lines: | $(INLINED) $(FIXTURES)/go $(FIXTURES)/go-pie
+$(B)/unit/test_symbols: | $(FIXTURES)/go $(FIXTURES)/go-pie

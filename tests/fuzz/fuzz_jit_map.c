@@ -1,0 +1,26 @@
+#include "binary/jit_map.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <assert.h>
+#include <string.h>
+
+/* Where the text is cut into pieces must make no difference. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	CLEANUP(jit_map_freep) struct jit_map *whole = jit_map_new();
+	CLEANUP(jit_map_freep) struct jit_map *pieces = jit_map_new();
+	const char *text = (const char *)data;
+
+	if (!jit_map_append(whole, text, size))
+		return 0;
+	for (size_t i = 0; i < size; i++)
+		jit_map_append(pieces, text + i, 1);
+	for (uint64_t address = 0; address < 0x10000; address += 0x200) {
+		struct jit_function a = { .name = "" }, b = a;
+
+		jit_map_find(whole, address, &a);
+		jit_map_find(pieces, address, &b);
+		assert(a.start <= address && a.start == b.start && strcmp(a.name, b.name) == 0);
+	}
+	return 0;
+}
