@@ -36,7 +36,6 @@ enum stack_end {
 	STACK_SHIPPED, /* a struct stack_rest follows the addresses */
 	STACK_TOO_DEEP,
 	STACK_UNREADABLE,
-	STACK_NO_UNWIND_DATA,
 	STACK_32_BIT,
 	STACK_BUSY,
 };

@@ -36,8 +36,8 @@ struct capture_request {
 	const struct capture_options *options;
 	const char *options_text; /* for the trace's header */
 	struct target_spec target;
-	int output_dir; /* a descriptor; files are made in it, as the client */
-	const char *output_name;
+	int output_dir;		 /* a descriptor; files are made in it, as the client */
+	const char *output_name; /* NULL: `output_dir` is itself what to write to, such as a pipe */
 	const char *output_dir_path; /* for messages only */
 	const struct credentials
 		*client;       /* whose rights files are read and made with; NULL: ours */
@@ -67,7 +67,7 @@ struct capture_message {
 	enum capture_message_kind kind;
 	enum capture_state state;
 	void *cookie; /* of the action */
-	int result;   /* of the action; if negative, `text` says why */
+	int result;   /* of the action. `text` says why it is negative, or else names the file */
 	struct error text;
 };
 

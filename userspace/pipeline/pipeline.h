@@ -26,6 +26,11 @@ int pipeline_load(struct pipeline *pipeline, struct bpf_object *object, const ch
  */
 struct mapped_file *pipeline_open_file(struct pipeline *pipeline, pid_t pid, const char *path);
 
+/* Drains the rings, and shows the mode's events that are still to be decoded, CPU by CPU. */
+void pipeline_peek(struct pipeline *pipeline, enum event_mode mode,
+		   void (*visit)(void *context, const struct event_header *event, size_t size),
+		   void *context);
+
 /* The following are for decoding: they answer for the time of the event that is being decoded. */
 
 /* The target that had this thread at the time, or NULL. */
@@ -34,7 +39,10 @@ struct process *pipeline_process(struct pipeline *pipeline, uint32_t tid, uint64
 /* Its address space then. */
 const struct space *pipeline_space(struct pipeline *pipeline, const struct process *process);
 
-/* The thread's id in the trace, or 0 if no target had it at the time. */
+/*
+ * The thread's id in the trace, or 0 if no target had it at `time_ns`. A thread is remembered for
+ * 10 s after its end, and is still itself in an event of its own from the middle of its exit.
+ */
 uint32_t pipeline_thread(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns);
 
 /* Finishes and names the stack that follows the event's first `head_size` bytes. Its id in the

@@ -11,3 +11,6 @@ struct container_info {
 
 /* `cgroup` is a path in the v2 hierarchy, as /proc/PID/cgroup gives it. */
 void container_describe(const char *cgroup, struct container_info *info);
+
+/* The same, with the runtimes' state read from under the folder `state_root` in place of "/". */
+void container_describe_in(const char *state_root, const char *cgroup, struct container_info *info);

@@ -1,6 +1,7 @@
 /* A traced process, and the changes that the watcher reports of it. */
 #pragma once
 
+#include "base/vec.h"
 #include "target/container.h"
 #include "target/space.h"
 
@@ -42,3 +43,8 @@ struct target_change {
 	pid_t parent;		   /* CHANGE_PROCESS: who forked it, or 0 if it was found running */
 	char name[TASK_NAME_SIZE]; /* of the thread */
 };
+
+typedef VEC(struct target_change) change_list;
+
+/* For a change that holds its own references, as those in a list do. */
+void target_change_release(struct target_change *change);

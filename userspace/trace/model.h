@@ -122,6 +122,7 @@ enum trace_kind {
 	TRACE_COVERAGE_SITE,
 	TRACE_COVERAGE_HIT,
 	TRACE_GPU,
+	TRACE_CRASH,
 	TRACE_KIND_COUNT,
 };
 
@@ -157,6 +158,12 @@ struct trace_counter {
 	int64_t value;
 };
 
+/* The event's thread is dying of a signal. */
+struct trace_crash {
+	uint32_t signal;
+	uint32_t stack;
+};
+
 /* A list of numbers. One that was read is valid until the next event. */
 struct trace_numbers {
 	const uint64_t *items;
@@ -176,6 +183,7 @@ struct trace_event {
 		struct trace_lost lost;
 		struct trace_notice notice;
 		struct trace_counter counter;
+		struct trace_crash crash;
 		struct trace_call call;
 		struct trace_call_stats call_stats;
 		struct trace_probe_note probe_note;

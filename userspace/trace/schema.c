@@ -97,6 +97,11 @@ static const struct trace_field notice_fields[] = {
 	EVENT_FIELD(notice, text, TEXT),
 };
 
+static const struct trace_field crash_fields[] = {
+	EVENT_FIELD(crash, signal, NUMBER),
+	EVENT_FIELD(crash, stack, ID, .target = TRACE_DEF_STACK),
+};
+
 static const struct trace_field counter_fields[] = {
 	EVENT_FIELD(counter, name, TEXT),
 	EVENT_FIELD(counter, unit, TEXT),
@@ -108,6 +113,7 @@ static const struct trace_schema common_events[TRACE_KIND_COUNT] = {
 		TRACE_SCHEMA("sample", sample_fields, .mode = MODE_SAMPLING, .counted = true),
 	[TRACE_LOST] = TRACE_SCHEMA("lost", lost_fields, .mode = -1),
 	[TRACE_NOTICE] = TRACE_SCHEMA("notice", notice_fields, .mode = -1),
+	[TRACE_CRASH] = TRACE_SCHEMA("crash", crash_fields, .mode = -1),
 	[TRACE_COUNTER] = TRACE_SCHEMA("counter", counter_fields, .mode = -1),
 };
 

@@ -1,0 +1,261 @@
+#include "capture/files.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "capture/place.h"
+#include "trace/rotated_name.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/utsname.h>
+
+/* Each holds a copy of the queue until the disk has taken it. */
+#define SNAPSHOTS_PENDING_MAX 4
+
+/* What to do when the writer is through with a request. */
+struct request {
+	struct files *files;
+	char *name;    /* of the file; NULL if there is none */
+	bool announce; /* the file is one of the capture's own, and complete */
+	bool answer, last;
+	void *cookie;
+};
+
+static struct place place_of(const struct files *files, const char *name)
+{
+	const struct capture_request *request = &files->capture->request;
+
+	return (struct place){ request->output_dir, request->output_dir_path, name,
+			       request->client };
+}
+
+static bool rotates(const struct files *files)
+{
+	const struct capture_request *request = &files->capture->request;
+
+	return request->output_name &&
+	       (request->options->rotate_ns || request->options->rotate_size);
+}
+
+int files_check(struct files *files, struct error *error)
+{
+	struct place place = place_of(files, files->capture->request.output_name);
+
+	return place.name ? place_check(&place, error) : 0;
+}
+
+static int make_writer(struct files *files, int fd, uint64_t wall_ns, struct error *error)
+{
+	const struct capture_request *request = &files->capture->request;
+	const struct capture_options *options = request->options;
+	AUTO_FREE struct trace_label *labels = xcalloc(options->labels.count, sizeof(*labels));
+	struct utsname system;
+	struct trace_header header = { .modes = options->modes,
+				       .name = request->name,
+				       .host = system.nodename,
+				       .kernel = system.release,
+				       .producer = "tracectl " TRACECTL_VERSION,
+				       .options = request->options_text,
+				       .start_ns = files->started_ns,
+				       .wall_ns = wall_ns,
+				       .cpu_count = sysconf(_SC_NPROCESSORS_ONLN),
+				       .labels = labels,
+				       .label_count = options->labels.count };
+	int r;
+
+	uname(&system);
+	if (options->modes & MODE_BIT(MODE_SAMPLING))
+		header.sample_period_ns = NS_PER_SEC / options->frequency;
+	for (size_t i = 0; i < header.label_count; i++) {
+		const char *label = options->labels.items[i], *equals = strchrnul(label, '=');
+
+		labels[i] =
+			(struct trace_label){ xstrndup(label, equals - label), equals + !!*equals };
+	}
+	r = trace_writer_new(fd, &header, &options->flush, &files->writer, error);
+	for (size_t i = 0; i < header.label_count; i++)
+		free((char *)labels[i].key);
+	return r;
+}
+
+int files_open(struct files *files, struct error *error)
+{
+	const struct capture_request *request = &files->capture->request;
+	uint64_t wall_ns = clock_read(CLOCK_REALTIME);
+	struct place place;
+	int fd;
+
+	files->started_ns = clock_now();
+	if (request->options->flush.no_file_flush)
+		return make_writer(files, -1, wall_ns, error);
+	if (!request->output_name) {
+		fd = fcntl(request->output_dir, F_DUPFD_CLOEXEC, 0);
+		return fd < 0 ? error_set(error, errno, "cannot write the trace: %m")
+			      : make_writer(files, fd, wall_ns, error);
+	}
+	files->name = rotates(files) ? rotated_name(request->output_name, wall_ns)
+				     : xstrdup(request->output_name);
+	place = place_of(files, files->name);
+	fd = place_create(&place, &files->draft, error);
+	return fd < 0 ? fd : make_writer(files, fd, wall_ns, error);
+}
+
+int files_publish(struct files *files, struct error *error)
+{
+	struct place place = place_of(files, files->name);
+
+	return place_publish(&place, &files->draft, error);
+}
+
+void files_close(struct files *files)
+{
+	struct place place = place_of(files, files->name);
+
+	trace_writer_free(TAKE(files->writer));
+	place_discard(&place, &files->draft);
+	free(TAKE(files->name));
+}
+
+int files_tick(struct files *files, uint64_t time_ns, struct error *error)
+{
+	struct place place = place_of(files, files->name);
+	int r = trace_writer_tick(files->writer, time_ns, error);
+
+	return r < 0 ? place_blame(&place, r, error) : 0;
+}
+
+static void on_done(void *context, int result, const struct error *failure)
+{
+	struct request *request = context;
+	struct files *files = request->files;
+	struct capture *capture = files->capture;
+	struct error text = { 0 };
+
+	if (result < 0) {
+		struct place place = place_of(files, request->name);
+
+		text = *failure;
+		place.dir_path = request->answer ? NULL : place.dir_path;
+		place_blame(&place, result, &text);
+	} else if (request->name) {
+		snprintf(text.text, sizeof(text.text), "%s", request->name);
+		if (request->announce)
+			mailbox_file_done(capture, request->name);
+	}
+	if (request->answer) {
+		mailbox_answer(capture, request->cookie, result, &text);
+	} else if (request->last) {
+		files->result = result;
+		files->failure = text;
+	} else if (result < 0) {
+		mailbox_warn(capture, text.text);
+	}
+	free(request->name);
+	free(request);
+	files->pending--;
+	wakeup_signal(capture->wakeup);
+}
+
+static struct trace_done when_done(struct files *files, const char *name, struct request request)
+{
+	request.files = files;
+	request.name = name ? xstrdup(name) : NULL;
+	files->pending++;
+	return (struct trace_done){ on_done, xmemdup(&request, sizeof(request)) };
+}
+
+void files_flush(struct files *files, const struct action *action, uint64_t time_ns)
+{
+	struct request request = { .answer = true, .cookie = action->cookie };
+	struct error error;
+
+	if (files->capture->request.options->flush.no_file_flush) {
+		error_format(&error,
+			     "the capture has --no-file-flush, and so no file; take a snapshot");
+		mailbox_answer(files->capture, action->cookie, -EINVAL, &error);
+		return;
+	}
+	trace_writer_flush(files->writer, time_ns, when_done(files, files->name, request));
+}
+
+void files_snapshot(struct files *files, const struct action *action, uint64_t time_ns,
+		    void (*summarize)(void *context), void *context)
+{
+	const char *output = files->capture->request.output_name;
+	struct request request = { .answer = action, .cookie = action ? action->cookie : NULL };
+	struct place place = place_of(files, NULL);
+	AUTO_FREE char *numbered = NULL;
+	struct error error;
+	int fd;
+
+	if (action && action->name) {
+		place = (struct place){ action->dir, NULL, action->name, place.client };
+	} else if (output) {
+		place.name = numbered = xasprintf("%s.%u", output, ++files->numbered);
+		request.announce = true;
+	}
+	if (!place.name)
+		fd = error_set(&error, EINVAL,
+			       "the capture has no folder for snapshots; name a file");
+	else if (files->pending >= SNAPSHOTS_PENDING_MAX)
+		fd = error_set(&error, EBUSY,
+			       "the disk has yet to take the last snapshots; try later");
+	else
+		fd = place_open(&place, &error);
+
+	if (fd >= 0) {
+		summarize(context);
+		trace_writer_snapshot(files->writer, fd, time_ns,
+				      when_done(files, place.name, request));
+	} else if (action) {
+		mailbox_answer(files->capture, action->cookie, fd, &error);
+	} else {
+		mailbox_warn(files->capture, error.text);
+	}
+}
+
+bool files_rotation_due(const struct files *files, uint64_t time_ns)
+{
+	const struct capture_options *options = files->capture->request.options;
+
+	/* The size is not the new file's until the writer has completed the old. */
+	return rotates(files) && files->name && !files->pending &&
+	       ((options->rotate_ns && time_ns >= files->started_ns + options->rotate_ns) ||
+		(options->rotate_size && trace_writer_size(files->writer) >= options->rotate_size &&
+		 time_ns > files->started_ns + NS_PER_MS));
+}
+
+int files_rotate(struct files *files, uint64_t time_ns, void (*summarize)(void *context),
+		 void *context, struct error *error)
+{
+	uint64_t wall_ns = clock_read(CLOCK_REALTIME) - (clock_now() - time_ns);
+	AUTO_FREE char *name = rotated_name(files->capture->request.output_name, wall_ns);
+	struct place place = place_of(files, name);
+	int fd = place_open(&place, error);
+
+	if (fd < 0)
+		return fd;
+	summarize(context);
+	trace_writer_rotate(files->writer, fd, time_ns,
+			    when_done(files, files->name, (struct request){ .announce = true }));
+	free(files->name);
+	files->name = TAKE(name);
+	files->started_ns = time_ns;
+	return 0;
+}
+
+int files_finish(struct files *files, uint64_t time_ns, struct error *error)
+{
+	struct request request = { .announce = true, .last = true };
+	struct pollfd wakeup = { .fd = files->capture->wakeup, .events = POLLIN };
+
+	trace_writer_finish(files->writer, time_ns, when_done(files, files->name, request));
+	while (files->pending) {
+		poll(&wakeup, 1, -1);
+		wakeup_clear(wakeup.fd);
+	}
+	if (files->result < 0)
+		*error = files->failure;
+	return files->result;
+}

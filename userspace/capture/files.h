@@ -1,0 +1,39 @@
+/* A capture's writer and the files that it fills: the main one, its rotations, and snapshots. */
+#pragma once
+
+#include "capture/mailbox.h"
+#include "trace/writer.h"
+
+/* Zero it, then set `capture`. */
+struct files {
+	struct capture *capture;
+	struct trace_writer *writer;
+	char *name, *draft;	      /* of the current file */
+	uint64_t started_ns;	      /* of the current file */
+	unsigned int numbered;	      /* snapshots named OUTPUT.N so far */
+	_Atomic unsigned int pending; /* requests that the writer has not answered */
+	struct error failure;	      /* of the last file's completion */
+	int result;
+};
+
+/* Refuses an output that could not be made. */
+int files_check(struct files *files, struct error *error);
+
+/* Makes the writer. Its file is a draft, which files_close() removes, until it is published. */
+int files_open(struct files *files, struct error *error);
+int files_publish(struct files *files, struct error *error);
+void files_close(struct files *files);
+
+int files_tick(struct files *files, uint64_t time_ns, struct error *error);
+
+/* Both answer `action`. A snapshot with none is a triggered one, and warns of its failure. */
+void files_flush(struct files *files, const struct action *action, uint64_t time_ns);
+void files_snapshot(struct files *files, const struct action *action, uint64_t time_ns,
+		    void (*summarize)(void *context), void *context);
+
+bool files_rotation_due(const struct files *files, uint64_t time_ns);
+int files_rotate(struct files *files, uint64_t time_ns, void (*summarize)(void *context),
+		 void *context, struct error *error);
+
+/* Completes the last file, and waits for that and for every snapshot. */
+int files_finish(struct files *files, uint64_t time_ns, struct error *error);

@@ -1,0 +1,16 @@
+/* What this host can trace, found by trying. For `tracectl doctor`. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdbool.h>
+
+struct host_check {
+	const char *name;
+	bool required;	   /* without it no capture can start */
+	const char *gives; /* what it is needed for */
+	/* 0, or an error with the cause and the remedy. */
+	int (*run)(struct error *error);
+};
+
+const struct host_check *host_checks(size_t *count);

@@ -1,0 +1,12 @@
+/* The one list of modes. */
+#include "modes/mode.h"
+#include "modes/sampling/sampling.h"
+
+const struct mode_ops *mode_ops(enum mode mode)
+{
+	static const struct mode_ops *const all[MODE_COUNT] = {
+		[MODE_SAMPLING] = &sampling_ops,
+	};
+
+	return all[mode];
+}

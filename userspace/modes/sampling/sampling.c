@@ -1,0 +1,143 @@
+#include "modes/sampling/sampling.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "target/cpu_events.h"
+
+#include "sampling.skel.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
+#define RATE_LIMIT_PATH "/proc/sys/kernel/perf_event_max_sample_rate"
+
+struct sampling {
+	const struct mode_host *host;
+	struct sampling_bpf *skeleton;
+	/*
+	 * Per CPU and not per thread: a thread's own timer would start afresh with it, and so never
+	 * fire in one that is shorter than the period.
+	 */
+	struct cpu_events timers;
+};
+
+static int set_program(void *context, int cpu, int fd, struct error *error)
+{
+	struct sampling *sampling = context;
+	int program = bpf_program__fd(sampling->skeleton->progs.tracectl_sample);
+
+	if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program) < 0)
+		return error_set(error, errno, "cannot attach to the timer of CPU %d: %m", cpu);
+	return 0;
+}
+
+/* Past its limit the kernel skips samples without a word. */
+static int check_frequency(uint32_t frequency, struct error *error)
+{
+	AUTO_FREE char *text = NULL;
+
+	if (read_file_at(AT_FDCWD, RATE_LIMIT_PATH, 64, &text, NULL) < 0 ||
+	    frequency <= strtoul(text, NULL, 10))
+		return 0;
+	return error_set(error, ERANGE,
+			 "the kernel allows %lu samples a second; lower --frequency, or raise "
+			 "kernel.perf_event_max_sample_rate",
+			 strtoul(text, NULL, 10));
+}
+
+static void sampling_destroy(void *mode)
+{
+	struct sampling *sampling = mode;
+
+	cpu_events_close(&sampling->timers);
+	sampling_bpf__destroy(sampling->skeleton);
+	free(sampling);
+}
+
+static int sampling_create(const struct mode_host *host, void **mode, struct error *error)
+{
+	struct sampling *sampling;
+	int r = check_frequency(host->options->frequency, error);
+
+	if (r < 0)
+		return r;
+	sampling = xcalloc(1, sizeof(*sampling));
+	sampling->host = host;
+	sampling->timers = (struct cpu_events){
+		.attr = { .type = PERF_TYPE_SOFTWARE,
+			  .config = PERF_COUNT_SW_CPU_CLOCK,
+			  .sample_period = NS_PER_SEC / host->options->frequency,
+			  .exclude_idle = 1 },
+		.what = "the sampling timer",
+		.opened = set_program,
+		.context = sampling,
+	};
+	sampling->skeleton = sampling_bpf__open();
+	r = sampling->skeleton ? pipeline_load(host->pipeline, sampling->skeleton->obj,
+					       "the sampling program", error)
+			       : error_set(error, errno, "cannot open the sampling program: %m");
+	if (r < 0) {
+		sampling_destroy(sampling);
+		return r;
+	}
+	*mode = sampling;
+	return 0;
+}
+
+static int sampling_attach(void *mode, struct error *error)
+{
+	struct sampling *sampling = mode;
+	int r = cpu_events_update(&sampling->timers, error);
+
+	return MIN(r, 0);
+}
+
+static void sampling_tick(void *mode, UNUSED uint64_t decoded_ns)
+{
+	struct sampling *sampling = mode;
+	struct error error;
+
+	if (cpu_events_update(&sampling->timers, &error) < 0)
+		notify(sampling->host->notifier, "%s", error.text);
+}
+
+static void sampling_detach(void *mode)
+{
+	struct sampling *sampling = mode;
+
+	cpu_events_close(&sampling->timers);
+}
+
+static void sampling_decode(void *mode, const struct event_header *header, size_t size)
+{
+	const struct mode_host *host = ((struct sampling *)mode)->host;
+	struct trace_event event = { .time_ns = header->time_ns };
+
+	event.thread = pipeline_thread(host->pipeline, header->tid, header->time_ns);
+	if (event.thread) {
+		event.kind = TRACE_SAMPLE;
+		event.sample.cpu = header->cpu;
+		event.sample.stack = pipeline_stack(host->pipeline, header, size, sizeof(*header));
+	} else {
+		event.kind = TRACE_LOST;
+		event.lost = (struct trace_lost){ MODE_SAMPLING, 1 };
+	}
+	trace_write(host->writer, &event, TRACE_QUEUED);
+}
+
+/* Room for the largest shipped stack, and for the usual ones while a worker wakes up. */
+static uint64_t sampling_ring_size(const struct capture_options *options)
+{
+	return options->frequency > 2000 ? 4 << 20 : options->frequency > 100 ? 1 << 20 : 512 << 10;
+}
+
+const struct mode_ops sampling_ops = {
+	.create = sampling_create,
+	.attach = sampling_attach,
+	.decode = sampling_decode,
+	.tick = sampling_tick,
+	.detach = sampling_detach,
+	.destroy = sampling_destroy,
+	.ring_size = sampling_ring_size,
+};

@@ -1,0 +1,32 @@
+/* The BPF object that every capture has: the lifecycle programs, the rings and the shared maps. */
+#pragma once
+
+#include "base/error.h"
+#include "bpf/maps.h"
+#include "pipeline/ring.h"
+#include "target/spec.h"
+
+struct bpf_object;
+struct lifecycle_bpf;
+
+struct core_object {
+	struct lifecycle_bpf *skeleton;
+	size_t cpu_count; /* of possible CPUs */
+	struct ring *rings;
+	int *ring_fds;
+	int targets, lifecycle, losses, unwind_spaces, unwind_blocks; /* maps */
+	const volatile uint64_t *reports_lost, *targets_refused;
+};
+
+/* Loads and attaches. The ring size is rounded up to a power of two. Close it after a failure too.
+ */
+int core_object_open(struct core_object *core, const struct target_spec *spec, uint64_t ring_size,
+		     struct error *error);
+void core_object_close(struct core_object *core);
+
+/* Loads another object, with this one's maps in place of its own of the same names. */
+int core_object_share(const struct core_object *core, struct bpf_object *object, const char *what,
+		      struct error *error);
+
+/* Since the start, over all CPUs. */
+struct ring_losses core_object_losses(const struct core_object *core);

@@ -1,0 +1,26 @@
+/* Puts the CPUs' events into one time order. */
+#pragma once
+
+#include "bpf/events.h"
+#include "pipeline/ring.h"
+
+#include <stdbool.h>
+
+struct merge;
+
+struct merge *merge_new(size_t cpu_count);
+void merge_free(struct merge *merge);
+
+/* Takes the batch, which follows the CPU's earlier ones. */
+void merge_add(struct merge *merge, size_t cpu, struct batch *batch);
+
+/* The earliest event, which stays valid until it is popped; NULL if there is none. */
+const struct event_header *merge_first(const struct merge *merge, size_t *size);
+void merge_pop(struct merge *merge);
+
+/* Every event that is left, CPU by CPU. */
+void merge_visit(const struct merge *merge,
+		 void (*visit)(void *context, const struct event_header *event, size_t size),
+		 void *context);
+
+size_t merge_bytes(const struct merge *merge);

@@ -1,0 +1,211 @@
+#include "pipeline/namer.h"
+
+#include "base/alloc.h"
+#include "base/idmap.h"
+#include "binary/demangle.h"
+#include "binary/kallsyms.h"
+
+#define OFFSET_BITS 36
+#define CACHE_MAX 262144
+
+struct namer {
+	struct trace_writer *writer;
+	enum symbol_detail detail;
+	const struct notifier *notifier;
+	struct kallsyms *kallsyms;
+	bool tried_kallsyms;
+
+	/* For one generation of the writer. */
+	uint64_t generation;
+	struct idmap places; /* where a place's frames are in `runs`: start and count */
+	frame_list runs;
+	struct idmap functions, kernel_frames;
+};
+
+struct namer *namer_new(struct trace_writer *writer, enum symbol_detail detail,
+			const struct notifier *notifier)
+{
+	struct namer *namer = xcalloc(1, sizeof(*namer));
+
+	namer->writer = writer;
+	namer->detail = detail;
+	namer->notifier = notifier;
+	return namer;
+}
+
+static void forget(struct namer *namer)
+{
+	idmap_clear(&namer->places);
+	idmap_clear(&namer->functions);
+	idmap_clear(&namer->kernel_frames);
+	vec_free(&namer->runs);
+}
+
+void namer_free(struct namer *namer)
+{
+	if (!namer)
+		return;
+	forget(namer);
+	kallsyms_free(namer->kallsyms);
+	free(namer);
+}
+
+static void refresh(struct namer *namer)
+{
+	uint64_t generation = trace_writer_generation(namer->writer);
+
+	if (generation != namer->generation ||
+	    namer->places.count + namer->functions.count > CACHE_MAX)
+		forget(namer);
+	namer->generation = generation;
+}
+
+static uint64_t place_key(const struct mapped_file *file, uint64_t offset)
+{
+	return (uint64_t)mapped_file_id(file) << OFFSET_BITS |
+	       (offset & ((1ULL << OFFSET_BITS) - 1));
+}
+
+static uint32_t define_object(struct namer *namer, struct mapped_file *file)
+{
+	struct trace_object object = {
+		.path = mapped_file_path(file),
+		.build_id = mapped_file_build_id(file),
+		.kind = mapped_file_is_vdso(file) ? TRACE_OBJECT_VDSO : TRACE_OBJECT_FILE,
+	};
+
+	return trace_define_object(namer->writer, &object);
+}
+
+static uint32_t define_function(struct namer *namer, struct trace_function function,
+				const char *symbol)
+{
+	AUTO_FREE char *demangled = symbol ? demangle(symbol) : NULL;
+
+	function.name = demangled ?: symbol;
+	function.symbol = demangled ? symbol : NULL;
+	return trace_define_function(namer->writer, &function);
+}
+
+static struct lines *lines_of(const struct namer *namer, struct mapped_file *file)
+{
+	return namer->detail == SYMBOLS_LINES && mapped_file_symbols(file) ? mapped_file_lines(file)
+									   : NULL;
+}
+
+uint32_t namer_function(struct namer *namer, struct mapped_file *file, uint64_t offset)
+{
+	const struct symbols *symbols = mapped_file_symbols(file);
+	const struct symbol *symbol = symbols ? symbols_find(symbols, offset) : NULL;
+	struct trace_function function = { .offset = symbol ? symbol->offset : offset };
+	uint64_t key = place_key(file, function.offset);
+	struct source_frame declared;
+	struct lines *lines;
+	uint32_t id;
+
+	refresh(namer);
+	id = idmap_get(&namer->functions, key);
+	if (id)
+		return id;
+	function.object = define_object(namer, file);
+	lines = lines_of(namer, file);
+	if (symbol && lines && lines_find_declaration(lines, symbol->offset, &declared)) {
+		function.file = declared.file;
+		function.line = declared.line;
+	}
+	id = define_function(namer, function, symbol ? symbol->name : NULL);
+	idmap_set(&namer->functions, key, id);
+	return id;
+}
+
+/* Returns the new entry for `places`. */
+static uint64_t define_place(struct namer *namer, struct mapped_file *file, uint64_t offset)
+{
+	struct trace_frame frame = { .function = namer_function(namer, file, offset),
+				     .offset = offset };
+	struct source_frame sources[LINES_MAX_INLINE];
+	struct lines *lines = lines_of(namer, file);
+	size_t count = lines ? lines_find(lines, offset, sources) : 0, start = namer->runs.count;
+
+	if (!count)
+		vec_push(&namer->runs, trace_define_frame(namer->writer, &frame));
+	for (size_t i = count; i-- > 0;) {
+		if (i != count - 1) {
+			struct trace_function inlined = { .object = define_object(namer, file) };
+
+			frame.function =
+				define_function(namer, inlined, sources[i].function ?: "[inlined]");
+			frame.flags = TRACE_FRAME_INLINE;
+		}
+		frame.file = sources[i].file;
+		frame.line = sources[i].line;
+		vec_push(&namer->runs, trace_define_frame(namer->writer, &frame));
+	}
+	return idmap_pair(start, namer->runs.count - start);
+}
+
+/* A function of which only a name and a place are known. */
+static uint32_t define_plain(struct namer *namer, struct trace_object object, const char *name,
+			     uint64_t offset)
+{
+	struct trace_function function = { .object = trace_define_object(namer->writer, &object),
+					   .offset = offset };
+	struct trace_frame frame = { .function = define_function(namer, function, name),
+				     .offset = offset };
+
+	return trace_define_frame(namer->writer, &frame);
+}
+
+void namer_add_user(struct namer *namer, const struct mapping *mapping, uint64_t address,
+		    frame_list *frames)
+{
+	uint64_t offset = address - mapping->start + mapping->offset, run;
+
+	if (!mapping->file) {
+		struct trace_object object = { .path = mapping->kind == MAPPING_PROBES ? "[uprobes]"
+										       : "[anon]",
+					       .kind = TRACE_OBJECT_ANONYMOUS };
+
+		vec_push(frames, define_plain(namer, object, NULL, address));
+		return;
+	}
+	refresh(namer);
+	run = idmap_get(&namer->places, place_key(mapping->file, offset));
+	if (!run) {
+		run = define_place(namer, mapping->file, offset);
+		idmap_set(&namer->places, place_key(mapping->file, offset), run);
+	}
+	for (uint32_t i = 0; i < (uint32_t)run; i++)
+		vec_push(frames, namer->runs.items[(run >> 32) + i]);
+}
+
+static uint32_t define_kernel_frame(struct namer *namer, uint64_t address)
+{
+	struct trace_object object = { .path = "[kernel]", .kind = TRACE_OBJECT_KERNEL };
+	AUTO_FREE char *module = NULL;
+	struct kernel_symbol symbol;
+	struct error error;
+
+	if (!namer->tried_kallsyms && kallsyms_load("/proc/kallsyms", &namer->kallsyms, &error) < 0)
+		notify(namer->notifier, "kernel frames have no names: %s", error.text);
+	namer->tried_kallsyms = true;
+	/* Not by its address, which would give away the kernel's layout. */
+	if (!namer->kallsyms || !kallsyms_find(namer->kallsyms, address, &symbol))
+		return define_plain(namer, object, "[kernel]", 0);
+	if (symbol.module)
+		object.path = module = xasprintf("[%s]", symbol.module);
+	return define_plain(namer, object, symbol.name, symbol.offset);
+}
+
+void namer_add_kernel(struct namer *namer, uint64_t address, frame_list *frames)
+{
+	uint32_t frame;
+
+	refresh(namer);
+	frame = idmap_get(&namer->kernel_frames, address);
+	if (!frame) {
+		frame = define_kernel_frame(namer, address);
+		idmap_set(&namer->kernel_frames, address, frame);
+	}
+	vec_push(frames, frame);
+}

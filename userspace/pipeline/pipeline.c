@@ -1,0 +1,279 @@
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "pipeline/control.h"
+#include "pipeline/core_object.h"
+#include "pipeline/stacks.h"
+#include "pipeline/timeline.h"
+#include "pipeline/workers.h"
+#include "target/roster.h"
+#include "target/watcher.h"
+
+#define CPUS_PER_WORKER 16
+
+_Static_assert((int)EVENT_MODE_CORE == MODE_COUNT, "the kernel numbers the modes as we do");
+
+struct pipeline {
+	struct pipeline_config config;
+	struct core_object core;
+	struct workers *workers;
+	struct merge *merge;
+	struct file_cache *files;
+	struct watcher *watcher;
+	struct stacks stacks;
+
+	change_list changes; /* told to the modes, and waiting for their time */
+	size_t applied;
+	struct timeline timeline;
+	uint32_t process_count;
+	uint32_t current_tid; /* of the event that is being decoded */
+
+	struct ring_losses losses; /* written down so far */
+	bool told_of_refusal;
+};
+
+int pipeline_new(const struct pipeline_config *config, struct pipeline **out, struct error *error)
+{
+	struct pipeline *pipeline = xcalloc(1, sizeof(*pipeline));
+	struct core_object *core = &pipeline->core;
+	int r;
+
+	pipeline->config = *config;
+	r = core_object_open(core, config->target, config->ring_size, error);
+	if (r == 0)
+		r = workers_new(core->rings, core->ring_fds, core->cpu_count,
+				config->workers ?: howmany(core->cpu_count, CPUS_PER_WORKER),
+				config->wakeup, &pipeline->workers, error);
+	if (r < 0) {
+		pipeline_free(pipeline);
+		return r;
+	}
+	pipeline->merge = merge_new(core->cpu_count);
+	pipeline->files = file_cache_new(config->client, config->notifier);
+	pipeline->stacks.tables = kernel_tables_new(core->unwind_spaces, core->unwind_blocks);
+	*out = pipeline;
+	return 0;
+}
+
+int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struct error *error)
+{
+	const struct pipeline_config *config = &pipeline->config;
+	struct watcher_config watch = { .spec = config->target,
+					.files = pipeline->files,
+					.targets_map = pipeline->core.targets,
+					.lifecycle_map = pipeline->core.lifecycle,
+					.reports_lost = pipeline->core.reports_lost,
+					.wakeup = config->wakeup,
+					.eager = config->eager };
+
+	pipeline->stacks.writer = writer;
+	pipeline->stacks.namer = namer_new(writer, config->symbols, config->notifier);
+	return watcher_new(&watch, &pipeline->watcher, error);
+}
+
+void pipeline_free(struct pipeline *pipeline)
+{
+	if (!pipeline)
+		return;
+	watcher_free(pipeline->watcher);
+	workers_free(pipeline->workers);
+	merge_free(pipeline->merge);
+	vec_foreach(change, &pipeline->changes)
+		target_change_release(change);
+	vec_free(&pipeline->changes);
+	timeline_clear(&pipeline->timeline);
+	kernel_tables_free(pipeline->stacks.tables);
+	namer_free(pipeline->stacks.namer);
+	stacks_clear(&pipeline->stacks);
+	file_cache_free(pipeline->files);
+	core_object_close(&pipeline->core);
+	free(pipeline);
+}
+
+int pipeline_load(struct pipeline *pipeline, struct bpf_object *object, const char *what,
+		  struct error *error)
+{
+	return core_object_share(&pipeline->core, object, what, error);
+}
+
+struct mapped_file *pipeline_open_file(struct pipeline *pipeline, pid_t pid, const char *path)
+{
+	struct root *root = root_of(proc_live_thread(pid), NULL);
+	struct mapped_file *file = file_cache_get_path(pipeline->files, root, path);
+	int failure = errno;
+
+	root_unref(root);
+	errno = failure;
+	return file;
+}
+
+uint64_t pipeline_collect(struct pipeline *pipeline)
+{
+	change_list *changes = &pipeline->changes;
+	uint64_t now = clock_now();
+	size_t told, size;
+
+	if (pipeline->applied) {
+		changes->count -= pipeline->applied;
+		memmove(changes->items, changes->items + pipeline->applied,
+			changes->count * sizeof(*changes->items));
+		pipeline->applied = 0;
+	}
+	told = changes->count;
+	/* With events left in a ring, only the oldest of the backlog are sure to be ahead of them.
+	 */
+	if (!workers_collect(pipeline->workers, pipeline->merge) &&
+	    merge_first(pipeline->merge, &size))
+		now = MIN(now, merge_first(pipeline->merge, &size)->time_ns + 50 * NS_PER_MS);
+	watcher_take(pipeline->watcher, changes);
+
+	for (size_t i = told; i < changes->count; i++)
+		kernel_tables_changed(pipeline->stacks.tables, &changes->items[i]);
+	for (size_t i = told; i < changes->count; i++) {
+		const struct target_change *change = &changes->items[i];
+
+		pipeline->process_count +=
+			(change->kind == CHANGE_PROCESS) - (change->kind == CHANGE_EXIT);
+		pipeline->config.changed(pipeline->config.context, change);
+	}
+	return now;
+}
+
+static void apply_changes(struct pipeline *pipeline, uint64_t time_ns)
+{
+	for (; pipeline->applied < pipeline->changes.count; pipeline->applied++) {
+		struct target_change *change = &pipeline->changes.items[pipeline->applied];
+
+		if (change->time_ns > time_ns)
+			break;
+		timeline_apply(&pipeline->timeline, change);
+		target_change_release(change);
+	}
+}
+
+uint64_t pipeline_decode_next(struct pipeline *pipeline, uint64_t until_ns)
+{
+	size_t size;
+	const struct event_header *event = merge_first(pipeline->merge, &size);
+	uint64_t time_ns;
+
+	if (!event || event->time_ns >= until_ns)
+		return 0;
+	time_ns = event->time_ns;
+	apply_changes(pipeline, time_ns);
+	pipeline->current_tid = event->tid;
+	pipeline->config.decode(pipeline->config.context, event, size);
+	pipeline->current_tid = 0;
+	merge_pop(pipeline->merge);
+	return time_ns ?: 1;
+}
+
+bool pipeline_has_events(const struct pipeline *pipeline)
+{
+	return merge_bytes(pipeline->merge) > 0;
+}
+
+static void write_losses(struct pipeline *pipeline, uint64_t time_ns)
+{
+	struct ring_losses losses = core_object_losses(&pipeline->core);
+
+	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		struct trace_event event = { .kind = TRACE_LOST,
+					     .time_ns = time_ns,
+					     .lost.mode = mode };
+
+		if (losses.count[mode] <= pipeline->losses.count[mode])
+			continue;
+		event.lost.count = losses.count[mode] - pipeline->losses.count[mode];
+		pipeline->losses.count[mode] = losses.count[mode];
+		trace_write(pipeline->stacks.writer, &event, TRACE_QUEUED);
+	}
+	if (*pipeline->core.targets_refused && !pipeline->told_of_refusal) {
+		pipeline->told_of_refusal = true;
+		notify(pipeline->config.notifier,
+		       "some new processes are not traced: the list holds %d at most; use --all",
+		       TARGETS_MAX);
+	}
+}
+
+void pipeline_settle(struct pipeline *pipeline, uint64_t time_ns)
+{
+	apply_changes(pipeline, time_ns);
+	write_losses(pipeline, time_ns);
+	timeline_expire(&pipeline->timeline, time_ns);
+	file_cache_sweep(pipeline->files, clock_now());
+}
+
+bool pipeline_has_target(const struct pipeline *pipeline, pid_t pid)
+{
+	return roster_has(pipeline->core.targets, pid);
+}
+
+uint32_t pipeline_process_count(const struct pipeline *pipeline)
+{
+	return pipeline->process_count;
+}
+
+struct peek {
+	enum event_mode mode;
+	void (*visit)(void *context, const struct event_header *event, size_t size);
+	void *context;
+};
+
+static void peek_at(void *context, const struct event_header *event, size_t size)
+{
+	const struct peek *peek = context;
+
+	if (event->mode == peek->mode)
+		peek->visit(peek->context, event, size);
+}
+
+void pipeline_peek(struct pipeline *pipeline, enum event_mode mode,
+		   void (*visit)(void *context, const struct event_header *event, size_t size),
+		   void *context)
+{
+	workers_collect(pipeline->workers, pipeline->merge);
+	merge_visit(pipeline->merge, peek_at, &(struct peek){ mode, visit, context });
+}
+
+static struct past_thread *find_thread(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns)
+{
+	return timeline_thread(&pipeline->timeline, tid, time_ns, tid == pipeline->current_tid);
+}
+
+struct process *pipeline_process(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns)
+{
+	struct past_thread *thread = find_thread(pipeline, tid, time_ns);
+
+	return thread ? thread->owner->process : NULL;
+}
+
+const struct space *pipeline_space(struct pipeline *pipeline, const struct process *process)
+{
+	const struct past_process *past =
+		idmap_get_pointer(&pipeline->timeline.processes, process->serial);
+
+	return past ? past->space : NULL;
+}
+
+uint32_t pipeline_thread(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns)
+{
+	struct past_thread *thread = find_thread(pipeline, tid, time_ns);
+
+	return thread ? timeline_define(thread, pipeline->stacks.writer) : 0;
+}
+
+uint32_t pipeline_stack(struct pipeline *pipeline, const struct event_header *event, size_t size,
+			size_t head_size)
+{
+	struct past_thread *thread = find_thread(pipeline, event->tid, event->time_ns);
+
+	return stacks_define(&pipeline->stacks, thread ? thread->owner->process : NULL,
+			     thread ? thread->owner->space : NULL,
+			     (const void *)((const char *)event + head_size),
+			     size - MIN(size, head_size));
+}
+
+uint32_t pipeline_function(struct pipeline *pipeline, struct mapped_file *file, uint64_t offset)
+{
+	return namer_function(pipeline->stacks.namer, file, offset);
+}

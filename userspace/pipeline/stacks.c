@@ -1,0 +1,116 @@
+#include "pipeline/stacks.h"
+
+struct code_search {
+	struct kernel_tables *tables;
+	const struct space *space;
+};
+
+static bool find_code(void *context, uint64_t address, struct unwind_table **table,
+		      uint64_t *offset)
+{
+	const struct code_search *search = context;
+	const struct mapping *mapping = search->space ? space_find(search->space, address) : NULL;
+
+	if (!mapping || mapping->kind == MAPPING_PROBES)
+		return false;
+	*offset = address - mapping->start + mapping->offset;
+	*table = mapping->file ? mapped_file_unwind_table(mapping->file) : NULL;
+	if (mapping->file)
+		kernel_tables_want_code(search->tables, mapping->file, *table, *offset);
+	return true;
+}
+
+static uint64_t place_of(uint64_t address)
+{
+	return address & STACK_INTERRUPTED ? address & ~STACK_INTERRUPTED : address - 1;
+}
+
+/* Takes the kernel's frames for as long as the tables that it had were of the code that was there.
+ */
+static bool take_walked(struct walk_frames *user, const struct space *space,
+			const struct event_stack *stack, const __u64 *addresses)
+{
+	for (user->count = 0; user->count < stack->user_count;) {
+		uint64_t address = addresses[user->count];
+		const struct mapping *mapping = space ? space_find(space, place_of(address)) : NULL;
+
+		if (!mapping)
+			return false;
+		user->addresses[user->count++] = address;
+		if (stack->space && mapping->since > stack->space)
+			return false;
+	}
+	return true;
+}
+
+static enum trace_partial partial_of(enum stack_end end)
+{
+	switch (end) {
+	case STACK_WHOLE:
+		return TRACE_WHOLE;
+	case STACK_TOO_DEEP:
+		return TRACE_PARTIAL_TOO_DEEP;
+	case STACK_32_BIT:
+		return TRACE_PARTIAL_32_BIT;
+	case STACK_BUSY:
+		return TRACE_PARTIAL_BUSY;
+	default:
+		return TRACE_PARTIAL_UNREADABLE;
+	}
+}
+
+static void name_frames(struct stacks *stacks, const struct space *space, const __u64 *kernel,
+			size_t kernel_count)
+{
+	stacks->frames.count = 0;
+	for (size_t i = stacks->user.count; i-- > 0;) {
+		uint64_t place = place_of(stacks->user.addresses[i]);
+
+		namer_add_user(stacks->namer,
+			       space_find(space, place) ?: space_find(space, place - 1), place,
+			       &stacks->frames);
+	}
+	for (size_t i = kernel_count; i-- > 0;)
+		namer_add_kernel(stacks->namer, kernel[i] - (i > 0), &stacks->frames);
+}
+
+uint32_t stacks_define(struct stacks *stacks, const struct process *process,
+		       const struct space *space, const struct event_stack *stack, size_t size)
+{
+	const __u64 *addresses = (const __u64 *)(stack + 1);
+	enum trace_partial partial;
+	size_t used, dropped;
+
+	used = size < sizeof(*stack)
+		       ? SIZE_MAX
+		       : sizeof(*stack) + stack->runtime_size +
+				 (stack->kernel_count + stack->user_count) * sizeof(*addresses);
+	if (used > size || stack->user_count > STACK_MAX_USER)
+		return trace_define_stack(stacks->writer, NULL, 0, TRACE_PARTIAL_UNREADABLE);
+
+	if (!take_walked(&stacks->user, space, stack, addresses + stack->kernel_count)) {
+		partial = TRACE_PARTIAL_REMAPPED;
+	} else if (stack->end == STACK_SHIPPED) {
+		struct code_search search = { stacks->tables, space };
+
+		partial = walk_finish((const void *)((const char *)stack + used), size - used,
+				      &(struct walk_code){ find_code, &search }, &stacks->user);
+		if (process)
+			kernel_tables_want_process(stacks->tables, process);
+	} else {
+		partial = partial_of(stack->end);
+	}
+
+	name_frames(stacks, space, addresses, stack->kernel_count);
+	dropped = stacks->frames.count - MIN(stacks->frames.count, TRACE_MAX_DEPTH);
+	if (dropped)
+		return trace_define_stack(stacks->writer, stacks->frames.items + dropped,
+					  TRACE_MAX_DEPTH, TRACE_PARTIAL_TOO_DEEP);
+	return trace_define_stack(stacks->writer, stacks->frames.items, stacks->frames.count,
+				  partial);
+}
+
+void stacks_clear(struct stacks *stacks)
+{
+	vec_free(&stacks->frames);
+}

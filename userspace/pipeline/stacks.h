@@ -1,0 +1,23 @@
+/* From the stack behind an event to a stack in the trace: finishes it, checks it and names it. */
+#pragma once
+
+#include "pipeline/kernel_tables.h"
+#include "pipeline/namer.h"
+#include "pipeline/walk.h"
+
+/* Fill in the pointers, which are borrowed, and zero the rest. */
+struct stacks {
+	struct trace_writer *writer;
+	struct namer *namer;
+	struct kernel_tables *tables;
+
+	struct walk_frames user;
+	frame_list frames;
+};
+
+/* `stack` and what follows it are `size` bytes. `process` and `space` are NULL if they are not
+ * known. */
+uint32_t stacks_define(struct stacks *stacks, const struct process *process,
+		       const struct space *space, const struct event_stack *stack, size_t size);
+
+void stacks_clear(struct stacks *stacks);

@@ -1,0 +1,46 @@
+/* The targets as they were at the time of the event that is being decoded. */
+#pragma once
+
+#include "base/idmap.h"
+#include "target/process.h"
+#include "trace/writer.h"
+
+struct past_process {
+	struct process *process;
+	struct space *space; /* NULL soon after its end, so that its files are let go */
+	char name[TASK_NAME_SIZE];
+	uint64_t end_ns;
+	uint64_t generation; /* of the writer, for trace_id */
+	uint32_t trace_id;
+};
+
+struct past_thread {
+	struct past_process *owner;
+	pid_t tid;
+	char name[TASK_NAME_SIZE];
+	uint64_t start_ns, end_ns;
+	uint64_t generation;
+	uint32_t trace_id, owner_trace_id;
+};
+
+/* A zeroed one is empty. */
+struct timeline {
+	struct idmap processes;		  /* by serial */
+	struct idmap threads;		  /* by tid */
+	VEC(struct past_process *) ended; /* that still have their space */
+	uint64_t next_sweep_ns;
+};
+
+void timeline_apply(struct timeline *timeline, const struct target_change *change);
+
+/* Forgets what had ended long before `time_ns`. */
+void timeline_expire(struct timeline *timeline, uint64_t time_ns);
+void timeline_clear(struct timeline *timeline);
+
+/* With `exiting`, the caller knows that it is the same thread even if that has been reported gone.
+ */
+struct past_thread *timeline_thread(const struct timeline *timeline, pid_t tid, uint64_t time_ns,
+				    bool exiting);
+
+/* Its id in the trace. */
+uint32_t timeline_define(struct past_thread *thread, struct trace_writer *writer);

@@ -1,0 +1,23 @@
+/* Reads a part of a mapped file on a thread of its own, so that a stalled file system costs only
+ * that. */
+#pragma once
+
+#include "base/credentials.h"
+#include "target/mapped_file.h"
+
+#include <sys/stat.h>
+
+#define BUILD_ID_TEXT_SIZE 129
+
+struct file_load {
+	const struct file_part *part;
+	int fd;	  /* O_PATH; -1 for the vDSO */
+	int root; /* or -1 */
+	const char *path;
+	const struct statx *stat; /* when it was mapped */
+	const struct credentials *client;
+};
+
+/* Borrows its arguments. -ETIMEDOUT once the thread has made no progress for some seconds. */
+int file_load(const struct file_load *load, const struct notifier *notifier, void **part,
+	      char build_id[BUILD_ID_TEXT_SIZE], struct error *error);

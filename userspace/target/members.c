@@ -1,0 +1,371 @@
+#include "target/members.h"
+
+#include "base/alloc.h"
+#include "base/idmap.h"
+#include "base/text.h"
+#include "target/cgroup.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#define CGROUP_CACHE_MAX 1024
+/* A process with more executable mappings than this gets no more: their frames are unknown code. */
+#define SPACE_MAX_MAPPINGS 16384
+
+struct member {
+	struct process *process;
+	struct space *space;
+	struct root *root;
+};
+
+struct members {
+	struct file_cache *files;
+	struct idmap by_pid;
+	struct idmap containers; /* by cgroup id */
+	struct root *own_root;
+	uint64_t last_serial;
+	uint32_t last_version;
+	change_list changes;
+	bool replaced_code;
+};
+
+struct members *members_new(struct file_cache *files)
+{
+	struct members *members = xcalloc(1, sizeof(*members));
+
+	members->files = files;
+	members->own_root = root_of(getpid(), NULL);
+	return members;
+}
+
+static void member_free(struct member *member)
+{
+	process_unref(member->process);
+	space_unref(member->space);
+	root_unref(member->root);
+	free(member);
+}
+
+static void forget_containers(struct members *members)
+{
+	idmap_foreach(entry, &members->containers)
+		free(entry->pointer);
+	idmap_clear(&members->containers);
+}
+
+void members_free(struct members *members)
+{
+	if (!members)
+		return;
+	idmap_foreach(entry, &members->by_pid)
+		member_free(entry->pointer);
+	idmap_clear(&members->by_pid);
+	forget_containers(members);
+	vec_foreach(change, &members->changes)
+		target_change_release(change);
+	vec_free(&members->changes);
+	root_unref(members->own_root);
+	free(members);
+}
+
+static struct target_change *report(struct members *members, const struct member *member,
+				    enum change_kind kind, uint64_t time_ns, pid_t tid,
+				    const char *name)
+{
+	struct target_change change = { .kind = kind,
+					.time_ns = time_ns,
+					.process = process_ref(member->process),
+					.space = space_ref(member->space),
+					.tid = tid };
+
+	snprintf(change.name, sizeof(change.name), "%.*s", TASK_NAME_SIZE - 1, name);
+	vec_push(&members->changes, change);
+	return &members->changes.items[members->changes.count - 1];
+}
+
+static void leave(struct members *members, pid_t pid, uint64_t time_ns)
+{
+	struct member *member = idmap_get_pointer(&members->by_pid, pid);
+
+	if (!member)
+		return;
+	report(members, member, CHANGE_EXIT, time_ns, pid, "");
+	idmap_remove(&members->by_pid, pid);
+	member_free(member);
+}
+
+static struct member *join(struct members *members, pid_t pid, uint64_t start_ns,
+			   const struct container_info *container)
+{
+	struct member *member = xcalloc(1, sizeof(*member));
+	struct process process = { .references = 1,
+				   .serial = ++members->last_serial,
+				   .pid = pid,
+				   .start_ns = start_ns,
+				   .container = *container };
+
+	member->process = xmemdup(&process, sizeof(process));
+	idmap_set_pointer(&members->by_pid, pid, member);
+	return member;
+}
+
+/* `cgroup_id` is 0 if it is not known. Leaves `info` alone if the process is gone. */
+static void describe(struct members *members, pid_t pid, uint64_t cgroup_id,
+		     struct container_info *info)
+{
+	const struct container_info *known = idmap_get_pointer(&members->containers, cgroup_id);
+	AUTO_FREE char *cgroup = NULL;
+
+	if (known) {
+		*info = *known;
+		return;
+	}
+	cgroup = cgroup_id ? cgroup_path_of(cgroup_id) : NULL;
+	if (!cgroup) {
+		cgroup_id = 0;
+		cgroup = proc_cgroup(pid);
+	}
+	if (!cgroup)
+		return;
+	container_describe(cgroup, info);
+	if (!cgroup_id)
+		return;
+	if (members->containers.count >= CGROUP_CACHE_MAX)
+		forget_containers(members);
+	idmap_set_pointer(&members->containers, cgroup_id, xmemdup(info, sizeof(*info)));
+}
+
+static void update_root(struct members *members, struct member *member, pid_t tid)
+{
+	struct root *root = root_of(tid, member->root ?: members->own_root);
+
+	if (root) {
+		root_unref(member->root);
+		member->root = root;
+	}
+}
+
+static enum mapping_kind classify(const struct map_report *map)
+{
+	if (streq(map->path, "[uprobes]"))
+		return MAPPING_PROBES;
+	/* A 32-bit process has another vDSO than ours. */
+	if (streq(map->path, "[vdso]"))
+		return map->start > UINT32_MAX ? MAPPING_FILE : MAPPING_ANONYMOUS;
+	if (!map->inode || map->path[0] != '/' || text_after(map->path, "/dev/zero") ||
+	    text_after(map->path, "/anon_hugepage") || text_after(map->path, "/SYSV"))
+		return MAPPING_ANONYMOUS;
+	return MAPPING_FILE;
+}
+
+/* `known` is the file if the caller has it. False if the space is as it was. */
+static bool add_mapping(struct members *members, struct member *member, pid_t tid,
+			const struct map_report *map, struct mapped_file *known, uint64_t time_ns)
+{
+	struct mapping mapping = { .start = map->start, .end = map->end, .kind = classify(map) };
+	struct space *space;
+
+	if (member->space->count >= SPACE_MAX_MAPPINGS || map->start >= UNWIND_NO_ADDRESS)
+		return false;
+	if (mapping.kind == MAPPING_FILE && map->path[0] == '[') {
+		mapping.file = file_cache_get_vdso(members->files);
+	} else if (mapping.kind == MAPPING_FILE) {
+		mapping.offset = map->offset;
+		mapping.file =
+			known ? mapped_file_ref(known)
+			      : file_cache_get_mapped(members->files, tid, member->root, map);
+	}
+	space = space_with(member->space, &mapping, ++members->last_version, time_ns);
+	mapped_file_unref(mapping.file);
+	if (!space)
+		return false;
+	space_unref(member->space);
+	member->space = space;
+	return true;
+}
+
+struct scan {
+	struct members *members;
+	struct member *member;
+	pid_t tid;
+	const struct space *old;
+	uint64_t only_inode; /* 0: all */
+};
+
+static void scan_mapping(void *context, const struct map_report *map)
+{
+	struct scan *scan = context;
+	const struct mapping *old = scan->old ? space_find(scan->old, map->start) : NULL;
+	bool unchanged = old && old->file && mapped_file_matches(old->file, map);
+
+	if (!scan->only_inode || scan->only_inode == map->inode)
+		add_mapping(scan->members, scan->member, scan->tid, map,
+			    unchanged ? old->file : NULL, 0);
+}
+
+static void scan_space(struct members *members, struct member *member, pid_t tid)
+{
+	struct space *old = member->space;
+	struct scan scan = { members, member, tid, old, 0 };
+	struct statx executable;
+
+	update_root(members, member, tid);
+	member->space = space_new(++members->last_version);
+	/* The executable has to come first. */
+	if (statx(AT_FDCWD, proc_path(tid, "exe").text, AT_STATX_DONT_SYNC, STATX_INO,
+		  &executable) == 0) {
+		scan.only_inode = executable.stx_ino;
+		proc_visit_maps(tid, scan_mapping, &scan);
+		scan.only_inode = 0;
+	}
+	proc_visit_maps(tid, scan_mapping, &scan);
+	space_unref(old);
+}
+
+static void scan_threads(struct members *members, const struct member *member, uint64_t time_ns)
+{
+	AUTO_VEC pid_list tids = { 0 };
+	struct proc_stat stat;
+
+	proc_list_threads(member->process->pid, &tids);
+	vec_foreach(tid, &tids)
+		if (proc_read_stat(*tid, &stat) == 0 && !proc_is_dead(&stat))
+			report(members, member, CHANGE_THREAD, time_ns, *tid, stat.name);
+}
+
+/* For a process that was not seen from its fork on. */
+static void scan_process(struct members *members, pid_t pid, uint64_t cgroup_id, uint64_t time_ns)
+{
+	struct member *member = idmap_get_pointer(&members->by_pid, pid);
+	struct container_info container = { 0 };
+	pid_t tid = proc_live_thread(pid);
+	struct proc_stat stat;
+	bool known = member;
+
+	/* If it has ended, its own last reports may still be to come. */
+	if (!tid || proc_read_stat(pid, &stat) < 0)
+		return;
+	if (!known) {
+		describe(members, pid, cgroup_id, &container);
+		member = join(members, pid, stat.start_ns, &container);
+	}
+	scan_space(members, member, tid);
+	report(members, member, known ? CHANGE_RESCAN : CHANGE_PROCESS, time_ns, pid, stat.name);
+	members->replaced_code |= known;
+	scan_threads(members, member, time_ns);
+}
+
+void members_scan(struct members *members, const pid_list *pids, uint64_t time_ns)
+{
+	CLEANUP(idmap_clear) struct idmap wanted = { 0 };
+	AUTO_VEC pid_list gone = { 0 };
+
+	vec_foreach(pid, pids) {
+		idmap_set(&wanted, *pid, true);
+		scan_process(members, *pid, 0, time_ns);
+	}
+	idmap_foreach(entry, &members->by_pid)
+		if (!idmap_get(&wanted, entry->key))
+			vec_push(&gone, entry->key);
+	vec_foreach(pid, &gone)
+		leave(members, *pid, time_ns);
+}
+
+/* `origin` is the member whose memory it starts with, if any. */
+static void on_new_process(struct members *members, const struct lifecycle_event *event,
+			   const struct member *origin)
+{
+	struct container_info container = { 0 };
+	struct space *space = origin ? space_ref(origin->space) : NULL;
+	struct root *root = origin ? root_ref(origin->root) : NULL;
+	uint64_t start_ns = event->time_ns;
+	struct member *member;
+
+	if (origin)
+		container = origin->process->container;
+	if (origin && event->kind == LIFECYCLE_MOVE)
+		start_ns = origin->process->start_ns;
+	describe(members, event->pid, event->cgroup_id, &container);
+	leave(members, event->pid, event->time_ns);
+	member = join(members, event->pid, start_ns, &container);
+	member->space = space;
+	member->root = root;
+	if (!space)
+		scan_space(members, member, event->pid);
+	report(members, member, CHANGE_PROCESS, event->time_ns, event->pid, event->name)->parent =
+		event->parent;
+	report(members, member, CHANGE_THREAD, event->time_ns, event->pid, event->name);
+	if (event->kind == LIFECYCLE_MOVE)
+		scan_threads(members, member, event->time_ns);
+}
+
+/* A process that enters a container is told as a new one, since a process never changes. */
+static void on_move(struct members *members, const struct member *member,
+		    const struct lifecycle_event *event)
+{
+	struct container_info container = member->process->container;
+
+	describe(members, event->pid, event->cgroup_id, &container);
+	if (!streq(container.id, member->process->container.id) ||
+	    !streq(container.unit, member->process->container.unit))
+		on_new_process(members, event, member);
+}
+
+void members_on_lifecycle(struct members *members, const struct lifecycle_event *event)
+{
+	struct member *member = idmap_get_pointer(&members->by_pid, event->pid);
+
+	if (event->kind == LIFECYCLE_FORK)
+		on_new_process(members, event, idmap_get_pointer(&members->by_pid, event->parent));
+	else if (event->kind == LIFECYCLE_MOVE && !member)
+		on_new_process(members, event, NULL);
+	else if (event->kind == LIFECYCLE_MOVE)
+		on_move(members, member, event);
+	else if (event->kind == LIFECYCLE_EXIT)
+		leave(members, event->pid, event->time_ns);
+	else if (member)
+		report(members, member,
+		       event->kind == LIFECYCLE_THREAD ? CHANGE_THREAD : CHANGE_THREAD_EXIT,
+		       event->time_ns, event->tid, event->name);
+}
+
+void members_on_sideband(struct members *members, const struct sideband_record *record)
+{
+	struct member *member = idmap_get_pointer(&members->by_pid, record->pid);
+	struct target_change *change;
+
+	if (!member)
+		return;
+	if (record->kind == SIDEBAND_NAME) {
+		report(members, member, CHANGE_THREAD, record->time_ns, record->tid,
+		       record->map.path);
+	} else if (record->kind == SIDEBAND_EXEC) {
+		space_unref(member->space);
+		member->space = space_new(++members->last_version);
+		update_root(members, member, record->tid);
+		report(members, member, CHANGE_EXEC, record->time_ns, record->tid,
+		       record->map.path);
+	} else if (add_mapping(members, member, record->tid, &record->map, NULL, record->time_ns)) {
+		change = report(members, member, CHANGE_MAP, record->time_ns, record->tid, "");
+		change->mapping = space_find(change->space, record->map.start);
+		members->replaced_code |= change->mapping && change->mapping->replaced_ns;
+	}
+}
+
+void members_take_changes(struct members *members, change_list *changes)
+{
+	vec_foreach(change, &members->changes)
+		vec_push(changes, *change);
+	vec_free(&members->changes);
+	members->replaced_code = false;
+}
+
+bool members_changed(const struct members *members)
+{
+	return members->changes.count > 0;
+}
+
+bool members_replaced_code(const struct members *members)
+{
+	return members->replaced_code;
+}

@@ -1,0 +1,224 @@
+#include "target/watcher.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/thread.h"
+#include "target/members.h"
+#include "target/roster.h"
+
+#include <bpf/libbpf.h>
+#include <sys/epoll.h>
+
+/* An exec is a burst of reports. Unless probes wait for them, one wake-up takes in the rest. */
+#define BURST_NS (2 * NS_PER_MS)
+
+struct report {
+	uint64_t time_ns;
+	uint64_t sequence;
+	bool is_lifecycle;
+	union {
+		struct lifecycle_event lifecycle;
+		struct sideband_record sideband; /* owns its path */
+	};
+};
+
+struct watcher {
+	struct watcher_config config;
+	int epoll_fd, stop_fd;
+	pthread_t thread;
+	bool running;
+	_Atomic bool stopping;
+
+	pthread_mutex_t lock;
+	struct ring_buffer *lifecycle;
+	struct sideband *sideband;
+	struct members *members;
+	VEC(struct report) pending;
+	uint64_t sequence, reports_lost;
+	bool must_scan;
+};
+
+static int keep_lifecycle(void *context, void *data, UNUSED size_t size)
+{
+	struct watcher *watcher = context;
+	const struct lifecycle_event *event = data;
+
+	vec_push(&watcher->pending, { .time_ns = event->time_ns,
+				      .sequence = watcher->sequence++,
+				      .is_lifecycle = true,
+				      .lifecycle = *event });
+	return 0;
+}
+
+static void keep_sideband(void *context, const struct sideband_record *record)
+{
+	struct watcher *watcher = context;
+	struct report report = { .time_ns = record->time_ns, .sideband = *record };
+
+	if (record->kind == SIDEBAND_LOST) {
+		watcher->must_scan = true;
+		return;
+	}
+	report.sequence = watcher->sequence++;
+	report.sideband.map.path = xstrdup(record->map.path);
+	vec_push(&watcher->pending, report);
+}
+
+static void report_release(struct report *report)
+{
+	if (!report->is_lifecycle)
+		free((char *)report->sideband.map.path);
+}
+
+static int by_time(const void *a, const void *b)
+{
+	const struct report *left = a, *right = b;
+
+	return COMPARE(left->time_ns, right->time_ns) ?: COMPARE(left->sequence, right->sequence);
+}
+
+/*
+ * The sources are read one after another, so a report can be seen before its cause on another CPU.
+ * But the cause of one from before the reading began was written by then. The later ones wait a
+ * round.
+ */
+static void catch_up(struct watcher *watcher)
+{
+	uint64_t now = clock_now(), lost = *watcher->config.reports_lost;
+	size_t kept = 0;
+
+	ring_buffer__consume(watcher->lifecycle);
+	sideband_read(watcher->sideband, keep_sideband, watcher);
+	vec_sort(&watcher->pending, by_time);
+	vec_foreach(report, &watcher->pending) {
+		if (report->time_ns > now) {
+			watcher->pending.items[kept++] = *report;
+			continue;
+		}
+		if (report->is_lifecycle)
+			members_on_lifecycle(watcher->members, &report->lifecycle);
+		else
+			members_on_sideband(watcher->members, &report->sideband);
+		report_release(report);
+	}
+	watcher->pending.count = kept;
+
+	if (watcher->must_scan || lost != watcher->reports_lost) {
+		AUTO_VEC pid_list pids = { 0 };
+
+		watcher->must_scan = false;
+		watcher->reports_lost = lost;
+		roster_list(watcher->config.spec, watcher->config.targets_map, &pids);
+		members_scan(watcher->members, &pids, now);
+	}
+}
+
+/* Returns whether reports are left for another round. */
+static bool run_round(struct watcher *watcher)
+{
+	LOCK_SCOPE(&watcher->lock);
+
+	catch_up(watcher);
+	if (watcher->config.eager ? members_changed(watcher->members)
+				  : members_replaced_code(watcher->members))
+		wakeup_signal(watcher->config.wakeup);
+	return watcher->pending.count > 0;
+}
+
+static void *watch(void *context)
+{
+	struct watcher *watcher = context;
+	struct timespec burst = clock_timespec(BURST_NS);
+	struct epoll_event ready[64];
+	bool again = false;
+
+	thread_raise_priority();
+	while (!watcher->stopping) {
+		epoll_wait(watcher->epoll_fd, ready, ARRAY_SIZE(ready), again ? 0 : -1);
+		again = run_round(watcher);
+		if (!watcher->config.eager && !again)
+			nanosleep(&burst, NULL);
+	}
+	return NULL;
+}
+
+static int start(struct watcher *watcher, struct error *error)
+{
+	const struct watcher_config *config = &watcher->config;
+	struct epoll_event wanted = { .events = EPOLLIN };
+	int r;
+
+	watcher->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	watcher->stop_fd = wakeup_new();
+	watcher->lifecycle = ring_buffer__new(config->lifecycle_map, keep_lifecycle, watcher, NULL);
+	if (watcher->epoll_fd < 0 || watcher->stop_fd < 0 || !watcher->lifecycle ||
+	    epoll_ctl(watcher->epoll_fd, EPOLL_CTL_ADD, watcher->stop_fd, &wanted) < 0 ||
+	    epoll_ctl(watcher->epoll_fd, EPOLL_CTL_ADD, config->lifecycle_map, &wanted) < 0)
+		return error_set(error, errno, "cannot watch the targets: %m; check `ulimit -n`");
+	r = sideband_new(watcher->epoll_fd, &watcher->sideband, error);
+	if (r < 0)
+		return r;
+	r = roster_seed(config->spec, config->targets_map, error);
+	if (r < 0)
+		return r;
+
+	/* What is reported meanwhile is played over the scan, and so ends up right. */
+	watcher->must_scan = true;
+	catch_up(watcher);
+	r = thread_start(&watcher->thread, "tracectl-watch", watch, watcher);
+	if (r < 0)
+		return error_set(error, r, "cannot start a thread: %m");
+	watcher->running = true;
+	return 0;
+}
+
+int watcher_new(const struct watcher_config *config, struct watcher **out, struct error *error)
+{
+	struct watcher *watcher = xcalloc(1, sizeof(*watcher));
+	int r;
+
+	watcher->config = *config;
+	watcher->members = members_new(config->files);
+	pthread_mutex_init(&watcher->lock, NULL);
+	r = start(watcher, error);
+	if (r < 0) {
+		watcher_free(watcher);
+		return r;
+	}
+	*out = watcher;
+	return 0;
+}
+
+void watcher_free(struct watcher *watcher)
+{
+	if (!watcher)
+		return;
+	if (watcher->running) {
+		watcher->stopping = true;
+		wakeup_signal(watcher->stop_fd);
+		pthread_join(watcher->thread, NULL);
+	}
+	vec_foreach(report, &watcher->pending)
+		report_release(report);
+	vec_free(&watcher->pending);
+	members_free(watcher->members);
+	sideband_free(watcher->sideband);
+	ring_buffer__free(watcher->lifecycle);
+	closep(&watcher->epoll_fd);
+	closep(&watcher->stop_fd);
+	pthread_mutex_destroy(&watcher->lock);
+	free(watcher);
+}
+
+void watcher_take(struct watcher *watcher, change_list *changes)
+{
+	LOCK_SCOPE(&watcher->lock);
+
+	catch_up(watcher);
+	if (sideband_update(watcher->sideband, NULL) > 0) {
+		watcher->must_scan = true;
+		catch_up(watcher);
+	}
+	members_take_changes(watcher->members, changes);
+}

@@ -1,0 +1,28 @@
+/*
+ * Follows the targets on a thread of its own, which the kernel wakes for every fork and executable
+ * mapping: a file has to be pinned while its process is still there.
+ */
+#pragma once
+
+#include "target/file_cache.h"
+#include "target/process.h"
+#include "target/spec.h"
+
+/* All is borrowed. */
+struct watcher_config {
+	const struct target_spec *spec;
+	struct file_cache *files;
+	int targets_map, lifecycle_map;
+	const volatile uint64_t *reports_lost; /* the kernel's count */
+	int wakeup; /* signalled when code has been replaced, and if `eager` for every change */
+	bool eager;
+};
+
+struct watcher;
+
+/* The first changes are of the processes that are running already. */
+int watcher_new(const struct watcher_config *config, struct watcher **out, struct error *error);
+void watcher_free(struct watcher *watcher);
+
+/* Catches up, and appends every change up to now. The caller releases them. */
+void watcher_take(struct watcher *watcher, change_list *changes);
