@@ -8,30 +8,55 @@ void decoder_init(struct decoder *decoder, struct catalog *catalog,
 {
 	*decoder = (struct decoder){ .catalog = catalog, .lane = lane };
 	scanner_init(&decoder->scanner, source);
+	event_plans_fill(decoder->plans);
+}
+
+static void forget_ids(struct decoder *decoder)
+{
+	for (int kind = 0; kind < TRACE_DEF_COUNT; kind++)
+		vec_free(&decoder->dense_ids[kind]);
+	idmap_clear(&decoder->sparse_ids);
 }
 
 void decoder_release(struct decoder *decoder)
 {
 	scanner_release(&decoder->scanner);
-	idmap_clear(&decoder->ids);
+	forget_ids(decoder);
 	for (size_t i = 0; i < ARRAY_SIZE(decoder->numbers); i++)
 		free(TAKE(decoder->numbers[i]));
 }
 
-static uint32_t resolve(struct decoder *decoder, enum trace_definition kind, uint64_t id)
+static void remember_id(struct decoder *decoder, enum trace_definition kind, uint32_t id,
+			uint32_t known)
 {
-	uint32_t known;
+	if (id == decoder->dense_ids[kind].count + 1)
+		vec_push(&decoder->dense_ids[kind], known);
+	else
+		idmap_set(&decoder->sparse_ids, idmap_pair(kind, id), known);
+}
 
-	if (!id)
-		return 0;
-	known = id <= UINT32_MAX ? idmap_get(&decoder->ids, idmap_pair(kind, id)) : 0;
+static uint32_t resolve_sparse(struct decoder *decoder, enum trace_definition kind, uint64_t id)
+{
+	uint32_t known =
+		id <= UINT32_MAX ? idmap_get(&decoder->sparse_ids, idmap_pair(kind, id)) : 0;
+
 	if (known)
 		return known;
 	decoder->lacks_definitions = true;
 	return catalog_damaged(decoder->catalog, kind);
 }
 
-static struct trace_numbers get_list(uint64_t **room, uint64_t count, struct byte_cursor *record)
+static inline uint32_t resolve(struct decoder *decoder, enum trace_definition kind, uint64_t id)
+{
+	if (!id)
+		return 0;
+	if (id <= decoder->dense_ids[kind].count)
+		return decoder->dense_ids[kind].items[id - 1];
+	return resolve_sparse(decoder, kind, id);
+}
+
+static inline struct trace_numbers get_list(uint64_t **room, uint64_t count,
+					    struct byte_cursor *record)
 {
 	if (count > MIN(cursor_left(record), TRACE_MAX_NUMBERS)) {
 		record->malformed = true;
@@ -48,25 +73,26 @@ static void get_fields(struct decoder *decoder, const struct trace_schema *schem
 		       uint64_t *previous, struct byte_cursor *source, void *out)
 {
 	struct byte_cursor record = *source; /* a copy can stay in registers */
+	const struct trace_field *fields = schema->fields;
 
-	for (size_t i = 0; i < schema->field_count; i++) {
-		const struct trace_field *field = &schema->fields[i];
+	for (size_t i = 0, count = schema->field_count; i < count; i++) {
+		const struct trace_field *field = &fields[i];
 		uint64_t value = record_get_field(field, &previous[i], &record);
 		void *place = (char *)out + field->offset;
 
 		if (field->type == TRACE_FIELD_ID)
-			*(uint32_t *)place = resolve(decoder, field->target, value);
+			value = resolve(decoder, field->target, value);
 		else if (field->type == TRACE_FIELD_TEXT)
-			*(const char **)place =
-				catalog_get(decoder->catalog, TRACE_DEF_TEXT,
-					    resolve(decoder, TRACE_DEF_TEXT, value));
-		else if (field->type == TRACE_FIELD_NUMBERS)
+			value = (uintptr_t)catalog_get(decoder->catalog, TRACE_DEF_TEXT,
+						       resolve(decoder, TRACE_DEF_TEXT, value));
+
+		if (field->size == sizeof(uint32_t))
+			*(uint32_t *)place = value;
+		else if (field->size == sizeof(uint64_t))
+			memcpy(place, &value, sizeof(value));
+		else
 			*(struct trace_numbers *)place =
 				get_list(&decoder->numbers[i], value, &record);
-		else if (field->size == sizeof(uint64_t))
-			*(uint64_t *)place = value;
-		else
-			*(uint32_t *)place = value;
 	}
 	*source = record;
 }
@@ -89,15 +115,19 @@ static bool get_definition(struct decoder *decoder, enum trace_definition kind,
 			   &record, &definition);
 		known = record.malformed ? 0 : catalog_add(decoder->catalog, kind, &definition);
 	}
-	idmap_set(&decoder->ids, idmap_pair(kind, id), known);
+	if (known)
+		remember_id(decoder, kind, id, known);
 	return known;
 }
 
 static bool is_over_limit(const struct decoder *decoder)
 {
-	return catalog_memory(decoder->catalog) +
-		       decoder->ids.capacity * sizeof(struct idmap_entry) >
-	       TRACE_READER_MEMORY_MAX;
+	size_t memory = catalog_memory(decoder->catalog) +
+			decoder->sparse_ids.capacity * sizeof(struct idmap_entry);
+
+	for (int kind = 0; kind < TRACE_DEF_COUNT; kind++)
+		memory += decoder->dense_ids[kind].capacity * sizeof(uint32_t);
+	return memory > TRACE_READER_MEMORY_MAX;
 }
 
 static int get_definitions(struct decoder *decoder, struct byte_cursor body)
@@ -122,7 +152,7 @@ static int open_records(struct decoder *decoder, struct byte_cursor body)
 	const struct chunk_head *head = &decoder->scanner.head;
 
 	if (head->generation != decoder->generation)
-		idmap_clear(&decoder->ids);
+		forget_ids(decoder);
 	decoder->generation = head->generation;
 	memset(&decoder->deltas, 0, sizeof(decoder->deltas));
 	if (head->kind == CHUNK_DEFINITIONS)
@@ -158,7 +188,8 @@ static bool get_event(struct decoder *decoder, struct trace_event *event)
 {
 	uint64_t kind = cursor_varint(&decoder->events);
 	struct byte_cursor record = cursor_bytes(&decoder->events);
-	const struct trace_schema *schema = trace_event_schema(kind);
+	const struct trace_schema *schema =
+		kind < TRACE_KIND_COUNT ? decoder->plans[kind].schema : NULL;
 
 	event->time_ns = record_get_time(&decoder->deltas, &record);
 	if (schema) {

@@ -13,7 +13,11 @@ struct decoder {
 	uint8_t lane;
 
 	uint32_t generation;
-	struct idmap ids;	   /* (kind, id in the file) -> id in the catalog */
+	/* From the file's ids to the catalog's. They count from 1, unless damage has left a gap. */
+	VEC(uint32_t) dense_ids[TRACE_DEF_COUNT];
+	struct idmap sparse_ids;
+
+	struct event_plan plans[TRACE_KIND_COUNT];
 	struct byte_cursor events; /* what is left of the current chunk */
 	struct record_deltas deltas;
 	uint64_t *numbers[TRACE_MAX_FIELDS]; /* room for the last event's lists */

@@ -51,7 +51,7 @@ uint32_t dictionary_text(struct dictionary *dictionary, const char *text)
 }
 
 static uint32_t define_values(struct dictionary *dictionary, enum trace_definition kind,
-			      const union field_value *values, size_t count)
+			      const uint64_t *values, size_t count)
 {
 	struct intern *table = &dictionary->tables[kind];
 	uint32_t known = intern_count(table);
@@ -68,16 +68,23 @@ uint32_t dictionary_define(struct dictionary *dictionary, enum trace_definition 
 			   const void *record)
 {
 	const struct trace_schema *schema = trace_definition_schema(kind);
-	union field_value values[TRACE_MAX_FIELDS];
+	uint64_t values[TRACE_MAX_FIELDS];
 
-	dictionary_load(dictionary, schema, record, values);
+	for (size_t i = 0; i < schema->field_count; i++) {
+		const struct trace_field *field = &schema->fields[i];
+
+		if (field->type == TRACE_FIELD_TEXT)
+			values[i] = dictionary_text(dictionary, trace_field_text(field, record));
+		else
+			values[i] = trace_field_number(field, record);
+	}
 	return define_values(dictionary, kind, values, schema->field_count);
 }
 
 static uint32_t define_node(struct dictionary *dictionary, uint32_t parent, uint32_t frame,
 			    enum trace_partial partial)
 {
-	const union field_value values[STACK_FIELDS] = { { parent }, { frame }, { partial } };
+	const uint64_t values[STACK_FIELDS] = { parent, frame, partial };
 
 	return define_values(dictionary, TRACE_DEF_STACK, values, STACK_FIELDS);
 }
@@ -122,25 +129,25 @@ static const void *find(const struct dictionary *dictionary, enum trace_definiti
 
 bool dictionary_stack_is_whole(const struct dictionary *dictionary, uint32_t stack)
 {
-	const union field_value *node = find(dictionary, TRACE_DEF_STACK, stack);
+	const uint64_t *node = find(dictionary, TRACE_DEF_STACK, stack);
 
-	return node && node[STACK_PARTIAL].number == TRACE_WHOLE;
+	return node && node[STACK_PARTIAL] == TRACE_WHOLE;
 }
 
 /* In a loop, since a stack is too deep to recurse over. */
 static uint32_t import_stack(struct dictionary *dictionary, const struct dictionary *source,
-			     const union field_value *node)
+			     const uint64_t *node)
 {
 	uint32_t frames[TRACE_MAX_DEPTH];
 	size_t first = TRACE_MAX_DEPTH;
 
-	while (node[STACK_PARENT].number) {
-		frames[--first] = dictionary_import(dictionary, source, TRACE_DEF_FRAME,
-						    node[STACK_FRAME].number);
-		node = find(source, TRACE_DEF_STACK, node[STACK_PARENT].number);
+	while (node[STACK_PARENT]) {
+		frames[--first] =
+			dictionary_import(dictionary, source, TRACE_DEF_FRAME, node[STACK_FRAME]);
+		node = find(source, TRACE_DEF_STACK, node[STACK_PARENT]);
 	}
 	return dictionary_stack(dictionary, frames + first, TRACE_MAX_DEPTH - first,
-				node[STACK_PARTIAL].number);
+				node[STACK_PARTIAL]);
 }
 
 uint32_t dictionary_import(struct dictionary *dictionary, const struct dictionary *source,
@@ -148,7 +155,7 @@ uint32_t dictionary_import(struct dictionary *dictionary, const struct dictionar
 {
 	const struct trace_schema *schema = trace_definition_schema(kind);
 	const void *original = find(source, kind, id);
-	union field_value values[TRACE_MAX_FIELDS];
+	uint64_t values[TRACE_MAX_FIELDS];
 
 	if (!original)
 		return 0;
@@ -161,8 +168,7 @@ uint32_t dictionary_import(struct dictionary *dictionary, const struct dictionar
 		const struct trace_field *field = &schema->fields[i];
 
 		if (field->type == TRACE_FIELD_ID || field->type == TRACE_FIELD_TEXT)
-			values[i].number = dictionary_import(dictionary, source, field->target,
-							     values[i].number);
+			values[i] = dictionary_import(dictionary, source, field->target, values[i]);
 	}
 	return define_values(dictionary, kind, values, schema->field_count);
 }

@@ -18,7 +18,7 @@ struct dictionary {
 	uint8_t lane;
 	uint64_t generation;
 
-	struct intern tables[TRACE_DEF_COUNT]; /* of texts, or of arrays of union field_value */
+	struct intern tables[TRACE_DEF_COUNT]; /* of texts, or of the fields as uint64_t */
 	struct record_encoder encoder;
 	size_t sealed_bytes;
 	/* The last stack, from its root. The next one mostly starts the same. */
@@ -27,23 +27,6 @@ struct dictionary {
 
 /* 0 for NULL or "". */
 uint32_t dictionary_text(struct dictionary *dictionary, const char *text);
-
-/* Reads the fields of an event or a definition, defining its texts. */
-static inline void dictionary_load(struct dictionary *dictionary, const struct trace_schema *schema,
-				   const void *record, union field_value *values)
-{
-	for (size_t i = 0; i < schema->field_count; i++) {
-		const struct trace_field *field = &schema->fields[i];
-
-		if (field->type == TRACE_FIELD_TEXT)
-			values[i].number =
-				dictionary_text(dictionary, trace_field_text(field, record));
-		else if (field->type == TRACE_FIELD_NUMBERS)
-			values[i].list = trace_field_numbers(field, record);
-		else
-			values[i].number = trace_field_number(field, record);
-	}
-}
 
 /* `record` is the struct of model.h for that kind, which is neither a text nor a stack. */
 uint32_t dictionary_define(struct dictionary *dictionary, enum trace_definition kind,

@@ -94,7 +94,8 @@ void file_reader_release(struct file_reader *reader)
 
 static void count_event(struct file_reader *reader, const struct trace_event *event)
 {
-	const struct trace_schema *schema = trace_event_schema(event->kind);
+	const struct event_plan *plan = &reader->decoders[0].plans[event->kind];
+	const struct trace_schema *schema = plan->schema;
 	struct trace_counts *counts;
 
 	reader->end_ns = MAX(reader->end_ns, event->time_ns);
@@ -104,19 +105,18 @@ static void count_event(struct file_reader *reader, const struct trace_event *ev
 		return;
 	counts = &reader->counts[schema->mode];
 	counts->recorded++;
-	for (size_t i = 0; i < schema->field_count; i++) {
-		const struct trace_field *field = &schema->fields[i];
+	for (uint32_t stacks = plan->stacks; stacks;) {
+		uint32_t id = trace_field_number(&schema->fields[take_field(&stacks)], event);
 		const struct trace_stack *stack;
 
-		if (field->target != TRACE_DEF_STACK || !trace_field_number(field, event))
+		if (!id)
 			continue;
-		stack = catalog_get(reader->decoders[0].catalog, TRACE_DEF_STACK,
-				    trace_field_number(field, event));
+		stack = catalog_get(reader->decoders[0].catalog, TRACE_DEF_STACK, id);
 		++*(stack->partial ? &counts->partial_stacks : &counts->whole_stacks);
 	}
 }
 
-int file_reader_next(struct file_reader *reader, struct trace_event *event)
+static int merge_next(struct file_reader *reader, struct trace_event *event)
 {
 	/* Of events at one time, what is pinned explains the others, and a summary closes them. */
 	static const int order[LANE_COUNT] = { TRACE_PINNED, TRACE_QUEUED, TRACE_SUMMARY };
@@ -142,8 +142,21 @@ int file_reader_next(struct file_reader *reader, struct trace_event *event)
 	reader->wanted = 1u << earliest;
 	reader->ready &= ~reader->wanted;
 	*event = reader->next[earliest];
-	count_event(reader, event);
 	return 1;
+}
+
+int file_reader_next(struct file_reader *reader, struct trace_event *event)
+{
+	int r;
+
+	/* Most files have only one lane with anything left in it. */
+	if (reader->wanted == 1u << TRACE_QUEUED && !reader->ready)
+		r = decoder_next(&reader->decoders[TRACE_QUEUED], event);
+	else
+		r = merge_next(reader, event);
+	if (r > 0)
+		count_event(reader, event);
+	return r;
 }
 
 struct verdict {

@@ -6,6 +6,7 @@ void lane_init(struct lane *lane, uint8_t number, size_t buffer_size)
 		.dictionary = { .queue = &lane->queue, .lane = number, .generation = 1 },
 		.buffer_size = buffer_size,
 	};
+	event_plans_fill(lane->plans);
 }
 
 static struct block *copy_open_buffer(const struct lane *lane)
@@ -36,60 +37,63 @@ void lane_seal(struct lane *lane)
 	lane->modes = 0;
 }
 
-static void import_ids(struct lane *lane, const struct dictionary *source,
-		       const struct trace_schema *schema, union field_value *values)
+static void count_event(struct lane *lane, const struct event_plan *plan,
+			const struct trace_event *event)
 {
-	for (size_t i = 0; i < schema->field_count; i++)
-		if (schema->fields[i].type == TRACE_FIELD_ID)
-			values[i].number =
-				dictionary_import(&lane->dictionary, source,
-						  schema->fields[i].target, values[i].number);
-}
+	lane->tally.events[plan->schema->mode]++;
+	for (uint32_t stacks = plan->stacks; stacks;) {
+		uint32_t stack =
+			trace_field_number(&plan->schema->fields[take_field(&stacks)], event);
 
-static void count_event(struct lane *lane, const struct trace_schema *schema,
-			const union field_value *values)
-{
-	lane->tally.events[schema->mode]++;
-	for (size_t i = 0; i < schema->field_count; i++) {
-		if (schema->fields[i].target != TRACE_DEF_STACK || !values[i].number)
-			continue;
-		if (dictionary_stack_is_whole(&lane->dictionary, values[i].number))
+		if (stack && dictionary_stack_is_whole(&lane->dictionary, stack))
 			lane->tally.whole_stacks++;
-		else
+		else if (stack)
 			lane->tally.partial_stacks++;
 	}
 }
 
-bool lane_write(struct lane *lane, const struct dictionary *source, const struct trace_event *event)
+bool lane_write(struct lane *lane, const struct trace_event *event)
 {
-	const struct trace_schema *schema = trace_event_schema(event->kind);
-	union field_value values[TRACE_MAX_FIELDS];
-	struct trace_event imported;
-	size_t bound;
-	bool full;
-
-	dictionary_load(&lane->dictionary, schema, event, values);
-	if (source != &lane->dictionary) {
-		import_ids(lane, source, schema, values);
-		imported = *event;
-		imported.thread = dictionary_import(&lane->dictionary, source, TRACE_DEF_THREAD,
-						    event->thread);
-		event = &imported;
-	}
-
+	const struct event_plan *plan = &lane->plans[event->kind];
+	const struct trace_schema *schema = plan->schema;
+	size_t bound = record_bound(plan, event), used = lane->encoder.bytes.count;
 	/* A record that is larger than a buffer gets one to itself. */
-	bound = record_bound(schema, values);
-	full = lane->encoder.bytes.count && lane->encoder.bytes.count + bound > lane->buffer_size;
+	bool full = used && used + bound > lane->buffer_size;
+	uint32_t text_ids[TRACE_MAX_FIELDS];
+
 	if (full)
 		lane_seal(lane);
+	for (uint32_t texts = plan->texts; texts;) {
+		unsigned int i = take_field(&texts);
+		const char *text = trace_field_text(&schema->fields[i], event);
 
-	record_put_event(&lane->encoder, schema, event, values, bound);
+		text_ids[i] = text ? dictionary_text(&lane->dictionary, text) : 0;
+	}
+	record_put_event(&lane->encoder, schema, event, text_ids, bound);
 	lane->latest_ns = MAX(lane->latest_ns, event->time_ns);
 	if (schema->mode >= 0)
 		lane->modes |= MODE_BIT(schema->mode);
 	if (schema->counted)
-		count_event(lane, schema, values);
+		count_event(lane, plan, event);
 	return full;
+}
+
+void lane_write_foreign(struct lane *lane, const struct dictionary *source,
+			const struct trace_event *event)
+{
+	const struct trace_schema *schema = lane->plans[event->kind].schema;
+	struct trace_event copy = *event;
+
+	copy.thread = dictionary_import(&lane->dictionary, source, TRACE_DEF_THREAD, event->thread);
+	for (size_t i = 0; i < schema->field_count; i++) {
+		const struct trace_field *field = &schema->fields[i];
+
+		if (field->type == TRACE_FIELD_ID)
+			*(uint32_t *)((char *)&copy + field->offset) =
+				dictionary_import(&lane->dictionary, source, field->target,
+						  trace_field_number(field, event));
+	}
+	lane_write(lane, &copy);
 }
 
 void lane_collect_all(struct lane *lane, block_list *out)

@@ -9,6 +9,7 @@
 struct lane {
 	struct dictionary dictionary;
 	struct queue queue;
+	struct event_plan plans[TRACE_KIND_COUNT];
 	size_t buffer_size;
 	size_t generation_bytes; /* of the buffers sealed in this generation */
 	struct tally written;	 /* all that was ever sealed */
@@ -23,9 +24,12 @@ struct lane {
 /* A lane may not be moved afterwards. */
 void lane_init(struct lane *lane, uint8_t number, size_t buffer_size);
 
-/* The event's ids are those of `source`. Returns whether a full buffer went to the queue. */
-bool lane_write(struct lane *lane, const struct dictionary *source,
-		const struct trace_event *event);
+/* Returns whether a full buffer went to the queue. */
+bool lane_write(struct lane *lane, const struct trace_event *event);
+
+/* For an event whose ids are those of another lane's dictionary. */
+void lane_write_foreign(struct lane *lane, const struct dictionary *source,
+			const struct trace_event *event);
 
 /* Moves the open buffer, if it holds anything, to the queue. */
 void lane_seal(struct lane *lane);

@@ -8,25 +8,41 @@ static size_t list_length(const struct trace_numbers *list)
 	return MIN(list->count, TRACE_MAX_NUMBERS);
 }
 
-size_t record_bound(const struct trace_schema *schema, const union field_value *values)
+void event_plans_fill(struct event_plan plans[TRACE_KIND_COUNT])
 {
-	size_t numbers = schema->field_count;
+	for (int kind = 0; kind < TRACE_KIND_COUNT; kind++) {
+		struct event_plan plan = { .schema = trace_event_schema(kind) };
 
-	for (size_t i = 0; i < schema->field_count; i++)
-		if (schema->fields[i].type == TRACE_FIELD_NUMBERS)
-			numbers += list_length(values[i].list);
+		for (size_t i = 0; plan.schema && i < plan.schema->field_count; i++) {
+			const struct trace_field *field = &plan.schema->fields[i];
+
+			plan.texts |= (field->type == TRACE_FIELD_TEXT) << i;
+			plan.lists |= (field->type == TRACE_FIELD_NUMBERS) << i;
+			plan.stacks |= (field->target == TRACE_DEF_STACK) << i;
+		}
+		plans[kind] = plan;
+	}
+}
+
+size_t record_bound(const struct event_plan *plan, const struct trace_event *event)
+{
+	size_t numbers = plan->schema->field_count;
+
+	for (uint32_t lists = plan->lists; lists;)
+		numbers += list_length(
+			trace_field_numbers(&plan->schema->fields[take_field(&lists)], event));
 	return RECORD_OVERHEAD + numbers * VARINT_MAX;
 }
 
 /* Returns where the fields go, leaving one byte for the length: that is nearly always enough. */
-static uint8_t *begin_record(struct record_encoder *encoder, uint8_t kind, size_t bound)
+static inline uint8_t *begin_record(struct record_encoder *encoder, uint8_t kind, size_t bound)
 {
 	vec_reserve(&encoder->bytes, encoder->bytes.count + bound);
 	encoder->bytes.items[encoder->bytes.count] = kind;
 	return encoder->bytes.items + encoder->bytes.count + 2;
 }
 
-static void end_record(struct record_encoder *encoder, uint8_t *start, const uint8_t *end)
+static inline void end_record(struct record_encoder *encoder, uint8_t *start, const uint8_t *end)
 {
 	size_t length = end - start, extra = 0;
 
@@ -47,45 +63,42 @@ static uint8_t *put_list(uint8_t *out, const struct trace_numbers *list)
 	return out;
 }
 
-/* Returns the end of the last field that is not zero: the others need not be stored. */
-static uint8_t *put_fields(uint8_t *out, const struct trace_schema *schema,
-			   const union field_value *values, uint64_t *previous)
+static inline uint64_t code_of(const struct trace_field *field, uint64_t value, uint64_t *previous)
 {
-	const struct trace_field *field = schema->fields, *last = field + schema->field_count;
-	uint8_t *end = out;
+	uint64_t change = value - *previous;
 
-	for (; field < last; field++, values++, previous++) {
-		uint64_t code = values->number;
-
-		if (field->type == TRACE_FIELD_NUMBERS) {
-			code = values->list->count;
-			out = put_list(out, values->list);
-		} else {
-			if (field->delta) {
-				code = zigzag(code - *previous);
-				*previous = values->number;
-			} else if (field->type == TRACE_FIELD_SIGNED) {
-				code = zigzag(code);
-			}
-			out = varint_put(out, code);
-		}
-		if (code)
-			end = out;
-	}
-	return end;
+	if (!field->delta)
+		return field->type == TRACE_FIELD_SIGNED ? zigzag(value) : value;
+	*previous = value;
+	return zigzag(change);
 }
 
+/* A record ends with its last field that is not zero. */
 void record_put_event(struct record_encoder *encoder, const struct trace_schema *schema,
-		      const struct trace_event *event, const union field_value *values,
-		      size_t bound)
+		      const struct trace_event *event, const uint32_t *text_ids, size_t bound)
 {
-	struct record_deltas *deltas = &encoder->deltas;
-	uint8_t *start = begin_record(encoder, event->kind, bound), *out;
+	const struct trace_field *field = schema->fields, *last = field + schema->field_count;
+	uint64_t *previous = encoder->deltas.fields[event->kind];
+	uint8_t *start = begin_record(encoder, event->kind, bound), *out, *end;
 
-	out = varint_put(start, zigzag(event->time_ns - deltas->time_ns));
-	out = varint_put(out, event->thread);
-	deltas->time_ns = event->time_ns;
-	end_record(encoder, start, put_fields(out, schema, values, deltas->fields[event->kind]));
+	out = varint_put(start, zigzag(event->time_ns - encoder->deltas.time_ns));
+	end = out = varint_put(out, event->thread);
+	encoder->deltas.time_ns = event->time_ns;
+	for (; field < last; field++, previous++, text_ids++) {
+		uint64_t code;
+
+		if (field->type == TRACE_FIELD_NUMBERS) {
+			code = trace_field_numbers(field, event)->count;
+			out = put_list(out, trace_field_numbers(field, event));
+		} else {
+			code = field->type == TRACE_FIELD_TEXT ? *text_ids
+							       : trace_field_number(field, event);
+			code = code_of(field, code, previous);
+			out = varint_put(out, code);
+		}
+		end = code ? out : end;
+	}
+	end_record(encoder, start, end);
 }
 
 static uint8_t *put_id(struct record_encoder *encoder, uint8_t *out, enum trace_definition kind,
@@ -97,13 +110,21 @@ static uint8_t *put_id(struct record_encoder *encoder, uint8_t *out, enum trace_
 }
 
 void record_put_definition(struct record_encoder *encoder, enum trace_definition kind, uint32_t id,
-			   const union field_value *values)
+			   const uint64_t *values)
 {
 	const struct trace_schema *schema = trace_definition_schema(kind);
-	uint8_t *start = begin_record(encoder, kind, record_bound(schema, values));
-	uint8_t *out = put_id(encoder, start, kind, id);
+	uint8_t *start =
+		begin_record(encoder, kind, RECORD_OVERHEAD + schema->field_count * VARINT_MAX);
+	uint8_t *out = put_id(encoder, start, kind, id), *end = out;
 
-	end_record(encoder, start, put_fields(out, schema, values, encoder->deltas.fields[kind]));
+	for (size_t i = 0; i < schema->field_count; i++) {
+		uint64_t code =
+			code_of(&schema->fields[i], values[i], &encoder->deltas.fields[kind][i]);
+
+		out = varint_put(out, code);
+		end = code ? out : end;
+	}
+	end_record(encoder, start, end);
 }
 
 void record_put_text(struct record_encoder *encoder, uint32_t id, const char *text, size_t length)

@@ -8,11 +8,22 @@
 #include "trace/schema.h"
 #include "trace/varint.h"
 
-/* A field on its way to or from a file. A text is by now the id of its definition. */
-union field_value {
-	uint64_t number;
-	const struct trace_numbers *list;
+/* What the coding of each event needs to know of its kind, worked out once. */
+struct event_plan {
+	const struct trace_schema *schema; /* NULL for a kind that is not in use */
+	uint32_t texts, lists, stacks;	   /* bits: the fields of these sorts */
 };
+
+void event_plans_fill(struct event_plan plans[TRACE_KIND_COUNT]);
+
+/* The number of the lowest field in `*fields`, which it leaves. */
+static inline unsigned int take_field(uint32_t *fields)
+{
+	unsigned int lowest = __builtin_ctz(*fields);
+
+	*fields &= *fields - 1;
+	return lowest;
+}
 
 #define RECORD_KINDS MAX((int)TRACE_KIND_COUNT, (int)TRACE_DEF_COUNT)
 
@@ -28,15 +39,16 @@ struct record_encoder {
 	struct record_deltas deltas;
 };
 
-/* No record of these values is longer. */
-size_t record_bound(const struct trace_schema *schema, const union field_value *values);
+/* The event's record is no longer than this. */
+size_t record_bound(const struct event_plan *plan, const struct trace_event *event);
 
-/* `bound` is that of record_bound(). Of `event`, only the kind, time and thread are used. */
+/* `text_ids` has an id at the index of each text field. `bound` is that of record_bound(). */
 void record_put_event(struct record_encoder *encoder, const struct trace_schema *schema,
-		      const struct trace_event *event, const union field_value *values,
-		      size_t bound);
+		      const struct trace_event *event, const uint32_t *text_ids, size_t bound);
+
+/* `values` has a number or an id for each field. */
 void record_put_definition(struct record_encoder *encoder, enum trace_definition kind, uint32_t id,
-			   const union field_value *values);
+			   const uint64_t *values);
 void record_put_text(struct record_encoder *encoder, uint32_t id, const char *text, size_t length);
 void record_encoder_reset(struct record_encoder *encoder);
 

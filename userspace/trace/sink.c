@@ -15,6 +15,10 @@
 
 #define PIPE_POLL_MS 100
 
+/* Costs are averaged over about this many chunks, of at least this size. */
+#define COST_MEMORY 32
+#define COST_SIZE_MIN 256
+
 struct sink {
 	int fd;
 	bool is_pipe;
@@ -22,6 +26,7 @@ struct sink {
 	uint32_t file_id, sequence;
 	bool deflating; /* `stream` is set up */
 	z_stream stream;
+	double deflate_cost, write_cost; /* recent nanoseconds per byte */
 	VEC(uint8_t) bytes;
 };
 
@@ -74,10 +79,8 @@ static int start_file(struct sink *sink)
 	return 0;
 }
 
-/* Events are mostly clock jitter, in which a long search for matches finds little. */
-static int append_chunk(struct sink *sink, const struct block *block, bool hurry)
+static int append_chunk(struct sink *sink, const struct block *block, int level)
 {
-	int level = block->head.kind == CHUNK_EVENTS ? Z_BEST_SPEED : Z_DEFAULT_COMPRESSION;
 	size_t body_start = sink->bytes.count + sizeof(struct chunk_head);
 	size_t bound = compressBound(block->head.inflated_size) + block->head.inflated_size / 64;
 	struct chunk_head head = block->head;
@@ -87,7 +90,7 @@ static int append_chunk(struct sink *sink, const struct block *block, bool hurry
 	deflateReset(stream);
 	stream->next_out = sink->bytes.items + body_start;
 	stream->avail_out = bound;
-	deflateParams(stream, level, hurry ? Z_HUFFMAN_ONLY : Z_DEFAULT_STRATEGY);
+	deflateParams(stream, level, Z_DEFAULT_STRATEGY);
 	stream->next_in = block->data;
 	stream->avail_in = head.inflated_size;
 	if (deflate(stream, Z_FINISH) != Z_STREAM_END)
@@ -101,21 +104,41 @@ static int append_chunk(struct sink *sink, const struct block *block, bool hurry
 	return 0;
 }
 
+static int choose_level(const struct sink *sink, const struct block *block, bool hurry)
+{
+	if (hurry && sink->write_cost < sink->deflate_cost)
+		return Z_NO_COMPRESSION;
+	/* Events are mostly clock jitter, in which a long search for matches finds little. */
+	return block->head.kind == CHUNK_EVENTS ? Z_BEST_SPEED : Z_DEFAULT_COMPRESSION;
+}
+
+static void note_cost(double *cost, uint64_t start_ns, size_t size)
+{
+	if (size >= COST_SIZE_MIN)
+		*cost += ((double)(clock_now() - start_ns) / size - *cost) / COST_MEMORY;
+}
+
 ssize_t sink_write(struct sink *sink, const struct block *block, bool hurry)
 {
-	int r = 0;
+	int level = choose_level(sink, block, hurry), r = 0;
+	uint64_t start_ns = clock_now();
 
 	sink->bytes.count = 0;
 	if (!sink->deflating)
 		r = start_file(sink);
 	if (r == 0)
-		r = append_chunk(sink, block, hurry);
+		r = append_chunk(sink, block, level);
 	if (r < 0)
 		return r;
+	if (level != Z_NO_COMPRESSION)
+		note_cost(&sink->deflate_cost, start_ns, block->head.inflated_size);
+
+	start_ns = clock_now();
 	if (sink->is_pipe)
 		r = write_pipe(sink, sink->bytes.items, sink->bytes.count);
 	else
 		r = write_all(sink->fd, sink->bytes.items, sink->bytes.count);
+	note_cost(&sink->write_cost, start_ns, sink->bytes.count);
 	return r < 0 ? r : (ssize_t)sink->bytes.count;
 }
 

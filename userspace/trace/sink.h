@@ -8,7 +8,7 @@ struct sink;
 /* Takes `fd`. A write to a pipe that nobody reads gives up once `*abandoned` is set. */
 struct sink *sink_new(int fd, const atomic_bool *abandoned);
 
-/* Returns the bytes written. In a hurry it compresses less well, several times as fast. */
+/* Returns the bytes written. In a hurry it does not compress, if the disk is faster than that. */
 ssize_t sink_write(struct sink *sink, const struct block *block, bool hurry);
 
 /* Does nothing for what cannot be synchronised, such as a pipe. */

@@ -39,11 +39,15 @@ static inline size_t cursor_left(const struct byte_cursor *cursor)
 /* 0 at the end, which is how trailing fields come to be optional. */
 static inline uint64_t cursor_varint(struct byte_cursor *cursor)
 {
-	uint64_t value = 0;
+	uint64_t value;
 
 	if (cursor->at == cursor->end)
 		return 0;
-	for (unsigned int shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
+	value = *cursor->at++;
+	if (value < 0x80)
+		return value;
+	value &= 0x7f;
+	for (unsigned int shift = 7; shift < 64 && cursor->at < cursor->end; shift += 7) {
 		uint8_t byte = *cursor->at++;
 
 		value |= (uint64_t)(byte & 0x7f) << shift;

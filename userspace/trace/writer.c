@@ -283,7 +283,11 @@ void trace_write(struct trace_writer *writer, const struct trace_event *event, e
 		writer->file.totals.modes[event->lost.mode].lost += event->lost.count;
 		writer->lost += event->lost.count;
 	}
-	if (!lane_write(&writer->lanes[keep], &lane->dictionary, event) || keep != TRACE_QUEUED)
+	if (keep != TRACE_QUEUED) {
+		lane_write_foreign(&writer->lanes[keep], &lane->dictionary, event);
+		return;
+	}
+	if (!lane_write(lane, event))
 		return;
 	if (policy_size_is_reached(&writer->flush, lane->queue.unflushed_bytes) &&
 	    can_stream(writer))
