@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "options/settings.h"
 #include "options/values.h"
+#include "seed.h"
 
 #define AUTO_OPTIONS CLEANUP(capture_options_clear) struct capture_options
 #define AUTO_SETTINGS CLEANUP(settings_clear) setting_list
@@ -25,11 +26,26 @@ static int add_all(setting_list *settings, const char *line, struct error *error
 	return 0;
 }
 
+/* The same options as a section of the configuration. */
+static void offer_as_seed(const char *line)
+{
+	AUTO_FREE char *seed = xasprintf("[capture a];%s", line);
+
+	for (char *at = seed; (at = strchr(at, ';'));) {
+		*at = '\n';
+		at += strcspn(at, " ;");
+		if (*at == ' ')
+			*at = '=';
+	}
+	unit_seed("config", seed, strlen(seed));
+}
+
 static int resolve(const char *line, struct capture_options *options, struct error *error)
 {
 	AUTO_SETTINGS settings = { 0 };
 	int r = add_all(&settings, line, error);
 
+	offer_as_seed(line);
 	return r < 0 ? r : settings_resolve(&settings, false, options, error);
 }
 
@@ -143,9 +159,9 @@ static void test_every_default_is_a_valid_value(UNUSED void **state)
 
 static void test_nearest(UNUSED void **state)
 {
-	assert_string_equal(option_nearest("freqency")->name, "frequency");
-	assert_string_equal(option_nearest("freq")->name, "frequency");
-	assert_string_equal(option_nearest("pids")->name, "pid");
+	assert_string_equal(option_nearest("freqency"), "frequency");
+	assert_string_equal(option_nearest("freq"), "frequency");
+	assert_string_equal(option_nearest("pids"), "pid");
 	assert_null(option_nearest("xylophone"));
 }
 

@@ -76,3 +76,8 @@ struct capture_options {
 	uint64_t ring_size; /* 0: by mode and CPUs */
 	uint32_t workers;   /* 0: by CPUs */
 };
+
+static inline bool capture_rotates(const struct capture_options *options)
+{
+	return options->rotate_ns || options->rotate_size;
+}

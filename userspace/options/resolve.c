@@ -110,7 +110,7 @@ static int check_writing(const setting_list *settings, const struct capture_opti
 					 "--no-file-flush contradicts --flush %s; drop one",
 					 policy->value);
 	}
-	if ((options->rotate_ns || options->rotate_size) && flush->policy != FLUSH_STREAM)
+	if (capture_rotates(options) && flush->policy != FLUSH_STREAM)
 		return error_set(error, EINVAL,
 				 "--rotate writes as it goes, and contradicts --flight, "
 				 "--no-file-flush and --flush stop or manual; drop one");

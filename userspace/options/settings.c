@@ -104,6 +104,15 @@ static void append_quoted(text_buffer *buffer, const char *text)
 	append(buffer, quote);
 }
 
+char *shell_word(const char *text)
+{
+	text_buffer buffer = { 0 };
+
+	append_quoted(&buffer, text);
+	vec_push(&buffer, '\0');
+	return buffer.items;
+}
+
 char *settings_text(const setting_list *settings)
 {
 	text_buffer buffer = { 0 };

@@ -31,6 +31,9 @@ bool settings_equal(const setting_list *a, const setting_list *b);
 void settings_copy(setting_list *to, const setting_list *from);
 void settings_clear(setting_list *settings);
 
+/* Quoted if a shell would need that, for the caller to free. */
+char *shell_word(const char *text);
+
 /* As flags that a shell would read, for the caller to free. */
 char *settings_text(const setting_list *settings);
 

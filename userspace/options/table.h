@@ -29,6 +29,7 @@ struct option_spec {
 	const char *name;
 	char letter;
 	const char *value; /* what help calls it; NULL for a switch; "a|b" if it is one of those */
+	const char *hints; /* "a b c", for completions; may be NULL */
 	const char *initial; /* the default, as it would be typed */
 	const char *usual;   /* the default in words, where it depends on other options */
 	const char *help;
@@ -45,8 +46,6 @@ extern const struct option_spec option_table[];
 #define option_foreach(spec) \
 	for (const struct option_spec *(spec) = option_table; (spec)->name; (spec)++)
 
-const char *option_group_title(enum option_group group);
-
 /* The default for people to read, or NULL. */
 static inline const char *option_default(const struct option_spec *spec)
 {
@@ -57,4 +56,4 @@ static inline const char *option_default(const struct option_spec *spec)
 const struct option_spec *option_find(const char *name);
 
 /* The option that `name` is most likely a slip for, or NULL. */
-const struct option_spec *option_nearest(const char *name);
+const char *option_nearest(const char *name);

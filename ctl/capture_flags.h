@@ -1,0 +1,16 @@
+/* The table of capture options, as flags that fill in a setting_list. */
+#pragma once
+
+#include "ctl/flags.h"
+#include "options/settings.h"
+
+extern const struct flag_table capture_flags[OPTIONS_GROUP_COUNT];
+
+/* For FLAGS(), with the offset of the command's setting_list. */
+#define CAPTURE_FLAGS(offset)                                                                    \
+	{ &capture_flags[OPTIONS_TARGET], offset }, { &capture_flags[OPTIONS_CAPTURE], offset }, \
+		{ &capture_flags[OPTIONS_SAMPLING], offset },                                    \
+		{ &capture_flags[OPTIONS_FUNCTIONS], offset },                                   \
+	{                                                                                        \
+		&capture_flags[OPTIONS_WRITING], offset                                          \
+	}

@@ -1,0 +1,8 @@
+/* What a program must do to itself before it runs captures. */
+#pragma once
+
+/*
+ * Allows as many descriptors as it may, and turns a closed pipe and a file past its size limit into
+ * errors where they would be deaths. Children inherit all this, so fork a command first.
+ */
+void program_prepare_for_captures(void);
