@@ -1,6 +1,7 @@
 #include "capture/host.h"
 
 #include "binary/kallsyms.h"
+#include "modes/gpu/tracepoints.h"
 #include "pipeline/core_object.h"
 #include "pipeline/kernel_support.h"
 #include "target/cgroup.h"
@@ -60,6 +61,7 @@ const struct host_check *host_checks(size_t *count)
 		{ "cpu-clock", true, "sampling, with no need of a cycle counter", check_timer },
 		{ "kernel-names", false, "names for kernel frames", check_kernel_names },
 		{ "cgroups", false, "--cgroup, --container and --unit", check_cgroups },
+		{ "amdgpu", false, "--mode gpu", gpu_support_check },
 	};
 
 	*count = ARRAY_SIZE(checks);

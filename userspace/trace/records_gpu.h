@@ -35,6 +35,9 @@ enum trace_gpu_flags {
 	TRACE_GPU_SIGNALLED = 1 << 3,	     /* a dependency that was met before it was seen */
 };
 
+/* Starts the name of each TRACE_COUNTER that is a sensor of a GPU. */
+#define TRACE_GPU_COUNTER_PREFIX "GPU "
+
 struct trace_gpu {
 	uint32_t what;
 	uint32_t stack;

@@ -55,10 +55,10 @@ static void gpu_destroy(void *context)
 static int gpu_create(const struct mode_host *host, void **out, struct error *error)
 {
 	struct gpu_mode *mode;
-	int result = gpu_driver_check(error);
+	int r = gpu_driver_check(error);
 
-	if (result < 0)
-		return result;
+	if (r < 0)
+		return r;
 	mode = xcalloc(1, sizeof(*mode));
 	mode->host = host;
 	mode->in_flight.slow_ns = host->options->trigger.slow_ns;
@@ -67,12 +67,12 @@ static int gpu_create(const struct mode_host *host, void **out, struct error *er
 
 	mode->bpf = gpu_bpf__open();
 	if (mode->bpf)
-		result = pipeline_load(host->pipeline, mode->bpf->obj, "GPU mode", error);
+		r = pipeline_load(host->pipeline, mode->bpf->obj, "GPU mode", error);
 	else
-		result = error_set(error, errno, "cannot open the programs of GPU mode: %m");
-	if (result < 0) {
+		r = error_set(error, errno, "cannot open the programs of GPU mode: %m");
+	if (r < 0) {
 		gpu_destroy(mode);
-		return result;
+		return r;
 	}
 	mode->sensors = gpu_sensors_new(GPU_SENSORS_FOLDER);
 	*out = mode;
@@ -118,11 +118,11 @@ static int gpu_attach(void *context, struct error *error)
 	/* The ends of these came during the pause. */
 	gpu_in_flight_clear(&mode->in_flight);
 	for (int hook = 0; hook < GPU_HOOK_COUNT; hook++) {
-		int result = attach_hook(mode, hook, error);
+		int r = attach_hook(mode, hook, error);
 
-		if (result < 0) {
+		if (r < 0) {
 			gpu_detach(mode);
-			return result;
+			return r;
 		}
 	}
 	return 0;
@@ -213,7 +213,7 @@ static uint64_t gpu_ring_size(const struct capture_options *options UNUSED)
 	return RING_SIZE;
 }
 
-const struct mode_ops gpu_mode_ops = {
+const struct mode_ops gpu_ops = {
 	.create = gpu_create,
 	.attach = gpu_attach,
 	.decode = gpu_decode,

@@ -3,4 +3,4 @@
 
 #include "modes/mode.h"
 
-extern const struct mode_ops gpu_mode_ops;
+extern const struct mode_ops gpu_ops;

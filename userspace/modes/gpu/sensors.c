@@ -47,9 +47,10 @@ static void add_sensor(struct gpu_sensors *sensors, const char *device, const st
 	for (size_t i = 0; !path && i < ARRAY_SIZE(kind->patterns) && kind->patterns[i]; i++)
 		path = first_match(device, kind->patterns[i]);
 	if (path)
-		vec_push(&sensors->list,
-			 { kind, xasprintf("GPU %s %s", path_base(device), kind->name), path,
-			   xasprintf("%s/power/runtime_status", device) });
+		vec_push(&sensors->list, { kind,
+					   xasprintf(TRACE_GPU_COUNTER_PREFIX "%s %s",
+						     path_base(device), kind->name),
+					   path, xasprintf("%s/power/runtime_status", device) });
 }
 
 struct gpu_sensors *gpu_sensors_new(const char *folder)

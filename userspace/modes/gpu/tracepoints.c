@@ -63,7 +63,8 @@ int gpu_hook_attach(enum gpu_hook hook, int program_fd, int *choice)
 	return -ENOENT;
 }
 
-int gpu_hook_probe(enum gpu_hook hook)
+/* With an empty program. */
+static int try_hook(enum gpu_hook hook)
 {
 	static const struct bpf_insn return_zero[] = {
 		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = BPF_REG_0 },
@@ -78,4 +79,31 @@ int gpu_hook_probe(enum gpu_hook hook)
 		return program;
 	link = gpu_hook_attach(hook, program, &choice);
 	return MIN(link, 0);
+}
+
+int gpu_support_check(struct error *error)
+{
+	char missing[sizeof(error->text)] = "";
+	int r = gpu_driver_check(error);
+
+	if (r < 0)
+		return r;
+	for (int hook = 0; hook < GPU_HOOK_COUNT; hook++) {
+		size_t length = strlen(missing);
+
+		r = try_hook(hook);
+		if (r == -ENOENT)
+			snprintf(missing + length, sizeof(missing) - length, "%s%s (%s)",
+				 length ? ", " : "", hooks[hook].tracepoints[0],
+				 hooks[hook].feature);
+		else if (r < 0)
+			return error_set(error, r,
+					 "cannot try amdgpu's tracepoints: %m; run as root");
+	}
+	if (*missing)
+		return error_set(
+			error, ENOENT,
+			"GPU mode works without these tracepoints, which this kernel lacks: %s",
+			missing);
+	return 0;
 }

@@ -38,5 +38,5 @@ int gpu_driver_check(struct error *error);
  */
 int gpu_hook_attach(enum gpu_hook hook, int program_fd, int *choice);
 
-/* Tries the hook with an empty program: 0, -ENOENT, or why it could not be tried. */
-int gpu_hook_probe(enum gpu_hook hook);
+/* For `tracectl doctor`: checks the driver, tries every hook, and names those that are missing. */
+int gpu_support_check(struct error *error);
