@@ -1,4 +1,5 @@
 /* tracectl report: a summary of each mode in a trace. */
+#include "analysis/call_figures.h"
 #include "base/units.h"
 #include "ctl/command.h"
 #include "ctl/input.h"
@@ -13,6 +14,7 @@
 
 static report_section *const sections[MODE_COUNT] = {
 	[MODE_SAMPLING] = report_sampling,
+	[MODE_CALLS] = report_calls,
 };
 
 struct settings {
@@ -81,6 +83,16 @@ static int report_modes(struct source *source, const struct settings *settings)
 	return EXIT_SUCCESS;
 }
 
+/* The first flag given that only trace mode's table has a use for, or NULL. */
+static const char *calls_flag(const struct report_options *options)
+{
+	if (options->histogram)
+		return "--histogram";
+	if (options->per_thread)
+		return "--per-thread";
+	return options->sort ? "--sort" : NULL;
+}
+
 static int report(struct settings *settings, const struct operands *operands)
 {
 	CLEANUP(source_freep) struct source *source = NULL;
@@ -89,6 +101,14 @@ static int report(struct settings *settings, const struct operands *operands)
 
 	if (options->tree + options->callers + options->lines > 1)
 		return usage_error("report", "choose one of --tree, --callers and --lines");
+	if (calls_flag(options) && (as_tree || options->lines))
+		return usage_error("report", "%s does not go with --tree, --callers or --lines",
+				   calls_flag(options));
+	if (options->sort && call_sort_key(options->sort) < 0)
+		return usage_error("report", "--sort takes one of: %s; not '%s'", CALL_SORT_KEYS,
+				   options->sort);
+	if (calls_flag(options) && !settings->input.selection.modes)
+		settings->input.selection.modes = MODE_BIT(MODE_CALLS);
 	if (options->min_percent >= 0 && !as_tree)
 		return usage_error("report", "--min-percent goes with --tree or --callers");
 	if (options->min_percent < 0)
@@ -138,6 +158,12 @@ static const struct flag flags[] = {
 	  .fallback = "25; all in JSON and trees" },
 	{ "min-percent", 0, FLAG_CUSTOM, FIELD(min_percent), "PCT",
 	  .help = "Leave lighter branches out of a tree", .fallback = "1; 0 in JSON" },
+	{ "sort", 0, FLAG_TEXT, FIELD(sort), "KEY", .help = "Order traced functions by this column",
+	  .fallback = "total", .choices = CALL_SORT_KEYS },
+	{ "per-thread", 0, FLAG_SWITCH, FIELD(per_thread),
+	  .help = "A table of traced functions for each thread" },
+	{ "histogram", 0, FLAG_TEXT, FIELD(histogram), "FUNCTION",
+	  .help = "How long the calls of a traced function took" },
 	{ 0 },
 };
 

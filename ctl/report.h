@@ -11,6 +11,11 @@ struct report_options {
 	bool lines;   /* source lines in place of functions, where the mode has them */
 	bool tree, callers;
 	double min_percent; /* lighter branches of a tree are left out */
+
+	/* For trace mode. */
+	const char *sort;      /* one of CALL_SORT_KEYS, or NULL */
+	const char *histogram; /* a function, or NULL */
+	bool per_thread;
 };
 
 /*
@@ -21,6 +26,7 @@ typedef int report_section(struct source *source, const struct report_options *o
 			   struct json_object *json, struct error *error);
 
 report_section report_sampling;
+report_section report_calls;
 
 /* Prints "Title: text", the first line of a section, and an empty line. */
 PRINTF_LIKE(2, 3) void report_heading(const char *title, const char *format, ...);

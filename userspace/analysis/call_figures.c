@@ -1,0 +1,236 @@
+#include "analysis/call_figures.h"
+
+#include "base/idmap.h"
+#include "base/text.h"
+
+#include <strings.h>
+
+enum sort_key {
+	BY_TOTAL,
+	BY_SELF,
+	BY_CALLS,
+	BY_MIN,
+	BY_MEDIAN,
+	BY_P90,
+	BY_P99,
+	BY_MAX,
+	BY_NAME,
+};
+
+struct gathering {
+	struct call_figures *figures;
+	struct source *source;
+	const struct trace_reader *reader;
+	bool per_thread;
+	bool whole_files;	/* so the sums of whole files apply */
+	struct idmap rows;	/* (thread, function) to index + 1 */
+	struct idmap threads;	/* (pid, tid) to its first id: a new name makes another */
+	struct idmap remarked;	/* (what, function), since every file repeats its notes */
+	struct idmap throttled; /* function to time */
+};
+
+static uint32_t first_id_of(struct gathering *gathering, uint32_t id)
+{
+	const struct trace_thread *thread = trace_thread(gathering->reader, id);
+	uint64_t key =
+		idmap_pair(trace_process(gathering->reader, thread->process)->pid, thread->tid);
+
+	if (!idmap_get(&gathering->threads, key))
+		idmap_set(&gathering->threads, key, id);
+	return idmap_get(&gathering->threads, key);
+}
+
+static struct call_row *row_for(struct gathering *gathering, uint32_t thread, uint32_t function)
+{
+	struct call_figures *figures = gathering->figures;
+	size_t position;
+
+	thread = gathering->per_thread ? first_id_of(gathering, thread) : 0;
+	position = idmap_get(&gathering->rows, idmap_pair(thread, function));
+	if (!position) {
+		vec_push(&figures->rows, (struct call_row){ .function = function,
+							    .thread = thread,
+							    .name = trace_function_name(
+								    gathering->reader, function) });
+		position = figures->rows.count;
+		idmap_set(&gathering->rows, idmap_pair(thread, function), position);
+	}
+	return &figures->rows.items[position - 1];
+}
+
+static void add_call(struct call_row *row, const struct trace_call *call)
+{
+	row->recorded++;
+	if (call->flags & TRACE_CALL_UNFINISHED) {
+		row->unfinished++;
+		row->total_ns += call->duration_ns;
+		row->self_ns += call->self_ns;
+	} else {
+		call_sum_add_call(&row->parts, call);
+	}
+}
+
+static void add_stats(struct gathering *gathering, const struct trace_event *event)
+{
+	const struct trace_call_stats *stats = &event->call_stats;
+	uint64_t start_ns = event->time_ns, end_ns = event->time_ns;
+	struct call_row *row;
+
+	if (stats->scope == TRACE_STATS_FILE && gathering->whole_files) {
+		row = row_for(gathering, 0, stats->function);
+		row->has_whole = true;
+		call_sum_add_stats(&row->sum, stats);
+	} else if (stats->scope == TRACE_STATS_UNRECORDED &&
+		   source_selects_thread(gathering->source, event->thread) &&
+		   source_clip(gathering->source, &start_ns, &end_ns)) {
+		call_sum_add_stats(&row_for(gathering, event->thread, stats->function)->parts,
+				   stats);
+	}
+}
+
+static void add_note(struct gathering *gathering, const struct trace_event *event)
+{
+	const struct trace_probe_note *note = &event->probe_note;
+	struct probe_remark remark = { note->function, event->time_ns, note->gap_ns, note->reason };
+	struct call_figures *figures = gathering->figures;
+	uint64_t key = idmap_pair(note->what, note->function);
+
+	if (note->what == TRACE_PROBE_LATE) {
+		vec_push(&figures->late, remark);
+		return;
+	}
+	if (idmap_get(&gathering->remarked, key))
+		return;
+	idmap_set(&gathering->remarked, key, true);
+	if (note->what == TRACE_PROBE_SKIPPED)
+		vec_push(&figures->skipped, remark);
+	if (note->what != TRACE_PROBE_THROTTLED)
+		return;
+	vec_push(&figures->throttled, remark);
+	idmap_set(&gathering->throttled, note->function, MAX(event->time_ns, 1));
+	if (!gathering->per_thread)
+		row_for(gathering, 0, note->function);
+}
+
+/* A file that was torn, or is still being written, has only the parts. */
+static void end_file(struct call_figures *figures)
+{
+	vec_foreach(row, &figures->rows) {
+		struct trace_call_stats parts = call_sum_stats(&row->parts);
+
+		if (!row->has_whole)
+			call_sum_add_stats(&row->sum, &parts);
+		call_sum_clear(&row->parts);
+		row->has_whole = false;
+	}
+}
+
+static void gathering_clear(struct gathering *gathering)
+{
+	idmap_clear(&gathering->rows);
+	idmap_clear(&gathering->threads);
+	idmap_clear(&gathering->remarked);
+	idmap_clear(&gathering->throttled);
+}
+
+int call_figures_read(struct call_figures *figures, struct source *source, bool per_thread,
+		      struct error *error)
+{
+	CLEANUP(gathering_clear)
+	struct gathering gathering = { .figures = figures,
+				       .source = source,
+				       .reader = source_reader(source),
+				       .per_thread = per_thread,
+				       .whole_files = !per_thread && !source_is_narrowed(source) };
+	struct trace_event event;
+	size_t file = 0;
+	int r;
+
+	while ((r = source_next(source, &event, error)) > 0) {
+		if (file != trace_reader_current_file(gathering.reader)) {
+			file = trace_reader_current_file(gathering.reader);
+			end_file(figures);
+		}
+		if (event.kind == TRACE_CALL)
+			add_call(row_for(&gathering, event.thread, event.call.function),
+				 &event.call);
+		else if (event.kind == TRACE_CALL_STATS)
+			add_stats(&gathering, &event);
+		else if (event.kind == TRACE_PROBE_NOTE)
+			add_note(&gathering, &event);
+	}
+	end_file(figures);
+	vec_foreach(row, &figures->rows) {
+		row->total_ns += row->sum.total_ns;
+		row->self_ns += row->sum.self_ns;
+		row->throttled_ns = idmap_get(&gathering.throttled, row->function);
+	}
+	return r;
+}
+
+void call_figures_clear(struct call_figures *figures)
+{
+	vec_foreach(row, &figures->rows) {
+		call_sum_clear(&row->sum);
+		call_sum_clear(&row->parts);
+	}
+	vec_free(&figures->rows);
+	vec_free(&figures->skipped);
+	vec_free(&figures->throttled);
+	vec_free(&figures->late);
+}
+
+int call_sort_key(const char *name)
+{
+	const char *word = CALL_SORT_KEYS;
+
+	for (int key = 0; *word; key++) {
+		size_t length = strcspn(word, " ");
+
+		if (strlen(name) == length && strncasecmp(name, word, length) == 0)
+			return key;
+		word += length + (word[length] == ' ');
+	}
+	return -EINVAL;
+}
+
+static uint64_t sort_value(const struct call_row *row, enum sort_key key)
+{
+	switch (key) {
+	case BY_TOTAL:
+		return row->total_ns;
+	case BY_SELF:
+		return row->self_ns;
+	case BY_CALLS:
+		return call_row_calls(row);
+	case BY_MIN:
+		return row->sum.min_ns;
+	case BY_MEDIAN:
+		return call_sum_quantile(&row->sum, 0.5);
+	case BY_P90:
+		return call_sum_quantile(&row->sum, 0.9);
+	case BY_P99:
+		return call_sum_quantile(&row->sum, 0.99);
+	case BY_MAX:
+		return row->sum.max_ns;
+	case BY_NAME:
+		break;
+	}
+	return 0;
+}
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+	const struct call_row *a = left, *b = right;
+	uint64_t first = sort_value(a, *(int *)context), second = sort_value(b, *(int *)context);
+
+	return COMPARE(a->thread, b->thread) ?: COMPARE(second, first) ?:
+		strcmp(a->name, b->name)     ?: COMPARE(a->function, b->function);
+}
+
+void call_figures_sort(struct call_figures *figures, int key)
+{
+	if (figures->rows.count)
+		qsort_r(figures->rows.items, figures->rows.count, sizeof(struct call_row),
+			compare_rows, &key);
+}

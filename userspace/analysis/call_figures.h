@@ -1,0 +1,52 @@
+/* Trace mode's figures for each function, from recorded calls and counted ones together. */
+#pragma once
+
+#include "analysis/source.h"
+#include "trace/call_sum.h"
+
+struct call_row {
+	uint32_t function;
+	uint32_t thread; /* 0 unless the rows are by thread */
+	const char *name;
+	struct call_sum sum; /* of the calls that have ended */
+	uint64_t recorded, unfinished;
+	/* With the time that unfinished calls have taken so far. */
+	uint64_t total_ns, self_ns;
+	uint64_t throttled_ns; /* when it lost its probes; 0 if it did not */
+
+	/* Private: what the current file says call by call, unless it has the whole sum. */
+	struct call_sum parts;
+	bool has_whole;
+};
+
+static inline uint64_t call_row_calls(const struct call_row *row)
+{
+	return row->sum.timed + row->sum.untimed + row->unfinished;
+}
+
+struct probe_remark {
+	uint32_t function;
+	uint64_t time_ns, gap_ns;
+	const char *reason;
+};
+
+typedef VEC(struct probe_remark) remark_list;
+
+/* Texts live as long as the source. A zeroed one is empty. */
+struct call_figures {
+	VEC(struct call_row) rows;
+	remark_list skipped, throttled, late;
+};
+
+/* Reads the pass that has been begun. */
+int call_figures_read(struct call_figures *figures, struct source *source, bool per_thread,
+		      struct error *error);
+void call_figures_clear(struct call_figures *figures);
+
+#define CALL_SORT_KEYS "total self calls min median p90 p99 max name"
+
+/* One of CALL_SORT_KEYS as a number, or -EINVAL. 0 is the default. */
+int call_sort_key(const char *name);
+
+/* By thread, and then the highest first, or by name. */
+void call_figures_sort(struct call_figures *figures, int key);

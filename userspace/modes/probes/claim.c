@@ -1,0 +1,96 @@
+#include "modes/probes/claim.h"
+
+#include "base/clock.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/*
+ * Every capture can open this, whatever its sandbox. The probed file itself would not do: each
+ * overlay mount gives it another inode to lock. Its size says which bytes stand for it, so that
+ * files which happen to share a size cost each other speed, and nothing else.
+ */
+#define LOCK_FILE "/sys/kernel/btf/vmlinux"
+#define PATIENCE_NS (10 * NS_PER_SEC)
+#define POLL_US 2000
+
+enum claim_byte {
+	BYTE_JOINED,
+	BYTE_ALONE,
+	BYTE_COUNT,
+};
+
+static struct flock byte_lock(const struct claim *claim, enum claim_byte byte, short type)
+{
+	return (struct flock){ .l_type = type, .l_start = claim->place + byte, .l_len = 1 };
+}
+
+static bool set_lock(const struct claim *claim, enum claim_byte byte, short type)
+{
+	struct flock lock = byte_lock(claim, byte, type);
+
+	return fcntl(claim->fd, F_OFD_SETLK, &lock) == 0;
+}
+
+static bool held_by_others(const struct claim *claim, enum claim_byte byte)
+{
+	struct flock lock = byte_lock(claim, byte, F_WRLCK);
+
+	return claim->joined && fcntl(claim->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+void claim_join(struct claim *claim, int file_fd)
+{
+	struct stat status;
+
+	if (claim->joined || fstat(file_fd, &status) < 0)
+		return;
+	claim->fd = open(LOCK_FILE, O_RDONLY | O_CLOEXEC);
+	if (claim->fd < 0)
+		return;
+	claim->joined = true;
+	claim->place = (status.st_size & UINT32_MAX) * BYTE_COUNT;
+	if (!set_lock(claim, BYTE_JOINED, F_RDLCK))
+		claim_leave(claim);
+}
+
+bool claim_wait(const struct claim *claim)
+{
+	uint64_t deadline = clock_now() + PATIENCE_NS;
+
+	while (held_by_others(claim, BYTE_ALONE)) {
+		if (clock_now() > deadline)
+			return false;
+		usleep(POLL_US);
+	}
+	return true;
+}
+
+/* Each side sets its byte before it looks at the other's, so they cannot both miss the other. */
+bool claim_try_alone(struct claim *claim)
+{
+	claim->alone = claim->joined && set_lock(claim, BYTE_ALONE, F_RDLCK);
+	if (claim_is_contested(claim))
+		claim_give_way(claim);
+	return claim->alone;
+}
+
+bool claim_is_contested(const struct claim *claim)
+{
+	return claim->alone && held_by_others(claim, BYTE_JOINED);
+}
+
+void claim_give_way(struct claim *claim)
+{
+	if (claim->alone)
+		set_lock(claim, BYTE_ALONE, F_UNLCK);
+	claim->alone = false;
+}
+
+void claim_leave(struct claim *claim)
+{
+	if (claim->joined)
+		close(claim->fd);
+	*claim = (struct claim){ 0 };
+}

@@ -1,0 +1,35 @@
+/*
+ * Keeps one capture's return probes out of another's targets. The kernel replaces the return
+ * address in every process that meets a breakpoint for which anybody wants a return probe. So
+ * return probes that only some processes survive need a file to themselves, on the whole host.
+ * Captures agree on that through advisory locks, which go when their holder dies.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* A zeroed one claims nothing. */
+struct claim {
+	bool joined, alone;
+	int fd;
+	off_t place;
+};
+
+/* Before the first probe goes into the file. Does nothing the second time. */
+void claim_join(struct claim *claim, int file_fd);
+
+/* Then waits until no other capture is alone in the file. False if one has not given way. */
+bool claim_wait(const struct claim *claim);
+
+/* Whether this capture may, from now on, use return probes that need the file to themselves. */
+bool claim_try_alone(struct claim *claim);
+
+/* Whether another capture is waiting. The one that is alone asks often, and then gives way. */
+bool claim_is_contested(const struct claim *claim);
+
+/* Once those return probes are gone. */
+void claim_give_way(struct claim *claim);
+
+/* Once all probes are gone. */
+void claim_leave(struct claim *claim);

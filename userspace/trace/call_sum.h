@@ -1,0 +1,31 @@
+/* Adding up calls: the figures of a struct trace_call_stats, as they grow. A zeroed sum is empty.
+ */
+#pragma once
+
+#include "base/vec.h"
+#include "trace/model.h"
+
+struct call_bucket {
+	uint64_t bucket, count;
+};
+
+struct call_sum {
+	uint64_t timed, untimed;
+	uint64_t unwound, jumped;
+	uint64_t total_ns, self_ns, min_ns, max_ns;
+	VEC(struct call_bucket) buckets; /* in order; only those that have calls */
+};
+
+void call_sum_clear(struct call_sum *sum);
+
+/* The call must have ended. */
+void call_sum_add_call(struct call_sum *sum, const struct trace_call *call);
+
+/* `stats` may come from an untrusted file. */
+void call_sum_add_stats(struct call_sum *sum, const struct trace_call_stats *stats);
+
+/* With no function or scope. The histogram is borrowed from `sum`. */
+struct trace_call_stats call_sum_stats(const struct call_sum *sum);
+
+/* The duration that this share of the timed calls do not exceed, to within a bucket; or 0. */
+uint64_t call_sum_quantile(const struct call_sum *sum, double share);
