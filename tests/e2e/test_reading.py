@@ -119,7 +119,7 @@ def test_capture_reads_its_own_rotated_files(tmp_path):
 def test_a_torn_file_gives_what_is_there_and_one_warning():
     trace = Trace()
     for index in range(6000):
-        trace.samples(f"main {'f' * 100}{index}")
+        trace.samples(f"main f{index * index % 17}", cpu=index**3 % 251)
     path = trace.write()
     path.write_bytes(path.read_bytes()[:path.stat().st_size // 2])
     info = query("info")
