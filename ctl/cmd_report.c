@@ -15,6 +15,7 @@
 static report_section *const sections[MODE_COUNT] = {
 	[MODE_SAMPLING] = report_sampling,
 	[MODE_CALLS] = report_calls,
+	[MODE_GPU] = report_gpu,
 };
 
 struct settings {

@@ -10,6 +10,7 @@
 
 static timeline_view *const views[MODE_COUNT] = {
 	[MODE_CALLS] = timeline_calls,
+	[MODE_GPU] = timeline_gpu,
 };
 
 struct settings {
@@ -82,7 +83,8 @@ static const struct flag_table table = { .flags = flags };
 COMMAND(.name = "timeline", .group = COMMANDS_READING, .run = run,
 	.summary = "Show calls or GPU jobs in the order of time", .usage = "[OPTIONS] [FILE...]",
 	.description = "Shows the recorded calls of each thread in a trace (by default "
-		       "tracectl.trace), nested as they were made, with their durations.",
+		       "tracectl.trace), nested as they were made, with their durations. Draws "
+		       "each GPU job as a row of letters under a time ruler.",
 	.flags = FLAGS({ &table, offsetof(struct settings, options) },
 		       { &json_flag, offsetof(struct settings, json) },
 		       INPUT_FLAGS(struct settings)),

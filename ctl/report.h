@@ -27,6 +27,7 @@ typedef int report_section(struct source *source, const struct report_options *o
 
 report_section report_sampling;
 report_section report_calls;
+report_section report_gpu;
 
 /* Prints "Title: text", the first line of a section, and an empty line. */
 PRINTF_LIKE(2, 3) void report_heading(const char *title, const char *format, ...);

@@ -16,3 +16,4 @@ typedef int timeline_view(struct source *source, const struct timeline_options *
 			  struct json_object *json, struct error *error);
 
 timeline_view timeline_calls;
+timeline_view timeline_gpu;

@@ -21,7 +21,16 @@ $(B)/libunit.a: $(UNIT_SUPPORT)
 	$(call say,AR)
 	$(Q)$(RM) $@ && $(AR) qcs $@ $^
 
-.PHONY: test test-unit run-unit test-e2e test-asan test-tsan test-vm
+# Each tests/tools/NAME.c is a program for the end-to-end tests, linked with the library.
+TEST_TOOLS := $(patsubst tests/tools/%.c,$(B)/tools/%,$(wildcard tests/tools/*.c))
+
+$(B)/tools/%: $(B)/obj/tests/tools/%.o $(LIBRARY)
+	$(call say,LINK)
+	$(Q)$(CC) $(ALL_LDFLAGS) -o $@ $(objects_first) $(LIBS)
+
+e2e-programs: all $(TEST_TOOLS)
+
+.PHONY: e2e-programs test test-unit run-unit test-e2e test-asan test-tsan test-vm
 
 test:
 	$(Q)$(INSTALL_DEPS) build test
@@ -36,15 +45,16 @@ run-unit: $(if $(UNIT),$(UNIT:%=$(B)/unit/test_%),$(UNIT_TESTS))
 		TRACECTL_SEEDS=$(abspath $(SEEDS)) $$test || failed="$$failed $$test"; \
 	done; [ -z "$$failed" ] || { echo "failed:$$failed" >&2; exit 1; }
 
-test-e2e: all
+test-e2e: e2e-programs
 	$(Q)$(AS_ROOT) TRACECTL_BUILD=$(B) $(PYTHON) -m pytest $(TESTS)
 
 test-asan test-tsan: test-%:
 	$(Q)$(INSTALL_DEPS) build test
+	$(Q)$(SUBMAKE) e2e-programs
 	$(Q)$(SUBMAKE) $($*_build) all
 	$(Q)$(AS_ROOT) tests/harness/sanitized build/$* $(PYTHON) -m pytest $(TESTS)
 
 test-vm:
 	$(Q)$(INSTALL_DEPS) build test vm
-	$(Q)$(SUBMAKE) all
+	$(Q)$(SUBMAKE) e2e-programs
 	$(Q)PYTHONPATH=$(CURDIR)/tests $(PYTHON) -m vm --kernels '$(KERNELS)' -- $(TESTS)

@@ -5,10 +5,12 @@
 
 perfetto_part perfetto_write_sampling;
 perfetto_part perfetto_write_calls;
+perfetto_part perfetto_write_gpu;
 
 static perfetto_part *const parts[MODE_COUNT] = {
 	[MODE_SAMPLING] = perfetto_write_sampling,
 	[MODE_CALLS] = perfetto_write_calls,
+	[MODE_GPU] = perfetto_write_gpu,
 };
 
 static void write_shared_event(struct perfetto *perfetto, const struct trace_event *event)

@@ -1,0 +1,19 @@
+/*
+ * The code to hold to account for a GPU job or a wait: the innermost frame outside the C library
+ * and the graphics drivers, through which every submission goes.
+ */
+#pragma once
+
+#include "analysis/source.h"
+
+/* Its texts live as long as the source. */
+struct gpu_caller {
+	const char *name; /* "[other]" with no thread */
+	const char *file;
+	uint32_t line; /* 0 if unknown */
+};
+
+struct gpu_caller gpu_caller(struct source *source, uint32_t thread, uint32_t stack);
+
+/* "NAME at FILE:LINE", or just the name. The caller frees it. */
+char *gpu_caller_text(struct gpu_caller caller);

@@ -1,0 +1,156 @@
+/* A track for each ring with its jobs, an arrow to each from its submit, and threads' waits. */
+#include "analysis/gpu_caller.h"
+#include "analysis/gpu_read.h"
+#include "export/perfetto.h"
+
+#include "base/alloc.h"
+
+#define CATEGORY "gpu"
+
+struct part {
+	struct perfetto *perfetto;
+	struct source *source;
+	uint64_t flows;
+};
+
+static uint64_t driver_track(struct part *part)
+{
+	return perfetto_track(part->perfetto, 0, "GPU driver");
+}
+
+static uint64_t ring_track(struct part *part, const struct gpu_ring *ring)
+{
+	AUTO_FREE char *name = xasprintf("GPU %s %s", ring->device, ring->name);
+
+	return perfetto_track(part->perfetto, 0, name);
+}
+
+/* Not the thread's own track, on which traced calls must nest. */
+static uint64_t thread_track(struct part *part, uint32_t thread)
+{
+	const struct trace_reader *reader = source_reader(part->source);
+	AUTO_FREE char *name = xasprintf("GPU use of %s %u", trace_thread(reader, thread)->name,
+					 trace_thread(reader, thread)->tid);
+
+	return perfetto_track(part->perfetto, perfetto_process_track(part->perfetto, thread), name);
+}
+
+static void write_job(void *context, const struct gpu_job *job)
+{
+	struct part *part = context;
+	struct perfetto_arg args[6] = { { "context", PERFETTO_NUMBER,
+					  .number = job->fence.context },
+					{ "seqno", PERFETTO_NUMBER, .number = job->fence.seqno } };
+	struct perfetto_event event = { .category = CATEGORY, .args = args, .arg_count = 2 };
+	uint64_t flow = job->thread && job->start_ns ? ++part->flows : 0;
+
+	if (job->stack)
+		args[event.arg_count++] =
+			(struct perfetto_arg){ "stack", PERFETTO_STACK, .number = job->stack };
+	if (gpu_job_gap(job))
+		args[event.arg_count++] =
+			(struct perfetto_arg){ "gap", PERFETTO_TEXT, .text = gpu_job_gap(job) };
+	if (job->submit_ns && job->start_ns) {
+		args[event.arg_count++] =
+			(struct perfetto_arg){ "queued_ns", PERFETTO_NUMBER,
+					       .number = job->start_ns - job->submit_ns };
+		args[event.arg_count++] =
+			(struct perfetto_arg){ "ready_ns", PERFETTO_NUMBER,
+					       .number = job->start_ns - job->ready_ns };
+	}
+
+	if (job->thread) {
+		struct perfetto_event submit = event;
+
+		submit.track = thread_track(part, job->thread);
+		submit.name = "submit";
+		submit.start_ns = job->submit_ns;
+		submit.flow_out = flow;
+		perfetto_instant(part->perfetto, &submit);
+	}
+	event.track = ring_track(part, job->ring);
+	event.name = gpu_caller(part->source, job->thread, job->stack).name;
+	event.flow_in = flow;
+	event.start_ns = job->start_ns ?: job->done_ns;
+	event.end_ns = event.start_ns + gpu_job_busy_ns(job);
+	if (job->start_ns)
+		perfetto_slice(part->perfetto, &event);
+	else if (job->done_ns)
+		perfetto_instant(part->perfetto, &event);
+}
+
+static void write_wait(void *context, const struct gpu_wait *wait)
+{
+	struct part *part = context;
+	const struct perfetto_arg args[] = {
+		{ "context", PERFETTO_NUMBER, .number = wait->fence.context },
+		{ "seqno", PERFETTO_NUMBER, .number = wait->fence.seqno },
+		{ "unfinished", PERFETTO_BOOL, .number = wait->unfinished },
+		{ "stack", PERFETTO_STACK, .number = wait->stack },
+	};
+
+	perfetto_slice(part->perfetto,
+		       &(struct perfetto_event){ .track = thread_track(part, wait->thread),
+						 .category = CATEGORY,
+						 .name = "wait for fence",
+						 .start_ns = wait->begin_ns,
+						 .end_ns = wait->end_ns,
+						 .args = args,
+						 .arg_count = ARRAY_SIZE(args) });
+}
+
+static void write_instant(struct part *part, const struct trace_event *event, const char *name,
+			  const struct perfetto_arg *args, size_t arg_count)
+{
+	perfetto_instant(part->perfetto, &(struct perfetto_event){ .track = driver_track(part),
+								   .category = CATEGORY,
+								   .name = name,
+								   .start_ns = event->time_ns,
+								   .args = args,
+								   .arg_count = arg_count });
+}
+
+static void write_event(void *context, const struct trace_event *event, const struct gpu_ring *ring)
+{
+	const struct trace_gpu *gpu = &event->gpu;
+
+	/* Counters are exported with those of all modes. */
+	if (event->kind != TRACE_GPU)
+		return;
+	if (gpu->what == TRACE_GPU_MOVE) {
+		const struct perfetto_arg args[] = {
+			{ "bytes", PERFETTO_NUMBER, .number = gpu->value },
+			{ "from", PERFETTO_TEXT, .text = gpu_domain_name(gpu->from_domain) },
+			{ "to", PERFETTO_TEXT, .text = gpu_domain_name(gpu->to_domain) },
+			{ "stack", PERFETTO_STACK, .number = gpu->stack },
+		};
+
+		write_instant(context, event, "move", args, ARRAY_SIZE(args) - !gpu->stack);
+	} else if (gpu->what == TRACE_GPU_FLUSH) {
+		const struct perfetto_arg args[] = {
+			{ "ring", PERFETTO_TEXT, .text = ring->name },
+			{ "vmid", PERFETTO_NUMBER, .number = gpu->vmid },
+		};
+
+		write_instant(context, event, "VM flush", args, ARRAY_SIZE(args));
+	} else {
+		const struct perfetto_arg args[] = {
+			{ "vmid", PERFETTO_NUMBER, .number = gpu->vmid },
+			{ "pasid", PERFETTO_NUMBER, .number = gpu->pasid },
+			{ "address", PERFETTO_POINTER, .number = gpu->value },
+		};
+
+		write_instant(context, event, "fault", args,
+			      ARRAY_SIZE(args) - !!(gpu->flags & TRACE_GPU_FAULT_NO_ADDRESS));
+	}
+}
+
+perfetto_part perfetto_write_gpu;
+
+int perfetto_write_gpu(struct perfetto *perfetto, struct source *source, struct error *error)
+{
+	struct part part = { .perfetto = perfetto, .source = source };
+
+	return gpu_read(source, &(struct gpu_sink){ write_job, write_wait, write_event, &part },
+			error);
+}
