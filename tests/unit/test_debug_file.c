@@ -15,6 +15,11 @@ static void keep_notice(void *context, const char *text)
 	error_format(context, "%s", text);
 }
 
+static const char *locate_given(UNUSED void *context, UNUSED const char *build_id)
+{
+	return "given/file";
+}
+
 /* Leaves root/bin/program, stripped and with a debuglink, and program.debug. */
 static int set_up(void **state)
 {
@@ -30,7 +35,7 @@ static bool has_names(const char *expected_notice)
 {
 	AUTO_CLOSE int root = open("root", O_PATH | O_CLOEXEC);
 	AUTO_CLOSE int fd = open("root/bin/program", O_RDONLY | O_CLOEXEC);
-	struct debug_search search = { root, "/bin/program", (const char *[]){ "given" }, 1 };
+	struct debug_search search = { root, "/bin/program", locate_given, NULL };
 	CLEANUP(binary_freep) struct binary *binary = NULL;
 	CLEANUP(symbols_freep) struct symbols *symbols = NULL;
 	struct error notice = { "" };
@@ -52,10 +57,7 @@ static void every_usual_place_is_searched(UNUSED void **state)
 		"root/bin/.debug/program.debug",
 		"root/usr/lib/debug/bin/program.debug",
 		"root/usr/lib/debug/$dir/$id.debug",
-		"given/$dir/$id.debug",
-		"given/${dir#*/}$id/debuginfo",
-		"given/program.debug",
-		"given/program",
+		"given/file",
 	};
 
 	assert_false(has_names(NULL));
@@ -74,14 +76,14 @@ static void a_wrong_checksum_is_refused(UNUSED void **state)
 
 static void a_wrong_build_id_is_refused(UNUSED void **state)
 {
-	shell(BY_BUILD_ID "install -D " FIXTURE("awkward-lld") " given/$dir/$id.debug");
+	shell(BY_BUILD_ID "install -D " FIXTURE("awkward-lld") " root/usr/lib/debug/$dir/$id.debug");
 	assert_false(has_names("does not match"));
 }
 
 static void a_shared_build_id_is_not_enough(UNUSED void **state)
 {
-	shell(BY_BUILD_ID "mkdir -p given/$dir; echo 'int main() {}' |"
-			  "gcc -xc - -Wl,--build-id=0x${dir#*/}$id -o given/$dir/$id.debug");
+	shell(BY_BUILD_ID "echo 'int main() {}' |"
+			  "gcc -xc - -Wl,--build-id=0x${dir#*/}$id -o given/file");
 	assert_false(has_names("does not match"));
 }
 
@@ -96,7 +98,7 @@ static void links_stay_inside_the_root(UNUSED void **state)
 
 static void a_fifo_is_passed_over(UNUSED void **state)
 {
-	shell("mkfifo root/bin/program.debug given/program.debug");
+	shell("mkfifo root/bin/program.debug given/file");
 	assert_false(has_names(NULL));
 }
 

@@ -21,8 +21,9 @@ struct binary;
 struct debug_search {
 	int root;	  /* the target's root folder, which paths cannot leave; -1: only ours */
 	const char *path; /* of the binary under that root */
-	const char *const *dirs; /* more folders, in our own root */
-	size_t dir_count;
+	/* Optional, and asked last: the path in our own root of that build's debug file, or NULL. */
+	const char *(*locate)(void *context, const char *build_id);
+	void *context;
 };
 
 /* `fd` is duplicated, and the other arguments are borrowed. `search` and `notifier` may be NULL. */

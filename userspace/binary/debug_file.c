@@ -12,7 +12,6 @@
 #include <stdarg.h>
 #include <zlib.h>
 
-#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 #define MAX_CHECKSUM_SIZE (UINT64_C(16) << 30)
 #define MAX_LINK_SIZE (PATH_MAX + ELF_MAX_BUILD_ID)
 #define OUR_ROOT (-1)
@@ -98,25 +97,18 @@ PRINTF_LIKE(3, 4) static void try_path(struct quest *quest, int root, const char
 	}
 }
 
-static void try_build_id_in(struct quest *quest, int root, const char *dir)
+static void try_build_id(struct quest *quest, int root)
 {
-	try_path(quest, root, "%s/.build-id/%.2s/%s.debug", dir, quest->build_id,
-		 quest->build_id + 2);
+	if (quest->build_id[0])
+		try_path(quest, root, SYSTEM_DEBUG_DIR "/.build-id/%.2s/%s.debug", quest->build_id,
+			 quest->build_id + 2);
 }
 
-static void try_build_id(struct quest *quest)
+static void try_installed(struct quest *quest)
 {
-	const struct debug_search *search = &quest->binary->search;
-
-	if (!quest->build_id[0])
-		return;
-	for (size_t i = 0; i < search->dir_count; i++) {
-		try_build_id_in(quest, OUR_ROOT, search->dirs[i]);
-		try_path(quest, OUR_ROOT, "%s/%s/debuginfo", search->dirs[i], quest->build_id);
-	}
-	if (search->root >= 0)
-		try_build_id_in(quest, search->root, SYSTEM_DEBUG_DIR);
-	try_build_id_in(quest, OUR_ROOT, SYSTEM_DEBUG_DIR);
+	if (quest->binary->search.root >= 0)
+		try_build_id(quest, quest->binary->search.root);
+	try_build_id(quest, OUR_ROOT);
 }
 
 /* With its last slash; "" for a bare name. */
@@ -141,8 +133,6 @@ static void try_debuglink(struct quest *quest)
 	cursor = bytes_at(link.data, link.size, roundup(strlen((const char *)link.data) + 1, 4));
 	quest->checksum = bytes_unsigned(&cursor, 4);
 	quest->by_checksum = true;
-	for (size_t i = 0; i < search->dir_count; i++)
-		try_path(quest, OUR_ROOT, "%s/%s", search->dirs[i], name);
 	if (folder) {
 		try_path(quest, search->root, "%s%s", folder, name);
 		try_path(quest, search->root, "%s.debug/%s", folder, name);
@@ -151,15 +141,14 @@ static void try_debuglink(struct quest *quest)
 	quest->by_checksum = false;
 }
 
-/* In a folder that the user gave, an unstripped copy of the binary will do. */
-static void try_own_name(struct quest *quest)
+static void try_locating(struct quest *quest)
 {
 	const struct debug_search *search = &quest->binary->search;
+	const char *path;
 
-	for (size_t i = 0; search->path && quest->build_id[0] && i < search->dir_count; i++) {
-		try_path(quest, OUR_ROOT, "%s/%s.debug", search->dirs[i], path_base(search->path));
-		try_path(quest, OUR_ROOT, "%s/%s", search->dirs[i], path_base(search->path));
-	}
+	if (!quest->found && search->locate && quest->build_id[0] &&
+	    (path = search->locate(search->context, quest->build_id)))
+		try_path(quest, OUR_ROOT, "%s", path);
 }
 
 static struct elf_file *quest_end(struct quest *quest)
@@ -182,9 +171,9 @@ const struct elf_file *debug_file_find(struct binary *binary)
 
 	if (binary->debug_sought)
 		return binary->debug;
-	try_build_id(&quest);
+	try_installed(&quest);
 	try_debuglink(&quest);
-	try_own_name(&quest);
+	try_locating(&quest);
 	binary->debug_sought = true;
 	binary->debug_path = TAKE(quest.found_path);
 	binary->debug = quest_end(&quest);
@@ -211,14 +200,13 @@ struct elf_file *debug_file_open_shared(struct binary *binary, const struct elf_
 	build_id_format(build_id, cursor.at, bytes_left(&cursor));
 	folder = folder_of(beside && path[0] != '/' ? beside : "");
 
-	try_build_id(&quest);
-	for (size_t i = 0; i < search->dir_count; i++)
-		try_path(&quest, OUR_ROOT, "%s/%s", search->dirs[i], path_base(path));
+	try_installed(&quest);
 	try_path(&quest, search->root, "%s%s", folder, path);
 	/* A target's file may send us only to that part of our own root which is there for this. */
 	if (search->root >= 0 && !strstr(path, "..") &&
 	    text_after(folder[0] ? folder : path, SYSTEM_DEBUG_DIR "/") && !strstr(folder, ".."))
 		try_path(&quest, OUR_ROOT, "%s%s", folder, path);
+	try_locating(&quest);
 	return quest_end(&quest);
 }
 

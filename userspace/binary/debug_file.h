@@ -4,6 +4,7 @@
 #include "binary/binary.h"
 #include "binary/elf_file.h"
 
+#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 #define MINI_DEBUG_MAX_SIZE (256 << 20)
 
 struct binary {

@@ -129,6 +129,32 @@ bool elf_file_code_offset(const struct elf_file *file, uint64_t address, uint64_
 	return *offset < UINT32_MAX && size < UINT32_MAX - *offset;
 }
 
+bool elf_file_has_code(const struct elf_file *file)
+{
+	const Elf64_Shdr *text = elf_file_section(file, ".text");
+
+	return elf_file_segment(file, PT_LOAD) && (!text || text->sh_type != SHT_NOBITS);
+}
+
+void elf_file_infer_layout(struct elf_file *file)
+{
+	bool is_known = true;
+	uint64_t end = 0;
+
+	for (size_t i = 0; i < file->segment_count; i++) {
+		Elf64_Phdr *segment = &file->segments[i];
+
+		if (segment->p_type != PT_LOAD) {
+			segment->p_type = PT_NULL;
+			continue;
+		}
+		is_known &= !(segment->p_flags & PF_W);
+		segment->p_offset = end + (segment->p_vaddr - end) % MAX(segment->p_align, 1);
+		segment->p_filesz = is_known ? segment->p_memsz : 0;
+		end = segment->p_offset + segment->p_filesz;
+	}
+}
+
 struct blob elf_file_dynamic(const struct elf_file *file)
 {
 	const Elf64_Phdr *segment = elf_file_segment(file, PT_DYNAMIC);
@@ -285,6 +311,8 @@ int elf_file_open(int fd, struct elf_file **out, struct error *error)
 	file->elf = elf_begin(file->fd, ELF_C_READ, NULL);
 	if (!file->elf)
 		return error_set(error, ENOEXEC, "it is damaged: %s", elf_errmsg(-1));
+	/* eu-strip leaves a debug file the binary's segments, which then reach past its end. */
+	file->truncated &= elf_file_has_code(file);
 	read_build_id(file);
 	*out = TAKE(file);
 	return 0;

@@ -66,6 +66,15 @@ bool elf_file_offset_to_address(const struct elf_file *file, uint64_t offset, ui
 bool elf_file_code_offset(const struct elf_file *file, uint64_t address, uint64_t size,
 			  uint64_t *offset);
 
+/* False for a debug file, which has the headers of the code but not its bytes. */
+bool elf_file_has_code(const struct elf_file *file);
+
+/*
+ * Gives a debug file's segments the offsets that they had in the binary, which objcopy does not
+ * keep, by laying them out as linkers do. Those from the first writable one on are left empty.
+ */
+void elf_file_infer_layout(struct elf_file *file);
+
 /* Empty for a static program. dynamic_value() gives 0 for a tag that is absent. */
 struct blob elf_file_dynamic(const struct elf_file *file);
 uint64_t dynamic_value(const struct blob *dynamic, int64_t tag);

@@ -1,5 +1,6 @@
 #include "binary/go_table.h"
 
+#include "base/text.h"
 #include "binary/sort.h"
 
 #define MAGIC_1_18 0xfffffff0
@@ -262,6 +263,12 @@ bool go_values_next(struct go_values *values)
 	values->start = values->end;
 	values->end += length;
 	return true;
+}
+
+bool go_is_returned_to(const struct go_function *function)
+{
+	return (function->flags & GO_ASSEMBLY) && (text_after(function->name, "runtime.sigreturn") ||
+						   streq(function->name, "runtime.systemstack_switch"));
 }
 
 uint32_t go_code_size(const struct go_table *table, const struct go_function *function)

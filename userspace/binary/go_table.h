@@ -55,5 +55,8 @@ struct go_values go_values_begin(const struct go_table *table, const struct go_f
 				 uint32_t position);
 bool go_values_next(struct go_values *values);
 
+/* The runtime passes the first byte of a few functions off as a return address. */
+bool go_is_returned_to(const struct go_function *function);
+
 /* Without padding; 0 for a function of C, which has an entry but no tables. */
 uint32_t go_code_size(const struct go_table *table, const struct go_function *function);

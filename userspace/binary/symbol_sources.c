@@ -154,7 +154,7 @@ bool candidates_add_go(struct candidates *candidates)
 					       .size = size,
 					       .name = function.name,
 					       .length = strnlen(function.name, SYMBOLS_MAX_NAME),
-					       .flags = SYMBOL_GLOBAL,
+					       .flags = SYMBOL_GLOBAL | (go_is_returned_to(&function) ? SYMBOL_RETURNED_TO : 0),
 				       });
 	}
 	vec_push(&candidates->texts, TAKE(table.names.data));

@@ -136,6 +136,12 @@ static const char *copy_name(struct symbols *symbols, const struct candidate *ca
 	return name;
 }
 
+static void mark_returned_to(struct symbols *symbols, uint64_t offset)
+{
+	for (size_t i = symbols->count; i && symbols->all[i - 1].offset == offset; i--)
+		symbols->all[i - 1].flags |= SYMBOL_RETURNED_TO;
+}
+
 /* Merges the named functions with those that only .eh_frame knows. */
 static void merge(struct symbols *symbols, const struct candidates *candidates,
 		  const struct eh_frame *frame)
@@ -160,6 +166,8 @@ static void merge(struct symbols *symbols, const struct candidates *candidates,
 		if (function.size && function.offset >= covered)
 			symbols->all[symbols->count++] =
 				(struct symbol){ .offset = function.offset, .size = function.size };
+		if (function.size && function.offset != frame->ranges.items[i].offset)
+			mark_returned_to(symbols, function.offset);
 	}
 }
 
@@ -232,6 +240,7 @@ const struct symbol *symbols_find(const struct symbols *symbols, uint64_t offset
 {
 	/* The offsets fit in their low halves, which come first. */
 	size_t i = count_up_to_offset(symbols->all, symbols->count, sizeof(*symbols->all), offset);
+	const struct symbol *next = symbols->all + i;
 
 	for (int budget = MAX_NESTED; i-- && budget;) {
 		const struct symbol *symbol = &symbols->all[i];
@@ -242,6 +251,9 @@ const struct symbol *symbols_find(const struct symbols *symbols, uint64_t offset
 			return symbol;
 		budget--;
 	}
+	if (next < symbols->all + symbols->count && (next->flags & SYMBOL_RETURNED_TO) &&
+	    next->offset == offset + 1)
+		return next;
 	return NULL;
 }
 

@@ -10,6 +10,8 @@ enum symbol_flags {
 	SYMBOL_OLD_VERSION = 1 << 3, /* name@VERSION, not the default */
 	SYMBOL_PLT = 1 << 4,	     /* a stub, named callee@plt */
 	SYMBOL_NO_SIZE = 1 << 5,     /* its table gave size 0; `size` is from .eh_frame, or 0 */
+	/* Its first byte serves as a return address, so it is found by the byte before that too. */
+	SYMBOL_RETURNED_TO = 1 << 6,
 };
 
 struct symbol {
