@@ -8,6 +8,6 @@
 
 /* Of the map probe_cookies. */
 struct probe_key {
-	__u64 set;
+	__u64 event; /* its id in tracefs */
 	__u64 offset;
 };

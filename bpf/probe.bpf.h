@@ -24,16 +24,17 @@ struct {
 } probe_cookies SEC(".maps");
 
 /*
- * A tracefs event has one cookie for all its probes. The kernel notes in the task which probe it is
+ * A tracefs event has no cookie for each probe. The kernel notes in the task which probe it is
  * handling, at returns too, and that gives the offset wherever the file is mapped.
  */
-static __always_inline __u64 probe_event_cookie(void *context)
+static __always_inline __u64 probe_event_cookie(void)
 {
 	struct task_struct___probe *task = (void *)bpf_get_current_task();
 	struct uprobe_dispatch_data___probe *dispatch = (void *)BPF_CORE_READ(task, utask, vaddr);
+	struct trace_uprobe___probe *probe = BPF_CORE_READ(dispatch, tu);
 	struct probe_key key = {
-		.set = bpf_get_attach_cookie(context),
-		.offset = BPF_CORE_READ(dispatch, tu, offset),
+		.event = BPF_CORE_READ(probe, tp.event, call.event.type),
+		.offset = BPF_CORE_READ(probe, offset),
 	};
 	__u64 *cookie = bpf_map_lookup_elem(&probe_cookies, &key);
 
@@ -49,7 +50,7 @@ static __always_inline __u64 probe_event_cookie(void *context)
 	}                                                         \
 	SEC("uprobe") int handler##_event(void *context)          \
 	{                                                         \
-		__u64 cookie = probe_event_cookie(context);       \
+		__u64 cookie = probe_event_cookie();              \
 		if (cookie)                                       \
 			handler(context, cookie);                 \
 		return 0;                                         \

@@ -8,7 +8,8 @@
 struct block {
 	uint64_t offset;
 	uint32_t size;
-	uint32_t probe; /* bytes from `offset` to the first instruction that the kernel will probe */
+	uint32_t
+		probe; /* bytes from `offset` to the first instruction that the kernel will probe */
 };
 
 typedef VEC(struct block) block_list;

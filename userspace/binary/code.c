@@ -1,6 +1,7 @@
 #include "binary/code.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "binary/x86_sites.h"
 
@@ -30,6 +31,7 @@ struct code {
 	struct far_targets far_targets; /* found at the first need */
 	struct idmap functions;		/* by address */
 	struct body body;
+	bool first_bytes;
 	uint32_t search;
 	size_t function_bytes;
 };
@@ -43,6 +45,8 @@ int code_load(struct binary *binary, struct code **out, struct error *error)
 		return result;
 	*out = xcalloc(1, sizeof(**out));
 	(*out)->image = image;
+	(*out)->first_bytes = getenv("TRACECTL_PROBE_SITES") &&
+			      streq(getenv("TRACECTL_PROBE_SITES"), "first-byte");
 	body_init(&(*out)->body, image);
 	return 0;
 }
@@ -100,7 +104,8 @@ static struct function *function_decode(const struct code *code, struct body *bo
 	else
 		body_find_facts(body, &function->facts);
 	if (!sites->skip)
-		sites->skip = body_find_entry(body, &code->far_targets, sites);
+		sites->skip =
+			body_find_entry(body, code->first_bytes ? NULL : &code->far_targets, sites);
 	if (!sites->skip && sites->flags & FUNCTION_EXITS_UNKNOWN &&
 	    sites->flags & (FUNCTION_ENTRY_REPEATS | FUNCTION_GO | FUNCTION_NEEDS_RETURN_ADDRESS))
 		sites->skip = "its exits are not all known, and it cannot take a return probe";
@@ -181,7 +186,8 @@ void code_decode_ahead(struct code *code, const uint64_t *offsets, size_t count)
 	prepare(code);
 	batch.results = xcalloc(batch.addresses.count, sizeof(*batch.results));
 	wanted = helper_count(batch.addresses.count);
-	while (started < wanted && thread_start(&helpers[started], "decode", decode_batch, &batch) == 0)
+	while (started < wanted &&
+	       thread_start(&helpers[started], "decode", decode_batch, &batch) == 0)
 		started++;
 	decode_batch(&batch);
 	while (started)
@@ -224,10 +230,10 @@ static bool is_recursive(struct code *code, const struct function *function, uin
 {
 	vec_foreach(callee, &function->facts.callees) {
 		/* With many chosen, decoding all their callees would take as long again. */
-		const struct function *other = code->functions.count < FUNCTIONS_PER_THREAD * 8
-						       ? function_at(code, callee->address)
-						       : idmap_get_pointer(&code->functions,
-									   callee->address);
+		const struct function *other =
+			code->functions.count < FUNCTIONS_PER_THREAD * 8
+				? function_at(code, callee->address)
+				: idmap_get_pointer(&code->functions, callee->address);
 
 		if (other && calls(other, address))
 			return true;

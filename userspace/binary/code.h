@@ -61,6 +61,7 @@ struct function_sites {
 struct code;
 struct image;
 
+/* Under TRACECTL_PROBE_SITES=first-byte, entries stay where other tools put them, to compare. */
 int code_load(struct binary *binary, struct code **out, struct error *error);
 void code_free(struct code *code);
 DEFINE_CLEANUP(struct code *, code_free)

@@ -66,7 +66,8 @@ static void read_needed(const struct tables *tables, struct dynamic *dynamic)
 	for (size_t i = 0; i < count && tags[i].d_tag != DT_NULL; i++) {
 		const char *name = tables_string(tables, tags[i].d_un.d_val);
 
-		if (tags[i].d_tag == DT_NEEDED && name && dynamic->needed.count < DYNAMIC_MAX_NEEDED)
+		if (tags[i].d_tag == DT_NEEDED && name &&
+		    dynamic->needed.count < DYNAMIC_MAX_NEEDED)
 			vec_push(&dynamic->needed, xstrndup(name, PATH_MAX));
 	}
 }
@@ -161,7 +162,8 @@ bool dynamic_visit_relocations(struct binary *binary,
 
 		return !section || visit_table(&visitor, section->sh_addr, section->sh_size);
 	}
-	return visit_table(&visitor, dynamic_value(tags, DT_RELA), dynamic_value(tags, DT_RELASZ)) &&
+	return visit_table(&visitor, dynamic_value(tags, DT_RELA),
+			   dynamic_value(tags, DT_RELASZ)) &&
 	       visit_table(&visitor, dynamic_value(tags, DT_JMPREL),
 			   dynamic_value(tags, DT_PLTRELSZ));
 }

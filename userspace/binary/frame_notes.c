@@ -76,7 +76,8 @@ void frame_notes_load(const struct elf_file *file, struct frame_notes *notes)
 			idmap_set(&notes->inner_starts, range->offset, true);
 		if (section && fde.lsda)
 			add_landing_pads(
-				notes, bytes_at(tables.data, tables.size, fde.lsda - section->sh_addr),
+				notes,
+				bytes_at(tables.data, tables.size, fde.lsda - section->sh_addr),
 				&fde);
 	}
 	vec_sort(&notes->landing_pads, compare_addresses);

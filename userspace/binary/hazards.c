@@ -72,8 +72,8 @@ static void note_code(struct binary *binary, struct hazards *hazards)
 
 static bool is_c_library(const struct dynamic *dynamic)
 {
-	static const char *const names[] = { "libc.so", "libpthread.so", "libdl.so", "ld-linux-",
-					     "libc.musl-", "linux-vdso.so" };
+	static const char *const names[] = { "libc.so",	  "libpthread.so", "libdl.so",
+					     "ld-linux-", "libc.musl-",	   "linux-vdso.so" };
 
 	for (size_t i = 0; dynamic->soname && i < ARRAY_SIZE(names); i++)
 		if (text_after(dynamic->soname, names[i]))

@@ -77,7 +77,8 @@ static void add_slot(void *context, const struct dynamic_relocation *relocation)
 	case R_X86_64_GLOB_DAT:
 		if (!relocation->name)
 			return;
-		slot.name = intern_data(&image->names, intern_string(&image->names, relocation->name));
+		slot.name =
+			intern_data(&image->names, intern_string(&image->names, relocation->name));
 		slot.address = relocation->value;
 		slot.is_resolver = relocation->is_resolver && relocation->value;
 		break;
@@ -100,14 +101,17 @@ int image_load(struct binary *binary, struct image **out, struct error *error)
 {
 	CLEANUP(image_freep) struct image *image = xcalloc(1, sizeof(*image));
 	const struct elf_file *file = binary->file;
-	struct loader loader = { .image = image, .file = file, .got = elf_file_section(file, ".got") };
+	struct loader loader = { .image = image,
+				 .file = file,
+				 .got = elf_file_section(file, ".got") };
 	int result;
 
 	if (file->header.e_machine != EM_X86_64)
 		return error_set(error, ENOEXEC, "only x86-64 code can be probed");
 	image->entry_point = file->header.e_entry;
 	image->is_fixed = file->header.e_type == ET_EXEC;
-	image->is_go = elf_file_section(file, ".go.buildinfo") || elf_file_section(file, ".gopclntab");
+	image->is_go =
+		elf_file_section(file, ".go.buildinfo") || elf_file_section(file, ".gopclntab");
 	result = add_sections(&loader, error);
 	if (result == 0 && !image->areas.count)
 		result = add_segments(&loader, error);

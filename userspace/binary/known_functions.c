@@ -69,7 +69,8 @@ static bool is_clean_math(const char *name)
 		return false;
 	memcpy(plain, name, length - 1);
 	plain[length - 1] = '\0';
-	return listed(clean_math, name) || (strchr("fl", name[length - 1]) && listed(clean_math, plain));
+	return listed(clean_math, name) ||
+	       (strchr("fl", name[length - 1]) && listed(clean_math, plain));
 }
 
 static bool is_clean_string_member(const char *name)
@@ -90,19 +91,21 @@ bool known_to_need_return_address(const char *name)
 {
 	return listed("setjmp _setjmp sigsetjmp __sigsetjmp getcontext swapcontext vfork __vfork "
 		      "dlopen dlmopen dlsym dlvsym dl_iterate_phdr backtrace mcount _mcount "
-		      "__fentry__ _Unwind_RaiseException _Unwind_Resume* _Unwind_ForcedUnwind _Unwind_Backtrace",
+		      "__fentry__ _Unwind_RaiseException _Unwind_Resume* _Unwind_ForcedUnwind "
+		      "_Unwind_Backtrace",
 		      name);
 }
 
 bool known_not_called(const char *name)
 {
-	return listed("_start _dl_start_user __restore_rt __restore __start_context clone __clone "
-		      "clone3 __clone3 _dl_runtime_resolve* _dl_runtime_profile* _dl_tlsdesc_* "
-		      "__x86_indirect_thunk* __x86_return_thunk __llvm_retpoline_* __morestack* "
-		      "_rt0_* runtime.rt0_go* runtime.goexit runtime.goexit.abi0 runtime.morestack* "
-		      "runtime.sigtramp* runtime.cgoSigtramp* runtime.sigreturn* runtime.clone* "
-		      "runtime.asyncPreempt* runtime.duff* runtime.mstart*",
-		      name);
+	return listed(
+		"_start _dl_start_user __restore_rt __restore __start_context clone __clone "
+		"clone3 __clone3 _dl_runtime_resolve* _dl_runtime_profile* _dl_tlsdesc_* "
+		"__x86_indirect_thunk* __x86_return_thunk __llvm_retpoline_* __morestack* "
+		"_rt0_* runtime.rt0_go* runtime.goexit runtime.goexit.abi0 runtime.morestack* "
+		"runtime.sigtramp* runtime.cgoSigtramp* runtime.sigreturn* runtime.clone* "
+		"runtime.asyncPreempt* runtime.duff* runtime.mstart*",
+		name);
 }
 
 uint32_t known_hazards(const char *name)
@@ -121,7 +124,8 @@ uint32_t known_hazards(const char *name)
 		{ HAZARD_LOADS, "dlopen dlmopen" },
 		{ HAZARD_FORKS, "fork _Fork __fork daemon forkpty clone" },
 		{ HAZARD_SPAWNS, "vfork system popen posix_spawn posix_spawnp" },
-		{ HAZARD_EXECS, "execl execle execlp execv execve execveat execvp execvpe fexecve" },
+		{ HAZARD_EXECS,
+		  "execl execle execlp execv execve execveat execvp execvpe fexecve" },
 	};
 	uint32_t found = 0;
 

@@ -121,11 +121,11 @@ static bool adopt_part(struct body *body, uint64_t target, int32_t depth)
 	const char *problem;
 	bool certain;
 
-	if (!symbol || symbol->flags & SYMBOL_PLT || (symbol->name && !image_is_part(body->image, symbol)) ||
-	    find_part(body, start))
+	if (!symbol || symbol->flags & SYMBOL_PLT ||
+	    (symbol->name && !image_is_part(body->image, symbol)) || find_part(body, start))
 		return false;
 	certain = image_is_part(body->image, symbol) || target != start ||
-(depth && depth != DEPTH_UNKNOWN);
+		  (depth && depth != DEPTH_UNKNOWN);
 	problem = add_part(body, start, symbol->size);
 	if (problem) {
 		if (certain)

@@ -1,6 +1,6 @@
 /*
- * One function's instructions, its cold parts included, with its jumps followed and the depth of the
- * stack at each instruction.
+ * One function's instructions, its cold parts included, with its jumps followed and the depth of
+ * the stack at each instruction.
  */
 #pragma once
 

@@ -33,8 +33,8 @@ enum instruction_flags {
 	INSTRUCTION_PADDING = 1 << 2,
 	INSTRUCTION_REPEATS = 1 << 3,
 	INSTRUCTION_SYSCALL = 1 << 4,
-	INSTRUCTION_LOADS_SP = 1 << 5, /* moves or pushes the word at rsp + `displacement` */
-	INSTRUCTION_LOADS_BP = 1 << 6, /* likewise rbp */
+	INSTRUCTION_LOADS_SP = 1 << 5,	/* moves or pushes the word at rsp + `displacement` */
+	INSTRUCTION_LOADS_BP = 1 << 6,	/* likewise rbp */
 	INSTRUCTION_LEA = 1 << 7,	/* takes the address `target` */
 	INSTRUCTION_INDEXED = 1 << 8,	/* has an operand with a scaled index */
 	INSTRUCTION_ADD = 1 << 9,	/* of two 64-bit registers */
@@ -78,7 +78,18 @@ bool x86_decode_operands(const struct x86_decoder *decoder, const uint8_t *bytes
 			 struct x86_operands *out);
 
 /* Numbers of the general registers, as instructions encode them. */
-enum { X86_AX, X86_CX, X86_DX, X86_BX, X86_SP, X86_BP, X86_SI, X86_DI, X86_R8, X86_R9 };
+enum {
+	X86_AX,
+	X86_CX,
+	X86_DX,
+	X86_BX,
+	X86_SP,
+	X86_BP,
+	X86_SI,
+	X86_DI,
+	X86_R8,
+	X86_R9
+};
 
 /* The number of the general register that holds this one, or X86_NO_REGISTER. */
 uint8_t x86_register_number(ZydisRegister name);

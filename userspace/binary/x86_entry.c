@@ -63,8 +63,8 @@ static bool may_start_instruction(const struct body *body, uint64_t address)
 	if (!bytes || symbol->size > BODY_MAX_BYTES)
 		return true;
 	for (; at < address; at += instruction.length)
-		if (!x86_decode(&body->decoder, bytes + (at - start), symbol->size - (at - start), at,
-				&instruction))
+		if (!x86_decode(&body->decoder, bytes + (at - start), symbol->size - (at - start),
+				at, &instruction))
 			return true;
 	return at == address;
 }
@@ -154,7 +154,8 @@ static const struct instruction *same_block_next(const struct body *body,
 	const struct instruction *next = body_next(body, instruction);
 	uint64_t start;
 
-	if (!next || instruction->flow != FLOW_NEXT || instruction->stack != STACK_EFFECT_NONE ||
+	if (!next || !targets || instruction->flow != FLOW_NEXT ||
+	    instruction->stack != STACK_EFFECT_NONE ||
 	    instruction->flags & (INSTRUCTION_SYSCALL | INSTRUCTION_REPEATS) ||
 	    body->has_unknown_jump || next->flags & INSTRUCTION_TARGET ||
 	    may_be_far_target(targets, next->address) ||

@@ -44,8 +44,8 @@ static struct destination find_destination(const struct body *body,
 		destination.address = slot->address;
 		destination.name = slot->name;
 		/* Another definition of a C++ name must behave the same, operator new aside. */
-		destination.may_be_replaced =
-			slot->name && (!text_after(slot->name, "_Z") || text_after(slot->name, "_Zn"));
+		destination.may_be_replaced = slot->name && (!text_after(slot->name, "_Z") ||
+							     text_after(slot->name, "_Zn"));
 	} else if (!indirect) {
 		destination.address = instruction->target;
 	}
@@ -61,8 +61,8 @@ static uint64_t add_callee(const struct body *body, const struct instruction *in
 			   bool by_jump, struct function_facts *facts)
 {
 	struct destination to = find_destination(body, instruction);
-	struct callee *last = facts->callees.count ? &facts->callees.items[facts->callees.count - 1]
-						   : NULL;
+	struct callee *last =
+		facts->callees.count ? &facts->callees.items[facts->callees.count - 1] : NULL;
 
 	if (by_jump && to.name && known_to_need_return_address(to.name))
 		facts->sites.flags |= FUNCTION_NEEDS_RETURN_ADDRESS;
@@ -95,7 +95,8 @@ static void add_exit(const struct body *body, const struct instruction *instruct
 		site.kind = instruction->flow == FLOW_BRANCH ? EXIT_CONDITIONAL : EXIT_JUMP;
 		site.condition = instruction->flow == FLOW_BRANCH ? instruction->detail : 0;
 	}
-	/* It goes on in code that it shares with another function, or returns to a pushed address. */
+	/* It goes on in code that it shares with another function, or returns to a pushed address.
+	 */
 	if (frame_is_up) {
 		facts->unclean = true;
 		if (instruction->flow != FLOW_RETURN) {
@@ -229,7 +230,8 @@ void body_find_facts(const struct body *body, struct function_facts *facts)
 			sites->flags |= FUNCTION_NEEDS_RETURN_ADDRESS;
 		if (instruction->flow == FLOW_CALL || instruction->flow == FLOW_CALL_INDIRECT)
 			add_callee(body, instruction, false, facts);
-		else if (instruction->flow == FLOW_RETURN || instruction->flags & INSTRUCTION_LEAVES)
+		else if (instruction->flow == FLOW_RETURN ||
+			 instruction->flags & INSTRUCTION_LEAVES)
 			add_exit(body, instruction, facts);
 	}
 	if (brief && !may_loop(body))

@@ -12,7 +12,10 @@ struct far_targets {
 
 void far_targets_find(const struct image *image, struct far_targets *targets);
 
-/* Fills in the entry sites and their flags. NULL, or why there is no site. */
+/*
+ * Fills in the entry sites and their flags. Returns NULL, or why there is no site. Without
+ * `targets` the site is not moved.
+ */
 const char *body_find_entry(const struct body *body, const struct far_targets *targets,
 			    struct function_sites *sites);
 

@@ -32,7 +32,8 @@ static bool is_copy(const struct copies *copies, const ZydisDecodedOperand *oper
 	if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
 		return false;
 	if (operand->mem.type == ZYDIS_MEMOP_TYPE_AGEN)
-		return holds_copy(copies, operand->mem.base) || holds_copy(copies, operand->mem.index);
+		return holds_copy(copies, operand->mem.base) ||
+		       holds_copy(copies, operand->mem.index);
 	for (size_t i = 0; i < copies->slot_count; i++)
 		if (copies->slots[i].base == x86_register_number(operand->mem.base) &&
 		    copies->slots[i].displacement == operand->mem.disp.value)
@@ -124,7 +125,8 @@ bool body_switches_stack(const struct body *body)
 static bool may_load_stack_pointer(const uint8_t *bytes)
 {
 	uint8_t rex = bytes[0], opcode = bytes[1], modrm = bytes[2];
-	bool in_reg = (modrm & 0x38) == 0x20 && !(rex & 4), in_rm = (modrm & 0xc7) == 0xc4 && !(rex & 1);
+	bool in_reg = (modrm & 0x38) == 0x20 && !(rex & 4),
+	     in_rm = (modrm & 0xc7) == 0xc4 && !(rex & 1);
 
 	if ((rex & 0xf8) != 0x48)
 		return false;
@@ -160,11 +162,13 @@ static uint64_t find_in_area(struct body *body, const struct image_area *area)
 		if (!may_load_stack_pointer(area->bytes + at) || !is_stack_load(body, area, at))
 			continue;
 		symbol = image_function(body->image, area->address + at, &start);
-		/* Code that no table describes was written by hand, and gets no benefit of doubt. */
+		/* Code that no table describes was written by hand, and gets no benefit of doubt.
+		 */
 		if (!symbol)
 			return area->address + at;
 		/* Compilers split functions; they do not switch stacks. */
-		if (!image_is_part(body->image, symbol) && (body_decode(body, start) || body_switches_stack(body)))
+		if (!image_is_part(body->image, symbol) &&
+		    (body_decode(body, start) || body_switches_stack(body)))
 			return area->address + at;
 		at = MAX(at, start + symbol->size - 1 - area->address);
 	}

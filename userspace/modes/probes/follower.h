@@ -37,7 +37,7 @@ struct follower_ops {
 	/* Attach probes. A failure fails follower_attach(), and later is a warning; -ESRCH is
 	 * neither. */
 	int (*place)(void *mode, struct placement *placement, struct error *error);
-	/* Close them: the process has ended or runs another program, or the mode is detached. */
+	/* Close them: the process has ended, or the mode is detached. They stay through an exec. */
 	void (*unplace)(void *mode, struct placement *placement);
 };
 
@@ -65,6 +65,9 @@ void follower_visit(struct follower *follower, const struct process *process,
  * Each file is examined once, so it is cheap to ask again after every change.
  */
 struct hazards follower_hazards(struct follower *follower, const struct process *process);
+
+/* The pages of the mappings that follower_hazards() covers, as the kernel's exec_vm counts them. */
+uint64_t follower_code_pages(struct follower *follower, const struct process *process);
 
 /* The function's id in the trace, for the writer's current generation. */
 uint32_t follower_function_id(struct follower *follower, const struct probed_file *file,

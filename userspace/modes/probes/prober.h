@@ -16,12 +16,23 @@ struct bpf_object;
 struct prober;
 struct probe_set;
 
+struct prober_support {
+	bool multi; /* otherwise tracefs is used, as it is under TRACECTL_ATTACH=tracefs */
+	bool sessions;
+};
+
+/* Fails if this host offers no way to attach. */
+int prober_check_host(struct prober_support *support, struct error *error);
+
 /* Between the skeleton's open and its load. The object must outlive the prober. */
 int prober_new(struct bpf_object *object, struct prober **out, struct error *error);
 
 /* Waits for the sets that are closing. All must have been closed. */
 void prober_free(struct prober *prober);
 DEFINE_CLEANUP(struct prober *, prober_free)
+
+/* Whether a program NAME_session is loaded, which can veto the return probe of each call. */
+bool prober_has_sessions(const struct prober *prober);
 
 struct probe {
 	uint64_t offset;
@@ -31,12 +42,14 @@ struct probe {
 struct probe_request {
 	const char *program; /* the name given to PROBE_PROGRAM() */
 	bool at_return;	     /* return probes, whose offsets are entry sites */
-	pid_t pid;	     /* all its threads, through execs; the file need not be mapped yet */
-	int file_fd;	     /* O_PATH will do */
-	const char *path;    /* for errors */
+	/* Entry and return, for NAME_session. -EOPNOTSUPP once the first thread has left. */
+	bool session;
+	pid_t pid;	  /* all its threads, through execs; the file need not be mapped yet */
+	int file_fd;	  /* O_PATH will do */
+	const char *path; /* for errors */
 	const struct probe *probes; /* at least one, and no offset twice */
 	size_t count;
-	/* Optional. Told of each probe that the kernel refused; the others are attached. */
+	/* Told of each probe that the kernel refuses; without it, one such fails them all. */
 	void (*refused)(void *context, const struct probe *probe);
 	void *context;
 };

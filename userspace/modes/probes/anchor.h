@@ -1,0 +1,10 @@
+/*
+ * The kernel ties probes to a process through one of its threads, and stops putting them in once
+ * that thread has gone, even if the others go on.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+/* The thread to tie probes to: the first one, unless it has left. 0 if the process is ending. */
+pid_t anchor_thread(pid_t pid);

@@ -1,0 +1,103 @@
+#include "modes/probes/followed.h"
+
+#include "base/io.h"
+#include "base/text.h"
+#include "modes/probes/file_parts.h"
+
+#include <fcntl.h>
+
+#define PAGE_BYTES 4096
+
+struct mapped_file *followed_executable(const struct followed *followed)
+{
+	if (followed->expected.count)
+		return followed->expected.items[0];
+	return followed->space && !followed->execs_to_go ? followed->space->executable : NULL;
+}
+
+file_list followed_files(const struct followed *followed)
+{
+	const struct space *space = followed->execs_to_go ? NULL : followed->space;
+	file_list files = { 0 };
+
+	file_list_add(&files, followed_executable(followed));
+	vec_foreach(file, &followed->expected)
+		file_list_add(&files, *file);
+	for (size_t i = 0; space && i < space->count; i++)
+		if (space->mappings[i].kind == MAPPING_FILE &&
+		    !mapped_file_is_vdso(space->mappings[i].file))
+			file_list_add(&files, space->mappings[i].file);
+	return files;
+}
+
+file_list followed_files_to_probe(const struct followed *followed)
+{
+	file_list files = followed_files(followed);
+
+	vec_foreach(file, &followed->named)
+		file_list_add(&files, *file);
+	return files;
+}
+
+struct hazards followed_hazards(const struct followed *followed)
+{
+	static const struct hazards generated = { HAZARD_UNKNOWN, "generated code" };
+	const struct space *space = followed->execs_to_go ? NULL : followed->space;
+	CLEANUP(file_list_clear) file_list files = followed_files(followed);
+	struct hazards hazards = { 0 };
+
+	vec_foreach(file, &files)
+		hazards_merge(&hazards, file_hazards(*file), path_base(mapped_file_path(*file)));
+	for (size_t i = 0; space && i < space->count; i++)
+		if (space->mappings[i].kind == MAPPING_ANONYMOUS &&
+		    (int64_t)space->mappings[i].start >= 0)
+			hazards_merge(&hazards, &generated, "it runs");
+	return hazards;
+}
+
+/* Every 64-bit process has the same vDSO as we do. */
+static uint64_t own_vdso_pages(void)
+{
+	AUTO_FREE char *maps = NULL;
+	char *line, *end;
+	uint64_t start;
+
+	if (read_file_at(AT_FDCWD, "/proc/self/maps", 64 << 20, &maps, NULL) < 0)
+		return 0;
+	line = strstr(maps, " [vdso]\n");
+	if (!line)
+		return 0;
+	while (line > maps && line[-1] != '\n')
+		line--;
+	start = strtoull(line, &end, 16);
+	return (strtoull(end + 1, NULL, 16) - start) / PAGE_BYTES;
+}
+
+static bool is_expected(const struct followed *followed, const struct mapping *mapping)
+{
+	return mapping->kind == MAPPING_FILE && followed->expected.count &&
+	       (mapped_file_is_vdso(mapping->file) ||
+		file_list_has(&followed->expected, mapping->file));
+}
+
+uint64_t followed_code_pages(const struct followed *followed, uint64_t *vdso_pages)
+{
+	const struct space *space = followed->execs_to_go ? NULL : followed->space;
+	uint64_t pages = 0;
+
+	if (followed->expected.count) {
+		*vdso_pages = *vdso_pages ?: own_vdso_pages();
+		pages = *vdso_pages;
+	}
+	vec_foreach(file, &followed->expected)
+		pages += file_dynamic(*file)->code_pages;
+	for (size_t i = 0; space && i < space->count; i++) {
+		const struct mapping *mapping = &space->mappings[i];
+
+		/* [vsyscall] lies in the kernel's half, and is no mapping of the process. */
+		if (mapping->kind != MAPPING_PROBES && (int64_t)mapping->start >= 0 &&
+		    !is_expected(followed, mapping))
+			pages += (mapping->end - mapping->start) / PAGE_BYTES;
+	}
+	return pages;
+}

@@ -1,0 +1,469 @@
+#include "modes/probes/follower.h"
+
+#include "base/alloc.h"
+#include "base/idmap.h"
+#include "base/text.h"
+#include "binary/demangle.h"
+#include "modes/probes/anchor.h"
+#include "modes/probes/file_parts.h"
+#include "modes/probes/followed.h"
+#include "modes/probes/no_match.h"
+
+#define MAX_FAILURES_TOLD 20
+
+struct follower {
+	const struct mode_host *host;
+	const struct follower_ops *ops;
+	void *mode;
+	struct selection *selection;
+	struct idmap processes; /* by serial */
+	struct idmap files;	/* probed files, by file id */
+	struct idmap examined;	/* by file id, and whether as an executable */
+	bool prepared, attached;
+	unsigned int failures_told;
+	uint64_t vdso_pages;
+};
+
+struct follower *follower_new(const struct mode_host *host, const struct follower_ops *ops,
+			      void *mode)
+{
+	struct follower *follower = xcalloc(1, sizeof(*follower));
+
+	*follower = (struct follower){ .host = host, .ops = ops, .mode = mode };
+	follower->selection =
+		selection_new(&host->options->functions, &host->options->excludes, ops->unnamed);
+	return follower;
+}
+
+static void unplace_all(struct follower *follower, struct followed *followed)
+{
+	idmap_foreach(entry, &followed->placements) {
+		struct placement *placement = entry->pointer;
+
+		if (placement->file)
+			follower->ops->unplace(follower->mode, placement);
+		free(placement);
+	}
+	idmap_clear(&followed->placements);
+}
+
+static void followed_free(struct follower *follower, struct followed *followed)
+{
+	unplace_all(follower, followed);
+	file_list_clear(&followed->expected);
+	file_list_clear(&followed->named);
+	if (followed->space)
+		space_unref(followed->space);
+	process_unref(followed->process);
+	free(followed);
+}
+
+static void probed_file_free(struct probed_file *probed)
+{
+	vec_free(&probed->functions);
+	mapped_file_unref(probed->file);
+	free(probed);
+}
+
+void follower_free(struct follower *follower)
+{
+	if (!follower)
+		return;
+	idmap_foreach(entry, &follower->processes)
+		followed_free(follower, entry->pointer);
+	idmap_foreach(entry, &follower->files) {
+		if (follower->ops->free_file)
+			follower->ops->free_file(follower->mode, entry->pointer);
+		probed_file_free(entry->pointer);
+	}
+	idmap_clear(&follower->processes);
+	idmap_clear(&follower->files);
+	idmap_clear(&follower->examined);
+	selection_free(follower->selection);
+	free(follower);
+}
+
+static void tell_failure(struct follower *follower, const struct error *error)
+{
+	if (++follower->failures_told <= MAX_FAILURES_TOLD)
+		notify(follower->host->notifier, "%s%s", error->text,
+		       follower->failures_told == MAX_FAILURES_TOLD
+			       ? " (more like this are not shown)"
+			       : "");
+}
+
+/* Chooses the file's functions when it is first seen, and hands it to the mode if there are any. */
+static int examine(struct follower *follower, struct mapped_file *file, bool is_executable,
+		   struct error *error)
+{
+	uint64_t key = idmap_pair(mapped_file_id(file), is_executable);
+	const char *path = mapped_file_path(file);
+	const struct symbols *symbols;
+	struct probed_file *probed;
+	struct code *code;
+	int result;
+
+	if (idmap_get(&follower->examined, key) ||
+	    idmap_get(&follower->files, mapped_file_id(file)))
+		return 0;
+	idmap_set(&follower->examined, key, true);
+	if (!selection_concerns(follower->selection, path, is_executable))
+		return 0;
+	symbols = is_executable ? NULL : mapped_file_symbols(file);
+	if (!is_executable &&
+	    (!symbols || !selection_finds_any(follower->selection, path, false, symbols)))
+		return 0;
+	code = file_code(file, error);
+	if (!code)
+		return error_set(error, ENOEXEC, "cannot probe %s: %s", path, error->text);
+	probed = xcalloc(1, sizeof(*probed));
+	*probed = (struct probed_file){ .file = mapped_file_ref(file), .code = code };
+	selection_choose(follower->selection, path, is_executable, code, &probed->functions);
+	result = probed->functions.count ? follower->ops->add_file(follower->mode, probed, error)
+					 : 0;
+	if (result < 0 || !probed->functions.count)
+		probed_file_free(probed);
+	else
+		idmap_set_pointer(&follower->files, mapped_file_id(file), probed);
+	return result;
+}
+
+static int place(struct follower *follower, struct followed *followed, struct mapped_file *file,
+		 uint64_t late_since_ns, struct error *error)
+{
+	struct probed_file *probed = idmap_get_pointer(&follower->files, mapped_file_id(file));
+	struct placement *placement;
+	int result;
+
+	if (!probed || idmap_get(&followed->placements, mapped_file_id(file)))
+		return 0;
+	if (!followed->placements.count)
+		followed->anchor = anchor_thread(followed->process->pid);
+	placement = xcalloc(1, sizeof(*placement));
+	*placement = (struct placement){ .process = followed->process,
+					 .file = probed,
+					 .late_since_ns = late_since_ns };
+	result = follower->ops->place(follower->mode, placement, error);
+	if (result < 0)
+		placement->file = NULL;
+	idmap_set_pointer(&followed->placements, mapped_file_id(file), placement);
+	return result == -ESRCH ? 0 : result;
+}
+
+/* With `error` the first failure ends it; without, each is a warning. */
+static int catch_up(struct follower *follower, struct followed *followed, uint64_t late_since_ns,
+		    struct error *error)
+{
+	CLEANUP(file_list_clear) file_list files = followed_files_to_probe(followed);
+	struct error failure = { 0 };
+
+	vec_foreach(file, &files) {
+		int result =
+			examine(follower, *file, *file == followed_executable(followed), &failure);
+
+		if (result == 0 && follower->attached)
+			result = place(follower, followed, *file, late_since_ns, &failure);
+		if (result < 0 && error) {
+			*error = failure;
+			return result;
+		}
+		if (result < 0)
+			tell_failure(follower, &failure);
+	}
+	return 0;
+}
+
+static bool has_object(const file_list *files, const struct pattern *pattern)
+{
+	vec_foreach(file, files)
+		if (pattern_matches_object(pattern, mapped_file_path(*file)))
+			return true;
+	return false;
+}
+
+static void foresee_named(struct follower *follower, struct followed *followed)
+{
+	CLEANUP(foresight_freep) struct foresight *foresight = NULL;
+	CLEANUP(file_list_clear) file_list files = followed_files(followed);
+	size_t count;
+	const struct selection_pattern *wanted = selection_patterns(follower->selection, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		if (!wanted[i].pattern.object || has_object(&files, &wanted[i].pattern))
+			continue;
+		foresight =
+			foresight
+				?: foresight_new(follower->host->pipeline, followed->process->pid);
+		foresee_library(foresight, followed_executable(followed), &wanted[i].pattern,
+				&followed->named);
+	}
+}
+
+static struct followed *find_by_pid(const struct follower *follower, pid_t pid)
+{
+	idmap_foreach(entry, &follower->processes) {
+		struct followed *followed = entry->pointer;
+
+		if (followed->process->pid == pid)
+			return followed;
+	}
+	return NULL;
+}
+
+static struct followed *add_process(struct follower *follower, const struct target_change *change)
+{
+	const struct followed *parent =
+		change->parent ? find_by_pid(follower, change->parent) : NULL;
+	struct followed *followed = xcalloc(1, sizeof(*followed));
+
+	followed->process = process_ref(change->process);
+	followed->space = change->space ? space_ref(change->space) : NULL;
+	idmap_set_pointer(&follower->processes, change->process->serial, followed);
+	if (parent) {
+		vec_foreach(file, &parent->named)
+			file_list_add(&followed->named, *file);
+	} else if (follower->prepared) {
+		foresee_named(follower, followed);
+	}
+	return followed;
+}
+
+/* True if the probes were taken out, to be tied to another thread. */
+static bool lose_anchor(struct follower *follower, struct followed *followed, pid_t tid)
+{
+	if (tid != followed->anchor || !followed->placements.count ||
+	    !anchor_thread(followed->process->pid))
+		return false;
+	unplace_all(follower, followed);
+	return true;
+}
+
+/* True if probes may be due. */
+static bool apply(struct follower *follower, struct followed *followed,
+		  const struct target_change *change)
+{
+	if (change->space && change->space != followed->space) {
+		if (followed->space)
+			space_unref(followed->space);
+		followed->space = space_ref(change->space);
+	}
+	switch (change->kind) {
+	case CHANGE_EXEC:
+		if (followed->execs_to_go)
+			followed->execs_to_go--;
+		else
+			file_list_clear(&followed->expected);
+		return false;
+	case CHANGE_THREAD_EXIT:
+		return lose_anchor(follower, followed, change->tid);
+	case CHANGE_MAP:
+		return change->mapping->kind == MAPPING_FILE;
+	default:
+		return change->kind != CHANGE_THREAD;
+	}
+}
+
+void follower_changed(struct follower *follower, const struct target_change *change)
+{
+	struct followed *followed =
+		idmap_get_pointer(&follower->processes, change->process->serial);
+
+	if (change->kind == CHANGE_EXIT) {
+		idmap_remove(&follower->processes, change->process->serial);
+		if (followed)
+			followed_free(follower, followed);
+		return;
+	}
+	followed = followed ?: add_process(follower, change);
+	if (apply(follower, followed, change) && follower->attached)
+		catch_up(follower, followed, change->time_ns, NULL);
+}
+
+static int foresee_the_command(struct follower *follower, struct error *error)
+{
+	const struct target_spec *target = follower->host->target;
+	struct followed *followed = find_by_pid(follower, target->pids[0].pid);
+	CLEANUP(foresight_freep) struct foresight *foresight = NULL;
+	int execs;
+
+	if (!followed)
+		return error_set(error, ESRCH, "the command ended before it could be probed");
+	foresight = foresight_new(follower->host->pipeline, followed->process->pid);
+	execs = foresee_command(foresight, target->command_path, &followed->expected, error);
+	followed->execs_to_go = MAX(execs, 0);
+	return MIN(execs, 0);
+}
+
+/* Shows every file at hand to `findings`. */
+static void look_around(const struct follower *follower, struct no_match *findings)
+{
+	struct idmap seen = { 0 };
+
+	idmap_foreach(entry, &follower->processes) {
+		const struct followed *followed = entry->pointer;
+		CLEANUP(file_list_clear) file_list files = followed_files_to_probe(followed);
+
+		vec_foreach(file, &files) {
+			const struct pattern *pattern = &findings->pattern->pattern;
+			const char *path = mapped_file_path(*file);
+			bool is_executable = *file == followed_executable(followed);
+			bool is_main = pattern->object ? pattern_matches_object(pattern, path)
+						       : is_executable;
+
+			if (idmap_get(&seen, mapped_file_id(*file)))
+				continue;
+			idmap_set(&seen, mapped_file_id(*file), true);
+			no_match_examine(findings, path, is_executable, mapped_file_symbols(*file),
+					 is_main ? mapped_file_lines(*file) : NULL);
+		}
+	}
+	idmap_clear(&seen);
+}
+
+/* Whether a file that is not at hand now can still come. */
+static bool may_match_later(struct follower *follower, const struct no_match *findings)
+{
+	const struct pattern *pattern = &findings->pattern->pattern;
+	uint32_t ways = HAZARD_LOADS | HAZARD_EXECS | HAZARD_SPAWNS | HAZARD_UNKNOWN;
+
+	if (findings->pattern->matched || (pattern->object && findings->searched))
+		return false;
+	if (follower->host->target->by_cgroup)
+		return true;
+	if (!pattern->object || findings->near_object)
+		return false;
+	idmap_foreach(entry, &follower->processes)
+		if (followed_hazards(entry->pointer).found & ways)
+			return true;
+	return false;
+}
+
+static int check_patterns(struct follower *follower, struct error *error)
+{
+	size_t count;
+	const struct selection_pattern *wanted = selection_patterns(follower->selection, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		CLEANUP(no_match_clear) struct no_match findings = { .pattern = &wanted[i] };
+		struct error reason;
+
+		/* One pattern may be excluded whole, as long as something is left. */
+		if (wanted[i].chose || (wanted[i].matched && follower->files.count) ||
+		    (!follower->host->options->functions.count && !follower->processes.count))
+			continue;
+		look_around(follower, &findings);
+		no_match_explain(&findings, &reason);
+		if (!may_match_later(follower, &findings))
+			return error_set(error, ENOENT, "%s", reason.text);
+		notify(follower->host->notifier, "%s; waiting for a file that matches",
+		       reason.text);
+	}
+	return 0;
+}
+
+int follower_prepare(struct follower *follower, struct error *error)
+{
+	int result =
+		follower->host->target->command_path ? foresee_the_command(follower, error) : 0;
+	/* Among the members of a cgroup, one that cannot be read does not spoil it for the rest. */
+	struct error *strict = follower->host->target->by_cgroup ? NULL : error;
+	struct error failure = { 0 };
+
+	if (result < 0)
+		return result;
+	follower->prepared = true;
+	/* Executables first: a name that one of them has is not looked for in libraries. */
+	idmap_foreach(entry, &follower->processes) {
+		struct mapped_file *executable = followed_executable(entry->pointer);
+
+		result = executable ? examine(follower, executable, true, &failure) : 0;
+		if (result < 0 && strict)
+			return error_set(error, result, "%s", failure.text);
+		if (result < 0)
+			tell_failure(follower, &failure);
+	}
+	idmap_foreach(entry, &follower->processes) {
+		foresee_named(follower, entry->pointer);
+		result = catch_up(follower, entry->pointer, 0, strict);
+		if (result < 0)
+			return result;
+	}
+	return check_patterns(follower, error);
+}
+
+int follower_attach(struct follower *follower, struct error *error)
+{
+	follower->attached = true;
+	idmap_foreach(entry, &follower->processes) {
+		int result = catch_up(follower, entry->pointer, 0, error);
+
+		if (result < 0) {
+			follower_detach(follower);
+			return result;
+		}
+	}
+	return 0;
+}
+
+void follower_detach(struct follower *follower)
+{
+	follower->attached = false;
+	idmap_foreach(entry, &follower->processes)
+		unplace_all(follower, entry->pointer);
+}
+
+static void visit_process(struct follower *follower, const struct followed *followed,
+			  void (*visit)(void *mode, struct placement *placement))
+{
+	idmap_foreach(entry, &followed->placements)
+		if (((struct placement *)entry->pointer)->file)
+			visit(follower->mode, entry->pointer);
+}
+
+void follower_visit(struct follower *follower, const struct process *process,
+		    void (*visit)(void *mode, struct placement *placement))
+{
+	if (!process) {
+		idmap_foreach(entry, &follower->processes)
+			visit_process(follower, entry->pointer, visit);
+	} else if (idmap_get(&follower->processes, process->serial)) {
+		visit_process(follower, idmap_get_pointer(&follower->processes, process->serial),
+			      visit);
+	}
+}
+
+struct hazards follower_hazards(struct follower *follower, const struct process *process)
+{
+	const struct followed *followed = idmap_get_pointer(&follower->processes, process->serial);
+
+	return followed ? followed_hazards(followed)
+			: (struct hazards){ HAZARD_UNKNOWN, "it is no longer a target" };
+}
+
+uint64_t follower_code_pages(struct follower *follower, const struct process *process)
+{
+	const struct followed *followed = idmap_get_pointer(&follower->processes, process->serial);
+
+	return followed ? followed_code_pages(followed, &follower->vdso_pages) : 0;
+}
+
+uint32_t follower_function_id(struct follower *follower, const struct probed_file *file,
+			      const struct chosen_function *function)
+{
+	const struct symbol *symbol = function->symbol;
+	struct trace_writer *writer = follower->host->writer;
+	struct trace_object object = { .path = mapped_file_path(file->file) };
+	AUTO_FREE char *name = NULL;
+
+	if (!(symbol->flags & SYMBOL_ALIAS) || !symbol->name)
+		return pipeline_function(follower->host->pipeline, file->file, symbol->offset);
+	/* It goes by the name that it was asked for. */
+	name = demangle(symbol->name);
+	object.build_id = mapped_file_build_id(file->file);
+	return trace_define_function(writer, &(struct trace_function){
+						     .name = name ?: symbol->name,
+						     .symbol = name ? symbol->name : NULL,
+						     .object = trace_define_object(writer, &object),
+						     .offset = symbol->offset,
+					     });
+}
