@@ -31,6 +31,7 @@ static __always_inline struct stack_scratch *stack_acquire(void)
 
 		if (scratch && __sync_val_compare_and_swap(&scratch->busy, 0, 1) == 0) {
 			scratch->stack = (struct event_stack){ 0 };
+			scratch->caller_pc = 0;
 			return scratch;
 		}
 	}
@@ -172,14 +173,9 @@ static __always_inline bool stack_emit_busy(const void *head, const __u32 head_s
 	return true;
 }
 
-/*
- * Emits `head`, which starts with a struct event_header and has a constant size that is a multiple
- * of 8, and then the stack of the current task, whose process is `pid`. With the program's
- * `context`, the kernel's frames are on top; with NULL, they are left out. A failure is counted as
- * lost.
- */
-static __always_inline bool stack_emit(void *context, const void *head, const __u32 head_size,
-				       __u32 pid)
+/* As stack_emit(), for a function that is about to return to `pc`: the stack is its caller's. */
+static __always_inline bool stack_emit_caller(void *context, const void *head,
+					      const __u32 head_size, __u32 pid, __u64 pc, __u64 sp)
 {
 	struct stack_scratch *scratch = stack_acquire();
 	bool written;
@@ -187,6 +183,8 @@ static __always_inline bool stack_emit(void *context, const void *head, const __
 	if (scratch) {
 		if (context)
 			stack_add_kernel(scratch, context);
+		scratch->caller_pc = pc;
+		scratch->caller_sp = sp;
 		stack_walk(scratch, bpf_get_current_task_btf(), pid);
 		bpf_probe_read_kernel(scratch->head + STACK_MAX_HEAD - head_size, head_size, head);
 		written = stack_submit(scratch, head_size);
@@ -196,4 +194,16 @@ static __always_inline bool stack_emit(void *context, const void *head, const __
 	if (!written)
 		ring_count_lost(((const struct event_header *)head)->mode);
 	return written;
+}
+
+/*
+ * Emits `head`, which starts with a struct event_header and has a constant size that is a multiple
+ * of 8, and then the stack of the current task, whose process is `pid`. With the program's
+ * `context`, the kernel's frames are on top; with NULL, they are left out. A failure is counted as
+ * lost.
+ */
+static __always_inline bool stack_emit(void *context, const void *head, const __u32 head_size,
+				       __u32 pid)
+{
+	return stack_emit_caller(context, head, head_size, pid, 0, 0);
 }

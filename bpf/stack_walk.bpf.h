@@ -32,6 +32,7 @@ struct stack_scratch {
 
 	__u64 busy;
 	__u64 task;
+	__u64 caller_pc, caller_sp; /* if set, the walk starts at this return address */
 	struct unwind_cursor cursor;
 	union {
 		struct pt_regs registers;
@@ -245,6 +246,11 @@ static __always_inline void stack_walk(struct stack_scratch *scratch, struct tas
 	scratch->stack.end = STACK_SHIPPED;
 	scratch->rest.trampoline = scratch->rest.return_count = scratch->rest.at_breakpoint = 0;
 	take_registers(&scratch->rest.registers, &scratch->registers);
+	if (scratch->caller_pc) {
+		scratch->rest.registers.value[UNWIND_REG_PC] = scratch->caller_pc;
+		scratch->rest.registers.value[UNWIND_REG_SP] = scratch->caller_sp;
+		scratch->rest.registers.interrupted = 0;
+	}
 	if (task->utask && !stack_see_through_probes(scratch))
 		return;
 	loop.space = bpf_map_lookup_elem(&unwind_spaces, &pid);
