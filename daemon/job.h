@@ -1,0 +1,95 @@
+/* A capture in the daemon: its owner, those who wait on it, and what is remembered after its end.
+ */
+#pragma once
+
+#include "capture/handles.h"
+#include "capture/protocol.h"
+#include "daemon/lookout.h"
+#include "daemon/peer.h"
+
+#define JOB_MAX_WAITERS 64
+#define JOB_MAX_WARNINGS 16
+
+struct job;
+
+/* Called exactly once. `why` is set if `result` is negative. */
+struct job_waiter {
+	void (*done)(void *context, struct job *job, int result, const char *why);
+	void *context;
+};
+
+struct job_hooks {
+	void (*accepted)(void *context, struct job *job);
+	void (*file_done)(void *context, struct job *job, const char *name);
+	/* The last thing that a job does, so this may free it. */
+	void (*ended)(void *context, struct job *job);
+	void *context;
+};
+
+enum job_wait {
+	JOB_WAIT_START,
+	JOB_WAIT_ACTION,
+	JOB_WAIT_END,
+};
+
+struct job_pending {
+	enum job_wait kind;
+	struct job_waiter waiter;
+};
+
+struct job {
+	char *name;
+	char *id; /* unique on the host: the name, after "UID/" unless the owner is privileged */
+	struct peer owner;
+	setting_list settings;
+	struct capture_options options;
+	char *options_text;
+	bool configured;
+	bool accepted; /* it has been active or delayed */
+	bool stopped;  /* somebody asked it to */
+
+	sd_event *loop;
+	const struct job_hooks *hooks;
+	struct lookout *lookout; /* until the handles of a configured one are open */
+	struct capture_handles handles;
+	struct capture_request request;
+	struct capture *capture; /* while it runs */
+	sd_event_source *source;
+	VEC(struct job_pending *) pending;
+
+	struct capture_status status; /* the state as we last heard; see job_get_status() */
+	char *output, *last_file;
+	string_list warnings;
+};
+
+/* Copies `settings`, and refuses them if they contradict each other. `hooks` is borrowed. */
+int job_new(sd_event *loop, const struct job_hooks *hooks, const struct peer *owner,
+	    const setting_list *settings, struct job **out, struct error *error);
+
+/* For one that has ended or never ran. */
+void job_free(struct job *job);
+DEFINE_CLEANUP(struct job *, job_free)
+
+void job_set_name(struct job *job, const char *name);
+
+/* With `handles` filled in. `started` is called only if this succeeds. */
+int job_run(struct job *job, uint64_t output_limit, struct job_waiter started, struct error *error);
+
+/* For a configured one, which opens its own handles once its target is there. */
+int job_run_configured(struct job *job, const char *output, uint64_t pause_us, struct error *error);
+
+static inline bool job_is_live(const struct job *job)
+{
+	return !capture_state_ended(job->status.state);
+}
+
+/* `ended` may be zeroed. The job may have ended, and been freed, when this returns. */
+void job_stop(struct job *job, struct job_waiter ended);
+
+void job_act(struct job *job, enum capture_action action, int dir, const char *name,
+	     struct job_waiter waiter);
+
+void job_get_status(struct job *job, struct capture_status *status);
+
+/* Borrows from the job. Clear `info` afterwards. */
+void job_describe(struct job *job, struct capture_info *info);

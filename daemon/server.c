@@ -1,0 +1,220 @@
+#include "daemon/server.h"
+
+#include "base/alloc.h"
+#include "capture/protocol.h"
+#include "daemon/log.h"
+
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#define STEPS_PER_TURN 32
+#define ACCEPT_INTERVAL_US 100000
+#define ACCEPTS_PER_INTERVAL 1000
+
+struct connection {
+	struct caller caller;
+	struct server *server;
+	sd_bus *bus;
+	sd_event_source *source;
+	size_t unfinished_bytes; /* offered to sd-bus since the last whole message */
+	bool more;		 /* its turn ended before its work did */
+};
+
+struct server {
+	sd_event *loop;
+	sd_event_source *source;
+	const sd_bus_vtable *vtable;
+	void *context;
+	sd_id128_t id;
+	VEC(struct connection *) connections; /* oldest first */
+};
+
+static void connection_free(struct connection *connection)
+{
+	struct server *server = connection->server;
+	size_t kept = 0;
+
+	vec_foreach(each, &server->connections)
+		if (*each != connection)
+			server->connections.items[kept++] = *each;
+	server->connections.count = kept;
+	sd_event_source_disable_unref(connection->source);
+	sd_bus_close_unref(connection->bus);
+	free(connection);
+}
+
+static int on_message(UNUSED sd_bus_message *message, void *userdata, UNUSED sd_bus_error *error)
+{
+	struct connection *connection = userdata;
+
+	connection->unfinished_bytes = 0;
+	return 0;
+}
+
+/*
+ * We drive sd-bus ourselves, since its own limits are meant for a trusted peer: messages of 128
+ * MiB, and hundreds of thousands of unread replies.
+ */
+static int take_turn(struct connection *connection, int fd)
+{
+	int r = 1;
+
+	for (int step = 0; r > 0 && step < STEPS_PER_TURN; step++) {
+		uint64_t unread = 0;
+		int waiting = 0;
+
+		ioctl(fd, FIONREAD, &waiting);
+		connection->unfinished_bytes += waiting;
+		if (connection->unfinished_bytes > SERVER_MAX_MESSAGE)
+			return -EMSGSIZE;
+		r = sd_bus_process(connection->bus, NULL);
+		sd_bus_get_n_queued_write(connection->bus, &unread);
+		if (unread > SERVER_MAX_UNREAD_REPLIES)
+			return -ENOBUFS;
+	}
+	connection->more = r > 0;
+	return r;
+}
+
+static int on_ready(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events, void *userdata)
+{
+	struct connection *connection = userdata;
+
+	if (take_turn(connection, fd) < 0 || sd_bus_is_open(connection->bus) <= 0)
+		connection_free(connection);
+	return 0;
+}
+
+/* A reply that comes late, from a capture, may have left something to write. */
+static int before_waiting(sd_event_source *source, void *userdata)
+{
+	struct connection *connection = userdata;
+	int events = sd_bus_get_events(connection->bus);
+
+	if (events <= 0 || connection->more)
+		events = EPOLLIN | EPOLLOUT;
+	return sd_event_source_set_io_events(source, events);
+}
+
+/* busctl takes us for a bus daemon, and greets one first. */
+static int method_hello(sd_bus_message *call, UNUSED void *userdata, UNUSED sd_bus_error *error)
+{
+	return sd_bus_reply_method_return(call, "s", ":1.1");
+}
+
+static const sd_bus_vtable hello_vtable[] = {
+	SD_BUS_VTABLE_START(0),
+	SD_BUS_METHOD("Hello", "", "s", method_hello, SD_BUS_VTABLE_UNPRIVILEGED),
+	SD_BUS_VTABLE_END,
+};
+
+static int connection_open(struct connection *connection, int *owned_fd)
+{
+	struct server *server = connection->server;
+	int fd = *owned_fd, r = sd_bus_new(&connection->bus);
+	sd_bus *bus = connection->bus;
+
+	if (r >= 0)
+		r = sd_bus_set_fd(bus, fd, fd);
+	if (r < 0)
+		return r;
+	take_fd(owned_fd);
+	r = sd_bus_set_server(bus, true, server->id);
+	/* A client in a user namespace cannot name its uid as we know it. The socket has. */
+	if (r >= 0)
+		r = sd_bus_set_anonymous(bus, true);
+	if (r >= 0)
+		r = sd_bus_set_sender(bus, BUS_SERVICE);
+	if (r >= 0)
+		r = sd_bus_add_filter(bus, NULL, on_message, connection);
+	if (r >= 0)
+		r = sd_bus_add_object_vtable(bus, NULL, "/org/freedesktop/DBus",
+					     "org.freedesktop.DBus", hello_vtable, NULL);
+	if (r >= 0)
+		r = sd_bus_add_object_vtable(bus, NULL, BUS_PATH, BUS_INTERFACE, server->vtable,
+					     &connection->caller);
+	if (r >= 0)
+		r = sd_bus_start(bus);
+	if (r >= 0)
+		r = sd_event_add_io(server->loop, &connection->source, fd, EPOLLIN, on_ready,
+				    connection);
+	return r < 0 ? r : sd_event_source_set_prepare(connection->source, before_waiting);
+}
+
+static void make_room(struct server *server, const struct peer *peer)
+{
+	struct connection *oldest = NULL;
+	int count = 0;
+
+	vec_foreach(each, &server->connections)
+		if ((*each)->caller.peer.credentials.uid == peer->credentials.uid && !count++)
+			oldest = *each;
+	if (oldest &&
+	    count >= (peer->privileged ? SERVER_MAX_ROOT_CONNECTIONS : SERVER_MAX_CONNECTIONS))
+		connection_free(oldest);
+}
+
+static int on_connect(UNUSED sd_event_source *source, int listening_fd, UNUSED uint32_t events,
+		      void *userdata)
+{
+	AUTO_CLOSE int fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	struct server *server = userdata;
+	struct connection *connection;
+	int r;
+
+	if (fd < 0) {
+		if ((errno == EMFILE || errno == ENFILE) && server->connections.count)
+			connection_free(server->connections.items[0]);
+		return 0;
+	}
+	connection = xcalloc(1, sizeof(*connection));
+	connection->server = server;
+	connection->caller.context = server->context;
+	connection->more = true;
+	r = peer_of_socket(fd, &connection->caller.peer);
+	if (r < 0) {
+		log_warning("turned a client away: cannot learn its credentials: %s", strerror(-r));
+	} else {
+		make_room(server, &connection->caller.peer);
+		r = connection_open(connection, &fd);
+	}
+	if (r < 0)
+		connection_free(connection);
+	else
+		vec_push(&server->connections, connection);
+	return 0;
+}
+
+int server_new(sd_event *loop, int listening_fd, const sd_bus_vtable *vtable, void *context,
+	       struct server **out, struct error *error)
+{
+	struct server *server = xmalloc(sizeof(*server));
+	int r;
+
+	*server = (struct server){ .loop = loop, .vtable = vtable, .context = context };
+	r = sd_id128_randomize(&server->id);
+	if (r >= 0)
+		r = sd_event_add_io(loop, &server->source, listening_fd, EPOLLIN, on_connect,
+				    server);
+	/* Neither a flood nor an accept() that keeps failing may have the loop to itself. */
+	if (r >= 0)
+		r = sd_event_source_set_ratelimit(server->source, ACCEPT_INTERVAL_US,
+						  ACCEPTS_PER_INTERVAL);
+	if (r < 0) {
+		server_free(server);
+		return error_set(error, r, "cannot serve clients: %m");
+	}
+	*out = server;
+	return 0;
+}
+
+void server_free(struct server *server)
+{
+	if (!server)
+		return;
+	while (server->connections.count)
+		connection_free(server->connections.items[0]);
+	vec_free(&server->connections);
+	sd_event_source_disable_unref(server->source);
+	free(server);
+}

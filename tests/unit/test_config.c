@@ -1,0 +1,147 @@
+#include "unit.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "daemon/config.h"
+#include "daemon/ini_file.h"
+#include "seed.h"
+
+#define AUTO_CONFIG CLEANUP(config_clear) struct config
+
+static const char plain[] = "[users]\nmax-captures = 7\n[capture Web]\nunit = web.service\n"
+			    "function = a::b*\nfunction = x #1\nno-file-flush = yes\n";
+
+static int parse(struct config *config, const char *data, size_t size, struct error *error)
+{
+	unit_seed("config", data, size);
+	config_init(config);
+	return config_parse(config, "f", data, size, error);
+}
+
+static char *understood(const char *data, size_t size)
+{
+	AUTO_CONFIG config;
+	struct error error;
+	char *text;
+	size_t length;
+	FILE *stream = open_memstream(&text, &length);
+
+	if (parse(&config, data, size, &error) < 0)
+		fail_msg("%s: %s", data, error.text);
+	config_print(&config, stream);
+	fclose(stream);
+	return text;
+}
+
+static void assert_same_as_plain(const char *data, size_t size)
+{
+	AUTO_FREE char *expected = understood(plain, strlen(plain));
+	AUTO_FREE char *actual = understood(data, size);
+
+	assert_string_equal(actual, expected);
+}
+
+static void test_values(UNUSED void **state)
+{
+	static const char text[] =
+		"[retention]\nmax-age = 2d\nmax-size = 1G\n[push]\n"
+		"url = https://h/p\n[metrics]\ntextfile = /a b\n[capture a]\n"
+		"pid = 7\nlabel = \"k=v ; w\" # why\nlabel = l=a:b=c\nflight = no\n";
+	AUTO_CONFIG config;
+	const setting_list *settings;
+
+	assert_int_equal(parse(&config, text, strlen(text), &(struct error){ 0 }), 0);
+	assert_int_equal(config.retention.max_age_ns, 2 * (86400 * NS_PER_SEC));
+	assert_int_equal(config.retention.max_size, 1 << 30);
+	assert_int_equal(config.users.captures, 4);
+	assert_string_equal(config.metrics_file, "/a b");
+	settings = &config_find_capture(&config, "a")->settings;
+	assert_int_equal(settings->count, 3);
+	assert_string_equal(settings->items[1].value, "k=v ; w");
+	assert_string_equal(settings->items[2].value, "l=a:b=c");
+}
+
+static void test_as_people_save_it(UNUSED void **state)
+{
+	static const char *const variants[] = {
+		"\xef\xbb\xbf[users]\r\nmax-captures=7\r\n[capture Web]\r\nunit=web.service\r\n"
+		"function=a::b*\r\nfunction=x\r\nno-file-flush=true",
+		"[USERS]\rMax_Captures = 7\r[Capture Web]\rUNIT = web.service\r"
+		"Function = a::b*\rfunction = x\rNO_FILE_FLUSH = On\r",
+		"; note\n  [ users ] # note\n\tmax captures\t=\t7  \n\n[capture  \"Web\"]\n"
+		"  unit: 'web.service'\n    function = \u201ca::b*\u201d ; note\n"
+		"function\xc2\xa0=\xc2\xa0x\xc2\xa0\n--no-file-flush\n",
+	};
+	char wide[2 * sizeof(plain)] = "\xff\xfe";
+
+	for (size_t i = 0; i < ARRAY_SIZE(variants); i++)
+		assert_same_as_plain(variants[i], strlen(variants[i]));
+	for (size_t i = 0; plain[i]; i++)
+		wide[2 + 2 * i] = plain[i];
+	assert_same_as_plain(wide, sizeof(wide));
+}
+
+static void test_errors_name_line_and_cause(UNUSED void **state)
+{
+	static const char *const cases[][2] = {
+		{ "pid = 7\n", "f:1: 'pid' is in no section" },
+		{ "\n\n[captrue a]\n", "f:3: unknown section 'captrue'; did you mean 'capture'?" },
+		{ "[users\n", "f:1: expected [SECTION]" },
+		{ "[users] max-captures = 1\n", "f:1: expected [SECTION]" },
+		{ "[users x]\n", "f:1: [users] takes no name" },
+		{ "[users]\r\nmax-capture = 1\r\n",
+		  "f:2: unknown key 'max-capture'; did you mean" },
+		{ "[users]\nmax-disk = 1,5G\n", "f:2: max-disk = 1,5G: expected a size" },
+		{ "[users]\nmax-disk\n", "f:2: expected max-disk = VALUE" },
+		{ "[users]\nmax-disk = 1G\nmax_disk = 2G\n", "f:3: max-disk is given twice" },
+		{ "[metrics]\ntextfile = x\n", "f:2: textfile = x: expected an absolute path" },
+		{ "\n[push]\nurl = ftp://h\n", "f:2: [push]: " },
+		{ "[capture]\n", "f:1: a capture needs a name" },
+		{ "[capture a.b]\n", "f:1: 'a.b' cannot name a capture" },
+		{ "[capture         aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa]\n",
+		  "f:1: a section's name" },
+		{ "#\n[capture a]\n", "f:2: [capture a]: no target" },
+		{ "[capture a]\nall\n[capture a]\n", "f:3: [capture a] is on line 1 already" },
+		{ "[capture a]\nunit = \"x\n", "f:2: a quote is not closed" },
+		{ "[capture a]\nunit =\n", "f:2: unit = : expected NAME" },
+		{ "[capture a]\nunit = a\nunit = b\n", "f:3: unit is given twice" },
+		{ "[capture a]\nall = maybe\n", "f:2: all = maybe: expected yes or no" },
+		{ "[capture a]\nall\nflight\nrotate = 1m\n", "f:1: [capture a]: --rotate" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct error error = { 0 };
+		AUTO_CONFIG config;
+
+		if (parse(&config, cases[i][0], strlen(cases[i][0]), &error) != -EINVAL ||
+		    strncmp(error.text, cases[i][1], strlen(cases[i][1])) != 0)
+			fail_msg("%s: %s", cases[i][0], error.text);
+	}
+}
+
+static void test_long_lines(UNUSED void **state)
+{
+	AUTO_FREE char *fits = xasprintf("[capture a]\nunit = %0*d\n", SETTING_MAX_LENGTH, 1);
+	AUTO_FREE char *too_long = xasprintf("\n#%0*d\n", INI_FILE_MAX_LINE, 1);
+	AUTO_CONFIG config;
+	struct error error;
+
+	assert_int_equal(parse(&config, fits, strlen(fits), &error), 0);
+	assert_int_equal(strlen(config.captures.items[0].settings.items[0].value),
+			 SETTING_MAX_LENGTH);
+	assert_int_equal(config_parse(&config, "f", too_long, strlen(too_long), &error), -EINVAL);
+	assert_string_equal(error.text, "f:2: a line may have 8192 bytes at most");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_values),
+		cmocka_unit_test(test_as_people_save_it),
+		cmocka_unit_test(test_errors_name_line_and_cause),
+		cmocka_unit_test(test_long_lines),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
