@@ -72,9 +72,10 @@ static void warn_of_missing(const struct trace_reader *reader, const symbolize_r
 		if (!result->unnamed || object->kind != TRACE_OBJECT_FILE)
 			continue;
 		if (result->outcome == SYMBOLIZE_NOT_FOUND)
-			print_warning("found no debug file for %s, build id %s; name its folder with "
-				      "--debug-dir, or set DEBUGINFOD_URLS",
-				      object->path, object->build_id);
+			print_warning(
+				"found no debug file for %s, build id %s; name its folder with "
+				"--debug-dir, or set DEBUGINFOD_URLS",
+				object->path, object->build_id);
 		if (result->outcome == SYMBOLIZE_NO_BUILD_ID)
 			print_warning("no debug file can be matched to %s; link it with --build-id",
 				      object->path);
@@ -153,14 +154,15 @@ COMMAND(.name = "symbolize", .group = COMMANDS_READING, .run = run,
 	.summary = "Add names and source lines to a trace, from debug files",
 	.usage = "[FILE] -o OUT [--debug-dir DIR]",
 	.description =
-		"Copies a trace, by default tracectl.trace, adding the function names, source lines "
+		"Copies a trace, by default tracectl.trace, adding the function names, source "
+		"lines "
 		"and inline frames that it lacks. Events and counts stay as they are.\n"
 		"Files are matched by build id, whatever they are called. They are sought under "
 		"each --debug-dir, where the trace saw the binary, and in /usr/lib/debug. If "
 		"DEBUGINFOD_URLS is set, its servers are asked for the rest.",
 	.flags = FLAGS({ &table, 0 }, { &json_flag, offsetof(struct settings, json) }),
-	.examples = EXAMPLES(
-		{ "Name a trace from production by the build's unstripped binaries",
-		  "tracectl symbolize prod.trace -o named.trace --debug-dir build" },
-		{ "Fetch the debug files of Debian's packages",
-		  "DEBUGINFOD_URLS=https://debuginfod.debian.net tracectl symbolize -o named.trace" }));
+	.examples = EXAMPLES({ "Name a trace from production by the build's unstripped binaries",
+			       "tracectl symbolize prod.trace -o named.trace --debug-dir build" },
+			     { "Fetch the debug files of Debian's packages",
+			       "DEBUGINFOD_URLS=https://debuginfod.debian.net tracectl symbolize "
+			       "-o named.trace" }));

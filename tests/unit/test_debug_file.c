@@ -76,7 +76,8 @@ static void a_wrong_checksum_is_refused(UNUSED void **state)
 
 static void a_wrong_build_id_is_refused(UNUSED void **state)
 {
-	shell(BY_BUILD_ID "install -D " FIXTURE("awkward-lld") " root/usr/lib/debug/$dir/$id.debug");
+	shell(BY_BUILD_ID
+	      "install -D " FIXTURE("awkward-lld") " root/usr/lib/debug/$dir/$id.debug");
 	assert_false(has_names("does not match"));
 }
 

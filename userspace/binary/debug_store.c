@@ -190,7 +190,9 @@ static bool is_build_id(const char *text)
 
 struct binary *debug_store_open(struct debug_store *store, const char *build_id, const char *path)
 {
-	struct debug_search search = { .root = -1, .path = path, .locate = locate, .context = store };
+	struct debug_search search = {
+		.root = -1, .path = path, .locate = locate, .context = store
+	};
 	CLEANUP(binary_freep) struct binary *binary = NULL;
 	AUTO_CLOSE int fd = -1;
 	const char *found;

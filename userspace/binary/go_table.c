@@ -267,8 +267,9 @@ bool go_values_next(struct go_values *values)
 
 bool go_is_returned_to(const struct go_function *function)
 {
-	return (function->flags & GO_ASSEMBLY) && (text_after(function->name, "runtime.sigreturn") ||
-						   streq(function->name, "runtime.systemstack_switch"));
+	return (function->flags & GO_ASSEMBLY) &&
+	       (text_after(function->name, "runtime.sigreturn") ||
+		streq(function->name, "runtime.systemstack_switch"));
 }
 
 uint32_t go_code_size(const struct go_table *table, const struct go_function *function)

@@ -22,9 +22,9 @@ bool naming_add_frames(struct trace_writer *writer, struct lines *lines, uint32_
 		vec_push(frames, trace_define_frame(writer, &frame));
 	for (size_t i = count; i-- > 0;) {
 		if (i != count - 1) {
-			frame.function =
-				naming_define_function(writer, (struct trace_function){ .object = object },
-						       sources[i].function ?: "[inlined]");
+			frame.function = naming_define_function(
+				writer, (struct trace_function){ .object = object },
+				sources[i].function ?: "[inlined]");
 			frame.flags = TRACE_FRAME_INLINE;
 		}
 		frame.file = sources[i].file;

@@ -148,14 +148,17 @@ bool candidates_add_go(struct candidates *candidates)
 					: 0;
 
 		if (size)
-			candidates_add(candidates,
-				       &(struct candidate){
-					       .offset = function.offset,
-					       .size = size,
-					       .name = function.name,
-					       .length = strnlen(function.name, SYMBOLS_MAX_NAME),
-					       .flags = SYMBOL_GLOBAL | (go_is_returned_to(&function) ? SYMBOL_RETURNED_TO : 0),
-				       });
+			candidates_add(
+				candidates,
+				&(struct candidate){
+					.offset = function.offset,
+					.size = size,
+					.name = function.name,
+					.length = strnlen(function.name, SYMBOLS_MAX_NAME),
+					.flags = SYMBOL_GLOBAL |
+						 (go_is_returned_to(&function) ? SYMBOL_RETURNED_TO
+									       : 0),
+				});
 	}
 	vec_push(&candidates->texts, TAKE(table.names.data));
 	return true;

@@ -52,7 +52,8 @@ static void load_names(struct copier *c, const struct trace_object *object,
 	if (r == 0)
 		r = lines_load(binary, &names->lines, &error);
 	if (r < 0 && r != -ENODATA)
-		notify(c->notifier, "cannot use the debug file of %s: %s", object->path, error.text);
+		notify(c->notifier, "cannot use the debug file of %s: %s", object->path,
+		       error.text);
 	if (names->lines || (names->symbols && !symbols_stripped(names->symbols)))
 		names->result.outcome = SYMBOLIZE_FOUND;
 }
@@ -100,7 +101,8 @@ static uint32_t copy_function(struct copier *c, uint32_t id)
 	struct source_frame declared;
 
 	function.object = copy(c, TRACE_DEF_OBJECT, function.object);
-	if (symbol && names->lines && lines_find_declaration(names->lines, symbol->offset, &declared)) {
+	if (symbol && names->lines &&
+	    lines_find_declaration(names->lines, symbol->offset, &declared)) {
 		function.file = declared.file;
 		function.line = declared.line;
 	}
@@ -132,7 +134,8 @@ static uint64_t expand_frame(struct copier *c, uint32_t id, bool is_bare)
 	lines = symbol_of(names, function) ? names->lines : NULL;
 	frame.function = copy(c, TRACE_DEF_FUNCTION, frame.function);
 	if (naming_add_frames(c->writer, lines, copy(c, TRACE_DEF_OBJECT, function->object), frame,
-			      &c->frames) && lines)
+			      &c->frames) &&
+	    lines)
 		count_once(c, TRACE_DEF_FRAME, id, &names->result.placed);
 	run = idmap_pair(start, c->frames.count - start);
 	idmap_set(&c->runs, key, run);
@@ -154,7 +157,8 @@ static uint32_t copy_stack(struct copier *c, uint32_t id)
 			break;
 		}
 		first -= (uint32_t)run;
-		memcpy(frames + first, c->frames.items + (run >> 32), (uint32_t)run * sizeof(*frames));
+		memcpy(frames + first, c->frames.items + (run >> 32),
+		       (uint32_t)run * sizeof(*frames));
 		is_bare = !(trace_frame(c->reader, stack->frame)->flags & TRACE_FRAME_INLINE);
 	}
 	return trace_define_stack(c->writer, frames + first, TRACE_MAX_DEPTH - first, partial);
@@ -297,7 +301,8 @@ static int finish(struct copier *c, struct error *error)
 		const struct trace_counts *counts = &summary->mode_counts[mode];
 
 		trace_count_filtered(c->writer, mode, counts->filtered);
-		trace_count_missing(c->writer, mode, counts->lost - MIN(c->lost[mode], counts->lost),
+		trace_count_missing(c->writer, mode,
+				    counts->lost - MIN(c->lost[mode], counts->lost),
 				    counts->overwritten);
 	}
 	return wait_for(summary->complete ? trace_writer_finish : trace_writer_flush, c->writer,
@@ -305,14 +310,16 @@ static int finish(struct copier *c, struct error *error)
 }
 
 int symbolize(struct trace_reader *reader, struct debug_store *store,
-	      const struct notifier *notifier, int fd, symbolize_report *report, struct error *error)
+	      const struct notifier *notifier, int fd, symbolize_report *report,
+	      struct error *error)
 {
 	const struct flush_options flush = { .policy = FLUSH_STREAM,
 					     .size = 1 << 20,
 					     .buffer_size = 64 << 10,
 					     .buffer_max = 256,
 					     .sync = SYNC_STOP };
-	CLEANUP(copier_clear) struct copier c = { .reader = reader, .store = store, .notifier = notifier };
+	CLEANUP(copier_clear)
+	struct copier c = { .reader = reader, .store = store, .notifier = notifier };
 	int r = trace_writer_new(fd, trace_reader_header(reader, 0), &flush, &c.writer, error);
 
 	r = r ?: copy_events(&c, error) ?: finish(&c, error);

@@ -22,8 +22,8 @@ struct symbolized_object {
 typedef VEC(struct symbolized_object) symbolize_report;
 
 /*
- * `reader` is at the start of one file, and `fd` is taken. Events and counts stay as they are, and a
- * trace that is not complete gives one that is not. The caller frees the report.
+ * `reader` is at the start of one file, and `fd` is taken. Events and counts stay as they are, and
+ * a trace that is not complete gives one that is not. The caller frees the report.
  */
 int symbolize(struct trace_reader *reader, struct debug_store *store,
 	      const struct notifier *notifier, int fd, symbolize_report *report,

@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/idmap.h"
-#include "binary/demangle.h"
 #include "binary/kallsyms.h"
 
 #define OFFSET_BITS 36
@@ -77,16 +76,6 @@ static uint32_t define_object(struct namer *namer, struct mapped_file *file)
 	return trace_define_object(namer->writer, &object);
 }
 
-static uint32_t define_function(struct namer *namer, struct trace_function function,
-				const char *symbol)
-{
-	AUTO_FREE char *demangled = symbol ? demangle(symbol) : NULL;
-
-	function.name = demangled ?: symbol;
-	function.symbol = demangled ? symbol : NULL;
-	return trace_define_function(namer->writer, &function);
-}
-
 static struct lines *lines_of(const struct namer *namer, struct mapped_file *file)
 {
 	return namer->detail == SYMBOLS_LINES && mapped_file_symbols(file) ? mapped_file_lines(file)
@@ -113,7 +102,7 @@ uint32_t namer_function(struct namer *namer, struct mapped_file *file, uint64_t 
 		function.file = declared.file;
 		function.line = declared.line;
 	}
-	id = define_function(namer, function, symbol ? symbol->name : NULL);
+	id = naming_define_function(namer->writer, function, symbol ? symbol->name : NULL);
 	idmap_set(&namer->functions, key, id);
 	return id;
 }
@@ -123,24 +112,10 @@ static uint64_t define_place(struct namer *namer, struct mapped_file *file, uint
 {
 	struct trace_frame frame = { .function = namer_function(namer, file, offset),
 				     .offset = offset };
-	struct source_frame sources[LINES_MAX_INLINE];
-	struct lines *lines = lines_of(namer, file);
-	size_t count = lines ? lines_find(lines, offset, sources) : 0, start = namer->runs.count;
+	size_t start = namer->runs.count;
 
-	if (!count)
-		vec_push(&namer->runs, trace_define_frame(namer->writer, &frame));
-	for (size_t i = count; i-- > 0;) {
-		if (i != count - 1) {
-			struct trace_function inlined = { .object = define_object(namer, file) };
-
-			frame.function =
-				define_function(namer, inlined, sources[i].function ?: "[inlined]");
-			frame.flags = TRACE_FRAME_INLINE;
-		}
-		frame.file = sources[i].file;
-		frame.line = sources[i].line;
-		vec_push(&namer->runs, trace_define_frame(namer->writer, &frame));
-	}
+	naming_add_frames(namer->writer, lines_of(namer, file), define_object(namer, file), frame,
+			  &namer->runs);
 	return idmap_pair(start, namer->runs.count - start);
 }
 
@@ -150,7 +125,7 @@ static uint32_t define_plain(struct namer *namer, struct trace_object object, co
 {
 	struct trace_function function = { .object = trace_define_object(namer->writer, &object),
 					   .offset = offset };
-	struct trace_frame frame = { .function = define_function(namer, function, name),
+	struct trace_frame frame = { .function = naming_define_function(namer->writer, function, name),
 				     .offset = offset };
 
 	return trace_define_frame(namer->writer, &frame);
@@ -177,6 +152,17 @@ void namer_add_user(struct namer *namer, const struct mapping *mapping, uint64_t
 	}
 	for (uint32_t i = 0; i < (uint32_t)run; i++)
 		vec_push(frames, namer->runs.items[(run >> 32) + i]);
+}
+
+/* By name alone: a function that is compiled again, at another address, is still the same one. */
+void namer_add_jit(struct namer *namer, const char *name, uint64_t address, frame_list *frames)
+{
+	struct trace_object object = { .path = "[jit]", .kind = TRACE_OBJECT_ANONYMOUS };
+	struct trace_function function = { .object = trace_define_object(namer->writer, &object) };
+	struct trace_frame frame = { .function = naming_define_function(namer->writer, function, name),
+				     .offset = address };
+
+	vec_push(frames, trace_define_frame(namer->writer, &frame));
 }
 
 static uint32_t define_kernel_frame(struct namer *namer, uint64_t address)

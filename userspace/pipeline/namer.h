@@ -1,12 +1,9 @@
 /* Turns addresses into the trace's frames, looking each distinct one up once. */
 #pragma once
 
-#include "base/vec.h"
+#include "binary/naming.h"
 #include "options/capture_options.h"
 #include "target/process.h"
-#include "trace/writer.h"
-
-typedef VEC(uint32_t) frame_list;
 
 struct namer;
 
@@ -19,6 +16,7 @@ void namer_free(struct namer *namer);
  */
 void namer_add_user(struct namer *namer, const struct mapping *mapping, uint64_t address,
 		    frame_list *frames);
+void namer_add_jit(struct namer *namer, const char *name, uint64_t address, frame_list *frames);
 void namer_add_kernel(struct namer *namer, uint64_t address, frame_list *frames);
 
 /* The function that holds the offset. */

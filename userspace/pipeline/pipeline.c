@@ -50,6 +50,7 @@ int pipeline_new(const struct pipeline_config *config, struct pipeline **out, st
 	pipeline->merge = merge_new(core->cpu_count);
 	pipeline->files = file_cache_new(config->client, config->notifier);
 	pipeline->stacks.tables = kernel_tables_new(core->unwind_spaces, core->unwind_blocks);
+	pipeline->stacks.jit = (struct jit_names){ .client = config->client, .notifier = config->notifier };
 	*out = pipeline;
 	return 0;
 }
@@ -146,8 +147,10 @@ static void apply_changes(struct pipeline *pipeline, uint64_t time_ns)
 		if (change->time_ns > time_ns)
 			break;
 		timeline_apply(&pipeline->timeline, change);
+		jit_names_apply(&pipeline->stacks.jit, change);
 		target_change_release(change);
 	}
+	jit_names_advance(&pipeline->stacks.jit, time_ns);
 }
 
 uint64_t pipeline_decode_next(struct pipeline *pipeline, uint64_t until_ns)

@@ -59,16 +59,28 @@ static enum trace_partial partial_of(enum stack_end end)
 	}
 }
 
-static void name_frames(struct stacks *stacks, const struct space *space, const __u64 *kernel,
+/* Some JITs keep their code in a file, such as a memfd, that is no ELF file. */
+static void name_user_frame(struct stacks *stacks, const struct process *process,
+			    const struct mapping *mapping, uint64_t address)
+{
+	bool may_be_jit = process && (mapping->file ? !mapped_file_symbols(mapping->file)
+						    : mapping->kind == MAPPING_ANONYMOUS);
+	const char *name = may_be_jit ? jit_names_find(&stacks->jit, process, address) : NULL;
+
+	if (name)
+		namer_add_jit(stacks->namer, name, address, &stacks->frames);
+	else
+		namer_add_user(stacks->namer, mapping, address, &stacks->frames);
+}
+
+static void name_frames(struct stacks *stacks, const struct process *process, const struct space *space, const __u64 *kernel,
 			size_t kernel_count)
 {
 	stacks->frames.count = 0;
 	for (size_t i = stacks->user.count; i-- > 0;) {
 		uint64_t place = place_of(stacks->user.addresses[i]);
 
-		namer_add_user(stacks->namer,
-			       space_find(space, place) ?: space_find(space, place - 1), place,
-			       &stacks->frames);
+		name_user_frame(stacks, process, space_find(space, place) ?: space_find(space, place - 1), place);
 	}
 	for (size_t i = kernel_count; i-- > 0;)
 		namer_add_kernel(stacks->namer, kernel[i] - (i > 0), &stacks->frames);
@@ -101,7 +113,7 @@ uint32_t stacks_define(struct stacks *stacks, const struct process *process,
 		partial = partial_of(stack->end);
 	}
 
-	name_frames(stacks, space, addresses, stack->kernel_count);
+	name_frames(stacks, process, space, addresses, stack->kernel_count);
 	dropped = stacks->frames.count - MIN(stacks->frames.count, TRACE_MAX_DEPTH);
 	if (dropped)
 		return trace_define_stack(stacks->writer, stacks->frames.items + dropped,
@@ -113,4 +125,5 @@ uint32_t stacks_define(struct stacks *stacks, const struct process *process,
 void stacks_clear(struct stacks *stacks)
 {
 	vec_free(&stacks->frames);
+	jit_names_clear(&stacks->jit);
 }

@@ -1,6 +1,7 @@
 /* From the stack behind an event to a stack in the trace: finishes it, checks it and names it. */
 #pragma once
 
+#include "pipeline/jit_names.h"
 #include "pipeline/kernel_tables.h"
 #include "pipeline/namer.h"
 #include "pipeline/walk.h"
@@ -10,6 +11,7 @@ struct stacks {
 	struct trace_writer *writer;
 	struct namer *namer;
 	struct kernel_tables *tables;
+	struct jit_names jit;
 
 	struct walk_frames user;
 	frame_list frames;

@@ -101,7 +101,7 @@ static void *run_job(void *context)
 }
 
 /* A large file is slow too, but it keeps the thread busy. */
-static bool join_unless_stalled(pthread_t thread)
+bool join_unless_stalled(pthread_t thread)
 {
 	uint64_t worked = 0;
 

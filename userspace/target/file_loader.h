@@ -5,6 +5,7 @@
 #include "base/credentials.h"
 #include "target/mapped_file.h"
 
+#include <pthread.h>
 #include <sys/stat.h>
 
 #define BUILD_ID_TEXT_SIZE 129
@@ -21,3 +22,6 @@ struct file_load {
 /* Borrows its arguments. -ETIMEDOUT once the thread has made no progress for some seconds. */
 int file_load(const struct file_load *load, const struct notifier *notifier, void **part,
 	      char build_id[BUILD_ID_TEXT_SIZE], struct error *error);
+
+/* False, with the thread detached, once it has made no progress for some seconds. */
+bool join_unless_stalled(pthread_t thread);

@@ -32,6 +32,30 @@ char *proc_path_of_fd(int fd)
 	return xstrndup(path, MAX(length, 0));
 }
 
+/* `label` starts with a newline, which the kernel escapes in a thread's name. */
+static const char *last_value_of(const char *status, const char *label)
+{
+	const char *line = strstr(status, label);
+
+	return line ? memrchr(line, '\t', strchrnul(line + 1, '\n') - line) : NULL;
+}
+
+int proc_read_identity(pid_t tid, struct proc_identity *identity)
+{
+	AUTO_FREE char *text = NULL;
+	int r = read_file_at(AT_FDCWD, proc_path(tid, "status").text, SMALL_FILE_MAX, &text, NULL);
+	const char *uid, *pid;
+
+	if (r < 0)
+		return r;
+	uid = last_value_of(text, "\nUid:");
+	pid = last_value_of(text, "\nNStgid:") ?: last_value_of(text, "\nTgid:");
+	if (!uid || !pid)
+		return -ESRCH;
+	*identity = (struct proc_identity){ strtoul(uid, NULL, 10), strtol(pid, NULL, 10) };
+	return 0;
+}
+
 int proc_read_stat(pid_t tid, struct proc_stat *stat)
 {
 	uint64_t suspended = clock_read(CLOCK_BOOTTIME), ticks, since_boot;

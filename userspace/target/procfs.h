@@ -34,6 +34,13 @@ static inline bool proc_is_dead(const struct proc_stat *stat)
 	return stat->state == 'Z' || stat->state == 'X';
 }
 
+struct proc_identity {
+	uid_t uid;     /* that its files get */
+	pid_t own_pid; /* of its process, in its own pid namespace */
+};
+
+int proc_read_identity(pid_t tid, struct proc_identity *identity);
+
 /* These append to the list. */
 void proc_list_processes(pid_list *pids);
 void proc_list_threads(pid_t pid, pid_list *tids);
