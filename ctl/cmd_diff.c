@@ -288,7 +288,8 @@ COMMAND(.name = "diff", .group = COMMANDS_READING, .run = run,
 	.description = "Compares two traces in the first of sampling, trace and gpu mode that both "
 		       "have. Functions are matched by name, so the builds may differ. Filters "
 		       "apply to both.",
-	.flags = FLAGS({ &table, 0 }, { &json_flag, FIELD(json) }, { &filter_flags, FIELD(input) }),
+	.flags = FLAGS({ &table, 0 }, { &json_flag, FIELD(json) }, { &filter_flags, FIELD(input) },
+		       { &frame_flags, FIELD(input) }),
 	.examples = EXAMPLES(
 		{ "Two runs of one job", "tracectl diff old.trace new.trace --normalize none" },
 		{ "A flame graph, red where time grew",

@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "ctl/command.h"
 #include "ctl/input.h"
-#include "ctl/table.h"
+#include "ctl/report.h"
 
 #include <inttypes.h>
 
@@ -115,13 +115,14 @@ static void add_lists(struct json_object *json, const struct overview *overview)
 	}
 }
 
-static void print_json(const struct source *source, const struct overview *overview)
+static void print_json(struct source *source, const struct overview *overview)
 {
 	AUTO_JSON struct json_object *json = json_object_new_object();
 
 	add_origin(json, source);
 	add_events(json, source_modes(source), overview);
 	add_lists(json, overview);
+	report_crashes(source, json);
 	json_print(json, stdout);
 }
 
@@ -319,6 +320,7 @@ static int info(const struct settings *settings, const struct operands *operands
 	print_processes(&overview);
 	print_counters(&overview);
 	print_notices(source_span(source).start_ns, &overview);
+	report_crashes(source, NULL);
 	return EXIT_SUCCESS;
 }
 

@@ -61,22 +61,35 @@ static int report_mode(struct source *source, enum mode mode, const struct repor
 	return 0;
 }
 
-static int report_modes(struct source *source, const struct settings *settings)
+int report_all(struct source *source, const struct report_options *options,
+	       struct json_object *json, struct error *error)
 {
-	AUTO_JSON struct json_object *json = settings->json ? json_object_new_object() : NULL;
 	bool first = true;
-	struct error error;
 
 	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		int r;
+
 		if (!(source_modes(source) & MODE_BIT(mode)) || !sections[mode])
 			continue;
 		if (!json && !first)
 			putchar('\n');
 		first = false;
-		if (report_mode(source, mode, &settings->options,
-				json ? json_add_object(json, mode_name(mode)) : NULL, &error) < 0)
-			return print_error("%s", error.text);
+		r = report_mode(source, mode, options,
+				json ? json_add_object(json, mode_name(mode)) : NULL, error);
+		if (r < 0)
+			return r;
 	}
+	report_crashes(source, json);
+	return 0;
+}
+
+static int report_modes(struct source *source, const struct settings *settings)
+{
+	AUTO_JSON struct json_object *json = settings->json ? json_object_new_object() : NULL;
+	struct error error;
+
+	if (report_all(source, &settings->options, json, &error) < 0)
+		return print_error("%s", error.text);
 	if (json)
 		json_print(json, stdout);
 	fflush(stdout);

@@ -27,6 +27,7 @@ struct foreground {
 	struct capture *capture;
 	struct child child;
 	const struct notifier *notifier;
+	struct foreground_slices slices;
 	int signals;
 	char *temporary_folder, *trace_path;
 	uint64_t interrupted_ns;
@@ -36,14 +37,21 @@ struct foreground {
 	struct error reason;
 };
 
+static void remove_folder(const char *path)
+{
+	CLEANUP(closedirp) DIR *dir = opendir(path);
+
+	for (struct dirent *entry; dir && (entry = readdir(dir));)
+		unlinkat(dirfd(dir), entry->d_name, 0);
+	rmdir(path);
+}
+
 static void foreground_free(struct foreground *foreground)
 {
 	if (foreground->capture)
 		capture_free(foreground->capture);
-	if (foreground->temporary_folder) {
-		unlinkat(foreground->handles.output_dir, DEFAULT_OUTPUT, 0);
-		rmdir(foreground->temporary_folder);
-	}
+	if (foreground->temporary_folder)
+		remove_folder(foreground->temporary_folder);
 	child_clear(&foreground->child);
 	handles_close(&foreground->handles);
 	capture_options_clear(&foreground->options);
@@ -70,6 +78,11 @@ static int resolve_options(struct foreground *foreground, const struct foregroun
 					   need_a_file[i]);
 	if (settings_resolve(plan->settings, operands->rest, &foreground->options, &error) < 0)
 		return usage_error(plan->name, "%s", error.text);
+	if (plan->slices.interval_ns) {
+		foreground->slices = plan->slices;
+		foreground->options.rotate_ns = plan->slices.interval_ns;
+		foreground->options.flush.sync = SYNC_NEVER;
+	}
 	foreground->options_text = settings_text(plan->settings);
 	return EXIT_SUCCESS;
 }
@@ -198,6 +211,8 @@ static void on_file(struct foreground *foreground, const char *name)
 	if (handles_is_snapshot(&foreground->handles, name)) {
 		status_line_clear();
 		fprintf(stderr, "Wrote the snapshot %s\n", shown);
+	} else if (foreground->slices.take) {
+		foreground->slices.take(foreground->slices.context, path);
 	} else if (capture_rotates(&foreground->options)) {
 		free(foreground->trace_path);
 		foreground->trace_path = TAKE(path);
@@ -231,7 +246,8 @@ static void on_interrupt(struct foreground *foreground, const struct signalfd_si
 	if (foreground->ended)
 		return;
 	if (clock_now() - foreground->interrupted_ns > INSIST_AFTER_NS)
-		_exit(print_error("interrupted again; %s lacks its end", foreground->trace_path));
+		quick_exit(
+			print_error("interrupted again; %s lacks its end", foreground->trace_path));
 	capture_stop(foreground->capture);
 }
 
@@ -287,6 +303,11 @@ const struct capture_options *foreground_options(const struct foreground *foregr
 const char *foreground_trace_path(const struct foreground *foreground)
 {
 	return foreground->trace_path;
+}
+
+void foreground_leave_command(struct foreground *foreground)
+{
+	foreground->leave_child = true;
 }
 
 void foreground_keep_trace(struct foreground *foreground)

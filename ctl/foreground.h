@@ -8,12 +8,20 @@
 #include "ctl/flags.h"
 #include "options/settings.h"
 
+/* Cuts a temporary trace into files, and hands each over once it is complete. */
+struct foreground_slices {
+	uint64_t interval_ns; /* 0: one file */
+	void (*take)(void *context, const char *path);
+	void *context;
+};
+
 struct foreground_plan {
 	const char *name; /* of the tracectl command */
 	const setting_list *settings;
 	const struct operands *operands;
 	/* The trace is only a means: it goes to a private folder and is removed at the end. */
 	bool temporary;
+	struct foreground_slices slices;
 	/* Receives the warnings. NULL: they are printed. */
 	const struct notifier *notifier;
 };
@@ -35,6 +43,9 @@ const struct capture_options *foreground_options(const struct foreground *foregr
 
 /* The trace, which is there once the capture is active; under --rotate, the last complete one. */
 const char *foreground_trace_path(const struct foreground *foreground);
+
+/* Makes foreground_finish() leave the command running rather than wait for it. */
+void foreground_leave_command(struct foreground *foreground);
 
 /* Leaves a temporary trace where it is. */
 void foreground_keep_trace(struct foreground *foreground);

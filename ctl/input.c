@@ -104,6 +104,10 @@ static const struct flag filters[] = {
 	{ "to", 0, FLAG_CUSTOM, FIELD(selection.to), "TIME", .help = "Nothing later" },
 	{ "state", 0, FLAG_CUSTOM, FIELD(selection.state), "running|blocked",
 	  .help = "Only these samples of a --clock wall trace", .choices = "running blocked" },
+	{ 0 },
+};
+
+static const struct flag frames[] = {
 	{ "hide-frame", 0, FLAG_CUSTOM, FIELD(selection.frames.names), "GLOB",
 	  .help = "Credit these functions to their callers; repeatable" },
 	{ "hide-path", 0, FLAG_CUSTOM, FIELD(selection.frames.paths), "GLOB",
@@ -122,6 +126,7 @@ static const struct flag stored_capture[] = {
 };
 
 const struct flag_table filter_flags = { .title = "Filters", .flags = filters, .set = set_filter };
+const struct flag_table frame_flags = { .title = "Frames", .flags = frames, .set = set_filter };
 const struct flag_table stored_capture_flags = { .title = "In place of files",
 						 .flags = stored_capture };
 

@@ -9,13 +9,13 @@ struct input {
 	const char *capture, *state_dir;
 };
 
-/* Both are for a struct input: the filters, and --capture. */
-extern const struct flag_table filter_flags, stored_capture_flags;
+/* Each is for a struct input: the filters of events, that of frames, and --capture. */
+extern const struct flag_table filter_flags, frame_flags, stored_capture_flags;
 
-#define INPUT_FLAGS(type)                                    \
-	{ &filter_flags, offsetof(type, input) },            \
-	{                                                    \
-		&stored_capture_flags, offsetof(type, input) \
+#define INPUT_FLAGS(type)                                                                  \
+	{ &filter_flags, offsetof(type, input) }, { &frame_flags, offsetof(type, input) }, \
+	{                                                                                  \
+		&stored_capture_flags, offsetof(type, input)                               \
 	}
 
 void input_clear(struct input *input);

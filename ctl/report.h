@@ -29,6 +29,13 @@ report_section report_sampling;
 report_section report_calls;
 report_section report_gpu;
 
+/* Every section, into `json` or, if that is NULL, to standard output. */
+int report_all(struct source *source, const struct report_options *options,
+	       struct json_object *json, struct error *error);
+
+/* After a pass: the threads that died of a signal, with their stacks, if there are any. */
+void report_crashes(struct source *source, struct json_object *json);
+
 /* Prints "Title: text", the first line of a section, and an empty line. */
 PRINTF_LIKE(2, 3) void report_heading(const char *title, const char *format, ...);
 
@@ -44,9 +51,9 @@ void report_hotspot_json(const struct hotspot *spot, struct json_object *list);
 void report_tree(const struct profile *profile, const struct report_options *options,
 		 struct json_object *json);
 
-/* The rows of the tree below `top`, as shares of the whole profile. `tree` is sorted. */
-void report_tree_table(const struct call_tree *tree, uint32_t top,
-		       const struct report_options *options, struct table *table);
+/* The rows of a sorted tree, as shares of its root. */
+void report_tree_table(const struct call_tree *tree, const struct report_options *options,
+		       struct table *table);
 
 /* --lines. */
 void report_lines(const struct profile *profile, const struct report_options *options,

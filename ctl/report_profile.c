@@ -53,18 +53,16 @@ void report_hotspot_json(const struct hotspot *spot, struct json_object *list)
 	json_add_number(item, "line", spot->line);
 }
 
-/* The nodes below `top` that the options leave, depth first. */
-static id_list visible_nodes(const struct call_tree *tree, uint32_t top,
-			     const struct report_options *options)
+/* The nodes that the options leave, depth first. */
+static id_list visible_nodes(const struct call_tree *tree, const struct report_options *options)
 {
 	const struct call_node *nodes = tree->nodes.items;
-	double lightest = options->min_percent / 100 * weight_sum(nodes[top].total);
+	double lightest = options->min_percent / 100 * weight_sum(nodes[0].total);
 	AUTO_VEC VEC(uint64_t) siblings = { 0 }; /* seen so far, at each depth */
 	id_list visible = { 0 };
 	bool shown = true;
 
-	for (uint32_t id = top;
-	     (id = call_tree_next(tree, id, shown)) && nodes[id].depth > nodes[top].depth;) {
+	for (uint32_t id = 0; (id = call_tree_next(tree, id, shown));) {
 		uint32_t depth = nodes[id].depth;
 
 		vec_extend(&siblings, (size_t)depth + 2);
@@ -78,18 +76,18 @@ static id_list visible_nodes(const struct call_tree *tree, uint32_t top,
 }
 
 /* A chain of only children stays in one column, or deep stacks would run off the screen. */
-static bool starts_branch(const struct call_tree *tree, uint32_t id, uint32_t top)
+static bool starts_branch(const struct call_tree *tree, uint32_t id)
 {
 	const struct call_node *node = &tree->nodes.items[id];
 
-	return node->parent == top ||
+	return !node->parent ||
 	       weight_sum(node->total) != weight_sum(tree->nodes.items[node->parent].total);
 }
 
-void report_tree_table(const struct call_tree *tree, uint32_t top,
-		       const struct report_options *options, struct table *table)
+void report_tree_table(const struct call_tree *tree, const struct report_options *options,
+		       struct table *table)
 {
-	AUTO_VEC id_list visible = visible_nodes(tree, top, options);
+	AUTO_VEC id_list visible = visible_nodes(tree, options);
 	AUTO_VEC VEC(int) indents = { 0 }; /* by depth */
 	struct weight all = tree->nodes.items[0].total;
 
@@ -101,11 +99,11 @@ void report_tree_table(const struct call_tree *tree, uint32_t top,
 	table_column(table, "Object", COLUMN_TEXT);
 	vec_foreach(id, &visible) {
 		const struct call_node *node = &tree->nodes.items[*id];
-		bool branch = starts_branch(tree, *id, top);
+		bool branch = starts_branch(tree, *id);
 		int indent;
 
 		vec_extend(&indents, (size_t)node->depth + 1);
-		indent = indents.items[node->depth - 1] + (branch && node->parent != top);
+		indent = indents.items[node->depth - 1] + (branch && node->parent);
 		indents.items[node->depth] = indent;
 		table_share(table, percent(weight_sum(node->total), weight_sum(all)));
 		table_cell(table, options->callers || !weight_sum(node->self) ? "" : "%.1f%%",
@@ -123,7 +121,7 @@ void report_tree_table(const struct call_tree *tree, uint32_t top,
 static void add_tree(const struct call_tree *tree, const struct report_options *options,
 		     struct json_object *list)
 {
-	AUTO_VEC id_list visible = visible_nodes(tree, 0, options);
+	AUTO_VEC id_list visible = visible_nodes(tree, options);
 
 	vec_foreach(id, &visible) {
 		const struct call_node *node = &tree->nodes.items[*id];
@@ -151,7 +149,7 @@ void report_tree(const struct profile *profile, const struct report_options *opt
 		add_tree(&tree, options,
 			 json_add_array(json, options->callers ? "callers" : "tree"));
 	} else if (report_profile_heading(profile)) {
-		report_tree_table(&tree, 0, options, &table);
+		report_tree_table(&tree, options, &table);
 		table_print(&table, stdout);
 	}
 }

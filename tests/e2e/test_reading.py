@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support import TRACECTL, folded, query, tracectl
-from traces import KERNEL, MS, WALL, Trace, frame, thread
+from traces import KERNEL, MS, WALL, Trace, frame, stack, thread
 
 WEB = thread("web", 200, container_id="abcdef012345", container_name="shop")
 WORKER = thread("web", 200, 201, "worker", container_id="abcdef012345", container_name="shop")
@@ -147,6 +147,17 @@ def test_running_and_blocked_time_stay_apart():
     assert stacks("--state", "running") == {"app;main;read": 20}
     # The window cuts into two of the samples that stand for 20 periods each.
     assert stacks("--from", "30.5ms", "--to", "45ms") == {"app;main;read;schedule;[sleeping]": 15}
+
+
+def test_a_crash_is_shown_with_its_stack():
+    dying = stack(["main", frame("poke", file="poke.c", line=7)])
+    sample_trace().add("crash", thread=WORKER, signal=11, stack=dying).write()
+    for command in "info", "report":
+        crash, = query(command)["crashes"]
+        assert (crash["tid"], crash["signal"], crash["stack"]) == (201, 11, ["main", "poke"])
+        text = tracectl(command).stdout
+        assert "SIGSEGV" in text and ["#0", "poke", "poke.c:7"] in rows(text)
+        assert "crashes" not in query(command, "--pid", "100")
 
 
 def test_lines_show_their_source(tmp_path):

@@ -69,7 +69,8 @@ static uint32_t enter_process(struct builder *builder, uint32_t thread)
 	return enter_label(builder->tree, 0, *name ? name : "[unknown]", CALL_LABEL);
 }
 
-static uint32_t enter_stack(struct builder *builder, const struct profile_entry *entry)
+static uint32_t enter_stack(struct builder *builder, const struct profile_entry *entry,
+			    uint32_t innermost)
 {
 	const struct profile *profile = builder->profile;
 	bool inverted = builder->flags & CALL_TREE_INVERTED;
@@ -79,8 +80,7 @@ static uint32_t enter_stack(struct builder *builder, const struct profile_entry 
 	char wait[32];
 
 	path->count = 0;
-	for (uint32_t id = inverted ? profile_self_node(profile, entry) : entry->node; id;
-	     id = profile_node(profile, id)->parent)
+	for (uint32_t id = innermost; id; id = profile_node(profile, id)->parent)
 		vec_push(path, id);
 	if (!path->count && !at)
 		vec_push(path, 0);
@@ -108,7 +108,16 @@ static void add_weight(struct call_tree *tree, uint32_t leaf, struct weight weig
 	}
 }
 
-void call_tree_add(struct call_tree *tree, const struct profile *profile, unsigned int flags)
+/* The innermost frame of that name, or 0. */
+static uint32_t find_frame(const struct profile *profile, uint32_t id, const char *name)
+{
+	while (id && !streq(profile->symbols.items[profile_node(profile, id)->symbol].name, name))
+		id = profile_node(profile, id)->parent;
+	return id;
+}
+
+static void add_entries(struct call_tree *tree, const struct profile *profile, unsigned int flags,
+			const char *through)
 {
 	AUTO_FREE uint32_t *names = xcalloc(profile->symbols.count, sizeof(*names));
 	struct builder builder = {
@@ -119,12 +128,27 @@ void call_tree_add(struct call_tree *tree, const struct profile *profile, unsign
 		vec_push(&tree->nodes, { .name = "all", .object = "", .kind = CALL_LABEL });
 	vec_foreach(entry, &profile->entries) {
 		struct weight weight = profile_weight(profile, entry);
+		uint32_t innermost = entry->node;
 
-		if (weight_sum(weight))
-			add_weight(tree, enter_stack(&builder, entry), weight,
+		if (through)
+			innermost = find_frame(profile, innermost, through);
+		else if (flags & CALL_TREE_INVERTED)
+			innermost = profile_self_node(profile, entry);
+		if (weight_sum(weight) && (innermost || !through))
+			add_weight(tree, enter_stack(&builder, entry, innermost), weight,
 				   flags & CALL_TREE_BASELINE);
 	}
 	vec_free(&builder.path);
+}
+
+void call_tree_add(struct call_tree *tree, const struct profile *profile, unsigned int flags)
+{
+	add_entries(tree, profile, flags, NULL);
+}
+
+void call_tree_add_callers(struct call_tree *tree, const struct profile *profile, const char *name)
+{
+	add_entries(tree, profile, CALL_TREE_INVERTED, name);
 }
 
 void call_tree_clear(struct call_tree *tree)

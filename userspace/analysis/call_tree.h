@@ -36,6 +36,10 @@ enum call_tree_flags {
 };
 
 void call_tree_add(struct call_tree *tree, const struct profile *profile, unsigned int flags);
+
+/* An inverted tree of only the stacks through a function, from its innermost call outwards. */
+void call_tree_add_callers(struct call_tree *tree, const struct profile *profile, const char *name);
+
 void call_tree_clear(struct call_tree *tree);
 
 enum call_tree_order {

@@ -23,6 +23,7 @@ struct source {
 
 	uint32_t pass_modes, pass_kinds;
 	uint64_t events_read;
+	event_list crashes;
 	bool must_rewind;
 };
 
@@ -144,6 +145,7 @@ void source_free(struct source *source)
 		return;
 	frame_filter_clear(&source->frames);
 	vec_free(&source->verdicts);
+	vec_free(&source->crashes);
 	trace_reader_free(source->reader);
 	free(source);
 }
@@ -157,6 +159,7 @@ void source_begin(struct source *source, uint32_t modes)
 {
 	source->pass_modes = modes & source_modes(source);
 	source->pass_kinds = 0;
+	source->crashes.count = 0;
 	for (int kind = TRACE_SAMPLE; kind < TRACE_KIND_COUNT; kind++) {
 		int mode = trace_kind_mode(kind);
 
@@ -279,6 +282,9 @@ int source_next_unfiltered(struct source *source, struct trace_event *event, str
 	while ((r = trace_reader_next(source->reader, event, error)) > 0) {
 		if (++source->events_read % PROGRESS_EVENTS == 0)
 			report_progress(source, false);
+		if (event->kind == TRACE_CRASH && source->crashes.count < SOURCE_MAX_CRASHES &&
+		    selects_event(source, event))
+			vec_push(&source->crashes, *event);
 		if (source->pass_kinds & (1u << event->kind))
 			return 1;
 	}
@@ -328,6 +334,11 @@ bool source_is_narrowed(const struct source *source)
 const id_list *source_stack(struct source *source, uint32_t stack)
 {
 	return frame_filter_apply(&source->frames, stack);
+}
+
+const event_list *source_crashes(const struct source *source)
+{
+	return &source->crashes;
 }
 
 struct span source_span(const struct source *source)

@@ -55,6 +55,11 @@ bool source_selects_thread(struct source *source, uint32_t thread);
 /* A stack's frames after the frame filter, outermost first. Valid until the next call. */
 const id_list *source_stack(struct source *source, uint32_t stack);
 
+/* The first crashes that the last pass came by. */
+#define SOURCE_MAX_CRASHES 100
+typedef VEC(struct trace_event) event_list;
+const event_list *source_crashes(const struct source *source);
+
 /* The selected time that the files cover. Final after one pass. */
 struct span {
 	uint64_t start_ns, end_ns;

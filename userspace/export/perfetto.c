@@ -13,6 +13,25 @@ static perfetto_part *const parts[MODE_COUNT] = {
 	[MODE_GPU] = perfetto_write_gpu,
 };
 
+static void write_crash(struct perfetto *perfetto, const struct trace_event *event)
+{
+	const struct perfetto_arg args[] = {
+		{ "signal", .number = event->crash.signal },
+		{ "stack", PERFETTO_STACK, .number = event->crash.stack },
+	};
+	const struct perfetto_event crash = {
+		.track = perfetto_thread_track(perfetto, event->thread)
+				 ?: perfetto_track(perfetto, 0, "tracectl"),
+		.category = "tracectl",
+		.name = "crash",
+		.start_ns = event->time_ns,
+		.args = args,
+		.arg_count = ARRAY_SIZE(args),
+	};
+
+	perfetto_instant(perfetto, &crash);
+}
+
 static void write_shared_event(struct perfetto *perfetto, const struct trace_event *event)
 {
 	switch (event->kind) {
@@ -27,6 +46,9 @@ static void write_shared_event(struct perfetto *perfetto, const struct trace_eve
 		break;
 	case TRACE_NOTICE:
 		perfetto_mark(perfetto, event->time_ns, event->notice.text, NULL, 0);
+		break;
+	case TRACE_CRASH:
+		write_crash(perfetto, event);
 		break;
 	case TRACE_COUNTER:
 		perfetto_counter(perfetto, perfetto_process_track(perfetto, event->thread),
