@@ -84,6 +84,16 @@ __noinline __weak int stack_read_page(struct stack_scratch *scratch, __u32 page)
 	return 0;
 }
 
+/* Where a record with a head of that size starts. */
+static __always_inline void *stack_record(struct stack_scratch *scratch, __u64 head_size)
+{
+	__u64 offset = STACK_MAX_HEAD - head_size;
+
+	/* Or clang subtracts from the pointer, and the verifier of 6.1 wants what is added >= 0. */
+	barrier_var(offset);
+	return scratch->head + offset;
+}
+
 /* Writes the record, with `rest.size` bytes of the stack. A failure is not counted. */
 __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size, __u64 size)
 {
@@ -106,7 +116,7 @@ __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size,
 		bpf_ringbuf_discard_dynptr(&record, BPF_RB_NO_WAKEUP);
 		return false;
 	}
-	bpf_dynptr_write(&record, 0, scratch->head + (STACK_MAX_HEAD - head_size), size, 0);
+	bpf_dynptr_write(&record, 0, stack_record(scratch, head_size), size, 0);
 	scratch->rest.missing = 0;
 	for (__u32 page = 0; page < STACK_MAX_BYTES / STACK_PAGE; page++) {
 		if (page * STACK_PAGE >= scratch->rest.size)
@@ -140,8 +150,7 @@ __noinline __weak int stack_submit(struct stack_scratch *scratch, __u64 head_siz
 			written = stack_ship(scratch, head_size, size);
 	} else if (head_size <= STACK_MAX_HEAD &&
 		   size <= sizeof(scratch->stack) + sizeof(scratch->addresses)) {
-		written = ring_try_emit(scratch->head + (STACK_MAX_HEAD - head_size),
-					head_size + size);
+		written = ring_try_emit(stack_record(scratch, head_size), head_size + size);
 	}
 	scratch->busy = 0;
 	return written;
