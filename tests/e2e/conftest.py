@@ -1,12 +1,11 @@
 """Fixtures that the end-to-end tests share. Helpers that are not fixtures are in support.py."""
 import contextlib
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
 import support
+from harness import cgroups
 from harness.daemon import Daemon
 
 
@@ -56,16 +55,7 @@ def daemon(start_daemon):
 
 @pytest.fixture
 def cgroup():
-    """The folder of a new, empty v2 cgroup. Whatever is in or below it is killed at the end."""
     support.require_root()
-    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
-    roots = [mount[1] for mount in mounts if mount[2] == "cgroup2"]
-    support.require(roots, "cgroup v2 is not mounted")
-    folder = Path(tempfile.mkdtemp(prefix="tracectl-test-", dir=roots[0]))
-    folder.chmod(0o755)
-    yield folder
-    (folder / "cgroup.kill").write_text("1")
-    support.wait_for(lambda: "populated 0" in (folder / "cgroup.events").read_text(),
-                     "the cgroup to empty")
-    for events in sorted(folder.rglob("cgroup.events"), key=lambda path: -len(path.parts)):
-        events.parent.rmdir()
+    support.available(cgroups.hierarchy)
+    with cgroups.scratch() as folder:
+        yield folder
