@@ -323,7 +323,7 @@ static void print_summary(const struct gpu_summary *summary, uint64_t top)
 	if (summary->rings.count)
 		print_rings(summary);
 	else
-		puts("No jobs went through the kernel. ROCm compute bypasses it: use --function "
+		puts("No jobs were recorded. ROCm compute bypasses it: use --function "
 		     "@hip.");
 	if (summary->jobs > summary->incomplete_jobs) {
 		size_t count;

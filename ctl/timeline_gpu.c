@@ -127,7 +127,7 @@ static bool draw_lane(char *lane, const struct scale *scale, const struct gpu_jo
 	for (int column = 0; column < scale->width; column++)
 		lane[column] = column % TICK ? ' ' : '.';
 	lane[scale->width] = '\0';
-	fill(lane, scale, job->first_ns, job->ready_ns ?: job->start_ns ?: end_ns, job->submit_ns ? '~' : '?');
+	fill(lane, scale, job->submit_ns ?: scale->start_ns, job->ready_ns ?: job->start_ns ?: end_ns, job->submit_ns ? '~' : '?');
 	fill(lane, scale, job->ready_ns, job->start_ns ?: end_ns, '=');
 	fill(lane, scale, job->start_ns, end_ns, 'e');
 	fill(lane, scale, job->done_ns, job->retired_ns, '-');

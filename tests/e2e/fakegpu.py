@@ -20,8 +20,9 @@ IOCTL = "16"
 
 @functools.cache
 def _load():
-    support.run("modprobe", "amdgpu")
-    support.run("insmod", os.environ["TRACECTL_GPU_MODULE"])
+    if not Path("/dev/fakegpu").exists():
+        support.run("modprobe", "amdgpu")
+        support.run("insmod", os.environ["TRACECTL_GPU_MODULE"])
     (TRACING / "trace_clock").write_text("mono")
     for event in FTRACE_EVENTS:
         (TRACING / "events" / event / "enable").write_text("1")
