@@ -15,6 +15,7 @@
 static report_section *const sections[MODE_COUNT] = {
 	[MODE_SAMPLING] = report_sampling,
 	[MODE_CALLS] = report_calls,
+	[MODE_COVERAGE] = report_coverage,
 	[MODE_GPU] = report_gpu,
 };
 
@@ -65,6 +66,7 @@ int report_all(struct source *source, const struct report_options *options,
 	       struct json_object *json, struct error *error)
 {
 	bool first = true;
+	int outcome = 0;
 
 	for (int mode = 0; mode < MODE_COUNT; mode++) {
 		int r;
@@ -78,23 +80,25 @@ int report_all(struct source *source, const struct report_options *options,
 				json ? json_add_object(json, mode_name(mode)) : NULL, error);
 		if (r < 0)
 			return r;
+		outcome = outcome ?: r;
 	}
 	report_crashes(source, json);
-	return 0;
+	return outcome;
 }
 
 static int report_modes(struct source *source, const struct settings *settings)
 {
 	AUTO_JSON struct json_object *json = settings->json ? json_object_new_object() : NULL;
 	struct error error;
+	int r = report_all(source, &settings->options, json, &error);
 
-	if (report_all(source, &settings->options, json, &error) < 0)
+	if (r < 0)
 		return print_error("%s", error.text);
 	if (json)
 		json_print(json, stdout);
 	fflush(stdout);
 	input_warn_of_losses(source);
-	return EXIT_SUCCESS;
+	return r == REPORT_FELL_SHORT ? print_error("%s", error.text) : EXIT_SUCCESS;
 }
 
 /* The first flag given that only trace mode's table has a use for, or NULL. */
@@ -123,12 +127,21 @@ static int report(struct settings *settings, const struct operands *operands)
 				   options->sort);
 	if (calls_flag(options) && !settings->input.selection.modes)
 		settings->input.selection.modes = MODE_BIT(MODE_CALLS);
+	if (options->missed || options->fail_under >= 0) {
+		uint32_t *modes = &settings->input.selection.modes;
+
+		if (as_tree || options->lines || (*modes && !(*modes & MODE_BIT(MODE_COVERAGE))))
+			return usage_error(
+				"report",
+				"--missed and --fail-under are for the report of coverage mode");
+		*modes = *modes ?: MODE_BIT(MODE_COVERAGE);
+	}
 	if (options->min_percent >= 0 && !as_tree)
 		return usage_error("report", "--min-percent goes with --tree or --callers");
 	if (options->min_percent < 0)
 		options->min_percent = settings->json ? 0 : DEFAULT_MIN_PERCENT;
 	if (options->top == UNSET)
-		options->top = settings->json || as_tree ? 0 : DEFAULT_ROWS;
+		options->top = settings->json || as_tree || options->missed ? 0 : DEFAULT_ROWS;
 	if (options->top == 0)
 		options->top = UINT64_MAX;
 	return input_open(&settings->input, operands, &source) ?: report_modes(source, settings);
@@ -136,7 +149,8 @@ static int report(struct settings *settings, const struct operands *operands)
 
 static int run(int argc, char **argv)
 {
-	struct settings settings = { .options = { .top = UNSET, .min_percent = -1 } };
+	struct settings settings = { .options = {
+					     .top = UNSET, .min_percent = -1, .fail_under = -1 } };
 	struct operands operands;
 	int status = flags_parse(argc, argv, &settings, &operands);
 
@@ -146,8 +160,8 @@ static int run(int argc, char **argv)
 	return status;
 }
 
-static int set_min_percent(void *settings, const struct flag *flag, const char *value,
-			   struct error *error)
+static int set_percent(void *settings, const struct flag *flag, const char *value,
+		       struct error *error)
 {
 	char *end;
 	double number = strtod(value, &end);
@@ -155,7 +169,7 @@ static int set_min_percent(void *settings, const struct flag *flag, const char *
 	if (end == value || end[*end == '%'] || !(number >= 0 && number <= 100))
 		return error_set(error, EINVAL, "--%s takes a number from 0 to 100, not '%s'",
 				 flag->name, value);
-	((struct report_options *)settings)->min_percent = number;
+	*(double *)((char *)settings + flag->offset) = number;
 	return 0;
 }
 
@@ -178,10 +192,13 @@ static const struct flag flags[] = {
 	  .help = "A table of traced functions for each thread" },
 	{ "histogram", 0, FLAG_TEXT, FIELD(histogram), "FUNCTION",
 	  .help = "How long the calls of a traced function took" },
+	{ "missed", 0, FLAG_SWITCH, FIELD(missed), .help = "Coverage: list what never ran" },
+	{ "fail-under", 0, FLAG_CUSTOM, FIELD(fail_under), "PCT",
+	  .help = "Coverage: exit with status 1 if less than this ran" },
 	{ 0 },
 };
 
-static const struct flag_table table = { .flags = flags, .set = set_min_percent };
+static const struct flag_table table = { .flags = flags, .set = set_percent };
 
 COMMAND(.name = "report", .group = COMMANDS_READING, .run = run,
 	.summary = "Show where the time went", .usage = "[OPTIONS] [FILE...]",

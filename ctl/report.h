@@ -16,7 +16,14 @@ struct report_options {
 	const char *sort;      /* one of CALL_SORT_KEYS, or NULL */
 	const char *histogram; /* a function, or NULL */
 	bool per_thread;
+
+	/* For coverage mode. */
+	bool missed;
+	double fail_under; /* percent; negative: none */
 };
+
+/* From a section: the report stands, and then `error` is printed and the command fails. */
+#define REPORT_FELL_SHORT 1
 
 /*
  * Makes its own pass over `source`. Fills in `json`, the object under the mode's name, or if that
@@ -27,6 +34,7 @@ typedef int report_section(struct source *source, const struct report_options *o
 
 report_section report_sampling;
 report_section report_calls;
+report_section report_coverage;
 report_section report_gpu;
 
 /* Every section, into `json` or, if that is NULL, to standard output. */

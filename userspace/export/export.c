@@ -6,11 +6,12 @@ extern const struct exporter folded_exporter;
 extern const struct exporter flamegraph_exporter;
 extern const struct exporter perfetto_exporter;
 extern const struct exporter pprof_exporter;
+extern const struct exporter lcov_exporter;
 extern const struct exporter jsonl_exporter;
 
 static const struct exporter *const exporters[] = {
 	&folded_exporter, &flamegraph_exporter, &perfetto_exporter,
-	&pprof_exporter,  &jsonl_exporter,
+	&pprof_exporter,  &lcov_exporter,	&jsonl_exporter,
 };
 
 const struct exporter *exporter_at(size_t index)

@@ -1,9 +1,14 @@
 /* How the events of records_coverage.h are stored. */
 #include "trace/schema.h"
 
+static const char *const site_flags[] = { "entry", "block", "undecoded", "unprobed", NULL };
+
 static const struct trace_field site_fields[] = {
 	EVENT_FIELD(coverage_site, function, ID, .target = TRACE_DEF_FUNCTION, .delta = true),
 	EVENT_FIELD(coverage_site, offset, NUMBER, .delta = true),
+	EVENT_FIELD(coverage_site, flags, NUMBER, .flags = true, .names = site_flags),
+	EVENT_FIELD(coverage_site, file, TEXT),
+	EVENT_FIELD(coverage_site, lines, NUMBERS),
 };
 
 static const struct trace_field hit_fields[] = {

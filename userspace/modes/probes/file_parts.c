@@ -17,11 +17,25 @@ static size_t measure_code(const void *part)
 	return code_memory(part);
 }
 
-struct code *file_code(struct mapped_file *file, struct error *error)
+int file_choose(struct mapped_file *file, bool is_executable, struct selection *selection,
+		struct code **code, chosen_list *chosen, struct error *error)
 {
 	static const struct file_part part = { load_code, free_code, measure_code };
+	const char *path = mapped_file_path(file);
 
-	return mapped_file_part(file, &part, error);
+	if (!selection_concerns(selection, path, is_executable))
+		return 0;
+	if (!is_executable) {
+		const struct symbols *symbols = mapped_file_symbols(file);
+
+		if (!symbols || !selection_finds_any(selection, path, false, symbols))
+			return 0;
+	}
+	*code = mapped_file_part(file, &part, error);
+	if (!*code)
+		return error_set(error, ENOEXEC, "cannot probe %s: %s", path, error->text);
+	selection_choose(selection, path, is_executable, *code, chosen);
+	return 0;
 }
 
 static int load_dynamic(struct binary *binary, void **part, struct error *error)

@@ -4,10 +4,14 @@
 #include "binary/code.h"
 #include "binary/dynamic.h"
 #include "binary/hazards.h"
+#include "modes/probes/selection.h"
 #include "target/mapped_file.h"
 
+/* Appends the file's chosen functions. `code` is loaded only if there are any. */
+int file_choose(struct mapped_file *file, bool is_executable, struct selection *selection,
+		struct code **code, chosen_list *chosen, struct error *error);
+
 /* NULL if the file cannot be read. */
-struct code *file_code(struct mapped_file *file, struct error *error);
 const struct dynamic *file_dynamic(struct mapped_file *file);
 
 /* Never NULL. */

@@ -39,6 +39,52 @@ file_list followed_files_to_probe(const struct followed *followed)
 	return files;
 }
 
+static bool has_object(const file_list *files, const struct pattern *pattern)
+{
+	vec_foreach(file, files)
+		if (pattern_matches_object(pattern, mapped_file_path(*file)))
+			return true;
+	return false;
+}
+
+void followed_foresee_named(struct followed *followed, const struct selection *selection,
+			    struct file_opener opener, pid_t pid)
+{
+	CLEANUP(foresight_freep) struct foresight *foresight = NULL;
+	CLEANUP(file_list_clear) file_list files = followed_files(followed);
+	size_t count;
+	const struct selection_pattern *wanted = selection_patterns(selection, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		if (!wanted[i].pattern.object || has_object(&files, &wanted[i].pattern))
+			continue;
+		foresight = foresight ?: foresight_new(opener, pid);
+		foresee_library(foresight, followed_executable(followed), &wanted[i].pattern,
+				&followed->named);
+	}
+}
+
+void followed_look_around(const struct followed *followed, struct no_match *findings,
+			  struct idmap *seen)
+{
+	CLEANUP(file_list_clear) file_list files = followed_files_to_probe(followed);
+	const struct pattern *pattern = &findings->pattern->pattern;
+
+	vec_foreach(file, &files) {
+		const char *path = mapped_file_path(*file);
+		bool is_executable = *file == followed_executable(followed);
+		bool is_main =
+			pattern->object ? pattern_matches_object(pattern, path) : is_executable;
+
+		if (seen && idmap_get(seen, mapped_file_id(*file)))
+			continue;
+		if (seen)
+			idmap_set(seen, mapped_file_id(*file), true);
+		no_match_examine(findings, path, is_executable, mapped_file_symbols(*file),
+				 is_main ? mapped_file_lines(*file) : NULL);
+	}
+}
+
 struct hazards followed_hazards(const struct followed *followed)
 {
 	static const struct hazards generated = { HAZARD_UNKNOWN, "generated code" };

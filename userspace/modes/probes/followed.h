@@ -4,6 +4,8 @@
 #include "base/idmap.h"
 #include "binary/hazards.h"
 #include "modes/probes/foresight.h"
+#include "modes/probes/no_match.h"
+#include "target/process.h"
 
 struct followed {
 	struct process *process;
@@ -23,6 +25,14 @@ struct mapped_file *followed_executable(const struct followed *followed);
 /* All that it has mapped or is about to, the executable first; the second adds `named`. */
 file_list followed_files(const struct followed *followed);
 file_list followed_files_to_probe(const struct followed *followed);
+
+/* Fills in `named`. */
+void followed_foresee_named(struct followed *followed, const struct selection *selection,
+			    struct file_opener opener, pid_t pid);
+
+/* Shows its files to `findings`, but for those whose ids are in `seen`, which may be NULL. */
+void followed_look_around(const struct followed *followed, struct no_match *findings,
+			  struct idmap *seen);
 
 struct hazards followed_hazards(const struct followed *followed);
 

@@ -97,30 +97,19 @@ static int examine(struct follower *follower, struct mapped_file *file, bool is_
 		   struct error *error)
 {
 	uint64_t key = idmap_pair(mapped_file_id(file), is_executable);
-	const char *path = mapped_file_path(file);
-	const struct symbols *symbols;
 	struct probed_file *probed;
-	struct code *code;
 	int result;
 
 	if (idmap_get(&follower->examined, key) ||
 	    idmap_get(&follower->files, mapped_file_id(file)))
 		return 0;
 	idmap_set(&follower->examined, key, true);
-	if (!selection_concerns(follower->selection, path, is_executable))
-		return 0;
-	symbols = is_executable ? NULL : mapped_file_symbols(file);
-	if (!is_executable &&
-	    (!symbols || !selection_finds_any(follower->selection, path, false, symbols)))
-		return 0;
-	code = file_code(file, error);
-	if (!code)
-		return error_set(error, ENOEXEC, "cannot probe %s: %s", path, error->text);
 	probed = xcalloc(1, sizeof(*probed));
-	*probed = (struct probed_file){ .file = mapped_file_ref(file), .code = code };
-	selection_choose(follower->selection, path, is_executable, code, &probed->functions);
-	result = probed->functions.count ? follower->ops->add_file(follower->mode, probed, error)
-					 : 0;
+	probed->file = mapped_file_ref(file);
+	result = file_choose(file, is_executable, follower->selection, &probed->code,
+			     &probed->functions, error);
+	if (probed->functions.count)
+		result = follower->ops->add_file(follower->mode, probed, error);
 	if (result < 0 || !probed->functions.count)
 		probed_file_free(probed);
 	else
@@ -173,30 +162,20 @@ static int catch_up(struct follower *follower, struct followed *followed, uint64
 	return 0;
 }
 
-static bool has_object(const file_list *files, const struct pattern *pattern)
+static struct mapped_file *open_file(void *pipeline, pid_t pid, const char *path)
 {
-	vec_foreach(file, files)
-		if (pattern_matches_object(pattern, mapped_file_path(*file)))
-			return true;
-	return false;
+	return pipeline_open_file(pipeline, pid, path);
+}
+
+static struct file_opener opener_of(const struct follower *follower)
+{
+	return (struct file_opener){ open_file, follower->host->pipeline };
 }
 
 static void foresee_named(struct follower *follower, struct followed *followed)
 {
-	CLEANUP(foresight_freep) struct foresight *foresight = NULL;
-	CLEANUP(file_list_clear) file_list files = followed_files(followed);
-	size_t count;
-	const struct selection_pattern *wanted = selection_patterns(follower->selection, &count);
-
-	for (size_t i = 0; i < count; i++) {
-		if (!wanted[i].pattern.object || has_object(&files, &wanted[i].pattern))
-			continue;
-		foresight =
-			foresight
-				?: foresight_new(follower->host->pipeline, followed->process->pid);
-		foresee_library(foresight, followed_executable(followed), &wanted[i].pattern,
-				&followed->named);
-	}
+	followed_foresee_named(followed, follower->selection, opener_of(follower),
+			       followed->process->pid);
 }
 
 static struct followed *find_by_pid(const struct follower *follower, pid_t pid)
@@ -288,7 +267,7 @@ static int foresee_the_command(struct follower *follower, struct error *error)
 
 	if (!followed)
 		return error_set(error, ESRCH, "the command ended before it could be probed");
-	foresight = foresight_new(follower->host->pipeline, followed->process->pid);
+	foresight = foresight_new(opener_of(follower), followed->process->pid);
 	execs = foresee_command(foresight, target->command_path, &followed->expected, error);
 	followed->execs_to_go = MAX(execs, 0);
 	return MIN(execs, 0);
@@ -299,24 +278,8 @@ static void look_around(const struct follower *follower, struct no_match *findin
 {
 	struct idmap seen = { 0 };
 
-	idmap_foreach(entry, &follower->processes) {
-		const struct followed *followed = entry->pointer;
-		CLEANUP(file_list_clear) file_list files = followed_files_to_probe(followed);
-
-		vec_foreach(file, &files) {
-			const struct pattern *pattern = &findings->pattern->pattern;
-			const char *path = mapped_file_path(*file);
-			bool is_executable = *file == followed_executable(followed);
-			bool is_main = pattern->object ? pattern_matches_object(pattern, path)
-						       : is_executable;
-
-			if (idmap_get(&seen, mapped_file_id(*file)))
-				continue;
-			idmap_set(&seen, mapped_file_id(*file), true);
-			no_match_examine(findings, path, is_executable, mapped_file_symbols(*file),
-					 is_main ? mapped_file_lines(*file) : NULL);
-		}
-	}
+	idmap_foreach(entry, &follower->processes)
+		followed_look_around(entry->pointer, findings, &seen);
 	idmap_clear(&seen);
 }
 
@@ -438,6 +401,16 @@ struct hazards follower_hazards(struct follower *follower, const struct process 
 
 	return followed ? followed_hazards(followed)
 			: (struct hazards){ HAZARD_UNKNOWN, "it is no longer a target" };
+}
+
+bool follower_maps_file(struct follower *follower, const struct process *process,
+			const struct probed_file *file)
+{
+	const struct followed *followed = idmap_get_pointer(&follower->processes, process->serial);
+	CLEANUP(file_list_clear)
+	file_list files = followed ? followed_files(followed) : (file_list){ 0 };
+
+	return file_list_has(&files, file->file);
 }
 
 uint64_t follower_code_pages(struct follower *follower, const struct process *process)

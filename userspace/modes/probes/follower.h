@@ -66,6 +66,10 @@ void follower_visit(struct follower *follower, const struct process *process,
  */
 struct hazards follower_hazards(struct follower *follower, const struct process *process);
 
+/* Whether the file is among those, as opposed to probed ahead of a dlopen. */
+bool follower_maps_file(struct follower *follower, const struct process *process,
+			const struct probed_file *file);
+
 /* The pages of the mappings that follower_hazards() covers, as the kernel's exec_vm counts them. */
 uint64_t follower_code_pages(struct follower *follower, const struct process *process);
 

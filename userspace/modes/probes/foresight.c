@@ -24,7 +24,7 @@
 	"/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib"
 
 struct foresight {
-	struct pipeline *pipeline;
+	struct file_opener opener;
 	pid_t pid;
 	int root;
 	char *environment, *cache;
@@ -53,14 +53,14 @@ void file_list_clear(file_list *files)
 	vec_free(files);
 }
 
-struct foresight *foresight_new(struct pipeline *pipeline, pid_t pid)
+struct foresight *foresight_new(struct file_opener opener, pid_t pid)
 {
 	struct foresight *foresight = xcalloc(1, sizeof(*foresight));
 	AUTO_FREE char *path = xasprintf("/proc/%d", pid);
 	AUTO_CLOSE int process = open(path, O_PATH | O_CLOEXEC);
 	AUTO_CLOSE int cache = -1;
 
-	foresight->pipeline = pipeline;
+	foresight->opener = opener;
 	foresight->pid = pid;
 	foresight->root = openat(process, "root", O_PATH | O_CLOEXEC);
 	if (foresight->root >= 0)
@@ -106,7 +106,8 @@ static char *absolute(const struct foresight *foresight, const char *path)
 static struct mapped_file *open_elf(const struct foresight *foresight, const char *path)
 {
 	AUTO_FREE char *whole = absolute(foresight, path);
-	struct mapped_file *file = pipeline_open_file(foresight->pipeline, foresight->pid, whole);
+	struct mapped_file *file =
+		foresight->opener.open(foresight->opener.context, foresight->pid, whole);
 
 	if (file && !file_dynamic(file)) {
 		mapped_file_unref(file);
@@ -212,10 +213,9 @@ static void add_linked(const struct foresight *foresight, struct mapped_file *pr
 	const char *loader = file_dynamic(program)->interpreter;
 	char *rest = preload, *name;
 
-	if (!loader)
-		return;
-	add_library(foresight, loader, program, program, files);
-	while ((name = strsep(&rest, ": ")) && files->count < MAX_LIBRARIES)
+	if (loader)
+		add_library(foresight, loader, program, program, files);
+	while (loader && (name = strsep(&rest, ": ")) && files->count < MAX_LIBRARIES)
 		if (*name)
 			add_library(foresight, name, program, program, files);
 	/* Breadth first, and each name once, as the loader does it. */
@@ -231,7 +231,7 @@ static void add_linked(const struct foresight *foresight, struct mapped_file *pr
 	}
 }
 
-static char *find_on_path(const struct foresight *foresight, const char *name)
+char *foresee_on_path(const struct foresight *foresight, const char *name)
 {
 	CLEANUP(folders_clear) string_list folders = { 0 };
 
@@ -262,7 +262,7 @@ static char *find_interpreter(const struct foresight *foresight, const char *pat
 		return program ? absolute(foresight, program) : NULL;
 	while ((word = strtok_r(NULL, " \t", &rest)) && (*word == '-' || strchr(word, '=')))
 		continue;
-	found = word ? find_on_path(foresight, word) : NULL;
+	found = word ? foresee_on_path(foresight, word) : NULL;
 	*execs += !!found;
 	return found ?: absolute(foresight, program);
 }

@@ -6,7 +6,7 @@
 
 #include "base/vec.h"
 #include "modes/probes/pattern.h"
-#include "pipeline/pipeline.h"
+#include "target/mapped_file.h"
 
 /* Holds a reference to each file, and none twice. */
 typedef VEC(struct mapped_file *) file_list;
@@ -15,11 +15,20 @@ bool file_list_has(const file_list *files, const struct mapped_file *file);
 void file_list_add(file_list *files, struct mapped_file *file);
 void file_list_clear(file_list *files);
 
+/* Gives a reference to the file at an absolute path, as the process would open it, or NULL. */
+struct file_opener {
+	struct mapped_file *(*open)(void *context, pid_t pid, const char *path);
+	void *context;
+};
+
 struct foresight;
 
-struct foresight *foresight_new(struct pipeline *pipeline, pid_t pid);
+struct foresight *foresight_new(struct file_opener opener, pid_t pid);
 void foresight_free(struct foresight *foresight);
 DEFINE_CLEANUP(struct foresight *, foresight_free)
+
+/* The program of that name, for the caller to free, or NULL. */
+char *foresee_on_path(const struct foresight *foresight, const char *name);
 
 /*
  * Adds the program that an exec of `path` comes to, through #! lines and env, and then its loader

@@ -236,7 +236,8 @@ void selection_choose(struct selection *selection, const char *path, bool is_exe
 		function = match_aliases(&chooser, all + first, end - first);
 		if (!function.symbol)
 			continue;
-		if (code_is_part(code, &all[first]))
+		function.is_part = code_is_part(code, &all[first]);
+		if (function.is_part)
 			function.skip = "it is a cold part of another function, and counts as that";
 		/* Where a wildcard takes everything, a resolver is one more function. */
 		if (function.symbol->flags & SYMBOL_IFUNC && (function.exact || !chooser.unnamed))

@@ -13,6 +13,7 @@ struct chosen_function {
 	 */
 	const struct symbol *symbol;
 	bool exact;	  /* named without a wildcard */
+	bool is_part;	  /* a cold part of a function, which is then also skipped */
 	const char *skip; /* why it is no function to probe, such as a cold part; or NULL */
 };
 

@@ -1,0 +1,178 @@
+#include "modes/coverage/sites.h"
+
+#include "base/clock.h"
+#include "base/idmap.h"
+#include "base/intern.h"
+#include "binary/blocks.h"
+
+/* In one record. A longer block, such as an unrolled table, takes several. */
+#define MAX_LINES 64
+
+struct statement {
+	uint64_t offset;
+	uint32_t file, line;
+};
+
+struct finder {
+	const struct mode_host *host;
+	const struct probed_file *file;
+	site_list sites;
+	struct idmap probed; /* the offsets of probes, to those of their sites */
+	VEC(struct statement) statements;
+	struct intern file_names;
+	struct trace_event event; /* of the site at hand */
+	uint32_t function;
+};
+
+static void add_statement(void *context, const struct line_row *row)
+{
+	struct finder *finder = context;
+
+	if (row->is_statement && row->line && row->file)
+		vec_push(&finder->statements,
+			 (struct statement){ row->offset,
+					     intern_string(&finder->file_names, row->file),
+					     row->line });
+}
+
+static int compare_statements(const void *left, const void *right)
+{
+	const struct statement *a = left, *b = right;
+
+	return COMPARE(a->offset, b->offset) ?: COMPARE(a->file, b->file) ?: COMPARE(a->line, b->line);
+}
+
+static size_t first_statement_from(const struct finder *finder, uint64_t offset)
+{
+	size_t low = 0, high = finder->statements.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (finder->statements.items[middle].offset < offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static void write_lines(struct finder *finder, uint32_t file, const uint64_t *lines, size_t count)
+{
+	struct trace_coverage_site *site = &finder->event.coverage_site;
+
+	site->file = file ? intern_data(&finder->file_names, file) : NULL;
+	site->lines = (struct trace_numbers){ lines, count };
+	trace_write(finder->host->writer, &finder->event, TRACE_PINNED);
+	site->lines = (struct trace_numbers){ 0 };
+}
+
+/*
+ * Only statements that start in the block count. Code without a line of its own inherits the one
+ * before it in memory, which may belong to a branch that was not taken.
+ */
+static void write_site(struct finder *finder, uint64_t offset, uint64_t size, uint32_t flags)
+{
+	uint64_t lines[MAX_LINES];
+	uint32_t file = 0;
+	size_t count = 0;
+
+	finder->event.coverage_site.offset = offset;
+	finder->event.coverage_site.flags = flags;
+	for (size_t i = first_statement_from(finder, offset);
+	     i < finder->statements.count && finder->statements.items[i].offset < offset + size;
+	     i++) {
+		const struct statement *statement = &finder->statements.items[i];
+
+		if (count && (statement->file != file || count == MAX_LINES)) {
+			write_lines(finder, file, lines, count);
+			count = 0;
+		}
+		file = statement->file;
+		if (!count || lines[count - 1] != statement->line)
+			lines[count++] = statement->line;
+	}
+	write_lines(finder, file, lines, count);
+}
+
+static void add_site(struct finder *finder, struct block block, uint32_t flags)
+{
+	/* Functions that were written by hand may overlap. */
+	uint64_t known = idmap_get(&finder->probed, block.offset + block.probe);
+
+	if (!known) {
+		idmap_set(&finder->probed, block.offset + block.probe, block.offset);
+		vec_push(&finder->sites,
+			 (struct site){ block.offset, block.probe, finder->function });
+	}
+	write_site(finder, known ?: block.offset, block.size, flags);
+}
+
+static void add_entry(struct finder *finder, uint64_t offset, uint32_t flags)
+{
+	uint64_t probe = code_first_probe(finder->file->code, offset);
+
+	if (probe)
+		add_site(finder, (struct block){ .offset = offset, .probe = probe - offset },
+			 TRACE_SITE_ENTRY | flags);
+	else
+		write_site(finder, offset, 0, TRACE_SITE_ENTRY | TRACE_SITE_UNPROBED);
+}
+
+static void add_blocks(struct finder *finder, uint64_t offset)
+{
+	AUTO_VEC block_list blocks = { 0 };
+
+	if (code_blocks(finder->file->code, offset, &blocks) || !blocks.count) {
+		add_entry(finder, offset, TRACE_SITE_BLOCK | TRACE_SITE_UNDECODED);
+		return;
+	}
+	if (blocks.items[0].offset != offset)
+		add_entry(finder, offset, 0);
+	vec_foreach(block, &blocks)
+		add_site(finder, *block,
+			 TRACE_SITE_BLOCK | (block->offset == offset ? TRACE_SITE_ENTRY : 0));
+}
+
+site_list sites_find(const struct mode_host *host, struct follower *follower,
+		     const struct probed_file *file)
+{
+	bool by_block = host->options->granularity == GRANULARITY_BLOCK;
+	struct lines *lines = by_block ? mapped_file_lines(file->file) : NULL;
+	struct finder finder = { .host = host,
+				 .file = file,
+				 .event = { .kind = TRACE_COVERAGE_SITE, .time_ns = clock_now() } };
+
+	if (lines)
+		lines_visit(lines, add_statement, &finder);
+	vec_sort(&finder.statements, compare_statements);
+	vec_foreach(function, &file->functions) {
+		if (function->is_part)
+			continue;
+		finder.function = function - file->functions.items;
+		finder.event.coverage_site.function =
+			follower_function_id(follower, file, function);
+		if (function->skip)
+			write_site(&finder, function->offset, 0,
+				   TRACE_SITE_ENTRY | TRACE_SITE_UNPROBED);
+		else if (by_block)
+			add_blocks(&finder, function->offset);
+		else
+			add_entry(&finder, function->offset, 0);
+	}
+	idmap_clear(&finder.probed);
+	intern_clear(&finder.file_names);
+	vec_free(&finder.statements);
+	return finder.sites;
+}
+
+void site_write_unprobed(const struct mode_host *host, uint32_t function, const struct site *site)
+{
+	trace_write(host->writer,
+		    &(struct trace_event){ .kind = TRACE_COVERAGE_SITE,
+					   .time_ns = clock_now(),
+					   .coverage_site = { .function = function,
+							      .flags = TRACE_SITE_UNPROBED,
+							      .offset = site->offset } },
+		    TRACE_PINNED);
+}

@@ -1,0 +1,19 @@
+/* The places of one file at which coverage probes, and their records in the trace. */
+#pragma once
+
+#include "modes/probes/follower.h"
+
+struct site {
+	uint64_t offset;   /* of the function or block */
+	uint32_t probe;	   /* bytes from there to the probe */
+	uint32_t function; /* an index into the file's chosen ones */
+};
+
+typedef VEC(struct site) site_list;
+
+/* Finds them, no two with one probe, and writes them to the trace for good. */
+site_list sites_find(const struct mode_host *host, struct follower *follower,
+		     const struct probed_file *file);
+
+/* Takes back a site that the kernel has refused. */
+void site_write_unprobed(const struct mode_host *host, uint32_t function, const struct site *site);
