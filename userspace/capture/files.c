@@ -12,6 +12,9 @@
 
 /* Each holds a copy of the queue until the disk has taken it. */
 #define SNAPSHOTS_PENDING_MAX 4
+/* At the end, a disk that takes nothing for this long fails the capture rather than hang its stop.
+ */
+#define DISK_PATIENCE_S 15
 
 /* What to do when the writer is through with a request. */
 struct request {
@@ -252,7 +255,18 @@ int files_finish(struct files *files, uint64_t time_ns, struct error *error)
 
 	trace_writer_finish(files->writer, time_ns, when_done(files, files->name, request));
 	while (files->pending) {
-		poll(&wakeup, 1, -1);
+		uint64_t size = trace_writer_total_size(files->writer);
+
+		if (poll(&wakeup, 1, DISK_PATIENCE_S * 1000) == 0 &&
+		    trace_writer_total_size(files->writer) == size) {
+			struct place place = place_of(files, files->name);
+
+			error_format(
+				error,
+				"nothing has been taken for %d s; check the disk or the reader",
+				DISK_PATIENCE_S);
+			return place_blame(&place, -ETIMEDOUT, error);
+		}
 		wakeup_clear(wakeup.fd);
 	}
 	if (files->result < 0)

@@ -1,0 +1,75 @@
+"""The daemon on a busy host: 200 processes of 20 programs, and 20 short ones a second."""
+import contextlib
+import json
+import os
+import random
+import shlex
+import subprocess
+import time
+from pathlib import Path
+
+from bench import bpf_usage
+from bench.measure import Bench, measure
+from harness import cgroups, workloads
+from harness.daemon import Daemon
+from harness.paths import TRACECTL
+
+WARM_UP, SECONDS = 20, 40
+PROGRAMS = [
+    shlex.join(workloads.sqlite_query(10 ** 12)),
+    "/usr/bin/python3 -c 'import json\nwhile True: json.loads(json.dumps(list(range(999))))'",
+    "perl -e 'while (1) { $h{$i++ % 999} = join q(,), sort split //, $i }'",
+    "bash -c 'while :; do a[i++ % 99]=${i//1/x}; done'",
+    "dash -c 'while :; do i=$((i + 1)); done'",
+    "awk 'BEGIN { while (1) h[i++ % 999] = sprintf(\"%d\", i) }'",
+    "sed -n ':a; s/[0-9]/&/g; ba' text",
+    "seq 1e18", "xz -1 </dev/zero", "gzip </dev/urandom", "bzip2 -1 </dev/urandom",
+    "od -v /dev/zero", "base64 /dev/zero", "tr a b </dev/zero", "md5sum /dev/zero",
+    "sha256sum /dev/zero", "b2sum /dev/zero", "wc /dev/zero", "grep -ac 'a.*b' /dev/urandom",
+    "shuf -r text",
+]
+
+
+def run(bench: Bench) -> None:
+    Path("text").write_text("".join(f"{random.random()}\n" for _ in range(2000)))
+    with contextlib.ExitStack() as stack:
+        daemon = stack.enter_context(Daemon())
+        cgroup = stack.enter_context(cgroups.scratch())
+
+        def start(command: str) -> "subprocess.Popen[bytes]":
+            script = f"echo $$ >{cgroup}/cgroup.procs; exec {command} >/dev/null"
+            return subprocess.Popen(["sh", "-c", script])
+
+        def churn(seconds: int) -> None:
+            begin = time.monotonic()
+            for index in range(seconds * 20):
+                time.sleep(max(0, begin + index / 20 - time.monotonic()))
+                started.append(start(["sort text", "gzip -c text", "ls -l /usr/lib"][index % 3]))
+
+        def spent() -> tuple[float, float, float]:
+            return (bpf_usage.process_seconds(daemon.pid), bpf_usage.program_seconds(daemon.pid),
+                    time.monotonic() * (os.cpu_count() or 1))
+
+        # Niced, so that the short ones start on time and end.
+        started = [start(f"nice -n 15 {program}") for program in PROGRAMS * 10]
+        time.sleep(3)
+        # As for --all, which may not be used on a shared machine.
+        name = daemon.ctl("start", "--cgroup", cgroup, "--frequency", 19, "--symbols", "names",
+                          "-o", "fleet.trace").strip()
+        churn(WARM_UP)
+        with bpf_usage.statistics():
+            before = spent()
+            churn(SECONDS)
+            user, kernel, machine = (now - then for now, then in zip(spent(), before))
+        memory = bpf_usage.peak_resident_bytes(daemon.pid), bpf_usage.kernel_bytes(daemon.pid)
+        assert all(process.poll() is None for process in started[:200])
+        daemon.ctl("stop", name)
+    for process in started:
+        process.wait()
+
+    stacks = json.loads(measure(TRACECTL, "info", "--json", "fleet.trace").stdout)["stacks"]
+    bench.figure("share of the machine's CPU", (user + kernel) / machine * 100, "%", at_most=0.3)
+    bench.figure("  of which in BPF programs", kernel / machine * 100, "%")
+    bench.figure("memory, with BPF maps", sum(memory) / 1e6, "MB", at_most=64)
+    bench.figure("  of which in the kernel", memory[1] / 1e6, "MB")
+    bench.figure("whole stacks", stacks["whole"] / sum(stacks.values()) * 100, "%", at_least=99.5)

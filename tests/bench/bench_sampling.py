@@ -1,0 +1,135 @@
+"""Sampling Debian's sqlite3, beside perf."""
+import json
+import os
+import re
+import shlex
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench import bpf_usage
+from bench.measure import Bench, background, measure, sqlite_query
+from harness import workloads
+from harness.daemon import Daemon
+from harness.paths import TRACECTL, tool
+
+PERF_STACKS = {"none": [], "frame pointers": ["-g"], "DWARF": ["--call-graph", "dwarf"]}
+
+
+def ours(frequency: int, *options: str) -> list[object]:
+    return [TRACECTL, "record", "--frequency", frequency, *options, "--"]
+
+
+def perf(frequency: int, stacks: str) -> list[object]:
+    return [tool("perf"), "record", "--no-buildid-cache", "-e", "cpu-clock", "-F", frequency,
+            *PERF_STACKS[stacks], "--"]
+
+
+def events() -> dict[str, int]:
+    info = json.loads(measure(TRACECTL, "info", "--json", "tracectl.trace").stdout)
+    return dict(info["events"])
+
+
+def perf_samples(messages: str) -> int:
+    return int(re.findall(r"\((\d+) samples\)", messages)[0])
+
+
+def size(bench: Bench) -> None:
+    measure(*ours(999), *sqlite_query(20))
+    count = events()["recorded"]
+    bench.figure(f"size of a sample, in a trace of {count:,}",
+                 os.path.getsize("tracectl.trace") / count, "bytes", at_most=12)
+    for stacks in PERF_STACKS:
+        count = perf_samples(measure(*perf(999, stacks), *sqlite_query(2)).stderr)
+        bench.figure(f"  perf, stacks: {stacks}", os.path.getsize("perf.data") / count, "bytes")
+
+
+def under(tracer: Sequence[object], seconds: float) -> tuple[float, float, float, str]:
+    """The query's own wall and CPU time, the CPU time of everything, and the tracer's messages."""
+    usage = measure(*tracer, tool("time"), "-f", "%e %U %S", "-o", "own", *sqlite_query(seconds))
+    wall, user, system = map(float, Path("own").read_text().split())
+    return wall, user + system, usage.cpu, usage.stderr
+
+
+def slowdown(bench: Bench) -> None:
+    wall = bench.medians({"alone": lambda: under([], 3)[0], "ours": lambda: under(ours(999), 3)[0],
+                          "perf": lambda: under(perf(999, "none"), 3)[0]})
+    bench.figure("the query's time at 999 Hz, to its time alone", wall["ours"] / wall["alone"],
+                 "times")
+    bench.figure("  under perf with no stacks", wall["perf"] / wall["alone"], "times")
+    bench.figure("  ours to perf's", wall["ours"] / wall["perf"], "times", at_most=1.15)
+
+
+def cpu(bench: Bench) -> None:
+    def export() -> float:
+        return measure(TRACECTL, "export", "--format", "folded", "tracectl.trace",
+                       keep_stdout=False).cpu
+
+    def ours_per_sample(*options: str) -> float:
+        _, query, everything, _ = under(ours(5000, *options), 5)
+        return (everything - query + export()) / events()["recorded"] * 1e6
+
+    def perf_per_sample() -> float:
+        _, query, everything, messages = under(perf(5000, "DWARF"), 5)
+        script = measure(tool("perf"), "script", "--no-inline", keep_stdout=False).cpu
+        return (everything - query + script) / perf_samples(messages) * 1e6
+
+    each = bench.medians({"lines": ours_per_sample, "perf": perf_per_sample,
+                          "names": lambda: ours_per_sample("--symbols", "names")})
+    bench.figure("CPU a sample, record and folded export, start-up included", each["lines"], "µs")
+    bench.figure("  with --symbols names", each["names"], "µs")
+    bench.figure("  perf with DWARF, and perf script", each["perf"], "µs")
+    bench.figure("  ours to perf's", each["lines"] / each["perf"], "times", at_most=0.1)
+    whole = bench.medians({"ours": lambda: under(ours(5000), 5)[2] + export(),
+                           "perf": lambda: under(perf(5000, "none"), 5)[2]})
+    bench.figure("all CPU at 5 kHz with export, to perf with no stacks",
+                 whole["ours"] / whole["perf"], "times", at_most=1.1)
+
+
+def start(bench: Bench, daemon: Daemon) -> None:
+    def until_active() -> float:
+        with background(*sqlite_query(30)) as query:
+            time.sleep(0.1)
+            begin = time.monotonic()
+            name = daemon.ctl("start", "--pid", query.pid).strip()
+            seconds = time.monotonic() - begin
+            daemon.ctl("stop", name)
+        return seconds
+
+    bench.figure("start --pid, until active", bench.medians({"": until_active})[""], "s",
+                 at_most=0.3)
+
+
+def kernel_time(bench: Bench, daemon: Daemon) -> None:
+    def per_sample() -> float:
+        with background(workloads.build("stack_shapes.c"), "depth_20", 60000) as target:
+            name = daemon.ctl("start", "--pid", target.pid, "--frequency", 10000).strip()
+            time.sleep(1)
+            with bpf_usage.statistics():
+                time.sleep(2)
+            busiest = max(bpf_usage.objects(daemon.pid, "prog"),
+                          key=lambda each: int(each["run_cnt"]))
+            daemon.ctl("stop", name)
+        return int(busiest["run_time_ns"]) / int(busiest["run_cnt"]) / 1000
+
+    bench.figure("kernel time a sample, at depth 20 and 10 kHz",
+                 bench.medians({"": per_sample})[""], "µs", at_most=2)
+
+
+def losses(bench: Bench) -> None:
+    query = shlex.join(sqlite_query(3))
+    lost = 0
+    for _ in range(bench.runs):
+        measure(*ours(20000), "sh", "-c", f"{query} & {query}; wait")
+        lost += events()["lost"]
+    bench.figure("lost at 20 kHz on two busy cores", lost, "samples", at_most=0)
+
+
+def run(bench: Bench) -> None:
+    with Daemon() as daemon:
+        start(bench, daemon)
+        kernel_time(bench, daemon)
+    losses(bench)
+    slowdown(bench)
+    cpu(bench)
+    size(bench)

@@ -1,0 +1,74 @@
+"""Recording samples, and judging their stacks from the frames."""
+import contextlib
+import signal
+import subprocess
+from pathlib import Path
+
+import support
+
+# What a thread's first frames are: a program's start, the loader's, or a new thread's.
+FIRST_FRAMES = {"_start", "_dl_start_user", "clone3", "__clone3", "clone", "__clone"}
+KERNEL_ENTRIES = ("entry_SYSCALL", "asm_", "ret_from_fork")
+
+
+def shapes(*flags, **options):
+    return support.workload("stack_shapes.c", *flags, **options)
+
+
+def samples(*arguments):
+    """Every sample's frames, outermost first, without the process."""
+    return [(frames[1:], count) for frames, count in support.folded(*arguments)]
+
+
+def total(stacks, condition=lambda frames: True):
+    return sum(count for frames, count in stacks if condition(frames))
+
+
+def within(frames, *chain):
+    """Whether the names all occur among the frames, in this order."""
+    rest = iter(frames)
+    return all(name in rest for name in chain)
+
+
+def is_whole(frames):
+    """Whether the stack starts where a thread does, or where a task with no user stack does."""
+    return bool(frames) and (
+        frames[0] in FIRST_FRAMES or frames[0].startswith(KERNEL_ENTRIES)
+        # A stripped program's first frame has no name, and the loader's has no size.
+        or frames[1:2] in (["__libc_start_main"], ["_dl_start"], ["_dl_init"]))
+
+
+def assert_whole(stacks, share=0.995):
+    broken = [(frames, count) for frames, count in stacks if not is_whole(frames)]
+    assert total(broken) <= total(stacks) * (1 - share), broken
+
+
+def waiting(spawn, *command, **options):
+    """Starts a workload, and returns once it waits to be told to go."""
+    process = spawn(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options)
+    assert process.stdout.readline() == "ready\n"
+    return process
+
+
+def go(process):
+    process.stdin.write("\n")
+    process.stdin.flush()
+
+
+@contextlib.contextmanager
+def recording(*arguments, output="tracectl.trace", interrupt=False):
+    """`record` is active within the block. It then ends with its target, or is interrupted."""
+    support.require_root()
+    command = [str(word) for word in (support.TRACECTL, "record", "-o", output, *arguments)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as recorder:
+        try:
+            # The file gets its name once everything is attached.
+            support.wait_for(lambda: Path(output).exists() or recorder.poll() is not None, output)
+            assert recorder.poll() is None, recorder.stderr.read()
+            yield recorder
+            if interrupt:
+                recorder.send_signal(signal.SIGINT)
+            recorder.messages = recorder.communicate(timeout=support.PATIENCE)[1]
+            assert recorder.returncode == 0, recorder.messages
+        finally:
+            recorder.kill()

@@ -1,0 +1,133 @@
+"""Sampled stacks are whole, without frame pointers, wherever the sample falls."""
+import os
+import shutil
+
+import pytest
+
+import support
+from sampled import (assert_whole, go, recording, samples, shapes, total, waiting, within)
+
+
+def sample(shape, ms=400, **options):
+    support.record("--symbols", "names", "--", shapes(), shape, ms, **options)
+    return samples()
+
+
+@pytest.mark.guest
+def test_walks_through_libc():
+    stacks = sample("a", 600)
+    assert_whole(stacks, 0.99)
+    inside = [(frames, count) for frames, count in stacks if "compare" in frames]
+    assert total(inside) >= 50
+    for frames, _ in inside:
+        assert frames[:2] == ["_start", "__libc_start_main"]
+        assert frames[3:6] == ["main", "a", "b"] and frames[6].startswith("qsort")
+
+
+@pytest.mark.parametrize("shape, chain", [
+    ("prologues", ["prologues", "saves_registers"]),
+    ("stubs", ["stubs", "pthread_getconcurrency@plt"]),
+    ("signalled", ["signalled", "raise", "__restore_rt", "handler", "leaf"]),
+    ("realigned", ["realigned", "leaf"]),
+    ("untouched_frame", ["untouched_frame", "leaf"]),
+    pytest.param("system_calls", ["system_calls", "syscall", "do_syscall_64"],
+                 marks=pytest.mark.guest),
+])
+def test_is_whole_wherever_the_sample_falls(shape, chain):
+    stacks = sample(shape)
+    assert_whole(stacks, 0.99)
+    there = total(stacks, lambda frames: chain[-1] in frames and shape in frames)
+    assert there >= 5
+    assert total(stacks, lambda frames: within(frames, "_start", "main", *chain)) >= there - 2
+
+
+def test_is_whole_in_the_vdso():
+    stacks = sample("vdso")
+    assert_whole(stacks)
+    functions = support.query("report", "tracectl.trace")["sampling"]["functions"]
+    assert sum(each["self"] for each in functions if each["object"] == "[vdso]") >= 50
+
+
+def test_deep_recursion_is_whole():
+    inside = [frames for frames, _ in sample("depth_300") if "leaf" in frames]
+    assert inside
+    assert all(frames[0] == "_start" and frames.count("recurse") == 300 for frames in inside)
+
+
+def test_recursion_past_the_limit_keeps_the_innermost_frames():
+    inside = [(frames, count) for frames, count in sample("depth_5000") if "leaf" in frames]
+    assert total(inside) >= 100
+    for frames, _ in inside:
+        assert frames[0] == "[partial]" and frames.count("recurse") >= 1000
+    assert support.query("info", "tracectl.trace")["stacks"]["partial"] >= total(inside)
+
+
+def test_short_runs_of_a_program_that_is_then_deleted():
+    shutil.copy(shapes(), "brief")
+    support.record("--", "sh", "-c", "for i in $(seq 50); do ./brief leaf 30; done; rm brief")
+    runs = [each for each in support.query("info", "tracectl.trace")["processes"]
+            if each["name"] == "brief"]
+    assert len(runs) == 50
+    assert_whole(samples())
+    for run in runs:
+        stacks = samples("tracectl.trace", "--pid", run["pid"])
+        assert total(stacks, lambda frames: within(frames, "_start", "main", "leaf")) >= 10
+
+
+def test_libraries_that_take_turns_at_one_address():
+    flags = ("-shared", "-fPIC")
+    first = support.workload("stack_plugin.c", *flags, name="first.so")
+    second = support.workload("stack_plugin.c", *flags, "-DWORK=second_work", "-DFRAME=3000",
+                              name="second.so")
+    stacks = sample("plugins", 1500,
+                    env={**os.environ, "FIRST_PLUGIN": first, "SECOND_PLUGIN": second})
+    assert_whole(stacks, 0.99)
+    for work in ("first_work", "second_work"):
+        there = total(stacks, lambda frames: within(frames, "main", "plugins", "plugin_run", work))
+        assert there == pytest.approx(total(stacks) / 2, rel=0.15)
+
+
+def test_the_kernel_walks_alone_once_it_has_the_tables():
+    """A shipped stack of this depth does not fit the ring, so only the kernel can make it whole."""
+    support.record("--ring-size", "64K", "--frequency", "99", "--", shapes(), "untouched_frame",
+                   1500)
+    stacks = [(frames, count) for frames, count in samples() if "leaf" in frames]
+    assert total(stacks, lambda frames: frames[0] == "[partial]") >= 1
+    assert total(stacks, lambda frames: frames[0] == "_start") >= total(stacks) / 2
+
+
+def test_a_known_split_of_time_on_each_thread():
+    support.record("--", shapes(), "threads", 1400)
+    events = support.tracectl("export", "tracectl.trace", "--format", "jsonl").stdout
+    tids = {int(line.split('"tid":')[1].split(",")[0].rstrip("}")) for line in events.splitlines()
+            if "three_parts" in line}
+    assert len(tids) == 3
+    for tid in tids:
+        stacks = samples("tracectl.trace", "--tid", tid)
+        assert_whole(stacks)
+        three = total(stacks, lambda frames: within(frames, "split", "three_parts"))
+        one = total(stacks, lambda frames: within(frames, "split", "one_part"))
+        assert 100 * three / (three + one) == pytest.approx(75, abs=2)
+
+
+def test_a_process_whose_main_thread_has_left(spawn):
+    process = waiting(spawn, shapes(), "headless", 300)
+    support.wait_for(lambda: ") Z " in open(f"/proc/{process.pid}/stat").read(), "main to leave")
+    with recording("--pid", process.pid):
+        go(process)
+    chain = ("start_thread", "outlives_main", "leaf")
+    assert total(samples(), lambda frames: within(frames, *chain)) > 100
+
+
+def test_code_without_unwind_data_is_walked_by_frame_pointer():
+    flags = ("-fno-asynchronous-unwind-tables", "-fno-omit-frame-pointer")
+    support.record("--", shapes(*flags), "depth_300", 300)
+    stacks = samples()
+    assert total(stacks, lambda frames: within(frames, "_start", "main", "recurse", "leaf")) > 100
+
+
+def test_code_with_neither_is_marked_partial():
+    support.record("--", shapes("-fno-asynchronous-unwind-tables"), "depth_300", 300)
+    inside = [(frames, count) for frames, count in samples() if "leaf" in frames]
+    assert total(inside) > 100
+    assert all(frames[0] == "[partial]" for frames, _ in inside)
