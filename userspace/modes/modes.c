@@ -1,4 +1,5 @@
 /* The one list of modes. */
+#include "modes/calls/calls.h"
 #include "modes/coverage/coverage.h"
 #include "modes/gpu/gpu.h"
 #include "modes/mode.h"
@@ -9,6 +10,7 @@ const struct mode_ops *mode_ops(enum mode mode)
 	static const struct mode_ops *const all[MODE_COUNT] = {
 		[MODE_SAMPLING] = &sampling_ops,
 		[MODE_COVERAGE] = &coverage_ops,
+		[MODE_CALLS] = &calls_ops,
 		[MODE_GPU] = &gpu_ops,
 	};
 

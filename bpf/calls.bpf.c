@@ -1,0 +1,490 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+/*
+ * Pairs the entries and exits of traced functions. Stack positions do the pairing, so it does not
+ * matter which kind of probe reports an exit, nor if two do. A call that was left without any exit
+ * is ended at the first hit which shows that its frame is gone.
+ */
+#include "vmlinux/calls.h"
+#include "bpf/call_frame.bpf.h"
+#include "bpf/probe.bpf.h"
+#include "bpf/target.bpf.h"
+
+#define LANES_MAX 65536
+#define GO_STACK_TOP 8 /* the offset of stack.hi in the runtime's struct g */
+/* Tail calls can go on for ever. Past this many in a row, each ends the one before it. */
+#define TAIL_CALLS_MAX 4
+/* Positions closer than this are taken to be on one stack. */
+#define SMALLEST_STACK 8192
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+__u32 state; /* enum calls_state */
+
+struct lane {
+	struct call_link innermost;
+	/* The rest is for threads. */
+	__u64 last_entry;
+	__u8 last_generation;
+	__u8 reported; /* a bit for each enum call_event_kind */
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, LANES_MAX);
+	__type(key, struct call_lane_key);
+	__type(value, struct lane);
+} lanes SEC(".maps");
+
+static __always_inline struct lane *lane_get(__u32 owner, __u64 id, bool create)
+{
+	struct call_lane_key key = { owner, id };
+	struct lane *lane = bpf_map_lookup_elem(&lanes, &key);
+
+	if (lane || !create)
+		return lane;
+	bpf_map_update_elem(&lanes, &key, &(struct lane){ 0 }, BPF_NOEXIST);
+	return bpf_map_lookup_elem(&lanes, &key);
+}
+
+static __always_inline bool lane_remove(__u32 owner, __u64 id)
+{
+	return bpf_map_delete_elem(&lanes, &(struct call_lane_key){ owner, id }) == 0;
+}
+
+/* Tells user space, once for each thread, that the process needs other probes. */
+static __always_inline void report_once(struct lane *thread, __u32 tid, enum call_event_kind kind)
+{
+	if (!(thread->reported & 1 << kind) && emit_urgent(kind, tid))
+		thread->reported |= 1 << kind;
+}
+
+static __always_inline __u64 trampoline_address(void)
+{
+	return bpf_get_current_task_btf()->mm->uprobes_state.xol_area->vaddr;
+}
+
+/* Whether the call's return address is still on the stack. Memory that is paged out counts so. */
+static __always_inline bool frame_is_intact(const struct call_frame *frame)
+{
+	__u64 word;
+
+	return frame->goroutine ||
+	       bpf_probe_read_user(&word, sizeof(word), (const void *)frame->position) != 0 ||
+	       word == frame->return_address || word == trampoline_address();
+}
+
+/*
+ * Takes the innermost call off the lane unless it is at or around the hit's position. False if it
+ * stays. It is ended too, unless it may be waiting on another stack.
+ */
+__noinline __weak int leave_innermost(struct hit *hit)
+{
+	struct call_frame *frame = hit ? frame_follow(&hit->innermost) : NULL;
+
+	if (!frame || frame->position == hit->position)
+		return false;
+	if (frame->position > hit->position) {
+		if (!(hit->flags & CALL_SITE_ENTRY) || frame_is_intact(frame))
+			return false;
+	} else if (frame->flags & CALL_SITE_ROAMS &&
+		   hit->position - frame->position >= SMALLEST_STACK && frame_is_intact(frame)) {
+		hit->innermost = frame->caller;
+		return true;
+	}
+	frame_abandon(hit, CALL_END_UNWOUND);
+	return true;
+}
+
+static long leave_step(__u32 index, struct hit **hit)
+{
+	return leave_innermost(*hit) ? 0 : 1;
+}
+
+static __always_inline void leave_dead_calls(struct hit *hit)
+{
+	if (hit->innermost.start_ns && leave_innermost(hit))
+		bpf_loop(CALL_FRAMES, leave_step, &hit, 0);
+}
+
+static __always_inline struct call_frame *call_here(const struct hit *hit)
+{
+	struct call_frame *frame = frame_follow(&hit->innermost);
+
+	return frame && frame->position == hit->position ? frame : NULL;
+}
+
+/* A new call has taken this position, so those that held it are gone. */
+__noinline __weak int abandon_calls_here(struct hit *hit)
+{
+	for (int i = 0; hit && i <= TAIL_CALLS_MAX && call_here(hit); i++)
+		frame_abandon(hit, CALL_END_UNWOUND);
+	return 0;
+}
+
+/* Clears the way for a call at the hit's position. False if the hit is no new call. */
+__noinline __weak int make_way(struct hit *hit, __u32 function, __u64 return_address)
+{
+	struct call_frame *frame;
+	struct call_link kept;
+
+	if (!hit)
+		return false;
+	leave_dead_calls(hit);
+	frame = call_here(hit);
+	if (!frame) {
+		kept = hit->innermost;
+		if (hit->flags & CALL_SITE_ROAMS && frame_adopt(hit))
+			abandon_calls_here(hit);
+		hit->innermost = kept;
+		return true;
+	}
+	if (hit->flags & CALL_SITE_REPEATS && frame->function == function)
+		return false;
+	/* A call instruction would have written over the trampoline's address. */
+	if (return_address == trampoline_address() ||
+	    (frame->jumped_ns && return_address == frame->return_address)) {
+		frame->jumped_ns = 0;
+		if (frame->tail_calls >= TAIL_CALLS_MAX)
+			frame_abandon(hit, CALL_END_JUMPED);
+		return true;
+	}
+	abandon_calls_here(hit);
+	leave_dead_calls(hit);
+	return true;
+}
+
+static __always_inline void keep_arguments(const struct pt_regs *regs, __u32 slot, bool go)
+{
+	struct call_arguments *to = bpf_map_lookup_elem(&frame_arguments, &slot);
+	const volatile struct pt_regs *from = regs;
+	__u64 rax = from->rax, rbx = from->rbx, rcx = from->rcx, rdx = from->rdx;
+	__u64 rdi = from->rdi, rsi = from->rsi, r8 = from->r8, r9 = from->r9;
+
+	if (to && go)
+		*to = (struct call_arguments){ { rax, rbx, rcx, rdi, rsi, r8 } };
+	else if (to)
+		*to = (struct call_arguments){ { rdi, rsi, rdx, rcx, r8, r9 } };
+}
+
+/* The string may be gone by the time the call ends, so it travels ahead. */
+static __always_inline void send_text(const struct hit *hit, __u64 address)
+{
+	void *ring = ring_get();
+	struct event_call_text *event = ring ? bpf_ringbuf_reserve(ring, sizeof(*event), 0) : NULL;
+
+	if (!event)
+		return;
+	event_begin(&event->header, EVENT_MODE_CALLS, CALL_EVENT_TEXT, hit->tid, hit->now);
+	bpf_probe_read_user_str(event->text, sizeof(event->text), (const void *)address);
+	bpf_ringbuf_submit(event, ring_wakeup(ring, sizeof(*event)));
+}
+
+/* The call still counts when there is no room to time it. */
+__noinline __weak int count_untimed(const struct hit *hit, __u32 function)
+{
+	struct event_call call = { .function = function, .end = CALL_END_UNSEEN };
+
+	if (!hit)
+		return 0;
+	event_begin(&call.header, EVENT_MODE_CALLS, CALL_EVENT_ENDED, hit->tid, hit->now);
+	tally_unrecorded(&call);
+	return 0;
+}
+
+/* Fills in a frame and makes it the innermost. NULL if there is no room. */
+static __always_inline struct call_frame *open_call(struct hit *hit, __u32 function,
+						    __u64 return_address)
+{
+	const struct call_frame *caller = frame_follow(&hit->innermost);
+	int slot = frame_claim(hit);
+	struct call_frame *frame = slot >= 0 ? frame_at(slot) : NULL;
+
+	if (!frame)
+		return NULL;
+	frame->goroutine = hit->goroutine;
+	frame->position = hit->position;
+	frame->return_address = return_address;
+	frame->callees_ns = frame->jumped_ns = 0;
+	frame->ending = frame->depth = frame->tail_calls = frame->unwatched = 0;
+	frame->caller = hit->innermost;
+	frame->pid = hit->pid;
+	frame->tid = hit->tid;
+	frame->function = function;
+	frame->flags = hit->flags;
+	frame->keep = !!(hit->flags & CALL_SITE_TEXT);
+	if (caller) {
+		frame->depth = caller->depth + 1;
+		if (caller->position == hit->position) {
+			frame->tail_calls = caller->tail_calls + 1;
+			frame->return_address = caller->return_address;
+		}
+	}
+	barrier();
+	frame->start_ns = hit->now;
+	hit->innermost = (struct call_link){ hit->now, slot };
+	return frame;
+}
+
+static __always_inline void enter(struct pt_regs *regs, struct hit *hit, struct lane *thread,
+				  __u32 function)
+{
+	struct call_frame *frame;
+	__u64 return_address = 0;
+
+	bpf_probe_read_user(&return_address, sizeof(return_address), (const void *)regs->rsp);
+	if (!make_way(hit, function, return_address) ||
+	    (state == CALLS_CLOSING && !frame_follow(&hit->innermost)))
+		return;
+	frame = open_call(hit, function, return_address);
+	if (!frame) {
+		count_untimed(hit, function);
+		return;
+	}
+	if (hit->flags & CALL_SITE_ARGUMENTS)
+		keep_arguments(regs, hit->innermost.slot, hit->flags & CALL_SITE_GO);
+	if (hit->flags & CALL_SITE_TEXT)
+		send_text(hit, regs->rdi);
+	if (hit->flags & CALL_SITE_RETURN_PROBE &&
+	    bpf_get_current_task_btf()->utask->depth >= STACK_MAX_RETURNS) {
+		frame->unwatched = true;
+		report_once(thread, hit->tid, CALL_EVENT_TOO_DEEP);
+	}
+}
+
+/* Ends the call at the hit's position, and those that reached it by tail calls. */
+__noinline __weak int leave(struct hit *hit, enum call_end end)
+{
+	struct call_frame *frame;
+
+	if (!hit)
+		return 0;
+	hit->flags &= ~CALL_SITE_ENTRY;
+	leave_dead_calls(hit);
+	if (!call_here(hit) && hit->flags & CALL_SITE_ROAMS)
+		frame_adopt(hit);
+	frame = call_here(hit);
+	if (!frame || (hit->flags & CALL_SITE_STANDBY && !frame->unwatched))
+		return 0;
+	if (end == CALL_END_JUMPED && hit->flags & CALL_SITE_TRACED) {
+		frame->jumped_ns = hit->now;
+		return 0;
+	}
+	for (int i = 0; frame && i <= TAIL_CALLS_MAX; i++) {
+		frame_finish(hit, end);
+		frame = call_here(hit);
+		/* Its return probe will see the real end. */
+		if (frame && end == CALL_END_JUMPED && frame->flags & CALL_SITE_RETURN_PROBE)
+			break;
+	}
+	return 0;
+}
+
+/* The current thread's lane, or NULL if the hit is to be ignored. */
+static __always_inline struct lane *hit_begin(struct hit *hit, __u64 position, __u32 flags)
+{
+	__u64 thread = bpf_get_current_pid_tgid();
+	struct task_ids ids;
+
+	if (state == CALLS_OFF || !current_is_target(&ids))
+		return NULL;
+	*hit = (struct hit){ .now = bpf_ktime_get_ns(),
+			     .position = position,
+			     .stack_pointer = position,
+			     .owner = thread >> 32,
+			     .pid = ids.pid,
+			     .tid = ids.tid,
+			     .flags = flags };
+	return lane_get(hit->owner, (__u32)thread, true);
+}
+
+/* Go copies a stack to grow it, which keeps each frame's distance from the top. */
+static __always_inline struct lane *goroutine_lane(struct hit *hit, __u64 goroutine)
+{
+	__u64 top;
+
+	if (bpf_probe_read_user(&top, sizeof(top), (const void *)(goroutine + GO_STACK_TOP)) != 0)
+		return NULL;
+	hit->goroutine = goroutine;
+	hit->position -= top;
+	return lane_get(hit->owner, goroutine, hit->flags & CALL_SITE_ENTRY);
+}
+
+/* While a set of entry probes is being replaced, a hit runs the new set and then the old. */
+static __always_inline bool is_echo(struct lane *thread, __u64 address, __u8 generation)
+{
+	if (thread->last_entry == address && (__s8)(generation - thread->last_generation) < 0)
+		return true;
+	thread->last_entry = address;
+	thread->last_generation = generation;
+	return false;
+}
+
+static __always_inline void calls_site(struct pt_regs *regs, __u64 cookie)
+{
+	union call_site site = { .cookie = cookie };
+	struct lane *thread, *lane;
+	struct hit hit;
+
+	if (site.exit == CALL_EXIT_CONDITIONAL &&
+	    !probe_condition_holds(site.condition, regs->eflags))
+		site.exit = CALL_EXIT_NONE;
+	lane = thread = hit_begin(&hit, regs->rsp, site.flags);
+	if (!thread ||
+	    (site.flags & CALL_SITE_ENTRY && is_echo(thread, regs->rip, site.generation)))
+		return;
+	if (site.flags & (CALL_SITE_GO | CALL_SITE_ROAMS))
+		lane_get(hit.owner, 0, true);
+	if (site.flags & CALL_SITE_GO)
+		lane = goroutine_lane(&hit, regs->r14);
+	if (!lane) {
+		if (site.flags & CALL_SITE_ENTRY)
+			count_untimed(&hit, site.function);
+		return;
+	}
+
+	hit.innermost = lane->innermost;
+	hit.result = regs->rax;
+	if (site.flags & CALL_SITE_ENTRY)
+		enter(regs, &hit, thread, site.function);
+	if (site.exit != CALL_EXIT_NONE)
+		leave(&hit, site.exit == CALL_EXIT_RETURN ? CALL_END_RETURNED : CALL_END_JUMPED);
+	lane->innermost = hit.innermost;
+	if (hit.goroutine && !hit.innermost.start_ns)
+		lane_remove(hit.owner, hit.goroutine);
+}
+PROBE_PROGRAM(calls_site)
+
+static __always_inline void calls_return(struct pt_regs *regs, __u64 cookie)
+{
+	struct hit hit;
+	struct lane *thread = hit_begin(&hit, regs->rsp - sizeof(__u64), 0);
+
+	if (!thread)
+		return;
+	hit.innermost = thread->innermost;
+	hit.result = regs->rax;
+	leave(&hit, CALL_END_RETURNED);
+	thread->innermost = hit.innermost;
+}
+PROBE_PROGRAM(calls_return)
+
+/* The kernel's own page of probe code counts too, a moment before it is known as such. */
+static __always_inline bool has_code_pages(__u64 pages)
+{
+	struct mm_struct *mm = bpf_get_current_task_btf()->mm;
+	__u64 mapped = ((struct mm_struct___calls *)mm)->exec_vm;
+
+	return mapped == pages + 1 || (mapped == pages && !mm->uprobes_state.xol_area);
+}
+
+/*
+ * A return probe that is granted call by call, for functions that are safe only as long as nothing
+ * in the process can throw or switch stacks. The cookie is the size of the code that user space
+ * found harmless. New code could do either before user space has heard of it, so from then on 1 is
+ * returned, which leaves the return address alone. Runs after the call has been opened.
+ */
+SEC("uprobe")
+int calls_guarded_session(struct pt_regs *regs)
+{
+	struct call_frame *frame;
+	struct lane *thread;
+	struct hit hit;
+
+	if (bpf_get_func_ip(regs) != regs->rip) {
+		calls_return(regs, 0);
+		return 0;
+	}
+	if (has_code_pages(bpf_get_attach_cookie(regs)))
+		return 0;
+	thread = hit_begin(&hit, regs->rsp, 0);
+	if (!thread)
+		return 1;
+	hit.innermost = thread->innermost;
+	frame = call_here(&hit);
+	if (frame)
+		frame->unwatched = true;
+	report_once(thread, hit.tid, CALL_EVENT_NEW_CODE);
+	return 1;
+}
+
+/* For measuring what a probe costs. */
+static __always_inline void calls_empty(struct pt_regs *regs, __u64 cookie)
+{
+}
+PROBE_PROGRAM(calls_empty)
+
+static long abandon_step(__u32 index, struct hit **hit)
+{
+	frame_abandon(*hit, CALL_END_UNWOUND);
+	return (*hit)->innermost.start_ns ? 0 : 1;
+}
+
+/* Ends the innermost call and all around it. */
+__noinline __weak int abandon_lane(struct hit *hit)
+{
+	if (hit)
+		bpf_loop(CALL_FRAMES, abandon_step, &hit, 0);
+	return 0;
+}
+
+/* Goes by lanes where it can, so that callees still end before their callers. */
+static long sweep_step(__u32 slot, struct hit **sweep)
+{
+	struct call_frame *frame = frame_at(slot);
+	struct hit *hit = *sweep;
+	struct lane *lane;
+
+	if (!frame || frame->owner != hit->owner || !frame->start_ns)
+		return 0;
+	lane = frame->goroutine ? lane_get(hit->owner, frame->goroutine, false) : NULL;
+	if (lane) {
+		hit->innermost = lane->innermost;
+		lane_remove(hit->owner, frame->goroutine);
+		abandon_lane(hit);
+	}
+	hit->innermost = (struct call_link){ frame->start_ns, slot };
+	frame_abandon(hit, CALL_END_UNWOUND);
+	return 0;
+}
+
+/* Ends the calls of a thread that will not return from them; with `last`, those of its process. */
+static __always_inline void end_thread(struct task_struct *task, __u32 thread_id, bool last)
+{
+	const struct capture_settings *set = settings_get();
+	struct lane *thread = lane_get(task->tgid, thread_id, false);
+	struct hit hit = { .owner = task->tgid }, *sweep = &hit;
+	bool roams = lane_get(hit.owner, 0, false);
+
+	if (!set || (!thread && !roams))
+		return;
+	hit.now = bpf_ktime_get_ns();
+	hit.tid = task_ids_in(set, task).tid;
+	if (thread && state != CALLS_OFF) {
+		hit.innermost = thread->innermost;
+		/* Another thread may yet resume a coroutine: end only what was on this stack. */
+		if (roams && !last) {
+			hit.position = ((struct pt_regs *)bpf_task_pt_regs(task))->rsp;
+			leave_dead_calls(&hit);
+		} else {
+			abandon_lane(&hit);
+		}
+	}
+	lane_remove(hit.owner, thread_id);
+	if (roams && last && lane_remove(hit.owner, 0) && state != CALLS_OFF)
+		bpf_loop(CALL_FRAMES, sweep_step, &sweep, 0);
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(tracectl_calls_exit, struct task_struct *task)
+{
+	end_thread(task, task->pid, task->signal->live.counter == 0);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(tracectl_calls_exec, struct task_struct *task, int old_thread_id)
+{
+	end_thread(task, old_thread_id, true);
+	return 0;
+}

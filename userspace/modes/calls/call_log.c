@@ -1,0 +1,238 @@
+#include "modes/calls/call_log.h"
+
+#include "base/alloc.h"
+#include "base/units.h"
+
+/* A text outlives its call only if the call's record is lost. */
+#define TEXTS_MAX 65536
+
+static uint64_t text_key(uint32_t tid, uint64_t start_ns)
+{
+	return start_ns ^ (uint64_t)tid << 42;
+}
+
+static void clear_texts(struct call_log *log)
+{
+	idmap_foreach(entry, &log->texts)
+		free(entry->pointer);
+	idmap_clear(&log->texts);
+}
+
+void call_log_clear(struct call_log *log)
+{
+	clear_texts(log);
+	vec_free(&log->cut_off);
+}
+
+static void forget_text(struct call_log *log, uint64_t key)
+{
+	free(idmap_get_pointer(&log->texts, key));
+	idmap_remove(&log->texts, key);
+}
+
+void call_log_text(struct call_log *log, const struct event_call_text *event)
+{
+	uint64_t key = text_key(event->header.tid, event->header.time_ns);
+
+	if (log->texts.count >= TEXTS_MAX)
+		clear_texts(log);
+	forget_text(log, key);
+	idmap_set_pointer(&log->texts, key, xstrndup(event->text, sizeof(event->text)));
+}
+
+/* Only those before the first whose register had been used again at the entry site. */
+static struct trace_numbers arguments_of(const struct traced_function *function,
+					 const __u64 *values)
+{
+	return (struct trace_numbers){ (const uint64_t *)values,
+				       __builtin_ctz(~function->sites->entry_with_args.intact) };
+}
+
+static void write_annotated(struct call_log *log, const struct traced_function *function,
+			    uint32_t tid, struct trace_event *event, enum trace_keep keep)
+{
+	uint64_t key = text_key(tid, event->time_ns - event->call.duration_ns);
+	struct preset_call call = { .host = log->functions->host,
+				    .tid = tid,
+				    .symbol = function->chosen->symbol->name,
+				    .text = idmap_get_pointer(&log->texts, key),
+				    .event = event };
+
+	function->preset->annotate(&call);
+	trace_write(call.host->writer, event, keep);
+	if (keep == TRACE_QUEUED)
+		forget_text(log, key);
+}
+
+static void write_call(struct call_log *log, struct traced_function *function, uint32_t tid,
+		       struct trace_event *event, enum trace_keep keep)
+{
+	const struct mode_host *host = log->functions->host;
+
+	event->kind = TRACE_CALL;
+	event->thread = pipeline_thread(host->pipeline, tid, event->time_ns);
+	/* The calls that a thread's end cuts short end a moment after it. */
+	if (!event->thread)
+		event->thread = pipeline_thread(host->pipeline, tid,
+						event->time_ns - event->call.duration_ns);
+	event->call.function = function_trace_id(log->functions, function);
+	if (function->preset)
+		write_annotated(log, function, tid, event, keep);
+	else
+		trace_write(host->writer, event, keep);
+}
+
+static void add_details(struct call_log *log, const struct traced_function *function,
+			const struct event_call_long *details, size_t size, struct trace_call *call)
+{
+	call->task = details->goroutine;
+	if (details->call.has_arguments) {
+		call->args = arguments_of(function, details->arguments);
+		if (details->call.end == CALL_END_RETURNED) {
+			call->flags |= TRACE_CALL_HAS_RESULT;
+			call->result = details->result;
+		}
+	}
+	if (size > sizeof(*details))
+		call->stack = pipeline_stack(log->functions->host->pipeline, &details->call.header,
+					     size, sizeof(*details));
+}
+
+static void trigger_slow(const struct mode_host *host, const struct traced_function *function,
+			 uint64_t duration_ns)
+{
+	AUTO_FREE char *name = function_name(function);
+	AUTO_FREE char *cause = xasprintf("%s took %s", name, duration_text(duration_ns).text);
+
+	host->trigger(host->context, cause);
+}
+
+void call_log_call(struct call_log *log, const struct event_header *event, size_t size)
+{
+	const struct event_call *call = (const void *)event;
+	const struct mode_host *host = log->functions->host;
+	struct traced_function *function = function_get(log->functions, call->function);
+	uint64_t slow_ns = host->options->trigger.slow_ns;
+	struct trace_event out = { .time_ns = event->time_ns,
+				   .call = { .depth = call->depth,
+					     .flags = call_end_flags(call->end),
+					     .duration_ns = call->duration_ns,
+					     .self_ns = call->self_ns } };
+
+	if (!function)
+		return;
+	if (size >= sizeof(struct event_call_long))
+		add_details(log, function, (const void *)event, size, &out.call);
+	function->hits++;
+	call_sum_add_call(&function->sum, &out.call);
+	write_call(log, function, event->tid, &out, TRACE_QUEUED);
+	/* An unwound call may have ended long before that was noticed. */
+	if (slow_ns && call->duration_ns >= slow_ns && call->end != CALL_END_UNWOUND)
+		trigger_slow(host, function, call->duration_ns);
+}
+
+static void write_open_call(struct call_log *log, const struct open_call *call, uint64_t now_ns,
+			    enum trace_keep keep)
+{
+	const struct call_frame *frame = &call->frame;
+	struct traced_function *function = function_get(log->functions, frame->function);
+	uint64_t end_ns = frame->jumped_ns ? frame->jumped_ns : now_ns;
+	uint64_t duration = end_ns - MIN(end_ns, frame->start_ns);
+	struct trace_event out = { .time_ns = end_ns,
+				   .call = { .depth = frame->depth,
+					     .flags = TRACE_CALL_UNFINISHED,
+					     .duration_ns = duration,
+					     .self_ns = duration - MIN(duration, frame->callees_ns),
+					     .task = frame->goroutine } };
+
+	if (!function)
+		return;
+	if (frame->flags & CALL_SITE_ARGUMENTS)
+		out.call.args = arguments_of(function, call->arguments.value);
+	write_call(log, function, frame->tid, &out, keep);
+}
+
+/* Whether the call may have returned long ago, with no probe to see it. */
+static bool is_doubtful(struct call_log *log, const struct open_call *call)
+{
+	const struct traced_function *function = function_get(log->functions, call->frame.function);
+
+	return function && call->frame.unwatched && function->throttled;
+}
+
+void call_log_cut_off(struct call_log *log, uint64_t now_ns)
+{
+	frame_table_list(log->frames, UINT64_MAX, &log->cut_off);
+	frame_table_clear(log->frames);
+	log->cut_off_ns = now_ns;
+}
+
+void call_log_write_cut_off(struct call_log *log, enum trace_keep keep)
+{
+	open_calls_settle(&log->cut_off, log->cut_off_ns);
+	vec_foreach(call, &log->cut_off)
+		write_open_call(log, call, log->cut_off_ns, keep);
+	vec_free(&log->cut_off);
+}
+
+struct lookahead {
+	open_call_list calls;
+	uint64_t now_ns;
+};
+
+static void add_if_open(void *context, const struct event_header *event, size_t size)
+{
+	const struct event_call_long *details = (const void *)event;
+	const struct event_call *call = &details->call;
+	struct lookahead *lookahead = context;
+	struct open_call open;
+
+	if (event->kind != CALL_EVENT_ENDED || size < sizeof(*call) ||
+	    event->time_ns - call->duration_ns >= lookahead->now_ns)
+		return;
+	open = (struct open_call){ .later_ns = call->duration_ns,
+				   .frame = { .start_ns = event->time_ns - call->duration_ns,
+					      .callees_ns = call->duration_ns - call->self_ns,
+					      .tid = event->tid,
+					      .function = call->function,
+					      .depth = call->depth } };
+	if (size >= sizeof(*details)) {
+		open.frame.goroutine = details->goroutine;
+		open.frame.flags = call->has_arguments ? CALL_SITE_ARGUMENTS : 0;
+		memcpy(&open.arguments, details->arguments, sizeof(open.arguments));
+	}
+	vec_push(&lookahead->calls, open);
+}
+
+void call_log_write_open(struct call_log *log, uint64_t now_ns)
+{
+	struct lookahead lookahead = { .now_ns = now_ns };
+
+	/* In this order, since a call is in a ring before it leaves the table. */
+	frame_table_list(log->frames, now_ns, &lookahead.calls);
+	pipeline_peek(log->functions->host->pipeline, EVENT_MODE_CALLS, add_if_open, &lookahead);
+	open_calls_settle(&lookahead.calls, now_ns);
+	vec_foreach(call, &lookahead.calls)
+		if (!is_doubtful(log, call))
+			write_open_call(log, call, now_ns, TRACE_SUMMARY);
+	vec_free(&lookahead.calls);
+}
+
+void call_log_write_sums(struct call_log *log, uint64_t now_ns, bool restart)
+{
+	vec_foreach(function, &log->functions->functions) {
+		struct trace_event event = { .kind = TRACE_CALL_STATS,
+					     .time_ns = now_ns,
+					     .call_stats = call_sum_stats(&function->sum) };
+
+		/* That a function which was asked for by name was never called is worth saying. */
+		if (!function->sum.timed && !function->sum.untimed &&
+		    !(function->chosen->exact && function->sites))
+			continue;
+		event.call_stats.function = function_trace_id(log->functions, function);
+		event.call_stats.scope = TRACE_STATS_FILE;
+		trace_write(log->functions->host->writer, &event, TRACE_SUMMARY);
+		if (restart)
+			call_sum_clear(&function->sum);
+	}
+}

@@ -1,0 +1,335 @@
+/* Ties the parts of trace mode to the capture. */
+#include "modes/calls/calls.h"
+
+#include "base/alloc.h"
+#include "modes/calls/call_log.h"
+#include "modes/calls/throttle.h"
+#include "modes/calls/x86_seccomp.h"
+
+#include "calls.skel.h"
+
+#include <bpf/bpf.h>
+#include <sys/mman.h>
+
+#define LONGEST_TALLY_PERIOD_NS NS_PER_SEC
+
+struct mapped_array {
+	void *items;
+	size_t size;
+};
+
+struct calls {
+	const struct mode_host *host;
+	struct calls_bpf *bpf;
+	VEC(struct mapped_array) arrays;
+	struct calls_bpf__bss *globals; /* the skeleton's are live only if it does the loading */
+
+	/* What the follower sees: the host's, with presets spelled out. */
+	struct mode_host expanded_host;
+	struct capture_options expanded_options;
+
+	struct function_table functions;
+	struct frame_table frames;
+	struct placer placer;
+	struct call_log log;
+	struct throttle throttle;
+	struct tallies tallies;
+
+	uint64_t decoded_ns;
+	uint64_t tallied_ns; /* when the tallies were last written */
+	uint64_t closing_ns; /* when the grace period began */
+};
+
+static int add_file(void *mode, struct probed_file *file, struct error *error)
+{
+	return function_table_add_file(&((struct calls *)mode)->functions, file, error);
+}
+
+static int place(void *mode, struct placement *placement, struct error *error)
+{
+	return placer_place(&((struct calls *)mode)->placer, placement, error);
+}
+
+static void unplace(void *mode, struct placement *placement)
+{
+	placer_unplace(&((struct calls *)mode)->placer, placement);
+}
+
+static const struct follower_ops follower_ops = {
+	.add_file = add_file,
+	.place = place,
+	.unplace = unplace,
+};
+
+static void set_state(struct calls *calls, enum calls_state state)
+{
+	__atomic_store_n(&calls->globals->state, state, __ATOMIC_SEQ_CST);
+}
+
+static void destroy(void *mode)
+{
+	struct calls *calls = mode;
+
+	if (!calls)
+		return;
+	if (calls->functions.follower)
+		placer_detach(&calls->placer);
+	follower_free(calls->functions.follower);
+	prober_free(calls->placer.prober);
+	tallies_clear(&calls->tallies);
+	call_log_clear(&calls->log);
+	function_table_clear(&calls->functions);
+	vec_foreach(array, &calls->arrays)
+		munmap(array->items, array->size);
+	vec_free(&calls->arrays);
+	vec_free(&calls->expanded_options.functions);
+	calls_bpf__destroy(calls->bpf);
+	free(calls);
+}
+DEFINE_CLEANUP(struct calls *, destroy)
+
+/* NULL, with errno set, on failure. */
+static void *map_array(struct calls *calls, const struct bpf_map *map)
+{
+	size_t size = (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
+	void *items = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+
+	if (items == MAP_FAILED)
+		return NULL;
+	vec_push(&calls->arrays, (struct mapped_array){ items, size });
+	return items;
+}
+
+static int map_arrays(struct calls *calls, bool with_arguments, struct error *error)
+{
+	calls->globals = map_array(calls, calls->bpf->maps.bss);
+	calls->frames.frames = map_array(calls, calls->bpf->maps.frames);
+	calls->tallies.keys = map_array(calls, calls->bpf->maps.tally_keys);
+	calls->tallies.kernel = map_array(calls, calls->bpf->maps.tallies);
+	if (with_arguments)
+		calls->frames.arguments = map_array(calls, calls->bpf->maps.frame_arguments);
+	if (!calls->globals || !calls->frames.frames || !calls->tallies.keys ||
+	    !calls->tallies.kernel || (with_arguments && !calls->frames.arguments))
+		return error_set(error, errno, "cannot map the tables of trace mode: %m");
+	return 0;
+}
+
+static int load(struct calls *calls, struct error *error)
+{
+	const struct capture_options *options = calls->host->options;
+	bool with_arguments = options->args || calls->functions.presets.count;
+	uint64_t slow_ns = options->trigger.slow_ns;
+	int r;
+
+	calls->bpf = calls_bpf__open();
+	if (!calls->bpf)
+		return error_set(error, errno, "cannot open the BPF program of trace mode: %m");
+	calls->bpf->rodata->threshold_ns = MIN(options->threshold_ns, slow_ns ?: UINT64_MAX);
+	calls->bpf->rodata->slow_ns = slow_ns;
+	calls->bpf->rodata->with_stacks = options->stacks;
+	if (with_arguments)
+		bpf_map__set_max_entries(calls->bpf->maps.frame_arguments, CALL_FRAMES);
+	r = prober_new(calls->bpf->obj, &calls->placer.prober, error);
+	if (r < 0)
+		return r;
+	r = pipeline_load(calls->host->pipeline, calls->bpf->obj, "trace mode", error);
+	if (r < 0)
+		return r;
+	/* Only the tracepoints are attached so: probes have no place yet. */
+	if (calls_bpf__attach(calls->bpf) < 0)
+		return error_set(error, errno, "cannot follow the ends of threads: %m");
+	return map_arrays(calls, with_arguments, error);
+}
+
+static void connect_parts(struct calls *calls, const struct mode_host *host)
+{
+	calls->host = host;
+	calls->expanded_options = *host->options;
+	calls->expanded_options.functions = (string_list){ 0 };
+	calls->expanded_host = *host;
+	calls->expanded_host.options = &calls->expanded_options;
+	calls->functions.host = host;
+	calls->placer = (struct placer){ .functions = &calls->functions, .frames = &calls->frames };
+	calls->log = (struct call_log){ .functions = &calls->functions, .frames = &calls->frames };
+	calls->throttle = (struct throttle){ .placer = &calls->placer,
+					     .budget.share = host->options->max_overhead / 100 };
+	calls->tallies.functions = &calls->functions;
+}
+
+static int create(const struct mode_host *host, void **mode, struct error *error)
+{
+	CLEANUP(destroyp) struct calls *calls = xcalloc(1, sizeof(*calls));
+	int r;
+
+	connect_parts(calls, host);
+	r = function_table_expand(&calls->functions, &calls->expanded_options.functions, error);
+	if (r < 0)
+		return r;
+	r = load(calls, error);
+	if (r < 0)
+		return r;
+	/* A target can install a filter at any moment, also while a return probe is pending. */
+	calls->placer.rules = (struct exit_rules){
+		.return_probes =
+			host->options->exits == EXITS_AUTO && !return_probes_trip_seccomp(),
+		.guards = prober_has_sessions(calls->placer.prober),
+	};
+	calls->functions.follower = follower_new(&calls->expanded_host, &follower_ops, calls);
+	*mode = TAKE(calls);
+	return 0;
+}
+
+static void changed(void *mode, const struct target_change *change)
+{
+	struct calls *calls = mode;
+
+	tallies_changed(&calls->tallies, change);
+	follower_changed(calls->functions.follower, change);
+	if (change->kind == CHANGE_MAP || change->kind == CHANGE_RESCAN)
+		placer_reconsider(&calls->placer, change->process);
+}
+
+static int prepare(void *mode, struct error *error)
+{
+	struct function_table *table = &((struct calls *)mode)->functions;
+	int r = follower_prepare(table->follower, error);
+
+	if (r == 0 && table->functions.count && !table->probed)
+		notify(table->host->notifier, "every function that was chosen is skipped: %s",
+		       table->first_reason);
+	return r;
+}
+
+static int attach(void *mode, struct error *error)
+{
+	struct calls *calls = mode;
+	int r;
+
+	call_log_write_cut_off(&calls->log, TRACE_QUEUED);
+	r = follower_attach(calls->functions.follower, error);
+	if (r < 0)
+		return r;
+	throttle_reset(&calls->throttle);
+	calls->tallied_ns = calls->decoded_ns = clock_now();
+	set_state(calls, CALLS_ON);
+	return 0;
+}
+
+static void distrust(struct calls *calls, const struct event_header *event, enum trust trust)
+{
+	const struct process *process =
+		pipeline_process(calls->host->pipeline, event->tid, event->time_ns);
+
+	placer_distrust(&calls->placer, process, trust);
+}
+
+static void decode(void *mode, const struct event_header *event, size_t size)
+{
+	struct calls *calls = mode;
+
+	if (event->kind == CALL_EVENT_ENDED && size >= sizeof(struct event_call))
+		call_log_call(&calls->log, event, size);
+	else if (event->kind == CALL_EVENT_UNTALLIED && size >= sizeof(struct event_call))
+		tallies_add(&calls->tallies, (const void *)event);
+	else if (event->kind == CALL_EVENT_TEXT && size >= sizeof(struct event_call_text))
+		call_log_text(&calls->log, (const void *)event);
+	else if (event->kind == CALL_EVENT_NEW_CODE)
+		distrust(calls, event, TRUST_CLEAN);
+	else if (event->kind == CALL_EVENT_TOO_DEEP)
+		distrust(calls, event, TRUST_NONE);
+}
+
+static void write_tallies(struct calls *calls, uint64_t now_ns)
+{
+	tallies_write(&calls->tallies, now_ns);
+	calls->tallied_ns = now_ns;
+}
+
+static void tick(void *mode, uint64_t decoded_ns)
+{
+	struct calls *calls = mode;
+	const struct flush_options *flush = &calls->host->options->flush;
+	uint64_t period_ns = MIN(flush->interval_ns ?: UINT64_MAX, LONGEST_TALLY_PERIOD_NS);
+
+	calls->decoded_ns = decoded_ns;
+	placer_give_way(&calls->placer);
+	if (decoded_ns >= calls->tallied_ns + period_ns) {
+		write_tallies(calls, decoded_ns);
+		placer_tidy(&calls->placer);
+	}
+	if (calls->throttle.budget.share > 0 && !calls->closing_ns) {
+		tallies_count_hits(&calls->tallies);
+		throttle_tick(&calls->throttle);
+	}
+}
+
+static bool in_flight(void *mode)
+{
+	AUTO_VEC open_call_list open = { 0 };
+	struct calls *calls = mode;
+
+	if (!calls->closing_ns && calls->globals->state == CALLS_ON) {
+		set_state(calls, CALLS_CLOSING);
+		calls->closing_ns = clock_now();
+	}
+	frame_table_list(&calls->frames, UINT64_MAX, &open);
+	return open.count > 0;
+}
+
+static void forget_lanes(struct calls *calls)
+{
+	int fd = bpf_map__fd(calls->bpf->maps.lanes);
+	struct call_lane_key key;
+
+	while (bpf_map_get_next_key(fd, NULL, &key) == 0)
+		if (bpf_map_delete_elem(fd, &key) < 0 && errno != ENOENT)
+			return;
+}
+
+static void detach(void *mode)
+{
+	struct calls *calls = mode;
+	uint64_t now_ns;
+
+	/* At one stroke, since the probes go one by one and exits might go before their entries. */
+	set_state(calls, CALLS_OFF);
+	now_ns = clock_now();
+	placer_detach(&calls->placer);
+	call_log_cut_off(&calls->log, now_ns);
+	forget_lanes(calls);
+	write_tallies(calls, calls->decoded_ns);
+}
+
+static void summarize(void *mode, enum mode_summary why, uint64_t now_ns)
+{
+	struct calls *calls = mode;
+
+	write_tallies(calls, now_ns);
+	call_log_write_cut_off(&calls->log, why == SUMMARY_FINAL ? TRACE_SUMMARY : TRACE_QUEUED);
+	/* After a rotation, a call is in the file in which it ends, and in no other. */
+	if (why == SUMMARY_SNAPSHOT)
+		call_log_write_open(&calls->log, now_ns);
+	call_log_write_sums(&calls->log, now_ns, why == SUMMARY_ROTATE);
+}
+
+/* Enough for about a tenth of a second of calls, made as fast as the threshold lets them come. */
+static uint64_t ring_size(const struct capture_options *options)
+{
+	uint64_t size = options->threshold_ns < 2 * NS_PER_US ? 4 << 20 : 1 << 20;
+
+	return options->args || options->stacks ? 2 * size : size;
+}
+
+const struct mode_ops calls_ops = {
+	.create = create,
+	.changed = changed,
+	.prepare = prepare,
+	.attach = attach,
+	.decode = decode,
+	.tick = tick,
+	.in_flight = in_flight,
+	.detach = detach,
+	.summarize = summarize,
+	.destroy = destroy,
+	.ring_size = ring_size,
+};

@@ -1,0 +1,185 @@
+#include "modes/calls/functions.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "binary/demangle.h"
+#include "bpf/events_calls.h"
+
+#define TOO_SHORT "too short to reach the threshold; name it exactly, or use --threshold 0"
+
+static const struct call_preset *find_preset(const char *name)
+{
+	for (const struct call_preset *const *preset = call_presets; *preset; preset++)
+		if (streq((*preset)->name, name))
+			return *preset;
+	return NULL;
+}
+
+int function_table_expand(struct function_table *table, string_list *patterns, struct error *error)
+{
+	vec_foreach(pattern, &table->host->options->functions) {
+		const struct call_preset *preset = find_preset(*pattern);
+
+		if (!preset && **pattern == '@')
+			return error_set(
+				error, EINVAL,
+				"there is no preset %s; `tracectl record --help` lists them",
+				*pattern);
+		if (!preset) {
+			vec_push(patterns, *pattern);
+			continue;
+		}
+		vec_push(&table->presets, preset);
+		for (const char *const *own = preset->patterns; *own; own++)
+			vec_push(patterns, (char *)*own);
+	}
+	return 0;
+}
+
+void function_table_clear(struct function_table *table)
+{
+	vec_foreach(function, &table->functions)
+		call_sum_clear(&function->sum);
+	vec_foreach(file, &table->files) {
+		claim_leave(&(*file)->claim);
+		free(*file);
+	}
+	vec_free(&table->functions);
+	vec_free(&table->files);
+	vec_free(&table->presets);
+}
+
+static void decode_ahead(const struct probed_file *file)
+{
+	AUTO_VEC VEC(uint64_t) offsets = { 0 };
+
+	vec_foreach(chosen, &file->functions)
+		if (!chosen->skip)
+			vec_push(&offsets, chosen->offset);
+	code_decode_ahead(file->code, offsets.items, offsets.count);
+}
+
+/* Sets the function's sites, or returns why it is skipped. */
+static const char *examine(struct function_table *table, struct traced_function *function)
+{
+	const struct chosen_function *chosen = function->chosen;
+	const struct function_sites *sites;
+
+	if (chosen->skip)
+		return chosen->skip;
+	sites = code_sites(function->file->code, chosen->offset);
+	if (sites->skip)
+		return sites->skip;
+	vec_foreach(preset, &table->presets)
+		if ((*preset)->covers(mapped_file_path(function->file->file), chosen->symbol->name))
+			function->preset = *preset;
+	if (sites->flags & FUNCTION_STRAIGHT_LEAF && !chosen->exact && !function->preset &&
+	    table->host->options->threshold_ns)
+		return TOO_SHORT;
+	function->sites = sites;
+	return NULL;
+}
+
+static void skip(struct function_table *table, struct traced_function *function, const char *reason)
+{
+	if (!table->first_reason)
+		table->first_reason = reason;
+	function_refuse(table, function, reason);
+}
+
+int function_table_add_file(struct function_table *table, struct probed_file *file,
+			    struct error *error)
+{
+	struct traced_file *traced;
+
+	if (table->functions.count + file->functions.count >= CALL_FUNCTIONS_MAX)
+		return error_set(
+			error, E2BIG,
+			"cannot trace %s: a capture takes at most %d functions; choose fewer",
+			mapped_file_path(file->file), CALL_FUNCTIONS_MAX);
+	file->data = traced = xcalloc(1, sizeof(*traced));
+	traced->first = table->functions.count + 1;
+	vec_push(&table->files, traced);
+
+	decode_ahead(file);
+	vec_foreach(chosen, &file->functions) {
+		struct traced_function function = { .file = file, .chosen = chosen };
+		const char *reason = examine(table, &function);
+
+		if (reason)
+			skip(table, &function, reason);
+		else
+			table->probed++;
+		vec_push(&table->functions, function);
+	}
+	return 0;
+}
+
+static int compare_offset(const void *offset, const void *chosen)
+{
+	return COMPARE(*(const uint64_t *)offset, ((const struct chosen_function *)chosen)->offset);
+}
+
+struct traced_function *function_probed_at(struct function_table *table,
+					   const struct probed_file *file, uint64_t offset)
+{
+	const struct traced_file *traced = file->data;
+	const struct chosen_function *chosen =
+		bsearch(&offset, file->functions.items, file->functions.count, sizeof(*chosen),
+			compare_offset);
+	struct traced_function *function;
+
+	if (!chosen)
+		return NULL;
+	function = function_get(table, traced->first + (chosen - file->functions.items));
+	return function->sites && !function->throttled && !function->refused ? function : NULL;
+}
+
+uint32_t function_trace_id(struct function_table *table, struct traced_function *function)
+{
+	uint64_t generation = trace_writer_generation(table->host->writer);
+
+	if (function->generation != generation) {
+		function->generation = generation;
+		function->trace_id =
+			follower_function_id(table->follower, function->file, function->chosen);
+	}
+	return function->trace_id;
+}
+
+char *function_name(const struct traced_function *function)
+{
+	const char *symbol = function->chosen->symbol->name;
+	char *name = demangle(symbol);
+
+	return name ? name : xstrdup(symbol);
+}
+
+void function_note(struct function_table *table, struct traced_function *function,
+		   enum trace_probe_what what, const char *reason)
+{
+	struct trace_event event = {
+		.kind = TRACE_PROBE_NOTE,
+		.time_ns = clock_now(),
+		.probe_note = { .function = function_trace_id(table, function),
+				.what = what,
+				.reason = reason },
+	};
+
+	trace_write(table->host->writer, &event, TRACE_PINNED);
+}
+
+void function_refuse(struct function_table *table, struct traced_function *function,
+		     const char *reason)
+{
+	if (function->refused)
+		return;
+	function->refused = true;
+	function_note(table, function, TRACE_PROBE_SKIPPED, reason);
+	if (function->chosen->exact) {
+		AUTO_FREE char *name = function_name(function);
+
+		notify(table->host->notifier, "cannot trace %s: %s", name, reason);
+	}
+}

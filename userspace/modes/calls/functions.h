@@ -1,0 +1,76 @@
+/* The functions that a capture traces, numbered as its BPF program knows them. */
+#pragma once
+
+#include "modes/calls/preset.h"
+#include "modes/probes/claim.h"
+#include "modes/probes/follower.h"
+#include "trace/call_sum.h"
+
+/* The probes that one call meets. */
+struct call_price {
+	uint8_t emulated, stepped, returned;
+};
+
+struct traced_function {
+	struct probed_file *file;
+	const struct chosen_function *chosen;
+	const struct function_sites *sites; /* NULL if it is skipped */
+	const struct call_preset *preset;
+	bool throttled, refused;
+	struct call_price price;
+	uint64_t hits;	     /* since the budget last looked */
+	struct call_sum sum; /* since the trace file began */
+	uint64_t generation; /* of the writer, for which `trace_id` holds */
+	uint32_t trace_id;
+};
+
+/* The data of a struct probed_file. */
+struct traced_file {
+	uint32_t first; /* the number of its first chosen function; the others follow */
+	uint32_t placements;
+	bool was_trusted; /* some process has had TRUST_ALL in it */
+	struct claim claim;
+};
+
+struct function_table {
+	const struct mode_host *host;
+	struct follower *follower;
+	VEC(const struct call_preset *) presets; /* those that were asked for */
+	VEC(struct traced_function) functions;	 /* number - 1 */
+	VEC(struct traced_file *) files;
+	size_t probed;		  /* functions that are not skipped */
+	const char *first_reason; /* why the first of the others is */
+};
+
+/* Gives `patterns` those of the options, with each preset replaced by its own. They are borrowed.
+ */
+int function_table_expand(struct function_table *table, string_list *patterns, struct error *error);
+
+void function_table_clear(struct function_table *table);
+
+/* Numbers the file's functions, and notes in the trace those that are skipped. */
+int function_table_add_file(struct function_table *table, struct probed_file *file,
+			    struct error *error);
+
+/* NULL for a number that no function has. Valid until a file is added. */
+static inline struct traced_function *function_get(struct function_table *table, uint32_t number)
+{
+	return number - 1 < table->functions.count ? &table->functions.items[number - 1] : NULL;
+}
+
+/* The file's function that starts at `offset`, if it has probes; or NULL. */
+struct traced_function *function_probed_at(struct function_table *table,
+					   const struct probed_file *file, uint64_t offset);
+
+uint32_t function_trace_id(struct function_table *table, struct traced_function *function);
+
+/* For messages. The caller frees it. */
+char *function_name(const struct traced_function *function);
+
+/* Leaves a note that is repeated in every snapshot and rotated file. */
+void function_note(struct function_table *table, struct traced_function *function,
+		   enum trace_probe_what what, const char *reason);
+
+/* Notes once that the function is skipped in some process. */
+void function_refuse(struct function_table *table, struct traced_function *function,
+		     const char *reason);

@@ -1,0 +1,174 @@
+#include "modes/calls/plan.h"
+
+#include "bpf/events_calls.h"
+
+#define NO_SAFE_EXIT "one of its exits cannot be probed, and a return probe is not safe here"
+
+static bool takes_arguments(const struct function_table *table,
+			    const struct traced_function *function)
+{
+	return table->host->options->args || function->preset;
+}
+
+static const struct entry_site *entry_of(const struct function_table *table,
+					 const struct traced_function *function)
+{
+	return takes_arguments(table, function) ? &function->sites->entry_with_args
+						: &function->sites->entry;
+}
+
+enum exit_method plan_method(const struct traced_function *function, const struct plan_terms *terms)
+{
+	bool clean = terms->trust != TRUST_NONE &&
+		     code_is_clean(function->file->code, function->chosen->offset);
+
+	return exit_method(terms->rules, terms->trust, function->sites->flags, clean);
+}
+
+static void describe_exit(union call_site *site, struct function_table *table,
+			  const struct traced_function *function, const struct exit_site *exit)
+{
+	site->exit = exit->kind == EXIT_RETURN ? CALL_EXIT_RETURN
+		     : exit->kind == EXIT_JUMP ? CALL_EXIT_JUMP
+					       : CALL_EXIT_CONDITIONAL;
+	site->condition = exit->condition;
+	if (exit->target && function_probed_at(table, function->file, exit->target))
+		site->flags |= CALL_SITE_TRACED;
+}
+
+/* An exit that is also the entry goes into `entry`, if that is given. */
+static void add_exits(probe_list *probes, struct function_table *table,
+		      const struct traced_function *function, union call_site common,
+		      union call_site *entry)
+{
+	for (uint32_t i = 0; i < function->sites->exit_count; i++) {
+		const struct exit_site *exit = &function->sites->exits[i];
+		union call_site site = common;
+
+		if (exit->offset != entry_of(table, function)->offset) {
+			describe_exit(&site, table, function, exit);
+			vec_push(probes, (struct probe){ exit->offset, site.cookie });
+		} else if (entry) {
+			describe_exit(entry, table, function, exit);
+		}
+	}
+}
+
+/* Which exit a call takes is not known, so the dearest is assumed. */
+static struct call_price price_of(const struct function_sites *sites,
+				  const struct entry_site *entry, enum exit_method method)
+{
+	struct call_price price = { .emulated = entry->emulated, .stepped = !entry->emulated };
+	bool apart = false, stepped = false;
+
+	for (uint32_t i = 0; i < sites->exit_count; i++) {
+		if (sites->exits[i].offset == entry->offset)
+			continue;
+		apart = true;
+		stepped |= !sites->exits[i].emulated;
+	}
+	if (method != EXIT_BY_SITES)
+		price.returned = 1;
+	else if (stepped)
+		price.stepped++;
+	else
+		price.emulated += apart;
+	return price;
+}
+
+static uint16_t entry_flags(const struct function_table *table,
+			    const struct traced_function *function)
+{
+	const struct call_preset *preset = function->preset;
+	uint16_t flags = CALL_SITE_ENTRY;
+
+	if (function->sites->flags & FUNCTION_ENTRY_REPEATS)
+		flags |= CALL_SITE_REPEATS;
+	if (takes_arguments(table, function))
+		flags |= CALL_SITE_ARGUMENTS;
+	if (preset && preset->wants_text && preset->wants_text(function->chosen->symbol->name))
+		flags |= CALL_SITE_TEXT;
+	return flags;
+}
+
+static void add_function(struct plan *plan, struct function_table *table, uint32_t number,
+			 const struct plan_terms *terms)
+{
+	struct traced_function *function = function_get(table, number);
+	enum exit_method method = plan_method(function, terms);
+	const struct entry_site *site = entry_of(table, function);
+	union call_site common = { .function = number, .generation = terms->generation }, entry;
+
+	if (function->sites->flags & FUNCTION_GO)
+		common.flags = CALL_SITE_GO;
+	else if (terms->roams)
+		common.flags = CALL_SITE_ROAMS;
+	entry = common;
+	entry.flags |= entry_flags(table, function);
+
+	switch (method) {
+	case EXIT_BY_NOTHING:
+		function_refuse(table, function, NO_SAFE_EXIT);
+		return;
+	case EXIT_BY_SITES:
+		add_exits(&plan->probes[ROLE_EXITS], table, function, common, &entry);
+		break;
+	case EXIT_BY_RETURN_PROBE:
+		vec_push(&plan->probes[ROLE_RETURNS],
+			 (struct probe){ site->offset, common.cookie });
+		entry.flags |= CALL_SITE_RETURN_PROBE;
+		break;
+	case EXIT_BY_GUARDED_PROBE:
+		vec_push(&plan->probes[ROLE_GUARDS],
+			 (struct probe){ site->offset, terms->code_pages });
+		entry.flags |= CALL_SITE_RETURN_PROBE;
+		break;
+	}
+	vec_push(&plan->probes[ROLE_ENTRIES], (struct probe){ site->offset, entry.cookie });
+	function->price = price_of(function->sites, site, method);
+}
+
+static int compare_probes(const void *a, const void *b)
+{
+	return COMPARE(((const struct probe *)a)->offset, ((const struct probe *)b)->offset);
+}
+
+/* Hand-written functions may share an exit. Calls end by position, so one probe serves them all. */
+static void drop_repeats(probe_list *probes)
+{
+	size_t kept = 0;
+
+	vec_sort(probes, compare_probes);
+	vec_foreach(probe, probes)
+		if (!kept || probes->items[kept - 1].offset != probe->offset)
+			probes->items[kept++] = *probe;
+	probes->count = kept;
+}
+
+void plan_make(struct plan *plan, struct function_table *table, const struct probed_file *file,
+	       const struct plan_terms *terms)
+{
+	const struct traced_file *traced = file->data;
+
+	for (uint32_t i = 0; i < file->functions.count; i++) {
+		const struct traced_function *function = function_get(table, traced->first + i);
+
+		if (function->sites && !function->throttled)
+			add_function(plan, table, traced->first + i, terms);
+	}
+	for (int role = 0; role < ROLE_COUNT; role++)
+		drop_repeats(&plan->probes[role]);
+}
+
+void plan_clear(struct plan *plan)
+{
+	for (int role = 0; role < ROLE_COUNT; role++)
+		vec_free(&plan->probes[role]);
+}
+
+void plan_standby(probe_list *probes, struct function_table *table, uint32_t number)
+{
+	add_exits(probes, table, function_get(table, number),
+		  (union call_site){ .function = number, .flags = CALL_SITE_STANDBY }, NULL);
+	drop_repeats(probes);
+}

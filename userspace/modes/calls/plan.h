@@ -1,0 +1,40 @@
+/* Works out the probes that one file needs in one process, without attaching any. */
+#pragma once
+
+#include "modes/calls/exit_rules.h"
+#include "modes/calls/functions.h"
+#include "modes/probes/prober.h"
+
+/* In the order of attaching: no entry is seen before its exit can be. */
+enum probe_role {
+	ROLE_EXITS,
+	ROLE_RETURNS,
+	ROLE_GUARDS,
+	ROLE_ENTRIES,
+	ROLE_COUNT,
+};
+
+typedef VEC(struct probe) probe_list;
+
+struct plan_terms {
+	const struct exit_rules *rules;
+	enum trust trust;
+	bool roams;	     /* the process can switch stacks */
+	uint64_t code_pages; /* of the process, when it was found harmless */
+	uint8_t generation;
+};
+
+struct plan {
+	probe_list probes[ROLE_COUNT];
+};
+
+/* Also sets the functions' prices, and notes those that cannot be timed on these terms. */
+void plan_make(struct plan *plan, struct function_table *table, const struct probed_file *file,
+	       const struct plan_terms *terms);
+void plan_clear(struct plan *plan);
+
+enum exit_method plan_method(const struct traced_function *function,
+			     const struct plan_terms *terms);
+
+/* Adds probes on the function's exits that end only those calls which are marked unwatched. */
+void plan_standby(probe_list *probes, struct function_table *table, uint32_t number);

@@ -1,0 +1,5 @@
+#include "modes/calls/preset.h"
+
+const struct call_preset *const call_presets[] = {
+	NULL,
+};

@@ -1,0 +1,179 @@
+#include "modes/calls/tallies.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+
+/* A thread's last calls end a moment after its end is reported. */
+#define THREAD_END_SLACK_NS (20 * NS_PER_MS)
+
+#define TAKE_COUNT(field)                                             \
+	(__atomic_load_n(&(field), __ATOMIC_ACQUIRE)                  \
+		 ? __atomic_exchange_n(&(field), 0, __ATOMIC_ACQ_REL) \
+		 : 0)
+
+struct untallied {
+	struct call_sum sum;
+	uint64_t last_ns;
+};
+
+uint32_t call_end_flags(enum call_end end)
+{
+	return end == CALL_END_UNWOUND	? TRACE_CALL_UNWOUND
+	       : end == CALL_END_JUMPED ? TRACE_CALL_JUMPED
+					: 0;
+}
+
+void calls_count_lost(const struct mode_host *host, uint64_t count, uint64_t now_ns)
+{
+	struct trace_event event = { .kind = TRACE_LOST,
+				     .time_ns = now_ns,
+				     .lost = { .mode = MODE_CALLS, .count = count } };
+
+	if (count)
+		trace_write(host->writer, &event, TRACE_QUEUED);
+}
+
+static void clear_overflow(struct tallies *tallies)
+{
+	idmap_foreach(entry, &tallies->overflow) {
+		call_sum_clear(&((struct untallied *)entry->pointer)->sum);
+		free(entry->pointer);
+	}
+	idmap_clear(&tallies->overflow);
+}
+
+void tallies_clear(struct tallies *tallies)
+{
+	clear_overflow(tallies);
+	idmap_clear(&tallies->begun);
+	idmap_clear(&tallies->ended);
+}
+
+void tallies_add(struct tallies *tallies, const struct event_call *call)
+{
+	uint64_t key = CALL_TALLY_KEY(call->header.tid, call->function);
+	struct untallied *untallied = idmap_get_pointer(&tallies->overflow, key);
+
+	if (!untallied) {
+		untallied = xcalloc(1, sizeof(*untallied));
+		idmap_set_pointer(&tallies->overflow, key, untallied);
+	}
+	untallied->last_ns = call->header.time_ns;
+	if (call->end == CALL_END_UNSEEN)
+		untallied->sum.untimed++;
+	else
+		call_sum_add_call(&untallied->sum,
+				  &(struct trace_call){ .duration_ns = call->duration_ns,
+							.self_ns = call->self_ns,
+							.flags = call_end_flags(call->end) });
+}
+
+void tallies_changed(struct tallies *tallies, const struct target_change *change)
+{
+	if (change->kind == CHANGE_THREAD || change->kind == CHANGE_EXEC)
+		idmap_set(&tallies->begun, change->tid, change->time_ns);
+	else if (change->kind == CHANGE_THREAD_EXIT)
+		idmap_set(&tallies->ended, change->tid, change->time_ns + THREAD_END_SLACK_NS);
+}
+
+void tallies_count_hits(struct tallies *tallies)
+{
+	for (uint32_t slot = 0; slot < CALL_TALLIES; slot++) {
+		uint32_t number = __atomic_load_n(&tallies->keys[slot], __ATOMIC_RELAXED);
+		struct traced_function *function = function_get(tallies->functions, number);
+		uint64_t hits;
+
+		if (!function)
+			continue;
+		hits = __atomic_load_n(&tallies->kernel[slot].hits, __ATOMIC_RELAXED);
+		function->hits += hits - tallies->hits_seen[slot];
+		tallies->hits_seen[slot] = hits;
+	}
+}
+
+/* `last_ns` is a time at which the thread was alive. */
+static void write_stats(struct tallies *tallies, uint64_t key, struct trace_call_stats stats,
+			uint64_t filtered, uint64_t last_ns, uint64_t now_ns)
+{
+	const struct mode_host *host = tallies->functions->host;
+	struct traced_function *function = function_get(tallies->functions, (uint32_t)key);
+	struct trace_event event = { .kind = TRACE_CALL_STATS,
+				     .thread = pipeline_thread(host->pipeline, key >> 32, last_ns),
+				     .time_ns = now_ns,
+				     .call_stats = stats };
+
+	if (!function)
+		return;
+	event.call_stats.function = function_trace_id(tallies->functions, function);
+	trace_write(host->writer, &event, TRACE_QUEUED);
+	trace_count_filtered(host->writer, MODE_CALLS, filtered);
+	calls_count_lost(host, stats.untimed, now_ns);
+	call_sum_add_stats(&function->sum, &stats);
+}
+
+static void write_tally(struct tallies *tallies, uint64_t key, struct call_tally *tally,
+			uint64_t last_ns, uint64_t now_ns)
+{
+	uint64_t pairs[2 * CALL_TALLY_BUCKETS];
+	struct trace_call_stats stats = { .histogram.items = pairs };
+
+	for (uint32_t bucket = 0; bucket < CALL_TALLY_BUCKETS; bucket++) {
+		uint32_t count = TAKE_COUNT(tally->buckets[bucket]);
+
+		if (count) {
+			pairs[stats.histogram.count++] = bucket;
+			pairs[stats.histogram.count++] = count;
+		}
+	}
+	stats.total_ns = TAKE_COUNT(tally->total_ns);
+	stats.self_ns = TAKE_COUNT(tally->self_ns);
+	stats.min_ns = TAKE_COUNT(tally->min_ns);
+	stats.max_ns = TAKE_COUNT(tally->max_ns);
+	stats.untimed = TAKE_COUNT(tally->untimed);
+	stats.unwound = TAKE_COUNT(tally->unwound);
+	stats.jumped = TAKE_COUNT(tally->jumped);
+	write_stats(tallies, key, stats, TAKE_COUNT(tally->filtered), last_ns, now_ns);
+}
+
+static void forget_past(struct idmap *times, uint64_t now_ns)
+{
+	struct idmap recent = { 0 };
+
+	idmap_foreach(entry, times)
+		if (entry->value >= now_ns)
+			idmap_set(&recent, entry->key, entry->value);
+	idmap_clear(times);
+	*times = recent;
+}
+
+void tallies_write(struct tallies *tallies, uint64_t now_ns)
+{
+	tallies_count_hits(tallies);
+	for (uint32_t slot = 0; slot < CALL_TALLIES; slot++) {
+		uint64_t key = __atomic_load_n(&tallies->keys[slot], __ATOMIC_RELAXED);
+		uint64_t last_ns, ended_ns;
+
+		if (!key)
+			continue;
+		/* The pipeline cannot yet tell whose these are. */
+		if (idmap_get(&tallies->begun, key >> 32) > now_ns)
+			continue;
+		last_ns = TAKE_COUNT(tallies->kernel[slot].last_ns);
+		if (last_ns)
+			write_tally(tallies, key, &tallies->kernel[slot], last_ns, now_ns);
+		/* A later call means that another thread has the tid by now. */
+		ended_ns = idmap_get(&tallies->ended, key >> 32);
+		if (ended_ns && ended_ns < now_ns && last_ns <= ended_ns)
+			__atomic_store_n(&tallies->keys[slot], 0, __ATOMIC_RELEASE);
+	}
+	forget_past(&tallies->begun, now_ns);
+	forget_past(&tallies->ended, now_ns);
+
+	idmap_foreach(entry, &tallies->overflow) {
+		const struct untallied *untallied = entry->pointer;
+
+		write_stats(tallies, entry->key, call_sum_stats(&untallied->sum),
+			    untallied->sum.timed, untallied->last_ns, now_ns);
+	}
+	clear_overflow(tallies);
+}

@@ -1,0 +1,35 @@
+/* Moves the counts of unrecorded calls from the kernel to the trace. */
+#pragma once
+
+#include "base/idmap.h"
+#include "bpf/events_calls.h"
+#include "modes/calls/functions.h"
+
+struct tallies {
+	struct function_table *functions;
+	__u64 *keys; /* both point into mapped BPF arrays */
+	struct call_tally *kernel;
+	uint64_t hits_seen[CALL_TALLIES];
+	struct idmap overflow;	   /* key to struct untallied, for calls that found no room there */
+	struct idmap begun, ended; /* tid to time, until decoding has come that far */
+};
+
+void tallies_clear(struct tallies *tallies);
+
+/* Counts a call that came as a CALL_EVENT_UNTALLIED. */
+void tallies_add(struct tallies *tallies, const struct event_call *call);
+
+/* The tallies of a thread that has ended are freed once they have been written. */
+void tallies_changed(struct tallies *tallies, const struct target_change *change);
+
+/* Adds to each function's `hits` those that the kernel has counted since the last time. */
+void tallies_count_hits(struct tallies *tallies);
+
+/* Writes what has been counted since the last time. Events before `now_ns` have been decoded. */
+void tallies_write(struct tallies *tallies, uint64_t now_ns);
+
+/* The trace's flags for an enum call_end. */
+uint32_t call_end_flags(enum call_end end);
+
+/* For calls that were made, and are neither in the trace nor under the threshold. */
+void calls_count_lost(const struct mode_host *host, uint64_t count, uint64_t now_ns);

@@ -1,0 +1,127 @@
+#include "modes/calls/throttle.h"
+
+#include "base/alloc.h"
+
+#include <math.h>
+
+#define SHORTEST_PERIOD_NS (40 * NS_PER_MS)
+/* So few calls in a period cannot matter, whatever a probe costs. */
+#define FEW_CALLS 50
+/* What the BPF program adds to each hit, and the caches that it and the kernel spoil. */
+#define PROGRAM_FACTOR 0.4
+
+void throttle_reset(struct throttle *throttle)
+{
+	vec_foreach(function, &throttle->placer->functions->functions)
+		function->hits = 0;
+	placer_cpu_time(throttle->placer);
+	throttle->since_ns = clock_now();
+}
+
+static void measure_costs(struct throttle *throttle)
+{
+	struct placer *placer = throttle->placer;
+	struct error error;
+
+	throttle->measured = true;
+	if (probe_costs_measure(placer->prober, "calls_empty", placer->rules.return_probes,
+				&throttle->costs, &error) == 0)
+		return;
+	throttle->costs =
+		(struct probe_costs){ .emulated = 1000, .stepped = 12000, .returned = 1000 };
+	notify(placer->functions->host->notifier,
+	       "--max-overhead goes by a slow machine's cost of probes, not this one's: %s",
+	       error.text);
+}
+
+static double call_cost(const struct probe_costs *costs, struct call_price price)
+{
+	return price.emulated * costs->emulated + price.stepped * costs->stepped +
+	       price.returned * costs->returned +
+	       (price.emulated + price.stepped + price.returned) * costs->emulated * PROGRAM_FACTOR;
+}
+
+static void list_expenses(struct throttle *throttle, expense_list *expenses)
+{
+	struct function_table *table = throttle->placer->functions;
+	uint64_t hits = 0;
+
+	vec_foreach(function, &table->functions) {
+		if (function->hits && !function->throttled)
+			vec_push(expenses, (struct expense){ .function = function -
+									 table->functions.items + 1,
+							     .removable = !function->chosen->exact,
+							     .cost_ns = (double)function->hits });
+		hits += function->hits;
+		function->hits = 0;
+	}
+	if (!throttle->measured && hits > FEW_CALLS)
+		measure_costs(throttle);
+	vec_foreach(expense, expenses)
+		expense->cost_ns *=
+			call_cost(&throttle->costs, function_get(table, expense->function)->price);
+}
+
+static void cut(struct throttle *throttle, const struct expense *expenses, size_t count,
+		double period_ns)
+{
+	struct function_table *table = throttle->placer->functions;
+	AUTO_VEC VEC(const struct probed_file *) files = { 0 };
+
+	for (size_t i = 0; i < count; i++) {
+		struct traced_function *function = function_get(table, expenses[i].function);
+		double calls = expenses[i].cost_ns / call_cost(&throttle->costs, function->price);
+		AUTO_FREE char *reason =
+			xasprintf("called %.0f times a second", calls * NS_PER_SEC / period_ns);
+
+		function->throttled = true;
+		function_note(table, function, TRACE_PROBE_THROTTLED, reason);
+		vec_push(&files, function->file);
+	}
+	placer_throttle(throttle->placer, files.items, files.count);
+	if (!throttle->warned_of_cuts)
+		notify(table->host->notifier,
+		       "the busiest functions are no longer traced, to stay within --max-overhead "
+		       "%g%%; the report lists them",
+		       table->host->options->max_overhead);
+	throttle->warned_of_cuts = true;
+}
+
+static void warn_of_excess(struct throttle *throttle, const expense_list *expenses)
+{
+	struct function_table *table = throttle->placer->functions;
+
+	vec_foreach(expense, expenses) {
+		AUTO_FREE char *name = NULL;
+
+		if (expense->removable)
+			continue;
+		name = function_name(function_get(table, expense->function));
+		notify(table->host->notifier,
+		       "tracing %s costs more than --max-overhead %g%%; it stays, since it was "
+		       "named exactly",
+		       name, table->host->options->max_overhead);
+		throttle->warned_of_excess = true;
+		return;
+	}
+}
+
+void throttle_tick(struct throttle *throttle)
+{
+	AUTO_VEC expense_list expenses = { 0 };
+	uint64_t now = clock_now(), period = now - throttle->since_ns;
+	struct budget_verdict verdict;
+	double taken;
+
+	if (period < SHORTEST_PERIOD_NS)
+		return;
+	/* Probes in a mostly idle process delay it no more than their share of the clock. */
+	taken = fmax((double)period, (double)placer_cpu_time(throttle->placer));
+	throttle->since_ns = now;
+	list_expenses(throttle, &expenses);
+	verdict = budget_book(&throttle->budget, &expenses, taken);
+	if (verdict.exceeded && !throttle->warned_of_excess)
+		warn_of_excess(throttle, &expenses);
+	if (verdict.remove)
+		cut(throttle, expenses.items, verdict.remove, (double)period);
+}

@@ -1,0 +1,20 @@
+/* Holds a capture to --max-overhead, by taking out the probes that cost the most. */
+#pragma once
+
+#include "modes/calls/budget.h"
+#include "modes/calls/placer.h"
+#include "modes/calls/x86_cost.h"
+
+struct throttle {
+	struct placer *placer;
+	struct budget budget;
+	struct probe_costs costs; /* measured when calls first become frequent */
+	uint64_t since_ns;
+	bool measured, warned_of_cuts, warned_of_excess;
+};
+
+/* Starts a period. */
+void throttle_reset(struct throttle *throttle);
+
+/* Ends one, in which the functions have had their `hits`, and starts the next. */
+void throttle_tick(struct throttle *throttle);
