@@ -7,9 +7,10 @@
 static jmp_buf landing;
 static long count;
 
+/* Saves a register, which gives it a site that the kernel emulates: a million calls are quick. */
 TRACED void hot_empty(void)
 {
-	STAY();
+	__asm__ volatile("" ::: "rbx");
 }
 
 TRACED void inner(void)

@@ -211,13 +211,14 @@ static void share_file(struct placer *placer, struct traced_file *file)
 }
 
 /* Whether return probes on all of the file's functions can be confined to this process. */
-static bool take_file(const struct placement *placement)
+static bool take_file(struct placer *placer, const struct placement *placement)
 {
 	struct traced_file *file = placement->file->data;
 	pid_t pid = placement->process->pid;
 
 	/* A guard needs the first thread, and the very loading of the file would set it off. */
-	if (anchor_thread(pid) != pid)
+	if (anchor_thread(pid) != pid ||
+	    !follower_maps_file(placer->functions->follower, placement->process, placement->file))
 		return false;
 	return !file->placements && !file->was_trusted && claim_try_alone(&file->claim);
 }
@@ -243,7 +244,7 @@ static int choose_terms(struct placer *placer, const struct placement *placement
 				 "cannot probe %s in pid %d: another capture has return probes in "
 				 "it and does not answer; continue or end that capture",
 				 mapped_file_path(placement->file->file), placement->process->pid);
-	if (terms->trust == TRUST_ALL && !take_file(placement))
+	if (terms->trust == TRUST_ALL && !take_file(placer, placement))
 		terms->trust = TRUST_CLEAN;
 	file->was_trusted |= terms->trust == TRUST_ALL;
 	return 0;
