@@ -69,15 +69,15 @@ static __always_inline bool task_is_dumpable(struct task_struct *task)
 __noinline __weak int task_is_open_to(__u64 task, __u32 uid, __u32 gid)
 {
 	const struct cred *cred = BPF_CORE_READ((struct task_struct *)task, real_cred);
-	struct user_namespace *namespace = BPF_CORE_READ(cred, user_ns);
+	struct user_namespace *user_ns = BPF_CORE_READ(cred, user_ns);
 	__u64 capabilities = ~0ULL;
 
 	if (!task_is_dumpable((struct task_struct *)task))
 		return false;
 	/* A user has every capability inside a user namespace that they made. */
-	for (int i = 0; i < NAMESPACE_MAX_LEVEL && BPF_CORE_READ(namespace, level) > 1; i++)
-	namespace = BPF_CORE_READ(namespace, parent);
-	if (BPF_CORE_READ(namespace, level) == 1 && BPF_CORE_READ(namespace, owner.val) == uid)
+	for (int i = 0; i < NAMESPACE_MAX_LEVEL && BPF_CORE_READ(user_ns, level) > 1; i++)
+		user_ns = BPF_CORE_READ(user_ns, parent);
+	if (BPF_CORE_READ(user_ns, level) == 1 && BPF_CORE_READ(user_ns, owner.val) == uid)
 		return true;
 	bpf_core_read(&capabilities, sizeof(capabilities), &cred->cap_permitted);
 	return !capabilities && BPF_CORE_READ(cred, uid.val) == uid &&

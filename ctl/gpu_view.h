@@ -9,8 +9,8 @@
 struct json_object *gpu_job_json(struct source *source, const struct gpu_job *job,
 				 struct json_object *list);
 
-/* "pid" and "tid", null with no thread. */
-void gpu_thread_json(const struct source *source, uint32_t thread, struct json_object *item);
+/* The "pid" and "tid" of a thread; null for id 0. */
+void gpu_thread_json(const struct source *source, uint32_t id, struct json_object *item);
 
 /* The executions, and the mean of each kind of time. */
 void gpu_times_json(const struct gpu_times *times, struct json_object *item);

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # What lies directly under each layer. A layer may include anything under it, however far.
-BENEATH = {
+BENEATH: dict[str, list[str]] = {
     "ctl": ["capture", "export"],
     "daemon": ["capture", "export"],
     "capture": ["modes"],
@@ -25,7 +25,10 @@ INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
 
 
 def reachable(layer: str) -> set[str]:
-    return {layer} | {found for lower in BENEATH[layer] for found in reachable(lower)}
+    found = {layer}
+    for lower in BENEATH[layer]:
+        found |= reachable(lower)
+    return found
 
 
 def layer_of(path: str) -> str:

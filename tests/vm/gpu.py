@@ -46,10 +46,10 @@ def _types(kernel: Kernel) -> Types:
     with tempfile.NamedTemporaryFile() as base:
         base.write(_vmlinux(kernel))
         base.flush()
-        amdgpu = kernel.module_files("amdgpu")[-1]
-        dumps = [output_of(tool("bpftool"), "--json", *options, "btf", "dump", "file", file)
-                 for options, file in [([], base.name), (["--base-btf", base.name], amdgpu)]]
-    return {item["id"]: item for dump in dumps for item in json.loads(dump)["types"]}
+        dump = [tool("bpftool"), "--json", "btf", "dump", "file"]
+        dumps = [output_of(*dump, base.name),
+                 output_of(*dump, kernel.module_files("amdgpu")[-1], "--base-btf", base.name)]
+    return {item["id"]: item for text in dumps for item in json.loads(text)["types"]}
 
 
 def _offset(types: Types, outer: dict[str, Any], path: str) -> int:
