@@ -181,6 +181,7 @@ static int build_side(struct source *source, const char *path, enum mode mode, s
 
 	if (profile_build(source, mode, out, &error) < 0)
 		return print_error("%s", error.text);
+	profile_drop_clone_suffixes(*out);
 	input_warn_of_losses(source);
 	if (!weight_sum(profile_total(*out)))
 		return print_error("%s has no %s to compare%s", path,

@@ -1,5 +1,6 @@
 /* Views of any profile: its heading, its call trees and its hot lines. */
 #include "analysis/hotspots.h"
+#include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -75,22 +76,16 @@ static id_list visible_nodes(const struct call_tree *tree, const struct report_o
 	return visible;
 }
 
-/* A chain of only children stays in one column, or deep stacks would run off the screen. */
-static bool starts_branch(const struct call_tree *tree, uint32_t id)
-{
-	const struct call_node *node = &tree->nodes.items[id];
-
-	return !node->parent ||
-	       weight_sum(node->total) != weight_sum(tree->nodes.items[node->parent].total);
-}
-
 void report_tree_table(const struct call_tree *tree, const struct report_options *options,
 		       struct table *table)
 {
 	AUTO_VEC id_list visible = visible_nodes(tree, options);
 	AUTO_VEC VEC(int) indents = { 0 }; /* by depth */
+	AUTO_FREE uint32_t *children = xcalloc(tree->nodes.count, sizeof(*children));
 	struct weight all = tree->nodes.items[0].total;
 
+	vec_foreach(id, &visible)
+		children[tree->nodes.items[*id].parent]++;
 	table_column(table, "Total", COLUMN_NUMBER);
 	table_column(table, options->callers ? "" : "Self", COLUMN_NUMBER);
 	table_column(table, all.blocked ? "Blocked" : "", COLUMN_NUMBER);
@@ -99,7 +94,8 @@ void report_tree_table(const struct call_tree *tree, const struct report_options
 	table_column(table, "Object", COLUMN_TEXT);
 	vec_foreach(id, &visible) {
 		const struct call_node *node = &tree->nodes.items[*id];
-		bool branch = starts_branch(tree, *id);
+		/* Only children stay in one column, or deep stacks would run off the screen. */
+		bool branch = !node->parent || children[node->parent] > 1;
 		int indent;
 
 		vec_extend(&indents, (size_t)node->depth + 1);

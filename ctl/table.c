@@ -10,7 +10,6 @@
 #define WARM_PERCENT 3
 #define HOT_PERCENT 10
 #define MIN_WIDTH 8
-#define ELLIPSIS "…"
 
 void table_clear(struct table *table)
 {
@@ -50,88 +49,6 @@ void table_share(struct table *table, double percent)
 void table_style(struct table *table, enum style style)
 {
 	table->cells.items[table->cells.count - 1].style = style;
-}
-
-/* Brackets that are part of a name: operator<<, operator->, (anonymous namespace). */
-static size_t literal_brackets(const char *text)
-{
-	const char *after = text_after(text, "operator");
-
-	if (after)
-		return after - text + (text_after(after, "()") ? 2 : strspn(after, "<>=-"));
-	after = text_after(text, "(anonymous namespace)") ?: text_after(text, "(*");
-	return after ? strchrnul(text, ')') - text : 0;
-}
-
-/* Replaces what stands between `open` and `close` at nesting level `level` by an ellipsis. */
-static char *elide(const char *text, char open, char close, int level)
-{
-	char *result = xmalloc(strlen(text) * (1 + sizeof(ELLIPSIS)) + 1), *out = result;
-	int depth = 0;
-
-	while (*text) {
-		size_t length = literal_brackets(text) ?: 1;
-
-		if (*text == close && depth > 0)
-			depth--;
-		if (depth < level)
-			out = mempcpy(out, text, length);
-		if (length == 1 && *text == open && ++depth == level && text[1] != close)
-			out = stpcpy(out, ELLIPSIS);
-		text += length;
-	}
-	*out = '\0';
-	return result;
-}
-
-static char *cut_end(const char *text, int width)
-{
-	return xasprintf("%.*s" ELLIPSIS, (int)text_fit(text, width - 1), text);
-}
-
-static char *cut_start(const char *text, int width)
-{
-	const char *tail = text + text_fit(text, text_width(text) - (width - 1));
-
-	/* A wide character may straddle the cut. */
-	if (text_width(tail) >= width)
-		tail += text_fit(tail, 2);
-	return xasprintf(ELLIPSIS "%s", tail);
-}
-
-/* What tells functions apart is the end of the qualified name, so that goes last. */
-static char *shorten_symbol(const char *text, int width)
-{
-	static const struct {
-		char open, close;
-		int level;
-	} steps[] = { { '<', '>', 2 }, { '(', ')', 1 }, { '<', '>', 1 } };
-	size_t indent = strspn(text, " |+-");
-	AUTO_FREE char *name = xstrdup(text);
-	AUTO_FREE char *tail = NULL;
-
-	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
-		AUTO_FREE char *longer = name;
-
-		name = elide(longer, steps[i].open, steps[i].close, steps[i].level);
-		if (text_width(name) <= width)
-			return TAKE(name);
-	}
-	if (!strstr(name, "::") || (int)indent + MIN_WIDTH > width)
-		return cut_end(name, width);
-	tail = cut_start(name + indent, width - indent);
-	return xasprintf("%.*s%s", (int)indent, name, tail);
-}
-
-char *text_shorten(const char *text, enum column_kind kind, int width)
-{
-	if (text_width(text) <= width)
-		return xstrdup(text);
-	if (width < 2)
-		return xstrdup("");
-	if (kind == COLUMN_SYMBOL)
-		return shorten_symbol(text, width);
-	return kind == COLUMN_PATH ? cut_start(text, width) : cut_end(text, width);
 }
 
 /* The column that can best spare space, or -1. Symbols matter most, so they count half. */

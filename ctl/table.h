@@ -4,14 +4,6 @@
 #include "base/vec.h"
 #include "ctl/terminal.h"
 
-enum column_kind {
-	COLUMN_FIXED,  /* left-aligned, never shortened */
-	COLUMN_NUMBER, /* right-aligned, never shortened */
-	COLUMN_TEXT,   /* loses its end if space is short */
-	COLUMN_PATH,   /* loses its start */
-	COLUMN_SYMBOL, /* loses parameters and template arguments first */
-};
-
 struct table_cell {
 	char *text;
 	enum style style;
@@ -44,6 +36,3 @@ void table_print(const struct table *table, FILE *stream);
 #define TABLE_MAX_COLUMNS 16
 void table_layout(const struct table *table, int width, int widths[TABLE_MAX_COLUMNS]);
 void table_print_row(const struct table *table, size_t row, const int *widths, FILE *stream);
-
-/* Escaped text in at most `width` columns, shortened as `kind` says. The caller frees it. */
-char *text_shorten(const char *text, enum column_kind kind, int width);

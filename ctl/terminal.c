@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
-#include <wchar.h>
 
 #define DEFAULT_WIDTH 80
 #define MESSAGE_MAX 2048
@@ -38,39 +37,6 @@ int terminal_width(FILE *stream)
 	if (ioctl(fileno(stream), TIOCGWINSZ, &size) < 0)
 		return INT_MAX;
 	return size.ws_col ?: DEFAULT_WIDTH;
-}
-
-/* Takes characters while they fit in *width, which becomes what they took. Returns their bytes. */
-static size_t measure(const char *text, int *width)
-{
-	size_t bytes = 0;
-	int taken = 0;
-
-	while (text[bytes]) {
-		uint32_t c = '?';
-		size_t length = utf8_decode(text + bytes, &c) ?: 1;
-		int columns = abs(wcwidth(c));
-
-		if (columns > *width - taken)
-			break;
-		taken += columns;
-		bytes += length;
-	}
-	*width = taken;
-	return bytes;
-}
-
-int text_width(const char *text)
-{
-	int width = INT_MAX;
-
-	measure(text, &width);
-	return width;
-}
-
-size_t text_fit(const char *text, int width)
-{
-	return measure(text, &width);
 }
 
 PRINTF_LIKE(2, 0)

@@ -3,6 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "ctl/columns.h"
 
 #include <stdbool.h>
 
@@ -36,9 +37,3 @@ bool terminal_is_smart(FILE *stream);
 
 /* Columns; INT_MAX if `stream` is not a terminal, so that nothing is cut from a pipe. */
 int terminal_width(FILE *stream);
-
-/* The columns that escaped text takes. */
-int text_width(const char *text);
-
-/* The bytes at the start of escaped text that take no more than `width` columns. */
-size_t text_fit(const char *text, int width);

@@ -2,3 +2,5 @@
 $(B)/obj/userspace/export/flamegraph.o: $(wildcard userspace/export/flamegraph/*)
 
 LIBS += -lprotobuf-nanopb
+
+$(B)/unit/test_presentation: $(B)/obj/ctl/columns.o

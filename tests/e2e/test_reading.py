@@ -189,7 +189,7 @@ def write_two_builds():
     renamed = {"path": "/opt/app-2"}
     Trace().samples("main a", 300).samples("main b", 600).samples("main gone", 100).write("old")
     after = Trace(period=MS // 2)
-    for name, count in ("a", 2400), ("b", 1204), ("fresh", 396):
+    for name, count in ("a.isra.0", 2400), ("b [clone .part.1]", 1204), ("fresh", 396):
         after.samples([frame("main", renamed), frame(name, renamed, offset=0x9000)], count)
     after.write("new", end=4000)
 

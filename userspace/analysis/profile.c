@@ -1,6 +1,7 @@
 #include "analysis/profile.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
 
 #define WAIT_BIT (1u << 31) /* sets a wait's id apart from thread ids */
 
@@ -50,6 +51,7 @@ void profile_free(struct profile *profile)
 	intern_clear(&profile->nodes);
 	intern_clear(&profile->symbol_keys);
 	intern_clear(&profile->waits);
+	intern_clear(&profile->stable_names);
 	vec_free(&profile->node_of_stack);
 	vec_free(&profile->symbol_of_function);
 	idmap_clear(&profile->entry_index);
@@ -134,6 +136,32 @@ void profile_add(struct profile *profile, const struct profile_entry *entry)
 		vec_push(&profile->entries, *entry);
 		idmap_set(&profile->entry_index, key, profile->entries.count);
 	}
+}
+
+static size_t length_without_clone_suffix(const char *name)
+{
+	static const char *const suffixes[] = { " [clone ",   ".constprop.", ".isra.",	".part.",
+						".lto_priv.", ".llvm.",	     ".__uniq." };
+	size_t length = strlen(name) - (text_ends_with(name, ".cold") ? strlen(".cold") : 0);
+
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+		const char *found = strstr(name, suffixes[i]);
+
+		/* A number must follow, since Go has dots in its own names. */
+		if (found && strspn(found + strlen(suffixes[i]), ".0123456789"))
+			length = MIN(length, (size_t)(found - name));
+	}
+	return length;
+}
+
+void profile_drop_clone_suffixes(struct profile *profile)
+{
+	struct intern *names = &profile->stable_names;
+
+	vec_foreach(symbol, &profile->symbols)
+		symbol->name =
+			intern_data(names, intern_add(names, symbol->name,
+						      length_without_clone_suffix(symbol->name)));
 }
 
 const struct profile_node *profile_node(const struct profile *profile, uint32_t id)

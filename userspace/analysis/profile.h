@@ -49,7 +49,7 @@ struct profile {
 	VEC(struct profile_symbol) symbols; /* by id; 0 stands for the empty stack */
 
 	/* Private */
-	struct intern nodes, symbol_keys, waits;
+	struct intern nodes, symbol_keys, waits, stable_names;
 	id_list node_of_stack, symbol_of_function;
 	struct idmap entry_index;
 };
@@ -73,6 +73,9 @@ uint32_t profile_label(struct profile *profile, uint32_t parent, const char *tex
 
 /* Adds `count` and `ns`, the time in the innermost frame itself, to the entry that is like it. */
 void profile_add(struct profile *profile, const struct profile_entry *entry);
+
+/* Renames "f.constprop.0" and its like to "f": which copies exist changes from build to build. */
+void profile_drop_clone_suffixes(struct profile *profile);
 
 /* Reading. A node's id is higher than its parent's, and lower than the count. */
 const struct profile_node *profile_node(const struct profile *profile, uint32_t id);

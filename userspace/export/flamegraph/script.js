@@ -5,16 +5,18 @@ const ROW_HEIGHT = 19;
 const MIN_PIXELS = 0.5;
 const MIN_LABEL_PIXELS = 24;
 
-// In the order of enum call_kind.
+// In the order of enum call_kind, and then two that only colour tells apart.
 const KINDS = [
-  { name: "native", hue: 14, spread: 30, saturation: 92, lightness: 70 },
-  { name: "inlined", hue: 42, spread: 10, saturation: 88, lightness: 76 },
+  { name: "native", hue: 12, spread: 26, saturation: 94, lightness: 70 },
+  { name: "inlined", hue: 48, spread: 8, saturation: 90, lightness: 74 },
   { name: "kernel", hue: 165, spread: 22, saturation: 42, lightness: 68 },
   { name: "interpreted or JIT", hue: 85, spread: 35, saturation: 50, lightness: 68 },
   { name: "", hue: 215, spread: 0, saturation: 14, lightness: 84 },
   { name: "blocked", hue: 215, spread: 0, saturation: 85, lightness: 72 },
+  { name: "no symbol", hue: 20, spread: 18, saturation: 52, lightness: 81 },
+  { name: "", hue: 205, spread: 20, saturation: 70, lightness: 84 },
 ];
-const INLINED = 1, LABEL = 4, WAIT = 5;
+const NATIVE = 0, INLINED = 1, LABEL = 4, WAIT = 5, UNNAMED = 6, ONLY_BLOCKED = 7;
 
 const element = id => document.getElementById(id);
 const { nodes: numbers, about } = JSON.parse(element("data").textContent);
@@ -83,12 +85,16 @@ function changeColour(change) {
   return `hsl(${change > 0 ? 4 : 212} ${Math.min(90, 300 * strength)}% ${88 - 26 * strength}%)`;
 }
 
+function colourKind({ kind, name, object, running }) {
+  if (kind !== LABEL && kind !== WAIT && !running)
+    return ONLY_BLOCKED;
+  return kind === NATIVE && name.startsWith(`${object}+0x`) ? UNNAMED : kind;
+}
+
 function colour(node) {
   if (isDiff)
     return changeColour((after(node) - before(node)) / Math.max(after(node), before(node), 1e-9));
-  if (node.kind !== LABEL && node.kind !== WAIT && node.blocked && !node.running)
-    return kindColour(WAIT, "").replace("72%", "84%");
-  return kindColour(node.kind, node.name);
+  return kindColour(colourKind(node), node.name);
 }
 
 function add(parent, tag, text) {
@@ -100,6 +106,7 @@ function add(parent, tag, text) {
 function drawFrame(parent, node, left, width) {
   const frame = add(parent, "div", width >= MIN_LABEL_PIXELS ? node.name : "");
   frame.className = "frame";
+  frame.classList.toggle("thin", width < 2);
   frame.classList.toggle("ancestor", node.depth < focus.depth);
   frame.classList.toggle("match", Boolean(matching?.has(node)));
   frame.style.cssText = `left:${left}px;width:${width}px;top:${node.depth * ROW_HEIGHT}px;` +
@@ -192,7 +199,8 @@ function hover(event) {
   for (const line of details(node))
     add(tip, "div", line);
   const below = event.clientY + 18 + tip.offsetHeight < innerHeight;
-  tip.style.left = `${Math.max(0, Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 20))}px`;
+  const rightmost = Math.max(0, innerWidth - tip.offsetWidth - 20);
+  tip.style.left = `${Math.min(event.clientX + 12, rightmost)}px`;
   tip.style.top = `${below ? event.clientY + 18 : event.clientY - tip.offsetHeight - 8}px`;
 }
 
@@ -212,7 +220,7 @@ function showViews(views) {
 }
 
 function showLegend() {
-  const present = new Set(nodes.map(node => node.kind));
+  const present = new Set(nodes.map(colourKind));
   const entries = isDiff ?
     [["slower", changeColour(0.8)], ["same", changeColour(0)], ["faster", changeColour(-0.8)]] :
     KINDS.map(({ name }, kind) => [present.has(kind) && name, kindColour(kind, name)]);
