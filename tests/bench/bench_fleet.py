@@ -25,8 +25,8 @@ PROGRAMS = [
     "sed -n ':a; s/[0-9]/&/g; ba' text",
     "seq 1e18", "xz -1 </dev/zero", "gzip </dev/urandom", "bzip2 -1 </dev/urandom",
     "od -v /dev/zero", "base64 /dev/zero", "tr a b </dev/zero", "md5sum /dev/zero",
-    "sha256sum /dev/zero", "b2sum /dev/zero", "wc /dev/zero", "grep -ac 'a.*b' /dev/urandom",
-    "shuf -r text",
+    "sha256sum /dev/zero", "b2sum /dev/zero", "wc /dev/zero", "shuf -r text",
+    "grep -aq 'un.*likely text' /dev/urandom",
 ]
 
 
