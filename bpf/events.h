@@ -28,6 +28,7 @@ struct event_header {
 #define STACK_MAX_USER 1024
 #define STACK_MAX_KERNEL 127
 #define STACK_MAX_RETURNS 64 /* the kernel's limit of nested return probes */
+#define STACK_MAX_FAR_FRAMES 170
 #define STACK_MAX_BYTES (256 * 1024)
 
 /* How the kernel's walk ended. */
@@ -59,7 +60,14 @@ struct stack_return {
 	__u64 slot, address;
 };
 
-/* What a worker needs to finish a walk. Then come the returns, and the bytes of the stack. */
+/* The two words at a frame pointer that lies outside the shipped bytes. */
+struct stack_far_frame {
+	__u64 address;
+	__u64 words[2];
+};
+
+/* What a worker needs to finish a walk. Then come the returns, the stack's bytes and the far
+ * frames. */
 struct stack_rest {
 	struct unwind_registers registers; /* of the first frame that is not among the addresses */
 	__u64 base;			   /* the address of the first byte */
@@ -67,7 +75,8 @@ struct stack_rest {
 	__u64 trampoline;		   /* of return probes */
 	__u32 size;
 	__u16 return_count;
-	__u16 at_breakpoint; /* the pc may be one byte past the instruction that is to run */
+	__u8 far_count;
+	__u8 at_breakpoint; /* the pc may be one byte past the instruction that is to run */
 };
 
 /* EVENT_MODE_CORE has one kind: a target is dying of a signal. The thread's stack follows. */

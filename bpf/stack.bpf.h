@@ -15,6 +15,7 @@
 #define RED_ZONE 128
 #define STACK_FARTHEST_TOP (64 << 20)
 #define STACK_PROBED_PAGES 16
+#define STACK_MAX_CHAIN 256
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -75,6 +76,46 @@ __noinline __weak int stack_measure(struct stack_scratch *scratch)
 	return 0;
 }
 
+struct chain_loop {
+	struct stack_scratch *scratch;
+	__u64 address;
+};
+
+static long follow_frame_pointer(__u32 index, struct chain_loop *loop)
+{
+	struct stack_scratch *scratch = loop->scratch;
+	__u64 count = scratch->rest.far_count, address = loop->address;
+	struct stack_far_frame *frame;
+
+	barrier_var(count);
+	if (count >= STACK_MAX_FAR_FRAMES || address < STACK_PAGE || address & 7)
+		return 1;
+	frame = &scratch->far[count];
+	if (stack_read_user(scratch, frame->words, sizeof(frame->words), address) != 0)
+		return 1;
+	frame->address = address;
+	if (address - scratch->rest.base >= scratch->rest.size)
+		scratch->rest.far_count++;
+	loop->address = frame->words[0];
+	return 0;
+}
+
+/*
+ * Go runs system code on the thread's stack for a goroutine whose own is elsewhere, and only frame
+ * pointers lead there. Elsewhere rbp may be anything, and the worker never asks for these words.
+ */
+__noinline __weak int stack_find_far_frames(struct stack_scratch *scratch)
+{
+	struct chain_loop loop = { .scratch = scratch };
+
+	if (!scratch)
+		return 0;
+	scratch->rest.far_count = 0;
+	loop.address = scratch->rest.registers.value[UNWIND_REG_BP];
+	bpf_loop(STACK_MAX_CHAIN, follow_frame_pointer, &loop, 0);
+	return 0;
+}
+
 /* Reads one page into the scratch, or notes that it is not in memory. */
 __noinline __weak int stack_read_page(struct stack_scratch *scratch, __u32 page)
 {
@@ -99,7 +140,7 @@ __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size,
 {
 	void *ring = ring_get();
 	struct bpf_dynptr record;
-	__u64 rest_size, wakeup;
+	__u64 rest_size, far_at, far_size, wakeup;
 
 	if (!scratch || !ring || head_size > STACK_MAX_HEAD ||
 	    size > sizeof(scratch->stack) + sizeof(scratch->addresses))
@@ -111,12 +152,20 @@ __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size,
 	rest_size = sizeof(scratch->rest) + rest_size * sizeof(scratch->returns[0]);
 	size += head_size;
 
-	wakeup = ring_wakeup(ring, size + rest_size + scratch->rest.size);
-	if (bpf_ringbuf_reserve_dynptr(ring, size + rest_size + scratch->rest.size, 0, &record)) {
+	far_at = size + rest_size + scratch->rest.size;
+	far_size = scratch->rest.far_count * sizeof(scratch->far[0]);
+	barrier_var(far_size);
+	if (far_size > sizeof(scratch->far))
+		return false;
+
+	wakeup = ring_wakeup(ring, far_at + far_size);
+	if (bpf_ringbuf_reserve_dynptr(ring, far_at + far_size, 0, &record)) {
 		bpf_ringbuf_discard_dynptr(&record, BPF_RB_NO_WAKEUP);
 		return false;
 	}
 	bpf_dynptr_write(&record, 0, stack_record(scratch, head_size), size, 0);
+	/* Before the pages, which pass through the same memory. */
+	bpf_dynptr_write(&record, far_at, scratch->far, far_size, 0);
 	scratch->rest.missing = 0;
 	for (__u32 page = 0; page < STACK_MAX_BYTES / STACK_PAGE; page++) {
 		if (page * STACK_PAGE >= scratch->rest.size)
@@ -143,9 +192,10 @@ __noinline __weak int stack_submit(struct stack_scratch *scratch, __u64 head_siz
 	barrier_var(size);
 	if (scratch->stack.end == STACK_SHIPPED) {
 		stack_measure(scratch);
+		stack_find_far_frames(scratch);
 		written = stack_ship(scratch, head_size, size);
 		/* A partial stack is better than none, and still tells which table is wanted. */
-		scratch->rest.size = 0;
+		scratch->rest.size = scratch->rest.far_count = 0;
 		if (!written)
 			written = stack_ship(scratch, head_size, size);
 	} else if (head_size <= STACK_MAX_HEAD &&

@@ -37,6 +37,7 @@ struct stack_scratch {
 	union {
 		struct pt_regs registers;
 		__u8 page[STACK_PAGE];
+		struct stack_far_frame far[STACK_MAX_FAR_FRAMES];
 	};
 	/* Callers repeat from sample to sample, so most frames need no search. */
 	struct cached_rule cache[1 << STACK_CACHE_BITS];

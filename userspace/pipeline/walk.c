@@ -10,22 +10,45 @@ struct shipped {
 	const struct stack_rest *rest;
 	const struct stack_return *returns;
 	const uint8_t *bytes;
+	const struct stack_far_frame *far;
 	bool failed; /* some read has */
 };
 
-static bool read_shipped(void *context, uint64_t address, uint64_t *value)
+static bool read_near(const struct shipped *stack, uint64_t address, uint64_t *value)
 {
-	struct shipped *stack = context;
 	const struct stack_rest *rest = stack->rest;
 	uint64_t at = address - rest->base;
 
 	if (at >= rest->size || rest->size - at < sizeof(*value) ||
 	    rest->missing >> (at / PAGE) & 1 ||
-	    rest->missing >> ((at + sizeof(*value) - 1) / PAGE) & 1) {
+	    rest->missing >> ((at + sizeof(*value) - 1) / PAGE) & 1)
+		return false;
+	memcpy(value, stack->bytes + at, sizeof(*value));
+	return true;
+}
+
+static bool read_far(const struct shipped *stack, uint64_t address, uint64_t *value)
+{
+	for (size_t i = 0; i < stack->rest->far_count; i++) {
+		uint64_t at = address - stack->far[i].address;
+
+		if (at == 0 || at == sizeof(*value)) {
+			*value = stack->far[i].words[at / sizeof(*value)];
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool read_shipped(void *context, uint64_t address, uint64_t *value)
+{
+	struct shipped *stack = context;
+	const struct stack_rest *rest = stack->rest;
+
+	if (!read_near(stack, address, value) && !read_far(stack, address, value)) {
 		stack->failed = true;
 		return false;
 	}
-	memcpy(value, stack->bytes + at, sizeof(*value));
 	for (size_t i = 0; *value == rest->trampoline && i < rest->return_count; i++)
 		if (stack->returns[i].slot == address)
 			*value = stack->returns[i].address;
@@ -114,9 +137,11 @@ enum trace_partial walk_finish(const struct stack_rest *rest, size_t size,
 	enum trace_partial partial;
 
 	if (size < sizeof(*rest) || rest->size > STACK_MAX_BYTES ||
-	    size - sizeof(*rest) < rest->return_count * sizeof(*stack.returns) + rest->size)
+	    size - sizeof(*rest) < rest->return_count * sizeof(*stack.returns) + rest->size +
+					   rest->far_count * sizeof(*stack.far))
 		return TRACE_PARTIAL_UNREADABLE;
 	stack.bytes = (const uint8_t *)(stack.returns + rest->return_count);
+	stack.far = (const void *)(stack.bytes + rest->size);
 	partial = walk_from(rest->registers, &stack, code, frames);
 	if (partial == TRACE_WHOLE || !rest->at_breakpoint)
 		return partial;
