@@ -13,13 +13,13 @@ struct jit_process {
 	uint64_t since_ns, end_ns;
 };
 
-static const struct jit_map *map_of(struct jit_names *names, struct jit_process *known,
-				    uint64_t time_ns)
+static struct jit_file *file_of(struct jit_names *names, struct jit_process *known,
+				struct jit_home *home)
 {
 	if (!known->file)
-		known->file =
-			jit_file_new(known->process, known->since_ns, names->client, names->notifier);
-	return jit_file_map(known->file, time_ns);
+		known->file = jit_file_new(known->process, home, known->since_ns, names->client,
+					   names->notifier);
+	return known->file;
 }
 
 void jit_names_apply(struct jit_names *names, const struct target_change *change)
@@ -39,9 +39,8 @@ void jit_names_apply(struct jit_names *names, const struct target_change *change
 	}
 	if (change->kind == CHANGE_EXIT)
 		known->end_ns = change->time_ns;
-	/* Its /tmp is found now: it may be gone by the time its first sample is decoded. */
-	if (change->kind == CHANGE_MAP && change->mapping->kind == MAPPING_ANONYMOUS && !known->file)
-		map_of(names, known, change->time_ns);
+	if (change->jit_home)
+		file_of(names, known, change->jit_home);
 }
 
 /* Forgets all that ended at or before `time_ns`. */
@@ -72,7 +71,8 @@ void jit_names_advance(struct jit_names *names, uint64_t time_ns)
 const char *jit_names_find(struct jit_names *names, const struct process *process, uint64_t address)
 {
 	struct jit_process *known = idmap_get_pointer(&names->processes, process->serial);
-	const struct jit_map *map = known ? map_of(names, known, names->time_ns) : NULL;
+	const struct jit_map *map =
+		known ? jit_file_map(file_of(names, known, NULL), names->time_ns) : NULL;
 	struct jit_function function;
 
 	return map && jit_map_find(map, address, &function) ? function.name : NULL;

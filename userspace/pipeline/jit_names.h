@@ -21,6 +21,7 @@ void jit_names_apply(struct jit_names *names, const struct target_change *change
 void jit_names_advance(struct jit_names *names, uint64_t time_ns);
 
 /* Valid until the next call. NULL if nothing names the address. */
-const char *jit_names_find(struct jit_names *names, const struct process *process, uint64_t address);
+const char *jit_names_find(struct jit_names *names, const struct process *process,
+			   uint64_t address);
 
 void jit_names_clear(struct jit_names *names);

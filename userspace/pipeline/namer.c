@@ -125,7 +125,8 @@ static uint32_t define_plain(struct namer *namer, struct trace_object object, co
 {
 	struct trace_function function = { .object = trace_define_object(namer->writer, &object),
 					   .offset = offset };
-	struct trace_frame frame = { .function = naming_define_function(namer->writer, function, name),
+	struct trace_frame frame = { .function =
+					     naming_define_function(namer->writer, function, name),
 				     .offset = offset };
 
 	return trace_define_frame(namer->writer, &frame);
@@ -159,7 +160,8 @@ void namer_add_jit(struct namer *namer, const char *name, uint64_t address, fram
 {
 	struct trace_object object = { .path = "[jit]", .kind = TRACE_OBJECT_ANONYMOUS };
 	struct trace_function function = { .object = trace_define_object(namer->writer, &object) };
-	struct trace_frame frame = { .function = naming_define_function(namer->writer, function, name),
+	struct trace_frame frame = { .function =
+					     naming_define_function(namer->writer, function, name),
 				     .offset = address };
 
 	vec_push(frames, trace_define_frame(namer->writer, &frame));

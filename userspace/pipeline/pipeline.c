@@ -50,7 +50,8 @@ int pipeline_new(const struct pipeline_config *config, struct pipeline **out, st
 	pipeline->merge = merge_new(core->cpu_count);
 	pipeline->files = file_cache_new(config->client, config->notifier);
 	pipeline->stacks.tables = kernel_tables_new(core->unwind_spaces, core->unwind_blocks);
-	pipeline->stacks.jit = (struct jit_names){ .client = config->client, .notifier = config->notifier };
+	pipeline->stacks.jit =
+		(struct jit_names){ .client = config->client, .notifier = config->notifier };
 	*out = pipeline;
 	return 0;
 }

@@ -73,14 +73,15 @@ static void name_user_frame(struct stacks *stacks, const struct process *process
 		namer_add_user(stacks->namer, mapping, address, &stacks->frames);
 }
 
-static void name_frames(struct stacks *stacks, const struct process *process, const struct space *space, const __u64 *kernel,
-			size_t kernel_count)
+static void name_frames(struct stacks *stacks, const struct process *process,
+			const struct space *space, const __u64 *kernel, size_t kernel_count)
 {
 	stacks->frames.count = 0;
 	for (size_t i = stacks->user.count; i-- > 0;) {
 		uint64_t place = place_of(stacks->user.addresses[i]);
 
-		name_user_frame(stacks, process, space_find(space, place) ?: space_find(space, place - 1), place);
+		name_user_frame(stacks, process,
+				space_find(space, place) ?: space_find(space, place - 1), place);
 	}
 	for (size_t i = kernel_count; i-- > 0;)
 		namer_add_kernel(stacks->namer, kernel[i] - (i > 0), &stacks->frames);

@@ -80,12 +80,16 @@ static int load_part(void *context)
 		r = binary_open_vdso(&binary, &job->error);
 	} else {
 		fd = reopen(job);
-		r = fd < 0 ? fd : binary_open(fd, &search, &notifier, &binary, &job->error);
+		if (fd < 0)
+			return fd;
+		r = binary_open(fd, &search, &notifier, &binary, &job->error);
 	}
-	if (r < 0)
-		return r;
-	snprintf(job->build_id, sizeof(job->build_id), "%s", binary_build_id(binary));
-	return job->part->load(binary, &job->loaded, &job->error);
+	if (r == 0) {
+		snprintf(job->build_id, sizeof(job->build_id), "%s", binary_build_id(binary));
+		r = job->part->load(binary, &job->loaded, &job->error);
+	}
+	return r < 0 ? error_set(&job->error, r, "cannot read %s: %s", job->path, job->error.text)
+		     : r;
 }
 
 static void *run_job(void *context)

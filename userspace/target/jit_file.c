@@ -6,8 +6,6 @@
 #include "base/thread.h"
 #include "binary/regular_file.h"
 #include "target/file_loader.h"
-#include "target/procfs.h"
-#include "target/root.h"
 
 #include <fcntl.h>
 
@@ -22,8 +20,7 @@ struct reading {
 	struct process *process;
 	uint64_t since_ns;
 
-	struct proc_identity identity;
-	int folder; /* held, since a container's mounts go when it ends */
+	struct jit_home *home;
 	int fd;
 	uint64_t position;
 	struct jit_map *map;
@@ -51,33 +48,32 @@ static void reading_unref(struct reading *reading)
 	if (!reading || --reading->references)
 		return;
 	close_map(reading);
-	closep(&reading->folder);
+	jit_home_unref(reading->home);
 	process_unref(reading->process);
 	free(reading->client);
 	free(reading);
 }
 
-/* The start time is read last, so all before it was of this process and not of an heir to its pid. */
-static void find_folder(struct reading *reading)
+/* The start time is read last, to be sure that all before was not of an heir to the pid. */
+static struct jit_home *find_home(const struct process *process)
 {
-	const struct process *process = reading->process;
 	pid_t tid = proc_live_thread(process->pid);
 	struct root *root = tid ? root_of(tid, NULL) : NULL;
-	AUTO_CLOSE int folder = root_open(root, "/tmp", false);
+	struct jit_home *home = jit_home_find(tid, root, false);
 	struct proc_stat stat;
 
-	if (folder >= 0 && proc_read_identity(tid, &reading->identity) == 0 &&
-	    proc_read_stat(process->pid, &stat) == 0 &&
-	    stat.start_ns <= process->start_ns + NS_PER_SEC / sysconf(_SC_CLK_TCK))
-		reading->folder = take_fd(&folder);
 	root_unref(root);
+	if (proc_read_stat(process->pid, &stat) < 0 ||
+	    stat.start_ns > process->start_ns + NS_PER_SEC / sysconf(_SC_CLK_TCK))
+		jit_home_unref(TAKE(home));
+	return home;
 }
 
 static const char *reason_to_refuse(const struct reading *reading, const struct stat *status)
 {
 	uint64_t since = clock_read(CLOCK_REALTIME) - (clock_now() - reading->since_ns);
 
-	if (status->st_uid != 0 && status->st_uid != reading->identity.uid)
+	if (status->st_uid != 0 && status->st_uid != reading->home->identity.uid)
 		return "it belongs to another user; remove it and restart the program";
 	if (status->st_mtime < (time_t)((since - MIN(since, CLOCK_SLACK_NS)) / NS_PER_SEC))
 		return "it is older than the process; have the runtime write a new one";
@@ -89,8 +85,8 @@ static const char *reason_to_refuse(const struct reading *reading, const struct 
 /* A map that was deleted is read on, but one that was replaced or emptied is read anew. */
 static void open_map(struct reading *reading)
 {
-	AUTO_FREE char *name = xasprintf("perf-%d.map", reading->identity.own_pid);
-	AUTO_CLOSE int fd = reading->folder < 0 ? -1 : regular_file_open(reading->folder, name);
+	AUTO_FREE char *name = xasprintf("perf-%d.map", reading->home->identity.own_pid);
+	AUTO_CLOSE int fd = regular_file_open(reading->home->folder, name);
 	struct stat found, held;
 
 	if (fd == -EACCES)
@@ -119,7 +115,8 @@ static int read_map(void *context)
 	while (reading->map &&
 	       (n = pread_all(reading->fd, buffer, READ_SIZE, reading->position)) > 0) {
 		reading->position += n;
-		if (reading->position > JIT_FILE_MAX_SIZE || !jit_map_append(reading->map, buffer, n))
+		if (reading->position > JIT_FILE_MAX_SIZE ||
+		    !jit_map_append(reading->map, buffer, n))
 			return -EFBIG;
 		if (n < READ_SIZE)
 			break;
@@ -131,9 +128,9 @@ static void *run_reading(void *context)
 {
 	struct reading *reading = context;
 
-	if (reading->folder < 0)
-		find_folder(reading);
-	if (credentials_run(reading->client, read_map, reading) == -EFBIG) {
+	if (!reading->home)
+		reading->home = find_home(reading->process);
+	if (reading->home && credentials_run(reading->client, read_map, reading) == -EFBIG) {
 		close_map(reading);
 		reading->is_over_limit = true;
 	}
@@ -144,7 +141,8 @@ static void *run_reading(void *context)
 static void warn_once(struct jit_file *file, const char *reason)
 {
 	if (!file->has_warned)
-		notify(file->notifier, "ignoring the JIT's map in /tmp of pid %d: %s", file->pid, reason);
+		notify(file->notifier, "ignoring the JIT's map in /tmp of pid %d: %s", file->pid,
+		       reason);
 	file->has_warned = true;
 }
 
@@ -171,7 +169,7 @@ static void catch_up(struct jit_file *file)
 		warn_once(file, reading->refusal);
 }
 
-struct jit_file *jit_file_new(struct process *process, uint64_t since_ns,
+struct jit_file *jit_file_new(struct process *process, struct jit_home *home, uint64_t since_ns,
 			      const struct credentials *client, const struct notifier *notifier)
 {
 	struct jit_file *file = xcalloc(1, sizeof(*file));
@@ -179,7 +177,7 @@ struct jit_file *jit_file_new(struct process *process, uint64_t since_ns,
 				   .client = client ? xmemdup(client, sizeof(*client)) : NULL,
 				   .process = process_ref(process),
 				   .since_ns = since_ns,
-				   .folder = -1,
+				   .home = jit_home_ref(home),
 				   .fd = -1 };
 
 	file->notifier = notifier;

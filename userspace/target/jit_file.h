@@ -10,8 +10,11 @@
 
 struct jit_file;
 
-/* A file that was last written before `since_ns` is a leftover. `notifier` is borrowed. */
-struct jit_file *jit_file_new(struct process *process, uint64_t since_ns,
+/*
+ * With a `home` of NULL, it is sought for as long as the process lives. A file that was last
+ * written before `since_ns` is a leftover. `notifier` is borrowed.
+ */
+struct jit_file *jit_file_new(struct process *process, struct jit_home *home, uint64_t since_ns,
 			      const struct credentials *client, const struct notifier *notifier);
 void jit_file_free(struct jit_file *file);
 

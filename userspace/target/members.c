@@ -16,6 +16,7 @@ struct member {
 	struct process *process;
 	struct space *space;
 	struct root *root;
+	bool has_jit_home;
 };
 
 struct members {
@@ -329,6 +330,17 @@ void members_on_lifecycle(struct members *members, const struct lifecycle_event 
 		       event->time_ns, event->tid, event->name);
 }
 
+/* Found at once, since the process may be gone by the time its first sample is decoded. */
+static void offer_jit_home(struct member *member, const struct sideband_record *record,
+			   struct target_change *change)
+{
+	if (member->has_jit_home || (classify(&record->map) != MAPPING_ANONYMOUS &&
+				     !text_after(record->map.path, "/memfd:")))
+		return;
+	change->jit_home = jit_home_find(record->tid, member->root, true);
+	member->has_jit_home = true;
+}
+
 void members_on_sideband(struct members *members, const struct sideband_record *record)
 {
 	struct member *member = idmap_get_pointer(&members->by_pid, record->pid);
@@ -342,12 +354,14 @@ void members_on_sideband(struct members *members, const struct sideband_record *
 	} else if (record->kind == SIDEBAND_EXEC) {
 		space_unref(member->space);
 		member->space = space_new(++members->last_version);
+		member->has_jit_home = false;
 		update_root(members, member, record->tid);
 		report(members, member, CHANGE_EXEC, record->time_ns, record->tid,
 		       record->map.path);
 	} else if (add_mapping(members, member, record->tid, &record->map, NULL, record->time_ns)) {
 		change = report(members, member, CHANGE_MAP, record->time_ns, record->tid, "");
 		change->mapping = space_find(change->space, record->map.start);
+		offer_jit_home(member, record, change);
 		members->replaced_code |= change->mapping && change->mapping->replaced_ns;
 	}
 }

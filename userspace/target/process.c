@@ -16,4 +16,5 @@ void target_change_release(struct target_change *change)
 {
 	process_unref(TAKE(change->process));
 	space_unref(TAKE(change->space));
+	jit_home_unref(TAKE(change->jit_home));
 }

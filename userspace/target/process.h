@@ -3,6 +3,7 @@
 
 #include "base/vec.h"
 #include "target/container.h"
+#include "target/jit_home.h"
 #include "target/space.h"
 
 #include <sys/types.h>
@@ -39,6 +40,7 @@ struct target_change {
 	struct process *process;
 	struct space *space;	       /* the process's executable mappings after the change */
 	const struct mapping *mapping; /* in `space` */
+	struct jit_home *jit_home; /* CHANGE_MAP: with the first that may be a JIT's; else NULL */
 	pid_t tid;
 	pid_t parent;		   /* CHANGE_PROCESS: who forked it, or 0 if it was found running */
 	char name[TASK_NAME_SIZE]; /* of the thread */
