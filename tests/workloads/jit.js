@@ -10,6 +10,6 @@ function throughNative() {
 	});
 }
 
-const end = Date.now() + Number(process.argv[2]);
+const end = Date.now() + Number(process.argv.at(-1));
 while (Date.now() < end)
 	throughNative();
