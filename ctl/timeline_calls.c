@@ -59,7 +59,9 @@ static void add_lane_json(struct source *source, const struct listed_call *calls
 	json_add_number(json, "pid", trace_process(source_reader(source), thread->process)->pid);
 	json_add_number(json, "tid", thread->tid);
 	json_add_text(json, "name", thread->name);
-	if (calls->call.task)
+	if (calls->call.task & TRACE_TASK_RANGES)
+		json_add_bool(json, "ranges", true);
+	else if (calls->call.task)
 		json_add_number(json, "goroutine", calls->call.task);
 	list = json_add_array(json, "calls");
 	for (size_t i = 0; i < count; i++)
@@ -138,7 +140,11 @@ static void print_lane_title(const struct trace_reader *reader, const struct lis
 	AUTO_TABLE struct table table = { 0 };
 
 	table_column(&table, "", COLUMN_TEXT);
-	if (first->call.task)
+	if (first->call.task & TRACE_TASK_RANGES)
+		table_cell(&table, "%s (pid %u), ranges %s %u", process->name, process->pid,
+			   first->call.task & TRACE_TASK_SHARED ? "in lane" : "of tid",
+			   (uint32_t)first->call.task);
+	else if (first->call.task)
 		table_cell(&table, "%s (pid %u), goroutine at 0x%" PRIx64, process->name,
 			   process->pid, first->call.task);
 	else

@@ -42,7 +42,12 @@ static uint64_t track_of(struct perfetto *perfetto, const struct trace_event *ev
 
 	if (!event->call.task && event->thread)
 		return perfetto_thread_track(perfetto, event->thread);
-	snprintf(name, sizeof(name), "task %#" PRIx64, event->call.task);
+	if (event->call.task & TRACE_TASK_RANGES)
+		snprintf(name, sizeof(name), "ranges %s %u",
+			 event->call.task & TRACE_TASK_SHARED ? "in lane" : "of tid",
+			 (uint32_t)event->call.task);
+	else
+		snprintf(name, sizeof(name), "task %#" PRIx64, event->call.task);
 	return perfetto_track(perfetto, perfetto_process_track(perfetto, event->thread), name);
 }
 

@@ -93,7 +93,7 @@ const struct option_spec option_table[] = {
 	  .value = "[OBJECT:]GLOB",
 	  .usual = "for coverage, the main executable",
 	  .help = "Functions to probe, by mangled or demangled name; OBJECT is a glob on the base "
-		  "name of a file",
+		  "name of a file. @hip, @hsa and @roctx are presets for ROCm",
 	  .group = OPTIONS_FUNCTIONS,
 	  .modes = PROBE_MODES,
 	  .repeatable = true,

@@ -8,6 +8,13 @@ enum trace_call_flags {
 	TRACE_CALL_HAS_RESULT = 1 << 3,
 };
 
+/*
+ * In a call's `task`: it is a range that the program named. The low half is then its thread's id,
+ * or with TRACE_TASK_SHARED, for a range that any thread may end, the number of a lane.
+ */
+#define TRACE_TASK_RANGES (UINT64_C(1) << 63)
+#define TRACE_TASK_SHARED (UINT64_C(1) << 62)
+
 /* Written when the call ends, so after all that it called. */
 struct trace_call {
 	uint32_t function;

@@ -18,8 +18,27 @@ static void clear_texts(struct call_log *log)
 	idmap_clear(&log->texts);
 }
 
+static void **preset_state(struct call_log *log, const struct call_preset *preset)
+{
+	size_t index = 0;
+
+	while (call_presets[index] != preset)
+		index++;
+	vec_extend(&log->preset_states, index + 1);
+	return &log->preset_states.items[index];
+}
+
+static void forget_preset_states(struct call_log *log)
+{
+	for (size_t i = 0; i < log->preset_states.count; i++)
+		if (log->preset_states.items[i])
+			call_presets[i]->forget(log->preset_states.items[i]);
+	vec_free(&log->preset_states);
+}
+
 void call_log_clear(struct call_log *log)
 {
+	forget_preset_states(log);
 	clear_texts(log);
 	vec_free(&log->cut_off);
 }
@@ -56,7 +75,8 @@ static void write_annotated(struct call_log *log, const struct traced_function *
 				    .tid = tid,
 				    .symbol = function->chosen->symbol->name,
 				    .text = idmap_get_pointer(&log->texts, key),
-				    .event = event };
+				    .event = event,
+				    .state = preset_state(log, function->preset) };
 
 	function->preset->annotate(&call);
 	trace_write(call.host->writer, event, keep);
@@ -169,10 +189,13 @@ void call_log_cut_off(struct call_log *log, uint64_t now_ns)
 
 void call_log_write_cut_off(struct call_log *log, enum trace_keep keep)
 {
+	if (log->cut_off_ns)
+		forget_preset_states(log);
 	open_calls_settle(&log->cut_off, log->cut_off_ns);
 	vec_foreach(call, &log->cut_off)
 		write_open_call(log, call, log->cut_off_ns, keep);
 	vec_free(&log->cut_off);
+	log->cut_off_ns = 0;
 }
 
 struct lookahead {

@@ -17,10 +17,19 @@ static const struct entry_site *entry_of(const struct function_table *table,
 						: &function->sites->entry;
 }
 
+static bool is_clean(const struct traced_function *function)
+{
+	const struct call_preset *preset = function->preset;
+
+	if (preset && preset->never_unwinds &&
+	    preset->never_unwinds(function->chosen->symbol->name))
+		return true;
+	return code_is_clean(function->file->code, function->chosen->offset);
+}
+
 enum exit_method plan_method(const struct traced_function *function, const struct plan_terms *terms)
 {
-	bool clean = terms->trust != TRUST_NONE &&
-		     code_is_clean(function->file->code, function->chosen->offset);
+	bool clean = terms->trust != TRUST_NONE && is_clean(function);
 
 	return exit_method(terms->rules, terms->trust, function->sites->flags, clean);
 }

@@ -10,7 +10,8 @@ struct preset_call {
 	const char *symbol;	   /* mangled */
 	const char *text;	   /* the first argument, if it was wanted and could be read */
 	struct trace_event *event; /* with arguments and result; written after annotate() */
-	char label[512];	   /* room for the event's label */
+	void **state;	 /* the preset's own, for the capture; NULL at first and after a pause */
+	char label[512]; /* room for the event's label */
 };
 
 struct call_preset {
@@ -20,7 +21,11 @@ struct call_preset {
 	bool (*covers)(const char *path, const char *symbol);
 	/* Optional. Whether its first argument is a string to read. All such calls are recorded. */
 	bool (*wants_text)(const char *symbol);
+	/* Optional. Whether it is known to be clean, where code_is_clean() cannot tell. */
+	bool (*never_unwinds)(const char *symbol);
 	void (*annotate)(struct preset_call *call);
+	/* Frees the state, if annotate() makes one. */
+	void (*forget)(void *state);
 };
 
 /* Ends with NULL. */
