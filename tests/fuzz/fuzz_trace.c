@@ -23,7 +23,7 @@ static void wrap_bodies(int fd, const uint8_t *data, size_t size)
 			.sequence = sequence,
 		};
 
-		craft_chunk(fd, head, data + 3, length, Z_NO_COMPRESSION);
+		craft_chunk(fd, head, data + 3, length);
 		data += 3 + length;
 		size -= 3 + length;
 	}

@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "trace/format.h"
 
+#include <endian.h>
 #include <string.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -20,16 +21,19 @@ static inline int craft_preamble(int fd, uint32_t version)
 	return write_all(fd, &preamble, sizeof(preamble));
 }
 
-/* The head's inflated size is filled in unless it is set. */
-static inline int craft_chunk(int fd, struct chunk_head head, const void *body, size_t size,
-			      int level)
+/* Stores the body as one uncompressed block: setting deflate up would take most of a fuzzer's time.
+ */
+static inline int craft_chunk(int fd, struct chunk_head head, const void *body, uint16_t size)
 {
-	uLongf stored_size = compressBound(size);
-	AUTO_FREE Bytef *stored = xmalloc(stored_size);
+	const uint8_t start[] = { 0x78, 1, 1, size, size >> 8, ~size, ~size >> 8 };
+	uint32_t checksum = htobe32(adler32(1, body, size));
+	AUTO_FREE uint8_t *stored = NULL;
 
-	compress2(stored, &stored_size, body, size, level);
-	head.stored_size = stored_size;
-	head.inflated_size = head.inflated_size ?: size;
+	head.stored_size = sizeof(start) + size + sizeof(checksum);
+	head.inflated_size = size;
+	stored = xmalloc(head.stored_size);
+	memcpy(mempcpy(mempcpy(stored, start, sizeof(start)), body, size), &checksum,
+	       sizeof(checksum));
 	chunk_head_seal(&head, CRAFTED_FILE_ID, stored);
-	return write_all(fd, &head, sizeof(head)) ?: write_all(fd, stored, stored_size);
+	return write_all(fd, &head, sizeof(head)) ?: write_all(fd, stored, head.stored_size);
 }

@@ -288,7 +288,7 @@ static void add_chunk(int fd, uint32_t sequence, uint8_t kind, const void *body,
 {
 	struct chunk_head head = { .kind = kind, .sequence = sequence };
 
-	assert_int_equal(craft_chunk(fd, head, body, size, Z_BEST_SPEED), 0);
+	assert_int_equal(craft_chunk(fd, head, body, size), 0);
 }
 
 static void what_a_later_version_adds_is_skipped(UNUSED void **state)

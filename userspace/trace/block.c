@@ -39,6 +39,14 @@ void tally_add(struct tally *sum, const struct tally *more)
 	sum->partial_stacks += more->partial_stacks;
 }
 
+void tally_subtract(struct tally *rest, const struct tally *part)
+{
+	for (int mode = 0; mode < MODE_COUNT; mode++)
+		rest->events[mode] -= part->events[mode];
+	rest->whole_stacks -= part->whole_stacks;
+	rest->partial_stacks -= part->partial_stacks;
+}
+
 uint64_t tally_events(const struct tally *tally)
 {
 	uint64_t sum = 0;

@@ -38,4 +38,5 @@ static inline size_t block_memory(const struct block *block)
 }
 
 void tally_add(struct tally *sum, const struct tally *more);
+void tally_subtract(struct tally *rest, const struct tally *part);
 uint64_t tally_events(const struct tally *tally);

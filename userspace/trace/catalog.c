@@ -37,11 +37,13 @@ void catalog_clear(struct catalog *catalog)
 	for (int kind = 0; kind < TRACE_DEF_COUNT; kind++)
 		intern_clear(&catalog->tables[kind]);
 	vec_free(&catalog->function_names);
+	vec_free(&catalog->stack_is_partial);
 }
 
 size_t catalog_memory(const struct catalog *catalog)
 {
-	size_t sum = catalog->function_names.capacity * sizeof(char *);
+	size_t sum = catalog->function_names.capacity * sizeof(char *) +
+		     catalog->stack_is_partial.capacity;
 
 	for (int kind = 0; kind < TRACE_DEF_COUNT; kind++)
 		sum += intern_memory(&catalog->tables[kind]);
@@ -114,6 +116,8 @@ uint32_t catalog_add(struct catalog *catalog, enum trace_definition kind,
 	id = intern_add(&catalog->tables[kind], definition, sizes[kind]);
 	if (kind == TRACE_DEF_FUNCTION && id > catalog->function_names.count)
 		vec_push(&catalog->function_names, name_function(catalog, &definition->function));
+	if (kind == TRACE_DEF_STACK && id > catalog->stack_is_partial.count)
+		vec_push(&catalog->stack_is_partial, definition->stack.partial != TRACE_WHOLE);
 	return id;
 }
 

@@ -20,6 +20,7 @@ union definition {
 struct catalog {
 	struct intern tables[TRACE_DEF_COUNT];
 	VEC(const char *) function_names; /* id - 1 */
+	VEC(bool) stack_is_partial; /* id - 1; asked of each event, so it should fit a cache */
 };
 
 void catalog_clear(struct catalog *catalog);

@@ -3,12 +3,32 @@
 #include "base/alloc.h"
 #include "trace/reader.h"
 
+static struct trace_event blank_event(const struct catalog *catalog, const struct event_plan *plan,
+				      int kind)
+{
+	static const uint64_t no_numbers[1];
+	struct trace_event blank;
+
+	memset(&blank, 0, sizeof(blank));
+	blank.kind = kind;
+	for (uint32_t texts = plan->texts; texts;)
+		*(const char **)((char *)&blank + plan->schema->fields[take_field(&texts)].offset) =
+			catalog_get(catalog, TRACE_DEF_TEXT, 0);
+	for (uint32_t lists = plan->lists; lists;)
+		*(struct trace_numbers *)((char *)&blank +
+					  plan->schema->fields[take_field(&lists)].offset) =
+			(struct trace_numbers){ .items = no_numbers };
+	return blank;
+}
+
 void decoder_init(struct decoder *decoder, struct catalog *catalog,
 		  const struct trace_source *source, uint8_t lane)
 {
 	*decoder = (struct decoder){ .catalog = catalog, .lane = lane };
 	scanner_init(&decoder->scanner, source);
 	event_plans_fill(decoder->plans);
+	for (int kind = 0; kind < TRACE_KIND_COUNT; kind++)
+		decoder->blanks[kind] = blank_event(catalog, &decoder->plans[kind], kind);
 }
 
 static void forget_ids(struct decoder *decoder)
@@ -69,13 +89,15 @@ static inline struct trace_numbers get_list(uint64_t **room, uint64_t count,
 	return (struct trace_numbers){ .items = *room, .count = count };
 }
 
-static void get_fields(struct decoder *decoder, const struct trace_schema *schema,
+/* Stops at the record's end, unless a field whose bit is in `needed` is yet to come. */
+static void get_fields(struct decoder *decoder, const struct trace_schema *schema, uint32_t needed,
 		       uint64_t *previous, struct byte_cursor *source, void *out)
 {
 	struct byte_cursor record = *source; /* a copy can stay in registers */
 	const struct trace_field *fields = schema->fields;
 
-	for (size_t i = 0, count = schema->field_count; i < count; i++) {
+	for (size_t i = 0, count = schema->field_count;
+	     i < count && (cursor_left(&record) || needed >> i); i++) {
 		const struct trace_field *field = &fields[i];
 		uint64_t value = record_get_field(field, &previous[i], &record);
 		void *place = (char *)out + field->offset;
@@ -111,8 +133,8 @@ static bool get_definition(struct decoder *decoder, enum trace_definition kind,
 					 cursor_left(&record));
 	} else {
 		memset(&definition, 0, sizeof(definition));
-		get_fields(decoder, trace_definition_schema(kind), decoder->deltas.fields[kind],
-			   &record, &definition);
+		get_fields(decoder, trace_definition_schema(kind), UINT32_MAX,
+			   decoder->deltas.fields[kind], &record, &definition);
 		known = record.malformed ? 0 : catalog_add(decoder->catalog, kind, &definition);
 	}
 	if (known)
@@ -190,12 +212,14 @@ static bool get_event(struct decoder *decoder, struct trace_event *event)
 	struct byte_cursor record = cursor_bytes(&decoder->events);
 	const struct trace_schema *schema =
 		kind < TRACE_KIND_COUNT ? decoder->plans[kind].schema : NULL;
+	uint64_t time_ns = record_get_time(&decoder->deltas, &record);
 
-	event->time_ns = record_get_time(&decoder->deltas, &record);
 	if (schema) {
-		event->kind = kind;
+		*event = decoder->blanks[kind];
+		event->time_ns = time_ns;
 		event->thread = resolve(decoder, TRACE_DEF_THREAD, cursor_varint(&record));
-		get_fields(decoder, schema, decoder->deltas.fields[kind], &record, event);
+		get_fields(decoder, schema, decoder->plans[kind].deltas,
+			   decoder->deltas.fields[kind], &record, event);
 	}
 	if (record.malformed || decoder->events.malformed) {
 		scanner_reject(&decoder->scanner);

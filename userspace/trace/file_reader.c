@@ -107,12 +107,11 @@ static void count_event(struct file_reader *reader, const struct trace_event *ev
 	counts->recorded++;
 	for (uint32_t stacks = plan->stacks; stacks;) {
 		uint32_t id = trace_field_number(&schema->fields[take_field(&stacks)], event);
-		const struct trace_stack *stack;
 
-		if (!id)
-			continue;
-		stack = catalog_get(reader->decoders[0].catalog, TRACE_DEF_STACK, id);
-		++*(stack->partial ? &counts->partial_stacks : &counts->whole_stacks);
+		if (id && reader->decoders[0].catalog->stack_is_partial.items[id - 1])
+			counts->partial_stacks++;
+		else if (id)
+			counts->whole_stacks++;
 	}
 }
 

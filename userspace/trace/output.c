@@ -118,8 +118,8 @@ static bool release_block(struct output *output, struct job *job, struct block *
 {
 	LOCK_SCOPE(&output->lock);
 
-	if (output->file_failure)
-		tally_add(&output->status.unwritten, &block->tally);
+	if (!output->file_failure)
+		tally_add(&output->status.written, &block->tally);
 	job->memory -= block_memory(block);
 	output->status.backlog -= block_memory(block);
 	block_unref(block);

@@ -23,8 +23,8 @@ struct output_status {
 	size_t batches; /* that wait, or are being written */
 	uint64_t files; /* opened so far */
 	uint64_t file_bytes, total_bytes;
-	int failure;		/* the first */
-	struct tally unwritten; /* because of failures */
+	int failure; /* the first */
+	struct tally written;
 };
 
 int output_new(struct output **out, struct error *error);

@@ -18,6 +18,7 @@ void event_plans_fill(struct event_plan plans[TRACE_KIND_COUNT])
 
 			plan.texts |= (field->type == TRACE_FIELD_TEXT) << i;
 			plan.lists |= (field->type == TRACE_FIELD_NUMBERS) << i;
+			plan.deltas |= field->delta << i;
 			plan.stacks |= (field->target == TRACE_DEF_STACK) << i;
 		}
 		plans[kind] = plan;

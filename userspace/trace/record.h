@@ -10,8 +10,8 @@
 
 /* What the coding of each event needs to know of its kind, worked out once. */
 struct event_plan {
-	const struct trace_schema *schema; /* NULL for a kind that is not in use */
-	uint32_t texts, lists, stacks;	   /* bits: the fields of these sorts */
+	const struct trace_schema *schema;     /* NULL for a kind that is not in use */
+	uint32_t texts, lists, stacks, deltas; /* bits: the fields of these sorts */
 };
 
 void event_plans_fill(struct event_plan plans[TRACE_KIND_COUNT]);

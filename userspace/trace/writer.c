@@ -347,24 +347,28 @@ bool trace_writer_congested(const struct trace_writer *writer)
 
 void trace_writer_counts(const struct trace_writer *writer, struct trace_counts *counts)
 {
-	struct tally unwritten = output_status(writer->output).unwritten;
-	struct tally taken = writer->summaries, gone = writer->gone;
+	struct output_status status = output_status(writer->output);
+	struct tally kept = writer->summaries;
+	uint64_t lost = writer->lost;
 
 	for (int keep = TRACE_QUEUED; keep <= TRACE_PINNED; keep++) {
-		tally_add(&taken, &writer->lanes[keep].written);
-		tally_add(&taken, &writer->lanes[keep].tally);
+		tally_add(&kept, &writer->lanes[keep].written);
+		tally_add(&kept, &writer->lanes[keep].tally);
 	}
-	tally_add(&gone, &unwritten);
+	tally_subtract(&kept, &writer->gone);
 
-	/* A pinned event is taken once, but can fail to reach each of several files. */
+	/* After a failure, what is not in the file will never be. */
+	if (status.failure && tally_events(&status.written) < tally_events(&kept)) {
+		lost += tally_events(&kept) - tally_events(&status.written);
+		kept = status.written;
+	}
 	*counts = (struct trace_counts){
-		.recorded = tally_events(&taken) - MIN(tally_events(&gone), tally_events(&taken)),
-		.lost = writer->lost + tally_events(&unwritten),
+		.recorded = tally_events(&kept),
+		.lost = lost,
 		.filtered = writer->filtered,
 		.overwritten = writer->overwritten,
-		.whole_stacks = taken.whole_stacks - MIN(gone.whole_stacks, taken.whole_stacks),
-		.partial_stacks =
-			taken.partial_stacks - MIN(gone.partial_stacks, taken.partial_stacks),
+		.whole_stacks = kept.whole_stacks,
+		.partial_stacks = kept.partial_stacks,
 	};
 }
 
