@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "binary/demangle.h"
+#include "tests/unit/seed.h"
 
 #include <string.h>
 
@@ -9,6 +10,7 @@ static void check(const char *symbol, const char *expected)
 {
 	AUTO_FREE char *name = demangle(symbol);
 
+	unit_seed("demangle", symbol, strnlen(symbol, 1024));
 	assert_string_equal(name ? name : "(none)", expected);
 }
 
@@ -52,6 +54,21 @@ static void a_name_cannot_grow_without_end(UNUSED void **state)
 	check(symbol, "(none)");
 }
 
+static void work_that_prints_nothing_is_bounded_too(UNUSED void **state)
+{
+	static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+	char symbol[1024] = "_Z1fDp1PIS_IiiE";
+
+	for (int i = 0; i < 35; i++)
+		sprintf(symbol + strlen(symbol), "S_IS%c_S%c_S%c_E", digits[i], digits[i],
+			digits[i]);
+	sprintf(symbol + strlen(symbol), "E");
+	check(symbol, "(none)");
+	check("_RNvC1a1bINvC1a1cFGzzzzzzzzzz_EuE", "(none)");
+	check("_RNvCs1FGzzzzzzzz_7mycrate3foo", "mycrate::foo");
+	check("_Z1fIJidEEvDpT_", "void f<int, double>(int, double)");
+}
+
 static void a_symbol_cannot_nest_without_end(UNUSED void **state)
 {
 	static char symbol[100000] = "_Z1f";
@@ -68,6 +85,7 @@ int main(void)
 		cmocka_unit_test(rust_names_lose_their_hashes),
 		cmocka_unit_test(other_names_are_left_alone),
 		cmocka_unit_test(a_name_cannot_grow_without_end),
+		cmocka_unit_test(work_that_prints_nothing_is_bounded_too),
 		cmocka_unit_test(a_symbol_cannot_nest_without_end),
 	};
 
