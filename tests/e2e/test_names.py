@@ -132,6 +132,7 @@ def test_rust_names_are_demangled_without_hashes(flags, name):
     assert re.fullmatch(name, function_names()[0])
 
 
+@pytest.mark.guest
 def test_the_vdso_and_the_kernel_have_names():
     record("--", workload("named.c"), 100, "everywhere")
     stacks = folded()
