@@ -90,7 +90,9 @@ static void add_call_row(struct table *table, const struct call_row *row, uint64
 				       call_sum_quantile(&row->sum, 0.99), row->sum.max_ns };
 	double rate = (double)(row->sum.timed + row->sum.untimed) * NS_PER_SEC / (duration_ns ?: 1);
 
-	if (rate < 100)
+	if (row->throttled_ns)
+		table_cell(table, "-");
+	else if (rate < 100)
 		table_cell(table, "%.1f", rate);
 	else
 		table_cell(table, "%s", count_text(rate).text);

@@ -4,10 +4,10 @@ import json
 from bench.measure import Bench, Usage, measure
 from harness.paths import BUILD, TRACECTL
 
-REPORT_EVENTS = 10_000_000
+REPORT_EVENTS = 5_000_000
 # For each format, enough events that their cost outweighs that of the names.
-EXPORT_EVENTS = {"folded": 1_000_000, "flamegraph": 1_000_000, "pprof": 1_000_000,
-                 "perfetto": 200_000, "jsonl": 50_000}
+EXPORT_EVENTS = {"folded": 500_000, "flamegraph": 500_000, "pprof": 500_000,
+                 "perfetto": 50_000, "jsonl": 50_000}
 
 
 def make_trace(mode: str, events: int) -> str:

@@ -110,7 +110,7 @@ class Browser:
             ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh",
              support.tool("chromium"), "--headless", "--no-sandbox", "--disable-gpu",
              "--remote-debugging-pipe", "--disable-background-networking", "--no-proxy-server",
-             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+             "--host-resolver-rules=MAP * ~NOTFOUND",
              f"--user-data-dir={folder}"],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         self.received, self.last_id, self.session, self.events = b"", 0, {}, []

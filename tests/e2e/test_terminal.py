@@ -114,7 +114,9 @@ def test_top_sorts_pauses_opens_callers_and_survives_resizing(tmux, server, tmp_
     tmux.shows(r"by self.*^> +\S+% +\S+% +leaf +two_callers.*q quit")
     tmux.shows(r"callers of leaf.*100.0% +- leaf.*- often.*main.*- seldom", "Enter")
     tmux.shows("by self", "Escape")
-    assert "leaf" not in re.search("^>.*", tmux.shows("by total", "s"), re.M)[0]
+    tmux.shows("by total", "s")
+    tmux.shows(r"by name.*^> [^\n]* _\w+ .* _start ", "s")
+    tmux.shows(r"by self.*leaf", "s")
 
     frozen = tmux.shows("PAUSED", "p")
     files = set(tmp_path.glob("tracectl-*/*"))

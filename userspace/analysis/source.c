@@ -17,6 +17,7 @@ struct source {
 	const struct selection *selection;
 	const struct notifier *notifier;
 	struct frame_filter frames;
+	bool narrowed;
 	uint64_t from_ns, to_ns; /* on the reader's clock */
 	VEC(uint8_t) verdicts;	 /* by thread id */
 	void (*show_progress)(uint64_t done, uint64_t total);
@@ -129,6 +130,8 @@ int source_open(const char *const *paths, size_t count, const struct selection *
 		return r;
 
 	source->selection = selection;
+	source->narrowed =
+		selects_times(selection) || selects_threads(selection) || selection->state;
 	source->notifier = notifier;
 	source->frames =
 		(struct frame_filter){ .reader = source->reader, .rules = &selection->frames };
@@ -298,7 +301,8 @@ int source_next(struct source *source, struct trace_event *event, struct error *
 
 	do
 		r = source_next_unfiltered(source, event, error);
-	while (r > 0 && !selects_event(source, event));
+	while (r > 0 && (source->narrowed || event->kind == TRACE_LOST) &&
+	       !selects_event(source, event));
 	return r;
 }
 
@@ -326,9 +330,7 @@ uint32_t source_modes(const struct source *source)
 
 bool source_is_narrowed(const struct source *source)
 {
-	const struct selection *selection = source->selection;
-
-	return selects_times(selection) || selects_threads(selection) || selection->state;
+	return source->narrowed;
 }
 
 const id_list *source_stack(struct source *source, uint32_t stack)
