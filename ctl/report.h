@@ -1,4 +1,4 @@
-/* The sections of `tracectl report`: one file for each mode, and one line in cmd_report.c. */
+/* The sections of `tracectl report`: one file for each mode, and one line in report.c. */
 #pragma once
 
 #include "analysis/call_tree.h"

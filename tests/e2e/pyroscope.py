@@ -44,10 +44,10 @@ def _parse_name(request, name):
 
 def _is_valid_profile(request):
     data = gzip.decompress(request.body)
-    profile = readers._decode(data)
+    profile = readers.decode_message(data)
     samples, texts, (start_ns,) = profile[2], profile[6], profile[9]
-    kinds = [texts[readers._decode(each)[1][0]].decode() for each in profile[1]]
-    sample_labels = max(len(readers._decode(sample)[3]) for sample in samples)
+    kinds = [texts[readers.decode_message(each)[1][0]].decode() for each in profile[1]]
+    sample_labels = max(len(readers.decode_message(sample)[3]) for sample in samples)
     return (len(data) <= 2_000_000 and len(samples) <= 16000
             and kinds and not any("-" in kind for kind in kinds)
             and all(text.decode(errors="ignore").encode() == text for text in texts)

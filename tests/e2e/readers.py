@@ -35,7 +35,7 @@ def _read_varint(data, at):
             return number, at
 
 
-def _decode(data):
+def decode_message(data):
     """A message of numbers and byte strings, as lists of values by field number."""
     fields, at = collections.defaultdict(list), 0
     while at < len(data):
@@ -64,11 +64,11 @@ def _cells(batch):
 
 def _query_results(output):
     cells, width = [], 1
-    for response in map(_decode, _decode(output)[1]):
-        for result in map(_decode, response[APPEND_RESULT] + response[QUERY_RESULT]):
+    for response in map(decode_message, decode_message(output)[1]):
+        for result in map(decode_message, response[APPEND_RESULT] + response[QUERY_RESULT]):
             assert not any(result[2]), result[2]
             width = len(result[1]) or width
-            for batch in map(_decode, result[3]):
+            for batch in map(decode_message, result[3]):
                 cells += _cells(batch)
                 if any(batch[6]):
                     yield [tuple(cells[i:i + width]) for i in range(0, len(cells), width)]

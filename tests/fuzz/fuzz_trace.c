@@ -1,33 +1,12 @@
-/*
- * The trace reader. An input that starts like a trace is read as it is. Any other is a list of
- * chunk bodies, which get sound heads and CRCs here so that the fuzzer reaches the records.
- */
+/* The trace reader. */
+#include "base/alloc.h"
 #include "base/macros.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/unit/crafted_trace.h"
+#include "tests/fuzz/trace_input.h"
 #include "trace/reader.h"
+#include "trace/schema.h"
 
 #include <assert.h>
-#include <sys/mman.h>
-
-/* Each body follows a byte of kind, lane and generation, and two of size. */
-static void wrap_bodies(int fd, const uint8_t *data, size_t size)
-{
-	craft_preamble(fd, TRACE_FORMAT_VERSION);
-	for (uint32_t sequence = 0; size >= 3 && sequence < 64; sequence++) {
-		size_t length = MIN((size_t)(data[1] | data[2] << 8), size - 3);
-		struct chunk_head head = {
-			.kind = data[0] & 7,
-			.lane = data[0] >> 3 & 3,
-			.generation = data[0] >> 5,
-			.sequence = sequence,
-		};
-
-		craft_chunk(fd, head, data + 3, length);
-		data += 3 + length;
-		size -= 3 + length;
-	}
-}
 
 static void walk_stack(const struct trace_reader *reader, const struct trace_stack *stack)
 {
@@ -64,14 +43,10 @@ static void walk(const struct trace_reader *reader, const struct trace_schema *s
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	CLEANUP(trace_reader_freep) struct trace_reader *reader = NULL;
-	AUTO_CLOSE int fd = memfd_create("trace", MFD_CLOEXEC);
+	AUTO_CLOSE int fd = trace_input_open(data, size);
 	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
 	struct trace_event event;
 
-	if (size && data[0] == (uint8_t)TRACE_MAGIC[0])
-		write_all(fd, data, size);
-	else
-		wrap_bodies(fd, data, size);
 	if (trace_reader_open((const char *[]){ path }, 1, NULL, &reader, NULL) < 0)
 		return 0;
 	while (trace_reader_next(reader, &event, NULL) > 0) {

@@ -84,6 +84,7 @@ static void offer_seed(const struct specimen *specimen)
 			vec_push(&seed, *body.at++);
 	}
 	unit_seed("trace", seed.items, seed.count);
+	unit_seed("exports", seed.items, seed.count);
 	unit_seed("trace", specimen->bytes, specimen->size);
 	scanner_release(&scanner);
 	close(source.fd);

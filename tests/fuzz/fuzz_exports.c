@@ -1,0 +1,36 @@
+/* The analyses and exports, on whatever the reader makes of an input: see trace_input.h. */
+#include "analysis/hotspots.h"
+#include "analysis/overview.h"
+#include "base/alloc.h"
+#include "export/export.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/trace_input.h"
+
+static void analyse(struct source *source)
+{
+	CLEANUP(overview_clear) struct overview overview = { 0 };
+	CLEANUP(profile_freep) struct profile *profile = NULL;
+	AUTO_VEC hotspot_list spots = { 0 };
+
+	overview_build(source, &overview, NULL);
+	if (profile_build_default(source, &profile, NULL) < 0)
+		return;
+	profile_drop_clone_suffixes(profile);
+	spots = hotspots_find(profile, HOTSPOT_LINE);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	AUTO_CLOSE int fd = trace_input_open(data, size);
+	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
+	CLEANUP(fclosep) FILE *nowhere = fopen("/dev/null", "we");
+	CLEANUP(source_freep) struct source *source = NULL;
+	struct selection selection = { .from = { size % 2 ? TIME_OPEN : TIME_AFTER_START, 1 } };
+
+	if (source_open((const char *[]){ path }, 1, &selection, NULL, &source, NULL) < 0)
+		return 0;
+	analyse(source);
+	for (size_t i = 0; exporter_at(i); i++)
+		exporter_at(i)->write(source, nowhere, NULL);
+	return 0;
+}
