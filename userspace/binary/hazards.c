@@ -96,7 +96,8 @@ int hazards_find(struct binary *binary, struct hazards *hazards, struct error *e
 	if (elf_file_section(binary->file, ".gcc_except_table"))
 		note(hazards, HAZARD_UNWINDS, "has", "exception handlers");
 	/* A static program imports nothing, and without its names anything may be inside. */
-	if (!dynamic->needed.count && !dynamic->soname && !dynamic->interpreter)
+	if (!dynamic->needed.count && !dynamic->soname && !dynamic->interpreter &&
+	    binary->file->header.e_entry)
 		note(hazards, HAZARD_UNKNOWN, "is linked", "statically");
 	/* Decoding is the costly part, and could not make the verdict worse. */
 	if (!(hazards->found & HAZARDS_GRAVE))

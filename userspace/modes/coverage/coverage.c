@@ -10,6 +10,7 @@
 #include "coverage.skel.h"
 
 #include <bpf/bpf.h>
+#include <sys/mman.h>
 
 #define MAX_GAP_NOTICES 1000
 
@@ -21,6 +22,7 @@ struct file {
 struct coverage {
 	const struct mode_host *host;
 	struct coverage_bpf *skeleton;
+	struct coverage_bpf__bss *shared; /* the program's variables */
 	struct prober *prober;
 	struct sweeper *sweeper;
 	struct follower *follower;
@@ -174,6 +176,8 @@ static void coverage_destroy(void *mode)
 	sweeper_free(coverage->sweeper);
 	follower_free(coverage->follower);
 	prober_free(coverage->prober);
+	if (coverage->shared)
+		munmap(coverage->shared, sizeof(*coverage->shared));
 	coverage_bpf__destroy(coverage->skeleton);
 	vec_free(&coverage->files);
 	vec_free(&coverage->written);
@@ -183,6 +187,7 @@ static void coverage_destroy(void *mode)
 static int load(struct coverage *coverage, struct error *error)
 {
 	struct coverage_bpf *skeleton = coverage->skeleton = coverage_bpf__open();
+	void *shared;
 	int result;
 
 	if (!skeleton)
@@ -192,11 +197,18 @@ static int load(struct coverage *coverage, struct error *error)
 					  "the coverage program", error);
 	if (result < 0)
 		return result;
-	return sweeper_new(coverage->prober,
-			   (struct sweeper_maps){ .hit_sites = (uint64_t *)skeleton->bss->hit_sites,
-						  .set_hits = (uint64_t *)skeleton->bss->set_hits,
-						  .bell_fd = bpf_map__fd(skeleton->maps.bell) },
-			   &coverage->sweeper, error);
+	/* The skeleton's own pointer follows the kernel's copy only if the skeleton loads it. */
+	shared = mmap(NULL, sizeof(*coverage->shared), PROT_READ | PROT_WRITE, MAP_SHARED,
+		      bpf_map__fd(skeleton->maps.bss), 0);
+	if (shared == MAP_FAILED)
+		return error_set(error, errno, "cannot map the coverage program's variables: %m");
+	coverage->shared = shared;
+	return sweeper_new(
+		coverage->prober,
+		(struct sweeper_maps){ .hit_sites = (uint64_t *)coverage->shared->hit_sites,
+				       .set_hits = (uint64_t *)coverage->shared->set_hits,
+				       .bell_fd = bpf_map__fd(skeleton->maps.bell) },
+		&coverage->sweeper, error);
 }
 
 static int coverage_create(const struct mode_host *host, void **mode, struct error *error)
@@ -298,7 +310,7 @@ static void coverage_summarize(void *mode, enum mode_summary why, uint64_t now_n
 	write_unsent_hits(coverage, UINT64_MAX);
 	/* Every event is in by now, so a bit without one is a hit for which there was no memory. */
 	for (uint32_t site = 1; why == SUMMARY_FINAL && site < coverage->site_end; site++)
-		if (coverage->skeleton->bss->hit_sites[site / 64] >> site % 64 & 1)
+		if (coverage->shared->hit_sites[site / 64] >> site % 64 & 1)
 			write_hit(coverage, site, 0, now_ns);
 }
 

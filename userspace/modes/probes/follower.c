@@ -403,12 +403,17 @@ struct hazards follower_hazards(struct follower *follower, const struct process 
 			: (struct hazards){ HAZARD_UNKNOWN, "it is no longer a target" };
 }
 
+file_list follower_files(struct follower *follower, const struct process *process)
+{
+	const struct followed *followed = idmap_get_pointer(&follower->processes, process->serial);
+
+	return followed ? followed_files(followed) : (file_list){ 0 };
+}
+
 bool follower_maps_file(struct follower *follower, const struct process *process,
 			const struct probed_file *file)
 {
-	const struct followed *followed = idmap_get_pointer(&follower->processes, process->serial);
-	CLEANUP(file_list_clear)
-	file_list files = followed ? followed_files(followed) : (file_list){ 0 };
+	CLEANUP(file_list_clear) file_list files = follower_files(follower, process);
 
 	return file_list_has(&files, file->file);
 }

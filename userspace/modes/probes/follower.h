@@ -7,6 +7,7 @@
 
 #include "binary/hazards.h"
 #include "modes/mode.h"
+#include "modes/probes/foresight.h"
 #include "modes/probes/selection.h"
 
 /* A file with chosen functions. Lives as long as the follower. */
@@ -65,6 +66,9 @@ void follower_visit(struct follower *follower, const struct process *process,
  * Each file is examined once, so it is cheap to ask again after every change.
  */
 struct hazards follower_hazards(struct follower *follower, const struct process *process);
+
+/* Those files, for the caller to clear. */
+file_list follower_files(struct follower *follower, const struct process *process);
 
 /* Whether the file is among those, as opposed to probed ahead of a dlopen. */
 bool follower_maps_file(struct follower *follower, const struct process *process,
