@@ -206,7 +206,8 @@ static __always_inline struct call_frame *open_call(struct hit *hit, __u32 funct
 	frame->position = hit->position;
 	frame->return_address = return_address;
 	frame->callees_ns = frame->jumped_ns = 0;
-	frame->ending = frame->depth = frame->tail_calls = frame->unwatched = 0;
+	frame->ending = frame->depth = frame->tail_calls = 0;
+	frame->unwatched = frame->standby = false;
 	frame->caller = hit->innermost;
 	frame->pid = hit->pid;
 	frame->tid = hit->tid;
@@ -264,7 +265,7 @@ __noinline __weak int leave(struct hit *hit, enum call_end end)
 	if (!call_here(hit) && hit->flags & CALL_SITE_ROAMS)
 		frame_adopt(hit);
 	frame = call_here(hit);
-	if (!frame || (hit->flags & CALL_SITE_STANDBY && !frame->unwatched))
+	if (!frame || (hit->flags & CALL_SITE_STANDBY && !frame->standby))
 		return 0;
 	if (end == CALL_END_JUMPED && hit->flags & CALL_SITE_TRACED) {
 		frame->jumped_ns = hit->now;
@@ -277,6 +278,21 @@ __noinline __weak int leave(struct hit *hit, enum call_end end)
 		if (frame && end == CALL_END_JUMPED && frame->flags & CALL_SITE_RETURN_PROBE)
 			break;
 	}
+	return 0;
+}
+
+/* An exception has been caught in the frame above the hit's position. */
+__noinline __weak int land(struct hit *hit)
+{
+	const struct call_frame *frame;
+
+	if (!hit)
+		return 0;
+	leave_dead_calls(hit);
+	frame = call_here(hit);
+	/* The function that the probe is in may be traced itself. */
+	if (frame && !frame_is_intact(frame))
+		abandon_calls_here(hit);
 	return 0;
 }
 
@@ -347,7 +363,9 @@ static __always_inline void calls_site(struct pt_regs *regs, __u64 cookie)
 	hit.result = regs->rax;
 	if (site.flags & CALL_SITE_ENTRY)
 		enter(regs, &hit, thread, site.function);
-	if (site.exit != CALL_EXIT_NONE)
+	if (site.exit == CALL_EXIT_CATCH)
+		land(&hit);
+	else if (site.exit != CALL_EXIT_NONE)
 		leave(&hit, site.exit == CALL_EXIT_RETURN ? CALL_END_RETURNED : CALL_END_JUMPED);
 	lane->innermost = hit.innermost;
 	if (hit.goroutine && !hit.innermost.start_ns)

@@ -21,6 +21,7 @@ enum call_exit {
 	CALL_EXIT_RETURN,
 	CALL_EXIT_JUMP,
 	CALL_EXIT_CONDITIONAL,
+	CALL_EXIT_CATCH, /* of no function: the entry of one that every C++ handler calls first */
 };
 
 enum call_site_flags {
@@ -32,7 +33,7 @@ enum call_site_flags {
 	CALL_SITE_ARGUMENTS = 1 << 5,
 	CALL_SITE_TEXT = 1 << 6,    /* the first argument is a string to keep */
 	CALL_SITE_TRACED = 1 << 7,  /* the tail call goes to a function that is traced too */
-	CALL_SITE_STANDBY = 1 << 8, /* an exit only for calls that have lost their return probe */
+	CALL_SITE_STANDBY = 1 << 8, /* an exit only for calls that are marked so */
 };
 
 /* The cookie of a probe. One site can be both an entry and an exit. */
@@ -115,6 +116,7 @@ struct call_frame {
 	__u8 tail_calls; /* how many open calls share its position, having led to it */
 	__u8 keep;	 /* record it however short it is */
 	__u8 unwatched;	 /* for some of its time, no probe would have seen it end */
+	__u8 standby;	 /* it is older than its function's return probe */
 };
 
 /* `frame_arguments`, by the same slots. */

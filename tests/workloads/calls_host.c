@@ -34,7 +34,6 @@ int main(int argc, char **argv)
 
 	for (int round = 0; round < 10; round++)
 		host_relay(ignore, round);
-	status = argc > 1 ? host_run(argv[1]) : 1;
 	await_test("plain");
 	status = argc > 1 ? host_run(argv[1]) : 1;
 	puts("done");

@@ -93,6 +93,7 @@ int main(int argc, char **argv)
 	pthread_t thread;
 
 	if (argc > 1 && is(argv[1], "linger")) {
+		await_test("ready");
 		try {
 			work_throw(1);
 		} catch (const std::exception &) {
@@ -100,8 +101,6 @@ int main(int argc, char **argv)
 		}
 		return 0;
 	}
-	if (argc > 1)
-		await_test(argv[1]);
 	for (int round = 0; round < 10; round++) {
 		work_catch(work_rethrow, round);
 		work_catch(work_sort, round);

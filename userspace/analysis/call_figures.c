@@ -22,11 +22,12 @@ struct gathering {
 	struct source *source;
 	const struct trace_reader *reader;
 	bool per_thread;
-	bool whole_files;	/* so the sums of whole files apply */
-	struct idmap rows;	/* (thread, function) to index + 1 */
-	struct idmap threads;	/* (pid, tid) to its first id: a new name makes another */
-	struct idmap remarked;	/* (what, function), since every file repeats its notes */
-	struct idmap throttled; /* function to time */
+	bool whole_files;	  /* so the sums of whole files apply */
+	VEC(size_t) rows;	  /* function to index + 1 */
+	struct idmap thread_rows; /* likewise from (thread, function) */
+	struct idmap threads;	  /* (pid, tid) to its first id: a new name makes another */
+	struct idmap remarked;	  /* (what, function), since every file repeats its notes */
+	struct idmap throttled;	  /* function to time */
 };
 
 static uint32_t first_id_of(struct gathering *gathering, uint32_t id)
@@ -40,22 +41,38 @@ static uint32_t first_id_of(struct gathering *gathering, uint32_t id)
 	return idmap_get(&gathering->threads, key);
 }
 
+/* Returns its index + 1. */
+static size_t add_row(struct gathering *gathering, uint32_t thread, uint32_t function)
+{
+	struct call_row row = { .function = function,
+				.thread = thread,
+				.name = trace_function_name(gathering->reader, function) };
+
+	vec_push(&gathering->figures->rows, row);
+	return gathering->figures->rows.count;
+}
+
+static size_t find_thread_row(struct gathering *gathering, uint32_t thread, uint32_t function)
+{
+	uint64_t key = idmap_pair(thread, function);
+
+	if (!idmap_get(&gathering->thread_rows, key))
+		idmap_set(&gathering->thread_rows, key, add_row(gathering, thread, function));
+	return idmap_get(&gathering->thread_rows, key);
+}
+
 static struct call_row *row_for(struct gathering *gathering, uint32_t thread, uint32_t function)
 {
-	struct call_figures *figures = gathering->figures;
 	size_t position;
 
-	thread = gathering->per_thread ? first_id_of(gathering, thread) : 0;
-	position = idmap_get(&gathering->rows, idmap_pair(thread, function));
-	if (!position) {
-		vec_push(&figures->rows, (struct call_row){ .function = function,
-							    .thread = thread,
-							    .name = trace_function_name(
-								    gathering->reader, function) });
-		position = figures->rows.count;
-		idmap_set(&gathering->rows, idmap_pair(thread, function), position);
+	if (gathering->per_thread) {
+		position = find_thread_row(gathering, first_id_of(gathering, thread), function);
+	} else {
+		vec_extend(&gathering->rows, (size_t)function + 1);
+		position = gathering->rows.items[function] ?: add_row(gathering, 0, function);
+		gathering->rows.items[function] = position;
 	}
-	return &figures->rows.items[position - 1];
+	return &gathering->figures->rows.items[position - 1];
 }
 
 static void add_call(struct call_row *row, const struct trace_call *call)
@@ -127,7 +144,8 @@ static void end_file(struct call_figures *figures)
 
 static void gathering_clear(struct gathering *gathering)
 {
-	idmap_clear(&gathering->rows);
+	vec_free(&gathering->rows);
+	idmap_clear(&gathering->thread_rows);
 	idmap_clear(&gathering->threads);
 	idmap_clear(&gathering->remarked);
 	idmap_clear(&gathering->throttled);

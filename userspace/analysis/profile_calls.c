@@ -9,10 +9,11 @@
 #include "base/alloc.h"
 
 #define SHORT_CALLS "[short calls]"
+#define UNRECORDED "[unrecorded]"
 
 /* All the calls of one function by one path. */
 struct branch {
-	uint32_t function;
+	uint32_t function;	    /* 0: callers that were lost or throttled */
 	uint32_t first_child, next; /* `next` also links those that are free */
 	uint64_t count, ns;
 };
@@ -101,7 +102,10 @@ static void harvest(struct grower *grower, uint32_t thread)
 		const struct branch *branch = &grower->branches.items[step.branch];
 
 		if (step.depth++ < TRACE_MAX_DEPTH)
-			step.parent = profile_call(grower->profile, step.parent, branch->function);
+			step.parent = branch->function ? profile_call(grower->profile, step.parent,
+								      branch->function)
+						       : profile_label(grower->profile, step.parent,
+								       UNRECORDED);
 		profile_add(grower->profile, &(struct profile_entry){ .thread = thread,
 								      .node = step.parent,
 								      .count = branch->count,
@@ -110,7 +114,7 @@ static void harvest(struct grower *grower, uint32_t thread)
 	}
 }
 
-/* Their caller was lost, or ends in a later file. */
+/* Their callers were lost, or end in a later file. */
 static void harvest_orphans(struct grower *grower, struct lane *lane)
 {
 	branch_dissolve(grower, lane->levels.items[--lane->levels.count].holder,
@@ -123,6 +127,14 @@ static struct level *deepest(struct lane *lane)
 	return lane->levels.count ? &lane->levels.items[lane->levels.count - 1] : NULL;
 }
 
+static void add_to_level(struct grower *grower, struct lane *lane, uint32_t id, uint32_t depth,
+			 uint64_t start_ns)
+{
+	if (!deepest(lane) || deepest(lane)->depth != depth)
+		vec_push(&lane->levels, (struct level){ depth, branch_new(grower), start_ns });
+	graft(grower, id, deepest(lane)->holder);
+}
+
 /* The branch for a call that has just ended, with its callees. */
 static uint32_t adopt_callees(struct grower *grower, struct lane *lane, uint32_t depth,
 			      uint64_t start_ns)
@@ -130,11 +142,19 @@ static uint32_t adopt_callees(struct grower *grower, struct lane *lane, uint32_t
 	struct level *level;
 
 	while ((level = deepest(lane)) && level->depth > depth) {
-		if (level->depth - 1 == depth && level->first_start_ns >= start_ns) {
-			lane->levels.count--;
-			return level->holder;
+		struct level found = *level;
+
+		if (found.first_start_ns < start_ns) {
+			harvest_orphans(grower, lane);
+			continue;
 		}
-		harvest_orphans(grower, lane);
+		lane->levels.count--;
+		if (found.depth - 1 == depth)
+			return found.holder;
+		level = deepest(lane);
+		add_to_level(grower, lane, found.holder,
+			     level && level->depth > depth ? level->depth : depth + 1,
+			     found.first_start_ns);
 	}
 	return branch_new(grower);
 }
@@ -166,12 +186,9 @@ static void add_to_lane(struct grower *grower, struct lane *lane, const struct t
 
 		vec_push(&grower->steps, (struct step){ .branch = id, .parent = caller });
 		harvest(grower, event->thread);
-		return;
+	} else {
+		add_to_level(grower, lane, id, call->depth, start_ns);
 	}
-	if (!deepest(lane) || deepest(lane)->depth != call->depth)
-		vec_push(&lane->levels,
-			 (struct level){ call->depth, branch_new(grower), start_ns });
-	graft(grower, id, deepest(lane)->holder);
 }
 
 static void lane_free(struct lane *lane)
@@ -240,6 +257,6 @@ static int build(struct profile *profile, struct source *source, struct error *e
 
 const struct profile_mode calls_profile = {
 	.count_name = "calls",
-	.time_name = "wall",
+	.time_name = "self",
 	.build = build,
 };

@@ -13,16 +13,13 @@ void call_sum_clear(struct call_sum *sum)
 
 static void add_to_bucket(struct call_sum *sum, uint64_t bucket, uint64_t count)
 {
-	size_t low = 0, high = sum->buckets.count;
+	const struct call_bucket *items = sum->buckets.items;
+	size_t low = 0, left = sum->buckets.count;
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (sum->buckets.items[middle].bucket < bucket)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	/* A binary search with no branch that depends on the data: durations are unpredictable. */
+	for (; left > 1; left -= left / 2)
+		low += items[low + left / 2 - 1].bucket < bucket ? left / 2 : 0;
+	low += left && items[low].bucket < bucket;
 	if (low == sum->buckets.count || sum->buckets.items[low].bucket != bucket) {
 		vec_extend(&sum->buckets, sum->buckets.count + 1);
 		memmove(&sum->buckets.items[low + 1], &sum->buckets.items[low],

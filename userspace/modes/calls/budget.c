@@ -31,7 +31,7 @@ struct budget_verdict budget_book(struct budget *budget, expense_list *expenses,
 	}
 	useful = fmax(taken_ns - cost, taken_ns * LEAST_USEFUL_SHARE);
 	allowed = useful * budget->share;
-	verdict.slowdown = cost / useful;
+
 	budget->debt_ns = fmax(0, budget->debt_ns + cost - allowed);
 	if (budget->debt_ns <= BUDGET_GRACE_NS)
 		return verdict;

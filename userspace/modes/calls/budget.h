@@ -24,9 +24,8 @@ struct expense {
 typedef VEC(struct expense) expense_list;
 
 struct budget_verdict {
-	size_t remove;	 /* this many from the start of the list */
-	bool exceeded;	 /* even without those */
-	double slowdown; /* as a share, in this period */
+	size_t remove; /* this many from the start of the list */
+	bool exceeded; /* even without those */
 };
 
 /* Books a period in which the targets took `taken_ns`, probes included. Reorders `expenses`. */

@@ -172,19 +172,26 @@ static void write_open_call(struct call_log *log, const struct open_call *call, 
 	write_call(log, function, frame->tid, &out, keep);
 }
 
-/* Whether the call may have returned long ago, with no probe to see it. */
-static bool is_doubtful(struct call_log *log, const struct open_call *call)
+void call_log_cut_off(struct call_log *log, struct tallies *tallies, uint64_t now_ns)
 {
-	const struct traced_function *function = function_get(log->functions, call->frame.function);
+	AUTO_VEC open_call_list open = { 0 };
 
-	return function && call->frame.unwatched && function->throttled;
-}
-
-void call_log_cut_off(struct call_log *log, uint64_t now_ns)
-{
-	frame_table_list(log->frames, UINT64_MAX, &log->cut_off);
+	frame_table_list(log->frames, UINT64_MAX, &open);
 	frame_table_clear(log->frames);
 	log->cut_off_ns = now_ns;
+	vec_foreach(call, &open) {
+		struct event_call untimed = {
+			.header = { .time_ns = call->frame.start_ns, .tid = call->frame.tid },
+			.function = call->frame.function,
+			.end = CALL_END_UNSEEN,
+		};
+
+		/* It may have returned long ago, with no probe to see it. */
+		if (call->frame.unwatched)
+			tallies_add(tallies, &untimed);
+		else
+			vec_push(&log->cut_off, *call);
+	}
 }
 
 void call_log_write_cut_off(struct call_log *log, enum trace_keep keep)
@@ -236,7 +243,7 @@ void call_log_write_open(struct call_log *log, uint64_t now_ns)
 	pipeline_peek(log->functions->host->pipeline, EVENT_MODE_CALLS, add_if_open, &lookahead);
 	open_calls_settle(&lookahead.calls, now_ns);
 	vec_foreach(call, &lookahead.calls)
-		if (!is_doubtful(log, call))
+		if (!call->frame.unwatched)
 			write_open_call(log, call, now_ns, TRACE_SUMMARY);
 	vec_free(&lookahead.calls);
 }

@@ -21,7 +21,7 @@ void call_log_call(struct call_log *log, const struct event_header *event, size_
 void call_log_text(struct call_log *log, const struct event_call_text *event);
 
 /* Empties the table of open calls, which the BPF program stopped using at `now_ns`. */
-void call_log_cut_off(struct call_log *log, uint64_t now_ns);
+void call_log_cut_off(struct call_log *log, struct tallies *tallies, uint64_t now_ns);
 
 /* Writes those calls as unfinished. All that had ended by then must have been decoded. */
 void call_log_write_cut_off(struct call_log *log, enum trace_keep keep);

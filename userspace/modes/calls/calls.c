@@ -75,7 +75,7 @@ static void destroy(void *mode)
 	if (calls->functions.follower)
 		placer_detach(&calls->placer);
 	follower_free(calls->functions.follower);
-	prober_free(calls->placer.prober);
+	prober_free(calls->placer.tools.prober);
 	tallies_clear(&calls->tallies);
 	call_log_clear(&calls->log);
 	function_table_clear(&calls->functions);
@@ -129,7 +129,7 @@ static int load(struct calls *calls, struct error *error)
 	calls->bpf->rodata->with_stacks = options->stacks;
 	if (with_arguments)
 		bpf_map__set_max_entries(calls->bpf->maps.frame_arguments, CALL_FRAMES);
-	r = prober_new(calls->bpf->obj, &calls->placer.prober, error);
+	r = prober_new(calls->bpf->obj, &calls->placer.tools.prober, error);
 	if (r < 0)
 		return r;
 	r = pipeline_load(calls->host->pipeline, calls->bpf->obj, "trace mode", error);
@@ -149,7 +149,8 @@ static void connect_parts(struct calls *calls, const struct mode_host *host)
 	calls->expanded_host = *host;
 	calls->expanded_host.options = &calls->expanded_options;
 	calls->functions.host = host;
-	calls->placer = (struct placer){ .functions = &calls->functions, .frames = &calls->frames };
+	calls->placer.tools =
+		(struct probe_tools){ .functions = &calls->functions, .frames = &calls->frames };
 	calls->log = (struct call_log){ .functions = &calls->functions, .frames = &calls->frames };
 	calls->throttle = (struct throttle){ .placer = &calls->placer,
 					     .budget.share = host->options->max_overhead / 100 };
@@ -172,7 +173,7 @@ static int create(const struct mode_host *host, void **mode, struct error *error
 	calls->placer.rules = (struct exit_rules){
 		.return_probes =
 			host->options->exits == EXITS_AUTO && !return_probes_trip_seccomp(),
-		.guards = prober_has_sessions(calls->placer.prober),
+		.guards = prober_has_sessions(calls->placer.tools.prober),
 	};
 	calls->functions.follower = follower_new(&calls->expanded_host, &follower_ops, calls);
 	*mode = TAKE(calls);
@@ -252,10 +253,10 @@ static void tick(void *mode, uint64_t decoded_ns)
 	uint64_t period_ns = MIN(flush->interval_ns ?: UINT64_MAX, LONGEST_TALLY_PERIOD_NS);
 
 	calls->decoded_ns = decoded_ns;
-	placer_give_way(&calls->placer);
+	placer_tick(&calls->placer);
 	if (decoded_ns >= calls->tallied_ns + period_ns) {
 		write_tallies(calls, decoded_ns);
-		placer_tidy(&calls->placer);
+		placed_tidy(&calls->placer.tools, &calls->placer.placed);
 	}
 	if (calls->throttle.budget.share > 0 && !calls->closing_ns) {
 		tallies_count_hits(&calls->tallies);
@@ -295,7 +296,7 @@ static void detach(void *mode)
 	set_state(calls, CALLS_OFF);
 	now_ns = clock_now();
 	placer_detach(&calls->placer);
-	call_log_cut_off(&calls->log, now_ns);
+	call_log_cut_off(&calls->log, &calls->tallies, now_ns);
 	forget_lanes(calls);
 	write_tallies(calls, calls->decoded_ns);
 }

@@ -33,6 +33,14 @@ void frame_table_unwatch(struct frame_table *table, const struct open_call *call
 		__atomic_store_n(&frame->unwatched, true, __ATOMIC_RELAXED);
 }
 
+void frame_table_stand_by(struct frame_table *table, const struct open_call *call)
+{
+	struct call_frame *frame = &table->frames[call->slot];
+
+	if (frame_start(frame) == call->frame.start_ns)
+		__atomic_store_n(&frame->standby, true, __ATOMIC_RELAXED);
+}
+
 void frame_table_clear(struct frame_table *table)
 {
 	for (uint32_t slot = 0; slot < CALL_FRAMES; slot++)

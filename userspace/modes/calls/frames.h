@@ -28,6 +28,9 @@ void frame_table_list(const struct frame_table *table, uint64_t before_ns, open_
 /* Says that the call's exit may go unseen, so that it is not taken for one that was unwound. */
 void frame_table_unwatch(struct frame_table *table, const struct open_call *call);
 
+/* Lets standby probes end the call. */
+void frame_table_stand_by(struct frame_table *table, const struct open_call *call);
+
 /* Only while the BPF program is off. */
 void frame_table_clear(struct frame_table *table);
 

@@ -3,198 +3,42 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/idmap.h"
+#include "base/io.h"
 #include "base/text.h"
 #include "modes/probes/anchor.h"
 
-/* The data of a struct placement. */
-struct placed {
-	struct placer *placer;
-	struct placement *placement;
-	struct plan_terms terms;
-	struct probe_set *sets[ROLE_COUNT];
-	uint64_t cpu_ns;
+#include <fcntl.h>
 
-	/* While it is being replaced. */
-	bool due;
-	struct probe_set *old_sets[ROLE_COUNT];
-
-	/* A guard sees only the returns of calls that it has granted. Older calls need `standby`.
-	 */
-	uint64_t guarded_since_ns;
-	struct probe_set *standby;
-	size_t standby_count;
-};
-
-static const char *const programs[ROLE_COUNT] = {
-	[ROLE_EXITS] = "calls_site",
-	[ROLE_RETURNS] = "calls_return",
-	[ROLE_GUARDS] = "calls_guarded",
-	[ROLE_ENTRIES] = "calls_site",
-};
+/* A process that has mapped no code for this long is taken to have all of its libraries. */
+#define SETTLING_NS (500 * NS_PER_MS)
+#define KIB_PER_PAGE 4
 
 static struct traced_file *file_of(const struct placed *placed)
 {
 	return placed->placement->file->data;
 }
 
-static void close_set(struct probe_set **set)
+static struct follower *follower_of(const struct placed *placed)
 {
-	if (*set)
-		probe_set_close(TAKE(*set));
+	return placed->tools->functions->follower;
 }
 
-static void close_sets(struct probe_set **sets)
+static uint32_t hazards_of(const struct placed *placed)
 {
-	for (int role = ROLE_COUNT - 1; role >= 0; role--)
-		close_set(&sets[role]);
+	return follower_hazards(follower_of(placed), placed->placement->process).found;
 }
 
-static void note_refusal(void *context, const struct probe *probe)
+static uint64_t code_pages_of(const struct placed *placed)
 {
-	struct function_table *functions = context;
-	union call_site site = { .cookie = probe->cookie };
-
-	function_refuse(functions, function_get(functions, site.function),
-			"the kernel refused one of its probes");
-}
-
-/* The entry probe is refused too, and its cookie tells of which function. */
-static void ignore_refusal(void *context UNUSED, const struct probe *probe UNUSED)
-{
-}
-
-static int attach_set(struct placed *placed, enum probe_role role, const probe_list *probes,
-		      struct probe_set **set, struct error *error)
-{
-	struct mapped_file *file = placed->placement->file->file;
-	struct probe_request request = {
-		.program = programs[role],
-		.at_return = role == ROLE_RETURNS,
-		.session = role == ROLE_GUARDS,
-		.pid = placed->placement->process->pid,
-		.file_fd = mapped_file_fd(file),
-		.path = mapped_file_path(file),
-		.probes = probes->items,
-		.count = probes->count,
-		.refused = role == ROLE_GUARDS ? ignore_refusal : note_refusal,
-		.context = placed->placer->functions,
-	};
-
-	return probes->count ? probe_set_attach(placed->placer->prober, &request, set, error) : 0;
-}
-
-/* Attaches all or nothing. */
-static int attach_sets(struct placed *placed, struct error *error)
-{
-	CLEANUP(plan_clear) struct plan plan = { 0 };
-	int result = 0;
-
-	plan_make(&plan, placed->placer->functions, placed->placement->file, &placed->terms);
-	for (int role = 0; role < ROLE_COUNT && result == 0; role++)
-		result = attach_set(placed, role, &plan.probes[role], &placed->sets[role], error);
-	if (result < 0)
-		close_sets(placed->sets);
-	return result;
-}
-
-/* The call's function, if the call was opened by these probes. */
-static struct traced_function *function_within(const struct placed *placed,
-					       const struct open_call *call)
-{
-	struct traced_function *function =
-		function_get(placed->placer->functions, call->frame.function);
-
-	if ((pid_t)call->frame.pid != placed->placement->process->pid || !function ||
-	    function->file != placed->placement->file)
-		return NULL;
-	return function;
-}
-
-/* Marks the open calls that closing the old probes may deprive of their exit. */
-static void unwatch_calls(struct placed *placed, const open_call_list *calls)
-{
-	vec_foreach(call, calls) {
-		const struct traced_function *function = function_within(placed, call);
-		enum exit_method method;
-
-		if (!function)
-			continue;
-		method = plan_method(function, &placed->terms);
-		if (function->throttled || !placed->sets[ROLE_ENTRIES] ||
-		    (call->frame.flags & CALL_SITE_RETURN_PROBE && method != EXIT_BY_RETURN_PROBE &&
-		     call->frame.start_ns < placed->guarded_since_ns))
-			frame_table_unwatch(placed->placer->frames, call);
-	}
-}
-
-static void refresh_standby(struct placed *placed, const open_call_list *calls, bool shrink_only)
-{
-	AUTO_VEC probe_list probes = { 0 };
-	struct probe_set *standby = NULL;
-
-	vec_foreach(call, calls) {
-		const struct traced_function *function = function_within(placed, call);
-
-		if (function && !function->throttled &&
-		    call->frame.start_ns < placed->guarded_since_ns &&
-		    plan_method(function, &placed->terms) == EXIT_BY_GUARDED_PROBE)
-			plan_standby(&probes, placed->placer->functions, call->frame.function);
-	}
-	if (shrink_only && probes.count == placed->standby_count)
-		return;
-	/* If this fails, those calls are counted as lost. */
-	attach_set(placed, ROLE_EXITS, &probes, &standby, NULL);
-	close_set(&placed->standby);
-	placed->standby = standby;
-	placed->standby_count = probes.count;
-}
-
-static void attach_replacement(struct placed *placed)
-{
-	struct error error;
-	int result;
-
-	memcpy(placed->old_sets, placed->sets, sizeof(placed->sets));
-	memset(placed->sets, 0, sizeof(placed->sets));
-	placed->terms.generation++;
-	result = attach_sets(placed, &error);
-	if (result < 0 && result != -ESRCH)
-		notify(placed->placer->functions->host->notifier,
-		       "%s; pid %d is no longer traced in that file", error.text,
-		       placed->placement->process->pid);
-	placed->guarded_since_ns = clock_now();
-	close_set(&placed->old_sets[ROLE_ENTRIES]);
-}
-
-/* Old exits stay until the old entries are gone, so that the calls which those open still end. */
-static void replace_due(struct placer *placer)
-{
-	AUTO_VEC open_call_list calls = { 0 };
-	bool any = false;
-
-	vec_foreach(placed, &placer->placed) {
-		if ((*placed)->due)
-			attach_replacement(*placed);
-		any |= (*placed)->due;
-	}
-	if (!any)
-		return;
-	prober_wait(placer->prober);
-	frame_table_list(placer->frames, UINT64_MAX, &calls);
-	vec_foreach(placed, &placer->placed) {
-		if (!(*placed)->due)
-			continue;
-		(*placed)->due = false;
-		unwatch_calls(*placed, &calls);
-		refresh_standby(*placed, &calls, false);
-		close_sets((*placed)->old_sets);
-	}
+	return follower_code_pages(follower_of(placed), placed->placement->process);
 }
 
 static void lower_trust(struct placed *placed, enum trust trust)
 {
 	if (trust >= placed->terms.trust)
 		return;
+	/* Its old return probes may stay on its stack for good. */
+	placed->distrusted |= placed->terms.trust == TRUST_ALL;
 	placed->terms.trust = trust;
 	placed->due = true;
 }
@@ -205,49 +49,66 @@ static void share_file(struct placer *placer, struct traced_file *file)
 	vec_foreach(placed, &placer->placed)
 		if (file_of(*placed) == file)
 			lower_trust(*placed, TRUST_CLEAN);
-	replace_due(placer);
-	prober_wait(placer->prober);
+	placed_replace_due(&placer->tools, &placer->placed);
+	prober_wait(placer->tools.prober);
 	claim_give_way(&file->claim);
 }
 
 /* Whether return probes on all of the file's functions can be confined to this process. */
-static bool take_file(struct placer *placer, const struct placement *placement)
+static bool take_file(const struct placed *placed)
 {
-	struct traced_file *file = placement->file->data;
+	const struct placement *placement = placed->placement;
+	struct traced_file *file = file_of(placed);
 	pid_t pid = placement->process->pid;
 
 	/* A guard needs the first thread, and the very loading of the file would set it off. */
-	if (anchor_thread(pid) != pid ||
-	    !follower_maps_file(placer->functions->follower, placement->process, placement->file))
+	if (file->placements > 1 || file->was_trusted || anchor_thread(pid) != pid ||
+	    !follower_maps_file(follower_of(placed), placement->process, placement->file))
 		return false;
-	return !file->placements && !file->was_trusted && claim_try_alone(&file->claim);
+	file->was_trusted = claim_try_alone(&file->claim);
+	return file->was_trusted;
 }
 
-static int choose_terms(struct placer *placer, const struct placement *placement,
-			struct plan_terms *terms, struct error *error)
+/* `settled`: all the code that the process starts with is known. */
+static void raise_trust(struct placed *placed, bool settled)
 {
-	struct follower *follower = placer->functions->follower;
-	struct hazards hazards = follower_hazards(follower, placement->process);
+	enum trust trust = exit_trust(placed->terms.rules, hazards_of(placed));
+
+	if (trust == TRUST_ALL && !(settled && take_file(placed)))
+		trust = TRUST_CLEAN;
+	if (trust <= placed->terms.trust)
+		return;
+	placed->terms.trust = trust;
+	placed->terms.code_pages = code_pages_of(placed);
+	placed->due = true;
+}
+
+static int join_file(struct placer *placer, const struct placement *placement, struct error *error)
+{
 	struct traced_file *file = placement->file->data;
 
-	*terms = (struct plan_terms){
-		.rules = &placer->rules,
-		.trust = exit_trust(&placer->rules, hazards.found),
-		.roams = hazards.found & HAZARD_SWITCHES,
-		.code_pages = follower_code_pages(follower, placement->process),
-	};
 	claim_join(&file->claim, mapped_file_fd(placement->file->file));
 	if (file->claim.alone)
 		share_file(placer, file);
-	if (!claim_wait(&file->claim))
-		return error_set(error, EBUSY,
-				 "cannot probe %s in pid %d: another capture has return probes in "
-				 "it and does not answer; continue or end that capture",
-				 mapped_file_path(placement->file->file), placement->process->pid);
-	if (terms->trust == TRUST_ALL && !take_file(placer, placement))
-		terms->trust = TRUST_CLEAN;
-	file->was_trusted |= terms->trust == TRUST_ALL;
-	return 0;
+	if (claim_wait(&file->claim))
+		return 0;
+	return error_set(error, EBUSY,
+			 "cannot probe %s in pid %d: another capture has return probes in "
+			 "it and does not answer; continue or end that capture",
+			 mapped_file_path(placement->file->file), placement->process->pid);
+}
+
+/* One of a process's placements holds the probe. They all go together. */
+static void watch_catches(struct placer *placer, const struct process *process)
+{
+	struct placed *holder = NULL;
+
+	vec_foreach(placed, &placer->placed)
+		if ((*placed)->placement->process == process && (!holder || (*placed)->catches.set))
+			holder = *placed;
+	if (holder && hazards_of(holder) & HAZARD_UNWINDS)
+		catch_probe_update(&holder->catches, follower_of(holder), placer->tools.prober,
+				   process);
 }
 
 static void note_gap(const struct mode_host *host, const struct placement *placement)
@@ -280,21 +141,30 @@ static uint64_t cpu_time_of(const struct placed *placed)
 int placer_place(struct placer *placer, struct placement *placement, struct error *error)
 {
 	AUTO_FREE struct placed *placed = xcalloc(1, sizeof(*placed));
-	int result;
+	int result = join_file(placer, placement, error);
 
-	placed->placer = placer;
-	placed->placement = placement;
-	result = choose_terms(placer, placement, &placed->terms, error);
-	if (result == 0)
-		result = attach_sets(placed, error);
-	if (placement->late_since_ns)
-		note_gap(placer->functions->host, placement);
 	if (result < 0)
 		return result;
-	placed->cpu_ns = cpu_time_of(placed);
+	*placed = (struct placed){ .tools = &placer->tools,
+				   .placement = placement,
+				   .terms.rules = &placer->rules,
+				   .review_ns = placement->late_since_ns ? clock_now() + SETTLING_NS
+									 : 0 };
+	placed->terms.roams = hazards_of(placed) & HAZARD_SWITCHES;
 	file_of(placed)->placements++;
+	raise_trust(placed, !placement->late_since_ns);
+	placed->due = false;
+	result = placed_attach(placed, error);
+	if (placement->late_since_ns)
+		note_gap(placer->tools.functions->host, placement);
+	if (result < 0) {
+		file_of(placed)->placements--;
+		return result;
+	}
+	placed->cpu_ns = cpu_time_of(placed);
 	vec_push(&placer->placed, placed);
 	placement->data = TAKE(placed);
+	watch_catches(placer, placement->process);
 	return 0;
 }
 
@@ -302,16 +172,8 @@ void placer_unplace(struct placer *placer, struct placement *placement)
 {
 	struct placed *gone = placement->data;
 
-	close_sets(gone->sets);
-	close_set(&gone->standby);
-	/* The process lives on, and may be probed anew at once. */
-	if (!placer->detaching && anchor_thread(placement->process->pid)) {
-		AUTO_VEC open_call_list calls = { 0 };
-
-		prober_wait(placer->prober);
-		frame_table_list(placer->frames, UINT64_MAX, &calls);
-		unwatch_calls(gone, &calls);
-	}
+	/* A process that lives on may be probed anew at once. */
+	placed_close(gone, !placer->detaching && anchor_thread(placement->process->pid));
 	file_of(gone)->placements--;
 	vec_foreach(placed, &placer->placed) {
 		if (*placed == gone) {
@@ -324,20 +186,17 @@ void placer_unplace(struct placer *placer, struct placement *placement)
 
 static void reconsider(struct placed *placed)
 {
-	struct follower *follower = placed->placer->functions->follower;
-	const struct process *process = placed->placement->process;
-	uint32_t hazards = follower_hazards(follower, process).found;
+	uint32_t hazards = hazards_of(placed);
 
-	/* Return probes from before are still on its stack, and an unwinder may switch stacks too.
-	 */
+	/* Its old return probes are still on its stack, and an unwinder may switch stacks too. */
 	if (placed->terms.trust == TRUST_ALL && hazards & HAZARD_UNWINDS)
 		lower_trust(placed, TRUST_NONE);
 	lower_trust(placed, exit_trust(placed->terms.rules, hazards));
-	if (placed->sets[ROLE_GUARDS] &&
-	    placed->terms.code_pages != follower_code_pages(follower, process))
+	if (placed->sets[ROLE_GUARDS] && placed->terms.code_pages != code_pages_of(placed))
 		lower_trust(placed, TRUST_CLEAN);
 	if (hazards & HAZARD_SWITCHES && !placed->terms.roams)
 		placed->terms.roams = placed->due = true;
+	placed->review_ns = clock_now() + SETTLING_NS;
 }
 
 void placer_reconsider(struct placer *placer, const struct process *process)
@@ -345,15 +204,19 @@ void placer_reconsider(struct placer *placer, const struct process *process)
 	vec_foreach(placed, &placer->placed)
 		if ((*placed)->placement->process == process)
 			reconsider(*placed);
-	replace_due(placer);
+	watch_catches(placer, process);
+	placed_replace_due(&placer->tools, &placer->placed);
 }
 
 void placer_distrust(struct placer *placer, const struct process *process, enum trust trust)
 {
-	vec_foreach(placed, &placer->placed)
-		if ((*placed)->placement->process == process)
+	vec_foreach(placed, &placer->placed) {
+		if ((*placed)->placement->process == process) {
 			lower_trust(*placed, trust);
-	replace_due(placer);
+			(*placed)->distrusted = true;
+		}
+	}
+	placed_replace_due(&placer->tools, &placer->placed);
 }
 
 void placer_throttle(struct placer *placer, const struct probed_file *const *files, size_t count)
@@ -361,38 +224,57 @@ void placer_throttle(struct placer *placer, const struct probed_file *const *fil
 	vec_foreach(placed, &placer->placed)
 		for (size_t i = 0; i < count; i++)
 			(*placed)->due |= (*placed)->placement->file == files[i];
-	replace_due(placer);
+	placed_replace_due(&placer->tools, &placer->placed);
 }
 
-void placer_give_way(struct placer *placer)
+static uint64_t status_number(const char *status, const char *name)
 {
-	vec_foreach(file, &placer->functions->files)
+	const char *line = strstr(status, name);
+
+	return line ? strtoull(line + strlen(name), NULL, 10) : 0;
+}
+
+/* We hear of no unmapping, so after one the guard would go off at the first call. */
+static bool code_is_as_known(const struct placed *placed)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/status", placed->placement->process->pid);
+	AUTO_FREE char *status = NULL;
+	uint64_t pages;
+
+	if (read_file_at(AT_FDCWD, path, 1 << 20, &status, NULL) < 0)
+		return false;
+	pages = (status_number(status, "\nVmExe:") + status_number(status, "\nVmLib:")) /
+		KIB_PER_PAGE;
+	/* One more is the kernel's page of probe code. */
+	return pages - code_pages_of(placed) <= 1;
+}
+
+void placer_tick(struct placer *placer)
+{
+	uint64_t now = clock_now();
+
+	vec_foreach(file, &placer->tools.functions->files)
 		if (claim_is_contested(&(*file)->claim))
 			share_file(placer, *file);
-}
+	vec_foreach(each, &placer->placed) {
+		struct placed *placed = *each;
 
-void placer_tidy(struct placer *placer)
-{
-	AUTO_VEC open_call_list calls = { 0 };
-	bool listed = false;
-
-	vec_foreach(placed, &placer->placed) {
-		if (!(*placed)->standby)
+		if (!placed->review_ns || now < placed->review_ns)
 			continue;
-		if (!listed)
-			frame_table_list(placer->frames, UINT64_MAX, &calls);
-		listed = true;
-		refresh_standby(*placed, &calls, true);
+		placed->review_ns = 0;
+		if (!placed->distrusted && placed->terms.trust != TRUST_ALL)
+			raise_trust(placed, code_is_as_known(placed));
 	}
+	placed_replace_due(&placer->tools, &placer->placed);
 }
 
 void placer_detach(struct placer *placer)
 {
 	placer->detaching = true;
-	follower_detach(placer->functions->follower);
+	follower_detach(placer->tools.functions->follower);
 	placer->detaching = false;
-	prober_wait(placer->prober);
-	vec_foreach(file, &placer->functions->files) {
+	prober_wait(placer->tools.prober);
+	vec_foreach(file, &placer->tools.functions->files) {
 		claim_leave(&(*file)->claim);
 		(*file)->was_trusted = false;
 	}

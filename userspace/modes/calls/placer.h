@@ -1,20 +1,12 @@
-/*
- * Keeps the right probes in each process: attaches them, and replaces them, without losing or
- * repeating a call, when a function is throttled or a process can be trusted less.
- */
+/* Decides how far each process is trusted with return probes, and follows that as it changes. */
 #pragma once
 
-#include "modes/calls/frames.h"
-#include "modes/calls/plan.h"
-
-struct placed;
+#include "modes/calls/placed.h"
 
 struct placer {
-	struct function_table *functions;
-	struct frame_table *frames;
-	struct prober *prober;
+	struct probe_tools tools;
 	struct exit_rules rules;
-	VEC(struct placed *) placed;
+	placed_list placed;
 	bool detaching;
 };
 
@@ -31,11 +23,8 @@ void placer_distrust(struct placer *placer, const struct process *process, enum 
 /* Takes out the probes of the functions that have been marked as throttled. */
 void placer_throttle(struct placer *placer, const struct probed_file *const *files, size_t count);
 
-/* Often: gives way to other captures that want to probe the same files. */
-void placer_give_way(struct placer *placer);
-
-/* Now and then: removes probes that only calls which have since ended needed. */
-void placer_tidy(struct placer *placer);
+/* Gives way to other captures, and trusts more the processes that have finished loading code. */
+void placer_tick(struct placer *placer);
 
 /* Unplaces everything, waits until the probes are gone, and lets go of the files. */
 void placer_detach(struct placer *placer);

@@ -12,7 +12,7 @@
 
 void throttle_reset(struct throttle *throttle)
 {
-	vec_foreach(function, &throttle->placer->functions->functions)
+	vec_foreach(function, &throttle->placer->tools.functions->functions)
 		function->hits = 0;
 	placer_cpu_time(throttle->placer);
 	throttle->since_ns = clock_now();
@@ -24,12 +24,12 @@ static void measure_costs(struct throttle *throttle)
 	struct error error;
 
 	throttle->measured = true;
-	if (probe_costs_measure(placer->prober, "calls_empty", placer->rules.return_probes,
+	if (probe_costs_measure(placer->tools.prober, "calls_empty", placer->rules.return_probes,
 				&throttle->costs, &error) == 0)
 		return;
 	throttle->costs =
 		(struct probe_costs){ .emulated = 1000, .stepped = 12000, .returned = 1000 };
-	notify(placer->functions->host->notifier,
+	notify(placer->tools.functions->host->notifier,
 	       "--max-overhead goes by a slow machine's cost of probes, not this one's: %s",
 	       error.text);
 }
@@ -43,7 +43,7 @@ static double call_cost(const struct probe_costs *costs, struct call_price price
 
 static void list_expenses(struct throttle *throttle, expense_list *expenses)
 {
-	struct function_table *table = throttle->placer->functions;
+	struct function_table *table = throttle->placer->tools.functions;
 	uint64_t hits = 0;
 
 	vec_foreach(function, &table->functions) {
@@ -65,7 +65,7 @@ static void list_expenses(struct throttle *throttle, expense_list *expenses)
 static void cut(struct throttle *throttle, const struct expense *expenses, size_t count,
 		double period_ns)
 {
-	struct function_table *table = throttle->placer->functions;
+	struct function_table *table = throttle->placer->tools.functions;
 	AUTO_VEC VEC(const struct probed_file *) files = { 0 };
 
 	for (size_t i = 0; i < count; i++) {
@@ -89,7 +89,7 @@ static void cut(struct throttle *throttle, const struct expense *expenses, size_
 
 static void warn_of_excess(struct throttle *throttle, const expense_list *expenses)
 {
-	struct function_table *table = throttle->placer->functions;
+	struct function_table *table = throttle->placer->tools.functions;
 
 	vec_foreach(expense, expenses) {
 		AUTO_FREE char *name = NULL;

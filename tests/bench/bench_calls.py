@@ -1,0 +1,144 @@
+"""Timing calls, beside an empty BPF program, bpftrace and uftrace."""
+import json
+import re
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from bench.measure import Bench, background, measure, sqlite_query
+from harness import workloads
+from harness.daemon import Daemon
+from harness.paths import TRACECTL, WORKLOADS, tool
+
+UNTHROTTLED = ["--max-overhead", "off"]
+ENDBR64_SIZE = 4
+MANY = 30_000
+BPFTRACE = """
+uprobe:{program}:timed {{ @start[tid] = nsecs; }}
+uretprobe:{program}:timed /@start[tid]/ {{ @ns = hist(nsecs - @start[tid]); delete(@start[tid]); }}
+"""
+
+
+def timed_program(*flags: str) -> Path:
+    """Its function starts with `endbr64; push`."""
+    return workloads.build("calls_timed.c", "-fcf-protection", *flags)
+
+
+def call_time(output: str) -> float:
+    return float(re.findall(r"([\d.]+) ns a call", output)[0])
+
+
+def ours(count: int, *options: str) -> float:
+    return call_time(measure(TRACECTL, "record", "-f", "timed", *UNTHROTTLED, *options, "--",
+                             timed_program(), count).stdout)
+
+
+def empty_program(count: int) -> float:
+    program = timed_program()
+    listing = measure(tool("objdump"), "--disassemble=timed", "--file-offsets", program).stdout
+    site = int(re.findall(r"<timed> \(File Offset: (\w+)\)", listing)[0], 16) + ENDBR64_SIZE
+    with background(program, count, "wait") as target:
+        assert target.stdout and target.stdout.readline() == "ready\n"
+        with background(TRACECTL.parent / "bench" / "empty_probes", target.pid, program,
+                        site) as probes:
+            assert probes.stdout and probes.stdout.readline() == "attached\n"
+            return call_time(target.communicate("\n")[0])
+
+
+def bpftrace(count: int) -> float:
+    return call_time(measure(tool("bpftrace"), "-e", BPFTRACE.format(program=timed_program()),
+                             "-c", f"{timed_program()} {count}").stdout)
+
+
+def uftrace(count: int) -> float:
+    return call_time(measure(tool("uftrace"), "record", "--no-libcall", "--no-event",
+                             timed_program("-pg", "-fno-omit-frame-pointer"), count).stdout)
+
+
+def one_call(bench: Bench) -> None:
+    ns = bench.medians({
+        "empty": lambda: empty_program(1_000_000),
+        "counted": lambda: ours(1_000_000),
+        "recorded": lambda: ours(1_000_000, "--threshold", "0"),
+        "safe": lambda: ours(100_000, "--exits", "safe"),
+        "bpftrace": lambda: bpftrace(100_000),
+        "uftrace": lambda: uftrace(1_000_000),
+    })
+    bench.figure("a timed call, under the threshold", ns["counted"], "ns")
+    bench.figure("  against an empty BPF program at the same sites", ns["counted"] / ns["empty"],
+                 "times", at_most=1.4)
+    bench.figure("  bpftrace against it", ns["bpftrace"] / ns["counted"], "times", at_least=6)
+    bench.figure("a timed call, recorded", ns["recorded"], "ns")
+    bench.figure("  against an empty BPF program at the same sites", ns["recorded"] / ns["empty"],
+                 "times", at_most=1.4)
+    bench.figure("a timed call, with --exits safe", ns["safe"], "ns")
+    bench.figure("  the empty BPF program", ns["empty"], "ns")
+    bench.figure("  bpftrace", ns["bpftrace"], "ns")
+    bench.figure("  uftrace, compiled in with -pg", ns["uftrace"], "ns")
+
+
+def query_time(tracer: Sequence[object], query: Sequence[str]) -> Callable[[], float]:
+    """Of the query itself, without the tracer's start and stop."""
+    def run_query() -> float:
+        output = measure(*tracer, *query[:-1], ".timer on", query[-1]).stdout
+        return sum(map(float, re.findall(r"Run Time: real ([\d.]+)", output)))
+
+    return run_query
+
+
+def whole_library(bench: Bench) -> None:
+    record = [TRACECTL, "record", "-f", "libsqlite3:*"]
+    every_call = [*record, *UNTHROTTLED, "--"]
+    short, long = workloads.sqlite_query(2000), sqlite_query(5)
+    seconds = bench.medians({
+        "ours": query_time(every_call, short),
+        "first bytes": query_time([tool("env"), "TRACECTL_PROBE_SITES=first-byte", *every_call],
+                                  short),
+        "alone": query_time([], long),
+        "budget": query_time([*record, "--"], long),
+    })
+    bench.figure("all of libsqlite3: first bytes against our sites",
+                 seconds["first bytes"] / seconds["ours"], "times", at_least=2)
+    bench.figure("all of libsqlite3: slowdown of a 5 s query, default budget",
+                 100 * (seconds["budget"] / seconds["alone"] - 1), "%", at_most=15)
+
+
+def many_functions(bench: Bench) -> None:
+    function = (".globl f{0}\n.type f{0}, @function\nf{0}:\n.cfi_startproc\npush %rbx\n"
+                ".cfi_def_cfa_offset 16\ncall getpid@plt\npop %rbx\n.cfi_def_cfa_offset 8\nret\n"
+                ".cfi_endproc\n.size f{0}, .-f{0}\n")
+    Path("many.s").write_text("".join(map(function.format, range(MANY)))
+                              + '.section .note.GNU-stack,"",@progbits\n')
+    measure(tool("gcc"), "-O2", WORKLOADS / "calls_timed.c", "many.s", "-o", "many")
+
+    with Daemon() as daemon, background("./many", 1, "wait") as target:
+        def time_of(*arguments: object) -> float:
+            start = time.monotonic()
+            daemon.ctl(*arguments)
+            return time.monotonic() - start
+
+        assert target.stdout and target.stdout.readline() == "ready\n"
+        seconds = bench.medians({
+            "start": lambda: time_of("start", "--name", "many", "--pid", target.pid, "-f", "f*"),
+            "stop": lambda: time_of("stop", "many"),
+        })
+    for step, value in seconds.items():
+        bench.figure(f"{step} with {MANY:,} functions", value, "s", at_most=2)
+
+
+def losses(bench: Bench) -> None:
+    lost = 0
+    for _ in range(bench.runs):
+        measure(TRACECTL, "record", "-f", "hot_empty", "--threshold", "0", *UNTHROTTLED, "--",
+                workloads.build("calls_plain.c"), "hot", 2_000_000, "threads", 2)
+        events = json.loads(measure(TRACECTL, "info", "--json").stdout)["events"]
+        assert sum(events.values()) == 6_000_000
+        lost += events["lost"]
+    bench.figure("lost while two cores make traced calls flat out", lost, "calls", at_most=0)
+
+
+def run(bench: Bench) -> None:
+    one_call(bench)
+    whole_library(bench)
+    many_functions(bench)
+    losses(bench)

@@ -1,0 +1,196 @@
+/* The parts of trace mode that need no kernel: its rules, its arithmetic and its tables. */
+#include "base/alloc.h"
+#include "base/duration_bucket.h"
+#include "modes/calls/budget.h"
+#include "modes/calls/exit_rules.h"
+#include "modes/calls/frames.h"
+#include "modes/probes/claim.h"
+#include "tests/unit/unit.h"
+#include "trace/call_sum.h"
+
+#include <sys/mman.h>
+
+#define MS ((double)NS_PER_MS)
+
+static void buckets_tile_all_durations(void **state UNUSED)
+{
+	uint64_t next = 0;
+
+	for (unsigned int bucket = 0; bucket < DURATION_BUCKETS; bucket++) {
+		uint64_t start = duration_bucket_start(bucket),
+			 width = duration_bucket_width(bucket);
+
+		assert_int_equal(start, next);
+		assert_int_equal(duration_bucket(start), bucket);
+		assert_int_equal(duration_bucket(start + width - 1), bucket);
+		assert_true(width == 1 || width <= start / 16);
+		next = start + width;
+	}
+	assert_int_equal(next, 0);
+}
+
+static void quantiles_are_within_a_bucket(void **state UNUSED)
+{
+	struct call_sum sum = { 0 }, copy = { 0 };
+	struct trace_call_stats stats;
+
+	/* 1 to 1000 microseconds, shuffled. */
+	for (uint64_t i = 0; i < 1000; i++)
+		call_sum_add_call(
+			&sum, &(struct trace_call){ .duration_ns = (i * 617 % 1000 + 1) * 1000 });
+	stats = call_sum_stats(&sum);
+	call_sum_add_stats(&copy, &stats);
+	call_sum_add_stats(&copy, &stats);
+	assert_int_equal(copy.timed, 2000);
+	assert_int_equal(copy.buckets.count, sum.buckets.count);
+	assert_int_equal(copy.total_ns, 2 * 500500000);
+	assert_int_equal(copy.min_ns, 1000);
+	assert_in_range(call_sum_quantile(&copy, 0.5), 495000, 505000);
+	assert_in_range(call_sum_quantile(&copy, 0.9), 891000, 909000);
+	assert_int_equal(call_sum_quantile(&copy, 1), 1000000);
+	call_sum_clear(&sum);
+	call_sum_clear(&copy);
+}
+
+static void a_hostile_histogram_adds_only_real_buckets(void **state UNUSED)
+{
+	const uint64_t pairs[] = { DURATION_BUCKETS, 5, UINT64_MAX, 5, 20, 3, 7 };
+	struct call_sum sum = { 0 };
+
+	call_sum_add_stats(&sum,
+			   &(struct trace_call_stats){ .histogram = { pairs, ARRAY_SIZE(pairs) } });
+	assert_int_equal(sum.timed, 3);
+	assert_int_equal(call_sum_quantile(&sum, 0.5), 20);
+	call_sum_clear(&sum);
+}
+
+static void trust_follows_the_hazards(void **state UNUSED)
+{
+	const struct exit_rules guarded = { true, true }, unguarded = { true, false };
+	const struct exit_rules safe = { false, true };
+
+	assert_int_equal(exit_trust(&safe, 0), TRUST_NONE);
+	assert_int_equal(exit_trust(&guarded, HAZARD_SWITCHES), TRUST_NONE);
+	assert_int_equal(exit_trust(&guarded, HAZARD_UNWINDS), TRUST_CLEAN);
+	assert_int_equal(exit_trust(&guarded, HAZARD_UNKNOWN), TRUST_CLEAN);
+	assert_int_equal(exit_trust(&guarded, HAZARD_LOADS | HAZARD_EXECS), TRUST_ALL);
+	assert_int_equal(exit_trust(&guarded, HAZARD_LOADS | HAZARD_FORKS), TRUST_CLEAN);
+	assert_int_equal(exit_trust(&unguarded, HAZARD_LOADS), TRUST_CLEAN);
+	assert_int_equal(exit_trust(&unguarded, HAZARD_EXECS), TRUST_CLEAN);
+	assert_int_equal(exit_trust(&unguarded, HAZARD_FORKS), TRUST_ALL);
+}
+
+static void the_method_follows_trust_and_function(void **state UNUSED)
+{
+	const struct exit_rules rules = { true, true };
+
+	assert_int_equal(exit_method(&rules, TRUST_NONE, 0, true), EXIT_BY_SITES);
+	assert_int_equal(exit_method(&rules, TRUST_CLEAN, 0, true), EXIT_BY_RETURN_PROBE);
+	assert_int_equal(exit_method(&rules, TRUST_CLEAN, 0, false), EXIT_BY_SITES);
+	assert_int_equal(exit_method(&rules, TRUST_ALL, 0, false), EXIT_BY_GUARDED_PROBE);
+	assert_int_equal(exit_method(&rules, TRUST_ALL, FUNCTION_RECURSIVE, true), EXIT_BY_SITES);
+	assert_int_equal(exit_method(&rules, TRUST_ALL, FUNCTION_NEEDS_RETURN_ADDRESS, true),
+			 EXIT_BY_SITES);
+	assert_int_equal(exit_method(&rules, TRUST_CLEAN, FUNCTION_EXITS_UNKNOWN, false),
+			 EXIT_BY_NOTHING);
+}
+
+/* A period of 100 ms, in which functions 1, 2 and 3 cost this much; the last is named exactly. */
+static struct budget_verdict book(struct budget *budget, double first, double second, double exact,
+				  uint32_t *costliest)
+{
+	AUTO_VEC expense_list expenses = { 0 };
+	struct budget_verdict verdict;
+
+	vec_push(&expenses, (struct expense){ 1, true, first * MS });
+	vec_push(&expenses, (struct expense){ 2, true, second * MS });
+	vec_push(&expenses, (struct expense){ 3, false, exact * MS });
+	verdict = budget_book(budget, &expenses, 100 * MS);
+	*costliest = expenses.items[0].function;
+	return verdict;
+}
+
+static void the_budget_forgives_a_burst_and_not_a_habit(void **state UNUSED)
+{
+	struct budget budget = { .share = 0.1 };
+	uint32_t costliest;
+
+	assert_int_equal(book(&budget, 1, 40, 0, &costliest).remove, 0);
+	for (int i = 0; i < 100; i++)
+		assert_int_equal(book(&budget, 4, 4, 0, &costliest).remove, 0);
+	assert_int_equal(book(&budget, 1, 40, 0, &costliest).remove, 0);
+	assert_int_equal(book(&budget, 1, 40, 0, &costliest).remove, 1);
+	assert_int_equal(costliest, 2);
+}
+
+static void the_budget_never_removes_what_was_named(void **state UNUSED)
+{
+	struct budget budget = { .share = 0.1 };
+	uint32_t costliest;
+	struct budget_verdict verdict = book(&budget, 10, 0.1, 70, &costliest);
+
+	assert_true(verdict.exceeded);
+	assert_int_equal(verdict.remove, 1);
+	assert_int_equal(costliest, 1);
+}
+
+static void open_calls_come_innermost_first_and_once(void **state UNUSED)
+{
+	struct frame_table table = { .frames = xcalloc(CALL_FRAMES, sizeof(struct call_frame)) };
+	AUTO_VEC open_call_list calls = { 0 };
+
+	/* The outer call has had a callee of 5, and then one from 30 to 130, which ended too late.
+	 */
+	table.frames[9] =
+		(struct call_frame){ .owner = 1, .tid = 1, .start_ns = 10, .callees_ns = 105 };
+	table.frames[3] = (struct call_frame){ .owner = 1, .tid = 1, .start_ns = 150, .depth = 1 };
+	frame_table_list(&table, 100, &calls);
+	for (int i = 0; i < 2; i++)
+		vec_push(&calls,
+			 (struct open_call){ .frame = { .tid = 1, .start_ns = 30, .depth = 1 },
+					     .later_ns = 100 });
+	open_calls_settle(&calls, 100);
+	assert_int_equal(calls.count, 2);
+	assert_int_equal(calls.items[0].frame.start_ns, 30);
+	assert_int_equal(calls.items[1].frame.callees_ns, 5 + 70);
+	free(table.frames);
+}
+
+static void only_one_capture_is_alone_in_a_file(void **state UNUSED)
+{
+	AUTO_CLOSE int file = memfd_create("probed", MFD_CLOEXEC);
+	struct claim first = { 0 }, second = { 0 };
+
+	/* A size that no real file, and no other run of this test, is likely to have. */
+	assert_int_equal(ftruncate(file, 3000000001 + getpid()), 0);
+	claim_join(&first, file);
+	if (!first.joined)
+		skip();
+	assert_true(claim_try_alone(&first));
+	assert_false(claim_is_contested(&first));
+	claim_join(&second, file);
+	assert_true(claim_is_contested(&first));
+	assert_false(claim_try_alone(&second));
+	claim_give_way(&first);
+	assert_true(claim_wait(&second));
+	claim_leave(&first);
+	assert_true(claim_try_alone(&second));
+	claim_leave(&second);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(buckets_tile_all_durations),
+		cmocka_unit_test(quantiles_are_within_a_bucket),
+		cmocka_unit_test(a_hostile_histogram_adds_only_real_buckets),
+		cmocka_unit_test(trust_follows_the_hazards),
+		cmocka_unit_test(the_method_follows_trust_and_function),
+		cmocka_unit_test(the_budget_forgives_a_burst_and_not_a_habit),
+		cmocka_unit_test(the_budget_never_removes_what_was_named),
+		cmocka_unit_test(open_calls_come_innermost_first_and_once),
+		cmocka_unit_test(only_one_capture_is_alone_in_a_file),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

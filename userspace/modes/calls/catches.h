@@ -1,0 +1,19 @@
+/*
+ * A probe where a C++ program catches its exceptions. Without one, the calls that an exception has
+ * left would seem to last until their thread's next traced call.
+ */
+#pragma once
+
+#include "modes/probes/follower.h"
+#include "modes/probes/prober.h"
+
+/* A zeroed one is not attached. */
+struct catch_probe {
+	struct probe_set *set;
+	uint32_t file_id;
+};
+
+/* Attaches it, or moves it to the file that the process now has. It is optional, so never fails. */
+void catch_probe_update(struct catch_probe *probe, struct follower *follower, struct prober *prober,
+			const struct process *process);
+void catch_probe_close(struct catch_probe *probe);

@@ -1,0 +1,52 @@
+/*
+ * The probes of one file in one process: attaching them, and replacing them without losing or
+ * repeating a call. placer.c says on which terms.
+ */
+#pragma once
+
+#include "modes/calls/catches.h"
+#include "modes/calls/frames.h"
+#include "modes/calls/plan.h"
+
+/* What all of a capture's placements share. */
+struct probe_tools {
+	struct function_table *functions;
+	struct frame_table *frames;
+	struct prober *prober;
+};
+
+/* The data of a struct placement. */
+struct placed {
+	const struct probe_tools *tools;
+	struct placement *placement;
+	struct plan_terms terms;
+	struct probe_set *sets[ROLE_COUNT];
+
+	bool due; /* to be replaced */
+	struct probe_set *old_sets[ROLE_COUNT];
+	/* A new return probe does not see the end of a call that is already open: these exits do.
+	 */
+	uint64_t replaced_ns;
+	struct probe_set *standby;
+	size_t standby_count;
+
+	/* The placer's. */
+	uint64_t review_ns; /* when to see whether it can be trusted more; 0: never */
+	bool distrusted;
+	uint64_t cpu_ns;
+	struct catch_probe catches;
+};
+
+typedef VEC(struct placed *) placed_list;
+
+/* Attaches all or nothing. */
+int placed_attach(struct placed *placed, struct error *error);
+
+/* With `lives_on`, also waits for the probes to go, and marks the calls that are left open. */
+void placed_close(struct placed *placed, bool lives_on);
+
+/* Gives those that are due the probes that their terms and the functions now call for. */
+void placed_replace_due(const struct probe_tools *tools, const placed_list *all);
+
+/* Removes standby probes whose calls have ended. */
+void placed_tidy(const struct probe_tools *tools, const placed_list *all);
