@@ -15,12 +15,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	for (size_t i = 0; i < size; i++)
 		jit_map_append(pieces, text + i, 1);
-	for (uint64_t address = 0; address < 0x10000; address += 0x200) {
-		struct jit_function a = { .name = "" }, b = a;
-
-		jit_map_find(whole, address, &a);
-		jit_map_find(pieces, address, &b);
-		assert(a.start <= address && a.start == b.start && strcmp(a.name, b.name) == 0);
-	}
+	for (uint64_t address = 0; address < 0x10000; address += 0x200)
+		assert(strcmp(jit_map_find(whole, address) ?: "",
+			      jit_map_find(pieces, address) ?: "") == 0);
 	return 0;
 }

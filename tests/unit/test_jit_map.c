@@ -13,9 +13,7 @@ static void append(struct jit_map *map, const char *text)
 
 static const char *name_at(const struct jit_map *map, uint64_t address)
 {
-	struct jit_function function;
-
-	return jit_map_find(map, address, &function) ? function.name : "(none)";
+	return jit_map_find(map, address) ?: "(none)";
 }
 
 static void the_last_line_holds(UNUSED void **state)

@@ -39,7 +39,7 @@ static void choose_addresses(const char *path)
 			if (binary_offset_to_address(binary, symbol->offset + i, &address))
 				vec_push(&all, address);
 	assert_true(all.count >= ADDRESS_COUNT);
-	for (size_t i = 0; i < ADDRESS_COUNT; i++)
+	for (size_t i = 0; all.items && i < ADDRESS_COUNT; i++)
 		fprintf(list, "0x%lx\n", all.items[i * all.count / ADDRESS_COUNT]);
 }
 

@@ -138,6 +138,18 @@ static void stripped_go_agrees_with_its_symbol_table(UNUSED void **state)
 	assert_false(symbols_stripped(symbols));
 }
 
+/* A walk looks a return address up by the byte before it. */
+static void a_signal_trampoline_is_found_from_its_return_address(UNUSED void **state)
+{
+	CLEANUP(symbols_freep) struct symbols *c = fixture_symbols(FIXTURE("awkward-static"));
+	CLEANUP(symbols_freep) struct symbols *go = fixture_symbols(FIXTURE("go-pie"));
+
+	assert_string_equal(name_at(c, symbol_named(c, "__restore_rt")->offset - 1),
+			    "__restore_rt");
+	assert_string_equal(name_at(go, symbol_named(go, "runtime.systemstack_switch")->offset - 1),
+			    "runtime.systemstack_switch");
+}
+
 static void the_vdso_has_names(UNUSED void **state)
 {
 	CLEANUP(binary_freep) struct binary *binary = NULL;
@@ -209,6 +221,7 @@ int main(void)
 		cmocka_unit_test(the_public_alias_comes_first),
 		SCRATCH_TEST(section_headers_are_not_needed),
 		SCRATCH_TEST(stripped_go_agrees_with_its_symbol_table),
+		cmocka_unit_test(a_signal_trampoline_is_found_from_its_return_address),
 		cmocka_unit_test(the_vdso_has_names),
 		cmocka_unit_test(a_truncated_file_is_refused_or_warned_of),
 		SCRATCH_TEST(other_kinds_of_file_are_refused),

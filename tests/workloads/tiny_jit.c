@@ -32,7 +32,7 @@ static void work(void)
 
 /* Each has a caller of its own, by which a test knows which name is right. */
 #define RUNNER(name)                                                           \
-	__attribute__((noipa)) static void name(char *code)                    \
+	__attribute__((noinline, used)) static void name(char *code)           \
 	{                                                                      \
 		for (long end = clock() + CLOCKS_PER_SEC / 10; clock() < end;) \
 			((compiled *)code)(work);                              \

@@ -101,19 +101,16 @@ bool jit_map_append(struct jit_map *map, const char *text, size_t size)
 	return memory_of(map) <= JIT_MAP_MAX_MEMORY;
 }
 
-bool jit_map_find(const struct jit_map *map, uint64_t address, struct jit_function *function)
+const char *jit_map_find(const struct jit_map *map, uint64_t address)
 {
 	uint32_t next = idmap_get(&map->newest, address >> PAGE_SHIFT);
 
 	for (int budget = MAX_SEARCH; next && budget; budget--) {
 		const struct entry *entry = &map->entries.items[next - 1];
 
-		if (address - entry->start < entry->size) {
-			*function = (struct jit_function){ entry->start,
-							   intern_data(&map->names, entry->name) };
-			return true;
-		}
+		if (address - entry->start < entry->size)
+			return intern_data(&map->names, entry->name);
 		next = entry->older;
 	}
-	return false;
+	return NULL;
 }

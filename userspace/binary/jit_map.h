@@ -13,11 +13,6 @@
 #define JIT_MAP_MAX_FUNCTION_SIZE (16 << 20) /* a larger one is ignored */
 #define JIT_MAP_MAX_MEMORY (128 << 20)
 
-struct jit_function {
-	uint64_t start;
-	const char *name; /* lives as long as the map */
-};
-
 struct jit_map;
 
 struct jit_map *jit_map_new(void);
@@ -30,5 +25,8 @@ DEFINE_CLEANUP(struct jit_map *, jit_map_free)
  */
 bool jit_map_append(struct jit_map *map, const char *text, size_t size);
 
-/* Memory is reused, so of the lines that cover an address the last one holds. */
-bool jit_map_find(const struct jit_map *map, uint64_t address, struct jit_function *function);
+/*
+ * The name lives as long as the map; NULL if there is none. Memory is reused, so of the lines that
+ * cover an address the last one holds.
+ */
+const char *jit_map_find(const struct jit_map *map, uint64_t address);

@@ -129,7 +129,7 @@ int kallsyms_load(const char *path, struct kallsyms **out, struct error *error)
 		return error_set(error, errno, "cannot read %s: %m", path);
 	if (!k->name_count)
 		return error_set(error, EACCES,
-				 "kernel functions have no names: %s hides their addresses; run "
+				 "%s hides their addresses; run "
 				 "with CAP_SYSLOG and kernel.kptr_restrict below 2",
 				 path);
 	sort_by_offset(k->entries.items, k->entries.count, sizeof(struct entry));

@@ -101,7 +101,7 @@ static uint32_t copy_function(struct copier *c, uint32_t id)
 	struct source_frame declared;
 
 	function.object = copy(c, TRACE_DEF_OBJECT, function.object);
-	if (symbol && names->lines &&
+	if (names && symbol && names->lines &&
 	    lines_find_declaration(names->lines, symbol->offset, &declared)) {
 		function.file = declared.file;
 		function.line = declared.line;
@@ -131,7 +131,7 @@ static uint64_t expand_frame(struct copier *c, uint32_t id, bool is_bare)
 	if (run)
 		return run;
 	names = lacks ? names_of(c, function->object) : NULL;
-	lines = symbol_of(names, function) ? names->lines : NULL;
+	lines = names && symbol_of(names, function) ? names->lines : NULL;
 	frame.function = copy(c, TRACE_DEF_FUNCTION, frame.function);
 	if (naming_add_frames(c->writer, lines, copy(c, TRACE_DEF_OBJECT, function->object), frame,
 			      &c->frames) &&

@@ -73,9 +73,8 @@ const char *jit_names_find(struct jit_names *names, const struct process *proces
 	struct jit_process *known = idmap_get_pointer(&names->processes, process->serial);
 	const struct jit_map *map =
 		known ? jit_file_map(file_of(names, known, NULL), names->time_ns) : NULL;
-	struct jit_function function;
 
-	return map && jit_map_find(map, address, &function) ? function.name : NULL;
+	return map ? jit_map_find(map, address) : NULL;
 }
 
 void jit_names_clear(struct jit_names *names)
