@@ -198,7 +198,8 @@ int ini_file_parse(const char *name, const char *data, size_t size, ini_entry_ha
 	AUTO_FREE char *converted = NULL;
 
 	if (size >= 2 && (memcmp(data, "\xff\xfe", 2) == 0 || memcmp(data, "\xfe\xff", 2) == 0)) {
-		data = converted = from_utf16(data, &size);
+		converted = from_utf16(data, &size);
+		data = converted;
 		if (!data)
 			return error_set(error, EINVAL, "%s:1: this is not text; save it as UTF-8",
 					 name);

@@ -98,6 +98,19 @@ static void tell_of_end(struct job *job, enum job_wait kind, struct job_waiter w
 		waiter.done(waiter.context, job, 0, NULL);
 }
 
+/* Whatever is remembered pins its page of a heap that running captures have made large. */
+static void keep_only_description(struct job *job)
+{
+	uint32_t modes = job->options.modes;
+
+	vec_free(&job->pending);
+	if (job->configured)
+		return;
+	settings_clear(&job->settings);
+	capture_options_clear(&job->options);
+	job->options.modes = modes;
+}
+
 static void end(struct job *job)
 {
 	release_capture(job);
@@ -106,6 +119,7 @@ static void end(struct job *job)
 
 		tell_of_end(job, pending->kind, pending->waiter);
 	}
+	keep_only_description(job);
 	job->hooks->ended(job->hooks->context, job);
 }
 

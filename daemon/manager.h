@@ -5,7 +5,7 @@
 #include "daemon/job.h"
 
 #define MANAGER_MAX_LIVE 1024
-#define MANAGER_MAX_ENDED 64 /* remembered for each user */
+#define MANAGER_MAX_ENDED 32 /* remembered for each user */
 
 struct manager {
 	sd_event *loop;

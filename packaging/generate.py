@@ -65,8 +65,9 @@ class Command:
 
 def read_commands(tracectl: str) -> list[Command]:
     described = json.loads(subprocess.check_output([tracectl, "describe-commands"]))
-    return [Command(**{**item, "flags": [Flag(**flag) for flag in item["flags"]]})
-            for item in described]
+    for item in described:
+        item["flags"] = [Flag(**flag) for flag in item["flags"]]
+    return [Command(**item) for item in described]
 
 
 def capture_groups(commands: list[Command]) -> Iterator[tuple[str, Iterator[Flag]]]:

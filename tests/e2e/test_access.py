@@ -177,7 +177,7 @@ def test_users_see_and_stop_only_their_own(daemon, alice, bob):
     assert support.query("stop", f"{ALICE}/a")["state"] == "finalized"
 
 
-@pytest.mark.parametrize("options", [[], ["--frequency", 5000]])
+@pytest.mark.parametrize("options", [[], ["--mode", "sampling,trace", "-f", "*_work"]])
 def test_a_target_is_lost_when_it_execs_something_privileged(daemon, alice, options):
     secret = alice.install(support.workload("steady.c", "-DWORK=other_work"), "setuid", 0o4755)
     target = alice.steady(alice.program, secret)

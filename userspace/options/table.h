@@ -27,7 +27,6 @@ enum option_group {
 
 struct option_spec {
 	const char *name;
-	char letter;
 	const char *value; /* what help calls it; NULL for a switch; "a|b" if it is one of those */
 	const char *hints; /* "a b c", for completions; may be NULL */
 	const char *initial; /* the default, as it would be typed */
@@ -35,6 +34,7 @@ struct option_spec {
 	const char *help;
 	enum option_group group;
 	uint32_t modes; /* it needs one of these; 0: any */
+	char letter;
 	bool repeatable;
 	/* `text` is NULL for a switch. The error says what is wrong with the text, without it. */
 	int (*set)(struct capture_options *options, const char *text, struct error *error);
