@@ -72,7 +72,9 @@ def test_the_sockets_permissions_decide_who_connects(daemon, alice, bob):
 
 
 def test_doctor_names_what_is_missing(alice):
-    assert support.query("doctor")["ready"]
+    result = support.query("doctor")
+    assert result["ready"]
+    assert "uprobes" in [each["name"] for each in result["checks"] if each["ok"]]
     assert "ready to record" in support.tracectl("doctor").stdout
     checks = json.loads(alice.ctl("doctor", "--json", status=1).stdout)["checks"]
     assert "root" in next(check["problem"] for check in checks if check["name"] == "privileges")

@@ -2,6 +2,7 @@
 
 #include "binary/kallsyms.h"
 #include "modes/gpu/tracepoints.h"
+#include "modes/probes/prober.h"
 #include "pipeline/core_object.h"
 #include "pipeline/kernel_support.h"
 #include "target/cgroup.h"
@@ -51,6 +52,13 @@ static int check_cgroups(struct error *error)
 	return root < 0 ? error_set(error, root, "cgroup v2 is not mounted; mount it") : 0;
 }
 
+static int check_probes(struct error *error)
+{
+	struct prober_support support;
+
+	return prober_check_host(&support, error);
+}
+
 const struct host_check *host_checks(size_t *count)
 {
 	static const struct host_check checks[] = {
@@ -61,6 +69,7 @@ const struct host_check *host_checks(size_t *count)
 		{ "cpu-clock", true, "sampling, with no need of a cycle counter", check_timer },
 		{ "kernel-names", false, "names for kernel frames", check_kernel_names },
 		{ "cgroups", false, "--cgroup, --container and --unit", check_cgroups },
+		{ "uprobes", false, "--mode trace and --mode coverage", check_probes },
 		{ "amdgpu", false, "--mode gpu", gpu_support_check },
 	};
 
