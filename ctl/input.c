@@ -3,15 +3,16 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/protocol.h"
 #include "ctl/command.h"
 #include "ctl/terminal.h"
 #include "trace/rotated_name.h"
 
 #include <ctype.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #define DEFAULT_TRACE "tracectl.trace"
-#define DEFAULT_STATE_DIR "/var/lib/tracectl"
 
 #define FIELD(name) offsetof(struct input, name)
 
@@ -147,10 +148,12 @@ static void show_progress(uint64_t done, uint64_t total)
 static int open_files(const struct input *input, char *const *paths, size_t count,
 		      struct source **out)
 {
+	AUTO_FREE const char **files = xcalloc(count, sizeof(*files));
 	struct error error;
 
-	if (source_open((const char *const *)paths, count, &input->selection, &warning_printer, out,
-			&error) < 0)
+	for (size_t i = 0; i < count; i++)
+		files[i] = streq(paths[i], "-") ? "/dev/stdin" : paths[i];
+	if (source_open(files, count, &input->selection, &warning_printer, out, &error) < 0)
 		return print_error("%s", error.text);
 	source_set_progress(*out, show_progress);
 	return EXIT_SUCCESS;
@@ -159,6 +162,14 @@ static int open_files(const struct input *input, char *const *paths, size_t coun
 int input_open_file(const struct input *input, const char *path, struct source **out)
 {
 	return open_files(input, (char *const *)&path, 1, out);
+}
+
+/* A file that the daemon has only just begun is still empty. */
+static bool has_content(DIR *dir, const char *name)
+{
+	struct stat status;
+
+	return fstatat(dirfd(dir), name, &status, 0) == 0 && status.st_size > 0;
 }
 
 static int open_capture(const struct input *input, struct source **out)
@@ -173,7 +184,9 @@ static int open_capture(const struct input *input, struct source **out)
 		return print_error("cannot read the daemon's state folder %s: %m; %s", folder,
 				   errno == EACCES ? "run as root" : "name it with --state-dir");
 	for (struct dirent *entry; (entry = readdir(dir));) {
-		if (streq(entry->d_name, output) || rotated_name_belongs_to(entry->d_name, output))
+		if ((streq(entry->d_name, output) ||
+		     rotated_name_belongs_to(entry->d_name, output)) &&
+		    has_content(dir, entry->d_name))
 			vec_push(&paths, xasprintf("%s/%s", folder, entry->d_name));
 	}
 	if (!paths.count)

@@ -122,9 +122,10 @@ STACKS_OF_SAMPLES = """
 
 
 def test_perfetto_has_samples_slices_counters_and_marks_on_one_clock():
-    trace = (Trace("sampling,trace").samples("main a", 3).samples("b", 1, partial=1)
+    trace = (Trace("sampling,trace").samples("main a", extra_periods=2).samples("b", partial=1)
              .samples(["start", frame("vfs_read", KERNEL)], 2, on=WORKER)
-             .samples("start poll", 2, on=WORKER, state="sleeping", extra_periods=1, waker=thread())
+             .samples("start poll", on=WORKER, state="sleeping", extra_periods=2)
+             .samples("start poll", on=WORKER, state="sleeping", waker=thread())
              .call("leaf", 12, 13, 2, args=[7, -1], result=42, flags=8).call("child", 11, 14, 1)
              .call("child", 14, 15, 1, flags=2, stack=stack("main parent"))
              .call("parent", 10, 16, flags=1).call("handler", 11, 17, task=0xc0)
@@ -170,6 +171,22 @@ def test_perfetto_shows_awkward_names_as_text():
         "select name from thread where tid > 0", "select name from process_counter_track")
     for rows in answers:
         assert {name for name, in rows} == set(AWKWARD.values())
+
+
+def test_lcov_keeps_awkward_names_in_their_records(tmp_path):
+    source = tmp_path / "source.c"
+    source.write_text("code\n" * 20)
+    trace = Trace("coverage")
+    for line, name in enumerate([*AWKWARD, "f(int, int)", "x\nend_of_record\nDA:19,1"], 1):
+        site = {"function": function(name, file=str(source), line=line, offset=line),
+                "offset": line}
+        trace.add("coverage_site", flags=3, file=str(source), lines=[line], **site)
+        if line <= 3:
+            trace.add("coverage_hit", **site)
+    trace.write()
+    result = run(tool("genhtml"), "-o", "html", export("lcov"))
+    assert result.stderr == "" and result.stdout.count("(3 of 8 ") == 2
+    assert not any("<script>alert" in page.read_text() for page in Path("html").rglob("*.html"))
 
 
 def jsonl(*options):

@@ -107,6 +107,7 @@ def test_capture_reads_its_own_rotated_files(tmp_path):
              "fleet.x.20231114T221320.000Z.trace": "other"}
     for minutes, (name, leaf) in enumerate(files.items()):
         Trace(wall=WALL + minutes * 600_000 * MS).samples(leaf, 5).write(name)
+    (tmp_path / "fleet.20231114T230000.000Z.trace").touch()
     capture = ["--capture", "fleet", "--state-dir", tmp_path]
     assert set(functions(*capture)) == {"old", "mid", "new"}
     assert set(functions(*capture, "--from", "-15m")) == {"mid", "new"}
@@ -114,6 +115,12 @@ def test_capture_reads_its_own_rotated_files(tmp_path):
     result = tracectl("report", "--capture", "none", status=1,
                       env={**os.environ, "TRACECTL_STATE_DIR": str(tmp_path)})
     assert f"{tmp_path} has no files of a capture named 'none'" in result.stderr
+
+
+def test_a_trace_can_come_through_a_pipe():
+    data = sample_trace().write().read_bytes()
+    result = tracectl("report", "-", "--from", "-9.5ms", "--json", input=data, errors=None)
+    assert json.loads(result.stdout)["sampling"]["samples"] == 10
 
 
 def test_a_torn_file_gives_what_is_there_and_one_warning():

@@ -35,9 +35,10 @@ def on_terminal(*arguments, columns=200, status=0, **environment):
 
 
 @pytest.mark.parametrize("command", ["info", "report", "report --tree", "report --callers",
-                                     "report --lines", "diff tracectl.trace tracectl.trace"])
+                                     "report --mode trace", "timeline", "report --lines",
+                                     "diff tracectl.trace tracectl.trace"])
 def test_awkward_names_never_reach_the_terminal_raw(command):
-    write_awkward_trace()
+    write_awkward_trace("sampling,trace")
     text = on_terminal(*command.split(), NO_COLOR="1")
     assert not re.search(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", text)
     assert all(name in text for name in AWKWARD.values())

@@ -4,6 +4,8 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
+#include <sys/stat.h>
+
 #define PROGRESS_EVENTS (1 << 18)
 
 enum verdict {
@@ -44,49 +46,59 @@ static bool selects_threads(const struct selection *selection)
 	return selection->pids.count || selection->tids.count || selection->container;
 }
 
-/* A file that does not open gets an empty range at time 0. */
-static struct wall_range file_range(const char *path)
+static struct wall_range reader_range(struct trace_reader *reader)
+{
+	const struct trace_header *header = trace_reader_header(reader, 0);
+	uint64_t end_ns = MAX(trace_reader_end_ns(reader), header->start_ns);
+
+	return (struct wall_range){ header->wall_ns,
+				    header->wall_ns + (end_ns - header->start_ns) };
+}
+
+static struct wall_range window_in(const struct selection *selection, struct wall_range all)
+{
+	return (struct wall_range){ time_bound_resolve(selection->from, all.start, all.end, 0),
+				    time_bound_resolve(selection->to, all.start, all.end,
+						       UINT64_MAX) };
+}
+
+/* False also for a pipe, which can be read only once. */
+static bool peek_range(const char *path, struct wall_range *range)
 {
 	CLEANUP(trace_reader_freep) struct trace_reader *reader = NULL;
-	const struct trace_header *header;
-	uint64_t end_ns;
+	struct stat status;
 
-	if (trace_reader_open(&path, 1, NULL, &reader, NULL) < 0)
-		return (struct wall_range){ 0 };
-	header = trace_reader_header(reader, 0);
-	end_ns = trace_reader_end_ns(reader);
-	return (struct wall_range){
-		header->wall_ns, header->wall_ns + MAX(end_ns, header->start_ns) - header->start_ns
-	};
+	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
+	    trace_reader_open(&path, 1, NULL, &reader, NULL) < 0)
+		return false;
+	*range = reader_range(reader);
+	return true;
 }
 
 /*
- * Resolves the time filter and keeps the files that reach into it, so that ten minutes of a month's
- * recording take ten minutes' work.
+ * Keeps the files that reach into the time filter, so that ten minutes of a month's recording take
+ * ten minutes' work. Returns the range of them all, or an empty one if that cannot be told yet.
  */
-static int choose_files(const struct selection *selection, path_list *paths,
-			struct wall_range *window, struct error *error)
+static struct wall_range choose_files(const struct selection *selection, path_list *paths)
 {
 	AUTO_FREE struct wall_range *ranges = xcalloc(paths->count, sizeof(*ranges));
-	struct wall_range all = { UINT64_MAX, 0 };
+	struct wall_range all = { UINT64_MAX, 0 }, window;
 	size_t kept = 0;
 
 	for (size_t i = 0; i < paths->count; i++) {
-		ranges[i] = file_range(paths->items[i]);
-		all.start = ranges[i].end ? MIN(all.start, ranges[i].start) : all.start;
+		if (!peek_range(paths->items[i], &ranges[i]))
+			return (struct wall_range){ 0 };
+		/* A file that has lost its header does not know the time of day. */
+		all.start = MIN(all.start, ranges[i].start ?: UINT64_MAX);
 		all.end = MAX(all.end, ranges[i].end);
 	}
-	window->start = time_bound_resolve(selection->from, all.start, all.end, 0);
-	window->end = time_bound_resolve(selection->to, all.start, all.end, UINT64_MAX);
-	if (all.end && window->start > window->end)
-		return error_set(error, EINVAL, "--from lies after --to in this trace");
+	window = window_in(selection, all);
 	for (size_t i = 0; i < paths->count; i++) {
-		if (!ranges[i].end ||
-		    (ranges[i].end >= window->start && ranges[i].start <= window->end))
+		if (ranges[i].end >= window.start && ranges[i].start <= window.end)
 			paths->items[kept++] = paths->items[i];
 	}
 	paths->count = kept ?: 1;
-	return 0;
+	return all;
 }
 
 static uint64_t reader_time(const struct trace_reader *reader, uint64_t wall_ns)
@@ -114,20 +126,23 @@ int source_open(const char *const *paths, size_t count, const struct selection *
 {
 	CLEANUP(source_freep) struct source *source = xcalloc(1, sizeof(*source));
 	AUTO_VEC path_list chosen = { 0 };
-	struct wall_range window = { 0 };
+	struct wall_range all = { 0 }, window = { 0 };
 	int r;
 
 	for (size_t i = 0; i < count; i++)
 		vec_push(&chosen, paths[i]);
-	r = selects_times(selection) ? choose_files(selection, &chosen, &window, error) : 0;
-	if (r < 0)
-		return r;
+	if (selects_times(selection) && count > 1)
+		all = choose_files(selection, &chosen);
 	r = trace_reader_open(chosen.items, chosen.count, notifier, &source->reader, error);
 	if (r < 0)
 		return r;
 	r = check_modes(selection->modes, trace_reader_modes(source->reader), error);
 	if (r < 0)
 		return r;
+	if (selects_times(selection))
+		window = window_in(selection, all.end ? all : reader_range(source->reader));
+	if (window.start > window.end)
+		return error_set(error, EINVAL, "--from lies after --to in this trace");
 
 	source->selection = selection;
 	source->narrowed =

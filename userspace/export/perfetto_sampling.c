@@ -5,6 +5,8 @@
 #include "analysis/profile.h"
 #include "export/perfetto.h"
 
+#define MAX_REPEATS 1000
+
 /* Consecutive samples of one thread that found it waiting in the same place. */
 struct wait {
 	struct trace_sample sample;
@@ -13,6 +15,18 @@ struct wait {
 };
 
 perfetto_part perfetto_write_sampling;
+
+/* Perfetto's samples have no weight, so one that stands for several periods is repeated. */
+static void write_running(struct perfetto *perfetto, const struct source *source,
+			  struct trace_event event)
+{
+	uint64_t period = source_sample_period(source), end_ns = event.time_ns;
+
+	for (uint64_t left = MIN(event.sample.extra_periods, MAX_REPEATS) + 1; left--;) {
+		event.time_ns = end_ns - MIN(end_ns, left * period);
+		perfetto_sample(perfetto, &event);
+	}
+}
 
 static void end_wait(struct perfetto *perfetto, const struct trace_reader *reader, uint32_t thread,
 		     struct wait *wait)
@@ -50,13 +64,15 @@ static void add_to_wait(struct perfetto *perfetto, struct source *source,
 	uint64_t start_ns = event->time_ns - MIN(event->time_ns, periods * period);
 
 	if (sample->stack != wait->sample.stack || sample->state != wait->sample.state ||
-	    sample->waker != wait->sample.waker || start_ns > wait->end_ns + period / 2)
+	    wait->sample.waker || start_ns > wait->end_ns + period / 2)
 		end_wait(perfetto, source_reader(source), event->thread, wait);
 	if (!wait->periods) {
 		wait->sample = *sample;
 		/* Sampled waits are rounded to periods, and may not overlap for all that. */
 		wait->start_ns = MAX(start_ns, wait->end_ns);
 	}
+	/* A long wait comes in parts, and only the last knows who ended it. */
+	wait->sample.waker = sample->waker;
 	wait->end_ns = MAX(event->time_ns, wait->end_ns);
 	wait->periods += periods;
 }
@@ -71,7 +87,7 @@ int perfetto_write_sampling(struct perfetto *perfetto, struct source *source, st
 		if (event.kind != TRACE_SAMPLE)
 			continue;
 		if (event.sample.state == TRACE_RUNNING) {
-			perfetto_sample(perfetto, &event);
+			write_running(perfetto, source, event);
 			continue;
 		}
 		vec_extend(&waits, (size_t)event.thread + 1);

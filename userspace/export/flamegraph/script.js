@@ -233,7 +233,8 @@ function showLegend() {
 }
 
 function showHeading() {
-  const processes = [...root.children].sort((a, b) => after(b) - after(a));
+  const processes = root.children.filter(node => after(node) >= after(root) / 1000)
+    .sort((a, b) => after(b) - after(a));
   const others = processes.length > 1 ? ` and ${processes.length - 1} more` : "";
   const title = isDiff ? "What changed" : (processes[0]?.name ?? "Flame graph") + others;
 
