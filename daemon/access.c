@@ -33,6 +33,12 @@ int access_check_limits(const struct capture_options *options, const struct user
 				 "a user may run %u captures at once; stop one, or have root raise "
 				 "max-captures",
 				 limits->captures);
+	if ((options->modes & MODE_BIT(MODE_SAMPLING)) && options->frequency > limits->frequency)
+		return error_set(
+			error, EDQUOT,
+			"a user may sample at up to %u Hz; lower --frequency, or have root "
+			"raise max-frequency",
+			limits->frequency);
 	if (memory > limits->memory)
 		return error_set(error, EDQUOT,
 				 "your captures would take %s of memory, and a user may have %s; "

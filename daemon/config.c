@@ -10,6 +10,7 @@
 
 #include <fcntl.h>
 
+#define COUNT_LIMIT 100000
 #define SIZE_LIMIT (UINT64_C(1) << 50)
 #define SIZE_LEAST 1024
 
@@ -34,6 +35,7 @@ static const struct key {
 	const char *initial;
 } keys[] = {
 	KEY("users", "max-captures", KEY_COUNT, users.captures, "4"),
+	KEY("users", "max-frequency", KEY_COUNT, users.frequency, "1000"),
 	KEY("users", "max-memory", KEY_SIZE, users.memory, "256M"),
 	KEY("users", "max-disk", KEY_SIZE, users.disk, "1G"),
 	KEY("retention", "max-age", KEY_DURATION, retention.max_age_ns, NULL),
@@ -80,7 +82,7 @@ static int set_key(struct config *config, const struct key *key, const char *val
 	void *field = field_of(config, key);
 
 	if (key->kind == KEY_COUNT)
-		return value_number(value, 0, 1000, field, error);
+		return value_number(value, 0, COUNT_LIMIT, field, error);
 	if (key->kind == KEY_SIZE)
 		return value_size(value, SIZE_LEAST, SIZE_LIMIT, field, error);
 	if (key->kind == KEY_DURATION)

@@ -13,8 +13,9 @@
 /* For each user but root. */
 struct user_limits {
 	uint32_t captures;
-	uint64_t memory; /* of the rings and queues of their captures together */
-	uint64_t disk;	 /* that one capture writes, and that their folder may hold */
+	uint32_t frequency; /* the sampling timers interrupt every CPU, whoever runs there */
+	uint64_t memory;    /* of the rings and queues of their captures together */
+	uint64_t disk;	    /* that one capture writes, and that their folder may hold */
 };
 
 struct configured_capture {

@@ -221,12 +221,13 @@ def test_the_daemon_writes_no_file_that_they_could_not(daemon, alice):
     assert precious.read_text() == "root's"
 
 
-def test_limits_on_captures_and_memory(daemon, alice, bob):
+def test_limits_on_captures_memory_and_frequency(daemon, alice, bob):
     daemon.reload("[users]\nmax-captures = 2\nmax-memory = 1G\n")
     start = ["start", "--delay", "1h", "--buffer-size", "1M", "--pid", alice.steady().pid]
     alice.ctl(*start, "--buffer-max", 600, "--ring-size", "4K")
     assert_refused(alice.refused(*start, "--buffer-max", 600), "max-memory")
     assert_refused(alice.refused(*start, "--ring-size", "1G"), "max-memory")
+    assert_refused(alice.refused(*start, "--frequency", 1001), "max-frequency")
     alice.ctl(*start, "--buffer-max", 2, "--ring-size", "4K")
     assert_refused(alice.refused(*start), "max-captures")
     bob.ctl("start", "--pid", bob.steady().pid)
