@@ -1,6 +1,8 @@
 #include "analysis/gpu_jobs.h"
 #include "base/text.h"
 #include "base/vec.h"
+#include "tests/fuzz/gpu_steps.h"
+#include "tests/unit/seed.h"
 #include "tests/unit/unit.h"
 
 #include <inttypes.h>
@@ -8,12 +10,15 @@
 /* Job events of 3.5 s on a real card, from the gpuvis project (Valve Software, MIT). */
 #define RECORDING "../shared/data/amdgpu-real.tsv"
 #define CONTEXT 11
+#define SEED_STEPS 100
 
 struct bench {
 	struct gpu_assembler *assembler;
 	VEC(struct gpu_job) jobs;
 	VEC(struct gpu_wait) waits;
 	uint32_t faulting_thread;
+	struct gpu_step steps[SEED_STEPS];
+	size_t step_count;
 };
 
 static void keep_job(void *context, const struct gpu_job *job)
@@ -46,6 +51,7 @@ static int tear_down(void **state)
 {
 	struct bench *bench = *state;
 
+	unit_seed("gpu_jobs", bench->steps, bench->step_count * sizeof(bench->steps[0]));
 	gpu_assembler_free(bench->assembler);
 	vec_free(&bench->jobs);
 	vec_free(&bench->waits);
@@ -55,7 +61,11 @@ static int tear_down(void **state)
 
 static void feed(struct bench *bench, uint64_t time_ns, uint32_t thread, struct trace_gpu gpu)
 {
-	gpu.context = gpu.context ?: CONTEXT;
+	if (bench->step_count < SEED_STEPS)
+		bench->steps[bench->step_count++] =
+			(struct gpu_step){ time_ns,   gpu.what,	    thread,   !!gpu.ring,
+					   gpu.seqno, gpu.on_seqno, gpu.flags };
+	gpu.context = CONTEXT;
 	gpu.on_context = CONTEXT;
 	gpu.ring = gpu.ring ?: "gfx";
 	gpu_assembler_add(bench->assembler, &(struct trace_event){ .kind = TRACE_GPU,
