@@ -27,11 +27,12 @@ struct {
 	__uint(max_entries, 4096);
 } bell SEC(".maps");
 
-static __always_inline void count_hit(__u32 counter)
+static __always_inline void count_hit(__u32 counter, bool first)
 {
 	__u64 *hits = &set_hits[counter % COVERAGE_COUNTERS];
+	__u64 before = __sync_fetch_and_add(hits, first ? COVERAGE_FIRST_HIT : 1);
 
-	if (__sync_fetch_and_add(hits, 1) % COVERAGE_HITS_PER_BELL == COVERAGE_HITS_PER_BELL - 1)
+	if (!first && before % COVERAGE_HITS_PER_BELL == COVERAGE_HITS_PER_BELL - 1)
 		bpf_ringbuf_output(&bell, &counter, sizeof(counter), 0);
 }
 
@@ -41,17 +42,19 @@ static __always_inline void tracectl_cover(void *context, __u64 cookie)
 	__u64 *word = &hit_sites[site / 64], bit = 1ULL << site % 64;
 	struct coverage_event event = { .site = site };
 	struct task_ids ids;
+	bool first;
 
 	if (!current_is_target(&ids))
 		return;
-	if (!(*word & bit) && !(__sync_fetch_and_or(word, bit) & bit)) {
+	first = !(*word & bit) && !(__sync_fetch_and_or(word, bit) & bit);
+	if (first) {
 		event_begin(&event.header, EVENT_MODE_COVERAGE, 0, ids.tid, bpf_ktime_get_ns());
 		/* If this fails too, the bit still tells of the hit, without its time and thread.
 		 */
 		if (!ring_try_emit(&event, sizeof(event)))
 			bpf_map_update_elem(&unsent, &site, &event, BPF_ANY);
 	}
-	count_hit(cookie >> 32);
+	count_hit(cookie >> 32, first);
 }
 
 PROBE_PROGRAM(tracectl_cover)

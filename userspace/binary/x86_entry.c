@@ -154,7 +154,7 @@ static const struct instruction *same_block_next(const struct body *body,
 	const struct instruction *next = body_next(body, instruction);
 	uint64_t start;
 
-	if (!next || !targets || instruction->flow != FLOW_NEXT ||
+	if (!next || instruction->flow != FLOW_NEXT ||
 	    instruction->stack != STACK_EFFECT_NONE ||
 	    instruction->flags & (INSTRUCTION_SYSCALL | INSTRUCTION_REPEATS) ||
 	    body->has_unknown_jump || next->flags & INSTRUCTION_TARGET ||
@@ -164,7 +164,7 @@ static const struct instruction *same_block_next(const struct body *body,
 	return next;
 }
 
-const char *body_find_entry(const struct body *body, const struct far_targets *targets,
+const char *body_find_entry(const struct body *body, const struct far_targets *targets, bool may_move,
 			    struct function_sites *sites)
 {
 	const struct instruction *start =
@@ -184,7 +184,7 @@ const char *body_find_entry(const struct body *body, const struct far_targets *t
 	if (!allowed || (!emulated && allowed != start && neighbour_jumps_to(body, start, allowed)))
 		return "the kernel cannot probe its first instructions";
 
-	sites->entry = site_at(body, start, emulated ?: allowed);
+	sites->entry = site_at(body, start, emulated && may_move ? emulated : allowed);
 	sites->entry_with_args = site_at(body, start, allowed);
 	if (sites->entry.intact == sites->entry_with_args.intact)
 		sites->entry_with_args = sites->entry;

@@ -161,12 +161,16 @@ static bool has_loop(const struct body *body)
 /* With a table, the ways are not all known, and any jump backward may close a loop. */
 static bool may_loop(const struct body *body)
 {
-	bool backward = false, table = false;
+	bool backward = false, table = false, past_target = false;
 
 	vec_foreach(instruction, &body->instructions) {
-		table |= instruction->flow == FLOW_JUMP_INDIRECT;
-		backward |= (instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH) &&
-			    instruction->target <= instruction->address;
+		past_target |= !!(instruction->flags & INSTRUCTION_TARGET);
+		if (instruction->flow == FLOW_JUMP_INDIRECT) {
+			table = true;
+			backward |= past_target;
+		} else if (instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH) {
+			backward |= instruction->target <= instruction->address;
+		}
 	}
 	return body->has_unknown_jump || (backward && (table || has_loop(body)));
 }

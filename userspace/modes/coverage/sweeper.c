@@ -119,13 +119,18 @@ static void watch_free(struct watch *watch)
 	free(watch);
 }
 
+static uint64_t bells_in(uint64_t hits)
+{
+	return hits % COVERAGE_FIRST_HIT / COVERAGE_HITS_PER_BELL;
+}
+
 static bool is_due(const struct sweeper *sweeper, const struct watch *watch, bool tidying)
 {
 	uint64_t hits = hits_of(sweeper, watch);
 
 	if (hits == watch->hits_seen || clock_now() < watch->retry_after_ns)
 		return false;
-	return hits / COVERAGE_HITS_PER_BELL != watch->hits_seen / COVERAGE_HITS_PER_BELL ||
+	return bells_in(hits) != bells_in(watch->hits_seen) ||
 	       (tidying && clock_now() >= watch->tidy_after_ns);
 }
 

@@ -1,0 +1,70 @@
+"""Driving tests/workloads/on_demand.c under probes."""
+import signal
+import subprocess
+
+import support
+
+
+class Puppet:
+    """A running on_demand.c, started by itself or by a command."""
+
+    def __init__(self, spawn, *command, **options):
+        self.process = spawn(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
+                             **options)
+        self.pid = int(self.process.stdout.readline())
+
+    def do(self, line):
+        self.process.stdin.write(line + "\n")
+        self.process.stdin.flush()
+        return int(self.process.stdout.readline())
+
+    def finish(self):
+        self.process.stdin.close()
+        assert self.process.wait(support.PATIENCE) == 0
+
+
+def recorded_puppet(spawn, program, *options, **spawn_options):
+    support.require_root()
+    return Puppet(spawn, support.TRACECTL, "record", *options, "--", program, **spawn_options)
+
+
+def has_breakpoint(pid, program, function):
+    """Looks at the first byte of a function of a position-independent program, through a thread."""
+    symbols = support.run(support.tool("nm"), program).stdout.splitlines()
+    address = next(int(line.split()[0], 16) for line in symbols if line.endswith(" " + function))
+    with open(f"/proc/{pid}/maps") as maps, open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        base = next(int(line.split("-")[0], 16) for line in maps if f"/{program.name}" in line)
+        memory.seek(base + address)
+        return memory.read(1) == b"\xcc"
+
+
+def attach(spawn, pid, program, function, *options):
+    """Starts recording a process, and waits until the function has its probe."""
+    support.require_root()
+    recorder = spawn(support.TRACECTL, "record", "--pid", pid, *options)
+    support.wait_for(lambda: recorder.poll() is not None or has_breakpoint(pid, program, function),
+                     "the probe")
+    assert recorder.poll() is None
+    return recorder
+
+
+def stop(recorder):
+    recorder.send_signal(signal.SIGINT)
+    assert recorder.wait(support.PATIENCE) == 0
+
+
+def call_counts(trace="tracectl.trace"):
+    """By name, the calls of each function of that name that was called, in ascending order."""
+    counts = {}
+    for row in support.query("report", trace)["trace"]["functions"]:
+        if row["calls"]:
+            counts[row["name"]] = sorted([*counts.get(row["name"], []), row["calls"]])
+    return counts
+
+
+def coverage(*arguments):
+    return support.query("report", *arguments)["coverage"]
+
+
+def ran(*arguments):
+    return {row["name"] for row in coverage(*arguments)["functions"] if row["hit"]}

@@ -1,0 +1,262 @@
+#include "binary/blocks.h"
+#include "binary/hazards.h"
+#include "binary/unwind_table.h"
+#include "tests/unit/fixture.h"
+#include "tests/unit/unit.h"
+
+static struct code *load(const char *path)
+{
+	CLEANUP(binary_freep) struct binary *binary = fixture_open(path);
+	struct code *code;
+
+	assert_int_equal(code_load(binary, &code, NULL), 0);
+	return code;
+}
+
+static int load_fixture(void **state)
+{
+	fixture_seed("probe_sites", FIXTURE("sites-switching.so"));
+	*state = load(FIXTURE("sites-switching.so"));
+	return 0;
+}
+
+static int free_fixture(void **state)
+{
+	code_free(*state);
+	return 0;
+}
+
+static uint64_t start_of(struct code *code, const char *name)
+{
+	return symbol_named(code_symbols(code), name)->offset;
+}
+
+static const struct function_sites *sites_of(struct code *code, const char *name)
+{
+	return code_sites(code, start_of(code, name));
+}
+
+static void test_entry_is_the_first_emulated_instruction_that_runs_once(void **state)
+{
+	static const struct {
+		const char *name;
+		uint64_t distance;
+		bool emulated;
+	} cases[] = {
+		{ "pushes_first", 0, true },	      { "clobbers_then_pushes", 7, true },
+		{ "grows_stack_first", 0, false },    { "loops_over_push", 0, false },
+		{ "joins_neighbour", 2, true },	      { "is_joined", 0, false },
+		{ "starts_locked", 3, false },	      { "starts_with_vex", 4, false },
+		{ "switches_to_own_head", 0, false },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const struct function_sites *sites = sites_of(*state, cases[i].name);
+		uint64_t distance = sites->entry.offset - start_of(*state, cases[i].name);
+
+		if (sites->skip || distance != cases[i].distance ||
+		    sites->entry.emulated != cases[i].emulated)
+			fail_msg("%s has its entry at +%lu", cases[i].name, distance);
+	}
+}
+
+static void test_arguments_that_a_moved_entry_loses_are_known(void **state)
+{
+	const struct function_sites *sites = sites_of(*state, "clobbers_then_pushes");
+
+	assert_int_equal(sites->entry.intact, CODE_ALL_ARGUMENTS & ~2);
+	assert_int_equal(sites->entry_with_args.offset, start_of(*state, "clobbers_then_pushes"));
+	assert_int_equal(sites->entry_with_args.intact, CODE_ALL_ARGUMENTS);
+}
+
+static void test_tail_jumps_are_exits_and_table_jumps_are_not(void **state)
+{
+	const struct function_sites *sites = sites_of(*state, "tail_calls");
+
+	assert_int_equal(sites->exit_count, 3);
+	assert_int_equal(sites->exits[0].kind, EXIT_CONDITIONAL);
+	assert_int_equal(sites->exits[0].condition, 8); /* sign */
+	assert_int_equal(sites->exits[0].target, start_of(*state, "pushes_first"));
+	assert_int_equal(sites->exits[1].kind, EXIT_JUMP);
+	assert_int_equal(sites->exits[1].target, 0);
+	assert_int_equal(sites->exits[2].target, start_of(*state, "grows_stack_first"));
+
+	sites = sites_of(*state, "switches_to_own_head");
+	assert_int_equal(sites->exit_count, 1);
+	assert_int_equal(sites->exits[0].kind, EXIT_RETURN);
+}
+
+static void test_cold_parts_have_exits_with_a_name_or_without(void **state)
+{
+	static const char *const names[] = { "has_cold_part", "has_unnamed_part" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		const struct function_sites *sites = sites_of(*state, names[i]);
+		const struct symbol *part;
+
+		assert_int_equal(sites->exit_count, 2);
+		assert_int_equal(sites->exits[1].kind, EXIT_RETURN);
+		part = symbols_find(code_symbols(*state), sites->exits[1].offset);
+		assert_true(code_is_part(*state, part));
+		assert_false(code_is_part(*state, symbol_named(code_symbols(*state), names[i])));
+	}
+}
+
+static void test_flags(void **state)
+{
+	static const struct {
+		const char *name;
+		uint32_t flags;
+	} cases[] = {
+		{ "pushes_first", FUNCTION_STRAIGHT_LEAF },
+		{ "shares_epilogue_backward", FUNCTION_STRAIGHT_LEAF },
+		{ "restores_own_stack", FUNCTION_STRAIGHT_LEAF },
+		{ "loops_over_push", 0 },
+		{ "switches_to_own_head", 0 },
+		{ "fills_memory", 0 },
+		{ "tail_calls", 0 },
+		{ "loops_at_first_byte", FUNCTION_ENTRY_REPEATS },
+		{ "falls_through", FUNCTION_EXITS_UNKNOWN },
+		{ "reads_return_address", FUNCTION_STRAIGHT_LEAF | FUNCTION_NEEDS_RETURN_ADDRESS },
+		{ "switches_stack", FUNCTION_STRAIGHT_LEAF | FUNCTION_NEEDS_RETURN_ADDRESS },
+		{ "jumps_to_reader", FUNCTION_NEEDS_RETURN_ADDRESS },
+		{ "jumps_to_dlsym", FUNCTION_NEEDS_RETURN_ADDRESS },
+		{ "ping", FUNCTION_RECURSIVE },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		if (sites_of(*state, cases[i].name)->flags != cases[i].flags)
+			fail_msg("%s has the flags %#x", cases[i].name,
+				 sites_of(*state, cases[i].name)->flags);
+}
+
+static void test_skips_say_why(void **state)
+{
+	assert_non_null(strstr(sites_of(*state, "only_traps")->skip, "cannot probe"));
+	assert_non_null(strstr(sites_of(*state, "holds_data")->skip, "no instruction"));
+	assert_non_null(strstr(sites_of(*state, "pops_return_address")->skip, "return address"));
+	assert_non_null(code_sites(*state, 1)->skip);
+}
+
+static void test_clean_means_that_all_callees_are(void **state)
+{
+	static const char *const clean[] = { "ping", "pong", "calls_strlen", "restores_own_stack" };
+	static const char *const unclean[] = { "tick",		"tock",	      "calls_qsort",
+					       "calls_pointer", "tail_calls", "switches_stack" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(clean); i++)
+		assert_true(code_is_clean(*state, start_of(*state, clean[i])));
+	for (size_t i = 0; i < ARRAY_SIZE(unclean); i++)
+		assert_false(code_is_clean(*state, start_of(*state, unclean[i])));
+}
+
+static size_t count_blocks(struct code *code, const char *name)
+{
+	AUTO_VEC block_list blocks = { 0 };
+
+	return code_blocks(code, start_of(code, name), &blocks) ? 0 : blocks.count;
+}
+
+static void test_blocks_are_only_where_instructions_provably_start(void **state)
+{
+	assert_int_equal(count_blocks(*state, "switches_to_own_head"), 4);
+	assert_int_equal(count_blocks(*state, "has_cold_part"), 3);
+	assert_int_equal(count_blocks(*state, "grows_stack_first"), 2);
+	assert_int_equal(count_blocks(*state, "holds_data_like_code"), 1);
+	assert_int_equal(count_blocks(*state, "holds_data"), 0);
+	assert_int_equal(code_first_probe(*state, start_of(*state, "holds_data")),
+			 start_of(*state, "holds_data"));
+	assert_int_equal(code_first_probe(*state, start_of(*state, "only_traps")), 0);
+}
+
+static uint32_t hazards_of(const char *path)
+{
+	CLEANUP(binary_freep) struct binary *binary = fixture_open(path);
+	struct hazards hazards;
+
+	assert_int_equal(hazards_find(binary, &hazards, NULL), 0);
+	assert_int_equal(!!(hazards.found & HAZARDS_PRESENT), !!*hazards.reason);
+	return hazards.found & HAZARDS_PRESENT;
+}
+
+static void test_hazards(UNUSED void **state)
+{
+	static const char *const harmless[] = {
+		FIXTURE("sites.so"),
+		"/usr/bin/sqlite3",
+		SYSTEM_LIBRARY("libsqlite3.so.0"),
+		SYSTEM_LIBRARY("libreadline.so.8"),
+		SYSTEM_LIBRARY("libm.so.6"),
+		SYSTEM_LIBRARY("libc.so.6"),
+		SYSTEM_LIBRARY("ld-linux-x86-64.so.2"),
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(harmless); i++)
+		assert_int_equal(hazards_of(harmless[i]), 0);
+	assert_int_equal(hazards_of(FIXTURE("sites-switching.so")), HAZARD_SWITCHES);
+	assert_true(hazards_of(SYSTEM_LIBRARY("libstdc++.so.6")) & HAZARD_UNWINDS);
+	assert_true(hazards_of(SYSTEM_LIBRARY("libgcc_s.so.1")) & HAZARD_UNWINDS);
+}
+
+static void assert_no_frame(struct unwind_table *table, uint64_t offset, const char *name)
+{
+	struct unwind_rule rule = unwind_table_find(table, offset);
+
+	if (rule.kind != UNWIND_SP || rule.offset != 8)
+		fail_msg("%s has a frame at %#lx", name, offset);
+}
+
+/* The compiler's unwind data is a second opinion on the depth of the stack. */
+static void check_against_unwind_data(const char *path)
+{
+	CLEANUP(binary_freep) struct binary *binary = fixture_open(path);
+	CLEANUP(code_freep) struct code *code = load(path);
+	CLEANUP(unwind_table_freep) struct unwind_table *table = NULL;
+	AUTO_VEC VEC(uint64_t) offsets = { 0 };
+	size_t count, emulated = 0;
+	const struct symbol *all = symbols_all(code_symbols(code), &count);
+
+	assert_int_equal(unwind_table_load(binary, &table, NULL), 0);
+	for (size_t i = 0; i < count; i++)
+		if (all[i].flags & SYMBOL_GLOBAL && all[i].size &&
+		    !(all[i].flags & (SYMBOL_ALIAS | SYMBOL_PLT)))
+			vec_push(&offsets, all[i].offset);
+	code_decode_ahead(code, offsets.items, offsets.count);
+	vec_foreach(offset, &offsets) {
+		const struct function_sites *sites = code_sites(code, *offset);
+		const char *name = symbols_find(code_symbols(code), *offset)->name;
+
+		if (sites->skip || sites->flags & FUNCTION_EXITS_UNKNOWN)
+			fail_msg("%s is not understood", name);
+		emulated += sites->entry.emulated;
+		assert_no_frame(table, sites->entry.offset, name);
+		for (size_t i = 0; i < sites->exit_count; i++)
+			assert_no_frame(table, sites->exits[i].offset, name);
+	}
+	assert_true(offsets.count > 1000);
+	assert_true(emulated > offsets.count * 3 / 4);
+}
+
+static void test_sites_of_real_libraries_have_no_frame_up(UNUSED void **state)
+{
+	check_against_unwind_data(SYSTEM_LIBRARY("libsqlite3.so.0"));
+	check_against_unwind_data(SYSTEM_LIBRARY("libstdc++.so.6"));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_entry_is_the_first_emulated_instruction_that_runs_once),
+		cmocka_unit_test(test_arguments_that_a_moved_entry_loses_are_known),
+		cmocka_unit_test(test_tail_jumps_are_exits_and_table_jumps_are_not),
+		cmocka_unit_test(test_cold_parts_have_exits_with_a_name_or_without),
+		cmocka_unit_test(test_flags),
+		cmocka_unit_test(test_skips_say_why),
+		cmocka_unit_test(test_clean_means_that_all_callees_are),
+		cmocka_unit_test(test_blocks_are_only_where_instructions_provably_start),
+		cmocka_unit_test(test_hazards),
+		cmocka_unit_test(test_sites_of_real_libraries_have_no_frame_up),
+	};
+
+	return cmocka_run_group_tests(tests, load_fixture, free_fixture);
+}
