@@ -61,6 +61,9 @@ static bool take_file(const struct placed *placed)
 	struct traced_file *file = file_of(placed);
 	pid_t pid = placement->process->pid;
 
+	/* Coverage probes the same files, and would wait on this thread for us to give way. */
+	if (placed->tools->functions->host->options->modes & MODE_BIT(MODE_COVERAGE))
+		return false;
 	/* A guard needs the first thread, and the very loading of the file would set it off. */
 	if (file->placements > 1 || file->was_trusted || anchor_thread(pid) != pid ||
 	    !follower_maps_file(follower_of(placed), placement->process, placement->file))
