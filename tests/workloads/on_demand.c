@@ -57,13 +57,16 @@ STEP(3)
 		each(p##8) each(p##9)
 #define HUNDRED(each, p)                                                                \
 	TEN(each, p##0)                                                                 \
-	TEN(each, p##1) TEN(each, p##2) TEN(each, p##3) TEN(each, p##4) TEN(each, p##5) \
-		TEN(each, p##6) TEN(each, p##7) TEN(each, p##8) TEN(each, p##9)
-#define THOUSAND(each, p)                                                                       \
-	HUNDRED(each, p##0)                                                                     \
-	HUNDRED(each, p##1) HUNDRED(each, p##2) HUNDRED(each, p##3) HUNDRED(each, p##4)         \
-		HUNDRED(each, p##5) HUNDRED(each, p##6) HUNDRED(each, p##7) HUNDRED(each, p##8) \
-			HUNDRED(each, p##9)
+	TEN(each, p##1)                                                                 \
+	TEN(each, p##2)                                                                 \
+	TEN(each, p##3) TEN(each, p##4) TEN(each, p##5) TEN(each, p##6) TEN(each, p##7) \
+		TEN(each, p##8) TEN(each, p##9)
+#define THOUSAND(each, p)                                                               \
+	HUNDRED(each, p##0)                                                             \
+	HUNDRED(each, p##1)                                                             \
+	HUNDRED(each, p##2)                                                             \
+	HUNDRED(each, p##3) HUNDRED(each, p##4) HUNDRED(each, p##5) HUNDRED(each, p##6) \
+		HUNDRED(each, p##7) HUNDRED(each, p##8) HUNDRED(each, p##9)
 #define EACH_OF_MANY(each) THOUSAND(each, 1) THOUSAND(each, 2)
 #else
 #define EACH_OF_MANY(each)
@@ -72,14 +75,14 @@ STEP(3)
 
 	EACH_OF_MANY(STEP)
 
-static inline void call_often(void (*step)(void), long times)
+		static inline void call_often(void (*step)(void), long times)
 {
 	while (times--)
 		step();
 }
 
 #ifdef VERSIONS
-		char *old_realpath(const char *path, char *resolved);
+char *old_realpath(const char *path, char *resolved);
 __asm__(".symver old_realpath, realpath@GLIBC_2.2.5");
 
 static int call_versions(void)

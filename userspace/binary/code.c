@@ -104,8 +104,7 @@ static struct function *function_decode(const struct code *code, struct body *bo
 	else
 		body_find_facts(body, &function->facts);
 	if (!sites->skip)
-		sites->skip =
-			body_find_entry(body, &code->far_targets, !code->first_bytes, sites);
+		sites->skip = body_find_entry(body, &code->far_targets, !code->first_bytes, sites);
 	if (!sites->skip && sites->flags & FUNCTION_EXITS_UNKNOWN &&
 	    sites->flags & (FUNCTION_ENTRY_REPEATS | FUNCTION_GO | FUNCTION_NEEDS_RETURN_ADDRESS))
 		sites->skip = "its exits are not all known, and it cannot take a return probe";

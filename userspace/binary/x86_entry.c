@@ -154,8 +154,7 @@ static const struct instruction *same_block_next(const struct body *body,
 	const struct instruction *next = body_next(body, instruction);
 	uint64_t start;
 
-	if (!next || instruction->flow != FLOW_NEXT ||
-	    instruction->stack != STACK_EFFECT_NONE ||
+	if (!next || instruction->flow != FLOW_NEXT || instruction->stack != STACK_EFFECT_NONE ||
 	    instruction->flags & (INSTRUCTION_SYSCALL | INSTRUCTION_REPEATS) ||
 	    body->has_unknown_jump || next->flags & INSTRUCTION_TARGET ||
 	    may_be_far_target(targets, next->address) ||
@@ -164,8 +163,8 @@ static const struct instruction *same_block_next(const struct body *body,
 	return next;
 }
 
-const char *body_find_entry(const struct body *body, const struct far_targets *targets, bool may_move,
-			    struct function_sites *sites)
+const char *body_find_entry(const struct body *body, const struct far_targets *targets,
+			    bool may_move, struct function_sites *sites)
 {
 	const struct instruction *start =
 		body->is_go ? skip_go_stack_check(body) : body->instructions.items;

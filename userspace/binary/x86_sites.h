@@ -13,8 +13,8 @@ struct far_targets {
 void far_targets_find(const struct image *image, struct far_targets *targets);
 
 /* Fills in the entry sites and their flags. Returns NULL, or why there is no site. */
-const char *body_find_entry(const struct body *body, const struct far_targets *targets, bool may_move,
-			    struct function_sites *sites);
+const char *body_find_entry(const struct body *body, const struct far_targets *targets,
+			    bool may_move, struct function_sites *sites);
 
 struct callee {
 	uint64_t address; /* in this file */

@@ -12,16 +12,26 @@
 /* Tidying a set may take one part in this many of the time. */
 #define TIDY_SHARE 50
 #define RETRY_NS NS_PER_SEC
+/* Replacing a set costs by its size, so a large file has several. Each takes a descriptor. */
+#define MIN_SHARD_SITES 512
+#define MAX_SHARDS 32
 
-/* Only the sweeper's thread touches one while it is `current`. */
-struct watch {
+/* Some sites of a file in one process. Only the sweeper's thread touches it while it is `current`.
+ */
+struct shard {
 	const struct covered_file *file;
+	uint32_t first, end; /* indices of the file's sites */
 	pid_t pid;
 	uint32_t counter;
 	struct probe_set *set;
 	size_t probe_count;
 	uint64_t hits_seen;
 	uint64_t tidy_after_ns, retry_after_ns;
+};
+
+struct watch {
+	struct shard *shards[MAX_SHARDS];
+	size_t count;
 };
 
 struct sweeper {
@@ -31,12 +41,12 @@ struct sweeper {
 	int wakeup;
 	pthread_t thread;
 	bool has_thread;
-	uint32_t watches_made;
+	uint32_t shards_made;
 
 	pthread_mutex_t lock;
 	pthread_cond_t let_go;
-	VEC(struct watch *) watches;
-	struct watch *current;
+	VEC(struct shard *) shards;
+	struct shard *current;
 	bool current_is_unwatched, tidy_is_due, ending;
 	bool has_failed, failure_is_taken;
 	struct error failure;
@@ -48,9 +58,9 @@ static bool is_hit(const struct sweeper *sweeper, uint32_t site)
 	       1;
 }
 
-static uint64_t hits_of(const struct sweeper *sweeper, const struct watch *watch)
+static uint64_t hits_of(const struct sweeper *sweeper, const struct shard *shard)
 {
-	return __atomic_load_n(&sweeper->maps.set_hits[watch->counter], __ATOMIC_ACQUIRE);
+	return __atomic_load_n(&sweeper->maps.set_hits[shard->counter], __ATOMIC_ACQUIRE);
 }
 
 struct refusals {
@@ -73,28 +83,28 @@ static void refuse(void *context, const struct probe *probe)
 }
 
 /* The old set goes only when the new one is in, so no hit falls between them. */
-static int renew(struct sweeper *sweeper, struct watch *watch, struct refusals *refusals,
+static int renew(struct sweeper *sweeper, struct shard *shard, struct refusals *refusals,
 		 struct error *error)
 {
-	const struct covered_file *file = watch->file;
+	const struct covered_file *file = shard->file;
 	AUTO_VEC VEC(struct probe) probes = { 0 };
 	uint64_t start_ns = clock_now();
 	struct probe_set *set = NULL;
 
-	watch->hits_seen = hits_of(sweeper, watch);
-	for (uint32_t i = 0; i < file->sites.count; i++) {
+	shard->hits_seen = hits_of(sweeper, shard);
+	for (uint32_t i = shard->first; i < shard->end; i++) {
 		const struct site *site = &file->sites.items[i];
 
 		if (!is_hit(sweeper, file->first_site + i))
 			vec_push(&probes, (struct probe){ site->offset + site->probe,
-							  COVERAGE_COOKIE(watch->counter,
+							  COVERAGE_COOKIE(shard->counter,
 									  file->first_site + i) });
 	}
-	if (probes.count == watch->probe_count)
+	if (probes.count == shard->probe_count)
 		return 0;
 	if (probes.count) {
 		struct probe_request request = { .program = "tracectl_cover",
-						 .pid = watch->pid,
+						 .pid = shard->pid,
 						 .file_fd = file->fd,
 						 .path = file->path,
 						 .probes = probes.items,
@@ -106,17 +116,17 @@ static int renew(struct sweeper *sweeper, struct watch *watch, struct refusals *
 		if (result < 0)
 			return result;
 	}
-	probe_set_close(watch->set);
-	watch->set = set;
-	watch->probe_count = probes.count - (refusals ? refusals->count : 0);
-	watch->tidy_after_ns = start_ns + (clock_now() - start_ns) * TIDY_SHARE;
+	probe_set_close(shard->set);
+	shard->set = set;
+	shard->probe_count = probes.count - (refusals ? refusals->count : 0);
+	shard->tidy_after_ns = start_ns + (clock_now() - start_ns) * TIDY_SHARE;
 	return 0;
 }
 
-static void watch_free(struct watch *watch)
+static void shard_free(struct shard *shard)
 {
-	probe_set_close(watch->set);
-	free(watch);
+	probe_set_close(shard->set);
+	free(shard);
 }
 
 static uint64_t bells_in(uint64_t hits)
@@ -124,35 +134,35 @@ static uint64_t bells_in(uint64_t hits)
 	return hits % COVERAGE_FIRST_HIT / COVERAGE_HITS_PER_BELL;
 }
 
-static bool is_due(const struct sweeper *sweeper, const struct watch *watch, bool tidying)
+static bool is_due(const struct sweeper *sweeper, const struct shard *shard, bool tidying)
 {
-	uint64_t hits = hits_of(sweeper, watch);
+	uint64_t hits = hits_of(sweeper, shard);
 
-	if (hits == watch->hits_seen || clock_now() < watch->retry_after_ns)
+	if (hits == shard->hits_seen || clock_now() < shard->retry_after_ns)
 		return false;
-	return bells_in(hits) != bells_in(watch->hits_seen) ||
-	       (tidying && clock_now() >= watch->tidy_after_ns);
+	return bells_in(hits) != bells_in(shard->hits_seen) ||
+	       (tidying && clock_now() >= shard->tidy_after_ns);
 }
 
 /* With the lock held, which it lets go meanwhile. */
-static void sweep_one(struct sweeper *sweeper, struct watch *watch)
+static void sweep_one(struct sweeper *sweeper, struct shard *shard)
 {
 	struct error error;
 	int result;
 
-	sweeper->current = watch;
+	sweeper->current = shard;
 	pthread_mutex_unlock(&sweeper->lock);
-	result = renew(sweeper, watch, NULL, &error);
+	result = renew(sweeper, shard, NULL, &error);
 	pthread_mutex_lock(&sweeper->lock);
 
 	if (result < 0)
-		watch->retry_after_ns = clock_now() + RETRY_NS;
+		shard->retry_after_ns = clock_now() + RETRY_NS;
 	if (result < 0 && result != -ESRCH && !sweeper->has_failed) {
 		sweeper->has_failed = true;
 		sweeper->failure = error;
 	}
 	if (sweeper->current_is_unwatched)
-		watch_free(watch);
+		shard_free(shard);
 	sweeper->current = NULL;
 	sweeper->current_is_unwatched = false;
 	pthread_cond_broadcast(&sweeper->let_go);
@@ -166,9 +176,9 @@ static bool sweep(struct sweeper *sweeper)
 
 	sweeper->tidy_is_due = false;
 	/* One that moves in the list meanwhile is passed over, until the next bell or tidying. */
-	for (size_t i = 0; i < sweeper->watches.count; i++)
-		if (is_due(sweeper, sweeper->watches.items[i], tidying))
-			sweep_one(sweeper, sweeper->watches.items[i]);
+	for (size_t i = 0; i < sweeper->shards.count; i++)
+		if (is_due(sweeper, sweeper->shards.items[i], tidying))
+			sweep_one(sweeper, sweeper->shards.items[i]);
 	return !sweeper->ending;
 }
 
@@ -230,31 +240,46 @@ void sweeper_free(struct sweeper *sweeper)
 		wakeup_signal(sweeper->wakeup);
 		pthread_join(sweeper->thread, NULL);
 	}
-	vec_free(&sweeper->watches);
+	vec_free(&sweeper->shards);
 	ring_buffer__free(sweeper->bell);
 	closep(&sweeper->wakeup);
 	free(sweeper);
+}
+
+static void add_shard(struct sweeper *sweeper, struct watch *watch, struct shard *shard)
+{
+	LOCK_SCOPE(&sweeper->lock);
+
+	watch->shards[watch->count++] = shard;
+	vec_push(&sweeper->shards, shard);
 }
 
 int sweeper_watch(struct sweeper *sweeper, const struct covered_file *file, pid_t pid,
 		  void (*refused)(void *context, uint32_t site), void *context, struct watch **out,
 		  struct error *error)
 {
-	struct refusals refusals = { sweeper, refused, context, 0 };
+	size_t most = prober_has_links(sweeper->prober) ? MAX_SHARDS : 1;
+	size_t size = MAX(howmany(file->sites.count, most), MIN_SHARD_SITES);
 	struct watch *watch = xcalloc(1, sizeof(*watch));
-	int result;
 
-	*watch = (struct watch){ .file = file,
-				 .pid = pid,
-				 .counter = sweeper->watches_made++ % COVERAGE_COUNTERS };
-	result = renew(sweeper, watch, &refusals, error);
-	if (result < 0) {
-		free(watch);
-		return result;
+	for (size_t first = 0; first < file->sites.count; first += size) {
+		struct refusals refusals = { sweeper, refused, context, 0 };
+		struct shard *shard = xmalloc(sizeof(*shard));
+		int result;
+
+		*shard = (struct shard){ .file = file,
+					 .first = first,
+					 .end = MIN(first + size, file->sites.count),
+					 .pid = pid,
+					 .counter = sweeper->shards_made++ % COVERAGE_COUNTERS };
+		result = renew(sweeper, shard, &refusals, error);
+		if (result < 0) {
+			free(shard);
+			sweeper_unwatch(sweeper, watch);
+			return result;
+		}
+		add_shard(sweeper, watch, shard);
 	}
-	pthread_mutex_lock(&sweeper->lock);
-	vec_push(&sweeper->watches, watch);
-	pthread_mutex_unlock(&sweeper->lock);
 	*out = watch;
 	return 0;
 }
@@ -263,13 +288,16 @@ void sweeper_unwatch(struct sweeper *sweeper, struct watch *watch)
 {
 	LOCK_SCOPE(&sweeper->lock);
 
-	vec_foreach(listed, &sweeper->watches)
-		if (*listed == watch)
-			*listed = sweeper->watches.items[--sweeper->watches.count];
-	if (sweeper->current == watch)
-		sweeper->current_is_unwatched = true;
-	else
-		watch_free(watch);
+	for (size_t i = 0; i < watch->count; i++) {
+		vec_foreach(listed, &sweeper->shards)
+			if (*listed == watch->shards[i])
+				*listed = sweeper->shards.items[--sweeper->shards.count];
+		if (sweeper->current == watch->shards[i])
+			sweeper->current_is_unwatched = true;
+		else
+			shard_free(watch->shards[i]);
+	}
+	free(watch);
 }
 
 void sweeper_wait(struct sweeper *sweeper)
@@ -285,8 +313,8 @@ void sweeper_tidy(struct sweeper *sweeper)
 {
 	LOCK_SCOPE(&sweeper->lock);
 
-	vec_foreach(watch, &sweeper->watches)
-		sweeper->tidy_is_due |= *watch != sweeper->current && is_due(sweeper, *watch, true);
+	vec_foreach(shard, &sweeper->shards)
+		sweeper->tidy_is_due |= *shard != sweeper->current && is_due(sweeper, *shard, true);
 	if (sweeper->tidy_is_due)
 		wakeup_signal(sweeper->wakeup);
 }

@@ -94,6 +94,11 @@ int prober_new(struct bpf_object *object, struct prober **out, struct error *err
 	return 0;
 }
 
+bool prober_has_links(const struct prober *prober)
+{
+	return prober->has_multi;
+}
+
 bool prober_has_sessions(const struct prober *prober)
 {
 	return prober->has_sessions;

@@ -31,6 +31,9 @@ int prober_new(struct bpf_object *object, struct prober **out, struct error *err
 void prober_free(struct prober *prober);
 DEFINE_CLEANUP(struct prober *, prober_free)
 
+/* Whether sets are links, which close side by side; tracefs events close one after another. */
+bool prober_has_links(const struct prober *prober);
+
 /* Whether a program NAME_session is loaded, which can veto the return probe of each call. */
 bool prober_has_sessions(const struct prober *prober);
 
