@@ -2,9 +2,9 @@
 
 #include "base/alloc.h"
 #include "capture/protocol.h"
+#include "daemon/gate.h"
 #include "daemon/log.h"
 
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #define STEPS_PER_TURN 32
@@ -16,8 +16,8 @@ struct connection {
 	struct server *server;
 	sd_bus *bus;
 	sd_event_source *source;
-	size_t unfinished_bytes; /* offered to sd-bus since the last whole message */
-	bool more;		 /* its turn ended before its work did */
+	struct gate gate;
+	int to_bus; /* sd-bus reads what the gate writes here, and answers the client itself */
 };
 
 struct server {
@@ -40,39 +40,44 @@ static void connection_free(struct connection *connection)
 	server->connections.count = kept;
 	sd_event_source_disable_unref(connection->source);
 	sd_bus_close_unref(connection->bus);
+	gate_clear(&connection->gate);
+	closep(&connection->to_bus);
 	free(connection);
 }
 
-static int on_message(UNUSED sd_bus_message *message, void *userdata, UNUSED sd_bus_error *error)
+static int run_bus(sd_bus *bus)
 {
-	struct connection *connection = userdata;
+	uint64_t unread = 0;
+	int r;
 
-	connection->unfinished_bytes = 0;
-	return 0;
+	do
+		r = sd_bus_process(bus, NULL);
+	while (r > 0);
+	sd_bus_get_n_queued_write(bus, &unread);
+	return unread > SERVER_MAX_UNREAD_REPLIES ? -ENOBUFS : r;
 }
 
-/*
- * We drive sd-bus ourselves, since its own limits are meant for a trusted peer: messages of 128
- * MiB, and hundreds of thousands of unread replies.
- */
+static int deliver(struct connection *connection)
+{
+	int left, r;
+
+	do {
+		left = gate_pass(&connection->gate, connection->to_bus);
+		r = left < 0 ? left : run_bus(connection->bus);
+	} while (left > 0 && r == 0);
+	return r;
+}
+
 static int take_turn(struct connection *connection, int fd)
 {
-	int r = 1;
+	int r = run_bus(connection->bus);
 
-	for (int step = 0; r > 0 && step < STEPS_PER_TURN; step++) {
-		uint64_t unread = 0;
-		int waiting = 0;
-
-		ioctl(fd, FIONREAD, &waiting);
-		connection->unfinished_bytes += waiting;
-		if (connection->unfinished_bytes > SERVER_MAX_MESSAGE)
-			return -EMSGSIZE;
-		r = sd_bus_process(connection->bus, NULL);
-		sd_bus_get_n_queued_write(connection->bus, &unread);
-		if (unread > SERVER_MAX_UNREAD_REPLIES)
-			return -ENOBUFS;
+	for (int step = 0; r == 0 && step < STEPS_PER_TURN; step++) {
+		r = gate_read(&connection->gate, fd, sd_bus_is_ready(connection->bus) <= 0);
+		if (r <= 0)
+			return r;
+		r = deliver(connection);
 	}
-	connection->more = r > 0;
 	return r;
 }
 
@@ -91,7 +96,7 @@ static int before_waiting(sd_event_source *source, void *userdata)
 	struct connection *connection = userdata;
 	int events = sd_bus_get_events(connection->bus);
 
-	if (events <= 0 || connection->more)
+	if (events <= 0)
 		events = EPOLLIN | EPOLLOUT;
 	return sd_event_source_set_io_events(source, events);
 }
@@ -108,14 +113,28 @@ static const sd_bus_vtable hello_vtable[] = {
 	SD_BUS_VTABLE_END,
 };
 
+/* sd-bus owns the client's socket once this has succeeded. */
+static int make_bus(struct connection *connection, int client)
+{
+	int r = sd_bus_new(&connection->bus), ends[2];
+
+	if (r < 0)
+		return r;
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+		return negative_errno(errno);
+	connection->to_bus = ends[1];
+	r = sd_bus_set_fd(connection->bus, ends[0], client);
+	if (r < 0)
+		close(ends[0]);
+	return r;
+}
+
 static int connection_open(struct connection *connection, int *owned_fd)
 {
 	struct server *server = connection->server;
-	int fd = *owned_fd, r = sd_bus_new(&connection->bus);
+	int fd = *owned_fd, r = make_bus(connection, fd);
 	sd_bus *bus = connection->bus;
 
-	if (r >= 0)
-		r = sd_bus_set_fd(bus, fd, fd);
 	if (r < 0)
 		return r;
 	take_fd(owned_fd);
@@ -125,8 +144,6 @@ static int connection_open(struct connection *connection, int *owned_fd)
 		r = sd_bus_set_anonymous(bus, true);
 	if (r >= 0)
 		r = sd_bus_set_sender(bus, BUS_SERVICE);
-	if (r >= 0)
-		r = sd_bus_add_filter(bus, NULL, on_message, connection);
 	if (r >= 0)
 		r = sd_bus_add_object_vtable(bus, NULL, "/org/freedesktop/DBus",
 					     "org.freedesktop.DBus", hello_vtable, NULL);
@@ -170,7 +187,7 @@ static int on_connect(UNUSED sd_event_source *source, int listening_fd, UNUSED u
 	connection = xcalloc(1, sizeof(*connection));
 	connection->server = server;
 	connection->caller.context = server->context;
-	connection->more = true;
+	connection->to_bus = -1;
 	r = peer_of_socket(fd, &connection->caller.peer);
 	if (r < 0) {
 		log_warning("turned a client away: cannot learn its credentials: %s", strerror(-r));

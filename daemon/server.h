@@ -10,7 +10,6 @@
 #include <systemd/sd-bus.h>
 #include <systemd/sd-event.h>
 
-#define SERVER_MAX_MESSAGE (2 << 20)
 #define SERVER_MAX_UNREAD_REPLIES 16
 /* For each user. One more closes that user's oldest. */
 #define SERVER_MAX_CONNECTIONS 32

@@ -4,6 +4,7 @@ CONFIG_OBJECTS := $(patsubst %.c,$(B)/obj/%.o,daemon/config.c daemon/ini_file.c 
 	$(wildcard daemon/push*.c))
 
 $(B)/unit/test_config $(B)/fuzz_config: $(CONFIG_OBJECTS)
+$(B)/fuzz_gate: $(B)/obj/daemon/gate.o
 
 .PHONY: stress
 

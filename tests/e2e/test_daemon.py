@@ -183,6 +183,22 @@ def test_clients_that_stall_vanish_or_send_rubbish_harm_nothing(daemon, spawn):
                      "the connections to close")
 
 
+def test_descriptors_of_malformed_messages_are_closed(daemon):
+    before = sorted(daemon.descriptors())
+    request = bus.start_message("", {"pid": "1"}, 1)
+    damaged = [request[:at] + bytes([request[at] ^ bit]) + request[at + 1:]
+               for at in range(len(request)) for bit in (1, 128)]
+    with open("/dev/zero") as passed:
+        for message in bus.message("List"), request[:20], *damaged:
+            with bus.connect(daemon.socket) as client:
+                socket.send_fds(client, [message], [passed.fileno()])
+        with bus.connect(daemon.socket) as client:
+            large = {"pid": "1", "label": "k=" + "v" * 1_000_000}
+            assert "the most is" in bus.call(client, bus.start_message("", large, 1),
+                                             [passed.fileno()])
+    support.wait_for(lambda: sorted(daemon.descriptors()) == before, "the descriptors to close")
+
+
 def test_busctl_introspects_and_lists(daemon, spawn):
     busctl = [support.tool("busctl"), f"--address=unix:path={daemon.socket}"]
     daemon.ctl("start", "--name", "x", "--pid", steady(spawn).pid)
