@@ -21,7 +21,8 @@ IOCTL = "16"
 @functools.cache
 def _load():
     if not Path("/dev/fakegpu").exists():
-        support.run("modprobe", "amdgpu")
+        # An emulated CPU takes long to link 20 MB of driver and check its BTF.
+        support.run("modprobe", "amdgpu", timeout=5 * support.PATIENCE)
         support.run("insmod", os.environ["TRACECTL_GPU_MODULE"])
     (TRACING / "trace_clock").write_text("mono")
     for event in FTRACE_EVENTS:
