@@ -24,14 +24,15 @@ struct {
 	__type(value, struct call_arguments);
 } frame_arguments SEC(".maps");
 
-/* Where and when a thread has met a probe. */
+/* Where and when a thread has met a probe. Kept in a map: the stack walker needs the stack. */
 struct hit {
 	__u64 now;
 	__u64 goroutine, position;
 	__u64 stack_pointer, result;
 	struct call_link innermost; /* of the calls that are open on this thread or goroutine */
 	__u32 owner, pid, tid;
-	__u32 flags; /* the site's */
+	__u32 flags;		      /* the site's */
+	struct event_call_long event; /* room for the call that is ending */
 };
 
 /* Emits a bare header, and has it decoded at once, with all that came before it. */
@@ -148,7 +149,7 @@ static __always_inline bool frame_record(const struct call_frame *frame, const s
 static __always_inline void frame_end(struct hit *hit, enum call_end end, const bool at_exit)
 {
 	struct call_frame *frame = frame_follow(&hit->innermost), *caller;
-	struct event_call_long event;
+	struct event_call_long *event = &hit->event;
 	bool wanted;
 
 	if (!frame ||
@@ -156,20 +157,20 @@ static __always_inline void frame_end(struct hit *hit, enum call_end end, const 
 		hit->innermost.start_ns = 0;
 		return;
 	}
-	frame_describe(frame, hit, end, &event.call);
-	wanted = event.call.end != CALL_END_UNSEEN &&
-		 (event.call.duration_ns >= threshold_ns || frame->keep);
+	frame_describe(frame, hit, end, &event->call);
+	wanted = event->call.end != CALL_END_UNSEEN &&
+		 (event->call.duration_ns >= threshold_ns || frame->keep);
 	if (!wanted)
-		tally_unrecorded(&event.call);
-	else if (!frame_record(frame, hit, &event, at_exit))
-		tally_add(&event.call, false);
-	else if (slow_ns && event.call.duration_ns >= slow_ns)
+		tally_unrecorded(&event->call);
+	else if (!frame_record(frame, hit, event, at_exit))
+		tally_add(&event->call, false);
+	else if (slow_ns && event->call.duration_ns >= slow_ns)
 		emit_urgent(CALL_EVENT_SLOW, hit->tid);
 
 	caller = frame_follow(&frame->caller);
 	if (caller) {
-		caller->callees_ns += event.call.end == CALL_END_UNSEEN ? frame->callees_ns
-									: event.call.duration_ns;
+		caller->callees_ns += event->call.end == CALL_END_UNSEEN ? frame->callees_ns
+									 : event->call.duration_ns;
 		caller->keep |= wanted || frame->keep;
 	}
 	hit->innermost = frame->caller;

@@ -26,7 +26,10 @@ struct lane {
 	__u64 last_entry;
 	__u8 last_generation;
 	__u8 reported; /* a bit for each enum call_event_kind */
+	struct hit hit;
 };
+
+static const struct lane new_lane;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -43,7 +46,7 @@ static __always_inline struct lane *lane_get(__u32 owner, __u64 id, bool create)
 
 	if (lane || !create)
 		return lane;
-	bpf_map_update_elem(&lanes, &key, &(struct lane){ 0 }, BPF_NOEXIST);
+	bpf_map_update_elem(&lanes, &key, &new_lane, BPF_NOEXIST);
 	return bpf_map_lookup_elem(&lanes, &key);
 }
 
@@ -296,22 +299,34 @@ __noinline __weak int land(struct hit *hit)
 	return 0;
 }
 
-/* The current thread's lane, or NULL if the hit is to be ignored. */
-static __always_inline struct lane *hit_begin(struct hit *hit, __u64 position, __u32 flags)
+static __always_inline void hit_fill(struct lane *thread, __u32 owner, struct task_ids ids,
+				     __u64 position, __u32 flags)
 {
-	__u64 thread = bpf_get_current_pid_tgid();
+	struct hit *hit = &thread->hit;
+
+	hit->now = bpf_ktime_get_ns();
+	hit->goroutine = 0;
+	hit->position = hit->stack_pointer = position;
+	hit->innermost = thread->innermost;
+	hit->owner = owner;
+	hit->pid = ids.pid;
+	hit->tid = ids.tid;
+	hit->flags = flags;
+}
+
+/* The current thread's lane, with its hit filled in; or NULL if the hit is to be ignored. */
+static __always_inline struct lane *hit_begin(__u64 position, __u32 flags)
+{
+	__u64 kernel_ids = bpf_get_current_pid_tgid();
 	struct task_ids ids;
+	struct lane *thread;
 
 	if (state == CALLS_OFF || !current_is_target(&ids))
 		return NULL;
-	*hit = (struct hit){ .now = bpf_ktime_get_ns(),
-			     .position = position,
-			     .stack_pointer = position,
-			     .owner = thread >> 32,
-			     .pid = ids.pid,
-			     .tid = ids.tid,
-			     .flags = flags };
-	return lane_get(hit->owner, (__u32)thread, true);
+	thread = lane_get(kernel_ids >> 32, (__u32)kernel_ids, true);
+	if (thread)
+		hit_fill(thread, kernel_ids >> 32, ids, position, flags);
+	return thread;
 }
 
 /* Go copies a stack to grow it, which keeps each frame's distance from the top. */
@@ -340,50 +355,49 @@ static __always_inline void calls_site(struct pt_regs *regs, __u64 cookie)
 {
 	union call_site site = { .cookie = cookie };
 	struct lane *thread, *lane;
-	struct hit hit;
+	struct hit *hit;
 
 	if (site.exit == CALL_EXIT_CONDITIONAL &&
 	    !probe_condition_holds(site.condition, regs->eflags))
 		site.exit = CALL_EXIT_NONE;
-	lane = thread = hit_begin(&hit, regs->rsp, site.flags);
+	lane = thread = hit_begin(regs->rsp, site.flags);
 	if (!thread ||
 	    (site.flags & CALL_SITE_ENTRY && is_echo(thread, regs->rip, site.generation)))
 		return;
+	hit = &thread->hit;
 	if (site.flags & (CALL_SITE_GO | CALL_SITE_ROAMS))
-		lane_get(hit.owner, 0, true);
+		lane_get(hit->owner, 0, true);
 	if (site.flags & CALL_SITE_GO)
-		lane = goroutine_lane(&hit, regs->r14);
+		lane = goroutine_lane(hit, regs->r14);
 	if (!lane) {
 		if (site.flags & CALL_SITE_ENTRY)
-			count_untimed(&hit, site.function);
+			count_untimed(hit, site.function);
 		return;
 	}
 
-	hit.innermost = lane->innermost;
-	hit.result = regs->rax;
+	hit->innermost = lane->innermost;
+	hit->result = regs->rax;
 	if (site.flags & CALL_SITE_ENTRY)
-		enter(regs, &hit, thread, site.function);
+		enter(regs, hit, thread, site.function);
 	if (site.exit == CALL_EXIT_CATCH)
-		land(&hit);
+		land(hit);
 	else if (site.exit != CALL_EXIT_NONE)
-		leave(&hit, site.exit == CALL_EXIT_RETURN ? CALL_END_RETURNED : CALL_END_JUMPED);
-	lane->innermost = hit.innermost;
-	if (hit.goroutine && !hit.innermost.start_ns)
-		lane_remove(hit.owner, hit.goroutine);
+		leave(hit, site.exit == CALL_EXIT_RETURN ? CALL_END_RETURNED : CALL_END_JUMPED);
+	lane->innermost = hit->innermost;
+	if (hit->goroutine && !hit->innermost.start_ns)
+		lane_remove(hit->owner, hit->goroutine);
 }
 PROBE_PROGRAM(calls_site)
 
 static __always_inline void calls_return(struct pt_regs *regs, __u64 cookie)
 {
-	struct hit hit;
-	struct lane *thread = hit_begin(&hit, regs->rsp - sizeof(__u64), 0);
+	struct lane *thread = hit_begin(regs->rsp - sizeof(__u64), 0);
 
 	if (!thread)
 		return;
-	hit.innermost = thread->innermost;
-	hit.result = regs->rax;
-	leave(&hit, CALL_END_RETURNED);
-	thread->innermost = hit.innermost;
+	thread->hit.result = regs->rax;
+	leave(&thread->hit, CALL_END_RETURNED);
+	thread->innermost = thread->hit.innermost;
 }
 PROBE_PROGRAM(calls_return)
 
@@ -407,7 +421,6 @@ int calls_guarded_session(struct pt_regs *regs)
 {
 	struct call_frame *frame;
 	struct lane *thread;
-	struct hit hit;
 
 	if (bpf_get_func_ip(regs) != regs->rip) {
 		calls_return(regs, 0);
@@ -415,14 +428,13 @@ int calls_guarded_session(struct pt_regs *regs)
 	}
 	if (has_code_pages(bpf_get_attach_cookie(regs)))
 		return 0;
-	thread = hit_begin(&hit, regs->rsp, 0);
+	thread = hit_begin(regs->rsp, 0);
 	if (!thread)
 		return 1;
-	hit.innermost = thread->innermost;
-	frame = call_here(&hit);
+	frame = call_here(&thread->hit);
 	if (frame)
 		frame->unwatched = true;
-	report_once(thread, hit.tid, CALL_EVENT_NEW_CODE);
+	report_once(thread, thread->hit.tid, CALL_EVENT_NEW_CODE);
 	return 1;
 }
 
@@ -470,27 +482,24 @@ static long sweep_step(__u32 slot, struct hit **sweep)
 static __always_inline void end_thread(struct task_struct *task, __u32 thread_id, bool last)
 {
 	const struct capture_settings *set = settings_get();
-	struct lane *thread = lane_get(task->tgid, thread_id, false);
-	struct hit hit = { .owner = task->tgid }, *sweep = &hit;
-	bool roams = lane_get(hit.owner, 0, false);
+	__u32 owner = task->tgid;
+	bool roams = lane_get(owner, 0, false);
+	struct lane *thread = lane_get(owner, thread_id, roams && last);
+	struct hit *hit;
 
-	if (!set || (!thread && !roams))
+	if (!set || !thread)
 		return;
-	hit.now = bpf_ktime_get_ns();
-	hit.tid = task_ids_in(set, task).tid;
-	if (thread && state != CALLS_OFF) {
-		hit.innermost = thread->innermost;
-		/* Another thread may yet resume a coroutine: end only what was on this stack. */
-		if (roams && !last) {
-			hit.position = ((struct pt_regs *)bpf_task_pt_regs(task))->rsp;
-			leave_dead_calls(&hit);
-		} else {
-			abandon_lane(&hit);
-		}
-	}
-	lane_remove(hit.owner, thread_id);
-	if (roams && last && lane_remove(hit.owner, 0) && state != CALLS_OFF)
-		bpf_loop(CALL_FRAMES, sweep_step, &sweep, 0);
+	hit = &thread->hit;
+	hit_fill(thread, owner, task_ids_in(set, task),
+		 ((struct pt_regs *)bpf_task_pt_regs(task))->rsp, 0);
+	/* Another thread may yet resume a coroutine: end only what was on this stack. */
+	if (state != CALLS_OFF && roams && !last)
+		leave_dead_calls(hit);
+	else if (state != CALLS_OFF)
+		abandon_lane(hit);
+	if (roams && last && lane_remove(owner, 0) && state != CALLS_OFF)
+		bpf_loop(CALL_FRAMES, sweep_step, &hit, 0);
+	lane_remove(owner, thread_id);
 }
 
 SEC("tp_btf/sched_process_exit")

@@ -6,6 +6,15 @@ TRACED void timed(void)
 	__asm__ volatile("" ::: "rbx");
 }
 
+/* Probes run in the thread that meets them, so its CPU time has all of their cost. */
+static long long cpu_ns(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
 /* Takes the number of calls; with a second argument, waits to be told to begin. */
 int main(int argc, char **argv)
 {
@@ -14,9 +23,9 @@ int main(int argc, char **argv)
 
 	if (argc > 2)
 		await_test("ready");
-	start = now_ns();
+	start = cpu_ns();
 	for (long i = 0; i < count; i++)
 		timed();
-	printf("%.1f ns a call\n", (double)(now_ns() - start) / (double)count);
+	printf("%.1f ns a call\n", (double)(cpu_ns() - start) / (double)count);
 	return 0;
 }

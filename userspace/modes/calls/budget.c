@@ -8,6 +8,8 @@
 #define LEAST_USEFUL_SHARE 0.02
 /* Cutting to just within the budget would call for another cut soon, and each costs time. */
 #define AIM 0.7
+/* When probes take nearly all the time, little is known of the rest. A later cut knows more. */
+#define DEEPEST_CUT 20
 
 static int compare_expenses(const void *first, const void *second)
 {
@@ -39,6 +41,7 @@ struct budget_verdict budget_book(struct budget *budget, expense_list *expenses,
 	/* Where the rest alone is too much, cheap functions stay: removing them would not help. */
 	verdict.exceeded = fixed > allowed;
 	allowed = verdict.exceeded ? fixed + allowed * AIM : fmax(fixed, allowed * AIM);
+	allowed = fmax(allowed, cost / DEEPEST_CUT);
 	vec_sort(expenses, compare_expenses);
 	vec_foreach(expense, expenses) {
 		if (cost <= allowed || !expense->removable)

@@ -76,6 +76,7 @@ static void destroy(void *mode)
 		placer_detach(&calls->placer);
 	follower_free(calls->functions.follower);
 	prober_free(calls->placer.tools.prober);
+	throttle_clear(&calls->throttle);
 	tallies_clear(&calls->tallies);
 	call_log_clear(&calls->log);
 	function_table_clear(&calls->functions);

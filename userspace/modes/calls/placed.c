@@ -183,7 +183,7 @@ void placed_replace_due(const struct probe_tools *tools, const placed_list *all)
 	}
 	if (!any)
 		return;
-	prober_wait(tools->prober);
+	prober_wait_removed(tools->prober);
 	frame_table_list(tools->frames, UINT64_MAX, &calls);
 	vec_foreach(placed, all) {
 		if (!(*placed)->due)

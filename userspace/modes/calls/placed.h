@@ -33,7 +33,6 @@ struct placed {
 	/* The placer's. */
 	uint64_t review_ns; /* when to see whether it can be trusted more; 0: never */
 	bool distrusted;
-	uint64_t cpu_ns;
 	struct catch_probe catches;
 };
 

@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/idmap.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "modes/probes/anchor.h"
@@ -50,7 +49,7 @@ static void share_file(struct placer *placer, struct traced_file *file)
 		if (file_of(*placed) == file)
 			lower_trust(*placed, TRUST_CLEAN);
 	placed_replace_due(&placer->tools, &placer->placed);
-	prober_wait(placer->tools.prober);
+	prober_wait_removed(placer->tools.prober);
 	claim_give_way(&file->claim);
 }
 
@@ -129,18 +128,6 @@ static void note_gap(const struct mode_host *host, const struct placement *place
 	trace_write(host->writer, &event, TRACE_QUEUED);
 }
 
-/* 0 if the process is gone. */
-static uint64_t cpu_time_of(const struct placed *placed)
-{
-	struct timespec time;
-	clockid_t clock;
-
-	if (clock_getcpuclockid(placed->placement->process->pid, &clock) != 0 ||
-	    clock_gettime(clock, &time) < 0)
-		return 0;
-	return time.tv_sec * NS_PER_SEC + time.tv_nsec;
-}
-
 int placer_place(struct placer *placer, struct placement *placement, struct error *error)
 {
 	AUTO_FREE struct placed *placed = xcalloc(1, sizeof(*placed));
@@ -164,7 +151,6 @@ int placer_place(struct placer *placer, struct placement *placement, struct erro
 		file_of(placed)->placements--;
 		return result;
 	}
-	placed->cpu_ns = cpu_time_of(placed);
 	vec_push(&placer->placed, placed);
 	placement->data = TAKE(placed);
 	watch_catches(placer, placement->process);
@@ -282,25 +268,4 @@ void placer_detach(struct placer *placer)
 		(*file)->was_trusted = false;
 	}
 	vec_free(&placer->placed);
-}
-
-uint64_t placer_cpu_time(struct placer *placer)
-{
-	struct idmap counted = { 0 };
-	uint64_t total = 0;
-
-	vec_foreach(each, &placer->placed) {
-		struct placed *placed = *each;
-		uint64_t serial = placed->placement->process->serial;
-		uint64_t cpu_ns = idmap_get(&counted, serial);
-
-		if (!cpu_ns) {
-			cpu_ns = cpu_time_of(placed);
-			total += cpu_ns > placed->cpu_ns ? cpu_ns - placed->cpu_ns : 0;
-			idmap_set(&counted, serial, cpu_ns);
-		}
-		placed->cpu_ns = cpu_ns;
-	}
-	idmap_clear(&counted);
-	return total;
 }

@@ -28,6 +28,3 @@ void placer_tick(struct placer *placer);
 
 /* Unplaces everything, waits until the probes are gone, and lets go of the files. */
 void placer_detach(struct placer *placer);
-
-/* The CPU time that the probed processes have taken since the last time. */
-uint64_t placer_cpu_time(struct placer *placer);

@@ -1,8 +1,9 @@
 #include "modes/calls/throttle.h"
 
 #include "base/alloc.h"
+#include "base/io.h"
 
-#include <math.h>
+#include <fcntl.h>
 
 #define SHORTEST_PERIOD_NS (40 * NS_PER_MS)
 /* So few calls in a period cannot matter, whatever a probe costs. */
@@ -10,11 +11,77 @@
 /* What the BPF program adds to each hit, and the caches that it and the kernel spoil. */
 #define PROGRAM_FACTOR 0.4
 
+/* 0 if the process is gone. */
+static uint64_t cpu_time_of(pid_t pid)
+{
+	struct timespec time;
+	clockid_t clock;
+
+	if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) < 0)
+		return 0;
+	return time.tv_sec * NS_PER_SEC + time.tv_nsec;
+}
+
+/* How long its first thread has waited for a CPU; 0 if the kernel does not say. */
+static uint64_t queued_time_of(pid_t pid)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/schedstat", pid);
+	AUTO_FREE char *text = NULL;
+
+	if (read_file_at(AT_FDCWD, path, 256, &text, NULL) < 0)
+		return 0;
+	return strtoull(text + strcspn(text, " "), NULL, 10);
+}
+
+/* Notes a process's counter in `now`, and returns its rise since `before`. */
+static uint64_t rise(const struct idmap *before, struct idmap *now, uint64_t serial, uint64_t value)
+{
+	uint64_t earlier = idmap_get(before, serial);
+
+	idmap_set(now, serial, value);
+	return earlier && value > earlier ? value - earlier : 0;
+}
+
+void throttle_clear(struct throttle *throttle)
+{
+	idmap_clear(&throttle->cpu_ns);
+	idmap_clear(&throttle->queued_ns);
+}
+
+/*
+ * The time in which the targets could have got on with their work. That is their CPU time, but
+ * probes delay a mostly idle process by no more than their share of the clock.
+ */
+static uint64_t time_taken(struct throttle *throttle, uint64_t period_ns)
+{
+	struct idmap cpu_ns = { 0 }, queued_ns = { 0 };
+	uint64_t running = 0, queued = 0;
+
+	vec_foreach(placed, &throttle->placer->placed) {
+		const struct process *process = (*placed)->placement->process;
+		uint64_t ran, waited;
+
+		if (idmap_get(&cpu_ns, process->serial))
+			continue;
+		ran = rise(&throttle->cpu_ns, &cpu_ns, process->serial, cpu_time_of(process->pid));
+		if (!ran)
+			continue;
+		waited = rise(&throttle->queued_ns, &queued_ns, process->serial,
+			      queued_time_of(process->pid));
+		running += ran;
+		queued = MAX(queued, waited);
+	}
+	throttle_clear(throttle);
+	throttle->cpu_ns = cpu_ns;
+	throttle->queued_ns = queued_ns;
+	return MAX(running, queued < period_ns ? period_ns - queued : 1);
+}
+
 void throttle_reset(struct throttle *throttle)
 {
 	vec_foreach(function, &throttle->placer->tools.functions->functions)
 		function->hits = 0;
-	placer_cpu_time(throttle->placer);
+	time_taken(throttle, 0);
 	throttle->since_ns = clock_now();
 }
 
@@ -115,8 +182,7 @@ void throttle_tick(struct throttle *throttle)
 
 	if (period < SHORTEST_PERIOD_NS)
 		return;
-	/* Probes in a mostly idle process delay it no more than their share of the clock. */
-	taken = fmax((double)period, (double)placer_cpu_time(throttle->placer));
+	taken = (double)time_taken(throttle, period);
 	throttle->since_ns = now;
 	list_expenses(throttle, &expenses);
 	verdict = budget_book(&throttle->budget, &expenses, taken);

@@ -1,25 +1,21 @@
 #include "modes/probes/prober.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "base/vec.h"
 #include "modes/probes/anchor.h"
-#include "modes/probes/uprobe_event.h"
+#include "modes/probes/closers.h"
 #include "modes/probes/uprobe_multi.h"
 
 #include <bpf/libbpf.h>
 
-/* Closing is waiting for grace periods, which all that wait together share. */
-#define MAX_CLOSERS 32
+/* Far longer than any program runs, even on a busy machine. */
+#define GRACE_PATIENCE_NS (500 * NS_PER_MS)
 /* A set is split around each probe that the kernel refuses, up to this many pieces. */
 #define MAX_PIECES 256
 #define KERNEL_ENOTSUPP 524
-
-struct piece {
-	int link_fd;
-	struct uprobe_event *event;
-};
 
 struct probe_set {
 	struct prober *prober;
@@ -31,12 +27,8 @@ struct prober {
 	bool has_multi, has_sessions;
 
 	pthread_mutex_t lock;
-	pthread_cond_t has_work, progressed;
 	struct tracefs *tracefs; /* opened at the first need */
-	VEC(struct piece) closing;
-	size_t busy_closers;
-	VEC(pthread_t) closers;
-	bool ending;
+	struct closers *closers;
 };
 
 static bool multi_is_wanted(void)
@@ -87,8 +79,7 @@ int prober_new(struct bpf_object *object, struct prober **out, struct error *err
 				   .has_multi = support.multi,
 				   .has_sessions = support.sessions,
 				   .lock = PTHREAD_MUTEX_INITIALIZER,
-				   .has_work = PTHREAD_COND_INITIALIZER,
-				   .progressed = PTHREAD_COND_INITIALIZER };
+				   .closers = closers_new() };
 	prepare_programs(prober);
 	*out = prober;
 	return 0;
@@ -108,14 +99,7 @@ void prober_free(struct prober *prober)
 {
 	if (!prober)
 		return;
-	pthread_mutex_lock(&prober->lock);
-	prober->ending = true;
-	pthread_cond_broadcast(&prober->has_work);
-	pthread_mutex_unlock(&prober->lock);
-	vec_foreach(closer, &prober->closers)
-		pthread_join(*closer, NULL);
-	vec_free(&prober->closers);
-	vec_free(&prober->closing);
+	closers_free(prober->closers);
 	tracefs_free(prober->tracefs);
 	free(prober);
 }
@@ -224,68 +208,22 @@ int probe_set_attach(struct prober *prober, const struct probe_request *request,
 	return 0;
 }
 
-static void piece_close(struct piece piece)
-{
-	if (piece.event)
-		uprobe_event_close(piece.event);
-	closep(&piece.link_fd);
-}
-
-/* With the lock held, which it lets go meanwhile. */
-static void close_one(struct prober *prober)
-{
-	struct piece piece = prober->closing.items[--prober->closing.count];
-
-	prober->busy_closers++;
-	pthread_mutex_unlock(&prober->lock);
-	piece_close(piece);
-	pthread_mutex_lock(&prober->lock);
-	prober->busy_closers--;
-	pthread_cond_broadcast(&prober->progressed);
-}
-
-static void *run_closer(void *argument)
-{
-	struct prober *prober = argument;
-	LOCK_SCOPE(&prober->lock);
-
-	while (prober->closing.count || !prober->ending) {
-		if (prober->closing.count)
-			close_one(prober);
-		else
-			pthread_cond_wait(&prober->has_work, &prober->lock);
-	}
-	return NULL;
-}
-
 void probe_set_close(struct probe_set *set)
 {
-	struct prober *prober;
-	pthread_t closer;
-
 	if (!set)
 		return;
-	prober = set->prober;
-	pthread_mutex_lock(&prober->lock);
-	vec_foreach(piece, &set->pieces) {
-		vec_push(&prober->closing, *piece);
-		if (prober->closing.count + prober->busy_closers > prober->closers.count &&
-		    prober->closers.count < MAX_CLOSERS &&
-		    thread_start(&closer, "unprobe", run_closer, prober) == 0)
-			vec_push(&prober->closers, closer);
-		pthread_cond_signal(&prober->has_work);
-		if (!prober->closers.count)
-			close_one(prober);
-	}
-	pthread_mutex_unlock(&prober->lock);
+	vec_foreach(piece, &set->pieces)
+		closers_add(set->prober->closers, *piece);
 	vec_free(&set->pieces);
 	free(set);
 }
 
 void prober_wait(struct prober *prober)
 {
-	LOCK_SCOPE(&prober->lock);
+	closers_wait(prober->closers, GRACE_PATIENCE_NS);
+}
 
-	while (prober->closing.count || prober->busy_closers)
-		pthread_cond_wait(&prober->progressed, &prober->lock);
+void prober_wait_removed(struct prober *prober)
+{
+	closers_wait(prober->closers, 0);
 }

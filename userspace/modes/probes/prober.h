@@ -69,3 +69,7 @@ void probe_set_close(struct probe_set *set);
 
 /* Waits until the program runs no more for any set that has been closed. */
 void prober_wait(struct prober *prober);
+
+/* Only until their probes are out: a run that has begun may go on. Never held up by other probes.
+ */
+void prober_wait_removed(struct prober *prober);
