@@ -7,18 +7,19 @@ from harness.paths import TRACECTL, tool
 COVER = (TRACECTL, "record", "--mode", "coverage")
 
 
-def own_seconds(*command: object) -> float:
-    """The wall time of the last command alone, without the tracer's start and end."""
-    return float(measure(*command).stderr.split("took ")[1].split()[0])
+def covered_seconds(*arguments: object) -> float:
+    """From the start of the command to its end, without the time that the tracer takes before."""
+    measure(*COVER, *arguments)
+    return float(json.loads(measure(TRACECTL, "info", "--json").stdout)["duration_ns"]) / 1e9
 
 
 def run(bench: Bench) -> None:
-    query = [tool("time"), "-f", "took %e", *sqlite_query(5)]
+    query = sqlite_query(5)
     every = ("-f", "libsqlite3:*", "--", *query)
     seconds = bench.medians({
-        "alone": lambda: own_seconds(*query),
-        "function": lambda: own_seconds(*COVER, *every),
-        "block": lambda: own_seconds(*COVER, "--granularity", "block", *every),
+        "alone": lambda: measure(*query).wall,
+        "function": lambda: covered_seconds(*every),
+        "block": lambda: covered_seconds("--granularity", "block", *every),
     })
     for granularity, limit in (("function", 5), ("block", None)):
         bench.figure(f"{granularity} coverage of libsqlite3 slows a 5 s query by",

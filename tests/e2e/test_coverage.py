@@ -166,32 +166,48 @@ def test_a_probe_is_taken_out_after_its_hit_and_the_others_stay(spawn):
     assert support.query("info")["events"]["recorded"] == 3
 
 
+def call_until_recorded(puppet, step):
+    """For probes that go in late: nothing else tells when they have."""
+    def is_recorded():
+        puppet.do(f"call {step}")
+        result = support.tracectl("report", "--json", status=None)
+        return result.returncode == 0 and any(
+            row["hit"] and row["name"] == f"step_{step}"
+            for row in json.loads(result.stdout)["coverage"]["functions"])
+
+    support.wait_for(is_recorded, "the hit")
+
+
 @pytest.mark.guest
 def test_hits_of_a_child_join_those_of_its_parent_and_a_stranger_is_untouched(spawn):
     program = support.workload("on_demand.c")
     stranger = probed.Puppet(spawn, program)
-    puppet = probed.recorded_puppet(spawn, program, *STEPS)
-    support.wait_for(lambda: puppet.do("call 0") == 0, "the probe to go")
+    puppet = probed.recorded_puppet(spawn, program, *STEPS, "--flush", "interval=100ms")
+    puppet.do("call 0")
     child = puppet.do("fork")
-    # It goes only once the child's own probes have seen a hit.
-    support.wait_for(lambda: puppet.do("call 1") == 0, "the probe to go")
+    call_until_recorded(puppet, 1)
     assert stranger.do("call 2") == 0
     puppet.finish()
     assert {row["name"]: row["tid"] for row in coverage()["functions"] if row["hit"]} == {
         "step_0": puppet.pid, "step_1": child}
+    assert f"in pid {child} began" in support.tracectl("export", "--format", "jsonl").stdout
 
 
-@pytest.mark.guest_only
-def test_probes_go_on_after_the_first_thread_has_left(spawn):
-    puppet = probed.recorded_puppet(spawn, support.workload("on_demand.c"), *STEPS)
+@pytest.mark.guest
+def test_a_process_whose_first_thread_has_left_is_probed(spawn):
+    puppet = probed.Puppet(spawn, support.workload("on_demand.c"))
     puppet.do("thread")
-    support.wait_for(lambda: "Z" in Path(f"/proc/{puppet.pid}/stat").read_text().split()[2],
+    support.wait_for(lambda: Path(f"/proc/{puppet.pid}/stat").read_text().split()[2] == "Z",
                      "the thread to leave")
-    support.wait_for(lambda: "tracectl_" in Path("/sys/kernel/tracing/uprobe_events").read_text()
-                     and puppet.do("call 1") == 0, "the probe to go")
-    support.wait_for(lambda: puppet.do("call 2") == 0, "the probe to go")
-    puppet.finish()
-    assert "step_2" in ran()
+    support.require_root()
+    recorder = spawn(support.TRACECTL, "record", *STEPS, "--flush", "interval=100ms",
+                     "--pid", puppet.pid)
+    call_until_recorded(puppet, 1)
+    # Now the thread that the probes are tied to leaves as well.
+    puppet.do("thread")
+    call_until_recorded(puppet, 2)
+    probed.stop(recorder)
+    assert ran() == {"step_1", "step_2"}
 
 
 def test_no_hit_is_lost_to_a_full_ring_or_overwritten_in_the_flight_recorder(spawn):
@@ -259,3 +275,13 @@ def test_blocks_of_a_program_that_throws():
                   if (file["file"] or "").endswith("bank.cc"))
     texts = [text_of(("bank.cc", line)) for line in missed]
     assert 'std::puts("not reached");' in texts and not any("refused" in text for text in texts)
+
+
+def test_a_go_program_with_moving_stacks_runs_unharmed():
+    cache = support.ROOT / "build" / "workloads" / "go-cache"
+    support.run(support.tool("go"), "build", "-o", "goroutines", support.WORKLOADS / "calls_go.go",
+                env={**os.environ, "GOCACHE": str(cache), "CGO_ENABLED": "0"})
+    for granularity in ("function", "block"):
+        result = cover("./goroutines", granularity=granularity)
+        assert result.stdout == support.run("./goroutines").stdout
+        assert {"main.descend", "runtime.newstack", "runtime.gopanic"} <= ran()

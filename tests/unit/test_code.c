@@ -43,11 +43,11 @@ static void test_entry_is_the_first_emulated_instruction_that_runs_once(void **s
 		uint64_t distance;
 		bool emulated;
 	} cases[] = {
-		{ "pushes_first", 0, true },	      { "clobbers_then_pushes", 7, true },
-		{ "grows_stack_first", 0, false },    { "loops_over_push", 0, false },
-		{ "joins_neighbour", 2, true },	      { "is_joined", 0, false },
-		{ "starts_locked", 3, false },	      { "starts_with_vex", 4, false },
-		{ "switches_to_own_head", 0, false },
+		{ "pushes_first", 0, true },	     { "clobbers_then_pushes", 7, true },
+		{ "grows_stack_first", 0, false },   { "loops_over_push", 0, false },
+		{ "joins_neighbour", 2, true },	     { "is_joined", 0, false },
+		{ "is_joined_from_afar", 0, false }, { "starts_locked", 3, false },
+		{ "starts_with_vex", 4, false },     { "switches_to_own_head", 0, false },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

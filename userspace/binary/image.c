@@ -5,6 +5,9 @@
 #include "binary/debug_file.h"
 #include "binary/dynamic.h"
 
+#define MAX_DECODE_ROUNDS 16
+#define MIN_DECODE_BUDGET (16 << 20)
+
 struct loader {
 	struct image *image;
 	const struct elf_file *file;
@@ -122,6 +125,8 @@ int image_load(struct binary *binary, struct image **out, struct error *error)
 	/* A slot that is missing only makes a call unknown, which is the safe side. */
 	dynamic_visit_relocations(binary, add_slot, &loader);
 	frame_notes_load(file, &image->notes);
+	image->decode_budget = xmalloc(sizeof(*image->decode_budget));
+	*image->decode_budget = MIN_DECODE_BUDGET + MAX_DECODE_ROUNDS * loader.bytes;
 	*out = TAKE(image);
 	return 0;
 }
@@ -138,6 +143,7 @@ void image_free(struct image *image)
 	intern_clear(&image->names);
 	frame_notes_clear(&image->notes);
 	symbols_free(image->symbols);
+	free(image->decode_budget);
 	free(image);
 }
 
@@ -191,6 +197,11 @@ const struct symbol *image_function(const struct image *image, uint64_t address,
 
 	*start = symbol ? address - (offset - symbol->offset) : 0;
 	return symbol;
+}
+
+bool image_may_decode(const struct image *image, uint64_t size)
+{
+	return (*image->decode_budget -= (int64_t)size) >= 0;
 }
 
 const struct image_slot *image_slot(const struct image *image, uint64_t address)

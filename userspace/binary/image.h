@@ -35,6 +35,7 @@ struct image {
 	VEC(struct image_slot) slots;
 	struct idmap slot_numbers; /* address to index + 1 */
 	struct intern names;
+	_Atomic int64_t *decode_budget; /* bytes; the one thing that changes */
 };
 
 int image_load(struct binary *binary, struct image **out, struct error *error);
@@ -54,6 +55,12 @@ uint64_t image_offset(const struct image *image, uint64_t address);
 
 /* The function that holds `address`, or NULL; `start` gets its first address. */
 const struct symbol *image_function(const struct image *image, uint64_t address, uint64_t *start);
+
+/*
+ * False once the code has been decoded many times over, which takes functions that were made to
+ * overlap. Any thread may call.
+ */
+bool image_may_decode(const struct image *image, uint64_t size);
 
 const struct image_slot *image_slot(const struct image *image, uint64_t address);
 

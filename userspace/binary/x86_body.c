@@ -76,6 +76,8 @@ static const char *add_part(struct body *body, uint64_t start, uint64_t size)
 		return "it is too large";
 	if (!bytes)
 		return "it lies outside the file's code";
+	if (!image_may_decode(body->image, size))
+		return "too many of the file's functions overlap";
 	for (size_t at = 0; at < size; part.count++) {
 		struct instruction *next;
 

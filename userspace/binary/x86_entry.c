@@ -3,26 +3,53 @@
 
 #include "base/alloc.h"
 
+#include <emmintrin.h>
+
 #define MAX_ENTRY_INSTRUCTIONS 32
 #define GO_MAX_CHECK_INSTRUCTIONS 8
 #define SHORT_JUMP_REACH 130
 
+/* `at` is the last byte of an opcode, which a 32-bit distance follows. */
+static void mark_far_target(const struct image_area *area, size_t at, struct far_targets *targets)
+{
+	uint64_t target;
+	int32_t distance;
+
+	memcpy(&distance, area->bytes + at + 1, sizeof(distance));
+	target = area->address + at + 5 + distance - targets->start;
+	if (target < targets->size)
+		targets->bits[target / 8] |= 1u << target % 8;
+}
+
+/* A bit for each of 16 bytes that is a call or jump, or ends the opcode of a conditional one. */
+static unsigned int find_far_opcodes(const uint8_t *bytes)
+{
+	typedef uint8_t sixteen __attribute__((vector_size(16)));
+	sixteen here, before;
+
+	memcpy(&here, bytes, sizeof(here));
+	memcpy(&before, bytes - 1, sizeof(before));
+	return _mm_movemask_epi8(
+		(__m128i)(((here & 0xfe) == 0xe8) | (((here & 0xf0) == 0x80) & (before == 0x0f))));
+}
+
+/* Bytes that only look like a jump add targets, which at worst costs a faster site. */
 static void mark_far_targets(const struct image_area *area, struct far_targets *targets)
 {
 	const uint8_t *bytes = area->bytes;
 
-	/* Bytes that only look like a jump add targets, which at worst costs a faster site. */
-	for (size_t at = 0; at + 5 <= area->size; at++) {
-		uint64_t target;
-		int32_t distance;
-
-		if ((bytes[at] & 0xfe) != 0xe8 &&
-		    !(at && (bytes[at] & 0xf0) == 0x80 && bytes[at - 1] == 0x0f))
+	for (size_t at = 0; at + 5 <= area->size;) {
+		if (at && at + 16 + 4 <= area->size) {
+			for (unsigned int found = find_far_opcodes(bytes + at); found;
+			     found &= found - 1)
+				mark_far_target(area, at + __builtin_ctz(found), targets);
+			at += 16;
 			continue;
-		memcpy(&distance, bytes + at + 1, sizeof(distance));
-		target = area->address + at + 5 + distance - targets->start;
-		if (target < targets->size)
-			targets->bits[target / 8] |= 1u << target % 8;
+		}
+		if ((bytes[at] & 0xfe) == 0xe8 ||
+		    (at && (bytes[at] & 0xf0) == 0x80 && bytes[at - 1] == 0x0f))
+			mark_far_target(area, at, targets);
+		at++;
 	}
 }
 
@@ -60,7 +87,8 @@ static bool may_start_instruction(const struct body *body, uint64_t address)
 	uint64_t start = at;
 	struct instruction instruction;
 
-	if (!bytes || symbol->size > BODY_MAX_BYTES)
+	if (!bytes || symbol->size > BODY_MAX_BYTES ||
+	    !image_may_decode(body->image, address - start))
 		return true;
 	for (; at < address; at += instruction.length)
 		if (!x86_decode(&body->decoder, bytes + (at - start), symbol->size - (at - start),
