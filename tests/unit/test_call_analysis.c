@@ -105,6 +105,7 @@ static void stacks_show_where_callers_are_missing(void **state)
 	struct fixture *fixture = *state;
 
 	call(fixture, "early", 1, 0, 5, 5);
+	call(fixture, "not its caller", 0, 6, 7, 1);
 	call(fixture, "leaf", 2, 11, 12, 1);
 	call(fixture, "middle", 1, 10, 14, 3);
 	call(fixture, "leaf", 2, 21, 23, 2);

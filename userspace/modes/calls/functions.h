@@ -16,7 +16,9 @@ struct traced_function {
 	const struct chosen_function *chosen;
 	const struct function_sites *sites; /* NULL if it is skipped */
 	const struct call_preset *preset;
-	bool throttled, refused;
+	bool throttled;
+	bool refused;	  /* in some process */
+	bool unprobeable; /* in any: the kernel refuses one of its sites */
 	struct call_price price;
 	uint64_t hits;	     /* since the budget last looked */
 	struct call_sum sum; /* since the trace file began */

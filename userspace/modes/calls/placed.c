@@ -20,6 +20,7 @@ static void note_refusal(void *context, const struct probe *probe)
 	struct function_table *functions = context;
 	union call_site site = { .cookie = probe->cookie };
 
+	function_get(functions, site.function)->unprobeable = true;
 	function_refuse(functions, function_get(functions, site.function),
 			"the kernel refused one of its probes");
 }
@@ -49,14 +50,31 @@ static int attach_set(struct placed *placed, enum probe_role role, const probe_l
 	return probes->count ? probe_set_attach(placed->tools->prober, &request, set, error) : 0;
 }
 
+/* A function with an exit that has no probe would seem never to return from it. */
+static void drop_unprobeable(struct function_table *functions, probe_list *entries)
+{
+	size_t kept = 0;
+
+	vec_foreach(probe, entries) {
+		union call_site site = { .cookie = probe->cookie };
+
+		if (!function_get(functions, site.function)->unprobeable)
+			entries->items[kept++] = *probe;
+	}
+	entries->count = kept;
+}
+
 int placed_attach(struct placed *placed, struct error *error)
 {
 	CLEANUP(plan_clear) struct plan plan = { 0 };
 	int result = 0;
 
 	plan_make(&plan, placed->tools->functions, placed->placement->file, &placed->terms);
-	for (int role = 0; role < ROLE_COUNT && result == 0; role++)
+	for (int role = 0; role < ROLE_COUNT && result == 0; role++) {
+		if (role == ROLE_ENTRIES)
+			drop_unprobeable(placed->tools->functions, &plan.probes[role]);
 		result = attach_set(placed, role, &plan.probes[role], &placed->sets[role], error);
+	}
 	if (result < 0)
 		close_sets(placed->sets);
 	return result;

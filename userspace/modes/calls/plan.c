@@ -162,7 +162,7 @@ void plan_make(struct plan *plan, struct function_table *table, const struct pro
 	for (uint32_t i = 0; i < file->functions.count; i++) {
 		const struct traced_function *function = function_get(table, traced->first + i);
 
-		if (function->sites && !function->throttled)
+		if (function->sites && !function->throttled && !function->unprobeable)
 			add_function(plan, table, traced->first + i, terms);
 	}
 	for (int role = 0; role < ROLE_COUNT; role++)
