@@ -170,7 +170,7 @@ static void print_table(const struct listing *listing)
 		count_text(listing->emulated).text);
 	if (listing->brief)
 		fprintf(stderr,
-			"Wildcards leave out the %s straight-line leaves, unless --threshold is "
+			"Wildcards leave out straight-line leaves (%s here), unless --threshold is "
 			"0.\n",
 			count_text(listing->brief).text);
 	if (listing->hazards.found & HAZARDS_PRESENT)

@@ -198,6 +198,22 @@ static void test_hazards(UNUSED void **state)
 	assert_true(hazards_of(SYSTEM_LIBRARY("libgcc_s.so.1")) & HAZARD_UNWINDS);
 }
 
+static void test_decoding_of_overlapping_functions_is_bounded(UNUSED void **state)
+{
+	CLEANUP(code_freep) struct code *code = NULL;
+
+	/* 100 functions that all run through the same half a megabyte of long instructions. */
+	shell("{ for i in $(seq 100); do echo \".type f$i, @function; f$i: nop; .size f$i, end - "
+	      "f$i\"; "
+	      "done; echo '.rept 50000; movabs $1, %%rax; .endr; ret; end:'; } | "
+	      "gcc -shared -nostdlib -Wl,-z,noexecstack -x assembler -o overlapping.so -");
+	code = load("overlapping.so");
+	assert_null(sites_of(code, "f1")->skip);
+	for (int i = 2; i < 100; i++)
+		code_sites(code, start_of(code, "f1") + i - 1);
+	assert_non_null(strstr(sites_of(code, "f100")->skip, "overlap"));
+}
+
 static void assert_no_frame(struct unwind_table *table, uint64_t offset, const char *name)
 {
 	struct unwind_rule rule = unwind_table_find(table, offset);
@@ -255,6 +271,7 @@ int main(void)
 		cmocka_unit_test(test_clean_means_that_all_callees_are),
 		cmocka_unit_test(test_blocks_are_only_where_instructions_provably_start),
 		cmocka_unit_test(test_hazards),
+		SCRATCH_TEST(test_decoding_of_overlapping_functions_is_bounded),
 		cmocka_unit_test(test_sites_of_real_libraries_have_no_frame_up),
 	};
 
