@@ -1,5 +1,6 @@
 """What coverage costs: on a long query, and from start to file on a large library."""
 import json
+import re
 
 from bench.measure import Bench, measure, sqlite_query
 from harness.paths import TRACECTL, tool
@@ -7,19 +8,19 @@ from harness.paths import TRACECTL, tool
 COVER = (TRACECTL, "record", "--mode", "coverage")
 
 
-def covered_seconds(*arguments: object) -> float:
-    """From the start of the command to its end, without the time that the tracer takes before."""
-    measure(*COVER, *arguments)
-    return float(json.loads(measure(TRACECTL, "info", "--json").stdout)["duration_ns"]) / 1e9
+def query_seconds(*command: object) -> float:
+    """By sqlite3's own timer, so without the tracer's start and end."""
+    return sum(map(float, re.findall(r"Run Time: real (\S+)", measure(*command).stdout)))
 
 
 def run(bench: Bench) -> None:
     query = sqlite_query(5)
+    query.insert(-1, ".timer on")
     every = ("-f", "libsqlite3:*", "--", *query)
     seconds = bench.medians({
-        "alone": lambda: measure(*query).wall,
-        "function": lambda: covered_seconds(*every),
-        "block": lambda: covered_seconds("--granularity", "block", *every),
+        "alone": lambda: query_seconds(*query),
+        "function": lambda: query_seconds(*COVER, *every),
+        "block": lambda: query_seconds(*COVER, "--granularity", "block", *every),
     })
     for granularity, limit in (("function", 5), ("block", None)):
         bench.figure(f"{granularity} coverage of libsqlite3 slows a 5 s query by",
