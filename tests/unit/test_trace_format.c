@@ -8,6 +8,8 @@
 #include "trace/scanner.h"
 #include "trace/schema.h"
 
+#include <fcntl.h>
+
 static const struct flush_options small_buffers = {
 	.policy = FLUSH_STREAM,
 	.interval_ns = 1000000,
@@ -345,6 +347,28 @@ static void the_schema_keeps_to_its_limits(UNUSED void **state)
 	}
 }
 
+static void the_manual_lists_every_field(UNUSED void **state)
+{
+	static const char *const types[] = { "", " signed", " id", " text", " numbers" };
+	AUTO_FREE char *manual = NULL;
+
+	assert_int_equal(read_file_at(AT_FDCWD, "docs/trace-format.md", SIZE_MAX, &manual, NULL),
+			 0);
+	for (int kind = 1; kind < TRACE_KIND_COUNT; kind++) {
+		const struct trace_schema *schema = trace_event_schema(kind);
+		char row[1024];
+		char *end = row + sprintf(row, "| %d | %s |", kind, schema->name);
+
+		for (size_t i = 0; i < schema->field_count; i++)
+			end += sprintf(end, "%s `%s`%s%s", i ? "," : "", schema->fields[i].name,
+				       types[schema->fields[i].type],
+				       schema->fields[i].delta ? " Δ" : "");
+		sprintf(end, " |");
+		if (!strstr(manual, row))
+			fail_msg("docs/trace-format.md lacks the row: %s", row);
+	}
+}
+
 static void rotated_names_tell_their_output(UNUSED void **state)
 {
 	AUTO_FREE char *name = rotated_name("web.v2.trace", SYNTHETIC_WALL_NS + 7999999);
@@ -371,6 +395,7 @@ int main(void)
 		cmocka_unit_test(other_files_and_newer_versions_are_refused),
 		cmocka_unit_test(what_a_later_version_adds_is_skipped),
 		cmocka_unit_test(the_schema_keeps_to_its_limits),
+		cmocka_unit_test(the_manual_lists_every_field),
 		cmocka_unit_test(rotated_names_tell_their_output),
 	};
 
