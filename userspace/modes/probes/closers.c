@@ -67,6 +67,8 @@ static void *run(void *argument)
 {
 	struct closers *closers = argument;
 
+	/* Until a set is closed, its probes go on slowing the target. */
+	thread_raise_priority();
 	pthread_mutex_lock(&closers->lock);
 	while (closers->queue.count)
 		close_one(closers);
