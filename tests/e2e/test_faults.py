@@ -15,7 +15,7 @@ import pytest
 import support
 import traces
 from captures import assert_refused, wait_for_state
-from cued import Cued, accounted, counts, ticks
+from cued import Cued, accounted, counts, ticks, wait_until_taken
 
 KILLS = int(os.environ.get("TRACECTL_KILLS", 4))
 MAGIC = b"\x89TRACE\r\n"
@@ -89,8 +89,8 @@ def test_a_slow_disk_costs_counted_losses_and_not_the_targets_time(daemon, targe
 
 
 def test_stop_gives_up_on_a_disk_that_takes_nothing(daemon, target, stalled_disk):
-    target.start(daemon)
-    target.do("noise 5000")
+    target.start(daemon, "--flush", "size=4K")
+    wait_until_taken(daemon, target.do("noise 5000"))
     assert_refused(support.tracectl("stop", "x", status=None), "nothing has been taken")
     assert daemon.status("x")["state"] == "failed" and daemon.attachments() == []
     Path("copy").write_bytes(stalled_disk.read())
