@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -21,19 +22,21 @@ DROP_IN = Path("/etc/tracectl/tracectld.conf.d/test.conf")
 TEXTFILE = Path("/var/lib/prometheus/node-exporter/tracectl.prom")
 WORKLOAD = "/usr/local/bin/steady"
 TOKEN = "a-token-for-the-test"
+# Slow rates, since an emulated CPU can do little else while it walks stacks.
 CONFIGURATION = f"""
 [capture host]
 all = yes
-rotate = 2s
+frequency = 3
+rotate = 5s
 [capture app]
 unit = app
-frequency = 49
+frequency = 11
 [push]
 url = http://127.0.0.1:4040
 token-file = token
 [metrics]
 textfile = {TEXTFILE}
-interval = 1s
+interval = 5s
 """
 pushed: list[bytes] = []
 
@@ -60,7 +63,7 @@ def wait_for(condition: Callable[[], object], what: str) -> None:
     deadline = time.monotonic() + PATIENCE
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.5)
+        time.sleep(1)
 
 
 def service(key: str, unit: str = "tracectld") -> str:
@@ -108,14 +111,14 @@ def configured_capture_rotates_and_pushes() -> None:
     run("systemctl reload tracectld", status=1)
     DROP_IN.write_text(CONFIGURATION)
     run("systemctl reload tracectld")
-    wait_for(lambda: len(list(STATE.glob("host.*.trace"))) >= 3 and pushed, "rotation and a push")
+    wait_for(lambda: len(list(STATE.glob("host.*.trace"))) >= 2 and pushed, "rotation and a push")
     wait_for(lambda: TEXTFILE.exists() and '"host"' in TEXTFILE.read_text(), "the metrics")
 
 
 def unit_is_waited_for() -> None:
     assert status("app")["state"] == "delayed"
     run(f"systemd-run --unit app {WORKLOAD}")
-    wait_for_events("app", 50)
+    wait_for_events("app", 30)
     wait_for(lambda: any(b"steady_work" in body for body in pushed), "the unit's profile")
     run("tracectl flush app")
     functions = json.loads(run("tracectl report --capture app --json"))["sampling"]["functions"]
@@ -138,8 +141,8 @@ def the_group_grants_access() -> None:
     wait_for(lambda: os.readlink(f"/proc/{own}/exe") == WORKLOAD, "the user's program")
     run(f"{stranger} tracectl list", status=1)
     run(f"{member} tracectl start --pid {service('MainPID', 'app')}", status=1)
-    run(f"{member} tracectl start --pid {own} --name own")
-    wait_for_events("own", 100)
+    run(f"{member} tracectl start --pid {own} --name own --frequency 19")
+    wait_for_events("own", 30)
     run(f"{member} tracectl stop own && systemctl stop own")
     assert "steady_work" in run(f"{member} tracectl report {STATE}/user-4242/own.trace")
     for event in "start", "refusal":
@@ -170,14 +173,21 @@ def removal_leaves_nothing_loaded() -> None:
 
 def main() -> None:
     assert "TRACECTL_GUEST" in os.environ, "this is only for the guest"
+    failed = False
     try:
         for step in (install, socket_starts_the_daemon, configured_capture_rotates_and_pushes,
                      unit_is_waited_for, probes_work_in_the_sandbox, the_group_grants_access,
                      killed_daemon_resumes, removal_leaves_nothing_loaded):
-            step()
-            print("ok:", step.__name__)
+            try:
+                step()
+                print("ok:", step.__name__)
+            except AssertionError:
+                # A boot is slow, so learn all that this one can tell.
+                traceback.print_exc()
+                failed = True
     finally:
         print(run("journalctl -o cat -u tracectld | grep -v ': wrote ' | tail -n 60"))
+    sys.exit(failed)
 
 
 if __name__ == "__main__":
