@@ -263,7 +263,7 @@ static void add_counters_of(struct table *table, const struct overview *overview
 	vec_foreach(counter, &overview->counters) {
 		if (process ? counter->process != process : counter->process->pid != 0)
 			continue;
-		table_cell(table, process ? "%u" : "", counter->process->pid);
+		table_cell_if(table, process, "%u", counter->process->pid);
 		table_cell(table, "%s", counter->name);
 		add_measurement(table, counter->first, counter->unit);
 		add_measurement(table, counter->last, counter->unit);

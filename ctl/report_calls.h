@@ -4,7 +4,7 @@
 #include "analysis/call_figures.h"
 #include "ctl/report.h"
 
-void report_thread_title(const struct trace_reader *reader, uint32_t thread);
+void report_thread_title(const struct trace_reader *reader, uint32_t id);
 
 /* --histogram: of each row whose function matches. Fails if none does. */
 int report_histograms(const struct trace_reader *reader, const struct call_figures *figures,

@@ -102,10 +102,10 @@ void report_tree_table(const struct call_tree *tree, const struct report_options
 		indent = indents.items[node->depth - 1] + (branch && node->parent);
 		indents.items[node->depth] = indent;
 		table_share(table, percent(weight_sum(node->total), weight_sum(all)));
-		table_cell(table, options->callers || !weight_sum(node->self) ? "" : "%.1f%%",
-			   percent(weight_sum(node->self), weight_sum(all)));
-		table_cell(table, node->total.blocked ? "%.1f%%" : "",
-			   percent(node->total.blocked, weight_sum(all)));
+		table_cell_if(table, !options->callers && weight_sum(node->self), "%.1f%%",
+			      percent(weight_sum(node->self), weight_sum(all)));
+		table_cell_if(table, node->total.blocked, "%.1f%%",
+			      percent(node->total.blocked, weight_sum(all)));
 		table_cell(table, "%*s%s%s", MIN(indent * 2, MAX_INDENT), "", branch ? "- " : "  ",
 			   node->name);
 		table_cell(table, "%s", node->object);
@@ -187,8 +187,8 @@ static void print_lines(const hotspot_list *spots, struct weight all, uint64_t t
 		AUTO_FREE char *source = read_source_line(spot->file, spot->line);
 
 		table_share(&table, percent(weight_sum(spot->self), weight_sum(all)));
-		table_cell(&table, spot->self.blocked ? "%.1f%%" : "",
-			   percent(spot->self.blocked, weight_sum(all)));
+		table_cell_if(&table, spot->self.blocked, "%.1f%%",
+			      percent(spot->self.blocked, weight_sum(all)));
 		if (*spot->file)
 			table_cell(&table, "%s:%u", path_base(spot->file), spot->line);
 		else

@@ -24,6 +24,10 @@ void table_column(struct table *table, const char *title, enum column_kind kind)
 /* Adds the next cell; a row ends when it is full. The text is escaped. */
 PRINTF_LIKE(2, 3) void table_cell(struct table *table, const char *format, ...);
 
+/* An empty cell unless `shown`. */
+#define table_cell_if(table, shown, ...) \
+	((shown) ? table_cell(table, __VA_ARGS__) : table_cell(table, "%s", ""))
+
 /* A percentage, coloured if it is large. */
 void table_share(struct table *table, double percent);
 

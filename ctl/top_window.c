@@ -75,8 +75,8 @@ static void list_hotspots(const hotspot_list *spots, struct weight all, size_t l
 
 		table_share(table, percent(weight_sum(spot->self), weight_sum(all)));
 		table_cell(table, "%.1f%%", percent(weight_sum(spot->total), weight_sum(all)));
-		table_cell(table, spot->total.blocked ? "%.1f%%" : "",
-			   percent(spot->total.blocked, weight_sum(all)));
+		table_cell_if(table, spot->total.blocked, "%.1f%%",
+			      percent(spot->total.blocked, weight_sum(all)));
 		table_cell(table, "%s", spot->name);
 		table_cell(table, "%s", spot->object);
 		table_style(table, STYLE_DIM);

@@ -13,7 +13,8 @@ from harness import workloads
 from harness.daemon import Daemon
 from harness.paths import TRACECTL, tool
 
-PERF_STACKS = {"none": [], "frame pointers": ["-g"], "DWARF": ["--call-graph", "dwarf"]}
+PERF_STACKS: dict[str, list[str]] = {"none": [], "frame pointers": ["-g"],
+                                     "DWARF": ["--call-graph", "dwarf"]}
 
 
 def ours(frequency: int, *options: str) -> list[object]:

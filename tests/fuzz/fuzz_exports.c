@@ -10,13 +10,12 @@ static void analyse(struct source *source)
 {
 	CLEANUP(overview_clear) struct overview overview = { 0 };
 	CLEANUP(profile_freep) struct profile *profile = NULL;
-	AUTO_VEC hotspot_list spots = { 0 };
 
 	overview_build(source, &overview, NULL);
 	if (profile_build_default(source, &profile, NULL) < 0)
 		return;
 	profile_drop_clone_suffixes(profile);
-	spots = hotspots_find(profile, HOTSPOT_LINE);
+	free(hotspots_find(profile, HOTSPOT_LINE).items);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

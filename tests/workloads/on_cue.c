@@ -10,6 +10,8 @@
  * line doze MS   a nap that answers when it has begun crash 0   a second thread dies of SIGSEGV in
  * doomed() code 0    answers with a hash of the code of tick(), as this process sees it
  */
+#include "burn.h"
+
 #include <poll.h>
 #include <pthread.h>
 #include <stdint.h>
@@ -17,8 +19,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
-
-#define TRACED __attribute__((noinline, noipa))
 
 static volatile uint64_t sink;
 static uint64_t ticks;
@@ -29,14 +29,14 @@ static void answer(uint64_t number)
 	fflush(stdout);
 }
 
-TRACED static void tick(uint64_t index, uint64_t us, uint64_t a, uint64_t b, uint64_t c, uint64_t d)
+KEPT static void tick(uint64_t index, uint64_t us, uint64_t a, uint64_t b, uint64_t c, uint64_t d)
 {
 	if (us)
 		usleep(us);
 	sink = index + a + b + c + d;
 }
 
-TRACED static void nap(uint64_t ms, int announce)
+KEPT static void nap(uint64_t ms, int announce)
 {
 	if (announce)
 		answer(ticks);
@@ -44,7 +44,7 @@ TRACED static void nap(uint64_t ms, int announce)
 	sink = ms;
 }
 
-TRACED static void hold(void)
+KEPT static void hold(void)
 {
 	char line[64];
 
@@ -52,12 +52,12 @@ TRACED static void hold(void)
 	sink = !fgets(line, sizeof(line), stdin);
 }
 
-TRACED static void doomed(volatile int *nowhere)
+KEPT static void doomed(volatile int *nowhere)
 {
 	*nowhere = 1;
 }
 
-TRACED static void *reckless(void *nowhere)
+KEPT static void *reckless(void *nowhere)
 {
 	doomed(nowhere);
 	sink = 0;

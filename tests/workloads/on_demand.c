@@ -55,18 +55,21 @@ STEP(3)
 #define TEN(each, p)                                                                            \
 	each(p##0) each(p##1) each(p##2) each(p##3) each(p##4) each(p##5) each(p##6) each(p##7) \
 		each(p##8) each(p##9)
-#define HUNDRED(each, p)                                                                \
-	TEN(each, p##0)                                                                 \
-	TEN(each, p##1)                                                                 \
-	TEN(each, p##2)                                                                 \
-	TEN(each, p##3) TEN(each, p##4) TEN(each, p##5) TEN(each, p##6) TEN(each, p##7) \
-		TEN(each, p##8) TEN(each, p##9)
-#define THOUSAND(each, p)                                                               \
-	HUNDRED(each, p##0)                                                             \
-	HUNDRED(each, p##1)                                                             \
-	HUNDRED(each, p##2)                                                             \
-	HUNDRED(each, p##3) HUNDRED(each, p##4) HUNDRED(each, p##5) HUNDRED(each, p##6) \
-		HUNDRED(each, p##7) HUNDRED(each, p##8) HUNDRED(each, p##9)
+#define HUNDRED(each, p) \
+	TEN(each, p##0)  \
+	TEN(each, p##1)  \
+	TEN(each, p##2)  \
+	TEN(each, p##3)  \
+	TEN(each, p##4)  \
+	TEN(each, p##5) TEN(each, p##6) TEN(each, p##7) TEN(each, p##8) TEN(each, p##9)
+#define THOUSAND(each, p)   \
+	HUNDRED(each, p##0) \
+	HUNDRED(each, p##1) \
+	HUNDRED(each, p##2) \
+	HUNDRED(each, p##3) \
+	HUNDRED(each, p##4) \
+	HUNDRED(each, p##5) \
+	HUNDRED(each, p##6) HUNDRED(each, p##7) HUNDRED(each, p##8) HUNDRED(each, p##9)
 #define EACH_OF_MANY(each) THOUSAND(each, 1) THOUSAND(each, 2)
 #else
 #define EACH_OF_MANY(each)

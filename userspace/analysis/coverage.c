@@ -4,6 +4,8 @@
 #include "base/idmap.h"
 #include "base/text.h"
 
+#include <assert.h>
+
 /* Hits and sites may come in any order, and from several files. */
 struct place {
 	uint32_t function; /* an index */
@@ -292,6 +294,7 @@ static void find_other_builds(struct builder *builder)
 			vec_push(&first, object);
 			continue;
 		}
+		assert(first.items);
 		other = first.items[id - 1];
 		if (!other->has_other_build)
 			notify(source_notifier(builder->source),

@@ -8,6 +8,8 @@
 #include "analysis/call_list.h"
 #include "base/alloc.h"
 
+#include <assert.h>
+
 #define SHORT_CALLS "[short calls]"
 #define UNRECORDED "[unrecorded]"
 
@@ -62,6 +64,7 @@ static void branch_dissolve(struct grower *grower, uint32_t id, struct step mode
 {
 	struct branch *branches = grower->branches.items;
 
+	assert(branches);
 	for (uint32_t child = branches[id].first_child; child; child = branches[child].next) {
 		idmap_remove(&grower->children, idmap_pair(id, branches[child].function));
 		model.branch = child;

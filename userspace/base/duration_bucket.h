@@ -38,5 +38,7 @@ static inline unsigned long long duration_bucket_start(unsigned int bucket)
 
 static inline unsigned long long duration_bucket_width(unsigned int bucket)
 {
-	return bucket < DURATION_BUCKET_STEPS ? 1 : 1ULL << (bucket / DURATION_BUCKET_STEPS - 1);
+	unsigned int octave = bucket / DURATION_BUCKET_STEPS;
+
+	return octave ? 1ULL << (octave - 1) : 1;
 }

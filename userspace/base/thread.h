@@ -14,6 +14,8 @@ static inline void mutex_unlockp(pthread_mutex_t **mutex)
 	pthread_mutex_unlock(*mutex);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration */
 #define LOCK_SCOPE(mutex)                                                          \
 	__attribute__((cleanup(mutex_unlockp), unused)) pthread_mutex_t *locked_ = \
 		(pthread_mutex_lock(mutex), (mutex))
+/* NOLINTEND(bugprone-macro-parentheses) */

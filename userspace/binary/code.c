@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "binary/x86_sites.h"
 
+#include <assert.h>
 #include <sched.h>
 #include <stdatomic.h>
 
@@ -296,6 +297,7 @@ static void judge(struct code *code, struct function *root)
 			}
 		}
 		next = NULL;
+		assert(path.items);
 		step = &path.items[path.count - 1];
 		if (step->next_callee == step->function->facts.callees.count) {
 			path.count--;

@@ -54,7 +54,7 @@ static int make_writer(struct files *files, int fd, uint64_t wall_ns, struct err
 	const struct capture_options *options = request->options;
 	AUTO_FREE struct trace_label *labels = xcalloc(options->labels.count, sizeof(*labels));
 	struct utsname system;
-	struct trace_header header = { .modes = options->modes,
+	struct trace_header header = { .modes = files->modes,
 				       .name = request->name,
 				       .host = system.nodename,
 				       .kernel = system.release,
@@ -82,13 +82,14 @@ static int make_writer(struct files *files, int fd, uint64_t wall_ns, struct err
 	return r;
 }
 
-int files_open(struct files *files, struct error *error)
+int files_open(struct files *files, uint32_t modes, struct error *error)
 {
 	const struct capture_request *request = &files->capture->request;
 	uint64_t wall_ns = clock_read(CLOCK_REALTIME);
 	struct place place;
 	int fd;
 
+	files->modes = modes;
 	files->started_ns = clock_now();
 	if (request->options->flush.no_file_flush)
 		return make_writer(files, -1, wall_ns, error);
@@ -195,7 +196,8 @@ void files_snapshot(struct files *files, const struct action *action, uint64_t t
 	if (action && action->name) {
 		place = (struct place){ action->dir, NULL, action->name, place.client };
 	} else if (output) {
-		place.name = numbered = xasprintf("%s.%u", output, ++files->numbered);
+		numbered = xasprintf("%s.%u", output, ++files->numbered);
+		place.name = numbered;
 		request.announce = true;
 	}
 	if (!place.name)

@@ -8,6 +8,7 @@
 struct files {
 	struct capture *capture;
 	struct trace_writer *writer;
+	uint32_t modes;		      /* those that could be loaded */
 	char *name, *draft;	      /* of the current file */
 	uint64_t started_ns;	      /* of the current file */
 	unsigned int numbered;	      /* snapshots named OUTPUT.N so far */
@@ -20,7 +21,7 @@ struct files {
 int files_check(struct files *files, struct error *error);
 
 /* Makes the writer. Its file is a draft, which files_close() removes, until it is published. */
-int files_open(struct files *files, struct error *error);
+int files_open(struct files *files, uint32_t modes, struct error *error);
 int files_publish(struct files *files, struct error *error);
 void files_close(struct files *files);
 

@@ -15,8 +15,8 @@
 /* More than an event and its new definitions take on average. */
 #define BYTES_PER_EVENT 64
 
-#define foreach_mode(mode, recorder)                      \
-	for (int mode = 0; (mode) < MODE_COUNT; (mode)++) \
+#define foreach_mode(mode, recorder)                       \
+	for (int(mode) = 0; (mode) < MODE_COUNT; (mode)++) \
 		if ((recorder)->modes[mode])
 
 void recorder_mark(struct recorder *recorder, const char *text)
@@ -115,6 +115,7 @@ static int open_pipeline(struct recorder *recorder, struct error *error)
 	return pipeline_new(&config, &recorder->pipeline, error);
 }
 
+/* Returns the modes that could be loaded. */
 static int create_modes(struct recorder *recorder, struct error *error)
 {
 	uint32_t wanted = recorder->host.options->modes;
@@ -133,20 +134,24 @@ static int create_modes(struct recorder *recorder, struct error *error)
 			return r;
 		}
 	}
-	return triggers_watch_crashes(&recorder->triggers, &recorder->host, error);
+	return triggers_watch_crashes(&recorder->triggers, &recorder->host, error) ?: (int)wanted;
 }
 
 int recorder_prepare(struct recorder *recorder, struct error *error)
 {
-	int r = open_pipeline(recorder, error) ?: files_open(&recorder->files, error);
+	int r = open_pipeline(recorder, error);
 
 	if (r < 0)
 		return r;
-	recorder->time_ns = recorder->files.started_ns;
 	recorder->host.pipeline = recorder->pipeline;
+	r = create_modes(recorder, error);
+	if (r >= 0)
+		r = files_open(&recorder->files, r, error);
+	if (r < 0)
+		return r;
+	recorder->time_ns = recorder->files.started_ns;
 	recorder->host.writer = recorder->files.writer;
-	r = create_modes(recorder, error)
-		    ?: pipeline_start(recorder->pipeline, recorder->files.writer, error);
+	r = pipeline_start(recorder->pipeline, recorder->files.writer, error);
 	if (r < 0)
 		return r;
 	recorder->time_ns = pipeline_collect(recorder->pipeline);

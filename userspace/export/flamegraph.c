@@ -11,7 +11,7 @@
 #define EMBED(symbol, file)                                                                      \
 	__asm__(".pushsection .rodata\n" #symbol ": .incbin \"userspace/export/flamegraph/" file \
 		"\"\n.byte 0\n.popsection");                                                     \
-	extern const char symbol[] __attribute__((visibility("hidden")))
+	extern const char(symbol)[] __attribute__((visibility("hidden")))
 
 EMBED(flamegraph_page, "page.html");
 EMBED(flamegraph_style, "style.css");

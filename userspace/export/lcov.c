@@ -36,7 +36,7 @@ static void write_functions(const struct coverage_result *result,
 		if (function->unprobed || !function->line)
 			continue;
 		id = intern_string(&names, name);
-		if (id > named.count)
+		if (!named.items || id > named.count)
 			vec_push(&named, (struct named_function){ .line = function->line });
 		named.items[id - 1].hit |= function->hit;
 	}

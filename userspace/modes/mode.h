@@ -16,7 +16,7 @@ struct mode_host {
 	const struct capture_options *options;
 	const struct target_spec *target;
 	struct pipeline *pipeline;
-	struct trace_writer *writer;
+	struct trace_writer *writer;	 /* NULL until every mode has been created */
 	const struct notifier *notifier; /* tells the user, and leaves a notice in the trace */
 	/* Asks for a triggered snapshot, which will hold the event that is being decoded. */
 	void (*trigger)(void *context, const char *cause);

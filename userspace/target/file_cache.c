@@ -249,7 +249,7 @@ static void forget(struct file_cache *cache, struct mapped_file *file)
 	struct mapped_file *first = idmap_get_pointer(&cache->by_inode, file->stat.stx_ino);
 	struct mapped_file **link = &first;
 
-	while (*link != file)
+	while (*link && *link != file)
 		link = &(*link)->next;
 	*link = file->next;
 	idmap_set_pointer(&cache->by_inode, file->stat.stx_ino, first);

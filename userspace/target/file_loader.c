@@ -137,7 +137,7 @@ int file_load(const struct file_load *load, const struct notifier *notifier, voi
 	      char build_id[BUILD_ID_TEXT_SIZE], struct error *error)
 {
 	struct job *job = xcalloc(1, sizeof(*job));
-	pthread_t thread;
+	pthread_t thread = 0;
 	int r;
 
 	job->references = 2;
