@@ -25,7 +25,7 @@ int BPF_PROG(tracectl_crash, int signal, void *info, struct k_sigaction *action)
 		return 0;
 	if (!event.signal || !current_is_target(&ids))
 		return 0;
-	event_begin(&event.header, EVENT_MODE_CORE, 0, ids.tid, bpf_ktime_get_ns());
+	event_begin(&event.header, EVENT_MODE_CORE, CORE_CRASH, ids.tid, bpf_ktime_get_ns());
 	stack_emit(NULL, &event, sizeof(event), ids.pid);
 	return 0;
 }

@@ -79,7 +79,31 @@ struct stack_rest {
 	__u8 at_breakpoint; /* the pc may be one byte past the instruction that is to run */
 };
 
-/* EVENT_MODE_CORE has one kind: a target is dying of a signal. The thread's stack follows. */
+/* The kinds of EVENT_MODE_CORE. */
+enum core_kind {
+	CORE_CRASH,
+	CORE_COUNTERS,
+	CORE_LAST_COUNTERS, /* the process is exiting */
+};
+
+enum counter_kind {
+	COUNTER_CPU,
+	COUNTER_RESIDENT,
+	COUNTER_PEAK_RESIDENT,
+	COUNTER_MINOR_FAULTS,
+	COUNTER_MAJOR_FAULTS,
+	COUNTER_VOLUNTARY,
+	COUNTER_INVOLUNTARY,
+	COUNTER_COUNT,
+};
+
+/* Of the thread's whole process, since its start. */
+struct event_counters {
+	struct event_header header;
+	__u64 values[COUNTER_COUNT];
+};
+
+/* A target is dying of a signal. The thread's stack follows. */
 struct event_crash {
 	struct event_header header;
 	__u64 signal;

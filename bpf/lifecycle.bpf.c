@@ -3,6 +3,7 @@
  * Keeps the list of targets as tasks fork, move and exit, and reports each change. This object also
  * owns the maps that the modes' objects share.
  */
+#include "bpf/counters.bpf.h"
 #include "bpf/ring.bpf.h"
 #include "bpf/target.bpf.h"
 #include "bpf/unwind_maps.bpf.h"
@@ -156,6 +157,8 @@ int BPF_PROG(tracectl_exit, struct task_struct *task)
 	report(LIFECYCLE_THREAD_EXIT, task, ids, 0);
 	if (BPF_CORE_READ(task, signal, live.counter) != 0)
 		return 0;
+	if (target_is_allowed(set, task))
+		counters_emit(task_as_number(task), true);
 	report(LIFECYCLE_EXIT, task, ids, 0);
 	/* In a pid namespace this is the last chance: a freed task has no number there. */
 	if (set->pid_namespace)

@@ -63,6 +63,15 @@ static __always_inline __u64 ring_wakeup(void *ring, __u64 size)
 	return BPF_RB_NO_WAKEUP;
 }
 
+/* For a task iterator, which can wait, and must leave room for the programs that cannot. */
+static __always_inline bool ring_has_room(void)
+{
+	const struct capture_settings *set = settings_get();
+	void *ring = ring_get();
+
+	return set && ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) < 2ULL * set->ring_quarter;
+}
+
 /* For a caller that keeps the event to try again: a failure is not counted. */
 static __always_inline bool ring_try_emit(void *event, __u64 size)
 {

@@ -52,6 +52,7 @@ static void on_change(void *context, const struct target_change *change)
 {
 	struct recorder *recorder = context;
 
+	counters_changed(&recorder->counters, change);
 	foreach_mode(mode, recorder) if (mode_ops(mode)->changed) mode_ops(mode)->changed(
 		recorder->modes[mode], change);
 }
@@ -61,7 +62,9 @@ static void on_event(void *context, const struct event_header *event, size_t siz
 	struct recorder *recorder = context;
 
 	recorder->time_ns = MAX(recorder->time_ns, event->time_ns);
-	if (event->mode == EVENT_MODE_CORE)
+	if (event->mode == EVENT_MODE_CORE && event->kind != CORE_CRASH)
+		counters_decode(&recorder->counters, event, size);
+	else if (event->mode == EVENT_MODE_CORE)
 		triggers_decode_crash(&recorder->triggers, &recorder->host, event, size);
 	else if (event->mode < MODE_COUNT && recorder->modes[event->mode])
 		mode_ops(event->mode)->decode(recorder->modes[event->mode], event, size);
@@ -71,6 +74,7 @@ void recorder_init(struct recorder *recorder, struct capture *capture)
 {
 	*recorder = (struct recorder){ .capture = capture,
 				       .files.capture = capture,
+				       .counters.host = &recorder->host,
 				       .notifier = { on_warning, recorder } };
 	recorder->host = (struct mode_host){ .options = capture->request.options,
 					     .target = &capture->request.target,
@@ -84,6 +88,7 @@ void recorder_close(struct recorder *recorder)
 	recorder_detach(recorder);
 	foreach_mode(mode, recorder) mode_ops(mode)->destroy(TAKE(recorder->modes[mode]));
 	triggers_close(&recorder->triggers);
+	counters_close(&recorder->counters);
 	pipeline_free(TAKE(recorder->pipeline));
 	files_close(&recorder->files);
 }
@@ -172,6 +177,7 @@ int recorder_attach(struct recorder *recorder, struct error *error)
 			return r;
 		}
 	}
+	counters_attach(&recorder->counters);
 	return 0;
 }
 
@@ -183,6 +189,7 @@ void recorder_detach(struct recorder *recorder)
 			mode_ops(mode)->detach(recorder->modes[mode]);
 		recorder->attached[mode] = false;
 	}
+	counters_detach(&recorder->counters);
 }
 
 static void summarize(struct recorder *recorder, enum mode_summary why)
@@ -267,6 +274,7 @@ static int do_what_is_due(struct recorder *recorder, struct error *error)
 	foreach_mode(mode, recorder) if (recorder->attached[mode] && mode_ops(mode)->tick)
 		mode_ops(mode)
 			->tick(recorder->modes[mode], recorder->time_ns);
+	counters_tick(&recorder->counters, recorder->time_ns);
 	if (recorder->triggers.pending)
 		take_triggered_snapshot(recorder, recorder->time_ns);
 	if (!files_rotation_due(&recorder->files, recorder->time_ns))
@@ -275,9 +283,21 @@ static int do_what_is_due(struct recorder *recorder, struct error *error)
 			    error);
 }
 
+/* Returns the time by which the kernel has emitted all that it was holding back. */
+static uint64_t ask_for_the_rest(struct recorder *recorder)
+{
+	foreach_mode(mode, recorder)
+	{
+		if (recorder->attached[mode] && mode_ops(mode)->catch_up)
+			mode_ops(mode)->catch_up(recorder->modes[mode]);
+	}
+	counters_catch_up(&recorder->counters);
+	return clock_now();
+}
+
 int recorder_run(struct recorder *recorder, bool catch_up, struct error *error)
 {
-	uint64_t asked_ns = clock_now(), until_ns, now;
+	uint64_t asked_ns = catch_up ? ask_for_the_rest(recorder) : clock_now(), until_ns, now;
 	int done, r;
 
 	do {

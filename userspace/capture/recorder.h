@@ -1,6 +1,7 @@
 /* Ties a capture's pipeline, modes and files together, and moves the events through them. */
 #pragma once
 
+#include "capture/counters.h"
 #include "capture/files.h"
 #include "capture/triggers.h"
 #include "pipeline/control.h"
@@ -14,6 +15,7 @@ struct recorder {
 	void *modes[MODE_COUNT]; /* NULL for those that are off */
 	bool attached[MODE_COUNT];
 	struct triggers triggers;
+	struct counters counters;
 	uint64_t time_ns; /* all before this has been decoded */
 	uint64_t next_tick_ns;
 	uint64_t notice_count;

@@ -53,6 +53,10 @@ struct mode_ops {
 	 * decoded. */
 	void (*tick)(void *mode, uint64_t decoded_ns);
 
+	/* Optional. While attached, before a snapshot or a flush: emits what the kernel holds back.
+	 */
+	void (*catch_up)(void *mode);
+
 	/* Optional. At stop: whether there is something worth the grace period. */
 	bool (*in_flight)(void *mode);
 

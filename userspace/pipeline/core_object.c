@@ -63,6 +63,7 @@ int core_object_open(struct core_object *core, const struct target_spec *spec, u
 	if (!skeleton)
 		return kernel_support_explain(errno, "the BPF programs", error);
 	bpf_map__set_max_entries(skeleton->maps.rings, cpus);
+	bpf_program__set_autoattach(skeleton->progs.tracectl_count, false);
 	r = lifecycle_bpf__load(skeleton);
 	if (r == 0)
 		r = bpf_map_update_elem(bpf_map__fd(skeleton->maps.settings), &(uint32_t){ 0 },
@@ -76,6 +77,7 @@ int core_object_open(struct core_object *core, const struct target_spec *spec, u
 	if (r < 0)
 		return kernel_support_explain(r, "the scheduler's tracepoints", error);
 
+	core->counting = skeleton->progs.tracectl_count;
 	core->targets = bpf_map__fd(skeleton->maps.targets);
 	core->lifecycle = bpf_map__fd(skeleton->maps.lifecycle);
 	core->losses = bpf_map__fd(skeleton->maps.losses);

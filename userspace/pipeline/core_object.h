@@ -7,10 +7,12 @@
 #include "target/spec.h"
 
 struct bpf_object;
+struct bpf_program;
 struct lifecycle_bpf;
 
 struct core_object {
 	struct lifecycle_bpf *skeleton;
+	const struct bpf_program *counting;
 	size_t cpu_count; /* of possible CPUs */
 	struct ring *rings;
 	int *ring_fds;

@@ -217,6 +217,16 @@ uint32_t pipeline_process_count(const struct pipeline *pipeline)
 	return pipeline->process_count;
 }
 
+const struct bpf_program *pipeline_counting_program(const struct pipeline *pipeline)
+{
+	return pipeline->core.counting;
+}
+
+bool pipeline_drain(struct pipeline *pipeline)
+{
+	return workers_collect(pipeline->workers, pipeline->merge);
+}
+
 struct peek {
 	enum event_mode mode;
 	void (*visit)(void *context, const struct event_header *event, size_t size);
@@ -235,7 +245,7 @@ void pipeline_peek(struct pipeline *pipeline, enum event_mode mode,
 		   void (*visit)(void *context, const struct event_header *event, size_t size),
 		   void *context)
 {
-	workers_collect(pipeline->workers, pipeline->merge);
+	pipeline_drain(pipeline);
 	merge_visit(pipeline->merge, peek_at, &(struct peek){ mode, visit, context });
 }
 

@@ -10,6 +10,7 @@
 #include "target/process.h"
 
 struct bpf_object;
+struct bpf_program;
 struct pipeline;
 
 /*
@@ -25,6 +26,12 @@ int pipeline_load(struct pipeline *pipeline, struct bpf_object *object, const ch
  * is none.
  */
 struct mapped_file *pipeline_open_file(struct pipeline *pipeline, pid_t pid, const char *path);
+
+/* The task iterator that emits CORE_COUNTERS for each target process. */
+const struct bpf_program *pipeline_counting_program(const struct pipeline *pipeline);
+
+/* Moves what is in the rings to memory. False if the bound on that has left something in them. */
+bool pipeline_drain(struct pipeline *pipeline);
 
 /* Drains the rings, and shows the mode's events that are still to be decoded, CPU by CPU. */
 void pipeline_peek(struct pipeline *pipeline, enum event_mode mode,

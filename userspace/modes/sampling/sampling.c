@@ -3,6 +3,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "bpf/events_wall.h"
+#include "modes/sampling/wall.h"
 #include "target/cpu_events.h"
 
 #include "sampling.skel.h"
@@ -14,7 +16,9 @@
 
 struct sampling {
 	const struct mode_host *host;
+	/* One of the two, by the clock. */
 	struct sampling_bpf *skeleton;
+	struct wall *wall;
 	/*
 	 * Per CPU and not per thread: a thread's own timer would start afresh with it, and so never
 	 * fire in one that is shorter than the period.
@@ -25,7 +29,8 @@ struct sampling {
 static int set_program(void *context, int cpu, int fd, struct error *error)
 {
 	struct sampling *sampling = context;
-	int program = bpf_program__fd(sampling->skeleton->progs.tracectl_sample);
+	int program = bpf_program__fd(sampling->wall ? wall_timer_program(sampling->wall)
+						     : sampling->skeleton->progs.tracectl_sample);
 
 	if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program) < 0)
 		return error_set(error, errno, "cannot attach to the timer of CPU %d: %m", cpu);
@@ -52,7 +57,21 @@ static void sampling_destroy(void *mode)
 
 	cpu_events_close(&sampling->timers);
 	sampling_bpf__destroy(sampling->skeleton);
+	wall_free(sampling->wall);
 	free(sampling);
+}
+
+static int load(struct sampling *sampling, struct error *error)
+{
+	const struct mode_host *host = sampling->host;
+
+	if (host->options->clock == SAMPLE_CLOCK_WALL)
+		return wall_new(host, &sampling->wall, error);
+	sampling->skeleton = sampling_bpf__open();
+	if (!sampling->skeleton)
+		return error_set(error, errno, "cannot open the sampling program: %m");
+	return pipeline_load(host->pipeline, sampling->skeleton->obj, "the sampling program",
+			     error);
 }
 
 static int sampling_create(const struct mode_host *host, void **mode, struct error *error)
@@ -73,10 +92,7 @@ static int sampling_create(const struct mode_host *host, void **mode, struct err
 		.opened = set_program,
 		.context = sampling,
 	};
-	sampling->skeleton = sampling_bpf__open();
-	r = sampling->skeleton ? pipeline_load(host->pipeline, sampling->skeleton->obj,
-					       "the sampling program", error)
-			       : error_set(error, errno, "cannot open the sampling program: %m");
+	r = load(sampling, error);
 	if (r < 0) {
 		sampling_destroy(sampling);
 		return r;
@@ -88,18 +104,30 @@ static int sampling_create(const struct mode_host *host, void **mode, struct err
 static int sampling_attach(void *mode, struct error *error)
 {
 	struct sampling *sampling = mode;
-	int r = cpu_events_update(&sampling->timers, error);
+	int r = sampling->wall ? wall_attach(sampling->wall, error) : 0;
 
+	if (r == 0)
+		r = cpu_events_update(&sampling->timers, error);
 	return MIN(r, 0);
 }
 
-static void sampling_tick(void *mode, UNUSED uint64_t decoded_ns)
+static void sampling_tick(void *mode, uint64_t decoded_ns)
 {
 	struct sampling *sampling = mode;
 	struct error error;
 
 	if (cpu_events_update(&sampling->timers, &error) < 0)
 		notify(sampling->host->notifier, "%s", error.text);
+	if (sampling->wall)
+		wall_tick(sampling->wall, decoded_ns);
+}
+
+static void sampling_catch_up(void *mode)
+{
+	struct sampling *sampling = mode;
+
+	if (sampling->wall)
+		wall_catch_up(sampling->wall);
 }
 
 static void sampling_detach(void *mode)
@@ -107,18 +135,29 @@ static void sampling_detach(void *mode)
 	struct sampling *sampling = mode;
 
 	cpu_events_close(&sampling->timers);
+	if (sampling->wall)
+		wall_detach(sampling->wall);
 }
 
-static void sampling_decode(void *mode, const struct event_header *header, size_t size)
+static void sampling_summarize(void *mode, UNUSED enum mode_summary why, uint64_t now_ns)
 {
-	const struct mode_host *host = ((struct sampling *)mode)->host;
+	struct sampling *sampling = mode;
+
+	if (sampling->wall)
+		wall_summarize(sampling->wall, now_ns);
+}
+
+static void write_sample(const struct mode_host *host, const struct event_header *header,
+			 size_t size, size_t head_size, uint64_t periods)
+{
 	struct trace_event event = { .time_ns = header->time_ns };
 
 	event.thread = pipeline_thread(host->pipeline, header->tid, header->time_ns);
 	if (event.thread) {
 		event.kind = TRACE_SAMPLE;
 		event.sample.cpu = header->cpu;
-		event.sample.stack = pipeline_stack(host->pipeline, header, size, sizeof(*header));
+		event.sample.extra_periods = periods - 1;
+		event.sample.stack = pipeline_stack(host->pipeline, header, size, head_size);
 	} else {
 		event.kind = TRACE_LOST;
 		event.lost = (struct trace_lost){ MODE_SAMPLING, 1 };
@@ -126,9 +165,24 @@ static void sampling_decode(void *mode, const struct event_header *header, size_
 	trace_write(host->writer, &event, TRACE_QUEUED);
 }
 
+static void sampling_decode(void *mode, const struct event_header *header, size_t size)
+{
+	const struct event_running *running = (const struct event_running *)header;
+	struct sampling *sampling = mode;
+
+	if (!sampling->wall)
+		write_sample(sampling->host, header, size, sizeof(*header), 1);
+	else if (header->kind != WALL_RUNNING)
+		wall_decode_wait(sampling->wall, header, size);
+	else if (size >= sizeof(*running))
+		write_sample(sampling->host, header, size, sizeof(*running), running->periods);
+}
+
 /* Room for the largest shipped stack, and for the usual ones while a worker wakes up. */
 static uint64_t sampling_ring_size(const struct capture_options *options)
 {
+	if (options->clock == SAMPLE_CLOCK_WALL)
+		return options->frequency > 500 ? 4 << 20 : 2 << 20;
 	return options->frequency > 2000 ? 4 << 20 : options->frequency > 100 ? 1 << 20 : 512 << 10;
 }
 
@@ -137,7 +191,9 @@ const struct mode_ops sampling_ops = {
 	.attach = sampling_attach,
 	.decode = sampling_decode,
 	.tick = sampling_tick,
+	.catch_up = sampling_catch_up,
 	.detach = sampling_detach,
+	.summarize = sampling_summarize,
 	.destroy = sampling_destroy,
 	.ring_size = sampling_ring_size,
 };
