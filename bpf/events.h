@@ -84,6 +84,13 @@ enum core_kind {
 	CORE_CRASH,
 	CORE_COUNTERS,
 	CORE_LAST_COUNTERS, /* the process is exiting */
+	CORE_RUNTIME,
+};
+
+/* Starts an interpreter's description of a function. It has no time or thread: both are 0. */
+struct event_runtime {
+	struct event_header header;
+	__u64 runtime; /* enum runtime_kind */
 };
 
 enum counter_kind {

@@ -5,6 +5,7 @@
  */
 #include "bpf/counters.bpf.h"
 #include "bpf/ring.bpf.h"
+#include "bpf/runtime_maps.bpf.h"
 #include "bpf/target.bpf.h"
 #include "bpf/unwind_maps.bpf.h"
 
@@ -99,13 +100,16 @@ int BPF_PROG(tracectl_fork, struct task_struct *parent, struct task_struct *chil
 	/* Whoever had this pid before is gone: a stranger must not inherit its place. */
 	bpf_map_delete_elem(&targets, &ids.pid);
 	bpf_map_delete_elem(&unwind_spaces, &ids.pid);
+	bpf_map_delete_elem(&runtime_processes, &ids.pid);
 	parent_pid = task_ids_in(set, parent).pid;
 	if (set->cgroup_id)
 		wanted = task_is_under(task_as_number(child), set->cgroup_id);
 	else
 		wanted = set->all || (set->children && target_is_listed(set, parent_pid));
-	if (wanted && enlist(set, child, ids.pid))
+	if (wanted && enlist(set, child, ids.pid)) {
+		runtime_inherit(ids.pid, parent_pid);
 		report(LIFECYCLE_FORK, child, ids, parent_pid);
+	}
 	return 0;
 }
 

@@ -107,7 +107,7 @@ static __always_inline int announce(struct task_struct *task, struct wall_thread
 		return SAME_TASK_LATER;
 	scratch->stack.kernel_count = wall_kernel_stack(task, scratch->addresses);
 	copy_stack(scratch, task);
-	stack_walk(scratch, task, pid);
+	stack_walk_all(scratch, task, pid);
 	/* It has run meanwhile, so the stack may be torn. The wait's end has been sampled. */
 	if (thread->since_ns != event->since_ns) {
 		scratch->busy = 0;

@@ -5,12 +5,8 @@
 #pragma once
 
 #include "bpf/ring.bpf.h"
+#include "bpf/runtime.bpf.h"
 #include "bpf/stack_walk.bpf.h"
-
-/* A uprobe's program can be preempted by another's. One that runs in an interrupt needs only 1. */
-#ifndef STACK_SCRATCH_SLOTS
-#define STACK_SCRATCH_SLOTS 4
-#endif
 
 #define RED_ZONE 128
 #define STACK_FARTHEST_TOP (64 << 20)
@@ -33,6 +29,7 @@ static __always_inline struct stack_scratch *stack_acquire(void)
 		if (scratch && __sync_val_compare_and_swap(&scratch->busy, 0, 1) == 0) {
 			scratch->stack = (struct event_stack){ 0 };
 			scratch->caller_pc = 0;
+			scratch->slot = slot;
 			return scratch;
 		}
 	}
@@ -140,7 +137,7 @@ __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size,
 {
 	void *ring = ring_get();
 	struct bpf_dynptr record;
-	__u64 rest_size, far_at, far_size, wakeup;
+	__u64 rest_at, rest_size, far_at, far_size, wakeup;
 
 	if (!scratch || !ring || head_size > STACK_MAX_HEAD ||
 	    size > sizeof(scratch->stack) + sizeof(scratch->addresses))
@@ -151,8 +148,9 @@ __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size,
 		return false;
 	rest_size = sizeof(scratch->rest) + rest_size * sizeof(scratch->returns[0]);
 	size += head_size;
+	rest_at = size + scratch->stack.runtime_size;
 
-	far_at = size + rest_size + scratch->rest.size;
+	far_at = rest_at + rest_size + scratch->rest.size;
 	far_size = scratch->rest.far_count * sizeof(scratch->far[0]);
 	barrier_var(far_size);
 	if (far_size > sizeof(scratch->far))
@@ -164,6 +162,7 @@ __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size,
 		return false;
 	}
 	bpf_dynptr_write(&record, 0, stack_record(scratch, head_size), size, 0);
+	runtime_write(scratch, &record, size);
 	/* Before the pages, which pass through the same memory. */
 	bpf_dynptr_write(&record, far_at, scratch->far, far_size, 0);
 	scratch->rest.missing = 0;
@@ -171,10 +170,10 @@ __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size,
 		if (page * STACK_PAGE >= scratch->rest.size)
 			break;
 		stack_read_page(scratch, page);
-		bpf_dynptr_write(&record, size + rest_size + page * STACK_PAGE, scratch->page,
+		bpf_dynptr_write(&record, rest_at + rest_size + page * STACK_PAGE, scratch->page,
 				 STACK_PAGE, 0);
 	}
-	bpf_dynptr_write(&record, size, &scratch->rest, rest_size, 0);
+	bpf_dynptr_write(&record, rest_at, &scratch->rest, rest_size, 0);
 	bpf_ringbuf_submit_dynptr(&record, wakeup);
 	return true;
 }
@@ -198,6 +197,10 @@ __noinline __weak int stack_submit(struct stack_scratch *scratch, __u64 head_siz
 		scratch->rest.size = scratch->rest.far_count = 0;
 		if (!written)
 			written = stack_ship(scratch, head_size, size);
+	} else if (scratch->stack.runtime_size) {
+		/* A record of several parts, the last of which is empty. */
+		scratch->rest.size = scratch->rest.far_count = 0;
+		written = stack_ship(scratch, head_size, size);
 	} else if (head_size <= STACK_MAX_HEAD &&
 		   size <= sizeof(scratch->stack) + sizeof(scratch->addresses)) {
 		written = ring_try_emit(stack_record(scratch, head_size), head_size + size);
@@ -244,7 +247,7 @@ static __always_inline bool stack_emit_caller(void *context, const void *head,
 			stack_add_kernel(scratch, context);
 		scratch->caller_pc = pc;
 		scratch->caller_sp = sp;
-		stack_walk(scratch, bpf_get_current_task_btf(), pid);
+		stack_walk_all(scratch, bpf_get_current_task_btf(), pid);
 		bpf_probe_read_kernel(scratch->head + STACK_MAX_HEAD - head_size, head_size, head);
 		written = stack_submit(scratch, head_size);
 	} else {

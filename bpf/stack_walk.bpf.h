@@ -4,6 +4,11 @@
 #include "bpf/unwind_find.bpf.h"
 #include "bpf/unwind_step.h"
 
+/* A uprobe's program can be preempted by another's. One that runs in an interrupt needs only 1. */
+#ifndef STACK_SCRATCH_SLOTS
+#define STACK_SCRATCH_SLOTS 4
+#endif
+
 #define STACK_MAX_HEAD 256
 #define STACK_PAGE 4096
 #define STACK_CACHE_BITS 10
@@ -31,11 +36,13 @@ struct stack_scratch {
 	struct stack_return returns[STACK_MAX_RETURNS];
 
 	__u64 busy;
+	__u32 slot;
 	__u64 task;
 	__u64 caller_pc, caller_sp; /* if set, the walk starts at this return address */
 	struct unwind_cursor cursor;
 	union {
 		struct pt_regs registers;
+		__u32 stack_pointers[STACK_MAX_USER]; /* the low halves, of the user's frames */
 		__u8 page[STACK_PAGE];
 		struct stack_far_frame far[STACK_MAX_FAR_FRAMES];
 	};
@@ -178,6 +185,7 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 	address = cursor->pc;
 	if (cursor->interrupted || cached->rule.kind == UNWIND_SIGNAL)
 		address |= STACK_INTERRUPTED;
+	scratch->stack_pointers[scratch->stack.user_count % STACK_MAX_USER] = cursor->sp;
 	result = unwind_step(cursor, cached->rule, scratch);
 	if (result == UNWIND_NEEDS_MORE || result == UNWIND_CANNOT_GUESS) {
 		scratch->stack.end = STACK_SHIPPED;

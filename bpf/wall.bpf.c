@@ -137,8 +137,11 @@ int BPF_PROG(tracectl_switch, bool preempted, struct task_struct *prev, struct t
 		return 0;
 	if (cpu->pid)
 		give_up_user_stack(cpu);
-	if (!leaving && !arriving)
-		return 0;
+	if (!leaving) {
+		barrier(); /* or clang ors the two pointers, which the verifier forbids */
+		if (!arriving)
+			return 0;
+	}
 	now = bpf_ktime_get_ns();
 	if (leaving) {
 		/* Not the tracepoint's own state: a waker may have got in since that was read. */
@@ -175,7 +178,7 @@ int BPF_PROG(tracectl_arrived)
 	}
 	bpf_probe_read_kernel(stack_record(scratch, sizeof(cpu->event)),
 			      offsetof(struct wall_cpu, pc), cpu);
-	stack_walk(scratch, task, cpu->pid);
+	stack_walk_all(scratch, task, cpu->pid);
 	cpu->pid = 0;
 	if (scratch->stack.end == STACK_SHIPPED)
 		cpu->taken += ring_has_room() ? SHIPPING_COST : wall.budget / 4;

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import readers
 import support
 from captures import wait_for_events
 from sampled import go, waiting, within
@@ -155,6 +156,23 @@ def test_very_many_waits_are_thinned_without_bias(daemon, spawn):
     assert periods(events) / frequency == pytest.approx(napped_ns / 1e9, rel=0.03)
     # Each nap is longer than a period. A CPU may take 2,000 stacks a second, for two samples each.
     assert len(events) < min(naps, 2 * 2 * 2000 * 2 * os.cpu_count())
+
+
+def test_exports_keep_real_running_and_blocked_time_apart():
+    support.record(*WALL, "-F", 1000, "--", support.workload("waits.c"), 0.4, 2000)
+    events = samples()
+    running = periods(events, lambda event: event["state"] == "running")
+    blocked = periods(events) - running
+    assert 0 < running < blocked
+    for kind in "pprof", "perfetto":
+        support.tracectl("export", "tracectl.trace", "--format", kind, "-o", kind)
+    for kind, count in ("cpu", running), ("blocked", blocked):
+        assert f"of {count}ms total" in readers.pprof("pprof", "-top", "-unit=ms",
+                                                      f"-sample_index={kind}")
+    (slices,), = readers.perfetto("perfetto", """
+        select sum(extract_arg(arg_set_id, 'debug.samples')) from slice
+        where category = 'blocked'""")
+    assert tuple(slices) == (blocked,)
 
 
 def test_threads_shorter_than_a_period_count():

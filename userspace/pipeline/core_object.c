@@ -83,6 +83,7 @@ int core_object_open(struct core_object *core, const struct target_spec *spec, u
 	core->losses = bpf_map__fd(skeleton->maps.losses);
 	core->unwind_spaces = bpf_map__fd(skeleton->maps.unwind_spaces);
 	core->unwind_blocks = bpf_map__fd(skeleton->maps.unwind_blocks);
+	core->runtime_processes = bpf_map__fd(skeleton->maps.runtime_processes);
 	core->reports_lost = (const volatile uint64_t *)&skeleton->bss->reports_lost;
 	core->targets_refused = (const volatile uint64_t *)&skeleton->bss->targets_refused;
 	return 0;

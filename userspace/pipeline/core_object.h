@@ -16,7 +16,7 @@ struct core_object {
 	size_t cpu_count; /* of possible CPUs */
 	struct ring *rings;
 	int *ring_fds;
-	int targets, lifecycle, losses, unwind_spaces, unwind_blocks; /* maps */
+	int targets, lifecycle, losses, unwind_spaces, unwind_blocks, runtime_processes; /* maps */
 	const volatile uint64_t *reports_lost, *targets_refused;
 };
 

@@ -50,10 +50,16 @@ int pipeline_new(const struct pipeline_config *config, struct pipeline **out, st
 	pipeline->merge = merge_new(core->cpu_count);
 	pipeline->files = file_cache_new(config->client, config->notifier);
 	pipeline->stacks.tables = kernel_tables_new(core->unwind_spaces, core->unwind_blocks);
+	pipeline->stacks.runtimes = runtimes_new(core->runtime_processes, config->notifier);
 	pipeline->stacks.jit =
 		(struct jit_names){ .client = config->client, .notifier = config->notifier };
 	*out = pipeline;
 	return 0;
+}
+
+static void on_mapped(void *runtimes, const struct target_change *change)
+{
+	runtimes_hurry(runtimes, change);
 }
 
 int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struct error *error)
@@ -65,6 +71,8 @@ int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struc
 					.lifecycle_map = pipeline->core.lifecycle,
 					.reports_lost = pipeline->core.reports_lost,
 					.wakeup = config->wakeup,
+					.mapped = on_mapped,
+					.context = pipeline->stacks.runtimes,
 					.eager = config->eager };
 
 	pipeline->stacks.writer = writer;
@@ -84,6 +92,7 @@ void pipeline_free(struct pipeline *pipeline)
 	vec_free(&pipeline->changes);
 	timeline_clear(&pipeline->timeline);
 	kernel_tables_free(pipeline->stacks.tables);
+	runtimes_free(pipeline->stacks.runtimes);
 	namer_free(pipeline->stacks.namer);
 	stacks_clear(&pipeline->stacks);
 	file_cache_free(pipeline->files);
@@ -128,8 +137,10 @@ uint64_t pipeline_collect(struct pipeline *pipeline)
 		now = MIN(now, merge_first(pipeline->merge, &size)->time_ns + 50 * NS_PER_MS);
 	watcher_take(pipeline->watcher, changes);
 
-	for (size_t i = told; i < changes->count; i++)
+	for (size_t i = told; i < changes->count; i++) {
 		kernel_tables_changed(pipeline->stacks.tables, &changes->items[i]);
+		runtimes_changed(pipeline->stacks.runtimes, &changes->items[i]);
+	}
 	for (size_t i = told; i < changes->count; i++) {
 		const struct target_change *change = &changes->items[i];
 
@@ -165,7 +176,10 @@ uint64_t pipeline_decode_next(struct pipeline *pipeline, uint64_t until_ns)
 	time_ns = event->time_ns;
 	apply_changes(pipeline, time_ns);
 	pipeline->current_tid = event->tid;
-	pipeline->config.decode(pipeline->config.context, event, size);
+	if (event->mode == EVENT_MODE_CORE && event->kind == CORE_RUNTIME)
+		runtimes_decode(pipeline->stacks.runtimes, event, size);
+	else
+		pipeline->config.decode(pipeline->config.context, event, size);
 	pipeline->current_tid = 0;
 	merge_pop(pipeline->merge);
 	return time_ns ?: 1;
@@ -203,6 +217,7 @@ void pipeline_settle(struct pipeline *pipeline, uint64_t time_ns)
 {
 	apply_changes(pipeline, time_ns);
 	write_losses(pipeline, time_ns);
+	runtimes_expire(pipeline->stacks.runtimes, time_ns);
 	timeline_expire(&pipeline->timeline, time_ns);
 	file_cache_sweep(pipeline->files, clock_now());
 }

@@ -76,10 +76,21 @@ static void name_user_frame(struct stacks *stacks, const struct process *process
 static void name_frames(struct stacks *stacks, const struct process *process,
 			const struct space *space, const __u64 *kernel, size_t kernel_count)
 {
-	stacks->frames.count = 0;
-	for (size_t i = stacks->user.count; i-- > 0;) {
-		uint64_t place = place_of(stacks->user.addresses[i]);
+	const struct interpreted *interpreted = &stacks->interpreted;
 
+	stacks->frames.count = 0;
+	interleave(&stacks->user, interpreted, &stacks->mixed);
+	vec_foreach(frame, &stacks->mixed) {
+		uint64_t place;
+
+		if (frame->interpreted) {
+			vec_push(&stacks->frames,
+				 runtimes_define_frame(stacks->runtimes, stacks->writer,
+						       interpreted->stack.kind,
+						       interpreted->frames[frame->index]));
+			continue;
+		}
+		place = place_of(stacks->user.addresses[frame->index]);
 		name_user_frame(stacks, process,
 				space_find(space, place) ?: space_find(space, place - 1), place);
 	}
@@ -101,6 +112,9 @@ uint32_t stacks_define(struct stacks *stacks, const struct process *process,
 	if (used > size || stack->user_count > STACK_MAX_USER)
 		return trace_define_stack(stacks->writer, NULL, 0, TRACE_PARTIAL_UNREADABLE);
 
+	stacks->interpreted =
+		interpreted_open(addresses + stack->kernel_count + stack->user_count,
+				 stack->runtime_size, stack->user_count, &stacks->user);
 	if (!take_walked(&stacks->user, space, stack, addresses + stack->kernel_count)) {
 		partial = TRACE_PARTIAL_REMAPPED;
 	} else if (stack->end == STACK_SHIPPED) {
@@ -110,9 +124,12 @@ uint32_t stacks_define(struct stacks *stacks, const struct process *process,
 				      &(struct walk_code){ find_code, &search }, &stacks->user);
 		if (process)
 			kernel_tables_want_process(stacks->tables, process);
+		if (process && space)
+			runtimes_consider(stacks->runtimes, process, space);
 	} else {
 		partial = partial_of(stack->end);
 	}
+	partial = partial ?: partial_of(stacks->interpreted.stack.end);
 
 	name_frames(stacks, process, space, addresses, stack->kernel_count);
 	dropped = stacks->frames.count - MIN(stacks->frames.count, TRACE_MAX_DEPTH);
@@ -125,6 +142,7 @@ uint32_t stacks_define(struct stacks *stacks, const struct process *process,
 
 void stacks_clear(struct stacks *stacks)
 {
+	vec_free(&stacks->mixed);
 	vec_free(&stacks->frames);
 	jit_names_clear(&stacks->jit);
 }

@@ -1,19 +1,24 @@
 /* From the stack behind an event to a stack in the trace: finishes it, checks it and names it. */
 #pragma once
 
+#include "pipeline/interleave.h"
 #include "pipeline/jit_names.h"
 #include "pipeline/kernel_tables.h"
 #include "pipeline/namer.h"
 #include "pipeline/walk.h"
+#include "runtimes/runtimes.h"
 
 /* Fill in the pointers, which are borrowed, and zero the rest. */
 struct stacks {
 	struct trace_writer *writer;
 	struct namer *namer;
 	struct kernel_tables *tables;
+	struct runtimes *runtimes;
 	struct jit_names jit;
 
 	struct walk_frames user;
+	struct interpreted interpreted;
+	mixed_list mixed;
 	frame_list frames;
 };
 

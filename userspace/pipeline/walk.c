@@ -110,6 +110,7 @@ static enum trace_partial walk_from(struct unwind_registers registers, struct sh
 			return TRACE_PARTIAL_UNKNOWN_CODE;
 		if (table)
 			rule = unwind_table_find(table, offset);
+		frames->stack_pointers[frames->count] = cursor.sp;
 		frames->addresses[frames->count++] =
 			cursor.pc |
 			(cursor.interrupted || rule.kind == UNWIND_SIGNAL ? STACK_INTERRUPTED : 0);

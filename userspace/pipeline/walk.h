@@ -16,6 +16,7 @@ struct walk_code {
 struct walk_frames {
 	size_t count;
 	uint64_t addresses[STACK_MAX_USER];
+	uint32_t stack_pointers[STACK_MAX_USER]; /* the low halves */
 };
 
 /* Appends to `frames`. `rest` and what follows it are `size` bytes, which are checked. */

@@ -72,18 +72,35 @@ static void tell_once(void *context, const char *text)
 		notify(cache->notifier, "%s", text);
 }
 
+static struct file_load request_for(const struct mapped_file *file, const struct file_part *part)
+{
+	return (struct file_load){ .part = part,
+				   .fd = file->fd,
+				   .root = file->root ? file->root->fd : -1,
+				   .path = file->path,
+				   .stat = &file->stat,
+				   .client = file->cache->client };
+}
+
+void *mapped_file_load_apart(const struct mapped_file *file, const struct file_part *part)
+{
+	struct file_load request = request_for(file, part);
+	char build_id[BUILD_ID_TEXT_SIZE];
+	struct error error;
+	void *data = NULL;
+
+	if (file->fd >= 0)
+		file_load(&request, NULL, &data, build_id, &error);
+	return data;
+}
+
 static int load(struct mapped_file *file, const struct file_part *part, void **data,
 		struct error *error)
 {
 	struct file_cache *cache = file->cache;
 	uint64_t device = idmap_pair(file->stat.stx_dev_major, file->stat.stx_dev_minor);
 	struct notifier notifier = { tell_once, cache };
-	struct file_load request = { .part = part,
-				     .fd = file->fd,
-				     .root = file->root ? file->root->fd : -1,
-				     .path = file->path,
-				     .stat = &file->stat,
-				     .client = cache->client };
+	struct file_load request = request_for(file, part);
 	int r;
 
 	if (file->fd < 0 && !mapped_file_is_vdso(file))

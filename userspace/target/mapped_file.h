@@ -42,3 +42,6 @@ struct file_part {
 
 /* Lives as long as the file. NULL with `error` set, if given, when it cannot be loaded. */
 void *mapped_file_part(struct mapped_file *file, const struct file_part *part, struct error *error);
+
+/* For any thread: a copy of the part that is the caller's to free, or NULL. */
+void *mapped_file_load_apart(const struct mapped_file *file, const struct file_part *part);

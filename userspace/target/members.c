@@ -27,6 +27,7 @@ struct members {
 	uint64_t last_serial;
 	uint32_t last_version;
 	change_list changes;
+	size_t shown;
 	bool replaced_code;
 };
 
@@ -371,6 +372,7 @@ void members_take_changes(struct members *members, change_list *changes)
 	vec_foreach(change, &members->changes)
 		vec_push(changes, *change);
 	vec_free(&members->changes);
+	members->shown = 0;
 	members->replaced_code = false;
 }
 
@@ -382,4 +384,13 @@ bool members_changed(const struct members *members)
 bool members_replaced_code(const struct members *members)
 {
 	return members->replaced_code;
+}
+
+void members_show_mappings(struct members *members,
+			   void (*visit)(void *context, const struct target_change *change),
+			   void *context)
+{
+	for (; members->shown < members->changes.count; members->shown++)
+		if (members->changes.items[members->shown].mapping)
+			visit(context, &members->changes.items[members->shown]);
 }

@@ -27,3 +27,8 @@ void members_take_changes(struct members *members, change_list *changes);
  */
 bool members_changed(const struct members *members);
 bool members_replaced_code(const struct members *members);
+
+/* Visits the CHANGE_MAPs among them that it has not shown before. */
+void members_show_mappings(struct members *members,
+			   void (*visit)(void *context, const struct target_change *change),
+			   void *context);

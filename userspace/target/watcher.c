@@ -120,6 +120,7 @@ static bool run_round(struct watcher *watcher)
 	LOCK_SCOPE(&watcher->lock);
 
 	catch_up(watcher);
+	members_show_mappings(watcher->members, watcher->config.mapped, watcher->config.context);
 	if (watcher->config.eager ? members_changed(watcher->members)
 				  : members_replaced_code(watcher->members))
 		wakeup_signal(watcher->config.wakeup);

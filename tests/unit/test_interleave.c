@@ -1,0 +1,82 @@
+#include "pipeline/interleave.h"
+#include "tests/unit/unit.h"
+
+#include <stdio.h>
+
+#define BOUNDARY(address)                 \
+	{                                 \
+		RUNTIME_BOUNDARY, address \
+	}
+
+/* Native frames are written as their index, and interpreted ones as the letter that is their code.
+ */
+static void assert_order(const uint32_t *pointers, size_t native_count,
+			 const struct runtime_frame *frames, size_t count, enum stack_end end,
+			 const char *expected)
+{
+	struct interpreted interpreted = { { .frame_count = count, .end = end }, frames };
+	struct walk_frames native = { .count = native_count };
+	AUTO_VEC mixed_list mixed = { 0 };
+	char text[32] = "", *out = text;
+
+	memcpy(native.stack_pointers, pointers, native_count * sizeof(*pointers));
+	interleave(&native, &interpreted, &mixed);
+	vec_foreach(frame, &mixed)
+		*out++ = (char)(frame->interpreted ? frames[frame->index].code
+						   : '0' + (uint64_t)frame->index);
+	assert_string_equal(text, expected);
+}
+
+static const uint32_t plain[] = { 100, 200, 300, 400, 500 };
+static const struct runtime_frame two_calls[] = {
+	{ 'c', 0 }, BOUNDARY(250), { 'b', 0 }, { 'a', 0 }, BOUNDARY(400),
+};
+
+static void groups_follow_the_frames_that_hold_them(UNUSED void **state)
+{
+	assert_order(plain, 5, two_calls, 5, STACK_WHOLE, "43ab21c0");
+	assert_order(plain, 5, NULL, 0, STACK_WHOLE, "43210");
+}
+
+static void a_partial_native_stack_keeps_all_groups(UNUSED void **state)
+{
+	assert_order(plain, 3, two_calls, 5, STACK_WHOLE, "ab21c0");
+	assert_order(plain, 0, two_calls, 5, STACK_WHOLE, "abc");
+}
+
+static void a_cut_chain_cuts_the_native_frames_too(UNUSED void **state)
+{
+	assert_order(plain, 5, two_calls, 5, STACK_TOO_DEEP, "ab21c0");
+	assert_order(plain, 5, two_calls, 4, STACK_UNREADABLE, "c0");
+	assert_order(plain, 5, two_calls, 1, STACK_UNREADABLE, "43210");
+}
+
+static void addresses_may_wrap_or_jump_to_another_stack(UNUSED void **state)
+{
+	assert_order((uint32_t[]){ -200, -100, 300, 400, 500 }, 5, two_calls, 5, STACK_WHOLE,
+		     "43ab21c0");
+	assert_order((uint32_t[]){ 200, 300, 1 << 30, 400, 500 }, 5, two_calls, 5, STACK_WHOLE,
+		     "43ab210c");
+}
+
+static void a_short_record_has_no_frames(UNUSED void **state)
+{
+	const struct runtime_stack stack = { .frame_count = 1 };
+	struct walk_frames native;
+
+	assert_int_equal(interpreted_open(&stack, sizeof(stack), 0, &native).stack.frame_count, 0);
+	assert_int_equal(interpreted_open(&stack, 0, 0, &native).stack.end, STACK_WHOLE);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(groups_follow_the_frames_that_hold_them),
+		cmocka_unit_test(a_partial_native_stack_keeps_all_groups),
+		cmocka_unit_test(a_cut_chain_cuts_the_native_frames_too),
+		cmocka_unit_test(addresses_may_wrap_or_jump_to_another_stack),
+		cmocka_unit_test(a_short_record_has_no_frames),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

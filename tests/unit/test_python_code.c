@@ -1,0 +1,89 @@
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "runtimes/python/code.h"
+#include "runtimes/python/layouts.h"
+#include "tests/unit/seed.h"
+#include "tests/unit/unit.h"
+
+#define AUTO_CODE CLEANUP(python_code_clear)
+
+static void add(struct python_code *code, struct event_python_code head, const void *bytes,
+		size_t size)
+{
+	AUTO_FREE struct event_python_code *piece = xmalloc(sizeof(head) + size);
+
+	*piece = head;
+	piece->size = size;
+	memcpy(piece + 1, bytes, size);
+	unit_seed("python_code", piece, sizeof(head) + size);
+	python_code_add(code, piece, sizeof(head) + size);
+}
+
+static void assert_name(const void *bytes, size_t size, uint8_t width, bool cut, const char *name)
+{
+	AUTO_CODE struct python_code code = { 0 };
+
+	add(&code, (struct event_python_code){ .part = PYTHON_NAME, .width = width, .cut = cut },
+	    bytes, size);
+	assert_string_equal(code.name ?: "(none)", name);
+}
+
+static void names_become_utf8(UNUSED void **state)
+{
+	assert_name("Gr\xf6\xdf", 4, 1, false, "Größ");
+	assert_name((uint16_t[]){ 0x5927, 0xdcff, 0xd800 }, 6, 2, false, "大\xff\xef\xbf\xbd");
+	assert_name((uint32_t[]){ 0x1f40d, 0, 0x110000 }, 12, 4, false,
+		    "\xf0\x9f\x90\x8d\xef\xbf\xbd\xef\xbf\xbd");
+	assert_name("long", 4, 1, true, "long...");
+	assert_name("odd", 3, 3, false, "(none)");
+}
+
+static void every_form_of_line_entry(UNUSED void **state)
+{
+	/* clang-format off */
+	static const uint8_t table[] = {
+		0x81, 0x00,			/* 2 instructions on the same line */
+		0xe0, 0x04, 0x05,		/* 1, two lines on */
+		0xf9,				/* 2 with no line */
+		0xe8, 0x48, 0x03,		/* 1, a hundred lines on */
+		0xf7, 0x07, 0x00, 0x01, 0x01,	/* 8, three lines back */
+	};
+	/* clang-format on */
+	static const uint32_t lines[] = { 10, 10, 12, 0, 0, 112, 109 };
+	struct event_python_code head = { .part = PYTHON_LINES, .first_line = 10 };
+	AUTO_CODE struct python_code code = { 0 };
+
+	/* In two pieces, with a gap and a repeat that must both be ignored. */
+	add(&code, head, table, 8);
+	assert_int_equal(python_code_line(&code, 5), 0);
+	add(&code, head, table, 8);
+	head.offset = 9;
+	add(&code, head, table + 9, sizeof(table) - 9);
+	head.offset = 8;
+	add(&code, head, table + 8, sizeof(table) - 8);
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
+		assert_int_equal(python_code_line(&code, i), lines[i]);
+	assert_int_equal(python_code_line(&code, 13), 109);
+	assert_int_equal(python_code_line(&code, 14), 0);
+}
+
+static void only_released_known_versions_have_a_layout(UNUSED void **state)
+{
+	assert_non_null(python_layout_of(0x030b02f0));
+	assert_non_null(python_layout_of(0x030d00c1));
+	assert_null(python_layout_of(0x030d00b1));
+	assert_null(python_layout_of(0x030a00f0));
+	assert_null(python_layout_of(0x036300f0));
+	assert_null(python_layout_of(0x040b00f0));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(names_become_utf8),
+		cmocka_unit_test(every_form_of_line_entry),
+		cmocka_unit_test(only_released_known_versions_have_a_layout),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

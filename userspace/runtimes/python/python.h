@@ -1,0 +1,6 @@
+/* CPython. bpf/python.bpf.h walks its frames. */
+#pragma once
+
+#include "runtimes/runtime.h"
+
+extern const struct runtime_ops python_ops;
