@@ -157,7 +157,7 @@ PROBE_PROGRAM(calls_empty)
 static long abandon_step(__u32 index, struct hit **hit)
 {
 	frame_abandon(*hit, CALL_END_UNWOUND);
-	return (*hit)->innermost.start_ns ? 0 : 1;
+	return *hit && (*hit)->innermost.start_ns ? 0 : 1;
 }
 
 /* Ends the innermost call and all around it. */

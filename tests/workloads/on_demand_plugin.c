@@ -1,4 +1,8 @@
 /* A library for on_demand.c, in two versions. */
+#ifndef VERSION
+#define VERSION 1
+#endif
+
 int plugin_work(void);
 
 #if VERSION == 2

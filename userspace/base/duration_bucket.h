@@ -32,6 +32,8 @@ static inline unsigned long long duration_bucket_start(unsigned int bucket)
 
 	if (!octave)
 		return bucket;
+	if (octave > 64)
+		return ~0ULL;
 	return (unsigned long long)(DURATION_BUCKET_STEPS + bucket % DURATION_BUCKET_STEPS)
 	       << (octave - 1);
 }

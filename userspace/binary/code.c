@@ -46,8 +46,7 @@ int code_load(struct binary *binary, struct code **out, struct error *error)
 		return result;
 	*out = xcalloc(1, sizeof(**out));
 	(*out)->image = image;
-	(*out)->first_bytes = getenv("TRACECTL_PROBE_SITES") &&
-			      streq(getenv("TRACECTL_PROBE_SITES"), "first-byte");
+	(*out)->first_bytes = streq(getenv("TRACECTL_PROBE_SITES") ?: "", "first-byte");
 	body_init(&(*out)->body, image);
 	return 0;
 }

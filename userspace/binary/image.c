@@ -5,6 +5,8 @@
 #include "binary/debug_file.h"
 #include "binary/dynamic.h"
 
+#include <stdatomic.h>
+
 #define MAX_DECODE_ROUNDS 16
 #define MIN_DECODE_BUDGET (16 << 20)
 
@@ -201,7 +203,7 @@ const struct symbol *image_function(const struct image *image, uint64_t address,
 
 bool image_may_decode(const struct image *image, uint64_t size)
 {
-	return (*image->decode_budget -= (int64_t)size) >= 0;
+	return atomic_fetch_sub(image->decode_budget, size) >= (int64_t)size;
 }
 
 const struct image_slot *image_slot(const struct image *image, uint64_t address)

@@ -103,5 +103,5 @@ void capture_stop(struct capture *capture);
  * Always answered by one CAPTURE_ACTION_DONE. A snapshot is made as `name` in the folder `dir`,
  * which is duplicated; with no name it is the next of OUTPUT.1, OUTPUT.2, ...
  */
-void capture_act(struct capture *capture, enum capture_action action, int dir, const char *name,
+void capture_act(struct capture *capture, enum capture_action kind, int dir, const char *name,
 		 void *cookie);

@@ -53,8 +53,9 @@ static void on_change(void *context, const struct target_change *change)
 	struct recorder *recorder = context;
 
 	counters_changed(&recorder->counters, change);
-	foreach_mode(mode, recorder) if (mode_ops(mode)->changed) mode_ops(mode)->changed(
-		recorder->modes[mode], change);
+	foreach_mode(mode, recorder)
+		if (mode_ops(mode)->changed)
+			mode_ops(mode)->changed(recorder->modes[mode], change);
 }
 
 static void on_event(void *context, const struct event_header *event, size_t size)
@@ -86,7 +87,8 @@ void recorder_init(struct recorder *recorder, struct capture *capture)
 void recorder_close(struct recorder *recorder)
 {
 	recorder_detach(recorder);
-	foreach_mode(mode, recorder) mode_ops(mode)->destroy(TAKE(recorder->modes[mode]));
+	foreach_mode(mode, recorder)
+		mode_ops(mode)->destroy(TAKE(recorder->modes[mode]));
 	triggers_close(&recorder->triggers);
 	counters_close(&recorder->counters);
 	pipeline_free(TAKE(recorder->pipeline));
@@ -160,15 +162,15 @@ int recorder_prepare(struct recorder *recorder, struct error *error)
 	if (r < 0)
 		return r;
 	recorder->time_ns = pipeline_collect(recorder->pipeline);
-	foreach_mode(mode, recorder) if (r >= 0 && mode_ops(mode)->prepare) r =
-		mode_ops(mode)->prepare(recorder->modes[mode], error);
+	foreach_mode(mode, recorder)
+		if (r >= 0 && mode_ops(mode)->prepare)
+			r = mode_ops(mode)->prepare(recorder->modes[mode], error);
 	return MIN(r, 0);
 }
 
 int recorder_attach(struct recorder *recorder, struct error *error)
 {
-	foreach_mode(mode, recorder)
-	{
+	foreach_mode(mode, recorder) {
 		int r = mode_ops(mode)->attach(recorder->modes[mode], error);
 
 		recorder->attached[mode] = true;
@@ -183,8 +185,7 @@ int recorder_attach(struct recorder *recorder, struct error *error)
 
 void recorder_detach(struct recorder *recorder)
 {
-	foreach_mode(mode, recorder)
-	{
+	foreach_mode(mode, recorder) {
 		if (recorder->attached[mode])
 			mode_ops(mode)->detach(recorder->modes[mode]);
 		recorder->attached[mode] = false;
@@ -194,8 +195,9 @@ void recorder_detach(struct recorder *recorder)
 
 static void summarize(struct recorder *recorder, enum mode_summary why)
 {
-	foreach_mode(mode, recorder) if (mode_ops(mode)->summarize) mode_ops(mode)->summarize(
-		recorder->modes[mode], why, recorder->time_ns);
+	foreach_mode(mode, recorder)
+		if (mode_ops(mode)->summarize)
+			mode_ops(mode)->summarize(recorder->modes[mode], why, recorder->time_ns);
 }
 
 static void summarize_snapshot(void *context)
@@ -271,9 +273,9 @@ static int decode(struct recorder *recorder, uint64_t until_ns, bool catch_up, s
 static int do_what_is_due(struct recorder *recorder, struct error *error)
 {
 	pipeline_settle(recorder->pipeline, recorder->time_ns);
-	foreach_mode(mode, recorder) if (recorder->attached[mode] && mode_ops(mode)->tick)
-		mode_ops(mode)
-			->tick(recorder->modes[mode], recorder->time_ns);
+	foreach_mode(mode, recorder)
+		if (recorder->attached[mode] && mode_ops(mode)->tick)
+			mode_ops(mode)->tick(recorder->modes[mode], recorder->time_ns);
 	counters_tick(&recorder->counters, recorder->time_ns);
 	if (recorder->triggers.pending)
 		take_triggered_snapshot(recorder, recorder->time_ns);
@@ -286,8 +288,7 @@ static int do_what_is_due(struct recorder *recorder, struct error *error)
 /* Returns the time by which the kernel has emitted all that it was holding back. */
 static uint64_t ask_for_the_rest(struct recorder *recorder)
 {
-	foreach_mode(mode, recorder)
-	{
+	foreach_mode(mode, recorder) {
 		if (recorder->attached[mode] && mode_ops(mode)->catch_up)
 			mode_ops(mode)->catch_up(recorder->modes[mode]);
 	}
@@ -327,9 +328,10 @@ int recorder_run(struct recorder *recorder, bool catch_up, struct error *error)
 
 bool recorder_in_flight(struct recorder *recorder)
 {
-	foreach_mode(mode,
-		     recorder) if (recorder->attached[mode] && mode_ops(mode)->in_flight &&
-				   mode_ops(mode)->in_flight(recorder->modes[mode])) return true;
+	foreach_mode(mode, recorder)
+		if (recorder->attached[mode] && mode_ops(mode)->in_flight &&
+		    mode_ops(mode)->in_flight(recorder->modes[mode]))
+			return true;
 	return false;
 }
 

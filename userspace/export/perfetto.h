@@ -18,7 +18,7 @@ typedef int perfetto_part(struct perfetto *perfetto, struct source *source, stru
 int perfetto_next(struct perfetto *perfetto, struct trace_event *event, struct error *error);
 
 /* Tracks. Asking again gives the same one. For thread 0 the first two give 0, the top level. */
-uint64_t perfetto_thread_track(struct perfetto *perfetto, uint32_t thread);
+uint64_t perfetto_thread_track(struct perfetto *perfetto, uint32_t id);
 uint64_t perfetto_process_track(struct perfetto *perfetto, uint32_t thread);
 uint64_t perfetto_track(struct perfetto *perfetto, uint64_t parent, const char *name);
 
