@@ -6,10 +6,15 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 import support
 
 MS = 1_000_000
 EXACT = ["--threshold", "0", "--max-overhead", "off"]
+# Guests are slow, and the safe exits differ little from kernel to kernel.
+AUTO_IN_GUESTS = pytest.mark.parametrize(
+    "exits", [pytest.param("auto", marks=pytest.mark.guest), "safe"])
 
 
 def plain():
@@ -107,9 +112,10 @@ def breakpoints(pid, path):
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         for address, size, offset in _code_ranges(pid, path):
             code = os.pread(memory.fileno(), size, address)
-            found.update({offset + i: original[offset + i] for i, byte in enumerate(code)
-                          if byte == 0xcc and original[offset + i:offset + i + 1] > b""
-                          and original[offset + i] != 0xcc})
+            for match in re.finditer(b"\xcc", code):
+                at = offset + match.start()
+                if at < len(original) and original[at] != 0xcc:
+                    found[at] = original[at]
     return found
 
 

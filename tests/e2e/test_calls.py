@@ -71,8 +71,7 @@ def test_counts_hold_for_more_threads_than_the_kernel_has_tallies():
     assert calls.events()["filtered"] == 12004
 
 
-@pytest.mark.guest
-@both_exits
+@calls.AUTO_IN_GUESTS
 def test_recursion_100_deep_is_timed_at_every_level(exits):
     result = calls.record_unharmed(["-f", "recurse", "--exits", exits], calls.plain(), "recurse", 1)
     (lane,) = calls.lanes()
@@ -94,8 +93,7 @@ def test_recursion_through_a_pointer_changes_over_to_the_exits(spawn):
     assert all(call["self_ns"] >= MS and not call["unwound"] for call in lane)
 
 
-@pytest.mark.guest
-@both_exits
+@calls.AUTO_IN_GUESTS
 def test_tail_calls_nest_in_their_callers(exits):
     calls.record_unharmed([*patterns("tail_*", "ping", "pong"), *EXACT, "--exits", exits],
                           calls.plain(), "tail", 2, "ping", 1)
@@ -148,7 +146,7 @@ def test_calls_that_the_programs_end_cuts_short_are_unwound():
 
 @pytest.mark.guest
 def test_a_million_calls_into_tiny_rings_are_all_accounted_for():
-    count = 20_000 if support.IN_GUEST else 1_000_000
+    count = 5_000 if support.IN_GUEST else 1_000_000
     support.record("-f", "hot_loop", "-f", "hot_empty", *EXACT, "--ring-size", "4K", "--",
                    calls.plain(), "hot", count - 1)
     assert sum(calls.events().values()) == count

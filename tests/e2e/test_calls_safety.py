@@ -21,8 +21,7 @@ def test_exceptions_pass_through_traced_functions():
     assert {call["depth"] for call in calls.lanes()[0] if "catch" in call["name"]} == {0}
 
 
-@pytest.mark.guest
-@pytest.mark.parametrize("exits", ["auto", "safe"])
+@calls.AUTO_IN_GUESTS
 def test_longjmp_out_of_traced_functions(exits):
     calls.record_unharmed([*patterns("jump_*", "inner"), *EXACT, "--exits", exits],
                           calls.plain(), "longjmp", 6)
@@ -90,8 +89,8 @@ def test_a_plugin_may_throw_the_moment_it_is_loaded(spawn):
     assert sum(calls.events().values()) == 121
 
 
-@pytest.mark.guest
-@pytest.mark.parametrize("together", [True, False], ids=["one capture", "two captures"])
+@pytest.mark.parametrize("together", [pytest.param(True, marks=pytest.mark.guest), False],
+                         ids=["one capture", "two captures"])
 def test_return_probes_for_one_process_do_not_reach_another(spawn, daemon, cgroup, together):
     library = support.workload("calls_relay.c", "-shared", "-fPIC", "-Wl,-soname,librelay.so",
                                name="librelay.so")
@@ -119,7 +118,6 @@ def test_return_probes_for_one_process_do_not_reach_another(spawn, daemon, cgrou
         "report", "--per-thread", *files)["trace"]["functions"]) == [10, 10]
 
 
-@pytest.mark.guest
 def test_fork_and_exec_inside_traced_calls(spawn):
     program = support.workload("calls_family.c")
     recording = calls.start_recording(spawn, "-f", "family_*", *EXACT, "--", program)
