@@ -8,6 +8,7 @@ import support
 from sampled import go, recording, waiting
 
 MIB = 1 << 20
+QUICK = ("--frequency", 1, "--symbols", "names")
 
 
 def counters(pid=None, trace="tracectl.trace"):
@@ -25,7 +26,7 @@ def assert_agrees(found, own):
 
 @pytest.mark.guest
 def test_a_process_that_exits_leaves_its_final_values():
-    result = support.record("--", support.workload("consume.c"), input="\n")
+    result = support.record(*QUICK, "--", support.workload("consume.c"), input="\n")
     assert_agrees(counters(), json.loads(result.stdout.splitlines()[1]))
 
 
@@ -34,7 +35,7 @@ def test_a_process_that_exits_leaves_its_final_values():
 def test_a_running_process_is_measured_at_the_start_and_the_end(spawn, others):
     target, *idle = [waiting(spawn, support.workload("consume.c")) for _ in range(1 + others)]
     pids = ",".join(str(process.pid) for process in (target, *idle))
-    with recording("--pid", pids, interrupt=True):
+    with recording(*QUICK, "--pid", pids, interrupt=True):
         go(target)
         own = json.loads(target.stdout.readline())
     found = counters(target.pid)

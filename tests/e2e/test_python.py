@@ -48,7 +48,7 @@ def interpreted(stack):
 
 
 def test_callers_of_zlib(python):
-    support.record("--", python, "-IS", SCRIPT, "squeeze", 0.6)
+    support.record("--symbols", "names", "--", python, "-IS", SCRIPT, "squeeze", 0.6)
     assert_callers_above_deflate()
 
 
@@ -96,7 +96,8 @@ def record_poses(spawn, python):
     tasks = list(Path(f"/proc/{target.pid}/task").iterdir())
     support.wait_for(lambda: sum("sleep" in (task / "wchan").read_text() for task in tasks) == 6,
                      "the threads to rest")
-    support.record("--pid", target.pid, "--clock", "wall", "--duration", "200ms")
+    support.record("--pid", target.pid, "--clock", "wall", "--symbols", "names",
+                   "--duration", "200ms")
     return target
 
 
@@ -142,7 +143,6 @@ def test_code_that_is_freed_and_replaced(version):
     assert len(seen) > 15
 
 
-@pytest.mark.guest
 def test_stacks_of_traced_calls(spawn):
     target = waiting(spawn, DEBIAN, "-IS", SCRIPT, "patient", 0.2)
     with recording("--pid", target.pid, "-f", "libz.so*:deflateEnd", "--threshold", 0, "--stacks"):

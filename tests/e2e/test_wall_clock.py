@@ -14,7 +14,7 @@ import support
 from captures import wait_for_events
 from sampled import go, waiting, within
 
-WALL = ("--clock", "wall")
+WALL = ("--clock", "wall", "--symbols", "names")
 PHASES = ("computing", "sleeping", "reading", "locking")
 
 
@@ -67,7 +67,7 @@ class Stopwatch:
 @pytest.mark.guest
 @pytest.mark.parametrize("scale_us", [100, 20000], ids=["short-waits", "long-waits"])
 def test_shares_of_computing_sleeping_reading_and_locking(scale_us):
-    frequency, seconds = (499, 5) if support.IN_GUEST else (1999, 2)
+    frequency, seconds = (499, 4) if support.IN_GUEST else (1999, 2)
     result = support.record(*WALL, "-F", frequency, "--", support.workload("waits.c"), seconds,
                             scale_us)
     true = json.loads(result.stdout)
