@@ -227,7 +227,11 @@ void input_warn_of_losses(const struct source *source)
 
 		if (lost && (source_modes(source) & MODE_BIT(mode)))
 			print_warning("%s events of %s mode were lost while recording; a larger "
-				      "--ring-size or --buffer-max would keep more",
-				      count_text(lost).text, mode_name(mode));
+				      "--ring-size or --buffer-max would keep more%s",
+				      count_text(lost).text, mode_name(mode),
+				      mode == MODE_CALLS
+					      ? ", but none of the calls that the report "
+						"marks as untimed"
+					      : "");
 	}
 }
