@@ -14,6 +14,7 @@
 
 /* Rounds of the sleepers are this far apart, or more, so that they take 1/ROUND_SHARE of a CPU. */
 #define ROUND_NS (200 * NS_PER_MS)
+#define ROUND_MAX_NS (5 * NS_PER_SEC)
 #define ROUND_SHARE 200
 #define SHIPPED_PER_TICK 128
 /* Stacks of waits for one CPU and second: this many, or so many for each timer sample if more. */
@@ -218,7 +219,8 @@ static void continue_round(struct wall *wall)
 		return;
 	closep(&wall->round_fd);
 	wall->round.end_ns = clock_now();
-	wall->next_round_ns = wall->round.end_ns + MAX(ROUND_NS, wall->round.cpu_ns * ROUND_SHARE);
+	wall->next_round_ns = wall->round.end_ns +
+			      MIN(MAX(ROUND_NS, wall->round.cpu_ns * ROUND_SHARE), ROUND_MAX_NS);
 	if (r == 0 && !wall->undecoded.end_ns)
 		wall->undecoded = wall->round;
 }
