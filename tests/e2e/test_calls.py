@@ -112,6 +112,13 @@ def test_a_call_that_ends_at_its_tail_call_says_so():
     assert "2 jumped" in support.tracectl("report").stdout
 
 
+def test_a_tail_call_to_a_function_that_the_program_replaces_ends_at_the_jump():
+    support.record(*patterns("libstdc++:_Znam", "libstdc++:_Znwm"), *EXACT, "--",
+                   support.workload("own_new.cc"))
+    assert calls.column("jumped") == calls.column("calls") == {"operator new[]": 6}
+    assert calls.outline(calls.lanes()[0]) == 6 * [(0, "operator new[](unsigned long)")]
+
+
 @both_exits
 def test_arguments_result_and_the_callers_stack(exits):
     support.record("-f", "mix", "--args", "--stacks", "--exits", exits, "--", calls.plain(),

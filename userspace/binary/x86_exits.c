@@ -90,7 +90,9 @@ static void add_exit(const struct body *body, const struct instruction *instruct
 	if (instruction->flow != FLOW_RETURN) {
 		uint64_t target = add_callee(body, instruction, true, facts), start;
 
-		if (target && image_function(body->image, target, &start) && start == target)
+		/* The loader may bind a name to another file's definition, which has no probe. */
+		if (target && !find_destination(body, instruction).name &&
+		    image_function(body->image, target, &start) && start == target)
 			site.target = image_offset(body->image, target);
 		site.kind = instruction->flow == FLOW_BRANCH ? EXIT_CONDITIONAL : EXIT_JUMP;
 		site.condition = instruction->flow == FLOW_BRANCH ? instruction->detail : 0;
