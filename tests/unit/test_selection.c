@@ -56,6 +56,7 @@ static void test_names_match_mangled_or_demangled(UNUSED void **state)
 		{ "ns::f(char*)", "_ZN2ns1fEPc", MATCH_EXACT },
 		{ "ns::f(char*)", "_ZN2ns1fEPPc", MATCH_NONE },
 		{ "ns::f(*", "_ZN2ns1fEPPc", MATCH_WILDCARD },
+		{ "ns::f(*)", "_ZN2ns1fEPPc", MATCH_WILDCARD },
 		{ "*::f", "_ZNK2ns1fEv", MATCH_WILDCARD },
 		{ "ns::f", "_ZN2ns1fIiEEvT_", MATCH_EXACT },
 		{ "ns::f<int>", "_ZN2ns1fIiEEvT_", MATCH_EXACT },

@@ -43,7 +43,7 @@ bool pattern_is_name(const struct pattern *pattern)
 	if (!pattern->glob[length] || text_after(pattern->glob + length, "[abi:"))
 		return true;
 	if (pattern->glob[length] == '(')
-		return !text_ends_with(pattern->glob, "*");
+		return !text_ends_with(pattern->glob, "*") && !text_ends_with(pattern->glob, "(*)");
 	return length >= 8 && text_after(pattern->glob + length - 8, "operator") &&
 	       pattern->glob[length] == '[';
 }
