@@ -48,7 +48,10 @@ void summary_print(const struct capture_status *status, uint32_t modes, const ch
 	fprintf(stderr, "Recorded %s\n", summary_line(status).text);
 	if (status->counts.lost)
 		print_warning("events were lost; try a larger --ring-size or --buffer-max, or "
-			      "record less");
+			      "record less%s",
+			      modes & MODE_BIT(MODE_CALLS)
+				      ? ", unless they are calls that the report marks as untimed"
+				      : "");
 	if (path && status->bytes)
 		fprintf(stderr, "Next: %stracectl %s %s%s\n", style(stderr, STYLE_BOLD),
 			modes == MODE_BIT(MODE_GPU) ? "timeline" : "report", shown,
