@@ -30,6 +30,11 @@ def test_longjmp_out_of_traced_functions(exits):
                                                    (2, "jump_from"), (1, "inner")]
 
 
+def test_longjmp_back_into_a_traced_function():
+    calls.record_unharmed(["-f", "co_*", *EXACT], support.workload("calls_jump_back.c"))
+    assert calls.column("calls") == {"co_step": 3, "co_other": 3}
+
+
 @pytest.mark.guest
 def test_coroutines_that_change_threads_and_a_handler_on_a_higher_stack():
     calls.record_unharmed(["-f", "co_*", *EXACT], support.workload("calls_switch.c"))

@@ -1,4 +1,6 @@
 /* Calls of known number and length, in a program that neither throws nor switches stacks. */
+#undef _FORTIFY_SOURCE
+#define _FORTIFY_SOURCE 2 /* as Debian builds: its longjmp can only leave calls */
 #include "calls.h"
 
 #include <pthread.h>

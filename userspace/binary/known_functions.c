@@ -118,6 +118,8 @@ uint32_t known_hazards(const char *name)
 		  "_Unwind_* __cxa_throw __cxa_rethrow __cxa_begin_catch __gxx_personality_v0 "
 		  "__gcc_personality_v0 _ZSt17rethrow_exception* pthread_exit pthread_cancel "
 		  "thrd_exit backtrace unw_* _Ux86_64_* _ULx86_64_*" },
+		/* These can jump back into a call, as coroutines do. __longjmp_chk refuses to. */
+		{ HAZARD_UNWINDS, "longjmp _longjmp siglongjmp" },
 		/* On a higher alternate stack the kernel takes the calls below for dead. */
 		{ HAZARD_SWITCHES, "swapcontext setcontext makecontext sigaltstack jump_fcontext" },
 		{ HAZARD_SECCOMP, "seccomp_load seccomp" },
