@@ -25,6 +25,7 @@ struct pipeline {
 	size_t applied;
 	struct timeline timeline;
 	uint32_t process_count;
+	bool seen_exec;
 	uint32_t current_tid; /* of the event that is being decoded */
 
 	struct ring_losses losses; /* written down so far */
@@ -158,6 +159,7 @@ static void apply_changes(struct pipeline *pipeline, uint64_t time_ns)
 
 		if (change->time_ns > time_ns)
 			break;
+		pipeline->seen_exec |= change->kind == CHANGE_EXEC;
 		timeline_apply(&pipeline->timeline, change);
 		jit_names_apply(&pipeline->stacks.jit, change);
 		target_change_release(change);
@@ -274,6 +276,11 @@ struct process *pipeline_process(struct pipeline *pipeline, uint32_t tid, uint64
 	struct past_thread *thread = find_thread(pipeline, tid, time_ns);
 
 	return thread ? thread->owner->process : NULL;
+}
+
+bool pipeline_before_command(const struct pipeline *pipeline)
+{
+	return pipeline->config.target->command_path && !pipeline->seen_exec;
 }
 
 const struct space *pipeline_space(struct pipeline *pipeline, const struct process *process)

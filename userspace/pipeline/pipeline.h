@@ -43,6 +43,9 @@ void pipeline_peek(struct pipeline *pipeline, enum event_mode mode,
 /* The target that had this thread at the time, or NULL. */
 struct process *pipeline_process(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns);
 
+/* Whether the command had yet to exec, and so was still a copy of the tracer. */
+bool pipeline_before_command(const struct pipeline *pipeline);
+
 /* Its address space then. */
 const struct space *pipeline_space(struct pipeline *pipeline, const struct process *process);
 

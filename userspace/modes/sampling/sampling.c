@@ -152,6 +152,8 @@ static void write_sample(const struct mode_host *host, const struct event_header
 {
 	struct trace_event event = { .time_ns = header->time_ns };
 
+	if (pipeline_before_command(host->pipeline))
+		return;
 	event.thread = pipeline_thread(host->pipeline, header->tid, header->time_ns);
 	if (event.thread) {
 		event.kind = TRACE_SAMPLE;
