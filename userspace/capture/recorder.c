@@ -207,7 +207,11 @@ static void summarize_snapshot(void *context)
 
 static void summarize_rotation(void *context)
 {
-	summarize(context, SUMMARY_ROTATE);
+	struct recorder *recorder = context;
+
+	summarize(recorder, SUMMARY_ROTATE);
+	/* The limit is for each file, or a capture that runs for weeks would fall silent. */
+	recorder->notice_count = 0;
 }
 
 void recorder_snapshot(struct recorder *recorder, const struct action *action)
