@@ -60,6 +60,9 @@ __noinline __weak int tally_add(const struct event_call *call, int filtered)
 		__sync_fetch_and_add(&tally->untimed, 1);
 	} else {
 		bucket = (__u32)tally_bucket(call->duration_ns);
+		/* One whose record was lost has no other way to count; only its bucket is off. */
+		if (!filtered && bucket >= CALL_TALLY_BUCKETS)
+			bucket = CALL_TALLY_BUCKETS - 1;
 		barrier_var(bucket);
 		if (bucket >= CALL_TALLY_BUCKETS)
 			return false;

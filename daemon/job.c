@@ -185,6 +185,9 @@ static void on_file(struct job *job, const char *name)
 
 static void on_action_done(struct job *job, const struct capture_message *message)
 {
+	if (message->result == -EACCES || message->result == -EPERM)
+		log_line(LOG_NOTICE, &(struct log_fields){ "refusal", job->id, &job->owner },
+			 "capture %s: refused: %s", job->id, message->text.text);
 	for (size_t i = 0; i < job->pending.count; i++)
 		if (job->pending.items[i] == message->cookie) {
 			answer(job, i, message->result, message->text.text);

@@ -9,6 +9,9 @@
 #include "target/watcher.h"
 
 #define CPUS_PER_WORKER 16
+/* Bytes of events that may wait to be decoded, for root and for another user. */
+#define BACKLOG_MAX (128 << 20)
+#define USER_BACKLOG_MAX (16 << 20)
 
 _Static_assert((int)EVENT_MODE_CORE == MODE_COUNT, "the kernel numbers the modes as we do");
 
@@ -43,7 +46,8 @@ int pipeline_new(const struct pipeline_config *config, struct pipeline **out, st
 	if (r == 0)
 		r = workers_new(core->rings, core->ring_fds, core->cpu_count,
 				config->workers ?: howmany(core->cpu_count, CPUS_PER_WORKER),
-				config->wakeup, &pipeline->workers, error);
+				config->client ? USER_BACKLOG_MAX : BACKLOG_MAX, config->wakeup,
+				&pipeline->workers, error);
 	if (r < 0) {
 		pipeline_free(pipeline);
 		return r;

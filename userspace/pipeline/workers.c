@@ -8,8 +8,6 @@
 #include <stdatomic.h>
 #include <sys/epoll.h>
 
-#define BACKLOG_MAX_BYTES (128 << 20)
-
 struct inbox {
 	pthread_mutex_t lock; /* also makes one reader of the ring */
 	struct batch *first, **last;
@@ -29,6 +27,7 @@ struct workers {
 	struct worker *threads;
 	size_t thread_count;
 	int wakeup, stop_fd;
+	size_t backlog_max;
 	_Atomic size_t inbox_bytes, merge_bytes;
 };
 
@@ -42,7 +41,7 @@ static bool drain(struct workers *workers, size_t cpu)
 	while (*ring->consumed < produced) {
 		struct batch *batch;
 
-		if (workers->inbox_bytes + workers->merge_bytes > BACKLOG_MAX_BYTES)
+		if (workers->inbox_bytes + workers->merge_bytes > workers->backlog_max)
 			return false;
 		batch = ring_take(ring);
 		if (!batch)
@@ -106,7 +105,7 @@ static int start_worker(struct workers *workers, size_t index, const int *ring_f
 }
 
 int workers_new(struct ring *rings, const int *ring_fds, size_t cpu_count, size_t worker_count,
-		int wakeup, struct workers **out, struct error *error)
+		size_t backlog_max, int wakeup, struct workers **out, struct error *error)
 {
 	struct workers *workers = xcalloc(1, sizeof(*workers));
 	int r;
@@ -114,6 +113,7 @@ int workers_new(struct ring *rings, const int *ring_fds, size_t cpu_count, size_
 	workers->rings = rings;
 	workers->cpu_count = cpu_count;
 	workers->wakeup = wakeup;
+	workers->backlog_max = backlog_max;
 	workers->inboxes = xcalloc(cpu_count, sizeof(*workers->inboxes));
 	for (size_t cpu = 0; cpu < cpu_count; cpu++) {
 		pthread_mutex_init(&workers->inboxes[cpu].lock, NULL);

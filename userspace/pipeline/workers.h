@@ -12,7 +12,7 @@ struct workers;
 
 /* The arrays are borrowed, and have an entry per CPU. `wakeup` is signalled after each drain. */
 int workers_new(struct ring *rings, const int *ring_fds, size_t cpu_count, size_t worker_count,
-		int wakeup, struct workers **out, struct error *error);
+		size_t backlog_max, int wakeup, struct workers **out, struct error *error);
 void workers_free(struct workers *workers);
 
 /*
