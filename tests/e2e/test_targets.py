@@ -111,7 +111,8 @@ def test_a_cgroup_has_all_its_members_and_no_outsiders(spawn, cgroup):
         for process in (nested, moved, leaver, outsider, later):
             process.wait()
     members = {nested.pid, moved.pid, int(later.stdout.read())}
-    assert pids() - {later.pid} == members
+    assert pids() - {later.pid} == members | {leaver.pid}
+    assert in_leaf(samples("tracectl.trace", "--pid", leaver.pid)) == 0
     for pid in members:
         assert in_leaf(samples("tracectl.trace", "--pid", pid)) > 30
 

@@ -65,11 +65,11 @@ int main(int argc, char **argv)
 	long span = atol(argv[1]) * (CLOCKS_PER_SEC / 1000);
 	int zeros = open("/dev/zero", O_RDONLY);
 
-	while (clock() < span)
+	for (clock_t end = clock() + span; clock() < end;)
 		outer();
-	while (argc > 2 && clock() < 2 * span)
+	for (clock_t end = clock() + span; argc > 2 && clock() < end;)
 		in_vdso();
-	while (argc > 2 && clock() < 3 * span)
+	for (clock_t end = clock() + span; argc > 2 && clock() < end;)
 		in_kernel(zeros);
 	return 0;
 }

@@ -24,9 +24,7 @@ struct calls {
 	VEC(struct mapped_array) arrays;
 	struct calls_bpf__bss *globals; /* the skeleton's are live only if it does the loading */
 
-	/* What the follower sees: the host's, with presets spelled out. */
-	struct mode_host expanded_host;
-	struct capture_options expanded_options;
+	string_list patterns; /* the options', with presets spelled out */
 
 	struct function_table functions;
 	struct frame_table frames;
@@ -83,7 +81,7 @@ static void destroy(void *mode)
 	vec_foreach(array, &calls->arrays)
 		munmap(array->items, array->size);
 	vec_free(&calls->arrays);
-	vec_free(&calls->expanded_options.functions);
+	vec_free(&calls->patterns);
 	calls_bpf__destroy(calls->bpf);
 	free(calls);
 }
@@ -145,10 +143,6 @@ static int load(struct calls *calls, struct error *error)
 static void connect_parts(struct calls *calls, const struct mode_host *host)
 {
 	calls->host = host;
-	calls->expanded_options = *host->options;
-	calls->expanded_options.functions = (string_list){ 0 };
-	calls->expanded_host = *host;
-	calls->expanded_host.options = &calls->expanded_options;
 	calls->functions.host = host;
 	calls->placer.tools =
 		(struct probe_tools){ .functions = &calls->functions, .frames = &calls->frames };
@@ -164,7 +158,7 @@ static int create(const struct mode_host *host, void **mode, struct error *error
 	int r;
 
 	connect_parts(calls, host);
-	r = function_table_expand(&calls->functions, &calls->expanded_options.functions, error);
+	r = function_table_expand(&calls->functions, &calls->patterns, error);
 	if (r < 0)
 		return r;
 	r = load(calls, error);
@@ -176,7 +170,7 @@ static int create(const struct mode_host *host, void **mode, struct error *error
 			host->options->exits == EXITS_AUTO && !return_probes_trip_seccomp(),
 		.guards = prober_has_sessions(calls->placer.tools.prober),
 	};
-	calls->functions.follower = follower_new(&calls->expanded_host, &follower_ops, calls);
+	calls->functions.follower = follower_new(host, &calls->patterns, &follower_ops, calls);
 	*mode = TAKE(calls);
 	return 0;
 }

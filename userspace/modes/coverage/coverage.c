@@ -228,7 +228,7 @@ static int coverage_create(const struct mode_host *host, void **mode, struct err
 		coverage_destroy(coverage);
 		return result;
 	}
-	coverage->follower = follower_new(host, &ops, coverage);
+	coverage->follower = follower_new(host, &host->options->functions, &ops, coverage);
 	*mode = coverage;
 	return 0;
 }

@@ -24,14 +24,13 @@ struct follower {
 	uint64_t vdso_pages;
 };
 
-struct follower *follower_new(const struct mode_host *host, const struct follower_ops *ops,
-			      void *mode)
+struct follower *follower_new(const struct mode_host *host, const string_list *patterns,
+			      const struct follower_ops *ops, void *mode)
 {
 	struct follower *follower = xcalloc(1, sizeof(*follower));
 
 	*follower = (struct follower){ .host = host, .ops = ops, .mode = mode };
-	follower->selection =
-		selection_new(&host->options->functions, &host->options->excludes, ops->unnamed);
+	follower->selection = selection_new(patterns, &host->options->excludes, ops->unnamed);
 	return follower;
 }
 

@@ -44,8 +44,8 @@ struct follower_ops {
 
 struct follower;
 
-struct follower *follower_new(const struct mode_host *host, const struct follower_ops *ops,
-			      void *mode);
+struct follower *follower_new(const struct mode_host *host, const string_list *patterns,
+			      const struct follower_ops *ops, void *mode);
 void follower_free(struct follower *follower);
 
 /* While attached, places and unplaces at once. */
