@@ -38,13 +38,14 @@ def run(bench: Bench) -> None:
 
         def start(command: str) -> "subprocess.Popen[bytes]":
             script = f"echo $$ >{cgroup}/cgroup.procs; exec {command} >/dev/null"
-            return subprocess.Popen(["sh", "-c", script])
+            return subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE, bufsize=0)
 
         def churn(seconds: int) -> None:
             begin = time.monotonic()
             for index in range(seconds * 20):
                 time.sleep(max(0, begin + index / 20 - time.monotonic()))
-                started.append(start(["sort text", "gzip -c text", "ls -l /usr/lib"][index % 3]))
+                assert shell.stdin
+                shell.stdin.write([b"sort text\n", b"gzip -c text\n", b"ls -l /usr\n"][index % 3])
 
         def spent() -> tuple[float, float, float]:
             return (bpf_usage.process_seconds(daemon.pid), bpf_usage.program_seconds(daemon.pid),
@@ -52,6 +53,7 @@ def run(bench: Bench) -> None:
 
         # Niced, so that the short ones start on time and end.
         started = [start(f"nice -n 15 {program}") for program in PROGRAMS * 10]
+        shell = start("bash -c 'while read -r short; do $short & done'")
         time.sleep(3)
         # As for --all, which may not be used on a shared machine.
         name = daemon.ctl("start", "--cgroup", cgroup, "--frequency", 19, "--symbols", "names",
@@ -62,9 +64,9 @@ def run(bench: Bench) -> None:
             churn(SECONDS)
             user, kernel, machine = (now - then for now, then in zip(spent(), before))
         memory = bpf_usage.peak_resident_bytes(daemon.pid), bpf_usage.kernel_bytes(daemon.pid)
-        assert all(process.poll() is None for process in started[:200])
+        assert all(process.poll() is None for process in started)
         daemon.ctl("stop", name)
-    for process in started:
+    for process in *started, shell:
         process.wait()
 
     stacks = json.loads(measure(TRACECTL, "info", "--json", "fleet.trace").stdout)["stacks"]

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 
 #define TICK_NS (100 * NS_PER_MS)
+#define SPARSE_TICK_NS (500 * NS_PER_MS)
+#define SPARSE_FREQUENCY 20
 /* An event gets its time a little before it reaches its ring, so the newest wait for stragglers. */
 #define STRAGGLER_NS (2 * NS_PER_MS)
 /* After this many events the writer has its turn, and after this long the rest of the capture. */
@@ -95,6 +97,14 @@ void recorder_close(struct recorder *recorder)
 	files_close(&recorder->files);
 }
 
+/* Slow sampling alone, as on a fleet: nothing is gained by looking often. */
+static bool is_sparse(const struct capture_options *options)
+{
+	return options->modes == MODE_BIT(MODE_SAMPLING) && options->clock == SAMPLE_CLOCK_CPU &&
+	       options->frequency <= SPARSE_FREQUENCY &&
+	       (!options->flush.interval_ns || options->flush.interval_ns >= 2 * SPARSE_TICK_NS);
+}
+
 static int open_pipeline(struct recorder *recorder, struct error *error)
 {
 	const struct capture_request *request = &recorder->capture->request;
@@ -104,6 +114,7 @@ static int open_pipeline(struct recorder *recorder, struct error *error)
 					  .notifier = &recorder->notifier,
 					  .workers = options->workers,
 					  .symbols = options->symbols,
+					  .sparse = is_sparse(options),
 					  .wakeup = recorder->capture->wakeup,
 					  .changed = on_change,
 					  .decode = on_event,
@@ -314,7 +325,8 @@ int recorder_run(struct recorder *recorder, bool catch_up, struct error *error)
 
 	now = clock_now();
 	if (now >= recorder->next_tick_ns) {
-		recorder->next_tick_ns = now + TICK_NS;
+		recorder->next_tick_ns =
+			now + (is_sparse(recorder->host.options) ? SPARSE_TICK_NS : TICK_NS);
 		r = do_what_is_due(recorder, error);
 		if (r < 0)
 			return r;

@@ -14,8 +14,9 @@ struct pipeline_config {
 	uint64_t ring_size;
 	uint32_t workers; /* 0: by CPUs */
 	enum symbol_detail symbols;
-	int wakeup; /* signalled when it is worth collecting early */
-	bool eager; /* every change is worth it */
+	int wakeup;  /* signalled when it is worth collecting early */
+	bool sparse; /* events are few, so wake-ups are most of the cost */
+	bool eager;  /* every change is worth it */
 
 	void (*changed)(void *context, const struct target_change *change);
 	void (*decode)(void *context, const struct event_header *event, size_t size);

@@ -9,6 +9,8 @@
 #include "target/watcher.h"
 
 #define CPUS_PER_WORKER 16
+#define REST_NS (2 * NS_PER_MS)
+#define SPARSE_REST_NS (25 * NS_PER_MS)
 /* Bytes of events that may wait to be decoded, for root and for another user. */
 #define BACKLOG_MAX (128 << 20)
 #define USER_BACKLOG_MAX (16 << 20)
@@ -78,6 +80,7 @@ int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struc
 					.wakeup = config->wakeup,
 					.mapped = on_mapped,
 					.context = pipeline->stacks.runtimes,
+					.rest_ns = config->sparse ? SPARSE_REST_NS : REST_NS,
 					.eager = config->eager };
 
 	pipeline->stacks.writer = writer;

@@ -10,9 +10,6 @@
 #include <bpf/libbpf.h>
 #include <sys/epoll.h>
 
-/* An exec is a burst of reports. Unless probes wait for them, one wake-up takes in the rest. */
-#define BURST_NS (2 * NS_PER_MS)
-
 struct report {
 	uint64_t time_ns;
 	uint64_t sequence;
@@ -130,7 +127,7 @@ static bool run_round(struct watcher *watcher)
 static void *watch(void *context)
 {
 	struct watcher *watcher = context;
-	struct timespec burst = clock_timespec(BURST_NS);
+	struct timespec rest = clock_timespec(watcher->config.rest_ns);
 	struct epoll_event ready[64];
 	bool again = false;
 
@@ -138,8 +135,9 @@ static void *watch(void *context)
 	while (!watcher->stopping) {
 		epoll_wait(watcher->epoll_fd, ready, ARRAY_SIZE(ready), again ? 0 : -1);
 		again = run_round(watcher);
+		/* An exec is a burst of reports: let one more wake-up take in all the others. */
 		if (!watcher->config.eager && !again)
-			nanosleep(&burst, NULL);
+			nanosleep(&rest, NULL);
 	}
 	return NULL;
 }

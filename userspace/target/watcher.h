@@ -16,6 +16,7 @@ struct watcher_config {
 	const volatile uint64_t *reports_lost; /* the kernel's count */
 	int wakeup; /* signalled when code has been replaced, and if `eager` for every change */
 	bool eager;
+	uint64_t rest_ns; /* unless eager, the least time between rounds */
 	/* Hears of most CHANGE_MAPs ahead of watcher_take(), on the watcher's thread. */
 	void (*mapped)(void *context, const struct target_change *change);
 	void *context;
