@@ -3,6 +3,8 @@
  * is 0. After a line of input they take naps for that many seconds, and the program prints how many
  * naps there were and the nanoseconds that they took in all. It ends with its input.
  */
+#include "burn.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -22,7 +24,7 @@ static long now(void)
 	return time.tv_sec * 1000000000L + time.tv_nsec;
 }
 
-__attribute__((noipa)) static void napping(void)
+KEPT static void napping(void)
 {
 	long began = now();
 
@@ -31,7 +33,7 @@ __attribute__((noipa)) static void napping(void)
 	napped_ns += now() - began;
 }
 
-__attribute__((noipa, noreturn)) static void sleeping_for_good(void)
+KEPT __attribute__((noreturn)) static void sleeping_for_good(void)
 {
 	for (;;)
 		pause();

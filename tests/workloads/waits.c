@@ -3,6 +3,8 @@
  * turn, each for a few times SCALE_US, and prints how many nanoseconds each really took and how
  * many of them all it spent on the run queue. The thread "partner" ends its waits.
  */
+#include "burn.h"
+
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -10,7 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define PHASE __attribute__((noipa)) static void
+#define PHASE KEPT static void
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int orders[2], answers[2];

@@ -23,7 +23,7 @@ struct counters {
 /* These are called as a mode's operations of the same names are. */
 void counters_changed(struct counters *counters, const struct target_change *change);
 void counters_attach(struct counters *counters);
-void counters_decode(struct counters *counters, const struct event_header *event, size_t size);
+void counters_decode(struct counters *counters, const struct event_header *header, size_t size);
 void counters_tick(struct counters *counters, uint64_t decoded_ns);
 void counters_catch_up(struct counters *counters);
 void counters_detach(struct counters *counters);

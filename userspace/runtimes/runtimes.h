@@ -25,7 +25,7 @@ void runtimes_consider(struct runtimes *runtimes, const struct process *process,
 		       const struct space *space);
 
 /* An event of the kind CORE_RUNTIME. */
-void runtimes_decode(struct runtimes *runtimes, const struct event_header *event, size_t size);
+void runtimes_decode(struct runtimes *runtimes, const struct event_header *header, size_t size);
 
 /* Its id in the trace. `kind` is below RUNTIME_COUNT. */
 uint32_t runtimes_define_frame(struct runtimes *runtimes, struct trace_writer *writer,

@@ -106,7 +106,8 @@ void gpu_sensors_write(struct gpu_sensors *sensors, struct trace_writer *writer,
 	vec_foreach(sensor, &sensors->list) {
 		struct trace_event event = { .kind = TRACE_COUNTER,
 					     .time_ns = now_ns,
-					     .counter = { sensor->name, sensor->kind->unit } };
+					     .counter = { .name = sensor->name,
+							  .unit = sensor->kind->unit } };
 
 		if (read_sensor(sensor, &event.counter.value))
 			trace_write(writer, &event, TRACE_QUEUED);
