@@ -66,6 +66,7 @@ static void work_that_prints_nothing_is_bounded_too(UNUSED void **state)
 	check(symbol, "(none)");
 	check("_RNvC1a1bINvC1a1cFGzzzzzzzzzz_EuE", "(none)");
 	check("_RNvCs1FGzzzzzzzz_7mycrate3foo", "mycrate::foo");
+	check("_RNvC0avCvC1a1cFGzz_RNv_RNvva1cFG", "(none)");
 	check("_Z1fIJidEEvDpT_", "void f<int, double>(int, double)");
 }
 

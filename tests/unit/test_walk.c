@@ -70,7 +70,7 @@ static void never_reads_what_was_not_shipped(UNUSED void **state)
 	shipment.rest.missing = 1 << 1;
 	expect(&shipment, sizeof(shipment), TRACE_PARTIAL_UNREADABLE, 2);
 	shipment.rest.missing = 0;
-	shipment.rest.size = 601 * 8 + 7;
+	shipment.rest.size = 601 * 8;
 	expect(&shipment, sizeof(shipment), TRACE_PARTIAL_UNREADABLE, 2);
 }
 

@@ -39,6 +39,9 @@ static void append(const char *text, size_t length, void *context)
 {
 	struct output *output = context;
 
+	/* An empty Rust identifier comes as NULL. */
+	if (!length)
+		return;
 	if (length >= MAX_NAME - output->length)
 		longjmp(output->too_long, 1);
 	memcpy(output->text + output->length, text, length);

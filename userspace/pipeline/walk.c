@@ -137,7 +137,7 @@ enum trace_partial walk_finish(const struct stack_rest *rest, size_t size,
 	size_t known = frames->count;
 	enum trace_partial partial;
 
-	if (size < sizeof(*rest) || rest->size > STACK_MAX_BYTES ||
+	if (size < sizeof(*rest) || rest->size > STACK_MAX_BYTES || rest->size % sizeof(uint64_t) ||
 	    size - sizeof(*rest) < rest->return_count * sizeof(*stack.returns) + rest->size +
 					   rest->far_count * sizeof(*stack.far))
 		return TRACE_PARTIAL_UNREADABLE;
