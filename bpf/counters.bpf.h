@@ -86,7 +86,8 @@ __noinline __weak int counters_emit(__u64 address, bool exiting)
 
 	mm = (void *)BPF_CORE_READ(task, mm);
 	resident = resident_pages(mm);
-	peak = larger(BPF_CORE_READ(mm, hiwater_rss), BPF_CORE_READ(signal, maxrss));
+	/* The second also counts what the process was before its exec, so is the last resort. */
+	peak = mm ? BPF_CORE_READ(mm, hiwater_rss) : BPF_CORE_READ(signal, maxrss);
 	values[COUNTER_RESIDENT] = resident * PAGE_BYTES;
 	values[COUNTER_PEAK_RESIDENT] = larger(peak, resident) * PAGE_BYTES;
 	event_begin(&loop.event.header, EVENT_MODE_CORE,

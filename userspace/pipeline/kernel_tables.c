@@ -40,6 +40,7 @@ struct kernel_tables {
 	struct idmap regions;	/* by file id and number */
 	struct region *oldest, *newest;
 	size_t block_count;
+	_Atomic bool revoked; /* some space in `processes` is out of date */
 };
 
 struct kernel_tables *kernel_tables_new(int spaces_map, int blocks_map)
@@ -104,6 +105,17 @@ void kernel_tables_changed(struct kernel_tables *tables, const struct target_cha
 		idmap_remove(&tables->processes, change->process->serial);
 		live_process_free(process);
 	}
+}
+
+void kernel_tables_revoke(struct kernel_tables *tables, pid_t pid)
+{
+	tables->revoked = true;
+	bpf_map_delete_elem(tables->spaces_map, &pid);
+}
+
+void kernel_tables_resume(struct kernel_tables *tables)
+{
+	tables->revoked = false;
 }
 
 /* Cuts a region's rows into blocks. */
@@ -235,11 +247,13 @@ void kernel_tables_want_process(struct kernel_tables *tables, const struct proce
 	struct unwind_space space;
 	uint64_t now = clock_now();
 
-	if (!live ||
+	if (!live || tables->revoked ||
 	    (live->published == live->space->version && now < live->published_ns + REPUBLISH_NS))
 		return;
 	describe_space(tables, live->space, now, &space);
 	bpf_map_update_elem(tables->spaces_map, &process->pid, &space, BPF_ANY);
+	if (tables->revoked)
+		bpf_map_delete_elem(tables->spaces_map, &process->pid);
 	live->published = live->space->version;
 	live->published_ns = now;
 }

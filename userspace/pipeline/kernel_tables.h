@@ -16,6 +16,14 @@ void kernel_tables_free(struct kernel_tables *tables);
 /* To be told of each change at once: a mapping that is gone must not be walked by. */
 void kernel_tables_changed(struct kernel_tables *tables, const struct target_change *change);
 
+/*
+ * For the watcher's thread, since ours may be busy: takes a process's mappings from the kernel.
+ * None are given to it again until kernel_tables_resume(), which comes before the changes are
+ * fetched.
+ */
+void kernel_tables_revoke(struct kernel_tables *tables, pid_t pid);
+void kernel_tables_resume(struct kernel_tables *tables);
+
 /* A walk has needed this place in a file. `table` is NULL if the file has none. */
 void kernel_tables_want_code(struct kernel_tables *tables, const struct mapped_file *file,
 			     struct unwind_table *table, uint64_t offset);

@@ -64,9 +64,13 @@ int pipeline_new(const struct pipeline_config *config, struct pipeline **out, st
 	return 0;
 }
 
-static void on_mapped(void *runtimes, const struct target_change *change)
+static void on_mapped(void *context, const struct target_change *change)
 {
-	runtimes_hurry(runtimes, change);
+	struct stacks *stacks = context;
+
+	if (change->mapping->replaced_ns)
+		kernel_tables_revoke(stacks->tables, change->process->pid);
+	runtimes_hurry(stacks->runtimes, change);
 }
 
 int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struct error *error)
@@ -79,7 +83,7 @@ int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struc
 					.reports_lost = pipeline->core.reports_lost,
 					.wakeup = config->wakeup,
 					.mapped = on_mapped,
-					.context = pipeline->stacks.runtimes,
+					.context = &pipeline->stacks,
 					.rest_ns = config->sparse ? SPARSE_REST_NS : REST_NS,
 					.eager = config->eager };
 
@@ -143,6 +147,7 @@ uint64_t pipeline_collect(struct pipeline *pipeline)
 	if (!workers_collect(pipeline->workers, pipeline->merge) &&
 	    merge_first(pipeline->merge, &size))
 		now = MIN(now, merge_first(pipeline->merge, &size)->time_ns + 50 * NS_PER_MS);
+	kernel_tables_resume(pipeline->stacks.tables);
 	watcher_take(pipeline->watcher, changes);
 
 	for (size_t i = told; i < changes->count; i++) {
