@@ -92,8 +92,14 @@ def finish(process):
 
 def child_of(process):
     tasks = Path(f"/proc/{process.pid}/task")
-    children = support.wait_for(
-        lambda: "".join(path.read_text() for path in tasks.glob("*/children")), "a child")
+
+    def listed():
+        try:
+            return "".join(path.read_text() for path in tasks.glob("*/children"))
+        except (FileNotFoundError, ProcessLookupError):  # a thread has ended meanwhile
+            return ""
+
+    children = support.wait_for(listed, "a child")
     return int(children.split()[0])
 
 

@@ -1,5 +1,6 @@
 """Recording samples, and judging their stacks from the frames."""
 import contextlib
+import functools
 import signal
 import subprocess
 from pathlib import Path
@@ -30,10 +31,19 @@ def within(frames, *chain):
     return all(name in rest for name in chain)
 
 
+@functools.cache
+def loader_start():
+    """The frames of the loader's first instructions, whose symbol has no size to name them by."""
+    with open("/lib64/ld-linux-x86-64.so.2", "rb") as loader:
+        entry = int.from_bytes(loader.read(32)[24:], "little")
+    return {f"ld-linux-x86-64.so.2+{offset:#x}" for offset in range(entry, entry + 64)}
+
+
 def is_whole(frames):
     """Whether the stack starts where a thread does, or where a task with no user stack does."""
     return bool(frames) and (
         frames[0] in FIRST_FRAMES or frames[0].startswith(KERNEL_ENTRIES)
+        or frames[0] in loader_start()
         # A stripped program's first frame has no name, and the loader's has no size.
         or frames[1:2] in (["__libc_start_main"], ["_dl_start"], ["_dl_init"]))
 
