@@ -9,7 +9,8 @@ import support
 
 # What a thread's first frames are: a program's start, the loader's, or a new thread's.
 FIRST_FRAMES = {"_start", "_dl_start_user", "clone3", "__clone3", "clone", "__clone"}
-KERNEL_ENTRIES = ("entry_SYSCALL", "asm_", "ret_from_fork")
+# In an exec or exit there are only the kernel's frames, and its own walk stops at a BPF program.
+KERNEL_ENTRIES = ("entry_SYSCALL", "asm_", "ret_from_fork", "[kernel]")
 
 
 def shapes(*flags, **options):

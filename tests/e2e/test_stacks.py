@@ -36,7 +36,9 @@ def test_walks_through_libc():
 def test_is_whole_wherever_the_sample_falls(shape, chain):
     stacks = sample(shape)
     assert_whole(stacks, 0.99)
-    there = total(stacks, lambda frames: chain[-1] in frames and shape in frames)
+    # The workload also enters the kernel to read its clock, by another chain.
+    there = total(stacks, lambda frames: chain[-1] in frames and shape in frames
+                  and (shape != "system_calls" or "clock_gettime" not in frames))
     assert there >= 5
     assert total(stacks, lambda frames: within(frames, "_start", "main", *chain)) >= there - 2
 
