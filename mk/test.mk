@@ -13,6 +13,13 @@ KERNELS ?= 6.1 6.12
 asan_build := B=build/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
 tsan_build := B=build/tsan SANITIZE=thread CFLAGS='-O1 -g'
 
+# As a shared library beside ASan's, gcc's UBSan ignores log_path, and tests/harness/sanitized would
+# miss its reports. clang has no such flags, and links its runtimes in anyway.
+ifneq ($(SANITIZE),)
+$(PROGRAMS): private ALL_LDFLAGS += $(if $(findstring clang,$(shell $(CC) --version)),,\
+	-static-libasan -static-libubsan -static-libtsan)
+endif
+
 $(B)/unit/%: $(B)/obj/tests/unit/%.o $(B)/libunit.a $(LIBRARY)
 	$(call say,LINK)
 	$(Q)$(CC) $(ALL_LDFLAGS) -o $@ $(objects_first) -lcmocka $(LIBS)

@@ -1,4 +1,5 @@
 """Running tracectl and the workloads from tests."""
+import functools
 import json
 import os
 import subprocess
@@ -22,6 +23,13 @@ def require(condition, reason):
 
 def require_root():
     require(os.geteuid() == 0, "loading BPF programs needs root")
+
+
+@functools.cache
+def sanitized():
+    """Whether tracectl has a sanitizer, which reserves terabytes and so fits under no cap."""
+    program = TRACECTL.read_bytes()
+    return b"__asan_init" in program or b"__tsan_init" in program
 
 
 def available(find, *arguments, **options):

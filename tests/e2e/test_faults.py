@@ -161,8 +161,7 @@ def read_under_caps(chunks, memory):
     """Reads a file that was built from docs/trace-format.md alone."""
     def limit():
         resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
-        # A sanitizer maps far more than it uses.
-        if b"__asan_init" not in support.TRACECTL.read_bytes():
+        if not support.sanitized():
             resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
 
     chunks = [(1, zlib.compress(b"\1"), 1), *chunks, (5, zlib.compress(b"\0"), 1)]

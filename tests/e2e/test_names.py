@@ -9,7 +9,7 @@ import pytest
 
 from naming import (assert_mostly, copy_of, file_offset, hot_lines, marked_line, split_debug_file,
                     total, weight)
-from support import TRACECTL, WORKLOADS, folded, query, record, run, tool, workload
+from support import WORKLOADS, folded, query, record, run, sanitized, tool, workload
 
 CHAIN = ("main", "outer", "inner")
 
@@ -106,8 +106,7 @@ def test_half_a_million_symbols_fit_under_a_memory_cap(spawn):
         f".type f{i:040},@function; f{i:040}: ret; .size f{i:040},1\n" for i in range(500000)))
     run(tool("gcc"), "-O2", WORKLOADS / "named.c", "many.s", "-Wl,-z,noexecstack", "-o", "named")
     target = spawn("./named", 60000)
-    # A sanitizer reserves terabytes, so no cap can be set on it.
-    cap = 192 << 20 if "san.so" not in run("ldd", TRACECTL).stdout else resource.RLIM_INFINITY
+    cap = resource.RLIM_INFINITY if sanitized() else 192 << 20
     record("--pid", target.pid, "--duration", "300ms", "--workers", 1,
            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (cap, cap)))
     assert_mostly(*CHAIN)
