@@ -1,6 +1,7 @@
 # Builds build/tracectl and build/tracectld. Tests, lint and packaging are in mk/.
 #
 #   make SANITIZE=address,undefined B=build/asan     the same programs under sanitizers
+#   make V=1                                         shows whole commands
 
 VERSION := 0.1.0
 B ?= build
@@ -19,51 +20,71 @@ SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(DEFINES) $(INCLUDES) $(SANITIZE_FLAGS) \
 	$(CPPFLAGS) $(CFLAGS)
 ALL_LDFLAGS = -pthread $(SANITIZE_FLAGS) -Wl,--as-needed $(LDFLAGS)
-LIBS := -lbpf -ldw -lelf -liberty -lZydis -lz -llzma -lsystemd -ljson-c -linih -lm
+LIBS := -lbpf -ldw -lelf -liberty -lZydis -lz -llzma -lsystemd -ljson-c -linih \
+	-lprotobuf-nanopb -lm
 
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall -Wextra -Wno-unused-parameter \
 	$(if $(WERROR),-Werror) -D__TARGET_ARCH_x86 -iquote . -idirafter /usr/include/x86_64-linux-gnu
 
-sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
-objects = $(patsubst %.c,$(B)/obj/%.o,$(call sources,$(1)))
+# The objects of the C files in those folders, or of those files.
+objects = $(patsubst %.c,$(B)/obj/%.o,$(sort $(shell find $(1) -name '*.c')))
 
 SKELETONS := $(patsubst bpf/%.bpf.c,$(GEN)/%.skel.h,$(wildcard bpf/*.bpf.c))
-# Headers that must exist before the first object is compiled. Files in mk/ add to it.
-GENERATED := $(SKELETONS)
 LIBRARY := $(B)/libtracectl.a
-PROGRAMS := $(if $(wildcard ctl/main.c),$(B)/tracectl) $(if $(wildcard daemon/main.c),$(B)/tracectld)
+PROGRAMS := $(B)/tracectl $(B)/tracectld
 
-# `make V=1` shows whole commands.
 Q := $(if $(V),,@)
 say = @mkdir -p $(@D)$(if $(V),,; printf '  %-6s %s\n' $(1) $@)
+
+define archive
+$(call say,AR)
+$(Q)$(RM) $@ && $(AR) qcs $@ $^
+endef
+
+# A test program may name more objects as prerequisites; they must come before the archives.
+define link
+$(call say,LINK)
+$(Q)$(CC) $(ALL_LDFLAGS) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(1) $(LIBS)
+endef
 
 # For the targets in mk/. PYTHON is Debian's, which sees Debian's pytest, whatever PATH says.
 PYTHON ?= /usr/bin/python3
 INSTALL_DEPS := packaging/install-deps
 AS_ROOT := tests/harness/as-root
+HARNESS_ENV := TRACECTL_BUILD=$(B) PYTHONPATH='$(CURDIR)/tests'
+RUN_AS_ROOT := $(AS_ROOT) $(HARNESS_ENV) $(PYTHON)
 SUBMAKE = +$(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
-# A test program may name more objects as prerequisites; they must come before the archives.
-objects_first = $(filter %.o,$^) $(filter %.a,$^)
+ASAN_BUILD := B=build/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
+TSAN_BUILD := B=build/tsan SANITIZE=thread CFLAGS='-O1 -g'
+# The parts of the daemon that both unit tests and fuzzers link.
+PUSH_OBJECTS := $(call objects,daemon/push*.c)
+CONFIG_OBJECTS := $(call objects,daemon/config*.c daemon/ini_file.c) $(PUSH_OBJECTS)
 
-.PHONY: all clean
+.PHONY: all test clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(PROGRAMS) $(LIBRARY)
+all: $(PROGRAMS)
+
+test:
+	$(Q)$(INSTALL_DEPS) build test
+	$(Q)$(SUBMAKE) test-unit
+	$(Q)$(SUBMAKE) test-e2e
 
 include $(sort $(wildcard mk/*.mk))
 
 $(B)/tracectl: $(call objects,ctl) $(LIBRARY)
 $(B)/tracectld: $(call objects,daemon) $(LIBRARY)
-$(B)/tracectl $(B)/tracectld:
-	$(call say,LINK)
-	$(Q)$(CC) $(ALL_LDFLAGS) -o $@ $^ $(LIBS)
+$(PROGRAMS):
+	$(link)
 
 $(LIBRARY): $(call objects,userspace)
-	$(call say,AR)
-	$(Q)$(RM) $@ && $(AR) qcs $@ $^
+	$(archive)
 
-$(B)/obj/%.o: %.c | $(GENERATED)
+# The flame graph's page is embedded by the assembler, which the compiler's dependencies miss.
+$(B)/obj/userspace/export/flamegraph.o: $(wildcard userspace/export/flamegraph/*)
+
+$(B)/obj/%.o: %.c Makefile | $(SKELETONS)
 	$(call say,CC)
 	$(Q)$(CC) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
 

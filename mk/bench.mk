@@ -4,14 +4,13 @@
 BENCH_PROGRAMS := $(patsubst tests/bench/%.c,$(B)/bench/%,$(wildcard tests/bench/*.c))
 
 $(B)/bench/%: $(B)/obj/tests/bench/%.o $(LIBRARY)
-	$(call say,LINK)
-	$(Q)$(CC) $(ALL_LDFLAGS) -o $@ $(objects_first) $(LIBS)
+	$(link)
 
 .PHONY: bench bench-programs
 
 bench:
 	$(Q)$(INSTALL_DEPS) build bench
 	$(Q)$(SUBMAKE) bench-programs
-	$(Q)$(AS_ROOT) PYTHONPATH=$(CURDIR)/tests $(PYTHON) -m bench $(if $(RUNS),--runs $(RUNS)) $(BENCH)
+	$(Q)$(RUN_AS_ROOT) -m bench $(if $(RUNS),--runs $(RUNS)) $(BENCH)
 
 bench-programs: all $(BENCH_PROGRAMS)

@@ -1,4 +1,4 @@
-# The programs that the unit tests of binary/ read, each built in the ways that people build theirs.
+# The programs that unit tests read, each built in the ways that people build theirs.
 # They do not depend on our flags, so every variant of the build shares them.
 
 FIXTURES := build/fixtures
@@ -16,6 +16,9 @@ inlined_compiler_clang5 := $(CLANG) --driver-mode=g++ -gdwarf-5 -fuse-ld=lld
 inlined_compiler_clang4 := $(CLANG) --driver-mode=g++ -gdwarf-4 -no-pie
 INLINED := $(addprefix $(FIXTURES)/inlined-,gcc5 gcc4 clang5 clang4)
 
+# Without and with a function that switches stacks.
+SITES := $(FIXTURES)/sites.so $(FIXTURES)/sites-switching.so
+
 # The linker warns of each start-up file that is not marked for IBT.
 $(AWKWARD): $(FIXTURES)/awkward-%: tests/fixtures/awkward.c
 	$(call say,CC)
@@ -24,6 +27,11 @@ $(AWKWARD): $(FIXTURES)/awkward-%: tests/fixtures/awkward.c
 $(INLINED): $(FIXTURES)/inlined-%: tests/fixtures/inlined.cc
 	$(call say,CXX)
 	$(Q)$(inlined_compiler_$*) -O2 -o $@ $<
+
+$(SITES): tests/fixtures/probe_sites.s
+	$(call say,AS)
+	$(Q)gcc -shared -nostartfiles -Wl,-z,noseparate-code -o $@ $< \
+		$(if $(findstring switching,$@),-Xassembler --defsym=SWITCHES=1)
 
 $(FIXTURES)/go: tests/workloads/go_stacks.go
 	$(call say,GO)
@@ -35,5 +43,6 @@ $(FIXTURES)/go-pie: tests/workloads/go_stacks.go
 
 $(B)/unit/test_symbols $(B)/unit/test_debug_file $(B)/unit/test_unwind_table: | $(AWKWARD)
 $(B)/unit/test_unwind_every_instruction: | $(AWKWARD)
+$(B)/unit/test_code $(B)/unit/test_selection: | $(SITES)
 $(B)/unit/test_lines: | $(INLINED) $(FIXTURES)/go $(FIXTURES)/go-pie
 $(B)/unit/test_symbols: | $(FIXTURES)/go $(FIXTURES)/go-pie

@@ -24,5 +24,7 @@ run-fuzz-%: $(B)/fuzz_%
 	$(Q)tests/fuzz/run $* $(FUZZ_SECONDS) $(FUZZ_FLAGS)
 
 $(B)/fuzz_%: $(B)/obj/tests/fuzz/fuzz_%.o $(FUZZ_SUPPORT) $(LIBRARY)
-	$(call say,LINK)
-	$(Q)$(CC) $(ALL_LDFLAGS) -fsanitize=fuzzer -o $@ $(objects_first) $(LIBS)
+	$(call link,-fsanitize=fuzzer)
+
+$(B)/fuzz_config: $(CONFIG_OBJECTS)
+$(B)/fuzz_gate: $(B)/obj/daemon/gate.o

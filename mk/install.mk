@@ -1,55 +1,60 @@
-# `make install` (PREFIX, DESTDIR), `make deb`, and `make docs` for the page that is generated.
+# `make install` and `make uninstall` (PREFIX, DESTDIR), and `make docs` for the generated page.
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 SBINDIR ?= $(PREFIX)/sbin
 DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
 DOCDIR ?= $(DATADIR)/doc/tracectl
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
+BASHDIR ?= $(DATADIR)/bash-completion/completions
 ZSHDIR ?= $(DATADIR)/zsh/site-functions
 
-MAN_PAGES := tracectl.1 tracectld.conf.5 tracectld.8
-DEB := $(B)/deb/tracectl
+define newline
 
-expand = $(PYTHON) packaging/generate.py $(B)/tracectl packaging/$(1).in VERSION=$(VERSION) \
+
+endef
+
+# Calls the named function with each source and its destination. The configuration is optional, so
+# only the package puts the example into /etc.
+define each_installed_file
+$(call $(1),$(B)/tracectl,$(BINDIR)/tracectl)
+$(call $(1),$(B)/tracectld,$(SBINDIR)/tracectld)
+$(call $(1),packaging/systemd/tracectld.service.in,$(UNITDIR)/tracectld.service)
+$(call $(1),packaging/systemd/tracectld.socket,$(UNITDIR)/tracectld.socket)
+$(call $(1),packaging/systemd/tracectl.sysusers,$(SYSUSERSDIR)/tracectl.conf)
+$(call $(1),packaging/man/tracectl.1.in,$(MANDIR)/man1/tracectl.1)
+$(call $(1),packaging/man/tracectld.conf.5.in,$(MANDIR)/man5/tracectld.conf.5)
+$(call $(1),packaging/man/tracectld.8.in,$(MANDIR)/man8/tracectld.8)
+$(call $(1),packaging/completions/tracectl.bash.in,$(BASHDIR)/tracectl)
+$(call $(1),packaging/completions/tracectl.zsh.in,$(ZSHDIR)/_tracectl)
+$(call $(1),packaging/tracectld.conf,$(DOCDIR)/examples/tracectld.conf)
+$(foreach page,$(wildcard docs/*.*),$(call $(1),$(page),$(DOCDIR)/$(notdir $(page)))$(newline))
+endef
+
+expand = $(PYTHON) packaging/generate.py $(B)/tracectl $(1) VERSION=$(VERSION) \
 	SBINDIR='$(SBINDIR)' DOCDIR='$(DOCDIR)'
-# install_file SOURCE DESTINATION; install_expanded TEMPLATE DESTINATION
-install_file = install -D -m 644 $(1) '$(DESTDIR)$(2)'
-install_expanded = $(call install_file,/dev/null,$(2)) && $(call expand,$(1)) >'$(DESTDIR)$(2)'
+copy_file = install -D -m $(if $(filter $(PROGRAMS),$(1)),755,644) $(1) '$(DESTDIR)$(2)'
+expand_file = $(call copy_file,/dev/null,$(2)) && $(call expand,$(1)) >'$(DESTDIR)$(2)'
+install_file = $(Q)$(call $(if $(filter %.in,$(1)),expand_file,copy_file),$(1),$(2))
+remove_file = $(Q)$(RM) '$(DESTDIR)$(2)'
 
-.PHONY: install deb docs test-package
+.PHONY: install uninstall all-as-owner docs
 
-# The configuration is optional, so only the package puts the example into /etc.
-install: all
-	$(Q)install -D $(B)/tracectl '$(DESTDIR)$(BINDIR)/tracectl'
-	$(Q)install -D $(B)/tracectld '$(DESTDIR)$(SBINDIR)/tracectld'
-	$(Q)$(call install_expanded,systemd/tracectld.service,$(UNITDIR)/tracectld.service)
-	$(Q)$(call install_file,packaging/systemd/tracectld.socket,$(UNITDIR)/tracectld.socket)
-	$(Q)$(call install_file,packaging/systemd/tracectl.sysusers,$(SYSUSERSDIR)/tracectl.conf)
-	$(Q)$(foreach page,$(MAN_PAGES),$(call install_expanded,man/$(page),$(DATADIR)/man/man$(subst .,,$(suffix $(page)))/$(page)) &&) true
-	$(Q)$(call install_expanded,completions/tracectl.bash,$(DATADIR)/bash-completion/completions/tracectl)
-	$(Q)$(call install_expanded,completions/tracectl.zsh,$(ZSHDIR)/_tracectl)
-	$(Q)$(call install_file,packaging/tracectld.conf,$(DOCDIR)/examples/tracectld.conf)
-	$(Q)install -m 644 -t '$(DESTDIR)$(DOCDIR)' $(wildcard docs/*.*)
+# `sudo make install` builds as the user, who could not remove what root made in their checkout.
+install: $(if $(filter 0:$(SUDO_UID),$(shell id -u):$(shell stat -c %u .)),all-as-owner,all)
+	$(call each_installed_file,install_file)
 
-deb:
-	$(Q)$(INSTALL_DEPS) build deb
-	$(Q)$(RM) -r $(B)/deb && mkdir -p $(DEB)/staged/etc/tracectl/tracectld.conf.d
-	$(Q)$(SUBMAKE) install DESTDIR=$(DEB)/staged PREFIX=/usr UNITDIR=/lib/systemd/system \
-		ZSHDIR=/usr/share/zsh/vendor-completions
-	$(Q)cp packaging/tracectld.conf $(DEB)/staged/etc/tracectl
-	$(Q)cp -r packaging/debian $(DEB) && cp LICENSE $(DEB)/debian/copyright
-	$(Q)$(call expand,debian/changelog) DATE="$$(git log -1 --format=%cD 2>/dev/null || date -R)" \
-		>$(DEB)/debian/changelog
-	$(Q)cd $(DEB) && MAKEFLAGS= dpkg-buildpackage --build=binary --no-sign --no-check-builddeps \
-		>../log 2>&1 || { cat ../log; exit 1; }
-	$(Q)cp $(B)/deb/*.deb $(B) && echo $(B)/tracectl_$(VERSION)_amd64.deb
+all-as-owner:
+	$(Q)setpriv --reuid $(SUDO_UID) --regid $(SUDO_GID) --init-groups \
+		$(MAKE) --no-print-directory all
+
+uninstall:
+	$(call each_installed_file,remove_file)
+	$(Q)for folder in '$(DESTDIR)$(DOCDIR)/examples' '$(DESTDIR)$(DOCDIR)'; do \
+		[ ! -d "$$folder" ] || rmdir --ignore-fail-on-non-empty "$$folder"; \
+	done
 
 docs: $(B)/tracectl
-	$(Q)$(call expand,options.md) >docs/options.md
-
-# Installs the package in a guest that boots systemd. The first run makes that guest's root.
-test-package: deb
-	$(Q)$(INSTALL_DEPS) test vm package
-	$(Q)$(AS_ROOT) TRACECTL_BUILD=$(B) $(PYTHON) -m pytest tests/package $(TESTS)
+	$(Q)$(call expand,packaging/options.md.in) >docs/options.md

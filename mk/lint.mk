@@ -1,7 +1,7 @@
 # `make lint` checks everything; `make lint FILES='a.c b.py'` only those. A file that has passed
 # clang-tidy is not checked again until it or one of its headers changes.
 
-LINT_FOLDERS := $(wildcard bpf vmlinux userspace daemon ctl tests packaging mk .ci)
+LINT_FOLDERS := bpf vmlinux userspace daemon ctl tests packaging .ci
 FILES ?= $(shell find $(LINT_FOLDERS) -type f -not -name '*.pyc')
 
 lint_c = $(filter %.c %.h %.cc,$(FILES))
@@ -42,7 +42,7 @@ lint-python:
 lint-shell:
 	$(Q)$(if $(lint_shell),shellcheck $(lint_shell))
 
-build/lint/%.ok: % .clang-tidy | $(GENERATED)
+build/lint/%.ok: % .clang-tidy | $(SKELETONS)
 	@mkdir -p $(@D)
 	$(Q)clang-tidy --quiet $< -- $(tidy_cflags) $(TIDY_FLAGS)
 	$(Q)$(CLANG) $(tidy_cflags) -w -M -MP -MT $@ -MF $(@:.ok=.d) $<

@@ -1,6 +1,7 @@
 """`make install`, and what is generated from the tables of commands and options."""
 import json
 import os
+import shutil
 import sys
 
 import pytest
@@ -8,12 +9,26 @@ import pytest
 import support
 
 
+def make(target, root):
+    """Takes the programs as they are, also under sudo."""
+    support.run("make", "-C", support.ROOT, "--old-file=all", target, f"B={support.BUILD}",
+                f"DESTDIR={root}", "PREFIX=/opt/t", "SUDO_UID=",
+                env={**os.environ, "MAKEFLAGS": ""})
+
+
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     root = tmp_path_factory.mktemp("dest dir")
-    support.run("make", "-C", support.ROOT, "--old-file=all", "install", f"B={support.BUILD}",
-                f"DESTDIR={root}", "PREFIX=/opt/t", env={**os.environ, "MAKEFLAGS": ""})
+    make("install", root)
     return root / "opt" / "t"
+
+
+def test_uninstall_removes_our_files_and_no_others(prefix, tmp_path):
+    copy = shutil.copytree(prefix, tmp_path / "a root/opt/t")
+    (copy / "bin/other").touch()
+    make("uninstall", tmp_path / "a root")
+    assert [path.name for path in copy.rglob("*") if path.is_file()] == ["other"]
+    assert not list(copy.rglob("tracectl"))
 
 
 def test_programs_and_unit_agree_on_the_prefix(prefix):

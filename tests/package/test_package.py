@@ -1,14 +1,15 @@
 """The Debian package: `make test-package` builds it and runs this."""
-import hashlib
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness import workloads
-from harness.paths import BUILD, CACHE, filling, tool
+from harness.paths import BUILD, ROOT, tool
+from package import roots
 from vm import guest, kernel
 
 # What in_guest.py needs, beside what the package itself asks for.
@@ -21,17 +22,10 @@ def package() -> Path:
     return path
 
 
-def debian_root(package: Path) -> Path:
-    """A minimal Debian, so that a dependency that the package forgot is missed."""
+def systemd_root(package: Path) -> Path:
     fields = kernel.output_of("dpkg-deb", "--show", "--showformat=${Depends},${Recommends}",
                               package)
-    wanted = ",".join(sorted({*TOOLS, *(item.split()[0] for item in fields.split(","))}))
-    folder = CACHE / f"systemd-root-{hashlib.sha256(wanted.encode()).hexdigest()[:12]}"
-    with filling(folder) as needed:
-        if needed:
-            kernel.output_of(tool("debootstrap"), "--variant=minbase", f"--include={wanted}",
-                             "bookworm", folder, f"{kernel.MIRROR}/debian")
-    return folder
+    return roots.minimal(*TOOLS, *(item.split()[0] for item in fields.split(",")))
 
 
 def test_lintian_finds_nothing(package: Path) -> None:
@@ -40,14 +34,21 @@ def test_lintian_finds_nothing(package: Path) -> None:
     assert result.returncode == 0, result.stdout + result.stderr
 
 
+def test_it_needs_only_what_it_depends_on(package: Path) -> None:
+    with roots.scratch() as root:
+        shutil.copy(package, root.folder / "tmp")
+        root.install(f"/tmp/{package.name}")
+        roots.assert_tracectl_works(root)
+
+
 @pytest.mark.parametrize("name", ["6.1", "6.12"])
 def test_life_under_systemd(package: Path, name: str, tmp_path: Path) -> None:
     command = ["python3", "-u", "tests/package/in_guest.py", str(package),
                str(workloads.build("steady.c"))]
     result = guest.run(kernel.fetch(name), shlex.join(command), tmp_path,
-                       systemd_root=debian_root(package))
+                       systemd_root=systemd_root(package))
     print(result.output)
     assert result.status == 0, result.console
-    documented = (Path(__file__).parents[2] / "docs" / "daemon.md").read_text()
+    documented = (ROOT / "docs" / "daemon.md").read_text()
     (score,) = re.findall(r"Overall exposure level for tracectld.service: (\S+)", result.output)
     assert f"exposure {score} of 10" in documented

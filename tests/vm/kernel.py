@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.paths import CACHE, filling, tool
 
-MIRROR = os.environ.get("DEBIAN_MIRROR", "http://deb.debian.org")
+MIRROR = os.environ.get("DEBIAN_MIRROR") or "http://deb.debian.org"
 SOURCES = {
     "bookworm": ["debian bookworm", "debian-security bookworm-security"],
     "trixie-backports": ["debian trixie-backports", "debian trixie"],

@@ -1,0 +1,58 @@
+"""A new user's first commands, on a bare Debian 12: `make test-bare` runs this.
+
+It clones the last commit, so what is not committed is not tested. The tests build on each other.
+"""
+import re
+from collections.abc import Iterator
+
+import pytest
+
+from harness.paths import ROOT
+from package import roots
+from vm.kernel import output_of
+
+USER = "builder"
+# All that the README tells its reader to have.
+PREREQUISITES = ["git", "make", "sudo"]
+
+
+@pytest.fixture(scope="module")
+def root() -> Iterator[roots.Root]:
+    with roots.scratch() as root:
+        root.install(*PREREQUISITES)
+        output_of("cp", "--recursive", ROOT / ".git", root.folder / "srv/tracectl.git")
+        root.run(f"useradd --create-home --shell /bin/bash {USER}; chown -R {USER} /srv/*")
+        (root.folder / "etc/sudoers.d" / USER).write_text(f"{USER} ALL=(ALL) NOPASSWD: ALL\n")
+        root.run("git clone -q file:///srv/tracectl.git", USER)
+        yield root
+
+
+def in_checkout(root: roots.Root, script: str) -> str:
+    """Runs it as the user, who must then still own all that is in their home."""
+    output = root.run(f"cd tracectl; {script}", USER)
+    assert root.run(f"find /home/{USER} ! -user {USER}") == ""
+    return output
+
+
+def test_make_demo(root: roots.Root) -> None:
+    assert "sqlite3VdbeExec" in in_checkout(root, "make demo; test -s build/demo/sqlite3.html")
+
+
+def test_the_installed_programs_need_no_checkout(root: roots.Root) -> None:
+    files = "find /usr/local -type f"
+    before = root.run(files)
+    # So that there is something to build under sudo.
+    in_checkout(root, "rm -r build/obj/daemon; sudo make install")
+    root.run("mv tracectl gone", USER)
+    try:
+        roots.assert_tracectl_works(root)
+    finally:
+        root.run("mv gone tracectl", USER)
+    in_checkout(root, "sudo make uninstall")
+    assert root.run(files) == before
+
+
+def test_make_test(root: roots.Root) -> None:
+    output = in_checkout(root, "make test")
+    # Only the programs from conda-forge may be missing.
+    assert set(re.findall(r"^SKIPPED .*: (\S+) is not installed", output, re.M)) <= {"micromamba"}
