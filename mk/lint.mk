@@ -33,6 +33,7 @@ lint-format:
 	$(Q)$(if $(lint_c),clang-format --dry-run --Werror $(lint_c))
 
 lint-layers:
+	$(Q)$(PYTHON) -B -m doctest tests/lint/layers.py
 	$(Q)$(PYTHON) tests/lint/layers.py $(lint_layered)
 
 lint-python:
