@@ -1,29 +1,76 @@
+#include "base/clock.h"
 #include "capture/triggers.h"
+#include "tests/unit/fixture.h"
 #include "tests/unit/unit.h"
 
-static void triggers_are_limited_in_rate_and_number(UNUSED void **state)
+#include <fcntl.h>
+
+static void triggers_are_limited_in_rate_and_never_end(UNUSED void **state)
 {
 	const struct mode_host host = { 0 };
 	struct triggers triggers = { 0 };
 
-	for (int round = 0; round < TRIGGER_MAX_FILES + 5; round++) {
+	for (int round = 1; round <= TRIGGER_MAX_FILES + 5; round++) {
+		uint64_t wait_ns =
+			round < TRIGGER_MAX_FILES ? TRIGGER_INTERVAL_NS : TRIGGER_LATE_INTERVAL_NS;
+		uint64_t before_ns = clock_now();
+
 		triggers.next_ns = 0;
 		triggers_fire(&triggers, &host, "in time");
-		assert_int_equal(triggers.pending, round < TRIGGER_MAX_FILES);
+		assert_true(triggers.pending);
+		assert_in_range(triggers.next_ns, before_ns + wait_ns, clock_now() + wait_ns);
 
 		triggers.pending = false;
 		triggers.next_ns = UINT64_MAX;
 		triggers_fire(&triggers, &host, "too soon");
 		assert_false(triggers.pending);
 	}
-	assert_int_equal(triggers.fired, TRIGGER_MAX_FILES);
-	assert_int_equal(triggers.skipped, TRIGGER_MAX_FILES + 10);
+	assert_int_equal(triggers.skipped, TRIGGER_MAX_FILES + 5);
+}
+
+static void add_nothing(UNUSED void *context)
+{
+}
+
+static void snapshot(struct files *files, const struct action *action)
+{
+	files_snapshot(files, action, clock_now(), add_nothing, NULL);
+	while (files->pending)
+		usleep(1000);
+}
+
+static void only_the_newest_triggered_files_are_kept(UNUSED void **state)
+{
+	const struct capture_options options = { .flush = { .policy = FLUSH_STOP,
+							    .buffer_size = BUFFER_SIZE_MIN,
+							    .buffer_max = BUFFER_COUNT_MIN,
+							    .no_file_flush = true } };
+	struct capture capture = { .request = { .name = "x",
+						.options = &options,
+						.options_text = "",
+						.output_dir = AT_FDCWD,
+						.output_name = "x" },
+				   .lock = PTHREAD_MUTEX_INITIALIZER,
+				   .wakeup = -1,
+				   .messages_fd = -1 };
+	struct files files = { .capture = &capture };
+	struct error error;
+
+	assert_int_equal(files_open(&files, MODE_BIT(MODE_CALLS), &error), 0);
+	snapshot(&files, &(struct action){ .kind = CAPTURE_SNAPSHOT });
+	for (int i = 0; i < TRIGGER_MAX_FILES + 2; i++)
+		snapshot(&files, NULL);
+	files_close(&files);
+	vec_free(&capture.messages);
+	/* The first was asked for. */
+	shell("test \"$(ls -v x.*)\" = \"$(echo x.1; seq -f x.%%g 4 %d)\"", TRIGGER_MAX_FILES + 3);
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(triggers_are_limited_in_rate_and_number),
+		cmocka_unit_test(triggers_are_limited_in_rate_and_never_end),
+		SCRATCH_TEST(only_the_newest_triggered_files_are_kept),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -119,6 +119,9 @@ void files_close(struct files *files)
 	trace_writer_free(TAKE(files->writer));
 	place_discard(&place, &files->draft);
 	free(TAKE(files->name));
+	vec_foreach(name, &files->triggered)
+		free(*name);
+	vec_free(&files->triggered);
 }
 
 int files_tick(struct files *files, uint64_t time_ns, struct error *error)
@@ -183,6 +186,17 @@ void files_flush(struct files *files, const struct action *action, uint64_t time
 	trace_writer_flush(files->writer, time_ns, when_done(files, files->name, request));
 }
 
+static void note_triggered(struct files *files, const struct place *place)
+{
+	char **names = files->triggered.items;
+
+	if (files->triggered.count == TRIGGER_MAX_FILES) {
+		place_discard(place, &names[0]);
+		memmove(names, names + 1, --files->triggered.count * sizeof(*names));
+	}
+	vec_push(&files->triggered, xstrdup(place->name));
+}
+
 void files_snapshot(struct files *files, const struct action *action, uint64_t time_ns,
 		    void (*summarize)(void *context), void *context)
 {
@@ -209,6 +223,8 @@ void files_snapshot(struct files *files, const struct action *action, uint64_t t
 	else
 		fd = place_open(&place, &error);
 
+	if (fd >= 0 && !action)
+		note_triggered(files, &place);
 	if (fd >= 0) {
 		summarize(context);
 		trace_writer_snapshot(files->writer, fd, time_ns,

@@ -37,17 +37,19 @@ static void fire(struct triggers *triggers, const struct mode_host *host, uint64
 	/* The snapshot that is owed will hold this cause too. */
 	if (triggers->pending)
 		return;
-	if (triggers->fired >= TRIGGER_MAX_FILES || clock_now() < *next_ns) {
+	if (clock_now() < *next_ns) {
 		triggers->skipped++;
 		return;
 	}
-	*next_ns = clock_now() + TRIGGER_INTERVAL_NS;
 	triggers->pending = true;
 	triggers->fired++;
+	*next_ns = clock_now() + (triggers->fired < TRIGGER_MAX_FILES ? TRIGGER_INTERVAL_NS
+								      : TRIGGER_LATE_INTERVAL_NS);
 	notify(host->notifier, "triggered a snapshot: %s", cause);
 	if (triggers->fired == TRIGGER_MAX_FILES)
 		notify(host->notifier,
-		       "that is the last of %d triggered snapshots; start again for more",
+		       "that makes %d triggered snapshots; from now on one an hour replaces the "
+		       "oldest",
 		       TRIGGER_MAX_FILES);
 }
 
@@ -84,7 +86,7 @@ void triggers_sum_up(const struct triggers *triggers, const struct mode_host *ho
 {
 	if (triggers->skipped)
 		notify(host->notifier,
-		       "%" PRIu64
-		       " triggers made no snapshot: the limits are one a second and %d in all",
+		       "%" PRIu64 " triggers made no snapshot: the limits are one a second, and "
+		       "after %d one an hour",
 		       triggers->skipped, TRIGGER_MAX_FILES);
 }

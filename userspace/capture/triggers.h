@@ -1,17 +1,19 @@
 /* When an event earns a snapshot, and the watch for targets that die of a signal. */
 #pragma once
 
+#include "capture/files.h"
 #include "modes/mode.h"
 
-#define TRIGGER_MAX_FILES 20
 #define TRIGGER_INTERVAL_NS UINT64_C(1000000000)
+/* Once there are TRIGGER_MAX_FILES, and each new one replaces the oldest. */
+#define TRIGGER_LATE_INTERVAL_NS (3600 * TRIGGER_INTERVAL_NS)
 
 /* A zeroed one is ready. */
 struct triggers {
 	struct crash_bpf *skeleton;
 	uint64_t last_crashed; /* a process's serial */
 	uint64_t next_ns, next_crash_ns;
-	unsigned int fired;
+	uint64_t fired;
 	uint64_t skipped;
 	bool pending; /* a snapshot is owed; for the capture to clear */
 };
