@@ -14,11 +14,13 @@
 #define SWEEP_INTERVAL_MAX_NS (3600 * NS_PER_SEC)
 #define TIMER_SLACK_US 10000
 
-/* A folder to apply retention to, and the output in it; with no output, all of it. */
-struct sweep {
+/* It owns both. */
+struct named_file {
 	int dir;
-	char *output;
+	char *name;
 };
+
+typedef VEC(struct named_file) file_list;
 
 /* Each `busy` part belongs to a thread for as long as that is set. */
 struct housekeeping {
@@ -29,8 +31,12 @@ struct housekeeping {
 	struct {
 		bool busy;
 		struct retention_settings settings;
-		VEC(struct sweep) folders;
+		file_list folders; /* each with the output to sweep in it; with none, all of it */
 	} retention;
+	struct {
+		struct push *push;  /* of an earlier configuration; the next needs its spool */
+		file_list finished; /* meanwhile, for the next */
+	} retiring;
 	struct {
 		bool busy, failing;
 		char *path, *text;
@@ -39,6 +45,23 @@ struct housekeeping {
 
 static void start_sweep(struct housekeeping *housekeeping);
 
+static void files_add(file_list *files, int dir, const char *name)
+{
+	int copy = fcntl(dir, F_DUPFD_CLOEXEC, 0);
+
+	if (copy >= 0)
+		vec_push(files, (struct named_file){ copy, name ? xstrdup(name) : NULL });
+}
+
+static void files_clear(file_list *files)
+{
+	vec_foreach(file, files) {
+		close(file->dir);
+		free(file->name);
+	}
+	vec_free(files);
+}
+
 static void sweep_folders(void *context)
 {
 	struct housekeeping *housekeeping = context;
@@ -46,7 +69,7 @@ static void sweep_folders(void *context)
 
 	vec_foreach(folder, &housekeeping->retention.folders)
 		deleted += retention_apply(&housekeeping->retention.settings, folder->dir,
-					   folder->output, NULL, &log_notifier);
+					   folder->name, NULL, &log_notifier);
 	if (deleted)
 		log_info("retention deleted %zu file%s", deleted, deleted == 1 ? "" : "s");
 }
@@ -55,23 +78,10 @@ static void end_sweep(void *context)
 {
 	struct housekeeping *housekeeping = context;
 
-	vec_foreach(folder, &housekeeping->retention.folders) {
-		close(folder->dir);
-		free(folder->output);
-	}
-	vec_free(&housekeeping->retention.folders);
+	files_clear(&housekeeping->retention.folders);
 	housekeeping->retention.busy = false;
 	if (housekeeping->sweep_again)
 		start_sweep(housekeeping);
-}
-
-static void add_folder(struct housekeeping *housekeeping, int dir, const char *output)
-{
-	int copy = fcntl(dir, F_DUPFD_CLOEXEC, 0);
-
-	if (copy >= 0)
-		vec_push(&housekeeping->retention.folders,
-			 (struct sweep){ copy, output ? xstrdup(output) : NULL });
 }
 
 static void start_sweep(struct housekeeping *housekeeping)
@@ -84,13 +94,14 @@ static void start_sweep(struct housekeeping *housekeeping)
 		return;
 	housekeeping->retention.busy = true;
 	housekeeping->retention.settings = *settings;
-	add_folder(housekeeping, manager->state_dir, NULL);
+	files_add(&housekeeping->retention.folders, manager->state_dir, NULL);
 	vec_foreach(each, &manager->jobs) {
 		const struct job *job = *each;
 
 		if (job->capture && job->owner.privileged && capture_rotates(&job->options) &&
 		    !streq(job->handles.output_dir_path, manager->state_path))
-			add_folder(housekeeping, job->handles.output_dir, job->handles.output_name);
+			files_add(&housekeeping->retention.folders, job->handles.output_dir,
+				  job->handles.output_name);
 	}
 	if (offload(manager->loop, sweep_folders, end_sweep, housekeeping) < 0)
 		end_sweep(housekeeping);
@@ -181,18 +192,52 @@ static void reset_timer(struct housekeeping *housekeeping, sd_event_source **tim
 		log_error("cannot set a timer; metrics or retention will lag");
 }
 
-void housekeeping_reconfigure(struct housekeeping *housekeeping, bool push_changed)
+static void start_push(struct housekeeping *housekeeping)
 {
 	const struct manager *manager = housekeeping->manager;
-	const struct config *config = &manager->config;
 	struct error error;
 
-	if (push_changed && housekeeping->push)
-		push_free(TAKE(housekeeping->push));
-	if (config->push.url && !housekeeping->push &&
-	    push_new(&config->push, manager->state_dir, &log_notifier, &housekeeping->push,
-		     &error) < 0)
+	if (housekeeping->push || housekeeping->retiring.push)
+		return;
+	if (manager->config.push.url && push_new(&manager->config.push, manager->state_dir,
+						 &log_notifier, &housekeeping->push, &error) < 0)
 		log_error("nothing will be pushed: %s", error.text);
+	vec_foreach(file, &housekeeping->retiring.finished)
+		if (housekeeping->push)
+			push_submit(housekeeping->push, file->dir, file->name);
+	files_clear(&housekeeping->retiring.finished);
+}
+
+static void free_old_push(void *context)
+{
+	struct housekeeping *housekeeping = context;
+
+	push_free(housekeeping->retiring.push);
+}
+
+static void follow_old_push(void *context)
+{
+	struct housekeeping *housekeeping = context;
+
+	housekeeping->retiring.push = NULL;
+	start_push(housekeeping);
+}
+
+/* Off the loop, since it waits for conversions, a secret's file or a name server. */
+static void retire_push(struct housekeeping *housekeeping)
+{
+	housekeeping->retiring.push = TAKE(housekeeping->push);
+	if (offload(housekeeping->manager->loop, free_old_push, follow_old_push, housekeeping) < 0)
+		push_free(TAKE(housekeeping->retiring.push));
+}
+
+void housekeeping_reconfigure(struct housekeeping *housekeeping, bool push_changed)
+{
+	const struct config *config = &housekeeping->manager->config;
+
+	if (push_changed && housekeeping->push)
+		retire_push(housekeeping);
+	start_push(housekeeping);
 	reset_timer(housekeeping, &housekeeping->metrics_timer, config->metrics_file,
 		    on_metrics_time);
 	reset_timer(housekeeping, &housekeeping->sweep_timer, config->retention.max_age_ns,
@@ -201,8 +246,15 @@ void housekeeping_reconfigure(struct housekeeping *housekeeping, bool push_chang
 		start_sweep(housekeeping);
 }
 
-/* A snapshot repeats samples, and a capture started for a quick look is not the fleet's business.
- */
+static void keep_for_next_push(struct housekeeping *housekeeping, int dir, const char *name)
+{
+	if (housekeeping->retiring.finished.count < PUSH_MAX_WAITING)
+		files_add(&housekeeping->retiring.finished, dir, name);
+	else
+		log_warning("cannot push %s: the old [push] has yet to end; check its files", name);
+}
+
+/* A snapshot repeats samples, and a capture for a quick look is not the fleet's business. */
 void housekeeping_file_done(struct housekeeping *housekeeping, struct job *job, const char *name)
 {
 	bool rotates = capture_rotates(&job->options);
@@ -211,6 +263,8 @@ void housekeeping_file_done(struct housekeeping *housekeeping, struct job *job, 
 		return;
 	if (housekeeping->push && (rotates || job->configured))
 		push_submit(housekeeping->push, job->handles.output_dir, name);
+	else if (housekeeping->retiring.push && (rotates || job->configured))
+		keep_for_next_push(housekeeping, job->handles.output_dir, name);
 	if (rotates)
 		start_sweep(housekeeping);
 }
@@ -227,11 +281,12 @@ void housekeeping_free(struct housekeeping *housekeeping)
 {
 	if (!housekeeping)
 		return;
-	if (housekeeping->push)
-		push_free(housekeeping->push);
+	push_free(housekeeping->push);
+	files_clear(&housekeeping->retiring.finished);
 	sd_event_source_disable_unref(housekeeping->sweep_timer);
 	sd_event_source_disable_unref(housekeeping->metrics_timer);
 	/* A thread that is stuck on a disk may yet come back to it. */
-	if (!housekeeping->retention.busy && !housekeeping->metrics.busy)
+	if (!housekeeping->retention.busy && !housekeeping->metrics.busy &&
+	    !housekeeping->retiring.push)
 		free(housekeeping);
 }

@@ -17,9 +17,6 @@
 #define BACKOFF_FIRST_NS NS_PER_SEC
 #define BACKOFF_MAX_NS (300 * NS_PER_SEC)
 
-/* Each holds a descriptor. */
-#define WAITING_TRACES_MAX 128
-
 struct waiting_trace {
 	int fd;
 	char *name;
@@ -287,7 +284,7 @@ static bool enqueue(struct push *push, int *fd, const char *name)
 {
 	LOCK_SCOPE(&push->lock);
 
-	if (push->traces.count == WAITING_TRACES_MAX)
+	if (push->traces.count == PUSH_MAX_WAITING)
 		return false;
 	vec_push(&push->traces, { take_fd(fd), xstrdup(name) });
 	pthread_cond_broadcast(&push->changed);

@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #define PUSH_SPOOL_SIZE_DEFAULT (UINT64_C(64) << 20)
+#define PUSH_MAX_WAITING 128 /* traces to convert; each holds a descriptor */
 
 /*
  * Texts may be NULL. A file with a relative name is one of systemd's credentials. Files of secrets

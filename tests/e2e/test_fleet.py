@@ -155,6 +155,19 @@ def test_the_spool_is_bounded_and_survives_a_killed_daemon(start_daemon, spawn, 
     assert len(sent) >= 8 and sent == bodies[-len(sent):]
 
 
+def test_a_reload_does_not_wait_for_the_old_push(start_daemon, spawn, serve):
+    old, new = serve(), serve()
+    os.mkfifo("token")
+    daemon = start_daemon(f"[push]\nurl = {old.url}\ntoken-file = {os.getcwd()}/token\n")
+    target = steady(spawn)
+    finish_one_file(daemon, target, "before")
+    # It opens once the daemon reads from it, which then waits for as long as it stays open.
+    with open("token", "w"):
+        daemon.reload(f"[push]\nurl = {new.url}\n")
+        finish_one_file(daemon, target, "meanwhile")
+    assert [request.labels["capture"] for request in new.wait_for(2)] == ["before", "meanwhile"]
+
+
 def make_certificate(name, subject):
     """Leaves NAME.crt, and returns a file that has its key too."""
     support.run(support.tool("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes",
