@@ -281,11 +281,6 @@ bool foreground_wait(struct foreground *foreground, int fd, int timeout_ms)
 	return !foreground->ended;
 }
 
-void foreground_stop(struct foreground *foreground)
-{
-	capture_stop(foreground->capture);
-}
-
 void foreground_get_status(struct foreground *foreground, struct capture_status *status)
 {
 	capture_get_status(foreground->capture, status);

@@ -37,7 +37,6 @@ int foreground_start(const struct foreground_plan *plan, struct foreground **out
  */
 bool foreground_wait(struct foreground *foreground, int fd, int timeout_ms);
 
-void foreground_stop(struct foreground *foreground);
 void foreground_get_status(struct foreground *foreground, struct capture_status *status);
 const struct capture_options *foreground_options(const struct foreground *foreground);
 

@@ -1,9 +1,11 @@
 #include "ctl/summary.h"
 
+#include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "ctl/terminal.h"
 #include "options/settings.h"
+#include "trace/rotated_name.h"
 
 #include <stdarg.h>
 
@@ -36,13 +38,23 @@ struct summary summary_line(const struct capture_status *status)
 
 		append(&summary, ", %g%% of stacks whole", (double)per_mille / 10);
 	}
-	append(&summary, ", %s", size_text(status->bytes).text);
+	append(&summary, ", %s written", size_text(status->bytes).text);
 	return summary;
+}
+
+/* For a shell. The counts are of all rotated files, so one of those stands for them all. */
+static char *files_word(const char *path)
+{
+	size_t stem = rotated_name_stem(path_base(path));
+	AUTO_FREE char *start = xstrndup(path, path_base(path) - path + stem);
+	AUTO_FREE char *word = shell_word(stem ? start : path);
+
+	return xasprintf("%s%s", word, stem ? ".*Z.trace" : "");
 }
 
 void summary_print(const struct capture_status *status, uint32_t modes, const char *path)
 {
-	AUTO_FREE char *word = shell_word(path ?: "");
+	AUTO_FREE char *word = files_word(path ?: "");
 	AUTO_FREE char *shown = text_escape(word);
 
 	fprintf(stderr, "Recorded %s\n", summary_line(status).text);

@@ -35,6 +35,14 @@ def test_streams_and_status_are_the_commands():
     assert TRACE.stat().st_mode & 0o777 == 0o600
 
 
+def test_the_advice_covers_every_rotated_file(spawn):
+    result = support.record("--pid", steady(spawn).pid, "--rotate", "100ms", "--duration", "400ms",
+                            output="a b.trace")
+    files = result.stderr.partition("Next: tracectl report ")[2]
+    named = support.run("sh", "-c", f"printf '%s\\n' {files}").stdout.splitlines()
+    assert named == sorted(os.listdir()) and files == "'a b'.*Z.trace\n"
+
+
 def test_death_by_signal_is_passed_on():
     support.record("--", "sh", "-c", "kill -TERM $$", status=128 + signal.SIGTERM)
 
