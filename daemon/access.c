@@ -39,6 +39,11 @@ int access_check_limits(const struct capture_options *options, const struct user
 			"a user may sample at up to %u Hz; lower --frequency, or have root "
 			"raise max-frequency",
 			limits->frequency);
+	if (options->grace_period_ns > ACCESS_MAX_GRACE_NS)
+		return error_set(
+			error, EDQUOT,
+			"a user's --grace-period may be up to %s; lower it, or run as root",
+			duration_text(ACCESS_MAX_GRACE_NS).text);
 	if (memory > limits->memory)
 		return error_set(error, EDQUOT,
 				 "your captures would take %s of memory, and a user may have %s; "

@@ -1,11 +1,14 @@
 /* Who may capture what. Root may do anything; these are the rules for everybody else. */
 #pragma once
 
+#include "base/clock.h"
 #include "capture/handles.h"
 #include "daemon/config.h"
 #include "daemon/peer.h"
 
 #define ACCESS_MAX_FILES 4096 /* in a user's folder */
+/* Nothing cuts a grace period short, so it holds up root's stop and the daemon's exit too. */
+#define ACCESS_MAX_GRACE_NS (10 * NS_PER_SEC)
 
 /* What a user's live captures take already. */
 struct user_usage {

@@ -233,11 +233,33 @@ static int name_output(const struct manager *manager, struct job *job, struct er
 	return admission_check_file_name(job->handles.output_name, error);
 }
 
+/*
+ * A user's captures share one allowance in the user's folder, which has just been measured, and
+ * another for everywhere else.
+ */
+static void limit_disk(const struct manager *manager, struct job *job, int64_t left)
+{
+	const struct job *sibling = NULL;
+
+	vec_foreach(other, &manager->jobs) {
+		struct capture_status status;
+
+		if (!(*other)->disk || !same_owner(&(*other)->owner, &job->owner) ||
+		    !(*other)->options.output != !job->options.output)
+			continue;
+		sibling = *other;
+		job_get_status(*other, &status);
+		if (job->options.output)
+			left -= (int64_t)status.bytes;
+	}
+	job_limit_disk(job, sibling, left);
+}
+
 int admission_start(struct manager *manager, const struct start_request *request,
 		    struct job_waiter started, struct error *error)
 {
 	const struct peer *peer = request->peer;
-	uint64_t disk_left = peer->privileged ? 0 : manager->config.users.disk;
+	uint64_t disk_left = manager->config.users.disk;
 	CLEANUP(job_freep) struct job *job = NULL;
 	int r = job_new(manager->loop, &manager->hooks, peer, request->settings, &job, error);
 
@@ -256,8 +278,10 @@ int admission_start(struct manager *manager, const struct start_request *request
 	if (!job->name)
 		invent_name(manager, job);
 	r = name_output(manager, job, error);
+	if (r == 0 && !peer->privileged)
+		limit_disk(manager, job, disk_left);
 	if (r == 0)
-		r = job_run(job, disk_left, started, error);
+		r = job_run(job, started, error);
 	if (r == 0)
 		manager_add(manager, TAKE(job));
 	return r;

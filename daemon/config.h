@@ -15,7 +15,7 @@ struct user_limits {
 	uint32_t captures;
 	uint32_t frequency; /* the sampling timers interrupt every CPU, whoever runs there */
 	uint64_t memory;    /* of the rings and queues of their captures together */
-	uint64_t disk;	    /* that one capture writes, and that their folder may hold */
+	uint64_t disk;	    /* that their folder may hold, and that they may write elsewhere */
 };
 
 struct configured_capture {

@@ -8,6 +8,13 @@
 	log_line(priority, &(struct log_fields){ event, (job)->id, NULL }, "capture %s: " format, \
 		 (job)->id, __VA_ARGS__)
 
+static char *abridge(const char *text)
+{
+	if (strlen(text) <= JOB_MAX_OPTIONS_SHOWN)
+		return xstrdup(text);
+	return xasprintf("%.*s...", JOB_MAX_OPTIONS_SHOWN, text);
+}
+
 int job_new(sd_event *loop, const struct job_hooks *hooks, const struct peer *owner,
 	    const setting_list *settings, struct job **out, struct error *error)
 {
@@ -25,6 +32,7 @@ int job_new(sd_event *loop, const struct job_hooks *hooks, const struct peer *ow
 			     .hooks = hooks,
 			     .handles = HANDLES_EMPTY,
 			     .status.state = CAPTURE_PRE_INIT };
+	job->options_shown = abridge(job->options_text);
 	settings_copy(&job->settings, settings);
 	*out = job;
 	return 0;
@@ -37,6 +45,10 @@ static void release_capture(struct job *job)
 	if (job->capture)
 		capture_free(TAKE(job->capture));
 	handles_close(&job->handles);
+	if (job->disk && --job->disk->jobs == 0)
+		free(job->disk);
+	job->disk = NULL;
+	free(TAKE(job->options_text));
 }
 
 void job_free(struct job *job)
@@ -50,7 +62,7 @@ void job_free(struct job *job)
 	vec_free(&job->warnings);
 	free(job->name);
 	free(job->id);
-	free(job->options_text);
+	free(job->options_shown);
 	free(job->output);
 	free(job->last_file);
 	free(job);
@@ -218,7 +230,14 @@ static int on_messages(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uin
 	return 0;
 }
 
-int job_run(struct job *job, uint64_t output_limit, struct job_waiter started, struct error *error)
+void job_limit_disk(struct job *job, const struct job *sibling, int64_t bytes)
+{
+	job->disk = sibling ? sibling->disk : xcalloc(1, sizeof(*job->disk));
+	job->disk->jobs++;
+	job->disk->left = bytes;
+}
+
+int job_run(struct job *job, struct job_waiter started, struct error *error)
 {
 	const struct credentials *client = job->owner.privileged ? NULL : &job->owner.credentials;
 	int r;
@@ -226,7 +245,7 @@ int job_run(struct job *job, uint64_t output_limit, struct job_waiter started, s
 	job->request = (struct capture_request){ .name = job->name,
 						 .options_text = job->options_text,
 						 .client = client,
-						 .output_limit = output_limit };
+						 .disk_left = job->disk ? &job->disk->left : NULL };
 	handles_fill_request(&job->handles, &job->options, &job->request);
 	job->request.target.restrict_to = client;
 	free(job->output);
@@ -258,7 +277,7 @@ static void on_look(void *context, int result, struct capture_handles *handles,
 		job->handles = *handles;
 		*handles = HANDLES_EMPTY;
 		lookout_free(TAKE(job->lookout));
-		result = job_run(job, 0, (struct job_waiter){ 0 }, &why);
+		result = job_run(job, (struct job_waiter){ 0 }, &why);
 	}
 	if (result < 0)
 		fail(job, &why);
@@ -310,8 +329,7 @@ void job_act(struct job *job, enum capture_action action, int dir, const char *n
 	}
 }
 
-/* The capture's own state may be ahead of its messages, and an end must not show before its file.
- */
+/* The capture's state may be ahead of its messages, and an end must not show before its file. */
 void job_get_status(struct job *job, struct capture_status *status)
 {
 	*status = job->status;
@@ -324,7 +342,7 @@ void job_describe(struct job *job, struct capture_info *info)
 {
 	*info = (struct capture_info){ .name = job->name,
 				       .id = job->id,
-				       .options = job->options_text,
+				       .options = job->options_shown,
 				       .output = job->output,
 				       .last_file = job->last_file ?: "",
 				       .uid = job->owner.credentials.uid,

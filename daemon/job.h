@@ -1,5 +1,4 @@
-/* A capture in the daemon: its owner, those who wait on it, and what is remembered after its end.
- */
+/* A capture in the daemon: its owner, those who wait on it, and what is left after its end. */
 #pragma once
 
 #include "capture/handles.h"
@@ -9,6 +8,7 @@
 
 #define JOB_MAX_WAITERS 64
 #define JOB_MAX_WARNINGS 16
+#define JOB_MAX_OPTIONS_SHOWN 4096 /* bytes, so that nobody can make a list too large to send */
 
 struct job;
 
@@ -37,13 +37,20 @@ struct job_pending {
 	struct job_waiter waiter;
 };
 
+/* What a user's running captures may still write between them. */
+struct disk_share {
+	_Atomic int64_t left;
+	unsigned jobs;
+};
+
 struct job {
 	char *name;
 	char *id; /* unique on the host: the name, after "UID/" unless the owner is privileged */
 	struct peer owner;
 	setting_list settings;
 	struct capture_options options;
-	char *options_text;
+	char *options_text; /* while it runs */
+	char *options_shown;
 	bool configured;
 	bool accepted; /* it has been active or delayed */
 	bool stopped;  /* somebody asked it to */
@@ -54,6 +61,7 @@ struct job {
 	struct capture_handles handles;
 	struct capture_request request;
 	struct capture *capture; /* while it runs */
+	struct disk_share *disk; /* likewise; NULL if its owner is privileged */
 	sd_event_source *source;
 	VEC(struct job_pending *) pending;
 
@@ -72,8 +80,12 @@ DEFINE_CLEANUP(struct job *, job_free)
 
 void job_set_name(struct job *job, const char *name);
 
+/* Lets it write `bytes`, together with `sibling` (which may be NULL) and all that share with that.
+ */
+void job_limit_disk(struct job *job, const struct job *sibling, int64_t bytes);
+
 /* With `handles` filled in. `started` is called only if this succeeds. */
-int job_run(struct job *job, uint64_t output_limit, struct job_waiter started, struct error *error);
+int job_run(struct job *job, struct job_waiter started, struct error *error);
 
 /* For a configured one, which opens its own handles once its target is there. */
 int job_run_configured(struct job *job, const char *output, uint64_t pause_us, struct error *error);

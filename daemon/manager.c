@@ -110,7 +110,7 @@ static void start_configured(struct manager *manager, const struct peer *self,
 		return;
 	}
 	log_line(LOG_INFO, &fields, "capture %s: started by the configuration: %s", job->id,
-		 job->options_text);
+		 job->options_shown);
 	vec_push(&manager->jobs, TAKE(job));
 }
 

@@ -10,8 +10,7 @@
 
 typedef VEC(int) fd_list;
 
-/* Returns 1, which tells sd-bus that the call is dealt with, as do the methods that answer later.
- */
+/* Returns 1, as do the methods that answer later: it tells sd-bus that the call is dealt with. */
 static int reply_error(sd_bus_message *call, int code, const char *why)
 {
 	AUTO_FREE char *text = bus_text(why);
@@ -78,7 +77,7 @@ static void answer_start(void *context, struct job *job, int result, const char 
 	else
 		log_line(LOG_INFO, &(struct log_fields){ "start", job->id, peer },
 			 "capture %s: started by uid %u (pid %d): %s", job->id,
-			 peer->credentials.uid, peer->pid, job->options_text);
+			 peer->credentials.uid, peer->pid, job->options_shown);
 	answer_call(context, job, result, why);
 }
 

@@ -228,6 +228,7 @@ def test_limits_on_captures_memory_and_frequency(daemon, alice, bob):
     assert_refused(alice.refused(*start, "--buffer-max", 600), "max-memory")
     assert_refused(alice.refused(*start, "--ring-size", "1G"), "max-memory")
     assert_refused(alice.refused(*start, "--frequency", 1001), "max-frequency")
+    assert_refused(alice.refused(*start, "--grace-period", "11s"), "--grace-period")
     alice.ctl(*start, "--buffer-max", 2, "--ring-size", "4K")
     assert_refused(alice.refused(*start), "max-captures")
     bob.ctl("start", "--pid", bob.steady().pid)
@@ -241,6 +242,16 @@ def test_limit_on_disk(daemon, alice):
     support.wait_for(lambda: daemon.status("x")["state"] in ("finalized", "failed"), "the limit")
     assert support.query("info", daemon.status("x")["output"])["events"]["recorded"] > 0
     assert_refused(alice.refused(*start), "max-disk")
+
+
+@pytest.mark.parametrize("outputs", [([], []), (["-o", "quiet"], ["-o", "busy"])])
+def test_a_users_captures_share_the_limit_on_disk(daemon, alice, outputs):
+    daemon.reload("[users]\nmax-disk = 4K\n")
+    start = ["start", "--pid", alice.steady().pid, "--name"]
+    alice.ctl(*start, "quiet", "--no-file-flush", *outputs[0])
+    alice.ctl(*start, "busy", "--flush", "interval=10ms", *outputs[1])
+    wait_for_state(daemon, "quiet", "finalized")
+    assert "max-disk" in daemon.status("quiet")["warnings"][-1]
 
 
 def test_one_users_connections_cannot_crowd_out_anothers(daemon, alice, bob):

@@ -74,6 +74,13 @@ def test_delay(daemon, spawn):
     assert [each["state"] for each in support.query("stop", "--all")] == ["finalized"] * 2
 
 
+def test_long_options_are_abridged_so_that_the_list_stays_small(daemon):
+    labels = [f"--label=k{index}={'v' * 4000}" for index in range(64)]
+    daemon.ctl("start", "--pid", os.getpid(), "--delay", "1h", *labels)
+    (capture,) = support.query("list")
+    assert len(capture["options"]) == 4096 + 3 and capture["options"].endswith("v...")
+
+
 def test_flush_snapshot_pause_resume(daemon, spawn):
     daemon.ctl("start", "--name", "x", "--pid", steady(spawn).pid, "--flush", "manual", "-o", "x")
     wait_for_events(daemon, "x")

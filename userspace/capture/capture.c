@@ -50,8 +50,12 @@ static void publish_progress(struct life *life)
 	set_active(life, life->active_since_ns);
 	progress->active_ns = life->active_ns;
 	if (writer) {
+		uint64_t bytes = trace_writer_total_size(writer);
+
+		if (life->capture->request.disk_left)
+			*life->capture->request.disk_left -= (int64_t)(bytes - progress->bytes);
+		progress->bytes = bytes;
 		trace_writer_counts(writer, &progress->counts);
-		progress->bytes = trace_writer_total_size(writer);
 		progress->processes = pipeline_process_count(life->recorder.pipeline);
 	}
 	mailbox_set_progress(life->capture, progress);
@@ -167,12 +171,12 @@ static int act(struct life *life, const struct action *action, struct error *err
 
 static bool is_over_limit(struct life *life)
 {
-	uint64_t limit = life->capture->request.output_limit;
+	const _Atomic int64_t *left = life->capture->request.disk_left;
 
-	if (!limit || life->progress.bytes < limit)
+	if (!left || *left > 0)
 		return false;
 	notify(&life->recorder.notifier,
-	       "stopping: the capture has reached its limit of disk space");
+	       "stopping: your captures have written all that max-disk allows; remove old traces");
 	return true;
 }
 

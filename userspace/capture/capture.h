@@ -39,10 +39,10 @@ struct capture_request {
 	int output_dir;		 /* a descriptor; files are made in it, as the client */
 	const char *output_name; /* NULL: `output_dir` is itself what to write to, such as a pipe */
 	const char *output_dir_path; /* for messages only */
-	const struct credentials
-		*client;       /* whose rights files are read and made with; NULL: ours */
-	uint64_t output_limit; /* the capture stops once it has written this many bytes; 0: no limit
-				*/
+	/* Whose rights files are read and made with; NULL: ours. */
+	const struct credentials *client;
+	/* What it writes is taken from this, and it stops when nothing is left; NULL: no limit. */
+	_Atomic int64_t *disk_left;
 };
 
 struct capture_status {
