@@ -9,27 +9,56 @@ from harness import bus
 from harness.daemon import Daemon
 
 STALLED_AT_ONCE = 20
+# In which a capture that one of them abandoned usually ends.
+AFTERMATH_SECONDS = 2
 
 
-def misbehave(daemon: Daemon, pid: int, chance: random.Random) -> socket.socket:
-    """Returns the connection, for the caller to drop or to leave hanging."""
-    start = bus.start_message("abandoned", {"pid": str(pid), "duration": "200ms"}, 1)
-    damaged = bytearray(bus.start_message("", {"pid": str(pid), "frequency": "0"}, 1))
+def request(daemon: Daemon, pid: int, chance: random.Random) -> tuple[bytes, list[int]]:
+    """A sound call whose answer nobody will read, and the descriptors that go with it."""
+    name = bus.Writer().text(chance.choice(["abandoned", "resident", "soak-0"]))
+    kind = chance.random()
+    if kind < 0.15:
+        options = chance.choice([{"duration": "200ms"}, {"function": "no_such_function"}])
+        return bus.start_message("abandoned", {"pid": str(pid), **options}, 1), [os.pidfd_open(pid)]
+    if kind < 0.3:
+        body = bytes(name.number(0).text("abandoned-snapshot").data)
+        return bus.message("Snapshot", "shs", body, 1), [os.open(daemon.folder, os.O_PATH)]
+    if kind < 0.4:
+        return bus.message("Stop", "s", bytes(bus.Writer().text("abandoned").data)), []
+    if kind < 0.5:
+        return bus.message("List") * 1000, []
+    return bus.message(chance.choice(["Flush", "Status"]), "s", bytes(name.data)), []
+
+
+def rubbish(pid: int, chance: random.Random) -> tuple[bool, bytes]:
+    """Whether to greet first, and what to send."""
+    # No single byte can make it a start that is accepted.
+    start = bus.start_message("/", {"pid": str(pid), "frequency": "0"}, 1)
+    damaged = bytearray(start)
     damaged[chance.randrange(len(damaged))] = chance.randrange(256)
-    greet, data = chance.choice([
+    return chance.choice([
         (False, chance.randbytes(chance.randrange(1, 4096))),
         (False, bus.GREETING[:chance.randrange(1, len(bus.GREETING))]),
         (True, chance.randbytes(chance.randrange(1, 4096))),
         (True, start[:chance.randrange(1, len(start))]),
-        (True, start),
         (True, bytes(damaged)),
-        (True, bus.message("List") * 1000),
+        (True, bus.message("Status", "s", bytes(1 << 20))[:100_000]),
     ])
+
+
+def misbehave(daemon: Daemon, pid: int, chance: random.Random) -> socket.socket:
+    """Returns the connection, for the caller to drop or to leave hanging."""
+    greet = True
+    if chance.random() < 0.3:
+        data, descriptors = request(daemon, pid, chance)
+    else:
+        greet, data = rubbish(pid, chance)
+        descriptors = [os.pidfd_open(pid) for _ in range(chance.randrange(2))]
     client = bus.connect(daemon.socket, greet)
-    pidfd = os.pidfd_open(pid)
     with contextlib.suppress(ConnectionError):
-        socket.send_fds(client, [data], [pidfd])
-    os.close(pidfd)
+        socket.send_fds(client, [data], descriptors)
+    for descriptor in descriptors:
+        os.close(descriptor)
     return client
 
 
@@ -38,7 +67,7 @@ def pester(daemon: Daemon, pid: int, seed: int, done: threading.Event) -> int:
     chance = random.Random(seed)
     stalled: list[socket.socket] = []
     count = 0
-    while not done.wait(0.05):
+    while not done.wait(0.2):
         count += 1
         stalled.append(misbehave(daemon, pid, chance))
         if chance.random() < 0.7:

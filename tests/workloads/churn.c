@@ -1,76 +1,118 @@
 /*
- * Forks, execs, starts threads and loads and unloads a library, checking every result, until its
- * standard input ends. It exits with 0 only if nothing ever went wrong.
+ * Usage: churn PLUGIN. After each PAUSE_MS it starts a child and a thread, loads and unloads a
+ * library, and prints a line of their results, until its standard input ends. Its children in turn
+ * only fork, exec and catch an exception in PLUGIN, come from vfork(), or die of a signal.
  */
 #include <dlfcn.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define TERMS 100000UL
-#define CHILD_STATUS 42
+#ifndef PAUSE_MS
+#define PAUSE_MS 400
+#endif
+#define TERMS 1000000UL
+#define ROOTS 100
+#define CRASH_EVERY 5
+
+static volatile int relayed;
 
 static void require(int holds, const char *what)
 {
 	if (holds)
 		return;
 	fprintf(stderr, "churn: %s went wrong\n", what);
-	exit(1);
+	exit(255);
 }
 
-__attribute__((noinline)) static void *churn_sum(void *unused)
+__attribute__((noipa)) void churn_relay(void (*callback)(unsigned long), unsigned long value)
 {
-	volatile unsigned long sum = 0;
+	callback(value);
+	relayed++;
+}
+
+__attribute__((noipa)) static void *churn_sum(void *start)
+{
+	volatile unsigned long sum = (unsigned long)start;
 
 	for (unsigned long i = 1; i <= TERMS; i++)
 		sum += i;
-	require(sum == TERMS * (TERMS + 1) / 2, "a sum");
-	return unused;
+	return (void *)sum;
 }
 
-__attribute__((noinline)) static void churn_child(const char *program, int exec)
+__attribute__((noipa)) static unsigned long churn_thread(unsigned long round)
 {
-	pid_t child = fork();
-	int status;
+	pthread_t thread;
+	void *sum = NULL;
 
-	if (child == 0) {
-		churn_sum(NULL);
-		if (exec)
-			execl(program, program, "child", NULL);
-		_exit(exec ? 1 : CHILD_STATUS);
-	}
-	require(waitpid(child, &status, 0) == child && WIFEXITED(status) &&
-			WEXITSTATUS(status) == CHILD_STATUS,
-		"a child");
+	require(!pthread_create(&thread, NULL, churn_sum, (void *)round) &&
+			!pthread_join(thread, &sum),
+		"a thread");
+	return (unsigned long)sum;
 }
 
-__attribute__((noinline)) static void churn_library(void)
+__attribute__((noipa)) static unsigned long churn_library(unsigned long round)
 {
 	void *library = dlopen("libm.so.6", RTLD_NOW);
 	double (*cube_root)(double) = library ? dlsym(library, "cbrt") : NULL;
+	unsigned long sum = 0;
 
-	for (int i = 0; i < 10000; i++)
-		require(cube_root && cube_root(8) == 2, "a library");
+	require(cube_root != NULL, "loading libm");
+	for (double root = round; root < round + ROOTS; root++)
+		sum += (unsigned long)(cube_root(root * root * root) + 0.5);
 	dlclose(library);
+	return sum;
+}
+
+__attribute__((noipa)) static unsigned long churn_plugin(const char *path, unsigned long round)
+{
+	void *plugin = dlopen(path, RTLD_NOW);
+	unsigned long (*triple)(unsigned long) = plugin ? dlsym(plugin, "plugin_triple") : NULL;
+	unsigned long result;
+
+	require(triple != NULL, "loading the plugin");
+	result = triple(round);
+	dlclose(plugin);
+	return result;
+}
+
+/* Its exit status, or the negative of the signal that ended it. */
+__attribute__((noipa)) static int churn_child(char **argv, unsigned long round)
+{
+	char number[24], *command[] = { argv[0], argv[1], number, NULL };
+	pid_t child;
+	int status;
+
+	snprintf(number, sizeof(number), "%lu", round);
+	if (round % 3 == 2) {
+		require(!posix_spawn(&child, argv[0], NULL, NULL, command, environ), "a spawn");
+	} else if ((child = fork()) == 0) {
+		if (round % 3 == 1)
+			execv(argv[0], command);
+		else if (round % CRASH_EVERY == 0)
+			raise(SIGUSR1);
+		_exit((unsigned long)churn_sum((void *)round) % 200);
+	}
+	require(waitpid(child, &status, 0) == child, "a child");
+	return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
 }
 
 int main(int argc, char **argv)
 {
-	pthread_t thread;
+	unsigned long round = argc > 2 ? strtoul(argv[2], NULL, 10) : 0;
 
-	if (argc > 1) {
-		churn_library();
-		return CHILD_STATUS;
-	}
-	for (int round = 0; poll(&(struct pollfd){ .events = POLLIN }, 1, 20) == 0; round++) {
-		churn_child(argv[0], round % 2);
-		churn_library();
-		require(!pthread_create(&thread, NULL, churn_sum, NULL) &&
-				!pthread_join(thread, NULL),
-			"a thread");
-	}
+	if (argc > 2)
+		return (churn_library(round) + churn_plugin(argv[1], round)) % 200;
+	do {
+		printf("%lu %d %lu %lu\n", round, churn_child(argv, round), churn_thread(round),
+		       churn_library(round));
+		fflush(stdout);
+		round++;
+	} while (poll(&(struct pollfd){ .events = POLLIN }, 1, PAUSE_MS) == 0);
 	return 0;
 }

@@ -1,0 +1,56 @@
+"""What a daemon holds, in user space and in the kernel."""
+import contextlib
+import json
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.daemon import Daemon
+from harness.paths import tool
+
+
+class KernelObjects:
+    """The BPF objects that the daemon was seen to hold. Others' on the host are not counted."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        self.daemon = daemon
+        self.seen: set[tuple[str, int]] = set()
+
+    def note(self) -> None:
+        for entry in Path(f"/proc/{self.daemon.pid}/fdinfo").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                found = re.findall(r"^(prog|map|link)_id:\s*(\d+)", entry.read_text(), re.M)
+                self.seen.update((kind, int(number)) for kind, number in found)
+
+    def alive(self) -> int:
+        """By the kernel's own lists, so one that outlives its descriptor is found too."""
+        count = 0
+        for kind in "prog", "map", "link":
+            listed = subprocess.run([tool("bpftool"), "--json", kind, "show"], capture_output=True)
+            count += sum((kind, each.get("id")) in self.seen for each in json.loads(listed.stdout))
+        return count
+
+
+@dataclass(frozen=True)
+class Footprint:
+    heap_kib: int
+    mappings: int
+    descriptors: int
+    threads: int
+    bpf_objects: int
+
+    @staticmethod
+    def of(daemon: Daemon, objects: KernelObjects) -> "Footprint":
+        objects.note()
+        mappings = Path(f"/proc/{daemon.pid}/maps").read_text().count("\n")
+        return Footprint(daemon.figure("RssAnon"), mappings, len(daemon.descriptors()),
+                         daemon.figure("Threads"), objects.alive())
+
+    def grown_since(self, first: "Footprint", slack: "Footprint") -> list[str]:
+        return [name for name, figure in vars(self).items()
+                if figure > getattr(first, name) + getattr(slack, name)]
+
+    def __str__(self) -> str:
+        return (f"heap {self.heap_kib:,} KiB, {self.mappings} mappings, {self.descriptors} "
+                f"descriptors, {self.threads} threads, {self.bpf_objects} BPF objects")
