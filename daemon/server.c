@@ -5,6 +5,7 @@
 #include "daemon/gate.h"
 #include "daemon/log.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #define STEPS_PER_TURN 32
@@ -17,6 +18,9 @@ struct connection {
 	sd_bus *bus;
 	sd_event_source *source;
 	struct gate gate;
+	/* sd-bus closes its own copy when it likes, and a closed one cannot be taken out of epoll.
+	 */
+	int client;
 	int to_bus; /* sd-bus reads what the gate writes here, and answers the client itself */
 };
 
@@ -42,6 +46,7 @@ static void connection_free(struct connection *connection)
 	sd_bus_close_unref(connection->bus);
 	gate_clear(&connection->gate);
 	closep(&connection->to_bus);
+	close(connection->client);
 	free(connection);
 }
 
@@ -113,31 +118,35 @@ static const sd_bus_vtable hello_vtable[] = {
 	SD_BUS_VTABLE_END,
 };
 
-/* sd-bus owns the client's socket once this has succeeded. */
-static int make_bus(struct connection *connection, int client)
+static int make_bus(struct connection *connection)
 {
-	int r = sd_bus_new(&connection->bus), ends[2];
+	AUTO_CLOSE int output = fcntl(connection->client, F_DUPFD_CLOEXEC, 0);
+	AUTO_CLOSE int input = -1;
+	int ends[2], r;
 
-	if (r < 0)
-		return r;
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+	if (output < 0 ||
+	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
 		return negative_errno(errno);
+	input = ends[0];
 	connection->to_bus = ends[1];
-	r = sd_bus_set_fd(connection->bus, ends[0], client);
-	if (r < 0)
-		close(ends[0]);
+	r = sd_bus_new(&connection->bus);
+	if (r >= 0)
+		r = sd_bus_set_fd(connection->bus, input, output);
+	if (r >= 0) {
+		take_fd(&input);
+		take_fd(&output);
+	}
 	return r;
 }
 
-static int connection_open(struct connection *connection, int *owned_fd)
+static int connection_open(struct connection *connection)
 {
 	struct server *server = connection->server;
-	int fd = *owned_fd, r = make_bus(connection, fd);
+	int r = make_bus(connection);
 	sd_bus *bus = connection->bus;
 
 	if (r < 0)
 		return r;
-	take_fd(owned_fd);
 	r = sd_bus_set_server(bus, true, server->id);
 	/* A client in a user namespace cannot name its uid as we know it. The socket has. */
 	if (r >= 0)
@@ -153,8 +162,8 @@ static int connection_open(struct connection *connection, int *owned_fd)
 	if (r >= 0)
 		r = sd_bus_start(bus);
 	if (r >= 0)
-		r = sd_event_add_io(server->loop, &connection->source, fd, EPOLLIN, on_ready,
-				    connection);
+		r = sd_event_add_io(server->loop, &connection->source, connection->client, EPOLLIN,
+				    on_ready, connection);
 	return r < 0 ? r : sd_event_source_set_prepare(connection->source, before_waiting);
 }
 
@@ -174,7 +183,7 @@ static void make_room(struct server *server, const struct peer *peer)
 static int on_connect(UNUSED sd_event_source *source, int listening_fd, UNUSED uint32_t events,
 		      void *userdata)
 {
-	AUTO_CLOSE int fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	int fd = accept4(listening_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 	struct server *server = userdata;
 	struct connection *connection;
 	int r;
@@ -187,13 +196,14 @@ static int on_connect(UNUSED sd_event_source *source, int listening_fd, UNUSED u
 	connection = xcalloc(1, sizeof(*connection));
 	connection->server = server;
 	connection->caller.context = server->context;
+	connection->client = fd;
 	connection->to_bus = -1;
 	r = peer_of_socket(fd, &connection->caller.peer);
 	if (r < 0) {
 		log_warning("turned a client away: cannot learn its credentials: %s", strerror(-r));
 	} else {
 		make_room(server, &connection->caller.peer);
-		r = connection_open(connection, &fd);
+		r = connection_open(connection);
 	}
 	if (r < 0)
 		connection_free(connection);

@@ -1,4 +1,5 @@
 """tracectld, and the commands that control its captures."""
+import ctypes
 import json
 import os
 import signal
@@ -13,6 +14,8 @@ import support
 from captures import (assert_refused, recorded, samples_in, steady, wait_for_events,
                       wait_for_state)
 from harness import bus
+
+PIDFD_GETFD = 438
 
 
 def refusal(*arguments):
@@ -188,6 +191,29 @@ def test_clients_that_stall_vanish_or_send_rubbish_harm_nothing(daemon, spawn):
         client.close()
     support.wait_for(lambda: sum("socket" in link for link in daemon.descriptors()) == 1,
                      "the connections to close")
+
+
+def test_a_broken_connection_leaves_the_loop_though_its_socket_lives_on(daemon):
+    """Whoever reads /proc/PID/fdinfo, as lsof does, keeps a socket alive for a moment."""
+    def sockets():
+        return {int(entry.name) for entry in Path(f"/proc/{daemon.pid}/fd").iterdir()
+                if os.readlink(entry).startswith("socket:")}
+
+    def watched():
+        loop = daemon.descriptors().index("anon_inode:[eventpoll]")
+        return Path(f"/proc/{daemon.pid}/fdinfo/{loop}").read_text().count("tfd:")
+
+    listening, before = sockets(), watched()
+    with bus.connect(daemon.socket) as client, open(os.pidfd_open(daemon.pid)) as pidfd:
+        kept = [ctypes.CDLL(None).syscall(PIDFD_GETFD, pidfd.fileno(), fd, 0)
+                for fd in sockets() - listening]
+        client.shutdown(socket.SHUT_RD)
+        client.sendall(bus.message("List"))
+        support.wait_for(lambda: sum("socket" in link for link in daemon.descriptors()) == 1,
+                         "the connection to close")
+        assert watched() == before
+    for fd in kept:
+        os.close(fd)
 
 
 def test_descriptors_of_malformed_messages_are_closed(daemon):
