@@ -1,6 +1,7 @@
 """Recording samples, and judging their stacks from the frames."""
 import contextlib
 import functools
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -67,11 +68,11 @@ def go(process):
 
 
 @contextlib.contextmanager
-def recording(*arguments, output="tracectl.trace", interrupt=False):
+def recording(*arguments, output="tracectl.trace", interrupt=False, **options):
     """`record` is active within the block. It then ends with its target, or is interrupted."""
     support.require_root()
     command = [str(word) for word in (support.TRACECTL, "record", "-o", output, *arguments)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as recorder:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options) as recorder:
         try:
             # The file gets its name once everything is attached.
             support.wait_for(lambda: Path(output).exists() or recorder.poll() is not None, output)
@@ -83,3 +84,14 @@ def recording(*arguments, output="tracectl.trace", interrupt=False):
             assert recorder.returncode == 0, recorder.messages
         finally:
             recorder.kill()
+
+
+def record_work(target, milliseconds, *arguments, **options):
+    """Records a busy process until it has had that much CPU time, however loaded the machine."""
+    def used():
+        fields = Path(f"/proc/{target.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) * 1000 / os.sysconf("SC_CLK_TCK")
+
+    with recording("--pid", target.pid, *arguments, interrupt=True, **options):
+        enough = used() + milliseconds
+        support.wait_for(lambda: used() >= enough, "the target to work")

@@ -9,6 +9,7 @@ import pytest
 
 from naming import (assert_mostly, copy_of, file_offset, hot_lines, marked_line, split_debug_file,
                     total, weight)
+from sampled import record_work
 from support import WORKLOADS, folded, query, record, run, sanitized, tool, workload
 
 CHAIN = ("main", "outer", "inner")
@@ -32,7 +33,7 @@ def test_every_layout_gives_the_same_names(flags):
 def test_a_replaced_program_keeps_its_own_names(spawn):
     target = spawn(copy_of("named.c"), 60000)
     os.rename(copy_of("named.c", "-static", "-Dinner=other", name="second"), "named")
-    record("--pid", target.pid, "--duration", "300ms")
+    record_work(target, 200)
     assert_mostly(*CHAIN)
 
 
@@ -107,8 +108,8 @@ def test_half_a_million_symbols_fit_under_a_memory_cap(spawn):
     run(tool("gcc"), "-O2", WORKLOADS / "named.c", "many.s", "-Wl,-z,noexecstack", "-o", "named")
     target = spawn("./named", 60000)
     cap = resource.RLIM_INFINITY if sanitized() else 192 << 20
-    record("--pid", target.pid, "--duration", "300ms", "--workers", 1,
-           preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (cap, cap)))
+    record_work(target, 200, "--workers", 1,
+                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (cap, cap)))
     assert_mostly(*CHAIN)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import readers
+from sampled import record_work
 from support import WORKLOADS, query, record, require, workload
 from test_exports import export, flamegraph_pl, jsonl, pprof_top
 
@@ -54,7 +55,7 @@ def test_record_exports_in_one_step(avx2_sum):
 
 def test_traced_calls_nest_in_perfetto_and_have_their_own_types_in_pprof(spawn):
     server = spawn(workload("two_callers.c"))
-    record("--pid", server.pid, "-f", "often", "-f", "seldom", "-f", "leaf", "--duration", "300ms")
+    record_work(server, 300, "-f", "often", "-f", "seldom", "-f", "leaf")
     calls = {f["name"]: f["recorded"] for f in query("report")["trace"]["functions"]}
     counts, parents = readers.perfetto(
         export("perfetto"), "select name, count(*) from slice where category = 'call' group by 1",

@@ -42,7 +42,7 @@ def test_the_installed_programs_need_no_checkout(root: roots.Root) -> None:
     files = "find /usr/local -type f"
     before = root.run(files)
     # So that there is something to build under sudo.
-    in_checkout(root, "rm -r build/obj/daemon; sudo make install")
+    in_checkout(root, "rm -r build/tracectld build/obj/daemon; sudo make install")
     root.run("mv tracectl gone", USER)
     try:
         roots.assert_tracectl_works(root)

@@ -1,4 +1,4 @@
-// Calls C, which computes and then calls back into Go, for the given number of milliseconds.
+// Calls C, which computes and then calls back into Go, for that many milliseconds of CPU time.
 package main
 
 /*
@@ -23,6 +23,7 @@ import "C"
 import (
 	"os"
 	"strconv"
+	"syscall"
 	"time"
 )
 
@@ -45,9 +46,15 @@ func callC() {
 	C.in_c()
 }
 
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 func main() {
 	milliseconds, _ := strconv.Atoi(os.Args[1])
-	for start := time.Now(); time.Since(start).Milliseconds() < int64(milliseconds); {
+	for cpuTime().Milliseconds() < int64(milliseconds) {
 		callC()
 	}
 }

@@ -1,10 +1,11 @@
-// Spends the given number of milliseconds in each way that Go has of using a stack.
+// Spends the given number of milliseconds of CPU time in each way that Go has of using a stack.
 package main
 
 import (
 	"os"
 	"runtime"
 	"strconv"
+	"syscall"
 	"time"
 )
 
@@ -63,10 +64,20 @@ func grow() {
 	runtime.Gosched()
 }
 
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// Asks for the CPU time seldom, since that is a system call.
+//
 //go:noinline
 func repeat(work func(), span time.Duration) {
-	for start := time.Now(); time.Since(start) < span; {
-		work()
+	for end := cpuTime() + span; cpuTime() < end; {
+		for start := time.Now(); time.Since(start) < 10*time.Millisecond; {
+			work()
+		}
 	}
 }
 

@@ -1,4 +1,4 @@
-// Computes for the given number of milliseconds, in functions that V8 compiles as it goes.
+// Computes for the given number of milliseconds of CPU time, in functions that V8 compiles as it goes.
 function fibonacci(n) {
 	return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2);
 }
@@ -10,6 +10,6 @@ function throughNative() {
 	});
 }
 
-const end = Date.now() + Number(process.argv.at(-1));
-while (Date.now() < end)
+const start = process.cpuUsage();
+while (process.cpuUsage(start).user < 1000 * Number(process.argv.at(-1)))
 	throughNative();
