@@ -215,8 +215,9 @@ static int compare(struct comparison *comparison, char *const paths[2])
 	return output_close(&output, EXIT_SUCCESS);
 }
 
-static int diff(struct settings *settings, const struct operands *operands)
+static int diff(void *parsed, const struct operands *operands)
 {
+	struct settings *settings = parsed;
 	struct comparison comparison = { .settings = settings };
 	int status;
 
@@ -240,14 +241,7 @@ static int diff(struct settings *settings, const struct operands *operands)
 
 static int run(int argc, char **argv)
 {
-	struct settings settings = { .top = UNSET };
-	struct operands operands;
-	int status = flags_parse(argc, argv, &settings, &operands);
-
-	if (status == FLAGS_PARSED)
-		status = diff(&settings, &operands);
-	input_clear(&settings.input);
-	return status;
+	return flags_run(argc, argv, &(struct settings){ .top = UNSET }, diff);
 }
 
 #define FIELD(name) offsetof(struct settings, name)

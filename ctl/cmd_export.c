@@ -65,8 +65,9 @@ int export_trace_file(const char *trace_path, const char *format, const char *ou
 		       ?: export_source(source, exporter, output);
 }
 
-static int export(const struct settings *settings, const struct operands *operands)
+static int export(void *parsed, const struct operands *operands)
 {
+	const struct settings *settings = parsed;
 	CLEANUP(source_freep) struct source *source = NULL;
 	const struct exporter *exporter;
 
@@ -81,14 +82,7 @@ static int export(const struct settings *settings, const struct operands *operan
 
 static int run(int argc, char **argv)
 {
-	struct settings settings = { 0 };
-	struct operands operands;
-	int status = flags_parse(argc, argv, &settings, &operands);
-
-	if (status == FLAGS_PARSED)
-		status = export(&settings, &operands);
-	input_clear(&settings.input);
-	return status;
+	return flags_run(argc, argv, &(struct settings){ 0 }, export);
 }
 
 static const struct flag flags[] = {

@@ -185,7 +185,7 @@ static void print_origin(const struct source *source, const struct overview *ove
 /* After an empty line, unless it has only its titles. */
 static void print_if_any(const struct table *table)
 {
-	if (table->cells.count > table->columns.count) {
+	if (table_rows(table)) {
 		putchar('\n');
 		table_print(table, stdout);
 	}
@@ -300,8 +300,9 @@ static void print_notices(uint64_t start_ns, const struct overview *overview)
 	print_if_any(&table);
 }
 
-static int info(const struct settings *settings, const struct operands *operands)
+static int info(void *parsed, const struct operands *operands)
 {
+	const struct settings *settings = parsed;
 	CLEANUP(source_freep) struct source *source = NULL;
 	CLEANUP(overview_clear) struct overview overview = { 0 };
 	int status = input_open(&settings->input, operands, &source);
@@ -326,14 +327,7 @@ static int info(const struct settings *settings, const struct operands *operands
 
 static int run(int argc, char **argv)
 {
-	struct settings settings = { 0 };
-	struct operands operands;
-	int status = flags_parse(argc, argv, &settings, &operands);
-
-	if (status == FLAGS_PARSED)
-		status = info(&settings, &operands);
-	input_clear(&settings.input);
-	return status;
+	return flags_run(argc, argv, &(struct settings){ 0 }, info);
 }
 
 COMMAND(.name = "info", .group = COMMANDS_READING, .run = run,

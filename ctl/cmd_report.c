@@ -40,8 +40,9 @@ static const char *calls_flag(const struct report_options *options)
 	return options->sort ? "--sort" : NULL;
 }
 
-static int report(struct settings *settings, const struct operands *operands)
+static int report(void *parsed, const struct operands *operands)
 {
+	struct settings *settings = parsed;
 	CLEANUP(source_freep) struct source *source = NULL;
 	struct report_options *options = &settings->options;
 	bool as_tree = options->tree || options->callers;
@@ -78,15 +79,9 @@ static int report(struct settings *settings, const struct operands *operands)
 
 static int run(int argc, char **argv)
 {
-	struct settings settings = { .options = {
-					     .top = UNSET, .min_percent = -1, .fail_under = -1 } };
-	struct operands operands;
-	int status = flags_parse(argc, argv, &settings, &operands);
+	const struct report_options unset = { .top = UNSET, .min_percent = -1, .fail_under = -1 };
 
-	if (status == FLAGS_PARSED)
-		status = report(&settings, &operands);
-	input_clear(&settings.input);
-	return status;
+	return flags_run(argc, argv, &(struct settings){ .options = unset }, report);
 }
 
 static int set_percent(void *settings, const struct flag *flag, const char *value,

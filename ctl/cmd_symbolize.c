@@ -105,8 +105,9 @@ static int write_trace(const struct settings *settings, struct trace_reader *rea
 	return place_blame(&place, r, error);
 }
 
-static int symbolize_file(const struct settings *settings, const struct operands *operands)
+static int symbolize_file(void *parsed, const struct operands *operands)
 {
+	const struct settings *settings = parsed;
 	CLEANUP(trace_reader_freep) struct trace_reader *reader = NULL;
 	CLEANUP(debug_store_freep) struct debug_store *store = NULL;
 	const char *path = operands->count ? operands->words[0] : "tracectl.trace";
@@ -130,14 +131,7 @@ static int symbolize_file(const struct settings *settings, const struct operands
 
 static int run(int argc, char **argv)
 {
-	struct settings settings = { 0 };
-	struct operands operands;
-	int status = flags_parse(argc, argv, &settings, &operands);
-
-	if (status == FLAGS_PARSED)
-		status = symbolize_file(&settings, &operands);
-	vec_free(&settings.dirs);
-	return status;
+	return flags_run(argc, argv, &(struct settings){ 0 }, symbolize_file);
 }
 
 static const struct flag flags[] = {
@@ -155,8 +149,7 @@ COMMAND(.name = "symbolize", .group = COMMANDS_READING, .run = run,
 	.usage = "[FILE] -o OUT [--debug-dir DIR]",
 	.description =
 		"Copies a trace, by default tracectl.trace, adding the function names, source "
-		"lines "
-		"and inline frames that it lacks. Events and counts stay as they are.\n"
+		"lines and inline frames that it lacks. Events and counts stay as they are.\n"
 		"Files are matched by build id, whatever they are called. They are sought under "
 		"each --debug-dir, where the trace saw the binary, and in /usr/lib/debug. If "
 		"DEBUGINFOD_URLS is set, its servers are asked for the rest.",

@@ -47,8 +47,9 @@ static int show_modes(struct source *source, const struct settings *settings)
 	return EXIT_SUCCESS;
 }
 
-static int timeline(struct settings *settings, const struct operands *operands)
+static int timeline(void *parsed, const struct operands *operands)
 {
+	struct settings *settings = parsed;
 	CLEANUP(source_freep) struct source *source = NULL;
 	struct timeline_options *options = &settings->options;
 
@@ -61,14 +62,7 @@ static int timeline(struct settings *settings, const struct operands *operands)
 
 static int run(int argc, char **argv)
 {
-	struct settings settings = { .options.max_rows = UNSET };
-	struct operands operands;
-	int status = flags_parse(argc, argv, &settings, &operands);
-
-	if (status == FLAGS_PARSED)
-		status = timeline(&settings, &operands);
-	input_clear(&settings.input);
-	return status;
+	return flags_run(argc, argv, &(struct settings){ .options.max_rows = UNSET }, timeline);
 }
 
 static const struct flag flags[] = {

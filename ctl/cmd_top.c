@@ -231,8 +231,9 @@ static int check(const struct settings *settings, const struct operands *operand
 	return EXIT_SUCCESS;
 }
 
-static int watch(const struct settings *settings, const struct operands *operands)
+static int watch(void *parsed, const struct operands *operands)
 {
+	struct settings *settings = parsed;
 	CLEANUP(top_clear)
 	struct top top = { .settings = settings,
 			   .notifier = { on_warning, &top },
@@ -250,6 +251,7 @@ static int watch(const struct settings *settings, const struct operands *operand
 		return status;
 	/* The command has been forked, so it does not inherit this. We have a folder to remove. */
 	signal(SIGPIPE, SIG_IGN);
+	settings->rows = settings->rows ?: UINT64_MAX;
 	top.window_files = MAX(window_ns / settings->interval_ns, 1);
 	if (!(top.on_screen ? run_interactively(&top) : run_in_pipe(&top)))
 		foreground_leave_command(top.foreground);
@@ -259,16 +261,9 @@ static int watch(const struct settings *settings, const struct operands *operand
 
 static int run(int argc, char **argv)
 {
-	struct settings settings = { .interval_ns = NS_PER_SEC, .rows = DEFAULT_ROWS };
-	struct operands operands;
-	int status = flags_parse(argc, argv, &settings, &operands);
+	struct settings defaults = { .interval_ns = NS_PER_SEC, .rows = DEFAULT_ROWS };
 
-	settings.rows = settings.rows ?: UINT64_MAX;
-	if (status == FLAGS_PARSED)
-		status = watch(&settings, &operands);
-	settings_clear(&settings.capture);
-	input_clear(&settings.input);
-	return status;
+	return flags_run(argc, argv, &defaults, watch);
 }
 
 /* The capture options that make a difference where no trace is kept. */
@@ -295,6 +290,11 @@ static int set_capture_flag(void *settings, const struct flag *flag, const char 
 	return capture_flags[OPTIONS_CAPTURE].set(settings, flag, value, error);
 }
 
+static void clear_capture_flags(void *settings)
+{
+	settings_clear(settings);
+}
+
 #define FIELD(name) offsetof(struct settings, name)
 
 static const struct flag flags[] = {
@@ -311,7 +311,8 @@ static const struct flag flags[] = {
 static const struct flag_table view_table = { .flags = flags };
 static const struct flag_table capture_table = { .title = "Capture",
 						 .get = get_capture_flag,
-						 .set = set_capture_flag };
+						 .set = set_capture_flag,
+						 .clear = clear_capture_flags };
 
 COMMAND(.name = "top", .group = COMMANDS_RECORDING, .run = run,
 	.summary = "Watch the hottest functions live",

@@ -149,3 +149,29 @@ int flags_parse(int argc, char **argv, void *settings, struct operands *operands
 	}
 	return FLAGS_PARSED;
 }
+
+static void clear_settings(const struct flag_table *table, char *settings)
+{
+	struct flag flag;
+
+	for (size_t i = 0; flag_table_get(table, i, &flag); i++) {
+		if (flag.type == FLAG_LIST)
+			vec_free((flag_list *)(settings + flag.offset));
+	}
+	if (table->clear)
+		table->clear(settings);
+}
+
+int flags_run(int argc, char **argv, void *settings,
+	      int (*work)(void *settings, const struct operands *operands))
+{
+	const struct command *command = command_find(argv[0]);
+	struct operands operands;
+	int status = flags_parse(argc, argv, settings, &operands);
+
+	if (status == FLAGS_PARSED)
+		status = work(settings, &operands);
+	for (const struct flag_use *use = command->flags; use && use->table; use++)
+		clear_settings(use->table, (char *)settings + use->offset);
+	return status;
+}

@@ -14,7 +14,7 @@
 enum flag_type {
 	FLAG_SWITCH,   /* bool */
 	FLAG_TEXT,     /* const char * */
-	FLAG_LIST,     /* flag_list, for a repeatable flag; the command frees it */
+	FLAG_LIST,     /* flag_list, for a repeatable flag */
 	FLAG_NUMBER,   /* uint64_t */
 	FLAG_DURATION, /* uint64_t, nanoseconds */
 	FLAG_CUSTOM,   /* the table's `set` takes the value */
@@ -40,6 +40,8 @@ struct flag_table {
 	bool (*get)(size_t index, struct flag *flag);
 	/* For FLAG_CUSTOM. `value` is NULL if the flag takes none. */
 	int (*set)(void *settings, const struct flag *flag, const char *value, struct error *error);
+	/* Frees what `set` has stored. May be NULL, and may be called twice. */
+	void (*clear)(void *settings);
 };
 
 /* A table, and where its struct lies in a command's settings. */
@@ -63,6 +65,10 @@ struct operands {
  * FLAGS_PARSED, or the status to exit with, having printed the help or a usage error.
  */
 int flags_parse(int argc, char **argv, void *settings, struct operands *operands);
+
+/* Parses, calls `work` if that went well, and frees what the flags stored. Returns the status. */
+int flags_run(int argc, char **argv, void *settings,
+	      int (*work)(void *settings, const struct operands *operands));
 
 bool flag_table_get(const struct flag_table *table, size_t index, struct flag *flag);
 

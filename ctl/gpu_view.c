@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "export/stack_json.h"
 
 /* 0 stands for unknown. */
 static void add_known(struct json_object *item, const char *key, uint64_t number)
@@ -21,14 +22,9 @@ void gpu_thread_json(const struct source *source, uint32_t id, struct json_objec
 
 static void add_stack(struct source *source, uint32_t stack, struct json_object *list)
 {
-	const struct trace_reader *reader = source_reader(source);
-	const id_list *frames = source_stack(source, stack);
-
-	if (trace_stack(reader, stack)->partial)
+	if (trace_stack(source_reader(source), stack)->partial)
 		json_add_text(list, NULL, "[partial]");
-	vec_foreach(frame, frames)
-		json_add_text(list, NULL,
-			      trace_function_name(reader, trace_frame(reader, *frame)->function));
+	stack_json_add(list, source, stack);
 }
 
 static void add_fence(struct json_object *item, struct gpu_fence fence)
@@ -123,7 +119,7 @@ static void add_wait_cell(struct table *table, uint64_t sum, uint64_t count, uin
 {
 	uint64_t mean = count ? sum / count : 0;
 
-	table_cell(table, "%s", count ? duration_text(mean).text : "-");
+	table_duration(table, count, mean);
 	if (mean && mean >= executing_ns)
 		table_style(table, STYLE_RED);
 	else if (mean && mean >= executing_ns - mean)

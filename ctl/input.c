@@ -92,6 +92,11 @@ static int set_filter(void *settings, const struct flag *flag, const char *value
 	}
 }
 
+static void clear_filters(void *settings)
+{
+	selection_clear(&((struct input *)settings)->selection);
+}
+
 static const struct flag filters[] = {
 	{ "mode", 0, FLAG_CUSTOM, FIELD(selection.modes), "LIST", .help = "Only these modes",
 	  .choices = "sampling trace coverage gpu" },
@@ -126,15 +131,14 @@ static const struct flag stored_capture[] = {
 	{ 0 },
 };
 
-const struct flag_table filter_flags = { .title = "Filters", .flags = filters, .set = set_filter };
-const struct flag_table frame_flags = { .title = "Frames", .flags = frames, .set = set_filter };
+const struct flag_table filter_flags = {
+	.title = "Filters", .flags = filters, .set = set_filter, .clear = clear_filters
+};
+const struct flag_table frame_flags = {
+	.title = "Frames", .flags = frames, .set = set_filter, .clear = clear_filters
+};
 const struct flag_table stored_capture_flags = { .title = "In place of files",
 						 .flags = stored_capture };
-
-void input_clear(struct input *input)
-{
-	selection_clear(&input->selection);
-}
 
 static void show_progress(uint64_t done, uint64_t total)
 {

@@ -18,8 +18,6 @@ extern const struct flag_table filter_flags, frame_flags, stored_capture_flags;
 		&stored_capture_flags, offsetof(type, input)                               \
 	}
 
-void input_clear(struct input *input);
-
 /*
  * Opens the files that the operands name, or those of --capture, or tracectl.trace. Returns an exit
  * status, having printed any error. `input` must outlive the source.

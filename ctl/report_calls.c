@@ -9,12 +9,7 @@
 
 static const char *object_of(const struct trace_reader *reader, uint32_t function)
 {
-	return path_base(trace_object(reader, trace_function(reader, function)->object)->path);
-}
-
-static uint64_t since_start(const struct trace_reader *reader, uint64_t time_ns)
-{
-	return time_ns - MIN(time_ns, trace_reader_summary(reader)->start_ns);
+	return path_base(trace_function_object(reader, function)->path);
 }
 
 /* How many rows from `first` on are of one thread. */
@@ -41,7 +36,8 @@ static void add_row_json(const struct trace_reader *reader, const struct call_ro
 	json_add_number(json, "untimed", row->sum.untimed);
 	json_add_bool(json, "throttled", row->throttled_ns);
 	if (row->throttled_ns)
-		json_add_number(json, "throttled_after_ns", since_start(reader, row->throttled_ns));
+		json_add_number(json, "throttled_after_ns",
+				trace_since_start(reader, row->throttled_ns));
 	json_add_number(json, "total_ns", row->total_ns);
 	json_add_number(json, "self_ns", row->self_ns);
 	json_add_number(json, "min_ns", row->sum.min_ns);
@@ -82,7 +78,7 @@ static void add_json(const struct trace_reader *reader, const struct call_figure
 	vec_foreach(remark, &figures->late) {
 		item = json_add_object(list, NULL);
 		json_add_text(item, "what", remark->reason);
-		json_add_number(item, "after_ns", since_start(reader, remark->time_ns));
+		json_add_number(item, "after_ns", trace_since_start(reader, remark->time_ns));
 		json_add_number(item, "gap_ns", remark->gap_ns);
 	}
 }
@@ -113,11 +109,6 @@ static struct notes notes_of(const struct call_row *row)
 	return notes;
 }
 
-static void add_duration(struct table *table, bool known, uint64_t ns)
-{
-	table_cell(table, "%s", known ? duration_text(ns).text : "-");
-}
-
 static void print_rows(const struct trace_reader *reader, const struct call_row *rows, size_t count)
 {
 	static const char *const titles[] = { "Calls",	"Total", "Self", "Min",
@@ -139,13 +130,13 @@ static void print_rows(const struct trace_reader *reader, const struct call_row 
 		table_column(&table, "Notes", COLUMN_TEXT);
 	for (const struct call_row *row = rows; row < rows + count; row++) {
 		table_cell(&table, "%s", count_text(call_row_calls(row)).text);
-		add_duration(&table, row->total_ns, row->total_ns);
-		add_duration(&table, row->total_ns, row->self_ns);
-		add_duration(&table, row->sum.timed, row->sum.min_ns);
-		add_duration(&table, row->sum.timed, call_sum_quantile(&row->sum, 0.5));
-		add_duration(&table, row->sum.timed, call_sum_quantile(&row->sum, 0.9));
-		add_duration(&table, row->sum.timed, call_sum_quantile(&row->sum, 0.99));
-		add_duration(&table, row->sum.timed, row->sum.max_ns);
+		table_duration(&table, row->total_ns, row->total_ns);
+		table_duration(&table, row->total_ns, row->self_ns);
+		table_duration(&table, row->sum.timed, row->sum.min_ns);
+		table_duration(&table, row->sum.timed, call_sum_quantile(&row->sum, 0.5));
+		table_duration(&table, row->sum.timed, call_sum_quantile(&row->sum, 0.9));
+		table_duration(&table, row->sum.timed, call_sum_quantile(&row->sum, 0.99));
+		table_duration(&table, row->sum.timed, row->sum.max_ns);
 		table_cell(&table, "%s", row->name);
 		if (with_objects) {
 			table_cell(&table, "%s", object_of(reader, row->function));
@@ -213,7 +204,7 @@ static void print_remarks(const struct trace_reader *reader, const remark_list *
 				   ? remark->reason
 				   : trace_function_name(reader, remark->function));
 		if (what != TRACE_PROBE_SKIPPED)
-			add_duration(&table, true, since_start(reader, remark->time_ns));
+			table_duration(&table, true, trace_since_start(reader, remark->time_ns));
 		table_cell(&table, "%s",
 			   what == TRACE_PROBE_LATE ? duration_text(remark->gap_ns).text
 						    : remark->reason);

@@ -8,7 +8,7 @@
 #define UNDECODED_ROWS 5
 
 /* Rounded down, so that 100.0% means all. */
-static double share(struct tally tally)
+static double share(struct coverage_count tally)
 {
 	uint64_t permille = tally.possible ? tally.covered * 1000 / tally.possible : 0;
 
@@ -26,7 +26,7 @@ static const char *object_name(const struct coverage_result *result,
 	return path_base(result->objects.items[function->object].path);
 }
 
-static void add_tally(struct json_object *json, struct tally tally)
+static void add_tally(struct json_object *json, struct coverage_count tally)
 {
 	json_add_number(json, "covered", tally.covered);
 	json_add_number(json, "possible", tally.possible);
@@ -126,7 +126,8 @@ static void tally_columns(struct table *table, const struct coverage_result *res
 static void tally_cells(struct table *table, const struct coverage_result *result,
 			const struct coverage_totals *totals)
 {
-	const struct tally tallies[] = { totals->functions, totals->blocks, totals->lines };
+	const struct coverage_count tallies[] = { totals->functions, totals->blocks,
+						  totals->lines };
 
 	for (size_t i = 0; i < (result->by_block ? ARRAY_SIZE(tallies) : 1); i++) {
 		if (!tallies[i].possible) {
@@ -158,7 +159,7 @@ static void print_objects(const struct coverage_result *result)
 
 static uint64_t missed_in(const struct covered_source *source)
 {
-	struct tally tally =
+	struct coverage_count tally =
 		source->totals.lines.possible ? source->totals.lines : source->totals.functions;
 
 	return tally.possible - tally.covered;
@@ -278,7 +279,7 @@ static void print_limits(const struct coverage_result *result, bool undecoded, c
 
 static void print_text(struct coverage_result *result, const struct report_options *options)
 {
-	struct tally tally = coverage_tally(result, &result->totals);
+	struct coverage_count tally = coverage_tally(result, &result->totals);
 
 	report_heading("Coverage", "%s of %s %s ran (%.1f%%)", count_text(tally.covered).text,
 		       count_text(tally.possible).text, result->by_block ? "blocks" : "functions",
@@ -300,7 +301,7 @@ int report_coverage(struct source *source, const struct report_options *options,
 {
 	CLEANUP(coverage_clear) struct coverage_result result = { 0 };
 	int r = coverage_build(source, &result, error);
-	struct tally tally;
+	struct coverage_count tally;
 
 	if (r < 0)
 		return r;

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "ctl/report.h"
+#include "export/stack_json.h"
 
 #define PRINTED_FRAMES 32
 
@@ -10,8 +11,6 @@ static void add_crash(struct source *source, const struct trace_event *event,
 {
 	const struct trace_reader *reader = source_reader(source);
 	const struct trace_thread *thread = trace_thread(reader, event->thread);
-	const id_list *frames = source_stack(source, event->crash.stack);
-	struct json_object *stack;
 
 	json_add_number(json, "time_ns", event->time_ns);
 	json_add_number(json, "pid", trace_process(reader, thread->process)->pid);
@@ -19,10 +18,7 @@ static void add_crash(struct source *source, const struct trace_event *event,
 	json_add_text(json, "thread", thread->name);
 	json_add_number(json, "signal", event->crash.signal);
 	json_add_bool(json, "partial", trace_stack(reader, event->crash.stack)->partial);
-	stack = json_add_array(json, "stack");
-	vec_foreach(frame, frames)
-		json_add_text(stack, NULL,
-			      trace_function_name(reader, trace_frame(reader, *frame)->function));
+	stack_json_add(json_add_array(json, "stack"), source, event->crash.stack);
 }
 
 static void print_stack(struct source *source, uint32_t stack)
@@ -60,14 +56,13 @@ static void print_crash(struct source *source, const struct trace_event *event)
 {
 	const struct trace_reader *reader = source_reader(source);
 	const struct trace_thread *thread = trace_thread(reader, event->thread);
-	uint64_t start_ns = MIN(trace_reader_summary(reader)->start_ns, event->time_ns);
 	const char *signal = sigabbrev_np(event->crash.signal);
 	AUTO_FREE char *name = text_escape(thread->name);
 
 	putchar('\n');
 	report_heading("Crash", "thread %u (%s) died of signal %u%s%s after %s", thread->tid, name,
 		       event->crash.signal, signal ? ", SIG" : "", signal ?: "",
-		       duration_text(event->time_ns - start_ns).text);
+		       duration_text(trace_since_start(reader, event->time_ns)).text);
 	print_stack(source, event->crash.stack);
 }
 

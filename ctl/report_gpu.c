@@ -150,15 +150,10 @@ static void add_number_columns(struct table *table, const char *const *titles)
 
 #define NUMBER_COLUMNS(table, ...) add_number_columns(table, (const char *[]){ __VA_ARGS__, NULL })
 
-static void duration_cell(struct table *table, bool known, uint64_t ns)
-{
-	table_cell(table, "%s", known ? duration_text(ns).text : "-");
-}
-
 /* Nothing for a table without rows. */
 static void print_part(const char *title, const struct table *table)
 {
-	if (table->cells.count <= table->columns.count)
+	if (!table_rows(table))
 		return;
 	printf("\n%s\n", title);
 	table_print(table, stdout);
@@ -178,10 +173,10 @@ static void print_rings(const struct gpu_summary *summary)
 		table_cell(&table, "%.1f%%", utilisation(summary, ring->others_busy_ns));
 		table_cell(&table, "%s", count_text(ring->jobs).text);
 		table_cell(&table, "%s", count_text(ring->flushes).text);
-		duration_cell(&table, latency->timed, call_sum_quantile(latency, 0.5));
-		duration_cell(&table, latency->timed, call_sum_quantile(latency, 0.9));
-		duration_cell(&table, latency->timed, call_sum_quantile(latency, 0.99));
-		duration_cell(&table, latency->timed, latency->max_ns);
+		table_duration(&table, latency->timed, call_sum_quantile(latency, 0.5));
+		table_duration(&table, latency->timed, call_sum_quantile(latency, 0.9));
+		table_duration(&table, latency->timed, call_sum_quantile(latency, 0.99));
+		table_duration(&table, latency->timed, latency->max_ns);
 		gpu_ring_cell(&table, summary, &ring->ring);
 	}
 	puts("Utilisation, and latency from submit to done");
@@ -190,10 +185,7 @@ static void print_rings(const struct gpu_summary *summary)
 
 static void time_cell(struct table *table, const struct gpu_summary *summary, uint64_t time_ns)
 {
-	duration_cell(table, true,
-		      time_ns -
-			      MIN(time_ns,
-				  trace_reader_summary(source_reader(summary->source))->start_ns));
+	table_duration(table, true, trace_since_start(source_reader(summary->source), time_ns));
 }
 
 static void print_slowest(const struct gpu_summary *summary, uint64_t top)
@@ -210,9 +202,9 @@ static void print_slowest(const struct gpu_summary *summary, uint64_t top)
 
 		table_cell(&table, "%s%s", job->done_ns ? "" : ">",
 			   duration_text(gpu_job_latency_ns(job)).text);
-		duration_cell(&table, job->ready_ns, job->ready_ns - job->submit_ns);
-		duration_cell(&table, job->start_ns, job->start_ns - job->ready_ns);
-		duration_cell(&table, job->start_ns, gpu_job_busy_ns(job));
+		table_duration(&table, job->ready_ns, job->ready_ns - job->submit_ns);
+		table_duration(&table, job->start_ns, job->start_ns - job->ready_ns);
+		table_duration(&table, job->start_ns, gpu_job_busy_ns(job));
 		time_cell(&table, summary, job->submit_ns);
 		gpu_ring_cell(&table, summary, job->ring);
 		table_cell(&table, "%s", caller);
@@ -228,9 +220,9 @@ static void print_waits(const struct gpu_summary *summary, uint64_t top)
 	NUMBER_COLUMNS(&table, "Total", "Waits", "Max");
 	table_column(&table, "Function", COLUMN_SYMBOL);
 	for (size_t i = 0; i < MIN(waiters.count, top); i++) {
-		duration_cell(&table, true, waiters.items[i]->waited_ns);
+		table_duration(&table, true, waiters.items[i]->waited_ns);
 		table_cell(&table, "%s", count_text(waiters.items[i]->waits).text);
-		duration_cell(&table, true, waiters.items[i]->longest_wait_ns);
+		table_duration(&table, true, waiters.items[i]->longest_wait_ns);
 		table_cell(&table, "%s", waiters.items[i]->name);
 	}
 	print_part("Threads waiting on fences", &table);

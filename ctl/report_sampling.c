@@ -80,7 +80,7 @@ static void add_summary(const struct profile *profile, const struct report_optio
 	json_add_number(json, "period_ns", profile->period_ns);
 	states = json_add_object(json, "states");
 	for (uint32_t state = 0; state < STATE_COUNT; state++)
-		json_add_number(states, thread_state_name(state), samples[state]);
+		json_add_number(states, trace_state_name(state), samples[state]);
 	add_functions(profile, options->top, json_add_array(json, "functions"));
 	add_wakers(profile, json_add_array(json, "wakers"));
 }

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "base/units.h"
 
 #include <assert.h>
 #include <stdarg.h>
@@ -44,6 +45,16 @@ void table_share(struct table *table, double percent)
 	table_cell(table, "%.1f%%", percent);
 	if (percent >= WARM_PERCENT)
 		table_style(table, percent >= HOT_PERCENT ? STYLE_RED : STYLE_YELLOW);
+}
+
+void table_duration(struct table *table, bool known, uint64_t ns)
+{
+	table_cell(table, "%s", known ? duration_text(ns).text : "-");
+}
+
+size_t table_rows(const struct table *table)
+{
+	return table->columns.count ? table->cells.count / table->columns.count - 1 : 0;
 }
 
 void table_style(struct table *table, enum style style)

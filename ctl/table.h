@@ -4,6 +4,8 @@
 #include "base/vec.h"
 #include "ctl/terminal.h"
 
+#include <stdint.h>
+
 struct table_cell {
 	char *text;
 	enum style style;
@@ -31,8 +33,14 @@ PRINTF_LIKE(2, 3) void table_cell(struct table *table, const char *format, ...);
 /* A percentage, coloured if it is large. */
 void table_share(struct table *table, double percent);
 
+/* A dash unless it is `known`. */
+void table_duration(struct table *table, bool known, uint64_t ns);
+
 /* Of the cell that was added last. */
 void table_style(struct table *table, enum style style);
+
+/* Not counting the titles. */
+size_t table_rows(const struct table *table);
 
 void table_print(const struct table *table, FILE *stream);
 

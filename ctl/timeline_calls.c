@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "ctl/table.h"
 #include "ctl/timeline.h"
+#include "export/stack_json.h"
 
 #include <inttypes.h>
 
@@ -42,12 +43,8 @@ static void add_call_json(struct source *source, const struct listed_call *liste
 		json_add_number(list, NULL, listed->args[i]);
 	if (call->flags & TRACE_CALL_HAS_RESULT)
 		json_add_number(json, "result", call->result);
-	if (!call->stack)
-		return;
-	list = json_add_array(json, "stack");
-	vec_foreach(frame, source_stack(source, call->stack))
-		json_add_text(list, NULL,
-			      trace_function_name(reader, trace_frame(reader, *frame)->function));
+	if (call->stack)
+		stack_json_add(json_add_array(json, "stack"), source, call->stack);
 }
 
 static void add_lane_json(struct source *source, const struct listed_call *calls, size_t count,

@@ -121,13 +121,16 @@ static int mark(char *lane, const struct scale *scale, int first_free, uint64_t 
 static bool draw_lane(char *lane, const struct scale *scale, const struct gpu_job *job)
 {
 	uint64_t end_ns = job->done_ns ?: job->last_ns;
-	bool cut_before = job->first_ns<scale->start_ns, cut_after = job->last_ns> scale->end_ns;
+	bool cut_before = job->first_ns < scale->start_ns;
+	bool cut_after = job->last_ns > scale->end_ns;
+	uint64_t blocked_until_ns = job->ready_ns ?: job->start_ns;
 	int next = 0;
 
 	for (int column = 0; column < scale->width; column++)
 		lane[column] = column % TICK ? ' ' : '.';
 	lane[scale->width] = '\0';
-	fill(lane, scale, job->submit_ns ?: scale->start_ns, job->ready_ns ?: job->start_ns ?: end_ns, job->submit_ns ? '~' : '?');
+	fill(lane, scale, job->submit_ns ?: scale->start_ns, blocked_until_ns ?: end_ns,
+	     job->submit_ns ? '~' : '?');
 	fill(lane, scale, job->ready_ns, job->start_ns ?: end_ns, '=');
 	fill(lane, scale, job->start_ns, end_ns, 'e');
 	fill(lane, scale, job->done_ns, job->retired_ns, '-');

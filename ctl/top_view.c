@@ -55,11 +55,6 @@ PRINTF_LIKE(3, 4) static void draw_text(int width, enum style look, const char *
 	       style(stdout, STYLE_PLAIN));
 }
 
-static size_t row_count(const struct table *table)
-{
-	return table->columns.count ? table->cells.count / table->columns.count - 1 : 0;
-}
-
 /* The titles, then a page of rows from `first`. */
 static void draw_table(struct table *table, size_t first, size_t page, size_t cursor, int width)
 {
@@ -71,7 +66,7 @@ static void draw_table(struct table *table, size_t first, size_t page, size_t cu
 		bool chosen = line && row - 1 == cursor;
 
 		screen_next_line();
-		if (!table->columns.count || row > row_count(table))
+		if (!table->columns.count || row > table_rows(table))
 			continue;
 		for (size_t i = 0; chosen && i < table->columns.count; i++)
 			table->cells.items[row * table->columns.count + i].style = STYLE_PLAIN;
@@ -103,7 +98,7 @@ static void draw_callers(struct top_view *view, const struct top_window *window,
 	size_t rows;
 
 	top_window_callers(window, view->mode, view->chosen, &table);
-	rows = row_count(&table);
+	rows = table_rows(&table);
 	view->first_caller = MIN(view->first_caller, rows - MIN(rows, view->page));
 	draw_table(&table, view->first_caller, view->page, NO_CURSOR, width);
 }

@@ -99,7 +99,7 @@ static void add_call_row(struct table *table, const struct call_row *row, uint64
 	table_share(table, percent(row->sum.total_ns, duration_ns));
 	table_cell(table, "%.1f%%", percent(row->sum.self_ns, duration_ns));
 	for (size_t i = 0; i < ARRAY_SIZE(latencies); i++)
-		table_cell(table, "%s", row->sum.timed ? duration_text(latencies[i]).text : "-");
+		table_duration(table, row->sum.timed, latencies[i]);
 	table_cell(table, "%s", row->name);
 	table_cell(table, "%s", row->throttled_ns ? "throttled" : "");
 }

@@ -115,7 +115,7 @@ static void every_kind_of_event_and_every_count_is_kept(UNUSED void **state)
 	assert_int_equal(debug_store_new(NULL, 0, NULL, &store, NULL), 0);
 	assert_int_equal(symbolize(trace.reader, store, NULL, dup(file.fd), &report, NULL), 0);
 	assert_int_equal(trace_reader_open(&(const char *){ file.path }, 1, NULL, &copy, NULL), 0);
-	assert_int_equal(trace_reader_rewind(trace.reader, NULL), 0);
+	trace_reader_rewind(trace.reader);
 	assert_same_events((struct trace_reader *[]){ trace.reader, copy });
 
 	before = trace_reader_summary(trace.reader);

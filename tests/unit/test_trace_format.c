@@ -258,7 +258,7 @@ static void files_merge_on_the_oldest_clock_with_shared_ids(UNUSED void **state)
 		assert_int_equal(trace_reader_summary(reader)->counts.whole_stacks, 100);
 		assert_int_equal(trace_reader_summary(reader)->duration_ns, 20 + 99 * 10);
 		assert_int_equal(trace_reader_end_ns(reader), SYNTHETIC_START_NS + 1010);
-		assert_int_equal(trace_reader_rewind(reader, NULL), 0);
+		trace_reader_rewind(reader);
 	}
 	trace_reader_free(reader);
 	synthetic_free(&old);

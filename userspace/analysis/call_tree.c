@@ -28,8 +28,10 @@ static uint32_t add_child(struct call_tree *tree, uint32_t parent, uint32_t name
 static uint32_t enter_label(struct call_tree *tree, uint32_t parent, const char *text,
 			    enum call_kind kind)
 {
-	return call_tree_find(tree, parent, text)
-		       ?: add_child(tree, parent, intern_string(&tree->names, text), "", kind);
+	uint32_t name = intern_string(&tree->names, text);
+
+	return idmap_get(&tree->children, idmap_pair(parent, name))
+		       ?: add_child(tree, parent, name, "", kind);
 }
 
 static enum call_kind kind_of(const struct profile *profile, const struct profile_node *node)
@@ -88,7 +90,7 @@ static uint32_t enter_stack(struct builder *builder, const struct profile_entry 
 		at = enter_frame(builder, at, path->items[inverted ? i : path->count - 1 - i]);
 	if (inverted || entry->state == TRACE_RUNNING)
 		return at;
-	snprintf(wait, sizeof(wait), "[%s]", thread_state_name(entry->state));
+	snprintf(wait, sizeof(wait), "[%s]", trace_state_name(entry->state));
 	return enter_label(builder->tree, at, wait, CALL_WAIT);
 }
 
@@ -199,11 +201,4 @@ uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool descen
 	while (node && !nodes[node].next_sibling)
 		node = nodes[node].parent;
 	return nodes[node].next_sibling;
-}
-
-uint32_t call_tree_find(const struct call_tree *tree, uint32_t parent, const char *name)
-{
-	uint32_t id = intern_find(&tree->names, name, strlen(name));
-
-	return id ? idmap_get(&tree->children, idmap_pair(parent, id)) : 0;
 }

@@ -52,6 +52,3 @@ void call_tree_sort(struct call_tree *tree, enum call_tree_order order);
 
 /* The node after this one, depth first, with or without its children; 0 at the end. */
 uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool descend);
-
-/* The child of that name, or 0. */
-uint32_t call_tree_find(const struct call_tree *tree, uint32_t parent, const char *name);

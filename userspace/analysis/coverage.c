@@ -66,8 +66,7 @@ static void check_merge(struct builder *builder, uint32_t index)
 	builder->warned_of_path_merge = true;
 	notify(source_notifier(builder->source),
 	       "%s has no build id, so its traces are merged by path, which is wrong if they are "
-	       "of "
-	       "different builds; link it with --build-id",
+	       "of different builds; link it with --build-id",
 	       object->path);
 }
 
@@ -139,13 +138,13 @@ static void add_hit(struct builder *builder, const struct trace_event *event)
 	place->thread = event->thread;
 }
 
-static void count(struct tally *tally, bool hit)
+static void count(struct coverage_count *tally, bool hit)
 {
 	tally->possible++;
 	tally->covered += hit;
 }
 
-static void add_tally(struct tally *sum, struct tally part)
+static void add_tally(struct coverage_count *sum, struct coverage_count part)
 {
 	sum->possible += part.possible;
 	sum->covered += part.covered;
@@ -299,8 +298,7 @@ static void find_other_builds(struct builder *builder)
 		if (!other->has_other_build)
 			notify(source_notifier(builder->source),
 			       "%s is there in different builds (build ids %.12s and %.12s), which "
-			       "are "
-			       "counted apart",
+			       "are counted apart",
 			       path_base(object->path), *other->build_id ? other->build_id : "none",
 			       *object->build_id ? object->build_id : "none");
 		other->has_other_build = object->has_other_build = true;

@@ -4,12 +4,12 @@
 #include "analysis/source.h"
 #include "base/intern.h"
 
-struct tally {
+struct coverage_count {
 	uint64_t covered, possible;
 };
 
 struct coverage_totals {
-	struct tally functions, blocks, lines;
+	struct coverage_count functions, blocks, lines;
 };
 
 struct covered_object {
@@ -30,7 +30,7 @@ struct covered_function {
 	bool unprobed;	/* so it is in no tally */
 	uint64_t first_hit_ns;
 	uint32_t thread; /* of the first hit, or 0 */
-	struct tally blocks;
+	struct coverage_count blocks;
 };
 
 struct covered_line {
@@ -62,8 +62,8 @@ int coverage_build(struct source *source, struct coverage_result *result, struct
 void coverage_clear(struct coverage_result *result);
 
 /* In the unit that was probed: blocks, or else functions. */
-static inline struct tally coverage_tally(const struct coverage_result *result,
-					  const struct coverage_totals *totals)
+static inline struct coverage_count coverage_tally(const struct coverage_result *result,
+						   const struct coverage_totals *totals)
 {
 	return result->by_block ? totals->blocks : totals->functions;
 }

@@ -28,7 +28,7 @@ static const struct {
 
 static enum interest interest_of(const struct trace_reader *reader, uint32_t function)
 {
-	const char *path = trace_object(reader, trace_function(reader, function)->object)->path;
+	const char *path = trace_function_object(reader, function)->path;
 
 	for (size_t i = 0; i < ARRAY_SIZE(plumbing); i++)
 		if (fnmatch(plumbing[i].pattern, path_base(path), 0) == 0)

@@ -408,8 +408,16 @@ const char *gpu_job_gap(const struct gpu_job *job)
 const char *gpu_domain_name(uint32_t domain)
 {
 	/* TTM's placements, then amdgpu's own. */
-	static const char *const names[] = { "system", "GTT", "VRAM",	     "GDS",
-					     "GWS",    "OA",  "preemptible", "doorbell" };
+	static const char *const names[] = {
+		[TRACE_GPU_SYSTEM] = "system",
+		[TRACE_GPU_GTT] = "GTT",
+		[TRACE_GPU_VRAM] = "VRAM",
+		"GDS",
+		"GWS",
+		"OA",
+		"preemptible",
+		"doorbell",
+	};
 
 	return domain < ARRAY_SIZE(names) ? names[domain] : "other";
 }

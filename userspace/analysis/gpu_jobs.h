@@ -54,8 +54,7 @@ struct gpu_wait {
 struct gpu_sink {
 	void (*job)(void *context, const struct gpu_job *job);
 	void (*wait)(void *context, const struct gpu_wait *wait);
-	/* A move, a flush or a fault. A fault gets the thread that last ran a job with its pasid.
-	 */
+	/* A move, a flush or a fault, which gets the thread that last used its pasid. */
 	void (*event)(void *context, const struct trace_event *event, const struct gpu_ring *ring);
 	void *context;
 };

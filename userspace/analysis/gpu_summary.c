@@ -123,11 +123,6 @@ static void add_move(struct gpu_summary *summary, const struct trace_gpu *gpu)
 	vec_push(&summary->moves, added);
 }
 
-static const char *keep_text(struct gpu_summary *summary, const char *text)
-{
-	return intern_data(&summary->texts, intern_string(&summary->texts, text));
-}
-
 static void add_reading(struct gpu_summary *summary, const struct trace_counter *counter)
 {
 	const char *name = text_after(counter->name, TRACE_GPU_COUNTER_PREFIX);
@@ -138,8 +133,8 @@ static void add_reading(struct gpu_summary *summary, const struct trace_counter 
 	if (!number) {
 		if (summary->sensors.count >= GPU_MAX_SENSORS)
 			return;
-		vec_push(&summary->sensors, { .name = keep_text(summary, name),
-					      .unit = keep_text(summary, counter->unit),
+		vec_push(&summary->sensors, { .name = intern_keep(&summary->texts, name),
+					      .unit = intern_keep(&summary->texts, counter->unit),
 					      .min = INT64_MAX,
 					      .max = INT64_MIN });
 		number = summary->sensors.count;

@@ -1,10 +1,5 @@
 #include "analysis/overview.h"
 
-static const char *keep_text(struct overview *overview, const char *text)
-{
-	return intern_data(&overview->texts, intern_string(&overview->texts, text));
-}
-
 /* Until the end, processes are indexed by their ids. */
 static struct process_overview *note_thread(struct overview *overview,
 					    const struct trace_reader *reader, uint32_t id)
@@ -36,9 +31,10 @@ static void note_counter(struct overview *overview, const struct trace_reader *r
 	struct counter_overview *counter;
 
 	if (id > overview->counters.count)
-		vec_push(&overview->counters,
-			 { trace_process(reader, process), keep_text(overview, event->counter.name),
-			   keep_text(overview, event->counter.unit), value, value, value, value });
+		vec_push(&overview->counters, { trace_process(reader, process),
+						intern_keep(&overview->texts, event->counter.name),
+						intern_keep(&overview->texts, event->counter.unit),
+						value, value, value, value });
 	counter = &overview->counters.items[id - 1];
 	counter->last = value;
 	counter->min = MIN(counter->min, value);
@@ -82,7 +78,8 @@ static void note_event(struct overview *overview, const struct trace_reader *rea
 	case TRACE_NOTICE:
 		if (overview->notices.count < OVERVIEW_MAX_NOTICES)
 			vec_push(&overview->notices,
-				 { event->time_ns, keep_text(overview, event->notice.text) });
+				 { event->time_ns,
+				   intern_keep(&overview->texts, event->notice.text) });
 		break;
 	case TRACE_COUNTER:
 		note_thread(overview, reader, event->thread);
@@ -96,7 +93,6 @@ static void note_event(struct overview *overview, const struct trace_reader *rea
 static void sum_counts(struct overview *overview, const struct source *source)
 {
 	const struct trace_summary *summary = trace_reader_summary(source_reader(source));
-	struct trace_counts *sum = &overview->counts;
 
 	for (int mode = 0; mode < MODE_COUNT; mode++) {
 		struct trace_counts *counts = &overview->mode_counts[mode];
@@ -107,12 +103,7 @@ static void sum_counts(struct overview *overview, const struct source *source)
 			*counts = summary->mode_counts[mode];
 		counts->filtered = summary->mode_counts[mode].filtered;
 		counts->overwritten = summary->mode_counts[mode].overwritten;
-		sum->recorded += counts->recorded;
-		sum->lost += counts->lost;
-		sum->filtered += counts->filtered;
-		sum->overwritten += counts->overwritten;
-		sum->whole_stacks += counts->whole_stacks;
-		sum->partial_stacks += counts->partial_stacks;
+		trace_counts_add(&overview->counts, counts);
 	}
 }
 

@@ -76,10 +76,9 @@ static uint32_t function_symbol(struct profile *profile, uint32_t function)
 
 	vec_extend(known, (size_t)function + 1);
 	if (!known->items[function])
-		known->items[function] = add_symbol(
-			profile, trace_function_name(reader, function),
-			trace_object(reader, trace_function(reader, function)->object)->path,
-			function);
+		known->items[function] =
+			add_symbol(profile, trace_function_name(reader, function),
+				   trace_function_object(reader, function)->path, function);
 	return known->items[function];
 }
 
@@ -180,7 +179,7 @@ const struct trace_object *profile_object(const struct profile *profile, uint32_
 {
 	uint32_t function = profile->symbols.items[symbol].function;
 
-	return trace_object(profile->reader, trace_function(profile->reader, function)->object);
+	return trace_function_object(profile->reader, function);
 }
 
 struct weight profile_weight(const struct profile *profile, const struct profile_entry *entry)
@@ -213,16 +212,4 @@ uint32_t profile_self_node(const struct profile *profile, const struct profile_e
 			return id;
 	}
 	return entry->node;
-}
-
-const char *thread_state_name(uint32_t state)
-{
-	static const char *const names[] = {
-		[TRACE_RUNNING] = "running",
-		[TRACE_SLEEPING] = "sleeping",
-		[TRACE_IO_WAIT] = "io-wait",
-		[TRACE_RUNNABLE] = "runnable",
-	};
-
-	return state < ARRAY_SIZE(names) ? names[state] : "blocked";
 }

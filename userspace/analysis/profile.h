@@ -115,6 +115,3 @@ static inline uint64_t profile_ns(const struct profile *profile, uint64_t weight
  * nothing, so for a blocked thread that is the innermost frame outside the kernel.
  */
 uint32_t profile_self_node(const struct profile *profile, const struct profile_entry *entry);
-
-/* "running", "sleeping", "io-wait" or "runnable". */
-const char *thread_state_name(uint32_t state);

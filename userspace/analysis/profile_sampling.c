@@ -28,7 +28,7 @@ static uint64_t common_period(const struct source *source)
  * Plain running samples, counted by thread and stack. That touches one cache line for a sample,
  * where profile_add() touches three.
  */
-struct tally {
+struct sample_tally {
 	struct idmap counts;
 	uint64_t period_ns;
 };
@@ -50,7 +50,7 @@ static int compare_keys(const void *a, const void *b)
 }
 
 /* In order, so that an export comes out the same each time. */
-static void settle(struct profile *profile, struct tally *tally)
+static void settle(struct profile *profile, struct sample_tally *tally)
 {
 	AUTO_VEC VEC(struct idmap_entry) entries = { 0 };
 
@@ -64,7 +64,7 @@ static void settle(struct profile *profile, struct tally *tally)
 			    tally->period_ns);
 }
 
-static void count_sample(struct profile *profile, struct tally *tally, uint64_t key,
+static void count_sample(struct profile *profile, struct sample_tally *tally, uint64_t key,
 			 uint64_t period_ns)
 {
 	struct idmap_entry *slot;
@@ -81,7 +81,7 @@ static void count_sample(struct profile *profile, struct tally *tally, uint64_t 
 
 static int build(struct profile *profile, struct source *source, struct error *error)
 {
-	struct tally tally = { 0 };
+	struct sample_tally tally = { 0 };
 	struct trace_event event;
 	int r;
 

@@ -293,9 +293,7 @@ int source_next_unfiltered(struct source *source, struct trace_event *event, str
 
 	if (source->must_rewind) {
 		source->must_rewind = false;
-		r = trace_reader_rewind(source->reader, error);
-		if (r < 0)
-			return r;
+		trace_reader_rewind(source->reader);
 	}
 	while ((r = trace_reader_next(source->reader, event, error)) > 0) {
 		if (++source->events_read % PROGRESS_EVENTS == 0)

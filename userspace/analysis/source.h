@@ -32,8 +32,7 @@ void source_begin(struct source *source, uint32_t modes);
 /* 1 and an event, 0 at the end, or an error. */
 int source_next(struct source *source, struct trace_event *event, struct error *error);
 
-/* The same, whatever its thread and time: for what is put together first and filtered afterwards.
- */
+/* The same, whatever its thread and time: for what is put together before it is filtered. */
 int source_next_unfiltered(struct source *source, struct trace_event *event, struct error *error);
 
 /* Cuts a stretch of time down to the selected window. False if it lies outside. */

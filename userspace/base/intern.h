@@ -40,9 +40,10 @@ static inline const void *intern_data(const struct intern *table, uint32_t id)
 	return table->items.items[id - 1].data;
 }
 
-static inline size_t intern_size(const struct intern *table, uint32_t id)
+/* The table's own copy of a text. */
+static inline const char *intern_keep(struct intern *table, const char *text)
 {
-	return table->items.items[id - 1].size;
+	return intern_data(table, intern_string(table, text));
 }
 
 static inline uint32_t intern_count(const struct intern *table)

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-struct json_object *json_text(const char *text)
+static struct json_object *json_text(const char *text)
 {
 	AUTO_FREE char *valid = text ? text_make_valid(text) : NULL;
 

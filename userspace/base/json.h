@@ -10,10 +10,10 @@
 DEFINE_CLEANUP(struct json_object *, json_object_put)
 #define AUTO_JSON CLEANUP(json_object_putp)
 
-/* A string in which ill-formed UTF-8 has become \xNN. NULL gives null. */
-struct json_object *json_text(const char *text);
-
-/* These add to an object under `key`, or with a NULL key to an array. */
+/*
+ * These add to an object under `key`, or with a NULL key to an array. In a text, ill-formed UTF-8
+ * becomes \xNN, and NULL gives null.
+ */
 void json_add(struct json_object *parent, const char *key, struct json_object *value);
 void json_add_text(struct json_object *parent, const char *key, const char *text);
 void json_add_number(struct json_object *parent, const char *key, uint64_t number);

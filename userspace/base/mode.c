@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <strings.h>
 
-static const char *const names[MODE_COUNT] = {
+const char *const mode_names[MODE_COUNT + 1] = {
 	[MODE_SAMPLING] = "sampling",
 	[MODE_CALLS] = "trace",
 	[MODE_COVERAGE] = "coverage",
@@ -12,13 +12,13 @@ static const char *const names[MODE_COUNT] = {
 
 const char *mode_name(enum mode mode)
 {
-	return names[mode];
+	return mode_names[mode];
 }
 
 int mode_from_name(const char *name)
 {
 	for (int mode = 0; mode < MODE_COUNT; mode++)
-		if (strcasecmp(names[mode], name) == 0)
+		if (strcasecmp(mode_names[mode], name) == 0)
 			return mode;
 	return -EINVAL;
 }

@@ -12,6 +12,9 @@ enum mode {
 
 #define MODE_BIT(mode) (1u << (mode))
 
+/* Ends with NULL. */
+extern const char *const mode_names[MODE_COUNT + 1];
+
 const char *mode_name(enum mode mode);
 
 /* The mode of that name, in either case, or -EINVAL. */

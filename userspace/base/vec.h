@@ -1,5 +1,4 @@
-/* Growable arrays. A zeroed one is empty; growing moves the items. Arguments are evaluated twice.
- */
+/* Growable arrays. A zeroed one is empty; growing moves the items. Macros repeat arguments. */
 #pragma once
 
 #include <stdlib.h>

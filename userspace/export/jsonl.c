@@ -2,6 +2,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "export/export.h"
+#include "export/stack_json.h"
 #include "export/time_order.h"
 #include "trace/schema.h"
 
@@ -24,14 +25,9 @@ static void add_thread(struct json_object *json, const struct trace_reader *read
 
 static void add_stack(struct json_object *json, const char *key, struct source *source, uint32_t id)
 {
-	const struct trace_reader *reader = source_reader(source);
-	const id_list *frames = source_stack(source, id);
-	struct json_object *names = json_add_array(json, key);
-	uint32_t partial = trace_stack(reader, id)->partial;
+	uint32_t partial = trace_stack(source_reader(source), id)->partial;
 
-	vec_foreach(frame, frames)
-		json_add_text(names, NULL,
-			      trace_function_name(reader, trace_frame(reader, *frame)->function));
+	stack_json_add(json_add_array(json, key), source, id);
 	if (partial)
 		json_add_text(json, "partial", trace_partial_name(partial));
 }
@@ -57,9 +53,7 @@ static void add_definition(struct json_object *json, const struct trace_field *f
 	default:
 		id = field->target == TRACE_DEF_FRAME ? trace_frame(reader, id)->function : id;
 		json_add_text(json, field->name, trace_function_name(reader, id));
-		json_add_text(
-			json, "object",
-			path_base(trace_object(reader, trace_function(reader, id)->object)->path));
+		json_add_text(json, "object", path_base(trace_function_object(reader, id)->path));
 	}
 }
 

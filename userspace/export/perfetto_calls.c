@@ -17,7 +17,7 @@ static void list_args(const struct trace_call *call, arg_list *args)
 	} endings[] = {
 		{ "unfinished", TRACE_CALL_UNFINISHED },
 		{ "unwound", TRACE_CALL_UNWOUND },
-		{ "tail_call", TRACE_CALL_JUMPED },
+		{ "jumped", TRACE_CALL_JUMPED },
 	};
 
 	args->count = 0;

@@ -168,12 +168,8 @@ uint32_t perfetto_intern_stack_text(struct perfetto_interner *interner, uint32_t
 	if (id)
 		return id;
 	frames = source_stack(interner->source, stack);
-	for (size_t i = 0; i < MIN(frames->count, STACK_TEXT_FRAMES); i++) {
-		uint32_t frame = frames->items[frames->count - 1 - i];
-
-		append_line(&text,
-			    trace_function_name(reader, trace_frame(reader, frame)->function));
-	}
+	for (size_t i = 0; i < MIN(frames->count, STACK_TEXT_FRAMES); i++)
+		append_line(&text, trace_frame_name(reader, frames->items[frames->count - 1 - i]));
 	if (trace_stack(reader, stack)->partial || frames->count > STACK_TEXT_FRAMES)
 		append_line(&text, "[partial]");
 	id = intern_bytes(interner, INTERNED_ARG_TEXT, text.items ?: "", text.count, false);

@@ -46,7 +46,7 @@ static void end_wait(struct perfetto *perfetto, const struct trace_reader *reade
 						 perfetto, perfetto_thread_track(perfetto, thread),
 						 "blocked"),
 					 .category = "blocked",
-					 .name = thread_state_name(wait->sample.state),
+					 .name = trace_state_name(wait->sample.state),
 					 .start_ns = wait->start_ns,
 					 .end_ns = wait->end_ns,
 					 .args = args,

@@ -301,8 +301,7 @@ static bool ends_in_kernel(const struct trace_reader *reader, uint32_t stack)
 {
 	uint32_t function = trace_frame(reader, trace_stack(reader, stack)->frame)->function;
 
-	return trace_object(reader, trace_function(reader, function)->object)->kind ==
-	       TRACE_OBJECT_KERNEL;
+	return trace_function_object(reader, function)->kind == TRACE_OBJECT_KERNEL;
 }
 
 void perfetto_sample(struct perfetto *perfetto, const struct trace_event *event)

@@ -267,7 +267,7 @@ static void write_labels(struct encoder *encoder, const struct profile_entry *en
 	write_text_label(encoder, "pod_uid", process->pod_uid);
 	write_text_label(encoder, "unit", process->unit);
 	if (entry->state != TRACE_RUNNING)
-		write_text_label(encoder, "state", thread_state_name(entry->state));
+		write_text_label(encoder, "state", trace_state_name(entry->state));
 	write_text_label(encoder, "waker", trace_thread(reader, entry->waker)->name);
 }
 

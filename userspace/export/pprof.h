@@ -7,8 +7,7 @@ struct pprof_options {
 	/* Some entries in place of all, if not NULL. Only what they refer to is written. */
 	const struct profile_entry *entries;
 	size_t entry_count;
-	/* Labels samples by process name alone, for a server that makes a series of each label set.
-	 */
+	/* Labels by process name alone, for a server that makes a series of each label set. */
 	bool series_labels;
 	size_t *inflated_size; /* receives the size before compression; may be NULL */
 };

@@ -1,5 +1,4 @@
-/* Adding up calls: the figures of a struct trace_call_stats, as they grow. A zeroed sum is empty.
- */
+/* The figures of a struct trace_call_stats, as calls are added. A zeroed sum is empty. */
 #pragma once
 
 #include "base/vec.h"

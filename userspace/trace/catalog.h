@@ -29,8 +29,7 @@ size_t catalog_memory(const struct catalog *catalog);
 /* 0 for an empty one. */
 uint32_t catalog_add_text(struct catalog *catalog, const char *text, size_t length);
 
-/* Its ids and texts must be the catalog's. Gives a stack its depth and reason; 0 if it is too deep.
- */
+/* Its ids and texts must be the catalog's. Sets a stack's depth and reason; 0 if too deep. */
 uint32_t catalog_add(struct catalog *catalog, enum trace_definition kind,
 		     union definition *definition);
 

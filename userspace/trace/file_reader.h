@@ -36,8 +36,7 @@ void file_reader_release(struct file_reader *reader);
 /* As decoder_next(). */
 int file_reader_next(struct file_reader *reader, struct trace_event *event);
 
-/* After the last event: completes `counts` and `end_ns`, and returns whether the file is complete.
- */
+/* After the last event: settles `counts` and `end_ns`. Returns whether the file is complete. */
 bool file_reader_finish(struct file_reader *reader, const struct notifier *notifier);
 
 static inline uint64_t file_reader_position(const struct file_reader *reader)

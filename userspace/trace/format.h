@@ -1,5 +1,4 @@
-/* The framing of a trace file: its preamble and the heads of its chunks. See docs/trace-format.md.
- */
+/* A trace file's preamble and the heads of its chunks. See docs/trace-format.md. */
 #pragma once
 
 #include "options/flush.h"
@@ -20,8 +19,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "these structs are sto
 struct trace_preamble {
 	char magic[TRACE_MAGIC_SIZE];
 	uint32_t version;
-	uint32_t file_id; /* random; seeds each head's CRC, so no chunk of another file is believed
-			   */
+	uint32_t file_id; /* seeds each head's CRC, so no other file's chunk is believed */
 };
 
 /* Stored in files: append only. */

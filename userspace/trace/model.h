@@ -82,8 +82,7 @@ enum trace_partial {
 	TRACE_PARTIAL_REMAPPED, /* code was replaced while the kernel walked it */
 	TRACE_PARTIAL_32_BIT,
 	TRACE_PARTIAL_BUSY,    /* no scratch memory was free */
-	TRACE_PARTIAL_DAMAGED, /* set by the reader: the callers were in a damaged part of the file
-				*/
+	TRACE_PARTIAL_DAMAGED, /* set by the reader: the file has lost the callers */
 	TRACE_PARTIAL_COUNT,
 };
 
@@ -198,3 +197,13 @@ struct trace_counts {
 	uint64_t recorded, lost, filtered, overwritten;
 	uint64_t whole_stacks, partial_stacks;
 };
+
+static inline void trace_counts_add(struct trace_counts *sum, const struct trace_counts *more)
+{
+	sum->recorded += more->recorded;
+	sum->lost += more->lost;
+	sum->filtered += more->filtered;
+	sum->overwritten += more->overwritten;
+	sum->whole_stacks += more->whole_stacks;
+	sum->partial_stacks += more->partial_stacks;
+}

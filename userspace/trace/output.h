@@ -29,8 +29,7 @@ struct output_status {
 
 int output_new(struct output **out, struct error *error);
 
-/* Answers open batches with -ECANCELED. A thread that the disk holds up is left to free the rest.
- */
+/* Answers open batches with -ECANCELED. A thread that the disk holds up frees the rest later. */
 void output_free(struct output *output);
 
 void output_submit(struct output *output, const struct batch *batch);

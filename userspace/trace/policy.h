@@ -1,5 +1,4 @@
-/* The writer's decisions: when to flush, to evict and to start a generation. They bound its memory.
- */
+/* When the writer flushes, evicts and starts a generation, which bounds its memory. */
 #pragma once
 
 #include "trace/lane.h"

@@ -21,8 +21,8 @@ struct trace_reader {
 	struct file_reader pass; /* has no file between two of them */
 	uint64_t shift_ns;
 	struct trace_summary finished; /* of the files before the current one */
-	struct trace_summary
-		*summary; /* behind a pointer, so that it can be filled when asked for */
+	/* Behind a pointer, so that it can be filled when asked for. */
+	struct trace_summary *summary;
 };
 
 static int compare_files(const void *a, const void *b)
@@ -86,7 +86,7 @@ int trace_reader_open(const char *const *paths, size_t count, const struct notif
 		close_if_many(reader, file);
 	}
 	vec_sort(&reader->files, compare_files);
-	trace_reader_rewind(reader, error);
+	trace_reader_rewind(reader);
 	*out = TAKE(reader);
 	return 0;
 }
@@ -105,7 +105,7 @@ void trace_reader_free(struct trace_reader *reader)
 	free(reader);
 }
 
-int trace_reader_rewind(struct trace_reader *reader, UNUSED struct error *error)
+void trace_reader_rewind(struct trace_reader *reader)
 {
 	struct trace_summary *summary = &reader->finished;
 
@@ -122,17 +122,6 @@ int trace_reader_rewind(struct trace_reader *reader, UNUSED struct error *error)
 		summary->start_ns = 0;
 	summary->end_ns = summary->start_ns;
 	*reader->summary = *summary;
-	return 0;
-}
-
-static void add_counts(struct trace_counts *sum, const struct trace_counts *more)
-{
-	sum->recorded += more->recorded;
-	sum->lost += more->lost;
-	sum->filtered += more->filtered;
-	sum->overwritten += more->overwritten;
-	sum->whole_stacks += more->whole_stacks;
-	sum->partial_stacks += more->partial_stacks;
 }
 
 static void add_current_file(const struct trace_reader *reader, struct trace_summary *summary)
@@ -140,8 +129,8 @@ static void add_current_file(const struct trace_reader *reader, struct trace_sum
 	const struct file_reader *pass = &reader->pass;
 
 	for (int mode = 0; mode < MODE_COUNT; mode++) {
-		add_counts(&summary->mode_counts[mode], &pass->counts[mode]);
-		add_counts(&summary->counts, &pass->counts[mode]);
+		trace_counts_add(&summary->mode_counts[mode], &pass->counts[mode]);
+		trace_counts_add(&summary->counts, &pass->counts[mode]);
 	}
 	summary->end_ns = MAX(summary->end_ns, pass->end_ns + reader->shift_ns);
 	summary->duration_ns += pass->end_ns - pass->file->header.start_ns;
@@ -235,35 +224,51 @@ const void *trace_definition(const struct trace_reader *reader, enum trace_defin
 
 const struct trace_object *trace_object(const struct trace_reader *reader, uint32_t id)
 {
-	return catalog_get(&reader->catalog, TRACE_DEF_OBJECT, id);
+	return trace_definition(reader, TRACE_DEF_OBJECT, id);
 }
 
 const struct trace_function *trace_function(const struct trace_reader *reader, uint32_t id)
 {
-	return catalog_get(&reader->catalog, TRACE_DEF_FUNCTION, id);
+	return trace_definition(reader, TRACE_DEF_FUNCTION, id);
 }
 
 const struct trace_frame *trace_frame(const struct trace_reader *reader, uint32_t id)
 {
-	return catalog_get(&reader->catalog, TRACE_DEF_FRAME, id);
+	return trace_definition(reader, TRACE_DEF_FRAME, id);
 }
 
 const struct trace_stack *trace_stack(const struct trace_reader *reader, uint32_t id)
 {
-	return catalog_get(&reader->catalog, TRACE_DEF_STACK, id);
+	return trace_definition(reader, TRACE_DEF_STACK, id);
 }
 
 const struct trace_process *trace_process(const struct trace_reader *reader, uint32_t id)
 {
-	return catalog_get(&reader->catalog, TRACE_DEF_PROCESS, id);
+	return trace_definition(reader, TRACE_DEF_PROCESS, id);
 }
 
 const struct trace_thread *trace_thread(const struct trace_reader *reader, uint32_t id)
 {
-	return catalog_get(&reader->catalog, TRACE_DEF_THREAD, id);
+	return trace_definition(reader, TRACE_DEF_THREAD, id);
 }
 
 const char *trace_function_name(const struct trace_reader *reader, uint32_t id)
 {
 	return catalog_function_name(&reader->catalog, id);
+}
+
+const char *trace_frame_name(const struct trace_reader *reader, uint32_t frame)
+{
+	return trace_function_name(reader, trace_frame(reader, frame)->function);
+}
+
+const struct trace_object *trace_function_object(const struct trace_reader *reader,
+						 uint32_t function)
+{
+	return trace_object(reader, trace_function(reader, function)->object);
+}
+
+uint64_t trace_since_start(const struct trace_reader *reader, uint64_t time_ns)
+{
+	return time_ns - MIN(time_ns, reader->finished.start_ns);
 }

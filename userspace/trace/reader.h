@@ -40,7 +40,7 @@ DEFINE_CLEANUP(struct trace_reader *, trace_reader_free)
 int trace_reader_next(struct trace_reader *reader, struct trace_event *event, struct error *error);
 
 /* Starts over, for a second pass. Ids stay as they are, and warnings are not repeated. */
-int trace_reader_rewind(struct trace_reader *reader, struct error *error);
+void trace_reader_rewind(struct trace_reader *reader);
 
 size_t trace_reader_file_count(const struct trace_reader *reader);
 const struct trace_header *trace_reader_header(const struct trace_reader *reader, size_t file);
@@ -72,6 +72,11 @@ const void *trace_definition(const struct trace_reader *reader, enum trace_defin
 /* The function's name, or OBJECT+0xOFFSET. */
 const char *trace_function_name(const struct trace_reader *reader, uint32_t id);
 
-/* Facts of the format. The mode is -1 for a kind that all modes share. */
-int trace_kind_mode(enum trace_kind kind);
-const char *trace_partial_name(enum trace_partial partial);
+/* Of the frame's function. */
+const char *trace_frame_name(const struct trace_reader *reader, uint32_t frame);
+
+const struct trace_object *trace_function_object(const struct trace_reader *reader,
+						 uint32_t function);
+
+/* The time from the start of the oldest file; 0 for what came before it. */
+uint64_t trace_since_start(const struct trace_reader *reader, uint64_t time_ns);

@@ -22,8 +22,8 @@ struct trace_call {
 	uint32_t flags;
 	uint32_t stack; /* of its caller */
 	uint64_t duration_ns, self_ns;
-	uint64_t
-		task; /* tells goroutines apart, whose calls nest by this and not by thread; or 0 */
+	/* Tells goroutines apart, whose calls nest by this and not by thread; or 0. */
+	uint64_t task;
 	struct trace_numbers args;
 	uint64_t result;
 	const char *label;

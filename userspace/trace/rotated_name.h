@@ -1,5 +1,4 @@
-/* The rotated files of the output NAME.trace are NAME.YYYYMMDDTHHMMSS.mmmZ.trace, by start, in UTC.
- */
+/* NAME.trace rotates into NAME.YYYYMMDDTHHMMSS.mmmZ.trace, named by its start in UTC. */
 #pragma once
 
 #include <stdbool.h>

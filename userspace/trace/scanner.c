@@ -18,11 +18,11 @@ static int check_preamble(const char *path, const struct trace_preamble *preambl
 {
 	if (!size)
 		return error_set(error, EBADMSG,
-				 "%s is empty, not a trace; make one with `tracectl record`", path);
+				 "%s is empty, not a trace; make one with 'tracectl record'", path);
 	if (memcmp(preamble->magic, TRACE_MAGIC, MIN(size, TRACE_MAGIC_SIZE)) != 0 ||
 	    (size == sizeof(*preamble) && !preamble->version))
 		return error_set(error, EBADMSG,
-				 "%s is not a trace; make one with `tracectl record`", path);
+				 "%s is not a trace; make one with 'tracectl record'", path);
 	if (preamble->version > TRACE_FORMAT_VERSION)
 		return error_set(
 			error, EPROTONOSUPPORT,
@@ -76,11 +76,11 @@ int trace_source_open(const char *path, struct trace_source *source, struct erro
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return error_set(error, errno, "cannot open %s: %m; %s", path,
 				 errno == EACCES ? "read it as the user who recorded it"
-						 : "name a file that `tracectl record` made");
+						 : "name a file that 'tracectl record' made");
 	size = read_fully(fd, &preamble, sizeof(preamble));
 	if (size < 0)
 		return error_set(error, size,
-				 "cannot read %s: %m; name a file that `tracectl record` made",
+				 "cannot read %s: %m; name a file that 'tracectl record' made",
 				 path);
 	r = check_preamble(path, &preamble, size, error);
 	if (r < 0)
@@ -137,8 +137,7 @@ static bool accept_head(struct scanner *scanner, const void *bytes)
 	       scanner->head.sequence >= scanner->next_sequence;
 }
 
-/* The offset of the first sound head from `offset` on, or the file's size. Bad sectors are skipped.
- */
+/* The offset of the first sound head from `offset` on, or the file's size. Skips bad sectors. */
 static uint64_t find_head(struct scanner *scanner, uint64_t offset)
 {
 	const struct trace_source *source = scanner->source;

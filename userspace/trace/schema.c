@@ -1,15 +1,12 @@
 /* The definitions, the events of sampling, and those that all modes share. */
 #include "trace/schema.h"
 
-#include "trace/reader.h"
-
 #define DEFINITION_FIELD(kind, member, ...) \
 	TRACE_FIELD(struct trace_##kind, member, #member, __VA_ARGS__)
 
 static const char *const object_kinds[] = { "file", "kernel", "vdso", "anonymous", "script", NULL };
 static const char *const frame_flags[] = { "inline", NULL };
 static const char *const thread_states[] = { "running", "sleeping", "io-wait", "runnable", NULL };
-static const char *const mode_names[MODE_COUNT + 1] = { "sampling", "trace", "coverage", "gpu" };
 
 static const char *const partial_names[TRACE_PARTIAL_COUNT + 1] = {
 	[TRACE_WHOLE] = "whole",
@@ -155,4 +152,9 @@ int trace_kind_mode(enum trace_kind kind)
 const char *trace_partial_name(enum trace_partial partial)
 {
 	return partial < TRACE_PARTIAL_COUNT ? partial_names[partial] : "unknown";
+}
+
+const char *trace_state_name(uint32_t state)
+{
+	return state < ARRAY_SIZE(thread_states) - 1 ? thread_states[state] : "blocked";
 }

@@ -64,6 +64,14 @@ const struct trace_schema *trace_definition_schema(enum trace_definition kind);
 /* The name of a field's value, or of the bit of that number; NULL if it has none. */
 const char *trace_field_value_name(const struct trace_field *field, uint64_t value);
 
+/* -1 for a kind that all modes share. */
+int trace_kind_mode(enum trace_kind kind);
+
+const char *trace_partial_name(enum trace_partial partial);
+
+/* "running", "sleeping", "io-wait" or "runnable"; "blocked" for one that a later version added. */
+const char *trace_state_name(uint32_t state);
+
 /* Of a number, an id or, to be cast to int64_t, a signed number. */
 static inline uint64_t trace_field_number(const struct trace_field *field, const void *record)
 {

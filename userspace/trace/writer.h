@@ -46,8 +46,7 @@ uint32_t trace_define_stack(struct trace_writer *writer, const uint32_t *frames,
 enum trace_keep {
 	/* Goes through the queue. If the disk is too slow it is counted as lost. */
 	TRACE_QUEUED,
-	/* Is never overwritten or lost, and is repeated in every snapshot and every rotated file.
-	 */
+	/* Is never overwritten or lost, and is repeated in every snapshot and rotated file. */
 	TRACE_PINNED,
 	/*
 	 * Says how things stand, such as a call that is still open. It goes only into the file that
@@ -60,8 +59,7 @@ enum trace_keep {
 void trace_write(struct trace_writer *writer, const struct trace_event *event,
 		 enum trace_keep keep);
 
-/* Counts events that were left out on purpose. Lost ones are written as TRACE_LOST, and so counted.
- */
+/* Counts events that were left out on purpose. Lost ones are written as TRACE_LOST. */
 void trace_count_filtered(struct trace_writer *writer, enum mode mode, uint64_t count);
 
 /* For the copy of a trace: counts what the original lacked, beyond its TRACE_LOST events. */
