@@ -184,9 +184,8 @@ static int build_side(struct source *source, const char *path, enum mode mode, s
 	profile_drop_clone_suffixes(*out);
 	input_warn_of_losses(source);
 	if (!weight_sum(profile_total(*out)))
-		return print_error("%s has no %s to compare%s", path,
-				   profile_mode(mode)->count_name,
-				   source_is_narrowed(source) ? " that match the filters" : "");
+		return print_error("%s has no %s to compare: %s", path,
+				   profile_mode(mode)->count_name, source_why_empty(source, mode));
 	return EXIT_SUCCESS;
 }
 

@@ -148,15 +148,18 @@ static void print_origin(const struct source *source, const struct overview *ove
 	table_column(&table, "", COLUMN_FIXED);
 	table_column(&table, "", COLUMN_FIXED);
 	start_fact(&table, "Trace");
-	table_cell(&table, "%s, %s in %zu file%s, format %u, by %s",
+	table_cell(&table, "%s, %s in %zu file%s, format %u%s%s",
 		   summary->complete ? "complete" : "INCOMPLETE",
 		   size_text(summary->bytes_total).text, files, files == 1 ? "" : "s",
-		   header->format_version, header->producer);
-	start_fact(&table, "Recorded");
-	table_cell(&table, "%s, for %s", date, duration_text(span.duration_ns).text);
-	start_fact(&table, "Host");
-	table_cell(&table, "%s, Linux %s, %u CPUs", header->host, header->kernel,
-		   header->cpu_count);
+		   header->format_version, *header->producer ? ", by " : "", header->producer);
+	/* Unknown if the file has lost its header. */
+	if (header->wall_ns) {
+		start_fact(&table, "Recorded");
+		table_cell(&table, "%s, for %s", date, duration_text(span.duration_ns).text);
+		start_fact(&table, "Host");
+		table_cell(&table, "%s, Linux %s, %u CPUs", header->host, header->kernel,
+			   header->cpu_count);
+	}
 	if (*header->options) {
 		start_fact(&table, "Options");
 		table_cell(&table, "%s", header->options);
@@ -219,12 +222,15 @@ static void print_processes(const struct overview *overview)
 {
 	size_t count = MIN(overview->processes.count, LISTED_PROCESSES);
 	AUTO_TABLE struct table table = { 0 };
+	bool any_home = false;
 
+	vec_foreach(entry, &overview->processes)
+		any_home |= *entry->process->container_id || *entry->process->unit;
 	table_column(&table, "PID", COLUMN_NUMBER);
 	table_column(&table, "Process", COLUMN_TEXT);
 	table_column(&table, "Threads", COLUMN_NUMBER);
 	table_column(&table, "Events", COLUMN_NUMBER);
-	table_column(&table, "Container or unit", COLUMN_TEXT);
+	table_column(&table, any_home ? "Container or unit" : "", COLUMN_TEXT);
 	for (size_t i = 0; i < count; i++) {
 		const struct process_overview *entry = &overview->processes.items[i];
 		const struct trace_process *process = entry->process;
@@ -286,7 +292,7 @@ static void print_counters(const struct overview *overview)
 	print_if_any(&table);
 }
 
-static void print_notices(uint64_t start_ns, const struct overview *overview)
+static void print_notices(const struct trace_reader *reader, const struct overview *overview)
 {
 	AUTO_TABLE struct table table = { 0 };
 
@@ -294,7 +300,7 @@ static void print_notices(uint64_t start_ns, const struct overview *overview)
 	table_column(&table, "Notice", COLUMN_FIXED);
 	vec_foreach(notice, &overview->notices) {
 		table_cell(&table, "%s",
-			   duration_text(MAX(notice->time_ns, start_ns) - start_ns).text);
+			   duration_text(trace_since_start(reader, notice->time_ns)).text);
 		table_cell(&table, "%s", notice->text);
 	}
 	print_if_any(&table);
@@ -320,7 +326,7 @@ static int info(void *parsed, const struct operands *operands)
 	print_modes(source_modes(source), &overview);
 	print_processes(&overview);
 	print_counters(&overview);
-	print_notices(source_span(source).start_ns, &overview);
+	print_notices(source_reader(source), &overview);
 	report_crashes(source, NULL);
 	return EXIT_SUCCESS;
 }

@@ -15,12 +15,28 @@ struct settings {
 	bool json;
 };
 
+static int check_views(const struct report_options *options, uint32_t modes)
+{
+	const char *view = options->tree ? "--tree" : options->callers ? "--callers" : NULL;
+
+	if (view && profile_default_mode(modes, NULL) < 0)
+		return print_error("%s needs stacks, which only sampling, trace and gpu mode have",
+				   view);
+	if (options->lines && !(modes & (MODE_BIT(MODE_SAMPLING) | MODE_BIT(MODE_GPU))))
+		return print_error(
+			"--lines needs sampling or gpu mode; for coverage, --missed lists lines");
+	return EXIT_SUCCESS;
+}
+
 static int report_modes(struct source *source, const struct settings *settings)
 {
 	AUTO_JSON struct json_object *json = settings->json ? json_object_new_object() : NULL;
 	struct error error;
-	int r = report_all(source, &settings->options, json, &error);
+	int r = check_views(&settings->options, source_modes(source));
 
+	if (r != EXIT_SUCCESS)
+		return r;
+	r = report_all(source, &settings->options, json, &error);
 	if (r < 0)
 		return print_error("%s", error.text);
 	if (json)
@@ -45,6 +61,7 @@ static int report(void *parsed, const struct operands *operands)
 	struct settings *settings = parsed;
 	CLEANUP(source_freep) struct source *source = NULL;
 	struct report_options *options = &settings->options;
+	uint32_t *modes = &settings->input.selection.modes;
 	bool as_tree = options->tree || options->callers;
 
 	if (options->tree + options->callers + options->lines > 1)
@@ -55,11 +72,13 @@ static int report(void *parsed, const struct operands *operands)
 	if (options->sort && call_sort_key(options->sort) < 0)
 		return usage_error("report", "--sort takes one of: %s; not '%s'", CALL_SORT_KEYS,
 				   options->sort);
-	if (calls_flag(options) && !settings->input.selection.modes)
-		settings->input.selection.modes = MODE_BIT(MODE_CALLS);
+	if (calls_flag(options)) {
+		if (*modes && !(*modes & MODE_BIT(MODE_CALLS)))
+			return usage_error("report", "%s is for the report of trace mode",
+					   calls_flag(options));
+		*modes = *modes ?: MODE_BIT(MODE_CALLS);
+	}
 	if (options->missed || options->fail_under >= 0) {
-		uint32_t *modes = &settings->input.selection.modes;
-
 		if (as_tree || options->lines || (*modes && !(*modes & MODE_BIT(MODE_COVERAGE))))
 			return usage_error(
 				"report",

@@ -6,6 +6,7 @@
 #include "binary/symbolize.h"
 #include "capture/place.h"
 #include "ctl/command.h"
+#include "ctl/input.h"
 #include "ctl/table.h"
 
 #include <fcntl.h>
@@ -110,11 +111,12 @@ static int symbolize_file(void *parsed, const struct operands *operands)
 	const struct settings *settings = parsed;
 	CLEANUP(trace_reader_freep) struct trace_reader *reader = NULL;
 	CLEANUP(debug_store_freep) struct debug_store *store = NULL;
-	const char *path = operands->count ? operands->words[0] : "tracectl.trace";
+	size_t count = operands->count + operands->rest_count;
+	const char *path = count ? input_path(operands->words[0]) : DEFAULT_TRACE;
 	AUTO_VEC symbolize_report report = { 0 };
 	struct error error;
 
-	if (operands->count > 1)
+	if (count > 1)
 		return usage_error("symbolize", "name one trace at a time");
 	if (!settings->output || streq(settings->output, "-"))
 		return usage_error("symbolize", "name a file for the new trace with -o");

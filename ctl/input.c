@@ -12,8 +12,6 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#define DEFAULT_TRACE "tracectl.trace"
-
 #define FIELD(name) offsetof(struct input, name)
 
 static int add_item(struct selection *selection, const struct flag *flag, const char *item,
@@ -149,6 +147,20 @@ static void show_progress(uint64_t done, uint64_t total)
 		status_line_clear();
 }
 
+/* A file that ends within its header has no modes, so no command would read it and be warned. */
+static void read_to_end(struct source *source)
+{
+	struct trace_event event;
+
+	while (source_next(source, &event, NULL) > 0)
+		continue;
+}
+
+const char *input_path(const char *operand)
+{
+	return streq(operand, "-") ? "/dev/stdin" : operand;
+}
+
 static int open_files(const struct input *input, char *const *paths, size_t count,
 		      struct source **out)
 {
@@ -156,10 +168,12 @@ static int open_files(const struct input *input, char *const *paths, size_t coun
 	struct error error;
 
 	for (size_t i = 0; i < count; i++)
-		files[i] = streq(paths[i], "-") ? "/dev/stdin" : paths[i];
+		files[i] = input_path(paths[i]);
 	if (source_open(files, count, &input->selection, &warning_printer, out, &error) < 0)
 		return print_error("%s", error.text);
 	source_set_progress(*out, show_progress);
+	if (!source_modes(*out))
+		read_to_end(*out);
 	return EXIT_SUCCESS;
 }
 

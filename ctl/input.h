@@ -4,6 +4,8 @@
 #include "analysis/source.h"
 #include "ctl/flags.h"
 
+#define DEFAULT_TRACE "tracectl.trace"
+
 struct input {
 	struct selection selection;
 	const char *capture, *state_dir;
@@ -17,6 +19,9 @@ extern const struct flag_table filter_flags, frame_flags, stored_capture_flags;
 	{                                                                                  \
 		&stored_capture_flags, offsetof(type, input)                               \
 	}
+
+/* The file that an operand names: "-" is standard input. */
+const char *input_path(const char *operand);
 
 /*
  * Opens the files that the operands name, or those of --capture, or tracectl.trace. Returns an exit

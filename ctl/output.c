@@ -90,7 +90,8 @@ int output_close(struct output *output, int status)
 	failed |= fclose(output->stream) != 0;
 	if (status == EXIT_SUCCESS &&
 	    (failed || (temporary && rename(temporary, output->path) < 0)))
-		status = print_error("cannot write %s: %m", output->path);
+		status = print_error("cannot write %s: %m; make room, or choose another output",
+				     output->path);
 	if (status != EXIT_SUCCESS && temporary)
 		unlink(temporary);
 	return status;

@@ -22,6 +22,11 @@ void report_heading(const char *title, const char *format, ...)
 	fputs("\n\n", stdout);
 }
 
+void report_nothing(const struct source *source, enum mode mode)
+{
+	printf("No %s: %s.\n", profile_mode(mode)->count_name, source_why_empty(source, mode));
+}
+
 void report_omitted(size_t shown, size_t count, const char *what)
 {
 	if (shown < count)

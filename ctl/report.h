@@ -47,6 +47,9 @@ void report_crashes(struct source *source, struct json_object *json);
 /* Prints "Title: text", the first line of a section, and an empty line. */
 PRINTF_LIKE(2, 3) void report_heading(const char *title, const char *format, ...);
 
+/* In place of the samples, calls or jobs of a mode: that there are none, and why. */
+void report_nothing(const struct source *source, enum mode mode);
+
 /* Says how many rows --top left out, if any. `what` is a plural. */
 void report_omitted(size_t shown, size_t count, const char *what);
 

@@ -230,7 +230,10 @@ int report_calls(struct source *source, const struct report_options *options,
 		return report_histograms(reader, &figures, options, json, error);
 	if (json)
 		return 0;
-	print_functions(reader, &figures, options);
+	if (figures.rows.count)
+		print_functions(reader, &figures, options);
+	else
+		report_nothing(source, MODE_CALLS);
 	print_remarks(reader, &figures.throttled, TRACE_PROBE_THROTTLED, options->top);
 	print_remarks(reader, &figures.skipped, TRACE_PROBE_SKIPPED, options->top);
 	print_remarks(reader, &figures.late, TRACE_PROBE_LATE, options->top);

@@ -260,12 +260,14 @@ static void print_limits(const struct coverage_result *result, bool undecoded, c
 	size_t count = 0;
 
 	vec_foreach(function, &result->functions) {
+		AUTO_FREE char *escaped = NULL;
 		AUTO_FREE char *name = NULL;
 
 		if (!(undecoded ? function->undecoded : function->unprobed) ||
 		    count++ >= UNDECODED_ROWS)
 			continue;
-		name = text_shorten(function->name, COLUMN_SYMBOL, 60);
+		escaped = text_escape(function->name);
+		name = text_shorten(escaped, COLUMN_SYMBOL, 60);
 		if (count == 1)
 			printf("\n%s: %s", what, name);
 		else

@@ -315,8 +315,7 @@ static void print_summary(const struct gpu_summary *summary, uint64_t top)
 	if (summary->rings.count)
 		print_rings(summary);
 	else
-		puts("No jobs were recorded. ROCm compute bypasses it: use --function "
-		     "@hip.");
+		report_nothing(summary->source, MODE_GPU);
 	if (summary->jobs > summary->incomplete_jobs) {
 		size_t count;
 

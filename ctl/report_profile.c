@@ -24,13 +24,8 @@ bool report_profile_heading(const struct profile *profile)
 	struct quantity time = duration_text(profile_ns(profile, all));
 	struct quantity span = duration_text(source_span(profile->source).duration_ns);
 
-	if (!all && source_is_narrowed(profile->source))
-		printf("No %s match the filters; 'tracectl info' shows what the trace has.\n",
-		       profile_mode(profile->mode)->count_name);
-	else if (!all && profile->period_ns)
-		puts("No samples: the target did not run. --clock wall also records waiting.");
-	else if (!all)
-		printf("No %s were recorded.\n", profile_mode(profile->mode)->count_name);
+	if (!all)
+		report_nothing(profile->source, profile->mode);
 	else if (profile->period_ns)
 		report_heading(titles[profile->mode], "%s samples, %s of %s time in %s",
 			       count_text(all).text, time.text, total.blocked ? "thread" : "CPU",

@@ -2,6 +2,7 @@
 #include "analysis/call_list.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "ctl/report.h"
 #include "ctl/table.h"
 #include "ctl/timeline.h"
 #include "export/stack_json.h"
@@ -176,11 +177,11 @@ static void print_footer(const struct source *source, const struct call_list *li
 	uint64_t filtered = summary->mode_counts[MODE_CALLS].filtered;
 
 	if (!list->calls.count)
-		puts("No calls were recorded.");
+		report_nothing(source, MODE_CALLS);
 	if (list->omitted)
 		printf("... and %s later calls; see --max-rows, --from and --tid\n",
 		       count_text(list->omitted).text);
-	if (filtered)
+	if (filtered && list->calls.count)
 		printf("%sThe trace also counts %s calls under the threshold.%s\n",
 		       style(stdout, STYLE_DIM), count_text(filtered).text,
 		       style(stdout, STYLE_PLAIN));

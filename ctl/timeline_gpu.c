@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "ctl/gpu_view.h"
+#include "ctl/report.h"
 #include "ctl/timeline.h"
 
 #include <inttypes.h>
@@ -213,8 +214,7 @@ static void print_timeline(const struct gpu_summary *summary, const struct rows 
 	size_t cut = 0;
 
 	if (!rows->jobs.count) {
-		puts(source_is_narrowed(summary->source) ? "No GPU jobs match the filters."
-							 : "No GPU jobs were recorded.");
+		report_nothing(summary->source, MODE_GPU);
 		return;
 	}
 	for (size_t first = 0; first < rows->jobs.count; first += BLOCK_ROWS)

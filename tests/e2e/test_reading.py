@@ -228,6 +228,7 @@ def test_diff_table_puts_the_largest_change_first():
     ("report --top -1", 2, "whole number"),
     ("report --tree=yes", 2, "takes no value"),
     ("report --tree --lines", 2, "choose one"),
+    ("report --sort calls --mode sampling", 2, "--sort is for the report of trace mode"),
     ("report --pid x", 2, "--pid takes numbers"),
     ("report --from yesterday", 2, "--from takes a time"),
     ("report --from 2s --to 1s", 1, "--from lies after --to"),
@@ -250,6 +251,48 @@ def test_bad_input_gets_one_line(tmp_path, command, status, message):
     result = tracectl(*command.split(), status=status)
     assert message in result.stderr and result.stderr.count("\n") == 1 and not result.stdout
     assert (tmp_path / "tracectl.trace").read_bytes() == original
+
+
+@pytest.mark.parametrize("modes, option", [
+    ("coverage", "--tree"), ("coverage", "--callers"), ("trace,coverage", "--lines"),
+    ("trace", "--state=blocked")])
+def test_an_option_that_no_mode_of_the_trace_has_a_use_for_is_refused(modes, option):
+    Trace(modes).write()
+    result = tracectl("report", option, status=1)
+    assert option.split("=")[0] in result.stderr and not result.stdout
+
+
+def test_an_empty_result_says_why():
+    Trace("sampling,trace").samples("main").call("main", 0, 1).write()
+    for command, what in ("report", "samples"), ("report", "calls"), ("timeline", "calls"):
+        assert f"No {what}: none match the filters" in tracectl(command, "--pid", "5").stdout
+    assert "none match the filters" in tracectl("export", "--format=folded", "--pid=5").stderr
+    Trace().add("lost", count=7).write()
+    assert "No samples: all were lost" in tracectl("report").stdout
+
+
+@pytest.mark.parametrize("size, text", [(5, ""), (150, "the part of the trace that can be read")])
+def test_a_file_torn_before_its_events_does_not_pass_for_an_idle_target(size, text):
+    path = sample_trace().write()
+    path.write_bytes(path.read_bytes()[:size])
+    result = tracectl("report")
+    assert "is incomplete" in result.stderr and text in result.stdout
+
+
+def test_the_same_time_of_one_capture_is_not_counted_twice_silently():
+    sample_trace().write("all")
+    Trace().samples("main parse read", 30).write("snapshot")
+    Trace(host="other").samples("main parse read", 30).write("elsewhere")
+    assert tracectl("report", "all", "snapshot", "--tree").stderr.count("count twice") == 1
+    assert tracectl("report", "all", "elsewhere").stderr == ""
+
+
+def test_symbolize_takes_its_file_as_the_other_commands_do():
+    Trace().samples("main", 3).write()
+    data = Trace().samples("main", 7).write("-odd").read_bytes()
+    for operands in ["--", "-odd"], ["-"]:
+        tracectl("symbolize", "-o", "named", *operands, input=data, errors=None)
+        assert query("info", "named")["events"]["recorded"] == 7
 
 
 def test_a_failed_export_keeps_the_old_file(tmp_path):

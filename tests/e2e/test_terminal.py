@@ -13,8 +13,9 @@ import pytest
 
 from support import PATIENCE, TRACECTL, require_root, run, tool, tracectl, wait_for, workload
 from test_exports import AWKWARD, write_awkward_trace
-from traces import Trace
+from traces import PROGRAM, Trace
 
+UNPROBED = 8
 LONG_NAME = ("std::map<std::basic_string<char>, std::vector<int>>::operator[]"
              "(std::basic_string<char> const&)")
 
@@ -42,6 +43,16 @@ def test_awkward_names_never_reach_the_terminal_raw(command):
     text = on_terminal(*command.split(), NO_COLOR="1")
     assert not re.search(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", text)
     assert all(name in text for name in AWKWARD.values())
+
+
+def test_awkward_names_of_functions_that_coverage_left_out_are_escaped_too():
+    trace = Trace("coverage")
+    for offset, name in enumerate(AWKWARD):
+        trace.add("coverage_site", offset=offset, flags=UNPROBED,
+                  function={"name": name, "object": PROGRAM, "offset": offset})
+    trace.write()
+    text = on_terminal("report", NO_COLOR="1")
+    assert "\\x1b[2J" in text and not re.search(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", text)
 
 
 def test_tables_fit_and_only_a_terminal_gets_colour():

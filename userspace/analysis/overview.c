@@ -68,9 +68,6 @@ static void note_event(struct overview *overview, const struct trace_reader *rea
 	case TRACE_GPU:
 		note_recorded(overview, reader, event, event->gpu.stack);
 		break;
-	case TRACE_COVERAGE_HIT:
-		note_recorded(overview, reader, event, 0);
-		break;
 	case TRACE_LOST:
 		if (event->lost.mode < MODE_COUNT)
 			overview->mode_counts[event->lost.mode].lost += event->lost.count;
@@ -86,7 +83,10 @@ static void note_event(struct overview *overview, const struct trace_reader *rea
 		note_counter(overview, reader, event);
 		break;
 	default:
-		note_thread(overview, reader, event->thread);
+		if (trace_event_schema(event->kind)->counted)
+			note_recorded(overview, reader, event, 0);
+		else
+			note_thread(overview, reader, event->thread);
 	}
 }
 

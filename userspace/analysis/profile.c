@@ -38,8 +38,12 @@ int profile_build(struct source *source, enum mode mode, struct profile **out, s
 int profile_build_default(struct source *source, struct profile **out, struct error *error)
 {
 	int mode = profile_default_mode(source_modes(source), error);
+	int r = mode < 0 ? mode : profile_build(source, mode, out, error);
 
-	return mode < 0 ? mode : profile_build(source, mode, out, error);
+	if (r == 0 && !(*out)->entries.count)
+		notify(source_notifier(source), "no %s: %s", profile_mode(mode)->count_name,
+		       source_why_empty(source, mode));
+	return r;
 }
 
 void profile_free(struct profile *profile)

@@ -61,6 +61,8 @@ DEFINE_CLEANUP(struct profile *, profile_free)
 
 /* The first of these modes that has stacks, or an error. */
 int profile_default_mode(uint32_t modes, struct error *error);
+
+/* In that mode, with a warning if it is empty. */
 int profile_build_default(struct source *source, struct profile **out, struct error *error);
 
 /*

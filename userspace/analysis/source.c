@@ -139,6 +139,11 @@ int source_open(const char *const *paths, size_t count, const struct selection *
 	r = check_modes(selection->modes, trace_reader_modes(source->reader), error);
 	if (r < 0)
 		return r;
+	if (selection->state &&
+	    !((selection->modes ?: trace_reader_modes(source->reader)) & MODE_BIT(MODE_SAMPLING)))
+		return error_set(error, ENODATA,
+				 "--state chooses among samples, and needs sampling mode; "
+				 "'tracectl info' lists the trace's modes");
 	if (selects_times(selection))
 		window = window_in(selection, all.end ? all : reader_range(source->reader));
 	if (window.start > window.end)
@@ -344,6 +349,26 @@ uint32_t source_modes(const struct source *source)
 bool source_is_narrowed(const struct source *source)
 {
 	return source->narrowed;
+}
+
+const char *source_why_empty(const struct source *source, enum mode mode)
+{
+	const struct trace_summary *summary = trace_reader_summary(source->reader);
+	const struct trace_counts *counts = &summary->mode_counts[mode];
+
+	if (source->narrowed && (counts->recorded || counts->filtered))
+		return "none match the filters; 'tracectl info' shows what the trace has";
+	if (!summary->complete)
+		return "the part of the trace that can be read has none";
+	if (counts->lost || counts->overwritten)
+		return "all were lost or overwritten";
+	if (counts->filtered)
+		return "all were shorter than --threshold";
+	if (mode == MODE_SAMPLING)
+		return "the target did not run for long enough; --clock wall also records waiting";
+	if (mode == MODE_GPU)
+		return "none went through the kernel's scheduler; for ROCm use --function @hip";
+	return "none of the chosen functions ran";
 }
 
 const id_list *source_stack(struct source *source, uint32_t stack)

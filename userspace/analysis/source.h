@@ -51,6 +51,9 @@ bool source_is_narrowed(const struct source *source);
 /* Whether a thread passes the filters; id 0 passes only if there are none. */
 bool source_selects_thread(struct source *source, uint32_t thread);
 
+/* After a pass that found no events of the mode: the likely cause, to follow "No samples: ". */
+const char *source_why_empty(const struct source *source, enum mode mode);
+
 /* A stack's frames after the frame filter, outermost first. Valid until the next call. */
 const id_list *source_stack(struct source *source, uint32_t stack);
 

@@ -230,6 +230,7 @@ bool file_reader_finish(struct file_reader *reader, const struct notifier *notif
 		  (verdict.ended && !file->has_header);
 	verdict.missing = apply_totals(reader, verdict.ended && !damaged);
 	reader->end_ns = MAX(reader->end_ns, first->end_ns);
+	file->closed_ns = first->end_ns;
 
 	if (damaged && !file->warned)
 		warn_of_damage(file, &verdict, notifier);

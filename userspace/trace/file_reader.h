@@ -8,6 +8,7 @@ struct trace_file {
 	char *path;
 	struct trace_source source;
 	struct trace_header header;
+	uint64_t closed_ns; /* the time of its end chunk, once a pass has come by one */
 	bool has_header;
 	bool warned;
 };

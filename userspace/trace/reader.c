@@ -20,6 +20,8 @@ struct trace_reader {
 	size_t next_file, current_file;
 	struct file_reader pass; /* has no file between two of them */
 	uint64_t shift_ns;
+	struct idmap captures; /* by capture_key(): the file of it that has ended last */
+	bool warned_of_overlap;
 	struct trace_summary finished; /* of the files before the current one */
 	/* Behind a pointer, so that it can be filled when asked for. */
 	struct trace_summary *summary;
@@ -101,6 +103,7 @@ void trace_reader_free(struct trace_reader *reader)
 	vec_free(&reader->files);
 	catalog_clear(&reader->catalog);
 	intern_clear(&reader->header_store);
+	idmap_clear(&reader->captures);
 	free(reader->summary);
 	free(reader);
 }
@@ -110,6 +113,7 @@ void trace_reader_rewind(struct trace_reader *reader)
 	struct trace_summary *summary = &reader->finished;
 
 	file_reader_release(&reader->pass);
+	idmap_clear(&reader->captures);
 	reader->next_file = reader->current_file = 0;
 	*summary = (struct trace_summary){ .complete = true, .start_ns = UINT64_MAX };
 	vec_foreach(file, &reader->files) {
@@ -154,9 +158,38 @@ static void begin_file(struct trace_reader *reader)
 	file_reader_init(&reader->pass, file, &reader->catalog);
 }
 
+/* The files of one capture share its reading of the two clocks, to the nanosecond. */
+static uint64_t capture_key(const struct trace_header *header)
+{
+	const char *const texts[] = { header->host, header->name, header->options };
+
+	/* Equal texts are one in the header store. */
+	return hash_bytes(header->wall_ns - header->start_ns, texts, sizeof(texts));
+}
+
+/* A snapshot repeats events of its capture's file, and a glob easily names both. */
+static void check_overlap(struct trace_reader *reader, struct trace_file *file)
+{
+	uint64_t key = capture_key(&file->header);
+	const struct trace_file *other = idmap_get_pointer(&reader->captures, key);
+
+	if (!file->has_header || reader->warned_of_overlap)
+		return;
+	if (!other || other->closed_ns <= file->header.start_ns) {
+		idmap_set_pointer(&reader->captures, key, file);
+		return;
+	}
+	reader->warned_of_overlap = true;
+	notify(&reader->notifier,
+	       "%s and %s cover the same time of one capture, so those events count twice; "
+	       "read one of them",
+	       other->path, file->path);
+}
+
 static void end_file(struct trace_reader *reader)
 {
 	reader->finished.complete &= file_reader_finish(&reader->pass, &reader->notifier);
+	check_overlap(reader, reader->pass.file);
 	add_current_file(reader, &reader->finished);
 	*reader->summary = reader->finished;
 	close_if_many(reader, reader->pass.file);
