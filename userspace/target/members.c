@@ -11,12 +11,16 @@
 #define CGROUP_CACHE_MAX 1024
 /* A process with more executable mappings than this gets no more: their frames are unknown code. */
 #define SPACE_MAX_MAPPINGS 16384
+/* Each change holds a whole space, so a burst of N mappings would take memory as N squared. */
+#define LARGE_SPACE 128
+#define REPORTED_MAX_MAPPINGS (1 << 20)
 
 struct member {
 	struct process *process;
 	struct space *space;
 	struct root *root;
 	bool has_jit_home;
+	uint64_t unreported_ns; /* of its last mapping that was held back; 0: there is none */
 };
 
 struct members {
@@ -27,6 +31,8 @@ struct members {
 	uint64_t last_serial;
 	uint32_t last_version;
 	change_list changes;
+	VEC(struct space *) reported; /* the large ones that changes may still hold */
+	bool has_unreported;
 	size_t shown;
 	bool replaced_code;
 };
@@ -66,6 +72,9 @@ void members_free(struct members *members)
 	vec_foreach(change, &members->changes)
 		target_change_release(change);
 	vec_free(&members->changes);
+	vec_foreach(space, &members->reported)
+		space_unref(*space);
+	vec_free(&members->reported);
 	root_unref(members->own_root);
 	free(members);
 }
@@ -342,6 +351,52 @@ static void offer_jit_home(struct member *member, const struct sideband_record *
 	member->has_jit_home = true;
 }
 
+/* Lets go of those that nobody else holds, and returns how many mappings the rest have. */
+static size_t prune_reported(struct members *members)
+{
+	size_t kept = 0, mappings = 0;
+
+	vec_foreach(space, &members->reported) {
+		if ((*space)->references == 1) {
+			space_unref(*space);
+			continue;
+		}
+		mappings += (*space)->count;
+		members->reported.items[kept++] = *space;
+	}
+	members->reported.count = kept;
+	return mappings;
+}
+
+/* Whether the mapping that has just been added is left for one CHANGE_RESCAN to tell of. */
+static bool hold_back(struct members *members, struct member *member, uint64_t time_ns)
+{
+	if (member->space->count < LARGE_SPACE)
+		return false;
+	if (!member->unreported_ns && prune_reported(members) < REPORTED_MAX_MAPPINGS) {
+		vec_push(&members->reported, space_ref(member->space));
+		return false;
+	}
+	member->unreported_ns = time_ns;
+	members->has_unreported = members->replaced_code = true;
+	return true;
+}
+
+static void report_held_back(struct members *members)
+{
+	idmap_foreach(entry, &members->by_pid) {
+		struct member *member = entry->pointer;
+		const change_list *changes = &members->changes;
+		uint64_t last_ns = changes->count ? changes->items[changes->count - 1].time_ns : 0;
+
+		if (member->unreported_ns)
+			report(members, member, CHANGE_RESCAN, MAX(member->unreported_ns, last_ns),
+			       entry->key, "");
+		member->unreported_ns = 0;
+	}
+	members->has_unreported = false;
+}
+
 void members_on_sideband(struct members *members, const struct sideband_record *record)
 {
 	struct member *member = idmap_get_pointer(&members->by_pid, record->pid);
@@ -359,7 +414,8 @@ void members_on_sideband(struct members *members, const struct sideband_record *
 		update_root(members, member, record->tid);
 		report(members, member, CHANGE_EXEC, record->time_ns, record->tid,
 		       record->map.path);
-	} else if (add_mapping(members, member, record->tid, &record->map, NULL, record->time_ns)) {
+	} else if (add_mapping(members, member, record->tid, &record->map, NULL, record->time_ns) &&
+		   !hold_back(members, member, record->time_ns)) {
 		change = report(members, member, CHANGE_MAP, record->time_ns, record->tid, "");
 		change->mapping = space_find(change->space, record->map.start);
 		offer_jit_home(member, record, change);
@@ -369,6 +425,9 @@ void members_on_sideband(struct members *members, const struct sideband_record *
 
 void members_take_changes(struct members *members, change_list *changes)
 {
+	if (members->has_unreported)
+		report_held_back(members);
+	prune_reported(members);
 	vec_foreach(change, &members->changes)
 		vec_push(changes, *change);
 	vec_free(&members->changes);
@@ -378,7 +437,7 @@ void members_take_changes(struct members *members, change_list *changes)
 
 bool members_changed(const struct members *members)
 {
-	return members->changes.count > 0;
+	return members->changes.count > 0 || members->has_unreported;
 }
 
 bool members_replaced_code(const struct members *members)
