@@ -61,16 +61,34 @@ static __always_inline bool is_echo(struct lane *thread, __u64 address, __u8 gen
 	return false;
 }
 
+/* Settles a conditional one. */
+static __always_inline enum call_exit exit_taken(const struct pt_regs *regs, union call_site site)
+{
+	if (site.exit != CALL_EXIT_CONDITIONAL_JUMP && site.exit != CALL_EXIT_CONDITIONAL_RETURN)
+		return site.exit;
+	if (!probe_condition_holds(site.condition, regs->eflags))
+		return CALL_EXIT_NONE;
+	return site.exit == CALL_EXIT_CONDITIONAL_JUMP ? CALL_EXIT_JUMP : CALL_EXIT_RETURN;
+}
+
+/* Both are read first: the verifier allows no choice between two pointers into the context. */
+static __always_inline __u64 position_at(const volatile struct pt_regs *regs, union call_site site)
+{
+	__u64 rsp = regs->rsp, rbp = regs->rbp;
+
+	return (site.flags & CALL_SITE_FROM_FRAME ? rbp : rsp) + site.words_above * sizeof(__u64);
+}
+
 static __always_inline void calls_site(struct pt_regs *regs, __u64 cookie)
 {
 	union call_site site = { .cookie = cookie };
 	struct lane *thread, *lane;
 	struct hit *hit;
 
-	if (site.exit == CALL_EXIT_CONDITIONAL &&
-	    !probe_condition_holds(site.condition, regs->eflags))
-		site.exit = CALL_EXIT_NONE;
-	lane = thread = hit_begin(regs->rsp, site.flags);
+	site.exit = exit_taken(regs, site);
+	if (site.exit == CALL_EXIT_NONE && !(site.flags & CALL_SITE_ENTRY))
+		return;
+	lane = thread = hit_begin(position_at(regs, site), site.flags);
 	if (!thread ||
 	    (site.flags & CALL_SITE_ENTRY && is_echo(thread, regs->rip, site.generation)))
 		return;

@@ -13,6 +13,7 @@ enum calls_state {
 
 /* Functions are numbered from 1 by user space. */
 #define CALL_FUNCTIONS_MAX (1 << 22)
+#define CALL_WORDS_ABOVE_MAX ((1 << 10) - 1)
 #define CALL_ARGUMENTS 6
 #define CALL_TEXT_SIZE 256
 
@@ -20,7 +21,8 @@ enum call_exit {
 	CALL_EXIT_NONE,
 	CALL_EXIT_RETURN,
 	CALL_EXIT_JUMP,
-	CALL_EXIT_CONDITIONAL,
+	CALL_EXIT_CONDITIONAL_JUMP,
+	CALL_EXIT_CONDITIONAL_RETURN,
 	CALL_EXIT_CATCH, /* of no function: the entry of one that every C++ handler calls first */
 };
 
@@ -31,15 +33,17 @@ enum call_site_flags {
 	CALL_SITE_GO = 1 << 3,
 	CALL_SITE_ROAMS = 1 << 4, /* the process may leave a stack and come back, on any thread */
 	CALL_SITE_ARGUMENTS = 1 << 5,
-	CALL_SITE_TEXT = 1 << 6,    /* the first argument is a string to keep */
-	CALL_SITE_TRACED = 1 << 7,  /* the tail call goes to a function that is traced too */
-	CALL_SITE_STANDBY = 1 << 8, /* an exit only for calls that are marked so */
+	CALL_SITE_TEXT = 1 << 6,       /* the first argument is a string to keep */
+	CALL_SITE_TRACED = 1 << 7,     /* the tail call goes to a function that is traced too */
+	CALL_SITE_STANDBY = 1 << 8,    /* an exit only for calls that are marked so */
+	CALL_SITE_FROM_FRAME = 1 << 9, /* `words_above` counts from rbp */
 };
 
 /* The cookie of a probe. One site can be both an entry and an exit. */
 union call_site {
 	struct {
-		__u32 function;
+		__u32 function : 22;
+		__u32 words_above : 10; /* from rsp up to the return address */
 		__u16 flags;
 		__u8 generation; /* of the set: rises when one is replaced */
 		__u8 exit : 4, condition : 4;

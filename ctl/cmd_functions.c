@@ -53,9 +53,24 @@ static struct verdict judge(const struct listing *listing, struct code *code,
 		exit_method(&listing->rules, exit_trust(&listing->rules, listing->hazards.found),
 			    verdict.sites->flags, verdict.clean);
 	if (verdict.method == EXIT_BY_NOTHING)
-		verdict.skip =
-			"one of its exits cannot be probed, and a return probe is not safe here";
+		verdict.skip = EXIT_BY_NOTHING_REASON;
 	return verdict;
+}
+
+/* As they are probed without --args and --stacks. */
+static struct exit_sites own_exits(const struct function_sites *sites)
+{
+	return sites->early_exits.count ? sites->early_exits : sites->exits;
+}
+
+static size_t count_stepped_exits(const struct function_sites *sites)
+{
+	struct exit_sites exits = own_exits(sites);
+	size_t count = 0;
+
+	vec_foreach(site, &exits)
+		count += !site->emulated && site->offset != sites->entry.offset;
+	return count;
 }
 
 static void add_json(struct json_object *item, const struct chosen_function *function,
@@ -74,8 +89,9 @@ static void add_json(struct json_object *item, const struct chosen_function *fun
 	json_add_text(item, "exit",
 		      verdict->method == EXIT_BY_SITES ? "own exits" : "return probe");
 	exits = json_add_array(item, "exits");
-	for (uint32_t i = 0; i < sites->exit_count; i++)
-		json_add_number(exits, NULL, sites->exits[i].offset);
+	for (uint32_t i = 0; i < own_exits(sites).count; i++)
+		json_add_number(exits, NULL, own_exits(sites).items[i].offset);
+	json_add_number(item, "stepped_exits", count_stepped_exits(sites));
 	json_add_bool(item, "clean", verdict->clean);
 	json_add_bool(item, "straight_leaf", verdict->brief);
 }
@@ -96,7 +112,8 @@ static void add_cells(struct table *table, const struct chosen_function *functio
 	table_cell(table, "+%" PRIu64 " %s", sites->entry.offset - function->offset,
 		   sites->entry.emulated ? "emulated" : "stepped");
 	if (verdict->method == EXIT_BY_SITES)
-		table_cell(table, "%u own", sites->exit_count);
+		table_cell(table, "%u own, %zu stepped", own_exits(sites).count,
+			   count_stepped_exits(sites));
 	else
 		table_cell(table, "return probe");
 	table_cell(table, "%s",

@@ -137,8 +137,22 @@ def losses(bench: Bench) -> None:
     bench.figure("lost while two cores make traced calls flat out", lost, "calls", at_most=0)
 
 
+def cxx_exits(bench: Bench) -> None:
+    """In a process that can throw, only clean functions get return probes."""
+    for name in ("libstdc++", "libLLVM"):
+        rows = json.loads(measure(TRACECTL, "functions", "--json", tool("llvm-as"),
+                                  f"{name}:*").stdout)["functions"]
+        timed = [row for row in rows if not row["skipped"]]
+        clean = sum(row["clean"] for row in timed)
+        unstepped = sum(row["exit"] == "return probe" or not row["stepped_exits"] for row in timed)
+        bench.figure(f"of {name}'s {len(rows):,} functions, proved clean", 100 * clean / len(rows),
+                     "%")
+        bench.figure("  left without a single step", 100 * unstepped / len(rows), "%")
+
+
 def run(bench: Bench) -> None:
     one_call(bench)
     whole_library(bench)
+    cxx_exits(bench)
     many_functions(bench)
     losses(bench)

@@ -145,13 +145,14 @@ def test_a_program_outlives_a_killed_tracer_in_the_middle_of_a_call(spawn):
     assert recording.stdout.read() == "7\n"
 
 
-def test_every_function_of_libsqlite3():
+@pytest.mark.parametrize("exits", ["auto", "safe"])
+def test_every_function_of_libsqlite3(exits):
     script = ("create table t(a primary key, b); create index i on t(b);"
               "with recursive n(x) as (values(1) union all select x + 1 from n where x < 50)"
               "insert into t select x, printf('%x', x * x) from n;"
               "select substr(b, 1, 1), count(*), avg(a) from t group by 1 order by 2, 1;")
-    calls.record_unharmed(["-f", "libsqlite3:*", *EXACT], support.tool("sqlite3"), ":memory:",
-                          script)
+    calls.record_unharmed(["-f", "libsqlite3:*", *EXACT, "--exits", exits], support.tool("sqlite3"),
+                          ":memory:", script)
     rows = calls.functions()
     assert len(rows) > 300 and rows["sqlite3_open_v2"]["calls"] == 1
     assert calls.column("unwound") == calls.column("untimed") == calls.column("unfinished") == {}

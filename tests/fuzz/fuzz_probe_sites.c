@@ -24,8 +24,10 @@ static void exercise_function(struct code *code, uint64_t offset)
 	if (!sites->skip) {
 		check_is_code(code, sites->entry.offset);
 		check_is_code(code, sites->entry_with_args.offset);
-		for (size_t i = 0; i < sites->exit_count; i++)
-			check_is_code(code, sites->exits[i].offset);
+		vec_foreach(site, &sites->exits)
+			check_is_code(code, site->offset);
+		vec_foreach(site, &sites->early_exits)
+			check_is_code(code, site->offset);
 	}
 	if (first)
 		check_is_code(code, first);

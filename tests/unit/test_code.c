@@ -4,6 +4,8 @@
 #include "tests/unit/fixture.h"
 #include "tests/unit/unit.h"
 
+#define IF_ZERO 4
+
 static struct code *load(const char *path)
 {
 	CLEANUP(binary_freep) struct binary *binary = fixture_open(path);
@@ -73,17 +75,17 @@ static void test_tail_jumps_are_exits_and_table_jumps_are_not(void **state)
 {
 	const struct function_sites *sites = sites_of(*state, "tail_calls");
 
-	assert_int_equal(sites->exit_count, 3);
-	assert_int_equal(sites->exits[0].kind, EXIT_CONDITIONAL);
-	assert_int_equal(sites->exits[0].condition, 8); /* sign */
-	assert_int_equal(sites->exits[0].target, start_of(*state, "pushes_first"));
-	assert_int_equal(sites->exits[1].kind, EXIT_JUMP);
-	assert_int_equal(sites->exits[1].target, 0);
-	assert_int_equal(sites->exits[2].target, start_of(*state, "grows_stack_first"));
+	assert_int_equal(sites->exits.count, 3);
+	assert_int_equal(sites->exits.items[0].kind, EXIT_CONDITIONAL);
+	assert_int_equal(sites->exits.items[0].condition, 8); /* sign */
+	assert_int_equal(sites->exits.items[0].target, start_of(*state, "pushes_first"));
+	assert_int_equal(sites->exits.items[1].kind, EXIT_JUMP);
+	assert_int_equal(sites->exits.items[1].target, 0);
+	assert_int_equal(sites->exits.items[2].target, start_of(*state, "grows_stack_first"));
 
 	sites = sites_of(*state, "switches_to_own_head");
-	assert_int_equal(sites->exit_count, 1);
-	assert_int_equal(sites->exits[0].kind, EXIT_RETURN);
+	assert_int_equal(sites->exits.count, 1);
+	assert_int_equal(sites->exits.items[0].kind, EXIT_RETURN);
 }
 
 static void test_cold_parts_have_exits_with_a_name_or_without(void **state)
@@ -94,11 +96,74 @@ static void test_cold_parts_have_exits_with_a_name_or_without(void **state)
 		const struct function_sites *sites = sites_of(*state, names[i]);
 		const struct symbol *part;
 
-		assert_int_equal(sites->exit_count, 2);
-		assert_int_equal(sites->exits[1].kind, EXIT_RETURN);
-		part = symbols_find(code_symbols(*state), sites->exits[1].offset);
+		assert_int_equal(sites->exits.count, 2);
+		assert_int_equal(sites->exits.items[1].kind, EXIT_RETURN);
+		part = symbols_find(code_symbols(*state), sites->exits.items[1].offset);
 		assert_true(code_is_part(*state, part));
 		assert_false(code_is_part(*state, symbol_named(code_symbols(*state), names[i])));
+	}
+}
+
+static void test_early_exits_are_where_only_a_return_can_follow(void **state)
+{
+	static const struct {
+		const char *name;
+		size_t count, index;
+		struct exit_site site; /* with its offset from the function's */
+	} cases[] = {
+		{ "jumps_to_epilogue",
+		  1,
+		  0,
+		  { .offset = 10, .kind = EXIT_RETURN, .emulated = true, .above = 24 } },
+		{ "checks_canary",
+		  1,
+		  0,
+		  { .offset = 10,
+		    .kind = EXIT_CONDITIONAL_RETURN,
+		    .condition = IF_ZERO,
+		    .emulated = true,
+		    .above = 8,
+		    .from_frame = true } },
+		{ "returns_at_once_or_calls",
+		  2,
+		  0,
+		  { .offset = 2,
+		    .kind = EXIT_CONDITIONAL_RETURN,
+		    .condition = IF_ZERO,
+		    .emulated = true } },
+		{ "returns_at_once_or_calls",
+		  2,
+		  1,
+		  { .offset = 10, .kind = EXIT_RETURN, .above = 8 } },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct exit_sites exits = sites_of(*state, cases[i].name)->early_exits;
+		const struct exit_site *found, *wanted = &cases[i].site;
+
+		assert_int_equal(exits.count, cases[i].count);
+		found = &exits.items[cases[i].index];
+		assert_int_equal(found->offset - start_of(*state, cases[i].name), wanted->offset);
+		assert_int_equal(found->kind, wanted->kind);
+		assert_int_equal(found->condition, wanted->condition);
+		assert_int_equal(found->emulated, wanted->emulated);
+		assert_int_equal(found->above, wanted->above);
+		assert_int_equal(found->from_frame, wanted->from_frame);
+	}
+}
+
+static void test_no_early_exit_misses_time_or_costs_more(void **state)
+{
+	static const char *const names[] = {
+		"ends_with_load",	    "ends_with_division",      "ends_with_pause",
+		"ends_with_call",	    "has_table_into_epilogue", "shares_epilogue_with_call",
+		"leaves_by_three_branches", "loops_over_push",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		assert_int_equal(sites_of(*state, names[i])->exits.count, 1);
+		if (sites_of(*state, names[i])->early_exits.count)
+			fail_msg("%s has early exits", names[i]);
 	}
 }
 
@@ -140,9 +205,17 @@ static void test_skips_say_why(void **state)
 
 static void test_clean_means_that_all_callees_are(void **state)
 {
-	static const char *const clean[] = { "ping", "pong", "calls_strlen", "restores_own_stack" };
-	static const char *const unclean[] = { "tick",		"tock",	      "calls_qsort",
-					       "calls_pointer", "tail_calls", "switches_stack" };
+	static const char *const clean[] = { "ping", "pong", "calls_strlen", "calls_locale",
+					     "restores_own_stack" };
+	static const char *const unclean[] = { "tick",
+					       "tock",
+					       "calls_qsort",
+					       "calls_converter",
+					       "calls_cancellable",
+					       "calls_guard",
+					       "calls_pointer",
+					       "tail_calls",
+					       "switches_stack" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(clean); i++)
 		assert_true(code_is_clean(*state, start_of(*state, clean[i])));
@@ -214,12 +287,15 @@ static void test_decoding_of_overlapping_functions_is_bounded(UNUSED void **stat
 	assert_non_null(strstr(sites_of(code, "f100")->skip, "overlap"));
 }
 
-static void assert_no_frame(struct unwind_table *table, uint64_t offset, const char *name)
+static void assert_frame(struct unwind_table *table, struct exit_site site, const char *name)
 {
-	struct unwind_rule rule = unwind_table_find(table, offset);
+	struct unwind_rule rule = unwind_table_find(table, site.offset);
 
-	if (rule.kind != UNWIND_SP || rule.offset != 8)
-		fail_msg("%s has a frame at %#lx", name, offset);
+	/* Where rbp keeps the frame, the unwind data says nothing of rsp. */
+	if (site.above && !site.from_frame && rule.kind == UNWIND_BP)
+		return;
+	if (rule.kind != (site.from_frame ? UNWIND_BP : UNWIND_SP) || rule.offset != site.above + 8)
+		fail_msg("%s has another frame at %#lx", name, site.offset);
 }
 
 /* The compiler's unwind data is a second opinion on the depth of the stack. */
@@ -229,7 +305,7 @@ static void check_against_unwind_data(const char *path)
 	CLEANUP(code_freep) struct code *code = load(path);
 	CLEANUP(unwind_table_freep) struct unwind_table *table = NULL;
 	AUTO_VEC VEC(uint64_t) offsets = { 0 };
-	size_t count, emulated = 0;
+	size_t count, emulated = 0, early = 0;
 	const struct symbol *all = symbols_all(code_symbols(code), &count);
 
 	assert_int_equal(unwind_table_load(binary, &table, NULL), 0);
@@ -245,15 +321,19 @@ static void check_against_unwind_data(const char *path)
 		if (sites->skip || sites->flags & FUNCTION_EXITS_UNKNOWN)
 			fail_msg("%s is not understood", name);
 		emulated += sites->entry.emulated;
-		assert_no_frame(table, sites->entry.offset, name);
-		for (size_t i = 0; i < sites->exit_count; i++)
-			assert_no_frame(table, sites->exits[i].offset, name);
+		early += sites->early_exits.count > 0;
+		assert_frame(table, (struct exit_site){ .offset = sites->entry.offset }, name);
+		vec_foreach(site, &sites->exits)
+			assert_frame(table, *site, name);
+		vec_foreach(site, &sites->early_exits)
+			assert_frame(table, *site, name);
 	}
 	assert_true(offsets.count > 1000);
 	assert_true(emulated > offsets.count * 3 / 4);
+	assert_true(early > offsets.count / 10);
 }
 
-static void test_sites_of_real_libraries_have_no_frame_up(UNUSED void **state)
+static void test_sites_of_real_libraries_agree_with_their_unwind_data(UNUSED void **state)
 {
 	check_against_unwind_data(SYSTEM_LIBRARY("libsqlite3.so.0"));
 	check_against_unwind_data(SYSTEM_LIBRARY("libstdc++.so.6"));
@@ -266,13 +346,15 @@ int main(void)
 		cmocka_unit_test(test_arguments_that_a_moved_entry_loses_are_known),
 		cmocka_unit_test(test_tail_jumps_are_exits_and_table_jumps_are_not),
 		cmocka_unit_test(test_cold_parts_have_exits_with_a_name_or_without),
+		cmocka_unit_test(test_early_exits_are_where_only_a_return_can_follow),
+		cmocka_unit_test(test_no_early_exit_misses_time_or_costs_more),
 		cmocka_unit_test(test_flags),
 		cmocka_unit_test(test_skips_say_why),
 		cmocka_unit_test(test_clean_means_that_all_callees_are),
 		cmocka_unit_test(test_blocks_are_only_where_instructions_provably_start),
 		cmocka_unit_test(test_hazards),
 		SCRATCH_TEST(test_decoding_of_overlapping_functions_is_bounded),
-		cmocka_unit_test(test_sites_of_real_libraries_have_no_frame_up),
+		cmocka_unit_test(test_sites_of_real_libraries_agree_with_their_unwind_data),
 	};
 
 	return cmocka_run_group_tests(tests, load_fixture, free_fixture);

@@ -54,6 +54,7 @@ int code_load(struct binary *binary, struct code **out, struct error *error)
 static void function_free(struct function *function)
 {
 	vec_free(&function->facts.exits);
+	vec_free(&function->facts.early_exits);
 	vec_free(&function->facts.callees);
 	free(function);
 }
@@ -108,6 +109,8 @@ static struct function *function_decode(const struct code *code, struct body *bo
 	if (!sites->skip && sites->flags & FUNCTION_EXITS_UNKNOWN &&
 	    sites->flags & (FUNCTION_ENTRY_REPEATS | FUNCTION_GO | FUNCTION_NEEDS_RETURN_ADDRESS))
 		sites->skip = "its exits are not all known, and it cannot take a return probe";
+	if (!sites->skip && !code->first_bytes)
+		body_find_early_exits(body, &function->facts);
 	function->verdict = function->facts.unclean ? VERDICT_UNCLEAN : VERDICT_OPEN;
 	return function;
 }
@@ -115,9 +118,11 @@ static struct function *function_decode(const struct code *code, struct body *bo
 static void keep(struct code *code, uint64_t address, struct function *function)
 {
 	idmap_set_pointer(&code->functions, address, function);
-	code->function_bytes += sizeof(*function) + 2 * sizeof(struct idmap_entry) +
-				function->facts.exits.capacity * sizeof(struct exit_site) +
-				function->facts.callees.capacity * sizeof(struct callee);
+	code->function_bytes +=
+		sizeof(*function) + 2 * sizeof(struct idmap_entry) +
+		(function->facts.exits.capacity + function->facts.early_exits.capacity) *
+			sizeof(struct exit_site) +
+		function->facts.callees.capacity * sizeof(struct callee);
 }
 
 static void prepare(struct code *code)

@@ -8,6 +8,7 @@
 #include "binary/symbols.h"
 
 #define CODE_ALL_ARGUMENTS 0x3f
+#define CODE_MAX_ABOVE 8184
 
 /* Runs once per call, while the stack pointer still points at the return address. */
 struct entry_site {
@@ -20,15 +21,24 @@ enum exit_kind {
 	EXIT_RETURN,
 	EXIT_JUMP,	  /* a tail call, direct or not: the result is not known yet */
 	EXIT_CONDITIONAL, /* a tail call if `condition` holds; otherwise the function goes on */
+	EXIT_CONDITIONAL_RETURN, /* likewise a return; only among early exits */
 };
 
-/* Here the stack pointer is again what it was at the entry. May be the entry site as well. */
+/* May be the entry site as well. */
 struct exit_site {
 	uint64_t offset;
 	uint64_t target; /* the function of this file that a direct tail call reaches, or 0 */
 	uint8_t kind;
 	uint8_t condition; /* for probe_condition_holds() of bpf/probe.bpf.h */
 	bool emulated;
+	/* The return address is this many bytes above rsp, or rbp. 0 but for an early exit. */
+	uint16_t above;
+	bool from_frame;
+};
+
+struct exit_sites {
+	const struct exit_site *items;
+	uint32_t count;
 };
 
 enum function_flags {
@@ -54,8 +64,12 @@ struct function_sites {
 	uint32_t flags;
 	struct entry_site entry;	   /* the cheapest */
 	struct entry_site entry_with_args; /* the cheapest with the most arguments intact */
-	const struct exit_site *exits;	   /* of its cold parts too; none if it never returns */
-	uint32_t exit_count;
+	struct exit_sites exits;	   /* of its cold parts too; none if it never returns */
+	/*
+	 * A cheaper set to probe in place of those, or none. Some of these lie a few instructions
+	 * before a return, where neither the result nor the caller's registers are in place yet.
+	 */
+	struct exit_sites early_exits;
 };
 
 struct code;

@@ -34,6 +34,13 @@ static const char clean_c[] =
 	"pthread_self pthread_getspecific pthread_setspecific pthread_mutex_lock "
 	"pthread_mutex_trylock pthread_mutex_unlock pthread_mutex_init pthread_mutex_destroy "
 	"pthread_rwlock_unlock pthread_cond_signal pthread_cond_broadcast "
+	"pthread_cond_destroy pthread_key_create pthread_key_delete pthread_sigmask sigemptyset "
+	"sigfillset sigaddset fegetround fesetround fileno __cxa_atexit "
+	/* Characters and locales. Conversions are not here: they may load a module. */
+	"isalnum isalpha isblank iscntrl isdigit isgraph islower isprint ispunct isspace isupper "
+	"isxdigit __iswctype_l __wctype_l __towlower_l __towupper_l __ctype_get_mb_cur_max "
+	"__strcoll_l __strxfrm_l __wcscoll_l __wcsxfrm_l __strtod_l __strtof_l strtold_l "
+	"__nl_langinfo_l __uselocale uselocale __duplocale duplocale __freelocale freelocale "
 	/* These end the process. */
 	"abort _exit __stack_chk_fail __assert_fail __chk_fail";
 
@@ -52,7 +59,9 @@ static const char clean_cxx[] =
 	"_ZSt18_Rb_tree_increment* _ZSt18_Rb_tree_decrement* _ZSt29_Rb_tree_insert_and_rebalance* "
 	"_ZSt28_Rb_tree_rebalance_for_erase* _ZNSt8__detail15_List_node_base* _ZSt11_Hash_bytes* "
 	"_ZNKSt8__detail20_Prime_rehash_policy* _ZNSt6chrono3_V212steady_clock3nowEv "
-	"_ZNSt6chrono3_V212system_clock3nowEv";
+	"_ZNSt6chrono3_V212system_clock3nowEv "
+	"_ZNSt3_V215system_categoryEv _ZNSt3_V216generic_categoryEv __cxa_get_globals "
+	"__cxa_get_globals_fast";
 
 /* Members of std::string that neither allocate nor check a position. */
 static const char clean_string_members[] =

@@ -242,8 +242,7 @@ void body_find_facts(const struct body *body, struct function_facts *facts)
 	}
 	if (brief && !may_loop(body))
 		sites->flags |= FUNCTION_STRAIGHT_LEAF;
-	sites->exits = facts->exits.items;
-	sites->exit_count = facts->exits.count;
+	sites->exits = (struct exit_sites){ facts->exits.items, facts->exits.count };
 }
 
 /* Position-dependent code loads the address as an immediate. */

@@ -25,13 +25,16 @@ struct callee {
 /* What a function is by itself, before its callees are looked at. */
 struct function_facts {
 	struct function_sites sites;
-	VEC(struct exit_site) exits;
+	VEC(struct exit_site) exits, early_exits;
 	VEC(struct callee) callees;
 	bool unclean;
 };
 
-/* Fills in all but the entry sites. */
+/* Fills in all but the entry sites and the early exits. */
 void body_find_facts(const struct body *body, struct function_facts *facts);
+
+/* Once all the rest is known. */
+void body_find_early_exits(const struct body *body, struct function_facts *facts);
 
 /* The addresses of the functions that the decoded IFUNC resolver can return. */
 size_t body_find_implementations(const struct body *body,

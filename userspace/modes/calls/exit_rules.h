@@ -18,6 +18,9 @@ enum exit_method {
 	EXIT_BY_GUARDED_PROBE, /* a return probe that the kernel grants call by call */
 };
 
+#define EXIT_BY_NOTHING_REASON \
+	"one of its exits cannot be probed, and a return probe is not safe here"
+
 /* What holds for the whole capture. */
 struct exit_rules {
 	bool return_probes; /* neither the user nor the kernel rules them out */

@@ -109,8 +109,8 @@ static bool lost_its_exit(const struct placed *placed, const struct open_call *c
 /* A call that has made its tail call is past all of its own exits. */
 static bool may_be_past_its_exits(const struct traced_function *function)
 {
-	for (uint32_t i = 0; i < function->sites->exit_count; i++)
-		if (function->sites->exits[i].kind != EXIT_RETURN)
+	vec_foreach(exit, &function->sites->exits)
+		if (exit->kind != EXIT_RETURN)
 			return true;
 	return function->sites->flags & FUNCTION_EXITS_UNKNOWN;
 }
@@ -159,7 +159,10 @@ static void refresh_standby(struct placed *placed, const open_call_list *calls, 
 		if (!function || function->throttled)
 			continue;
 		method = plan_method(function, &placed->terms);
-		if (method != EXIT_BY_SITES && lost_its_exit(placed, call, method))
+		/* An open call may have passed the early exits before they had their probes. */
+		if ((method != EXIT_BY_SITES ||
+		     plan_exits_early(placed->tools->functions, function)) &&
+		    lost_its_exit(placed, call, method))
 			plan_standby(&probes, placed->tools->functions, call->frame.function);
 	}
 	if (shrink_only && probes.count == placed->standby_count)

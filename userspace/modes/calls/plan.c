@@ -2,7 +2,7 @@
 
 #include "bpf/events_calls.h"
 
-#define NO_SAFE_EXIT "one of its exits cannot be probed, and a return probe is not safe here"
+_Static_assert(CODE_MAX_ABOVE / sizeof(uint64_t) <= CALL_WORDS_ABOVE_MAX, "it must fit a cookie");
 
 static bool takes_arguments(const struct function_table *table,
 			    const struct traced_function *function)
@@ -15,6 +15,22 @@ static const struct entry_site *entry_of(const struct function_table *table,
 {
 	return takes_arguments(table, function) ? &function->sites->entry_with_args
 						: &function->sites->entry;
+}
+
+/* One exit also ends the calls that jumped to its function, so what any of them needs counts. */
+bool plan_exits_early(const struct function_table *table, const struct traced_function *function)
+{
+	const struct capture_options *options = table->host->options;
+
+	return function->sites->early_exits.count && !options->args && !options->stacks &&
+	       !table->presets.count;
+}
+
+static struct exit_sites exits_of(const struct function_table *table,
+				  const struct traced_function *function)
+{
+	return plan_exits_early(table, function) ? function->sites->early_exits
+						 : function->sites->exits;
 }
 
 static bool is_clean(const struct traced_function *function)
@@ -37,9 +53,17 @@ enum exit_method plan_method(const struct traced_function *function, const struc
 static void describe_exit(union call_site *site, struct function_table *table,
 			  const struct traced_function *function, const struct exit_site *exit)
 {
-	site->exit = exit->kind == EXIT_RETURN ? CALL_EXIT_RETURN
-		     : exit->kind == EXIT_JUMP ? CALL_EXIT_JUMP
-					       : CALL_EXIT_CONDITIONAL;
+	static const uint8_t kinds[] = {
+		[EXIT_RETURN] = CALL_EXIT_RETURN,
+		[EXIT_JUMP] = CALL_EXIT_JUMP,
+		[EXIT_CONDITIONAL] = CALL_EXIT_CONDITIONAL_JUMP,
+		[EXIT_CONDITIONAL_RETURN] = CALL_EXIT_CONDITIONAL_RETURN,
+	};
+
+	site->exit = kinds[exit->kind];
+	site->words_above = exit->above / sizeof(uint64_t);
+	if (exit->from_frame)
+		site->flags |= CALL_SITE_FROM_FRAME;
 	site->condition = exit->condition;
 	if (exit->target && function_probed_at(table, function->file, exit->target))
 		site->flags |= CALL_SITE_TRACED;
@@ -47,11 +71,10 @@ static void describe_exit(union call_site *site, struct function_table *table,
 
 /* An exit that is also the entry goes into `entry`, if that is given. */
 static void add_exits(probe_list *probes, struct function_table *table,
-		      const struct traced_function *function, union call_site common,
-		      union call_site *entry)
+		      const struct traced_function *function, struct exit_sites exits,
+		      union call_site common, union call_site *entry)
 {
-	for (uint32_t i = 0; i < function->sites->exit_count; i++) {
-		const struct exit_site *exit = &function->sites->exits[i];
+	vec_foreach(exit, &exits) {
 		union call_site site = common;
 
 		if (exit->offset != entry_of(table, function)->offset) {
@@ -64,17 +87,17 @@ static void add_exits(probe_list *probes, struct function_table *table,
 }
 
 /* Which exit a call takes is not known, so the dearest is assumed. */
-static struct call_price price_of(const struct function_sites *sites,
-				  const struct entry_site *entry, enum exit_method method)
+static struct call_price price_of(struct exit_sites exits, const struct entry_site *entry,
+				  enum exit_method method)
 {
 	struct call_price price = { .emulated = entry->emulated, .stepped = !entry->emulated };
 	bool apart = false, stepped = false;
 
-	for (uint32_t i = 0; i < sites->exit_count; i++) {
-		if (sites->exits[i].offset == entry->offset)
+	vec_foreach(exit, &exits) {
+		if (exit->offset == entry->offset)
 			continue;
 		apart = true;
-		stepped |= !sites->exits[i].emulated;
+		stepped |= !exit->emulated;
 	}
 	if (method != EXIT_BY_SITES)
 		price.returned = 1;
@@ -117,10 +140,11 @@ static void add_function(struct plan *plan, struct function_table *table, uint32
 
 	switch (method) {
 	case EXIT_BY_NOTHING:
-		function_refuse(table, function, NO_SAFE_EXIT);
+		function_refuse(table, function, EXIT_BY_NOTHING_REASON);
 		return;
 	case EXIT_BY_SITES:
-		add_exits(&plan->probes[ROLE_EXITS], table, function, common, &entry);
+		add_exits(&plan->probes[ROLE_EXITS], table, function, exits_of(table, function),
+			  common, &entry);
 		break;
 	case EXIT_BY_RETURN_PROBE:
 		vec_push(&plan->probes[ROLE_RETURNS],
@@ -134,7 +158,7 @@ static void add_function(struct plan *plan, struct function_table *table, uint32
 		break;
 	}
 	vec_push(&plan->probes[ROLE_ENTRIES], (struct probe){ site->offset, entry.cookie });
-	function->price = price_of(function->sites, site, method);
+	function->price = price_of(exits_of(table, function), site, method);
 }
 
 static int compare_probes(const void *a, const void *b)
@@ -177,7 +201,9 @@ void plan_clear(struct plan *plan)
 
 void plan_standby(probe_list *probes, struct function_table *table, uint32_t number)
 {
-	add_exits(probes, table, function_get(table, number),
+	const struct traced_function *function = function_get(table, number);
+
+	add_exits(probes, table, function, function->sites->exits,
 		  (union call_site){ .function = number, .flags = CALL_SITE_STANDBY }, NULL);
 	drop_repeats(probes);
 }

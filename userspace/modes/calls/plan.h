@@ -36,5 +36,8 @@ void plan_clear(struct plan *plan);
 enum exit_method plan_method(const struct traced_function *function,
 			     const struct plan_terms *terms);
 
+/* Whether its own exits, if they are probed, are the early ones. */
+bool plan_exits_early(const struct function_table *table, const struct traced_function *function);
+
 /* Adds probes on the function's exits that end only those calls which are marked for them. */
 void plan_standby(probe_list *probes, struct function_table *table, uint32_t number);
