@@ -1,17 +1,23 @@
 #include "modes/probes/claim.h"
 
 #include "base/clock.h"
+#include "modes/probes/uprobe_event.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 /*
- * Every capture can open this, whatever its sandbox. The probed file itself would not do: each
- * overlay mount gives it another inode to lock. Its size says which bytes stand for it, so that
- * files which happen to share a size cost each other speed, and nothing else.
+ * Each lock is taken on two files. Every capture can open the public one, whatever its sandbox, but
+ * so can any user. So only a capture that has the private one, in tracefs, may be alone, and it
+ * waits for no lock but there. A lock on the public one can cost it speed, and nothing else.
+ *
+ * The probed file itself would not do: each overlay mount gives it another inode to lock. Its size
+ * says which bytes stand for it, so files which happen to share a size cost each other speed too.
  */
-#define LOCK_FILE "/sys/kernel/btf/vmlinux"
+#define PUBLIC_FILE "/sys/kernel/btf/vmlinux"
+/* The bytes before it are uprobe_event.c's. */
+#define FIRST_PLACE (INT64_C(1) << 32)
 #define PATIENCE_NS (10 * NS_PER_SEC)
 #define POLL_US 2000
 
@@ -30,14 +36,16 @@ static bool set_lock(const struct claim *claim, enum claim_byte byte, short type
 {
 	struct flock lock = byte_lock(claim, byte, type);
 
-	return fcntl(claim->fd, F_OFD_SETLK, &lock) == 0;
+	return fcntl(claim->public_fd, F_OFD_SETLK, &lock) == 0 &&
+	       (claim->private_fd < 0 || fcntl(claim->private_fd, F_OFD_SETLK, &lock) == 0);
 }
 
-static bool held_by_others(const struct claim *claim, enum claim_byte byte)
+static bool held_by_others(const struct claim *claim, int fd, enum claim_byte byte)
 {
 	struct flock lock = byte_lock(claim, byte, F_WRLCK);
 
-	return claim->joined && fcntl(claim->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+	return claim->joined && fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 &&
+	       lock.l_type != F_UNLCK;
 }
 
 void claim_join(struct claim *claim, int file_fd)
@@ -46,11 +54,12 @@ void claim_join(struct claim *claim, int file_fd)
 
 	if (claim->joined || fstat(file_fd, &status) < 0)
 		return;
-	claim->fd = open(LOCK_FILE, O_RDONLY | O_CLOEXEC);
-	if (claim->fd < 0)
+	claim->public_fd = open(PUBLIC_FILE, O_RDONLY | O_CLOEXEC);
+	if (claim->public_fd < 0)
 		return;
+	claim->private_fd = tracefs_open_to_lock();
 	claim->joined = true;
-	claim->place = (status.st_size & UINT32_MAX) * BYTE_COUNT;
+	claim->place = FIRST_PLACE + (status.st_size & UINT32_MAX) * BYTE_COUNT;
 	if (!set_lock(claim, BYTE_JOINED, F_RDLCK))
 		claim_leave(claim);
 }
@@ -58,8 +67,9 @@ void claim_join(struct claim *claim, int file_fd)
 bool claim_wait(const struct claim *claim)
 {
 	uint64_t deadline = clock_now() + PATIENCE_NS;
+	int fd = claim->private_fd >= 0 ? claim->private_fd : claim->public_fd;
 
-	while (held_by_others(claim, BYTE_ALONE)) {
+	while (held_by_others(claim, fd, BYTE_ALONE)) {
 		if (clock_now() > deadline)
 			return false;
 		usleep(POLL_US);
@@ -70,7 +80,8 @@ bool claim_wait(const struct claim *claim)
 /* Each side sets its byte before it looks at the other's, so they cannot both miss the other. */
 bool claim_try_alone(struct claim *claim)
 {
-	claim->alone = claim->joined && set_lock(claim, BYTE_ALONE, F_RDLCK);
+	claim->alone =
+		claim->joined && claim->private_fd >= 0 && set_lock(claim, BYTE_ALONE, F_RDLCK);
 	if (claim_is_contested(claim))
 		claim_give_way(claim);
 	return claim->alone;
@@ -78,7 +89,8 @@ bool claim_try_alone(struct claim *claim)
 
 bool claim_is_contested(const struct claim *claim)
 {
-	return claim->alone && held_by_others(claim, BYTE_JOINED);
+	return claim->alone && (held_by_others(claim, claim->public_fd, BYTE_JOINED) ||
+				held_by_others(claim, claim->private_fd, BYTE_JOINED));
 }
 
 void claim_give_way(struct claim *claim)
@@ -90,7 +102,9 @@ void claim_give_way(struct claim *claim)
 
 void claim_leave(struct claim *claim)
 {
-	if (claim->joined)
-		close(claim->fd);
+	if (claim->joined) {
+		closep(&claim->public_fd);
+		closep(&claim->private_fd);
+	}
 	*claim = (struct claim){ 0 };
 }

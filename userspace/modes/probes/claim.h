@@ -12,7 +12,7 @@
 /* A zeroed one claims nothing. */
 struct claim {
 	bool joined, alone;
-	int fd;
+	int public_fd, private_fd; /* the second is negative where tracefs cannot be had */
 	off_t place;
 };
 

@@ -17,6 +17,7 @@
 #include <sys/random.h>
 #include <sys/syscall.h>
 
+#define MOUNT_POINT "/sys/kernel/tracing"
 #define GROUP_PREFIX "tracectl_"
 #define MAX_DEFINITIONS_SIZE (1 << 30)
 
@@ -45,6 +46,16 @@ static int mount_privately(void)
 	if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
 		return -1;
 	return fsmount(context, FSMOUNT_CLOEXEC, 0);
+}
+
+int tracefs_open_to_lock(void)
+{
+	int fd = open(MOUNT_POINT "/uprobe_events", O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int root = fd < 0 ? mount_privately() : -1;
+
+	if (root >= 0)
+		fd = openat(root, "uprobe_events", O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? -errno : fd;
 }
 
 static int open_definitions(struct tracefs *tracefs, int root)
@@ -118,8 +129,7 @@ int tracefs_open(struct tracefs **out, struct error *error)
 
 	tracefs->root = tracefs->definitions = -1;
 	result = open_definitions(tracefs, mount_privately());
-	if (result < 0 &&
-	    open_definitions(tracefs, open("/sys/kernel/tracing", O_PATH | O_CLOEXEC)) < 0)
+	if (result < 0 && open_definitions(tracefs, open(MOUNT_POINT, O_PATH | O_CLOEXEC)) < 0)
 		return error_set(
 			error, result,
 			"cannot define uprobes in tracefs: %m; that needs root and a kernel "

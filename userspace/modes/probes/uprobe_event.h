@@ -9,6 +9,9 @@
 struct tracefs;
 struct uprobe_event;
 
+/* uprobe_events, which only root can open, to read; or a negative errno. */
+int tracefs_open_to_lock(void);
+
 /* Mounts tracefs where nobody else sees it, and removes the events of tracers that have died. */
 int tracefs_open(struct tracefs **out, struct error *error);
 void tracefs_free(struct tracefs *tracefs);
