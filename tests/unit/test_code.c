@@ -271,6 +271,15 @@ static void test_hazards(UNUSED void **state)
 	assert_true(hazards_of(SYSTEM_LIBRARY("libgcc_s.so.1")) & HAZARD_UNWINDS);
 }
 
+static void test_a_program_that_unwinds_may_hold_a_coroutine_library_too(UNUSED void **state)
+{
+	shell("echo 'void NAME(void) {} void pthread_exit(void *); int main() { pthread_exit(0); "
+	      "}' > main.c && "
+	      "gcc -DNAME=jump_fcontext -o with main.c && gcc -DNAME=other -o without main.c");
+	assert_int_equal(hazards_of("with"), HAZARD_UNWINDS | HAZARD_SWITCHES);
+	assert_int_equal(hazards_of("without"), HAZARD_UNWINDS);
+}
+
 static void test_decoding_of_overlapping_functions_is_bounded(UNUSED void **state)
 {
 	CLEANUP(code_freep) struct code *code = NULL;
@@ -353,6 +362,7 @@ int main(void)
 		cmocka_unit_test(test_clean_means_that_all_callees_are),
 		cmocka_unit_test(test_blocks_are_only_where_instructions_provably_start),
 		cmocka_unit_test(test_hazards),
+		SCRATCH_TEST(test_a_program_that_unwinds_may_hold_a_coroutine_library_too),
 		SCRATCH_TEST(test_decoding_of_overlapping_functions_is_bounded),
 		cmocka_unit_test(test_sites_of_real_libraries_agree_with_their_unwind_data),
 	};

@@ -37,10 +37,10 @@ static void note_import(void *context, const struct dynamic_relocation *relocati
 }
 
 /* The unwinder, or all of the C library, may be linked in. */
-static void note_definitions(const struct image *image, struct hazards *hazards)
+static void note_definitions(const struct symbols *defined, struct hazards *hazards)
 {
 	size_t count;
-	const struct symbol *symbols = symbols_all(image->symbols, &count);
+	const struct symbol *symbols = symbols_all(defined, &count);
 
 	for (size_t i = 0; i < count; i++)
 		if (symbols[i].name)
@@ -62,12 +62,21 @@ static void note_code(struct binary *binary, struct hazards *hazards)
 		note(hazards, HAZARD_SWITCHES | HAZARD_UNWINDS, "holds", "Go code");
 		return;
 	}
-	note_definitions(image, hazards);
+	note_definitions(image->symbols, hazards);
 	address = image_find_stack_switch(image);
 	if (address) {
 		snprintf(place, sizeof(place), "0x%" PRIx64, image_offset(image, address));
 		note(hazards, HAZARD_SWITCHES, "changes to another stack at offset", place);
 	}
+}
+
+/* A coroutine library may be linked into a program that throws. */
+static void note_program(struct binary *binary, struct hazards *hazards)
+{
+	CLEANUP(symbols_freep) struct symbols *symbols = NULL;
+
+	if (symbols_load(binary, &symbols, NULL) == 0)
+		note_definitions(symbols, hazards);
 }
 
 static bool is_c_library(const struct dynamic *dynamic)
@@ -99,8 +108,10 @@ int hazards_find(struct binary *binary, struct hazards *hazards, struct error *e
 	if (!dynamic->needed.count && !dynamic->soname && !dynamic->interpreter &&
 	    binary->file->header.e_entry)
 		note(hazards, HAZARD_UNKNOWN, "is linked", "statically");
-	/* Decoding is the costly part, and could not make the verdict worse. */
+	/* Decoding is the costly part, and would take an unwinder's landing for a switch. */
 	if (!(hazards->found & HAZARDS_GRAVE))
 		note_code(binary, hazards);
+	else if (!dynamic->soname && !(hazards->found & HAZARD_SWITCHES))
+		note_program(binary, hazards);
 	return 0;
 }

@@ -24,8 +24,9 @@ struct hazards {
 };
 
 /*
- * The C library and its loader only hold such code for others: what counts is who imports it. The
- * search for hand-written switches is left out once the file is known to unwind.
+ * The C library and its loader only hold such code for others: what counts is who imports it. In a
+ * file that is known to unwind, hand-written switches are found only by name, and only in a
+ * program.
  */
 int hazards_find(struct binary *binary, struct hazards *hazards, struct error *error);
 
