@@ -180,6 +180,15 @@ def test_counts_at_moved_sites_equal_counts_at_first_bytes(library, command):
     assert len(moved & counts[0].keys()) > 50
 
 
+def test_a_function_without_a_name_can_be_traced_and_told_of():
+    program = support.workload("on_demand.c")
+    (step,) = listed(program, "step_1")
+    support.run(support.tool("objcopy"), "--strip-all", program, "app")
+    name = f"app+{step['offset']:#x}"
+    result = trace("./app", "call 1\n", "-f", name, *EVERY_CALL, "--trigger", "slow=1ns")
+    assert call_counts() == {name: [1]} and f"{name} took" in result.stderr
+
+
 def test_a_script_has_the_functions_of_its_interpreter():
     program = support.workload("on_demand.c")
     for line in (program, f"{support.tool('env')} {program.name}"):

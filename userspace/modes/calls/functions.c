@@ -6,6 +6,8 @@
 #include "binary/demangle.h"
 #include "bpf/events_calls.h"
 
+#include <inttypes.h>
+
 #define TOO_SHORT "too short to reach the threshold; name it exactly, or use --threshold 0"
 
 static const struct call_preset *find_preset(const char *name)
@@ -72,7 +74,8 @@ static const char *examine(struct function_table *table, struct traced_function 
 	if (sites->skip)
 		return sites->skip;
 	vec_foreach(preset, &table->presets)
-		if ((*preset)->covers(mapped_file_path(function->file->file), chosen->symbol->name))
+		if (chosen->symbol->name &&
+		    (*preset)->covers(mapped_file_path(function->file->file), chosen->symbol->name))
 			function->preset = *preset;
 	if (sites->flags & FUNCTION_STRAIGHT_LEAF && !chosen->exact && !function->preset &&
 	    table->host->options->threshold_ns)
@@ -151,9 +154,11 @@ uint32_t function_trace_id(struct function_table *table, struct traced_function 
 char *function_name(const struct traced_function *function)
 {
 	const char *symbol = function->chosen->symbol->name;
-	char *name = demangle(symbol);
 
-	return name ? name : xstrdup(symbol);
+	if (!symbol)
+		return xasprintf("%s+0x%" PRIx64, path_base(mapped_file_path(function->file->file)),
+				 function->chosen->offset);
+	return demangle(symbol) ?: xstrdup(symbol);
 }
 
 void function_note(struct function_table *table, struct traced_function *function,
