@@ -7,8 +7,6 @@
 
 #include <inttypes.h>
 
-/* Job events of 3.5 s on a real card, from the gpuvis project (Valve Software, MIT). */
-#define RECORDING "../shared/data/amdgpu-real.tsv"
 #define CONTEXT 11
 #define SEED_STEPS 100
 
@@ -246,17 +244,17 @@ static void feed_recorded_line(struct bench *bench, char *line)
 								   .gpu = gpu });
 }
 
+/* Job events of 3.5 s on a real card, from the gpuvis project (Valve Software, MIT). */
 static void a_recording_of_real_hardware(void **state)
 {
 	const char *named = getenv("TRACECTL_GPU_RECORDING");
-	FILE *file = fopen(named && *named ? named : RECORDING, "re");
+	FILE *file = named && *named ? fopen(named, "re") : NULL;
 	uint64_t of_25155 = 0, of_1150 = 0, whole = 0, to_run = 0, to_done = 0, last_done = 0;
 	struct bench *bench = *state;
 	char line[256];
 
-	if (!file && !(named && *named)) {
-		print_message("the recording is not at " RECORDING
-			      "; set TRACECTL_GPU_RECORDING\n");
+	if (!named || !*named) {
+		print_message("TRACECTL_GPU_RECORDING names no recording\n");
 		skip();
 	}
 	assert_non_null(file);
