@@ -166,7 +166,7 @@ int calls_guarded_session(struct pt_regs *regs)
 	return 1;
 }
 
-/* For measuring what a probe costs. */
+/* For measuring what a probe costs, and for a probe that is only there to be closed. */
 static __always_inline void calls_empty(struct pt_regs *regs, __u64 cookie)
 {
 }

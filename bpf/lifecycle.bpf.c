@@ -20,6 +20,8 @@ struct {
 
 /* Reports that did not fit, and processes that `targets` had no room for. */
 __u64 reports_lost, targets_refused;
+/* Children of targets that are none themselves, and have a copy of their parent's memory. */
+__u64 strays;
 
 static __always_inline void report(enum lifecycle_kind kind, struct task_struct *task,
 				   struct task_ids ids, __u32 parent)
@@ -109,6 +111,8 @@ int BPF_PROG(tracectl_fork, struct task_struct *parent, struct task_struct *chil
 	if (wanted && enlist(set, child, ids.pid)) {
 		runtime_inherit(ids.pid, parent_pid);
 		report(LIFECYCLE_FORK, child, ids, parent_pid);
+	} else if (child->mm != parent->mm && target_is_listed(set, parent_pid)) {
+		__sync_fetch_and_add(&strays, 1);
 	}
 	return 0;
 }

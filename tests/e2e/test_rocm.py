@@ -59,6 +59,11 @@ def test_hsa_gets_no_return_probe_when_exits_must_be_safe():
         == [(True, None), (True, "4096 bytes"), (True, None)]
 
 
+def test_a_preset_whose_library_is_yet_to_come_warns_once(cgroup):
+    result = support.record("--cgroup", cgroup, "-f", "@hsa", "--duration", "10ms")
+    assert result.stderr.count("waiting for a file") == 1
+
+
 def test_roctx_ranges_become_calls(monkeypatch):
     library = support.workload("roctx_stand_in.c", "-shared", "-fPIC", name="libroctx64.so.4")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(library.parent))

@@ -5,7 +5,6 @@
 
 #include <limits.h>
 
-#define PAGE_BYTES 4096
 #define MAX_PATH_LIST (64 << 10)
 
 /* Found by the program headers: section headers may have been stripped, or may lie. */
@@ -50,8 +49,9 @@ static void read_segments(const struct elf_file *file, struct dynamic *dynamic)
 		const Elf64_Phdr *segment = &file->segments[i];
 
 		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
-			dynamic->code_pages += howmany(
-				segment->p_vaddr % PAGE_BYTES + segment->p_memsz, PAGE_BYTES);
+			dynamic->code_pages +=
+				howmany(segment->p_vaddr % DYNAMIC_PAGE_BYTES + segment->p_memsz,
+					DYNAMIC_PAGE_BYTES);
 	}
 	if (interpreter && interpreter->p_filesz <= PATH_MAX &&
 	    elf_file_read(file, interpreter->p_offset, interpreter->p_filesz, &path) == 0)

@@ -17,7 +17,7 @@ struct core_object {
 	struct ring *rings;
 	int *ring_fds;
 	int targets, lifecycle, losses, unwind_spaces, unwind_blocks, runtime_processes; /* maps */
-	const volatile uint64_t *reports_lost, *targets_refused;
+	const volatile uint64_t *reports_lost, *targets_refused, *strays;
 };
 
 /* Loads and attaches. The ring size is rounded up to a power of two. Close it after a failure too.

@@ -118,6 +118,11 @@ int pipeline_load(struct pipeline *pipeline, struct bpf_object *object, const ch
 	return core_object_share(&pipeline->core, object, what, error);
 }
 
+uint64_t pipeline_strays(const struct pipeline *pipeline)
+{
+	return *pipeline->core.strays;
+}
+
 struct mapped_file *pipeline_open_file(struct pipeline *pipeline, pid_t pid, const char *path)
 {
 	struct root *root = root_of(proc_live_thread(pid), NULL);

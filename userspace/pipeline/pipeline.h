@@ -27,6 +27,9 @@ int pipeline_load(struct pipeline *pipeline, struct bpf_object *object, const ch
  */
 struct mapped_file *pipeline_open_file(struct pipeline *pipeline, pid_t pid, const char *path);
 
+/* How many children the targets have forked that are not traced. */
+uint64_t pipeline_strays(const struct pipeline *pipeline);
+
 /* The task iterator that emits CORE_COUNTERS for each target process. */
 const struct bpf_program *pipeline_counting_program(const struct pipeline *pipeline);
 

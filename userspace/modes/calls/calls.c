@@ -53,10 +53,16 @@ static void unplace(void *mode, struct placement *placement)
 	placer_unplace(&((struct calls *)mode)->placer, placement);
 }
 
+static void shed(void *mode UNUSED, struct placement *placement)
+{
+	placed_shed(placement->data);
+}
+
 static const struct follower_ops follower_ops = {
 	.add_file = add_file,
 	.place = place,
 	.unplace = unplace,
+	.shed = shed,
 };
 
 static void set_state(struct calls *calls, enum calls_state state)
@@ -249,6 +255,7 @@ static void tick(void *mode, uint64_t decoded_ns)
 
 	calls->decoded_ns = decoded_ns;
 	placer_tick(&calls->placer);
+	follower_shed_strays(calls->functions.follower, calls->placer.tools.prober);
 	if (decoded_ns >= calls->tallied_ns + period_ns) {
 		write_tallies(calls, decoded_ns);
 		placed_tidy(&calls->placer.tools, &calls->placer.placed);

@@ -30,11 +30,12 @@ static void ignore_refusal(void *context UNUSED, const struct probe *probe UNUSE
 {
 }
 
-static int attach_set(struct placed *placed, enum probe_role role, const probe_list *probes,
-		      struct probe_set **set, struct error *error)
+static struct probe_request request_for(const struct placed *placed, enum probe_role role,
+					const probe_list *probes)
 {
 	struct mapped_file *file = placed->placement->file->file;
-	struct probe_request request = {
+
+	return (struct probe_request){
 		.program = programs[role],
 		.at_return = role == ROLE_RETURNS,
 		.session = role == ROLE_GUARDS,
@@ -46,6 +47,12 @@ static int attach_set(struct placed *placed, enum probe_role role, const probe_l
 		.refused = role == ROLE_GUARDS ? ignore_refusal : note_refusal,
 		.context = placed->tools->functions,
 	};
+}
+
+static int attach_set(struct placed *placed, enum probe_role role, const probe_list *probes,
+		      struct probe_set **set, struct error *error)
+{
+	struct probe_request request = request_for(placed, role, probes);
 
 	return probes->count ? probe_set_attach(placed->tools->prober, &request, set, error) : 0;
 }
@@ -78,6 +85,25 @@ int placed_attach(struct placed *placed, struct error *error)
 	if (result < 0)
 		close_sets(placed->sets);
 	return result;
+}
+
+/* By probes that do nothing: replacing its own would cost the calls that are open their guards. */
+void placed_shed(struct placed *placed)
+{
+	static const enum probe_role roles[] = { ROLE_EXITS, ROLE_ENTRIES };
+	CLEANUP(plan_clear) struct plan plan = { 0 };
+
+	plan_make(&plan, placed->tools->functions, placed->placement->file, &placed->terms);
+	for (size_t i = 0; i < ARRAY_SIZE(roles); i++) {
+		struct probe_request request =
+			request_for(placed, roles[i], &plan.probes[roles[i]]);
+		struct probe_set *set;
+
+		request.program = "calls_empty";
+		if (request.count &&
+		    probe_set_attach(placed->tools->prober, &request, &set, NULL) == 0)
+			probe_set_close(set);
+	}
 }
 
 /* The call's function, if the call was opened by these probes. */

@@ -44,6 +44,9 @@ int placed_attach(struct placed *placed, struct error *error);
 /* With `lives_on`, also waits for the probes to go, and marks the calls that are left open. */
 void placed_close(struct placed *placed, bool lives_on);
 
+/* Takes its breakpoints out of the processes that have only inherited them. */
+void placed_shed(struct placed *placed);
+
 /* Gives those that are due the probes that their terms and the functions now call for. */
 void placed_replace_due(const struct probe_tools *tools, const placed_list *all);
 

@@ -23,7 +23,8 @@ uint32_t call_end_flags(enum call_end end)
 					: 0;
 }
 
-void calls_count_lost(const struct mode_host *host, uint64_t count, uint64_t now_ns)
+/* For calls that were made, and are neither in the trace nor under the threshold. */
+static void count_lost(const struct mode_host *host, uint64_t count, uint64_t now_ns)
 {
 	struct trace_event event = { .kind = TRACE_LOST,
 				     .time_ns = now_ns,
@@ -107,7 +108,7 @@ static void write_stats(struct tallies *tallies, uint64_t key, struct trace_call
 	event.call_stats.function = function_trace_id(tallies->functions, function);
 	trace_write(host->writer, &event, TRACE_QUEUED);
 	trace_count_filtered(host->writer, MODE_CALLS, filtered);
-	calls_count_lost(host, stats.untimed, now_ns);
+	count_lost(host, stats.untimed, now_ns);
 	call_sum_add_stats(&function->sum, &stats);
 }
 

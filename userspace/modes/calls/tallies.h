@@ -30,6 +30,3 @@ void tallies_write(struct tallies *tallies, uint64_t now_ns);
 
 /* The trace's flags for an enum call_end. */
 uint32_t call_end_flags(enum call_end end);
-
-/* For calls that were made, and are neither in the trace nor under the threshold. */
-void calls_count_lost(const struct mode_host *host, uint64_t count, uint64_t now_ns);

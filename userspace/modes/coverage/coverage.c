@@ -165,6 +165,11 @@ static void unplace(void *mode, struct placement *placement)
 	sweeper_unwatch(((struct coverage *)mode)->sweeper, placement->data);
 }
 
+static void shed(void *mode, struct placement *placement)
+{
+	sweeper_shed(((struct coverage *)mode)->sweeper, placement->data);
+}
+
 static void coverage_destroy(void *mode)
 {
 	struct coverage *coverage = mode;
@@ -217,7 +222,8 @@ static int coverage_create(const struct mode_host *host, void **mode, struct err
 						 .add_file = add_file,
 						 .free_file = free_file,
 						 .place = place,
-						 .unplace = unplace };
+						 .unplace = unplace,
+						 .shed = shed };
 	struct coverage *coverage = xcalloc(1, sizeof(*coverage));
 	int result;
 
@@ -279,6 +285,7 @@ static void coverage_tick(void *mode, uint64_t decoded_ns)
 	struct error error;
 
 	write_unsent_hits(coverage, decoded_ns);
+	follower_shed_strays(coverage->follower, coverage->prober);
 	sweeper_tidy(coverage->sweeper);
 	if (sweeper_take_failure(coverage->sweeper, &error))
 		notify(coverage->host->notifier, "probes that were hit stay in, and cost time: %s",
@@ -296,8 +303,7 @@ static void coverage_detach(void *mode)
 	if (coverage->gap_count > coverage->gaps_told)
 		notify(coverage->host->notifier,
 		       "coverage began late in %s new processes or libraries, by up to %s; code "
-		       "that "
-		       "ran only before then is shown as missed",
+		       "that ran only before then is shown as missed",
 		       count_text(coverage->gap_count).text,
 		       duration_text(coverage->longest_gap_ns).text);
 	coverage->gaps_told = coverage->gap_count;

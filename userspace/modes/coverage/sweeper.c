@@ -27,6 +27,7 @@ struct shard {
 	size_t probe_count;
 	uint64_t hits_seen;
 	uint64_t tidy_after_ns, retry_after_ns;
+	bool is_inherited; /* by a child that is not traced; under the lock, even while `current` */
 };
 
 struct watch {
@@ -138,7 +139,8 @@ static bool is_due(const struct sweeper *sweeper, const struct shard *shard, boo
 {
 	uint64_t hits = hits_of(sweeper, shard);
 
-	if (hits == shard->hits_seen || clock_now() < shard->retry_after_ns)
+	if ((hits == shard->hits_seen && !shard->is_inherited) ||
+	    clock_now() < shard->retry_after_ns)
 		return false;
 	return bells_in(hits) != bells_in(shard->hits_seen) ||
 	       (tidying && clock_now() >= shard->tidy_after_ns);
@@ -150,6 +152,10 @@ static void sweep_one(struct sweeper *sweeper, struct shard *shard)
 	struct error error;
 	int result;
 
+	/* No new set has that many, so the old one is not kept. */
+	if (shard->is_inherited)
+		shard->probe_count = SIZE_MAX;
+	shard->is_inherited = false;
 	sweeper->current = shard;
 	pthread_mutex_unlock(&sweeper->lock);
 	result = renew(sweeper, shard, NULL, &error);
@@ -298,6 +304,14 @@ void sweeper_unwatch(struct sweeper *sweeper, struct watch *watch)
 			shard_free(watch->shards[i]);
 	}
 	free(watch);
+}
+
+void sweeper_shed(struct sweeper *sweeper, struct watch *watch)
+{
+	LOCK_SCOPE(&sweeper->lock);
+
+	for (size_t i = 0; i < watch->count; i++)
+		watch->shards[i]->is_inherited = true;
 }
 
 void sweeper_wait(struct sweeper *sweeper)

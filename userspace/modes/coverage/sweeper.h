@@ -40,6 +40,9 @@ int sweeper_watch(struct sweeper *sweeper, const struct covered_file *file, pid_
 		  struct error *error);
 void sweeper_unwatch(struct sweeper *sweeper, struct watch *watch);
 
+/* Has its sets replaced when they are next tidied, even if none of their probes is spent. */
+void sweeper_shed(struct sweeper *sweeper, struct watch *watch);
+
 /* Waits until the program runs no more for anything that is no longer watched. */
 void sweeper_wait(struct sweeper *sweeper);
 

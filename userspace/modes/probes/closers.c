@@ -99,6 +99,13 @@ void closers_add(struct closers *closers, struct piece piece)
 		add_thread(closers);
 }
 
+bool closers_backed_up(struct closers *closers)
+{
+	LOCK_SCOPE(&closers->lock);
+
+	return closers->threads > MAX_THREADS / 2;
+}
+
 /* Where the thread sleeps is the only sign that the kernel has got that far. */
 static bool all_await_grace(const struct closers *closers)
 {

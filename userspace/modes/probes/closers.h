@@ -24,5 +24,8 @@ void closers_free(struct closers *closers);
 
 void closers_add(struct closers *closers, struct piece piece);
 
+/* Whether most threads are taken. */
+bool closers_backed_up(struct closers *closers);
+
 /* Waits until all are closed, or after `patience_ns` until their probes are at least out. */
 void closers_wait(struct closers *closers, uint64_t patience_ns);

@@ -6,8 +6,6 @@
 
 #include <fcntl.h>
 
-#define PAGE_BYTES 4096
-
 struct mapped_file *followed_executable(const struct followed *followed)
 {
 	if (followed->expected.count)
@@ -116,7 +114,7 @@ static uint64_t own_vdso_pages(void)
 	while (line > maps && line[-1] != '\n')
 		line--;
 	start = strtoull(line, &end, 16);
-	return (strtoull(end + 1, NULL, 16) - start) / PAGE_BYTES;
+	return (strtoull(end + 1, NULL, 16) - start) / DYNAMIC_PAGE_BYTES;
 }
 
 static bool is_expected(const struct followed *followed, const struct mapping *mapping)
@@ -143,7 +141,7 @@ uint64_t followed_code_pages(const struct followed *followed, uint64_t *vdso_pag
 		/* [vsyscall] lies in the kernel's half, and is no mapping of the process. */
 		if (mapping->kind != MAPPING_PROBES && (int64_t)mapping->start >= 0 &&
 		    !is_expected(followed, mapping))
-			pages += (mapping->end - mapping->start) / PAGE_BYTES;
+			pages += (mapping->end - mapping->start) / DYNAMIC_PAGE_BYTES;
 	}
 	return pages;
 }

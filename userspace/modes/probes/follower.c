@@ -1,15 +1,19 @@
 #include "modes/probes/follower.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/idmap.h"
 #include "base/text.h"
-#include "binary/demangle.h"
+#include "binary/naming.h"
 #include "modes/probes/anchor.h"
 #include "modes/probes/file_parts.h"
 #include "modes/probes/followed.h"
+#include "modes/probes/moved_code.h"
 #include "modes/probes/no_match.h"
 
 #define MAX_FAILURES_TOLD 20
+/* Shedding may take one part in this many of the time. */
+#define SHED_SHARE 50
 
 struct follower {
 	const struct mode_host *host;
@@ -22,6 +26,7 @@ struct follower {
 	bool prepared, attached;
 	unsigned int failures_told;
 	uint64_t vdso_pages;
+	uint64_t strays_shed, shed_after_ns;
 };
 
 struct follower *follower_new(const struct mode_host *host, const string_list *patterns,
@@ -116,6 +121,50 @@ static int examine(struct follower *follower, struct mapped_file *file, bool is_
 	return result;
 }
 
+static int refuse_moving_code(const struct followed *followed, struct mapped_file *file,
+			      struct error *error)
+{
+	const char *path = mapped_file_path(file);
+	pid_t pid = followed->process->pid;
+	const char *request = moved_code_request(pid, path, file == followed_executable(followed));
+
+	if (!request)
+		return 0;
+	return error_set(error, EPERM,
+			 "cannot probe %s in pid %d: with %s it runs a copy of its code, where "
+			 "probes would see nothing or kill it; turn that off, or use sampling",
+			 path, pid, request);
+}
+
+static void tell_of_moved_code(struct follower *follower, const struct followed *followed,
+			       struct placement *placement, const char *outcome)
+{
+	struct error notice;
+
+	if (!placement->file || placement->has_moved || !followed->space || followed->execs_to_go ||
+	    !moved_code_in(followed->space, placement->file->file))
+		return;
+	placement->has_moved = true;
+	error_format(&notice,
+		     "pid %d has put other memory in the place of code of %s, as programs do to "
+		     "get huge pages, and %s; turn that off, or use sampling",
+		     followed->process->pid, mapped_file_path(placement->file->file), outcome);
+	tell_failure(follower, &notice);
+}
+
+/* A library may just have been unloaded, which we do not hear of. */
+static void check_executable(struct follower *follower, const struct followed *followed)
+{
+	struct mapped_file *executable = followed_executable(followed);
+	struct placement *placement =
+		executable ? idmap_get_pointer(&followed->placements, mapped_file_id(executable))
+			   : NULL;
+
+	if (placement)
+		tell_of_moved_code(follower, followed, placement,
+				   "will die of SIGTRAP if it runs a probe that it has copied");
+}
+
 static int place(struct follower *follower, struct followed *followed, struct mapped_file *file,
 		 uint64_t late_since_ns, struct error *error)
 {
@@ -131,9 +180,11 @@ static int place(struct follower *follower, struct followed *followed, struct ma
 	*placement = (struct placement){ .process = followed->process,
 					 .file = probed,
 					 .late_since_ns = late_since_ns };
-	result = follower->ops->place(follower->mode, placement, error);
+	result = refuse_moving_code(followed, file, error)
+			 ?: follower->ops->place(follower->mode, placement, error);
 	if (result < 0)
 		placement->file = NULL;
+	tell_of_moved_code(follower, followed, placement, "probes do not see what runs there");
 	idmap_set_pointer(&followed->placements, mapped_file_id(file), placement);
 	return result == -ESRCH ? 0 : result;
 }
@@ -255,6 +306,9 @@ void follower_changed(struct follower *follower, const struct target_change *cha
 	followed = followed ?: add_process(follower, change);
 	if (apply(follower, followed, change) && follower->attached)
 		catch_up(follower, followed, change->time_ns, NULL);
+	if (change->kind == CHANGE_MAP && change->mapping->kind == MAPPING_ANONYMOUS &&
+	    change->mapping->replaced_ns)
+		check_executable(follower, followed);
 }
 
 static int foresee_the_command(struct follower *follower, struct error *error)
@@ -300,6 +354,17 @@ static bool may_match_later(struct follower *follower, const struct no_match *fi
 	return false;
 }
 
+/* Whether an earlier pattern names the same object, as those of a preset do. */
+static bool repeats_object(const struct selection_pattern *patterns, size_t index)
+{
+	const char *object = patterns[index].pattern.object;
+
+	for (size_t i = 0; object && i < index; i++)
+		if (patterns[i].pattern.object && streq(patterns[i].pattern.object, object))
+			return true;
+	return false;
+}
+
 static int check_patterns(struct follower *follower, struct error *error)
 {
 	size_t count;
@@ -317,8 +382,9 @@ static int check_patterns(struct follower *follower, struct error *error)
 		no_match_explain(&findings, &reason);
 		if (!may_match_later(follower, &findings))
 			return error_set(error, ENOENT, "%s", reason.text);
-		notify(follower->host->notifier, "%s; waiting for a file that matches",
-		       reason.text);
+		if (!repeats_object(wanted, i))
+			notify(follower->host->notifier, "%s; waiting for a file that matches",
+			       reason.text);
 	}
 	return 0;
 }
@@ -374,24 +440,19 @@ void follower_detach(struct follower *follower)
 		unplace_all(follower, entry->pointer);
 }
 
-static void visit_process(struct follower *follower, const struct followed *followed,
-			  void (*visit)(void *mode, struct placement *placement))
+void follower_shed_strays(struct follower *follower, struct prober *prober)
 {
-	idmap_foreach(entry, &followed->placements)
-		if (((struct placement *)entry->pointer)->file)
-			visit(follower->mode, entry->pointer);
-}
+	uint64_t strays = pipeline_strays(follower->host->pipeline), start_ns = clock_now();
 
-void follower_visit(struct follower *follower, const struct process *process,
-		    void (*visit)(void *mode, struct placement *placement))
-{
-	if (!process) {
-		idmap_foreach(entry, &follower->processes)
-			visit_process(follower, entry->pointer, visit);
-	} else if (idmap_get(&follower->processes, process->serial)) {
-		visit_process(follower, idmap_get_pointer(&follower->processes, process->serial),
-			      visit);
-	}
+	if (strays == follower->strays_shed || start_ns < follower->shed_after_ns ||
+	    prober_is_backed_up(prober))
+		return;
+	follower->strays_shed = strays;
+	idmap_foreach(process, &follower->processes)
+		idmap_foreach(entry, &((struct followed *)process->pointer)->placements)
+			if (((struct placement *)entry->pointer)->file)
+				follower->ops->shed(follower->mode, entry->pointer);
+	follower->shed_after_ns = start_ns + MAX((clock_now() - start_ns) * SHED_SHARE, NS_PER_SEC);
 }
 
 struct hazards follower_hazards(struct follower *follower, const struct process *process)
@@ -430,17 +491,14 @@ uint32_t follower_function_id(struct follower *follower, const struct probed_fil
 	const struct symbol *symbol = function->symbol;
 	struct trace_writer *writer = follower->host->writer;
 	struct trace_object object = { .path = mapped_file_path(file->file) };
-	AUTO_FREE char *name = NULL;
 
 	if (!(symbol->flags & SYMBOL_ALIAS) || !symbol->name)
 		return pipeline_function(follower->host->pipeline, file->file, symbol->offset);
 	/* It goes by the name that it was asked for. */
-	name = demangle(symbol->name);
 	object.build_id = mapped_file_build_id(file->file);
-	return trace_define_function(writer, &(struct trace_function){
-						     .name = name ?: symbol->name,
-						     .symbol = name ? symbol->name : NULL,
-						     .object = trace_define_object(writer, &object),
-						     .offset = symbol->offset,
-					     });
+	return naming_define_function(
+		writer,
+		(struct trace_function){ .object = trace_define_object(writer, &object),
+					 .offset = symbol->offset },
+		symbol->name);
 }

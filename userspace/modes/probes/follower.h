@@ -8,6 +8,7 @@
 #include "binary/hazards.h"
 #include "modes/mode.h"
 #include "modes/probes/foresight.h"
+#include "modes/probes/prober.h"
 #include "modes/probes/selection.h"
 
 /* A file with chosen functions. Lives as long as the follower. */
@@ -24,7 +25,8 @@ struct placement {
 	struct probed_file *file;
 	/* If not 0: since when the process could have run the file's code without probes. */
 	uint64_t late_since_ns;
-	void *data; /* the mode's */
+	bool has_moved; /* the user knows that its code is no longer all the file's */
+	void *data;	/* the mode's */
 };
 
 struct follower_ops {
@@ -40,6 +42,9 @@ struct follower_ops {
 	int (*place)(void *mode, struct placement *placement, struct error *error);
 	/* Close them: the process has ended, or the mode is detached. They stay through an exec. */
 	void (*unplace)(void *mode, struct placement *placement);
+	/* Close some probe at each of their places: the kernel then clears those in all other
+	 * processes. */
+	void (*shed)(void *mode, struct placement *placement);
 };
 
 struct follower;
@@ -57,9 +62,11 @@ int follower_prepare(struct follower *follower, struct error *error);
 int follower_attach(struct follower *follower, struct error *error);
 void follower_detach(struct follower *follower);
 
-/* Visits what is placed in one process, or with NULL in all. */
-void follower_visit(struct follower *follower, const struct process *process,
-		    void (*visit)(void *mode, struct placement *placement));
+/*
+ * For each tick. A child that is not traced inherits its parent's breakpoints, and pays for them.
+ * If there has been one, this has the mode shed them.
+ */
+void follower_shed_strays(struct follower *follower, struct prober *prober);
 
 /*
  * Of all that the process has mapped or, for a command, is about to. The reason names the file.

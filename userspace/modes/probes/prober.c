@@ -218,6 +218,11 @@ void probe_set_close(struct probe_set *set)
 	free(set);
 }
 
+bool prober_is_backed_up(struct prober *prober)
+{
+	return closers_backed_up(prober->closers);
+}
+
 void prober_wait(struct prober *prober)
 {
 	closers_wait(prober->closers, GRACE_PATIENCE_NS);

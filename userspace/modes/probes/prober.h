@@ -29,7 +29,6 @@ int prober_new(struct bpf_object *object, struct prober **out, struct error *err
 
 /* Waits for the sets that are closing. All must have been closed. */
 void prober_free(struct prober *prober);
-DEFINE_CLEANUP(struct prober *, prober_free)
 
 /* Whether sets are links, which close side by side; tracefs events close one after another. */
 bool prober_has_links(const struct prober *prober);
@@ -66,6 +65,9 @@ int probe_set_attach(struct prober *prober, const struct probe_request *request,
 
 /* Returns at once: the kernel takes a while, so sets close on other threads, many at a time. */
 void probe_set_close(struct probe_set *set);
+
+/* Whether so many sets are still closing that none should be added without need. */
+bool prober_is_backed_up(struct prober *prober);
 
 /* Waits until the program runs no more for any set that has been closed. */
 void prober_wait(struct prober *prober);
