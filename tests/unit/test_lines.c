@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/vec.h"
+#include "binary/debug_file.h"
 #include "tests/unit/fixture.h"
 
 #define ADDRESS_COUNT 10000
@@ -36,7 +37,7 @@ static void choose_addresses(const char *path)
 	for (; count--; symbol++)
 		for (uint32_t i = 0;
 		     i < symbol->size && !(symbol->flags & (SYMBOL_PLT | SYMBOL_ALIAS)); i++)
-			if (binary_offset_to_address(binary, symbol->offset + i, &address))
+			if (elf_file_offset_to_address(binary->file, symbol->offset + i, &address))
 				vec_push(&all, address);
 	assert_true(all.count >= ADDRESS_COUNT);
 	for (size_t i = 0; all.items && i < ADDRESS_COUNT; i++)

@@ -93,8 +93,3 @@ bool binary_address_to_offset(const struct binary *binary, uint64_t address, uin
 		*offset = address - segment->p_vaddr + segment->p_offset;
 	return segment;
 }
-
-bool binary_offset_to_address(const struct binary *binary, uint64_t offset, uint64_t *address)
-{
-	return elf_file_offset_to_address(binary->file, offset, address);
-}

@@ -45,6 +45,5 @@ Elf *binary_elf(const struct binary *binary);
 /* Exactly `size` bytes of the file; -ENODATA if it lacks them. */
 int binary_read(const struct binary *binary, uint64_t offset, void *out, size_t size);
 
-/* Between the addresses of the ELF file and its offsets. False outside the loaded segments. */
+/* From an address of the ELF file to its offset. False outside the loaded segments. */
 bool binary_address_to_offset(const struct binary *binary, uint64_t address, uint64_t *offset);
-bool binary_offset_to_address(const struct binary *binary, uint64_t offset, uint64_t *address);
