@@ -11,6 +11,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 /* A bit for each site that has been hit. User space reads both in place. */
 __u64 hit_sites[COVERAGE_MAX_SITES / 64];
 __u64 set_hits[COVERAGE_COUNTERS];
+__u64 unsent_count; /* only ever rises */
 
 /* First hits that found the ring full, by site. A probe may never fire again, so none is dropped.
  */
@@ -51,8 +52,9 @@ static __always_inline void tracectl_cover(void *context, __u64 cookie)
 		event_begin(&event.header, EVENT_MODE_COVERAGE, 0, ids.tid, bpf_ktime_get_ns());
 		/* If this fails too, the bit still tells of the hit, without its time and thread.
 		 */
-		if (!ring_try_emit(&event, sizeof(event)))
-			bpf_map_update_elem(&unsent, &site, &event, BPF_ANY);
+		if (!ring_try_emit(&event, sizeof(event)) &&
+		    bpf_map_update_elem(&unsent, &site, &event, BPF_ANY) == 0)
+			__sync_fetch_and_add(&unsent_count, 1);
 	}
 	count_hit(cookie >> 32, first);
 }

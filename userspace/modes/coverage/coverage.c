@@ -29,6 +29,7 @@ struct coverage {
 	VEC(struct file *) files; /* in the order of their sites' numbers */
 	uint32_t site_end;	  /* the next number */
 	VEC(uint64_t) written;	  /* a bit for each site of which all has been said */
+	uint64_t unsent_taken;
 	uint64_t gap_count, gaps_told, longest_gap_ns;
 };
 
@@ -267,7 +268,10 @@ static void write_unsent_hits(struct coverage *coverage, uint64_t until_ns)
 	int map = bpf_map__fd(coverage->skeleton->maps.unsent);
 	struct coverage_event event;
 	uint32_t site, next;
-	bool more = bpf_map_get_next_key(map, NULL, &next) == 0;
+	/* Even an empty map takes the kernel long to go through. */
+	bool more = __atomic_load_n(&coverage->shared->unsent_count, __ATOMIC_ACQUIRE) !=
+			    coverage->unsent_taken &&
+		    bpf_map_get_next_key(map, NULL, &next) == 0;
 
 	while (more) {
 		site = next;
@@ -275,7 +279,7 @@ static void write_unsent_hits(struct coverage *coverage, uint64_t until_ns)
 		if (bpf_map_lookup_elem(map, &site, &event) < 0 || event.header.time_ns > until_ns)
 			continue;
 		write_hit(coverage, site, event.header.tid, event.header.time_ns);
-		bpf_map_delete_elem(map, &site);
+		coverage->unsent_taken += bpf_map_delete_elem(map, &site) == 0;
 	}
 }
 

@@ -130,9 +130,12 @@ static void shard_free(struct shard *shard)
 	free(shard);
 }
 
-static uint64_t bells_in(uint64_t hits)
+/* Each probe of a new set costs the kernel about as much as a few hits do. */
+static bool is_worth_renewing(const struct shard *shard, uint64_t hits)
 {
-	return hits % COVERAGE_FIRST_HIT / COVERAGE_HITS_PER_BELL;
+	uint64_t repeats = (hits - shard->hits_seen) % COVERAGE_FIRST_HIT;
+
+	return repeats >= MAX(shard->probe_count, COVERAGE_HITS_PER_BELL);
 }
 
 static bool is_due(const struct sweeper *sweeper, const struct shard *shard, bool tidying)
@@ -142,8 +145,7 @@ static bool is_due(const struct sweeper *sweeper, const struct shard *shard, boo
 	if ((hits == shard->hits_seen && !shard->is_inherited) ||
 	    clock_now() < shard->retry_after_ns)
 		return false;
-	return bells_in(hits) != bells_in(shard->hits_seen) ||
-	       (tidying && clock_now() >= shard->tidy_after_ns);
+	return is_worth_renewing(shard, hits) || (tidying && clock_now() >= shard->tidy_after_ns);
 }
 
 /* With the lock held, which it lets go meanwhile. */
