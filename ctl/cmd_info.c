@@ -239,11 +239,13 @@ static void print_processes(const struct overview *overview)
 		table_cell(&table, "%s", process->name);
 		table_cell(&table, "%u", entry->threads);
 		table_cell(&table, "%s", count_text(entry->events).text);
-		if (*process->container_id)
+		if (!*process->container_id)
+			table_cell(&table, "%s", process->unit);
+		else if (streq(process->container_id, process->container_name))
+			table_cell(&table, "%s", process->container_name);
+		else
 			table_cell(&table, "%.*s%s%s", SHORT_ID, process->container_id,
 				   *process->container_name ? " " : "", process->container_name);
-		else
-			table_cell(&table, "%s", process->unit);
 	}
 	print_if_any(&table);
 	if (count < overview->processes.count)

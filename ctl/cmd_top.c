@@ -210,24 +210,31 @@ static void top_clear(struct top *top)
 	top_view_clear(&top->view);
 }
 
-static bool asks_for_coverage(const struct settings *settings, bool command)
+/* The first mode that is asked for and has no stacks, or -1. */
+static int mode_without_view(const struct settings *settings, bool command)
 {
-	struct capture_options options = { 0 };
-	bool coverage = settings_resolve(&settings->capture, command, &options, NULL) == 0 &&
-			(options.modes & MODE_BIT(MODE_COVERAGE));
+	CLEANUP(capture_options_clear) struct capture_options options = { 0 };
 
-	capture_options_clear(&options);
-	return coverage;
+	if (settings_resolve(&settings->capture, command, &options, NULL) < 0)
+		return -1;
+	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		if ((options.modes & MODE_BIT(mode)) && !profile_mode(mode))
+			return mode;
+	}
+	return -1;
 }
 
 static int check(const struct settings *settings, const struct operands *operands)
 {
+	int mode = mode_without_view(settings, operands->rest);
+
 	if (settings->interval_ns < MIN_INTERVAL_NS)
 		return usage_error("top", "--interval must be at least 100ms");
 	if (settings->window_ns / settings->interval_ns > MAX_WINDOW_FILES)
 		return usage_error("top", "--window may be at most %d intervals", MAX_WINDOW_FILES);
-	if (asks_for_coverage(settings, operands->rest))
-		return usage_error("top", "coverage has no live view; use 'tracectl record'");
+	if (mode >= 0)
+		return usage_error("top", "%s has no live view; use 'tracectl record'",
+				   mode_name(mode));
 	return EXIT_SUCCESS;
 }
 

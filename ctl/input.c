@@ -12,6 +12,8 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#define CAPTURE_ATTEMPTS 3
+
 #define FIELD(name) offsetof(struct input, name)
 
 static int add_item(struct selection *selection, const struct flag *flag, const char *item,
@@ -161,20 +163,30 @@ const char *input_path(const char *operand)
 	return streq(operand, "-") ? "/dev/stdin" : operand;
 }
 
-static int open_files(const struct input *input, char *const *paths, size_t count,
-		      struct source **out)
+static int try_open(const struct input *input, char *const *paths, size_t count,
+		    struct source **out, struct error *error)
 {
 	AUTO_FREE const char **files = xcalloc(count, sizeof(*files));
-	struct error error;
+	int r;
 
 	for (size_t i = 0; i < count; i++)
 		files[i] = input_path(paths[i]);
-	if (source_open(files, count, &input->selection, &warning_printer, out, &error) < 0)
-		return print_error("%s", error.text);
+	r = source_open(files, count, &input->selection, &warning_printer, out, error);
+	if (r < 0)
+		return r;
 	source_set_progress(*out, show_progress);
 	if (!source_modes(*out))
 		read_to_end(*out);
-	return EXIT_SUCCESS;
+	return 0;
+}
+
+static int open_files(const struct input *input, char *const *paths, size_t count,
+		      struct source **out)
+{
+	struct error error;
+
+	return try_open(input, paths, count, out, &error) < 0 ? print_error("%s", error.text)
+							      : EXIT_SUCCESS;
 }
 
 int input_open_file(const struct input *input, const char *path, struct source **out)
@@ -190,17 +202,14 @@ static bool has_content(DIR *dir, const char *name)
 	return fstatat(dirfd(dir), name, &status, 0) == 0 && status.st_size > 0;
 }
 
-static int open_capture(const struct input *input, struct source **out)
+static int try_capture(const struct input *input, DIR *dir, const char *folder, struct source **out,
+		       struct error *error)
 {
-	const char *folder = input->state_dir ?: getenv("TRACECTL_STATE_DIR") ?: DEFAULT_STATE_DIR;
 	AUTO_FREE char *output = xasprintf("%s.trace", input->capture);
-	CLEANUP(closedirp) DIR *dir = opendir(folder);
 	AUTO_VEC VEC(char *) paths = { 0 };
-	int status;
+	int r;
 
-	if (!dir)
-		return print_error("cannot read the daemon's state folder %s: %m; %s", folder,
-				   errno == EACCES ? "run as root" : "name it with --state-dir");
+	rewinddir(dir);
 	for (struct dirent *entry; (entry = readdir(dir));) {
 		if ((streq(entry->d_name, output) ||
 		     rotated_name_belongs_to(entry->d_name, output)) &&
@@ -208,13 +217,30 @@ static int open_capture(const struct input *input, struct source **out)
 			vec_push(&paths, xasprintf("%s/%s", folder, entry->d_name));
 	}
 	if (!paths.count)
-		return print_error("%s has no files of a capture named '%s'; 'tracectl list' shows "
-				   "where each capture writes",
-				   folder, input->capture);
-	status = open_files(input, paths.items, paths.count, out);
+		return error_set(error, ENODATA,
+				 "%s has no files of a capture named '%s'; 'tracectl list' shows "
+				 "where each capture writes",
+				 folder, input->capture);
+	r = try_open(input, paths.items, paths.count, out, error);
 	vec_foreach(path, &paths)
 		free(*path);
-	return status;
+	return r;
+}
+
+static int open_capture(const struct input *input, struct source **out)
+{
+	const char *folder = input->state_dir ?: getenv("TRACECTL_STATE_DIR") ?: DEFAULT_STATE_DIR;
+	CLEANUP(closedirp) DIR *dir = opendir(folder);
+	struct error error;
+	int r = -ENOENT;
+
+	if (!dir)
+		return print_error("cannot read the daemon's state folder %s: %m; %s", folder,
+				   errno == EACCES ? "run as root" : "name it with --state-dir");
+	/* Retention may delete a file between its listing and its opening. */
+	for (int attempt = 0; r == -ENOENT && attempt < CAPTURE_ATTEMPTS; attempt++)
+		r = try_capture(input, dir, folder, out, &error);
+	return r < 0 ? print_error("%s", error.text) : EXIT_SUCCESS;
 }
 
 int input_open(const struct input *input, const struct operands *operands, struct source **out)

@@ -1,4 +1,5 @@
 """info, report and diff, and the filters that all reading commands share."""
+import fcntl
 import json
 import os
 import signal
@@ -6,7 +7,7 @@ import subprocess
 
 import pytest
 
-from support import TRACECTL, folded, query, tracectl
+from support import PATIENCE, TRACECTL, folded, query, tracectl, wait_for
 from traces import KERNEL, MS, WALL, Trace, frame, stack, thread
 
 WEB = thread("web", 200, container_id="abcdef012345", container_name="shop")
@@ -115,6 +116,21 @@ def test_capture_reads_its_own_rotated_files(tmp_path):
     result = tracectl("report", "--capture", "none", status=1,
                       env={**os.environ, "TRACECTL_STATE_DIR": str(tmp_path)})
     assert f"{tmp_path} has no files of a capture named 'none'" in result.stderr
+
+
+def test_capture_goes_on_when_retention_deletes_a_file_that_was_listed(tmp_path, spawn):
+    """A lease holds the reader in its opening of one file while the other is deleted."""
+    for name in "fleet.trace", "fleet.20231114T221320.000Z.trace":
+        Trace().samples("main", 5).write(name)
+    first, second = os.listdir()
+    with open(first) as leased:
+        fcntl.fcntl(leased, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        reader = spawn(TRACECTL, "info", "--json", "--capture", "fleet", "--state-dir", tmp_path,
+                       stdout=subprocess.PIPE)
+        wait_for(lambda: fcntl.fcntl(leased, fcntl.F_GETLEASE) != fcntl.F_WRLCK, "the opening")
+        os.unlink(second)
+    assert json.loads(reader.communicate(timeout=PATIENCE)[0])["files"] == 1
 
 
 def test_a_trace_can_come_through_a_pipe():

@@ -7,6 +7,9 @@
 /* The header may be written again, with a later start, before any other chunk. */
 #define HEADERS_MAX 2
 
+/* A longer end chunk is still found, by going through all the others. */
+#define END_CHUNK_MAX 512
+
 /* Without its header, the chunks still tell a file's modes. */
 static void guess_header(struct trace_file *file, struct intern *store)
 {
@@ -63,14 +66,28 @@ void trace_file_release(struct trace_file *file)
 	free(file->path);
 }
 
-uint64_t trace_file_end_ns(const struct trace_file *file)
+/* The latest time among the chunks from `offset` on. Returns whether the file's end is one. */
+static bool scan_times(const struct trace_file *file, uint64_t offset, uint64_t *latest_ns)
 {
-	uint64_t end_ns = file->header.start_ns;
 	struct scanner scanner;
+	bool ended = false;
 
 	scanner_init(&scanner, &file->source);
-	while (scanner_next(&scanner))
-		end_ns = MAX(end_ns, scanner.head.time_ns);
+	scanner.next_offset = MAX(scanner.next_offset, offset);
+	while (scanner_next(&scanner)) {
+		*latest_ns = MAX(*latest_ns, scanner.head.time_ns);
+		ended = scanner.head.kind == CHUNK_END;
+	}
+	return ended;
+}
+
+/* A time filter asks this of every file of a capture, of which there can be thousands. */
+uint64_t trace_file_end_ns(const struct trace_file *file)
+{
+	uint64_t end_ns = file->header.start_ns, size = file->source.size;
+
+	if (!scan_times(file, size - MIN(size, END_CHUNK_MAX), &end_ns))
+		scan_times(file, 0, &end_ns);
 	return end_ns;
 }
 
