@@ -1,11 +1,5 @@
 """Reading GPU traces with known answers, and asking for GPU mode where there is no GPU."""
-import fcntl
-import os
-import pty
 import re
-import struct
-import subprocess
-import termios
 from pathlib import Path
 
 import pytest
@@ -13,6 +7,7 @@ import pytest
 import readers
 import support
 import traces
+from test_terminal import on_terminal
 from traces import MS
 
 SUBMIT, DEPENDENCY, RUN, DONE, SIGNAL, WAIT_BEGIN, WAIT_END, MOVE, FLUSH, FAULT = range(1, 11)
@@ -22,8 +17,8 @@ DRIVER = [traces.frame("vkQueueSubmit", {"path": "/usr/lib/libvulkan_radeon.so"}
 
 
 class GpuTrace(traces.Trace):
-    def __init__(self):
-        super().__init__("gpu")
+    def __init__(self, **header):
+        super().__init__("gpu", **header)
 
     def gpu(self, what, at, seqno=0, ring="gfx", by=None, on=GAME, **fields):
         if by:
@@ -68,22 +63,6 @@ def rows(text):
             for ring, lane, name in re.findall(r"^(gfx |sdma)  (.{84})  (.*)$", text, re.M)]
 
 
-def on_terminal(width, *arguments):
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 50, width, 0, 0))
-    with subprocess.Popen([support.TRACECTL, *arguments], stdout=theirs, env={
-            **{key: value for key, value in os.environ.items() if key != "NO_COLOR"},
-            "TERM": "xterm"}), open(ours, "rb", buffering=0) as screen:
-        os.close(theirs)
-        output = b""
-        try:
-            while chunk := screen.read(65536):
-                output += chunk
-        except OSError:  # how a terminal says that the other side has closed
-            pass
-    return output.decode().splitlines()
-
-
 def test_timeline_draws_each_stage(trace):
     text = support.tracectl("timeline", trace).stdout
     assert text.startswith("From 0.010000s, 1.00ms a column\n")
@@ -123,7 +102,7 @@ def test_timeline_says_what_it_cuts_and_still_sums_every_job(trace):
 
 @pytest.mark.parametrize("width", [60, 80, 300])
 def test_timeline_fits_the_terminal(trace, width):
-    lines = [re.sub(r"\x1b\[[\d;]*m", "", line) for line in on_terminal(width, "timeline", trace)]
+    lines = on_terminal("timeline", trace, columns=width, NO_COLOR="1").splitlines()
     assert max(map(len, lines)) <= width
     assert sum(bool(re.match(r"(gfx|sdma) .*D.*e", line)) for line in lines) == 5
 
@@ -133,7 +112,7 @@ def test_a_wait_is_yellow_at_half_the_execution_time_and_red_at_the_whole():
     for seqno, wait in enumerate([49, 50, 99, 100], 1):
         start = 1000 * seqno
         trace.job(seqno, start, start + wait, start + wait + 100, by=f"waits_{wait}")
-    lines = on_terminal(100, "timeline", trace.write())[-4:]
+    lines = on_terminal("timeline", trace.write(), columns=100).splitlines()[-4:]
     colours = {line.split()[-1]: set(re.findall(r"\x1b\[(?:\d;)?(3\d)m", line)) for line in lines}
     assert colours == {"waits_49": set(), "waits_50": {"33"}, "waits_99": {"33"},
                        "waits_100": {"31"}}
@@ -167,6 +146,19 @@ def test_filters_choose_whole_jobs_and_others_still_hold_the_ring(trace):
         == [15 * MS, 40 * MS, 50 * MS]
     report = support.query("report", trace, "--pid", 100, "--from", "55ms", "--to", "58ms")["gpu"]
     assert (report["rings"][0]["busy_ns"], report["moves"]) == (3 * MS, [])
+
+
+def test_a_job_goes_on_into_a_rotated_file_but_not_into_that_of_another_host():
+    first, second = GpuTrace(), GpuTrace(wall=traces.WALL + 50 * MS)
+    first.job(1, 10, 10, 30, by="draw")
+    first.job(2, 40, 40, None, by="draw")
+    second.gpu(DONE, 10, 2)
+    other = GpuTrace(host="other", wall=traces.WALL + 55 * MS)
+    other.job(2, 1, 1, 4, by="compose")
+    files = first.write(path="1", end=50), second.write(path="2"), other.write(path="other")
+    jobs = support.query("timeline", *files)["gpu"]["jobs"]
+    assert [(job["function"], job["done_ns"] - job["start_ns"]) for job in jobs] == [
+        ("draw", 20 * MS), ("draw", 20 * MS), ("compose", 3 * MS)]
 
 
 def test_stacks_carry_gpu_time(trace):

@@ -9,6 +9,8 @@
 /* At least this many of the latest signals, and of the latest pasids, are remembered. */
 #define RECENT_ENTRIES 131072
 
+#define EARLIEST_NS 1 /* 0 stands for a time that was not seen */
+
 /* A table that forgets its older half when the newer is full. */
 struct recent {
 	struct idmap newer, older;
@@ -362,6 +364,12 @@ void gpu_assembler_finish(struct gpu_assembler *assembler, uint64_t end_ns)
 	start_executing_jobs(assembler);
 	while (!TAILQ_EMPTY(&assembler->by_age))
 		emit_job(assembler, TAILQ_FIRST(&assembler->by_age));
+
+	assembler->now_ns = EARLIEST_NS;
+	vec_foreach(ring, &assembler->rings)
+		(*ring)->done_ns = (*ring)->done_run_ns = 0;
+	recent_clear(&assembler->signals);
+	recent_clear(&assembler->pasids);
 }
 
 struct gpu_assembler *gpu_assembler_new(const struct gpu_sink *sink)
@@ -369,7 +377,7 @@ struct gpu_assembler *gpu_assembler_new(const struct gpu_sink *sink)
 	struct gpu_assembler *assembler = xcalloc(1, sizeof(*assembler));
 
 	assembler->sink = *sink;
-	assembler->now_ns = 1; /* 0 stands for a time that was not seen */
+	assembler->now_ns = EARLIEST_NS;
 	TAILQ_INIT(&assembler->by_age);
 	return assembler;
 }

@@ -68,7 +68,7 @@ DEFINE_CLEANUP(struct gpu_assembler *, gpu_assembler_free)
 /* Ignores events of other modes. */
 void gpu_assembler_add(struct gpu_assembler *assembler, const struct trace_event *event);
 
-/* Gives the sink what is still open when the trace ends. */
+/* Gives the sink what is still open when the trace ends. Events of another trace may follow. */
 void gpu_assembler_finish(struct gpu_assembler *assembler, uint64_t end_ns);
 
 /* Why some of a job's times are missing, or NULL if it has submit, run and done. */

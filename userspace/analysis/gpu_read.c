@@ -44,6 +44,16 @@ static void filter_event(void *context, const struct trace_event *event,
 		filter->sink->event(filter->sink->context, event, ring);
 }
 
+/* Whether a file takes up where another, whose events reach to `latest_ns`, left off. */
+static bool continues(const struct source *source, size_t before, size_t file, uint64_t latest_ns)
+{
+	const struct trace_reader *reader = source_reader(source);
+	const struct trace_header *header = trace_reader_header(reader, file);
+
+	return streq(header->host, trace_reader_header(reader, before)->host) &&
+	       header->wall_ns >= source_wall_time(source, latest_ns);
+}
+
 int gpu_read(struct source *source, const struct gpu_sink *sink, struct error *error)
 {
 	struct filter filter = { source, sink };
@@ -51,10 +61,21 @@ int gpu_read(struct source *source, const struct gpu_sink *sink, struct error *e
 	struct gpu_assembler *assembler = gpu_assembler_new(
 		&(struct gpu_sink){ filter_job, filter_wait, filter_event, &filter });
 	struct trace_event event;
+	uint64_t latest_ns = 0;
+	size_t file = 0;
 	int r;
 
 	source_begin(source, MODE_BIT(MODE_GPU));
 	while ((r = source_next_unfiltered(source, &event, error)) > 0) {
+		size_t current = trace_reader_current_file(source_reader(source));
+
+		if (current != file && latest_ns && !continues(source, file, current, latest_ns)) {
+			gpu_assembler_finish(assembler, latest_ns);
+			latest_ns = 0;
+		}
+		file = current;
+		if (event.kind == TRACE_GPU)
+			latest_ns = MAX(latest_ns, event.time_ns);
 		if (event.kind == TRACE_COUNTER && !event.thread &&
 		    text_after(event.counter.name, TRACE_GPU_COUNTER_PREFIX))
 			filter_event(&filter, &event, NULL);
