@@ -55,11 +55,16 @@ static size_t measure_dynamic(const void *part)
 	return sizeof(*dynamic) + dynamic->needed.count * 64;
 }
 
-const struct dynamic *file_dynamic(struct mapped_file *file)
+const struct dynamic *file_try_dynamic(struct mapped_file *file, struct error *error)
 {
 	static const struct file_part part = { load_dynamic, free_dynamic, measure_dynamic };
 
-	return mapped_file_part(file, &part, NULL);
+	return mapped_file_part(file, &part, error);
+}
+
+const struct dynamic *file_dynamic(struct mapped_file *file)
+{
+	return file_try_dynamic(file, NULL);
 }
 
 static int load_hazards(struct binary *binary, void **part, struct error *error)

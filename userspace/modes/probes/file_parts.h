@@ -13,6 +13,7 @@ int file_choose(struct mapped_file *file, bool is_executable, struct selection *
 
 /* NULL if the file cannot be read. */
 const struct dynamic *file_dynamic(struct mapped_file *file);
+const struct dynamic *file_try_dynamic(struct mapped_file *file, struct error *error);
 
 /* Never NULL. */
 const struct hazards *file_hazards(struct mapped_file *file);

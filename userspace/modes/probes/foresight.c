@@ -103,13 +103,14 @@ static char *absolute(const struct foresight *foresight, const char *path)
 }
 
 /* A reference, or NULL unless it is an ELF file that we can read. */
-static struct mapped_file *open_elf(const struct foresight *foresight, const char *path)
+static struct mapped_file *open_elf(const struct foresight *foresight, const char *path,
+				    struct error *why)
 {
 	AUTO_FREE char *whole = absolute(foresight, path);
 	struct mapped_file *file =
 		foresight->opener.open(foresight->opener.context, foresight->pid, whole);
 
-	if (file && !file_dynamic(file)) {
+	if (file && !file_try_dynamic(file, why)) {
 		mapped_file_unref(file);
 		return NULL;
 	}
@@ -162,7 +163,7 @@ static struct mapped_file *open_in_folders(const struct foresight *foresight,
 {
 	vec_foreach(folder, folders) {
 		AUTO_FREE char *path = xasprintf("%s/%s", *folder, name);
-		struct mapped_file *file = open_elf(foresight, path);
+		struct mapped_file *file = open_elf(foresight, path, NULL);
 
 		if (file)
 			return file;
@@ -191,14 +192,14 @@ static void add_library(const struct foresight *foresight, const char *name,
 	struct mapped_file *file;
 
 	if (strchr(name, '/')) {
-		file = open_elf(foresight, name);
+		file = open_elf(foresight, name, NULL);
 	} else {
 		add_search_path(foresight, needer, program, &first);
 		loader_cache_visit(foresight->cache, foresight->cache_size, match_name, &query);
 		add_folders(foresight, DEFAULT_FOLDERS, NULL, &last);
 		file = open_in_folders(foresight, &first, name);
 		if (!file && query.path)
-			file = open_elf(foresight, query.path);
+			file = open_elf(foresight, query.path, NULL);
 		file = file ?: open_in_folders(foresight, &last, name);
 	}
 	file_list_add(files, file);
@@ -271,6 +272,7 @@ int foresee_command(struct foresight *foresight, const char *path, file_list *fi
 		    struct error *error)
 {
 	AUTO_FREE char *program_path = absolute(foresight, path);
+	struct error why = { "it cannot be opened" };
 	struct mapped_file *program;
 	char *interpreter;
 	int execs = 1;
@@ -281,13 +283,13 @@ int foresee_command(struct foresight *foresight, const char *path, file_list *fi
 		free(program_path);
 		program_path = interpreter;
 	}
-	program = open_elf(foresight, program_path);
+	program = open_elf(foresight, program_path, &why);
 	if (!program)
 		return error_set(
 			error, ENOEXEC,
 			"cannot probe %s: it is neither a readable x86-64 ELF file nor a #! "
-			"script for one",
-			program_path);
+			"script for one (%s)",
+			program_path, why.text);
 	file_list_add(files, program);
 	add_linked(foresight, program, files);
 	mapped_file_unref(program);
