@@ -50,10 +50,24 @@ static int set(void *settings, const struct flag *flag, const char *value, struc
 	return error_set(error, EINVAL, "--%s '%.80s': %s", flag->name, value ?: "", why.text);
 }
 
+static void clear(void *settings)
+{
+	settings_clear(settings);
+}
+
 const struct flag_table capture_flags[OPTIONS_GROUP_COUNT] = {
-	[OPTIONS_TARGET] = { .title = "Target", .get = get_target, .set = set },
-	[OPTIONS_CAPTURE] = { .title = "Capture", .get = get_capture, .set = set },
-	[OPTIONS_SAMPLING] = { .title = "Sampling", .get = get_sampling, .set = set },
-	[OPTIONS_FUNCTIONS] = { .title = "Tracing and coverage", .get = get_functions, .set = set },
-	[OPTIONS_WRITING] = { .title = "Buffers and files", .get = get_writing, .set = set },
+	[OPTIONS_TARGET] = { .title = "Target", .get = get_target, .set = set, .clear = clear },
+	[OPTIONS_CAPTURE] = { .title = "Capture", .get = get_capture, .set = set, .clear = clear },
+	[OPTIONS_SAMPLING] = { .title = "Sampling",
+			       .get = get_sampling,
+			       .set = set,
+			       .clear = clear },
+	[OPTIONS_FUNCTIONS] = { .title = "Tracing and coverage",
+				.get = get_functions,
+				.set = set,
+				.clear = clear },
+	[OPTIONS_WRITING] = { .title = "Buffers and files",
+			      .get = get_writing,
+			      .set = set,
+			      .clear = clear },
 };

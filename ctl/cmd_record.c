@@ -68,8 +68,9 @@ static int conclude(struct foreground *foreground, const char *format)
 	return print_error("the trace is kept as %s", path);
 }
 
-static int record(const struct record_settings *settings, const struct operands *operands)
+static int record(void *given, const struct operands *operands)
 {
+	const struct record_settings *settings = given;
 	const struct setting *output = settings_find(&settings->capture, "output");
 	struct foreground_plan plan = {
 		.name = "record",
@@ -93,14 +94,7 @@ static int record(const struct record_settings *settings, const struct operands 
 
 static int run(int argc, char **argv)
 {
-	struct record_settings settings = { 0 };
-	struct operands operands;
-	int status = flags_parse(argc, argv, &settings, &operands);
-
-	if (status == FLAGS_PARSED)
-		status = record(&settings, &operands);
-	settings_clear(&settings.capture);
-	return status;
+	return flags_run(argc, argv, &(struct record_settings){ 0 }, record);
 }
 
 COMMAND(.name = "record", .group = COMMANDS_RECORDING,

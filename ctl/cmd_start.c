@@ -85,8 +85,9 @@ static int send_request(struct start_settings *settings, const struct capture_op
 	return show_started(reply, settings->client.json);
 }
 
-static int start(struct start_settings *settings, const struct operands *operands)
+static int start(void *given, const struct operands *operands)
 {
+	struct start_settings *settings = given;
 	CLEANUP(capture_options_clear) struct capture_options options = { 0 };
 	struct error error;
 
@@ -104,12 +105,8 @@ static int start(struct start_settings *settings, const struct operands *operand
 static int run(int argc, char **argv)
 {
 	struct start_settings settings = { 0 };
-	struct operands operands;
-	int status = flags_parse(argc, argv, &settings, &operands);
+	int status = flags_run(argc, argv, &settings, start);
 
-	if (status == FLAGS_PARSED)
-		status = start(&settings, &operands);
-	settings_clear(&settings.capture);
 	client_close(&settings.client);
 	return status;
 }

@@ -62,6 +62,14 @@ static void foreground_free(struct foreground *foreground)
 	free(foreground);
 }
 
+static bool names_target(const setting_list *settings)
+{
+	vec_foreach(setting, settings)
+		if (setting->spec->group == OPTIONS_TARGET)
+			return true;
+	return false;
+}
+
 static int resolve_options(struct foreground *foreground, const struct foreground_plan *plan)
 {
 	static const char *const need_a_file[] = { "rotate", "trigger", "no-file-flush" };
@@ -72,6 +80,9 @@ static int resolve_options(struct foreground *foreground, const struct foregroun
 		return usage_error(plan->name, "to run '%s', put -- before it", operands->words[0]);
 	if (operands->rest && !operands->rest_count)
 		return usage_error(plan->name, "no command follows --");
+	if (!operands->rest && !names_target(plan->settings))
+		return usage_error(plan->name, "no target: give -- COMMAND, --pid, --container, "
+					       "--cgroup, --unit or --all");
 	for (size_t i = 0; plan->temporary && i < ARRAY_SIZE(need_a_file); i++)
 		if (settings_find(plan->settings, need_a_file[i]))
 			return usage_error(plan->name, "--%s is of no use where no trace is kept",

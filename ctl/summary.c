@@ -38,7 +38,7 @@ struct summary summary_line(const struct capture_status *status)
 
 		append(&summary, ", %g%% of stacks whole", (double)per_mille / 10);
 	}
-	append(&summary, ", %s written", size_text(status->bytes).text);
+	append(&summary, ", %s written", status->bytes ? size_text(status->bytes).text : "nothing");
 	return summary;
 }
 

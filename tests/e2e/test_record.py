@@ -43,6 +43,11 @@ def test_the_advice_covers_every_rotated_file(spawn):
     assert named == sorted(os.listdir()) and files == "'a b'.*Z.trace\n"
 
 
+def test_the_summary_says_when_no_file_is_made():
+    told = support.record("--no-file-flush", "--", "true").stderr
+    assert "nothing written" in told and "Next" not in told and os.listdir() == []
+
+
 def test_death_by_signal_is_passed_on():
     support.record("--", "sh", "-c", "kill -TERM $$", status=128 + signal.SIGTERM)
 
@@ -133,6 +138,7 @@ def test_format_exports_and_keeps_no_trace(spawn, tmp_path):
     ("--flight --flush manual -- true", 2, "contradicts"),
     ("--buffer-size 16 -- true", 2, "the least is"),
     ("--format folded --rotate 1m -- true", 2, "no trace is kept"),
+    ("--flight", 2, "-- COMMAND"),
     ("-- no-such-program", 1, "not on PATH"),
     ("-- /etc/passwd", 1, "Permission denied"),
     ("-o no/such/folder/x -- true", 1, "choose another file"),
