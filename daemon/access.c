@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "modes/mode.h"
 #include "target/procfs.h"
@@ -157,6 +158,8 @@ static int measure_folder(int fd, uint64_t *bytes)
 	if (!folder)
 		return negative_errno(errno);
 	while ((entry = readdir(folder))) {
+		if (streq(entry->d_name, ".") || streq(entry->d_name, ".."))
+			continue;
 		if (++count > ACCESS_MAX_FILES)
 			return -EDQUOT;
 		if (statx(fd, entry->d_name, AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC,

@@ -1,8 +1,11 @@
-# `make stress STRESS='--cycles 50 --at-once 8 --soak 60'` is a short one.
+# The limits that are too costly to try in CI, then a daemon's wear.
+#
+#   make stress STRESS='--cycles 50 --at-once 8 --soak 60'
+#   make test-e2e TESTS='-m costly'
 
 .PHONY: stress
 
 stress:
-	$(Q)$(INSTALL_DEPS) build
-	$(Q)$(SUBMAKE) all
+	$(Q)$(INSTALL_DEPS) build test
+	$(Q)$(SUBMAKE) test-e2e TESTS='-m costly'
 	$(Q)$(RUN_AS_ROOT) -m stress $(STRESS)

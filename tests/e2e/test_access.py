@@ -254,6 +254,16 @@ def test_a_users_captures_share_the_limit_on_disk(daemon, alice, outputs):
     assert "max-disk" in daemon.status("quiet")["warnings"][-1]
 
 
+def test_limit_on_files_in_their_folder(daemon, alice):
+    start = ["start", "--delay", "1h", "--pid", alice.steady().pid]
+    alice.ctl(*start)
+    for index in range(4096):
+        (daemon.state / f"user-{ALICE}" / str(index)).touch()
+    alice.ctl(*start)
+    (daemon.state / f"user-{ALICE}" / "one-more").touch()
+    assert_refused(alice.refused(*start), "4096 files")
+
+
 def test_one_users_connections_cannot_crowd_out_anothers(daemon, alice, bob):
     with bob.connect(daemon) as waiting:
         crowd = [alice.connect(daemon) for _ in range(100)]

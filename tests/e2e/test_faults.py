@@ -2,12 +2,10 @@
 import json
 import os
 import random
-import resource
 import struct
 import subprocess
 import threading
 import time
-import zlib
 from pathlib import Path
 
 import pytest
@@ -149,43 +147,6 @@ def test_a_killed_daemon_leaves_the_target_and_the_flushed_events(daemon, spawn,
     support.wait_for(lambda: not programs & loaded_programs(), "the programs to go")
     found = ticks("x")
     assert len(found) >= flushed and found == list(range(len(found)))
-
-
-def chunk(sequence, kind, stored, inflated_size):
-    head = struct.pack("<4sBBHIIQIII", b"\xf7CK\x9d", kind, 0, 0, sequence, 1, 0, len(stored),
-                       inflated_size, zlib.crc32(stored))
-    return head + struct.pack("<I", zlib.crc32(head)) + stored
-
-
-def read_under_caps(chunks, memory):
-    """Reads a file that was built from docs/trace-format.md alone."""
-    def limit():
-        resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
-        if not support.sanitized():
-            resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
-
-    chunks = [(1, zlib.compress(b"\1"), 1), *chunks, (5, zlib.compress(b"\0"), 1)]
-    Path("x").write_bytes(MAGIC + struct.pack("<II", 1, 0)
-                          + b"".join(chunk(i, *each) for i, each in enumerate(chunks)))
-    return support.tracectl("info", "x", "--json", status=None, preexec_fn=limit)
-
-
-@pytest.mark.parametrize("claimed, warning", [(160 << 20, "past the limit"), (1000, "damaged")])
-def test_a_chunk_that_inflates_enormously_is_skipped(claimed, warning):
-    sample = b"\1\1\2"
-    result = read_under_caps([(3, zlib.compress(bytes(160 << 20), 1), claimed),
-                              (3, zlib.compress(sample), 3)], memory=128 << 20)
-    info = json.loads(result.stdout)
-    assert warning in result.stderr and not info["complete"] and info["events"]["recorded"] == 1
-
-
-def test_definitions_past_the_limit_are_refused():
-    # A text of 16,000 bytes; an object of that name; and 70,000 nameless functions in it, each of
-    # which is shown by the object's name and its own offset.
-    body = b"\0\x81\x7d\0" + b"o" * 16000 + b"\1\2\0\2" + b"".join(
-        bytes([2, 6, 0, 0, 1, i & 127 | 128, i >> 7 & 127 | 128, i >> 14]) for i in range(70000))
-    result = read_under_caps([(2, zlib.compress(body), len(body))], memory=1536 << 20)
-    assert_refused(result, "past the limit of 1.00 GiB")
 
 
 def test_a_newer_format_is_refused_by_its_number():

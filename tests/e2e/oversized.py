@@ -1,0 +1,114 @@
+"""Files at and past the limits, and running tracectl under a cap on memory and time."""
+import array
+import os
+import resource
+import shutil
+import struct
+import zlib
+from pathlib import Path
+
+import support
+
+MIB, GIB = 1 << 20, 1 << 30
+CPU_SECONDS = 60
+HEADER, DEFINITIONS, EVENTS, END = 1, 2, 3, 5
+NOP, RET = 0x90, 0xc3
+SECTION_OFFSET, SECTION_SIZE = 24, 32
+
+
+def capped(*arguments, memory, status=0, **options):
+    """Past the cap on time it is killed, and past that on memory it ends, so neither passes."""
+    def limit():
+        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+        if not sanitized:
+            resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+
+    sanitized = support.sanitized()
+    return support.tracectl(*arguments, status=status, preexec_fn=limit, timeout=10 * CPU_SECONDS,
+                            **options)
+
+
+def chunk(kind, body, claimed_size=None):
+    return kind, zlib.compress(body, 1), claimed_size or len(body)
+
+
+def write_trace(path, *chunks):
+    """From docs/trace-format.md alone."""
+    data = b"\x89TRACE\r\n" + struct.pack("<II", 1, 0)
+    for sequence, (kind, stored, size) in enumerate([chunk(HEADER, b"\1"), *chunks,
+                                                     chunk(END, b"\0")]):
+        head = struct.pack("<4sBBHIIQIII", b"\xf7CK\x9d", kind, 0, 0, sequence, 1, 0, len(stored),
+                           size, zlib.crc32(stored))
+        data += head + struct.pack("<I", zlib.crc32(head)) + stored
+    Path(path).write_bytes(data)
+
+
+class Program:
+    """A copy of tests/workloads/named.c, which still runs when its tables are moved and grown."""
+
+    def __init__(self, room=0, filler=RET):
+        """`room` is the size of a run of `filler`, with a `ret` at its end and a label `room`."""
+        self.path = Path("named").resolve()
+        if room:
+            Path("room.s").write_text(f".text\nroom: .fill {room - 1}, 1, {filler}\nret\n")
+            support.run(support.tool("gcc"), "-O2", support.WORKLOADS / "named.c", "room.s",
+                        "-Wl,-z,noexecstack", "-o", self.path)
+        else:
+            shutil.copy(support.workload("named.c"), self.path)
+        self.data = self.path.read_bytes()
+
+    def patch(self, at, layout, *values):
+        with open(self.path, "r+b") as file:
+            file.seek(at)
+            file.write(struct.pack(layout, *values))
+
+    def append(self, data, size=0):
+        """Returns its offset. What it lacks of `size` is a hole."""
+        at = -(-self.path.stat().st_size // 8) * 8
+        self.patch(at, f"{len(data)}s", data)
+        os.truncate(self.path, at + max(size, len(data)))
+        return at
+
+    def headers(self):
+        start, count = struct.unpack_from("<Q12xH", self.data, 40)
+        return [start + 64 * index for index in range(count)]
+
+    def content(self, header):
+        offset, size = struct.unpack_from("<QQ", self.data, header + SECTION_OFFSET)
+        return self.data[offset:offset + size]
+
+    def header(self, name):
+        names = self.content(self.headers()[struct.unpack_from("<H", self.data, 62)[0]])
+        return next(at for at in self.headers() if names.startswith(
+            name.encode() + b"\0", struct.unpack_from("<I", self.data, at)[0]))
+
+    def grow(self, section, more=b"", size=0):
+        header = self.header(section)
+        data = self.content(header) + more
+        self.patch(header + SECTION_OFFSET, "<QQ", self.append(data, size), max(size, len(data)))
+        return self
+
+    def add_functions(self, count, size=1):
+        """Named f0000000 and so on, one after another in the room."""
+        listed = support.run(support.tool("nm"), self.path).stdout.split()
+        start = int(listed[listed.index("room") - 2], 16)
+        first_name = len(self.content(self.header(".strtab")))
+        kind = (0x12 | self.headers().index(self.header(".text")) << 16) << 32
+        table = array.array("Q", [size]) * (3 * count)
+        table[0::3] = array.array("Q", range(kind + first_name, kind + first_name + 9 * count, 9))
+        table[1::3] = array.array("Q", range(start, start + size * count, size))
+        self.grow(".strtab", b"".join(b"f%07d\0" % index for index in range(count)))
+        return self.grow(".symtab", table.tobytes())
+
+    def set_section_count(self, count):
+        table = bytearray(self.data[self.headers()[0]:self.headers()[-1] + 64])
+        struct.pack_into("<Q", table, SECTION_SIZE, count)
+        self.patch(40, "<Q", self.append(bytes(table), 64 * count))
+        self.patch(60, "<H", 0)
+        return self
+
+    def set_segment_count(self, count):
+        start, before = struct.unpack_from("<Q16xH", self.data, 32)
+        self.patch(32, "<Q", self.append(self.data[start:start + 56 * before], 56 * count))
+        self.patch(56, "<H", count)
+        return self
