@@ -34,10 +34,27 @@ static bool succeeded(struct candidates *candidates, int result)
 	return result == 0;
 }
 
+/* Not by vec_reserve(): under a memory cap, one file is refused and the capture goes on. */
+static bool make_room(struct candidates *candidates)
+{
+	size_t capacity = MIN(2 * candidates->all.capacity + 64, SYMBOLS_MAX_COUNT);
+	struct candidate *items;
+
+	if (candidates->all.count < candidates->all.capacity)
+		return true;
+	items = reallocarray(candidates->all.items, capacity, sizeof(*items));
+	if (!items)
+		return false;
+	candidates->all.items = items;
+	candidates->all.capacity = capacity;
+	return true;
+}
+
 void candidates_add(struct candidates *candidates, const struct candidate *candidate)
 {
 	candidates->text_size += candidate->length;
-	if (candidates->all.count == SYMBOLS_MAX_COUNT || candidates->text_size > SYMBOLS_MAX_TEXT)
+	if (candidates->all.count == SYMBOLS_MAX_COUNT ||
+	    candidates->text_size > SYMBOLS_MAX_TEXT || !make_room(candidates))
 		succeeded(candidates, -EFBIG);
 	else
 		vec_push(&candidates->all, *candidate);
