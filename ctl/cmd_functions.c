@@ -20,12 +20,18 @@ struct settings {
 	bool json;
 };
 
+struct skip_count {
+	const char *reason;
+	size_t count;
+};
+
 struct listing {
 	struct exit_rules rules;
 	struct hazards hazards;
 	struct json_object *json; /* an array; NULL for the table */
 	struct table table;
 	size_t count, skipped, emulated, brief;
+	VEC(struct skip_count) skips;
 };
 
 /* How trace mode would treat one function. */
@@ -123,6 +129,18 @@ static void add_cells(struct table *table, const struct chosen_function *functio
 	table_style(table, STYLE_DIM);
 }
 
+static void count_skip(struct listing *listing, const char *reason)
+{
+	listing->skipped++;
+	vec_foreach(skip, &listing->skips) {
+		if (streq(skip->reason, reason)) {
+			skip->count++;
+			return;
+		}
+	}
+	vec_push(&listing->skips, (struct skip_count){ reason, 1 });
+}
+
 static void list_function(struct listing *listing, struct code *code, const char *object,
 			  const struct chosen_function *function)
 {
@@ -132,7 +150,8 @@ static void list_function(struct listing *listing, struct code *code, const char
 	struct verdict verdict = judge(listing, code, function);
 
 	listing->count++;
-	listing->skipped += !!verdict.skip;
+	if (verdict.skip)
+		count_skip(listing, verdict.skip);
 	listing->emulated += !verdict.skip && verdict.sites->entry.emulated;
 	listing->brief += !verdict.skip && verdict.brief;
 	if (listing->json) {
@@ -185,6 +204,9 @@ static void print_table(const struct listing *listing)
 	fprintf(stderr, "\n%s listed, %s skipped; %s with an emulated entry.\n",
 		count_text(listing->count).text, count_text(listing->skipped).text,
 		count_text(listing->emulated).text);
+	/* A narrow terminal cuts them short in the table. */
+	vec_foreach(skip, &listing->skips)
+		fprintf(stderr, "Skipped %s: %s.\n", count_text(skip->count).text, skip->reason);
 	if (listing->brief)
 		fprintf(stderr,
 			"Wildcards leave out straight-line leaves (%s here), unless --threshold is "
@@ -231,6 +253,7 @@ static int list_survey(struct survey *survey, struct selection *selection, bool 
 	else
 		print_table(&listing);
 	table_clear(&listing.table);
+	vec_free(&listing.skips);
 	return status;
 }
 

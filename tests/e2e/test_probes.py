@@ -225,7 +225,9 @@ def test_functions_shows_sites_exits_and_reasons(spawn):
     assert "cold part" in rows["original.cold"]["skipped"]
     assert rows["twin"]["straight_leaf"] and rows["twin"]["clean"]
     assert rows["main"]["exit"] == "return probe" and not rows["main"]["clean"]
-    assert "skipped: its size is not known" in support.tracectl("functions", odd_symbols()).stdout
+    table = support.tracectl("functions", odd_symbols())
+    assert "skipped: its size is not known" in table.stdout
+    assert "Skipped 1: it holds bytes that are no instruction." in table.stderr
 
     thrower = support.query("functions", support.workload("string_thrower.cc"), "main")
     assert thrower["hazard"] and thrower["functions"][0]["exit"] == "own exits"
