@@ -81,6 +81,18 @@ def test_recursion_100_deep_is_timed_at_every_level(exits):
     assert lane[0]["duration_ns"] <= calls.took(result.stderr, "recurse")
 
 
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_calls_end_at_the_branch_of_a_stack_protector_without_a_step(level):
+    program = support.workload("calls_plain.c", level, "-fstack-protector-all")
+    (listed,) = support.query("functions", program, "recurse")["functions"]
+    assert listed["exits"] and listed["stepped_exits"] == 0
+    calls.record_unharmed(["-f", "recurse", "--exits", "safe"], program, "recurse", 1)
+    (lane,) = calls.lanes()
+    assert [call["depth"] for call in lane] == list(range(100))
+    assert all(call["self_ns"] >= MS and not call["unwound"] and not call["unfinished"]
+               for call in lane)
+
+
 @pytest.mark.guest
 def test_recursion_through_a_pointer_changes_over_to_the_exits(spawn):
     recording = calls.start_recording(spawn, "-f", "descend", "--", calls.plain(), "descend", 1)

@@ -105,6 +105,15 @@ bool known_to_need_return_address(const char *name)
 		      name);
 }
 
+bool known_never_to_return(const char *name)
+{
+	return listed("__stack_chk_fail __assert_fail abort exit _exit __cxa_throw __cxa_rethrow "
+		      "_Unwind_Resume _ZSt9terminatev",
+		      name) ||
+	       (text_after(name, "_ZSt") &&
+		text_after(name + 4 + strspn(name + 4, "0123456789"), "__throw_"));
+}
+
 bool known_not_called(const char *name)
 {
 	return listed(

@@ -199,7 +199,7 @@ static void cover(const struct search *search, const struct instruction *from)
 static void follow_way(struct search *search, const struct instruction *from,
 		       const struct instruction *to)
 {
-	if (!in_epilogue(search, to))
+	if (!in_epilogue(search, to) || body_calls_for_good(search->body, from))
 		return;
 	place_of(search, to)->has_way_in = true;
 	if (in_epilogue(search, from))

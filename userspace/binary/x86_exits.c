@@ -57,6 +57,15 @@ static struct destination find_destination(const struct body *body,
 	return destination;
 }
 
+bool body_calls_for_good(const struct body *body, const struct instruction *instruction)
+{
+	const char *name = instruction->flow == FLOW_CALL || instruction->flow == FLOW_CALL_INDIRECT
+				   ? find_destination(body, instruction).name
+				   : NULL;
+
+	return name && known_never_to_return(name);
+}
+
 static uint64_t add_callee(const struct body *body, const struct instruction *instruction,
 			   bool by_jump, struct function_facts *facts)
 {

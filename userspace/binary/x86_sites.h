@@ -33,6 +33,9 @@ struct function_facts {
 /* Fills in all but the entry sites and the early exits. */
 void body_find_facts(const struct body *body, struct function_facts *facts);
 
+/* Whether it is a call of a library function that is known not to come back. */
+bool body_calls_for_good(const struct body *body, const struct instruction *instruction);
+
 /* Once all the rest is known. */
 void body_find_early_exits(const struct body *body, struct function_facts *facts);
 
