@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "daemon/access.h"
+#include "daemon/descriptors.h"
 #include "target/cgroup.h"
 
 #include <ctype.h>
@@ -22,7 +23,7 @@ int admission_check_file_name(const char *name, struct error *error)
 			 name);
 }
 
-/* In our namespace. 0 if it is not a pidfd or the process is out of our sight; -1 if it is gone. */
+/* In our namespace. 0 if the process is out of our sight; -1 if it is gone. */
 static pid_t pid_of_pidfd(int fd)
 {
 	AUTO_FREE char *path = xasprintf("/proc/self/fdinfo/%d", fd);
@@ -35,16 +36,6 @@ static pid_t pid_of_pidfd(int fd)
 	return line ? strtol(line + strlen("\nPid:"), NULL, 10) : 0;
 }
 
-/* Asks nothing of the file's own file system, which may never answer. */
-static char *path_of_fd(int fd)
-{
-	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", fd);
-	char path[PATH_MAX];
-	ssize_t length = readlink(link, path, sizeof(path));
-
-	return length > 0 ? xstrndup(path, length) : xstrdup("?");
-}
-
 static int duplicate(int fd, struct error *error)
 {
 	int copy = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
@@ -54,12 +45,12 @@ static int duplicate(int fd, struct error *error)
 
 static int adopt_process(struct job *job, pid_t named, int pidfd, struct error *error)
 {
-	AUTO_FREE char *kind = path_of_fd(pidfd);
-	pid_t pid = pid_of_pidfd(pidfd);
+	pid_t pid;
 	int copy;
 
-	if (!streq(kind, "anon_inode:[pidfd]") && !text_after(kind, "pidfd:"))
+	if (!descriptor_is_pidfd(pidfd))
 		return error_set(error, EINVAL, "what was passed for pid %d is not a pidfd", named);
+	pid = pid_of_pidfd(pidfd);
 	if (pid < 0)
 		return error_set(error, ESRCH, "cannot trace pid %d: it has ended", named);
 	if (pid == 0)
@@ -150,7 +141,7 @@ static int open_folder(const struct manager *manager, struct job *job, int passe
 	if (fd < 0)
 		return fd;
 	job->handles.output_dir = fd;
-	job->handles.output_dir_path = path_of_fd(fd);
+	job->handles.output_dir_path = descriptor_path(fd);
 	return 0;
 }
 

@@ -1,9 +1,12 @@
 #include "daemon/server.h"
 
 #include "base/alloc.h"
+#include "base/idmap.h"
 #include "capture/protocol.h"
+#include "daemon/descriptors.h"
 #include "daemon/gate.h"
 #include "daemon/log.h"
+#include "daemon/offload.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -24,6 +27,13 @@ struct connection {
 	int to_bus; /* sd-bus reads what the gate writes here, and answers the client itself */
 };
 
+/* What a client sent, while a thread closes it. */
+struct disposal {
+	struct server *server;
+	uid_t uid;
+	struct gate gate;
+};
+
 struct server {
 	sd_event *loop;
 	sd_event_source *source;
@@ -31,6 +41,7 @@ struct server {
 	void *context;
 	sd_id128_t id;
 	VEC(struct connection *) connections; /* oldest first */
+	struct idmap disposals;		      /* how many are under way, by uid */
 };
 
 static void connection_free(struct connection *connection)
@@ -73,12 +84,64 @@ static int deliver(struct connection *connection)
 	return r;
 }
 
+static bool holds_slow_descriptor(const struct gate *gate)
+{
+	vec_foreach(fd, &gate->fds)
+		if (!descriptor_closes_at_once(*fd))
+			return true;
+	return false;
+}
+
+static uint64_t disposals_of(const struct server *server, uid_t uid)
+{
+	return idmap_get(&server->disposals, uid);
+}
+
+static void count_disposal(const struct disposal *disposal, int change)
+{
+	idmap_set(&disposal->server->disposals, disposal->uid,
+		  disposals_of(disposal->server, disposal->uid) + change);
+}
+
+static void run_disposal(void *context)
+{
+	struct disposal *disposal = context;
+
+	gate_clear(&disposal->gate);
+}
+
+static void end_disposal(void *context)
+{
+	run_disposal(context);
+	count_disposal(context, -1);
+	free(context);
+}
+
+static int dispose_of_message(struct connection *connection)
+{
+	const struct peer *peer = &connection->caller.peer;
+	struct disposal *disposal = xmalloc(sizeof(*disposal));
+
+	log_line(LOG_NOTICE, &(struct log_fields){ "refusal", NULL, peer },
+		 "refused uid %u (pid %d): it passed what is neither a pidfd nor a folder",
+		 peer->credentials.uid, peer->pid);
+	*disposal =
+		(struct disposal){ connection->server, peer->credentials.uid, connection->gate };
+	connection->gate = (struct gate){ 0 };
+	count_disposal(disposal, 1);
+	if (offload(connection->server->loop, run_disposal, end_disposal, disposal) < 0)
+		end_disposal(disposal);
+	return -EBADMSG;
+}
+
 static int take_turn(struct connection *connection, int fd)
 {
 	int r = run_bus(connection->bus);
 
 	for (int step = 0; r == 0 && step < STEPS_PER_TURN; step++) {
 		r = gate_read(&connection->gate, fd, sd_bus_is_ready(connection->bus) <= 0);
+		if (holds_slow_descriptor(&connection->gate))
+			return dispose_of_message(connection);
 		if (r <= 0)
 			return r;
 		r = deliver(connection);
@@ -201,6 +264,10 @@ static int on_connect(UNUSED sd_event_source *source, int listening_fd, UNUSED u
 	r = peer_of_socket(fd, &connection->caller.peer);
 	if (r < 0) {
 		log_warning("turned a client away: cannot learn its credentials: %s", strerror(-r));
+	} else if (!connection->caller.peer.privileged &&
+		   disposals_of(server, connection->caller.peer.credentials.uid) >=
+			   SERVER_MAX_CONNECTIONS) {
+		r = -EBUSY;
 	} else {
 		make_room(server, &connection->caller.peer);
 		r = connection_open(connection);
@@ -242,6 +309,7 @@ void server_free(struct server *server)
 	while (server->connections.count)
 		connection_free(server->connections.items[0]);
 	vec_free(&server->connections);
+	idmap_clear(&server->disposals);
 	sd_event_source_disable_unref(server->source);
 	free(server);
 }

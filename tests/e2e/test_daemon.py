@@ -1,9 +1,11 @@
 """tracectld, and the commands that control its captures."""
+import contextlib
 import ctypes
 import json
 import os
 import signal
 import socket
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +18,14 @@ from captures import (assert_refused, recorded, samples_in, steady, wait_for_eve
 from harness import bus
 
 PIDFD_GETFD = 438
+
+
+@pytest.fixture
+def misfit():
+    """A descriptor that reaches the methods, and that none of them can use."""
+    fd = os.open("/dev/null", os.O_PATH)
+    yield fd
+    os.close(fd)
 
 
 def refusal(*arguments):
@@ -160,7 +170,7 @@ def test_socket_and_state_folder_have_one_owner(daemon):
     assert support.query("list") == []
 
 
-def test_clients_that_stall_vanish_or_send_rubbish_harm_nothing(daemon, spawn):
+def test_clients_that_stall_vanish_or_send_rubbish_harm_nothing(daemon, spawn, misfit):
     target = steady(spawn)
     daemon.ctl("start", "--name", "x", "--pid", target.pid)
     stalled = [bus.connect(daemon.socket, greet=index % 2) for index in range(300)]
@@ -174,15 +184,15 @@ def test_clients_that_stall_vanish_or_send_rubbish_harm_nothing(daemon, spawn):
             for _ in range(100_000):
                 client.sendall(rubbish)
 
-    with bus.connect(daemon.socket) as client, open("/dev/null") as null:
+    with bus.connect(daemon.socket) as client:
         for options, passed, word in (({"pid": "1"}, [], "descriptors"),
-                                      ({"pid": "1"}, [null.fileno()], "not a pidfd"),
-                                      ({"cgroup": "x"}, [null.fileno()], "cgroup"),
+                                      ({"pid": "1"}, [misfit], "not a pidfd"),
+                                      ({"cgroup": "x"}, [misfit], "cgroup"),
                                       ({"colour": "red"}, [], "no option")):
             assert word in bus.call(client, bus.start_message("y", options, len(passed)), passed)
         body = bytes(bus.Writer().text("x").number(0).text("../escape").data)
         assert "cannot name a file" in bus.call(client, bus.message("Snapshot", "shs", body, 1),
-                                                [null.fileno()])
+                                                [misfit])
         client.sendall(bus.message("Flush", "s", bytes(bus.Writer().text("x").data)))
 
     wait_for_events(daemon, "x")
@@ -216,19 +226,36 @@ def test_a_broken_connection_leaves_the_loop_though_its_socket_lives_on(daemon):
         os.close(fd)
 
 
-def test_descriptors_of_malformed_messages_are_closed(daemon):
+def test_a_descriptor_that_is_slow_to_close_holds_nobody_up(daemon):
+    before = sorted(daemon.descriptors())
+    with socket.create_server(("127.0.0.1", 0)) as deaf, bus.connect(daemon.socket) as client:
+        lingering = socket.create_connection(deaf.getsockname())
+        with contextlib.suppress(BlockingIOError):
+            while lingering.send(bytes(1 << 20), socket.MSG_DONTWAIT):
+                pass
+        lingering.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 3600))
+        # Only the last to close it waits.
+        daemon.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, daemon.pid, os.WSTOPPED)
+        socket.send_fds(client, [bus.start_message("", {"pid": "1"}, 1)], [lingering.fileno()])
+        lingering.close()
+        daemon.process.send_signal(signal.SIGCONT)
+        daemon.wait_for_log("neither a pidfd nor a folder")
+        assert support.query("list") == []
+    support.wait_for(lambda: sorted(daemon.descriptors()) == before, "the descriptors to close")
+
+
+def test_descriptors_of_malformed_messages_are_closed(daemon, misfit):
     before = sorted(daemon.descriptors())
     request = bus.start_message("", {"pid": "1"}, 1)
     damaged = [request[:at] + bytes([request[at] ^ bit]) + request[at + 1:]
                for at in range(len(request)) for bit in (1, 128)]
-    with open("/dev/zero") as passed:
-        for message in bus.message("List"), request[:20], *damaged:
-            with bus.connect(daemon.socket) as client:
-                socket.send_fds(client, [message], [passed.fileno()])
+    for message in bus.message("List"), request[:20], *damaged:
         with bus.connect(daemon.socket) as client:
-            large = {"pid": "1", "label": "k=" + "v" * 1_000_000}
-            assert "the most is" in bus.call(client, bus.start_message("", large, 1),
-                                             [passed.fileno()])
+            socket.send_fds(client, [message], [misfit])
+    with bus.connect(daemon.socket) as client:
+        large = {"pid": "1", "label": "k=" + "v" * 1_000_000}
+        assert "the most is" in bus.call(client, bus.start_message("", large, 1), [misfit])
     support.wait_for(lambda: sorted(daemon.descriptors()) == before, "the descriptors to close")
 
 
