@@ -1,6 +1,5 @@
 """What the tests of trace mode share."""
 import contextlib
-import json
 import os
 import re
 import subprocess
@@ -138,5 +137,4 @@ def kernel_has_guards():
 
 
 def records(kind, *arguments):
-    text = support.tracectl("export", *arguments, "--format", "jsonl").stdout
-    return [event for event in map(json.loads, text.splitlines()) if event["kind"] == kind]
+    return [event for event in support.exported(*arguments) if event["kind"] == kind]

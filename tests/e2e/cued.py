@@ -1,5 +1,4 @@
 """A target that makes exactly the calls that it is told to: tests/workloads/on_cue.c."""
-import json
 import subprocess
 
 import support
@@ -42,8 +41,7 @@ class Cued:
 
 
 def events(path):
-    lines = support.tracectl("export", path, "--format", "jsonl").stdout.splitlines()
-    return [json.loads(line) for line in lines]
+    return support.exported(path)
 
 
 def calls(path, function):

@@ -1,9 +1,8 @@
 """What the tests of names share."""
-import json
 import re
 import shutil
 
-from support import WORKLOADS, folded, run, tool, tracectl, workload
+from support import WORKLOADS, exported, folded, run, tool, tracectl, workload
 
 
 def weight(stacks, *chain):
@@ -55,5 +54,4 @@ def hot_lines(trace):
 
 
 def events(trace):
-    text = tracectl("export", trace, "--format", "jsonl", "--raw-frames").stdout
-    return [json.loads(line) for line in text.splitlines()]
+    return exported(trace, "--raw-frames")

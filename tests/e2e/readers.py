@@ -106,9 +106,10 @@ class Browser:
     """Headless Chromium, driven through its DevTools pipe, with no way out to the network."""
 
     def __init__(self, folder, width=1200, height=800):
+        as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
         self.process = subprocess.Popen(
             ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh",
-             support.tool("chromium"), "--headless", "--no-sandbox", "--disable-gpu",
+             support.tool("chromium"), "--headless", "--disable-gpu", *as_root,
              "--remote-debugging-pipe", "--disable-background-networking", "--no-proxy-server",
              "--host-resolver-rules=MAP * ~NOTFOUND",
              f"--user-data-dir={folder}"],

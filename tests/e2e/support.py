@@ -8,11 +8,10 @@ import time
 import pytest
 
 from harness import conda, paths, workloads
+from harness.daemon import PATIENCE
 from harness.paths import BUILD, ROOT, TRACECTL, TRACECTLD, WORKLOADS  # noqa: F401
 
 IN_GUEST = "TRACECTL_GUEST" in os.environ
-# An upper bound for anything to happen, never a measure of speed.
-PATIENCE = 120
 
 
 def require(condition, reason):
@@ -75,6 +74,12 @@ def folded(*arguments):
     text = tracectl("export", *(arguments or ["tracectl.trace"]), "--format", "folded").stdout
     pairs = (line.rsplit(" ", 1) for line in text.splitlines())
     return [(stack.split(";"), int(value)) for stack, value in pairs]
+
+
+def exported(*arguments):
+    """The events of the jsonl export."""
+    text = tracectl("export", *arguments, "--format", "jsonl").stdout
+    return [json.loads(line) for line in text.splitlines()]
 
 
 def wait_for(condition, what):

@@ -13,9 +13,9 @@ import pytest
 
 import support
 from captures import steady, wait_for_events
+from harness.debian import Archive
 from harness.paths import CACHE, filling
 from pyroscope import HANG, Pyroscope
-from vm.kernel import Archive
 
 SECRET = "glc_s3cr3t-t0ken"
 

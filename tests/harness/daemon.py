@@ -11,6 +11,7 @@ from typing import Any
 
 from harness.paths import TRACECTL, TRACECTLD
 
+# In seconds: an upper bound for anything to happen, never a measure of speed.
 PATIENCE = 120
 
 

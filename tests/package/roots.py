@@ -8,9 +8,10 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from harness.debian import MIRROR, output_of
 from harness.paths import CACHE, filling, tool
-from vm.kernel import MIRROR, output_of
 
 BUSY = "awk 'BEGIN { for (i = 0; i < 2e7; i++) sum += i }'"
 
@@ -66,11 +67,12 @@ def scratch() -> Iterator[Root]:
 
 def assert_tracectl_works(root: Root) -> None:
     """The installed programs sample, time calls and export, alone and through the daemon."""
-    def report(trace: str) -> str:
-        return root.run(f"tracectl report {trace} --json 2>/dev/null")
+    def report(trace: str) -> Any:
+        root.run(f"tracectl report {trace} --json >report")
+        return json.loads((root.folder / "root/report").read_text())
 
     def assert_sampled(trace: str) -> None:
-        functions = json.loads(report(trace))["sampling"]["functions"]
+        functions = report(trace)["sampling"]["functions"]
         assert "__libc_start_main" in [function["name"] for function in functions]
 
     root.run(f"tracectl record -o alone.trace -- {BUSY}")
@@ -79,7 +81,7 @@ def assert_tracectl_works(root: Root) -> None:
         root.run(f"tracectl export alone.trace --format {name} -o {name}; test -s {name}")
 
     root.run("tracectl record -o calls.trace -f libc:fork -- bash -c '(:); (:); (:)'")
-    (row,) = json.loads(report("calls.trace"))["trace"]["functions"]
+    (row,) = report("calls.trace")["trace"]["functions"]
     assert row["calls"] == 3
 
     root.run(f"""

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 import pytest
 
+from harness.debian import output_of
 from harness.paths import ROOT
 from package import roots
-from vm.kernel import output_of
 
 USER = "builder"
 # All that the README tells its reader to have.

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import workloads
+from harness.debian import output_of
 from harness.paths import BUILD, ROOT, tool
 from package import roots
 from vm import guest, kernel
@@ -23,8 +24,7 @@ def package() -> Path:
 
 
 def systemd_root(package: Path) -> Path:
-    fields = kernel.output_of("dpkg-deb", "--show", "--showformat=${Depends},${Recommends}",
-                              package)
+    fields = output_of("dpkg-deb", "--show", "--showformat=${Depends},${Recommends}", package)
     return roots.minimal(*TOOLS, *(item.split()[0] for item in fields.split(",")))
 
 

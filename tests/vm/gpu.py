@@ -10,8 +10,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from harness.debian import output_of
 from harness.paths import WORKLOADS, filling, tool
-from vm.kernel import Kernel, output_of
+from vm.kernel import Kernel
 
 SOURCES = [Path(__file__).parent / "fakegpu" / "fakegpu.c", WORKLOADS / "fakegpu.h"]
 # amdgpu's own headers are not packaged, so the layout of its structs comes from its BTF.

@@ -1,20 +1,14 @@
 """Debian's kernels, downloaded and unpacked into the cache. Nothing is installed."""
-import os
 import re
 import shlex
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.debian import Archive, output_of
 from harness.paths import CACHE, filling, tool
 
-MIRROR = os.environ.get("DEBIAN_MIRROR") or "http://deb.debian.org"
-SOURCES = {
-    "bookworm": ["debian bookworm", "debian-security bookworm-security"],
-    "trixie-backports": ["debian trixie-backports", "debian trixie"],
-}
 # Our name for a kernel: its suite, and the suffix of its meta-packages.
 KERNELS = {
     "6.1": ("bookworm", "amd64"),
@@ -24,45 +18,6 @@ KERNELS = {
 BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay"]
 # An emulated CPU takes long to decompress these.
 LARGE_MODULES = ["amdgpu"]
-
-
-def output_of(*command: object, cwd: Path | None = None) -> str:
-    words = [str(word) for word in command]
-    result = subprocess.run(words, cwd=cwd, capture_output=True, text=True)
-    if result.returncode:
-        raise RuntimeError(f"{' '.join(words)} failed:\n{result.stdout}{result.stderr}")
-    return result.stdout
-
-
-class Archive:
-    """A Debian suite, seen through an apt state of its own in a scratch folder."""
-
-    def __init__(self, suite: str, scratch: Path) -> None:
-        self.scratch = scratch
-        (scratch / "lists" / "partial").mkdir(parents=True)
-        (scratch / "sources.list").write_text("".join(
-            "deb [arch=amd64 signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] "
-            f"{MIRROR}/{source} main\n" for source in SOURCES[suite]))
-        settings = {"Dir::Etc::SourceList": scratch / "sources.list", "Dir::Etc::SourceParts": "-",
-                    "Dir::State::Lists": scratch / "lists", "Dir::State::status": "/dev/null",
-                    "Dir::Cache": scratch, "Dir::Cache::pkgcache": "pkgcache.bin",
-                    "APT::Default-Release": suite if suite.endswith("backports") else "",
-                    "Acquire::Languages": "none", "Acquire::Retries": 3}
-        self.options = [f"-o{key}={value}" for key, value in settings.items()]
-        output_of("apt-get", *self.options, "update", "--error-on=any")
-
-    def kernel_packages(self, package: str) -> set[str]:
-        """The package, and the kernel packages that it depends on, however far."""
-        text = output_of("apt-cache", *self.options, "depends", "--important", package)
-        names = re.findall(r"Depends: (linux-(?:image|binary|modules|headers|kbuild|base)-\S+)",
-                           text)
-        return {package}.union(*(self.kernel_packages(name) for name in names))
-
-    def unpack(self, packages: set[str], folder: Path) -> None:
-        output_of("apt-get", *self.options, "download", *packages, cwd=self.scratch)
-        for file in self.scratch.glob("*.deb"):
-            output_of("dpkg-deb", "--extract", file, folder)
-            file.unlink()
 
 
 @dataclass(frozen=True)
@@ -95,6 +50,13 @@ class Kernel:
         text = output_of(tool("modprobe"), "--dirname", self.folder, "--set-version", self.release,
                          "--config", "/dev/null", "--all", "--show-depends", *names)
         return [Path(path) for path in dict.fromkeys(re.findall(r"^insmod (.+?) *$", text, re.M))]
+
+
+def _kernel_packages(archive: Archive, package: str) -> set[str]:
+    """The package, and the kernel packages that it depends on, however far."""
+    return {package}.union(*(
+        _kernel_packages(archive, name) for name in archive.dependencies(package)
+        if re.match(r"linux-(image|binary|modules|headers|kbuild|base)-", name)))
 
 
 def _prepare_modules(kernel: Kernel) -> None:
@@ -133,8 +95,9 @@ def fetch(name: str) -> Kernel:
             print(f"Downloading Debian's {name} kernel into {kernel.folder}", file=sys.stderr)
             with tempfile.TemporaryDirectory() as scratch:
                 archive = Archive(suite, Path(scratch))
-                archive.unpack(archive.kernel_packages(f"linux-image-{suffix}")
-                               | archive.kernel_packages(f"linux-headers-{suffix}"), kernel.folder)
+                archive.unpack(_kernel_packages(archive, f"linux-image-{suffix}")
+                               | _kernel_packages(archive, f"linux-headers-{suffix}"),
+                               kernel.folder)
                 _prepare_modules(kernel)
                 if suite != "bookworm":
                     _bring_libraries(kernel, archive)

@@ -1,0 +1,47 @@
+"""Debian's packages, downloaded and unpacked without being installed."""
+import os
+import re
+import subprocess
+from pathlib import Path
+
+MIRROR = os.environ.get("DEBIAN_MIRROR") or "http://deb.debian.org"
+SOURCES = {
+    "bookworm": ["debian bookworm", "debian-security bookworm-security"],
+    "trixie-backports": ["debian trixie-backports", "debian trixie"],
+}
+
+
+def output_of(*command: object, cwd: Path | None = None) -> str:
+    words = [str(word) for word in command]
+    result = subprocess.run(words, cwd=cwd, capture_output=True, text=True)
+    if result.returncode:
+        raise RuntimeError(f"{' '.join(words)} failed:\n{result.stdout}{result.stderr}")
+    return result.stdout
+
+
+class Archive:
+    """A Debian suite, seen through an apt state of its own in a scratch folder."""
+
+    def __init__(self, suite: str, scratch: Path) -> None:
+        self.scratch = scratch
+        (scratch / "lists" / "partial").mkdir(parents=True)
+        (scratch / "sources.list").write_text("".join(
+            "deb [arch=amd64 signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] "
+            f"{MIRROR}/{source} main\n" for source in SOURCES[suite]))
+        settings = {"Dir::Etc::SourceList": scratch / "sources.list", "Dir::Etc::SourceParts": "-",
+                    "Dir::State::Lists": scratch / "lists", "Dir::State::status": "/dev/null",
+                    "Dir::Cache": scratch, "Dir::Cache::pkgcache": "pkgcache.bin",
+                    "APT::Default-Release": suite if suite.endswith("backports") else "",
+                    "Acquire::Languages": "none", "Acquire::Retries": 3}
+        self.options = [f"-o{key}={value}" for key, value in settings.items()]
+        output_of("apt-get", *self.options, "update", "--error-on=any")
+
+    def dependencies(self, package: str) -> list[str]:
+        text = output_of("apt-cache", *self.options, "depends", "--important", package)
+        return re.findall(r"Depends: (\S+)", text)
+
+    def unpack(self, packages: set[str], folder: Path) -> None:
+        output_of("apt-get", *self.options, "download", *packages, cwd=self.scratch)
+        for file in self.scratch.glob("*.deb"):
+            output_of("dpkg-deb", "--extract", file, folder)
+            file.unlink()
