@@ -30,13 +30,13 @@ static void require(int holds, const char *what)
 	exit(255);
 }
 
-__attribute__((noipa)) void churn_relay(void (*callback)(unsigned long), unsigned long value)
+__attribute__((noinline)) void churn_relay(void (*callback)(unsigned long), unsigned long value)
 {
 	callback(value);
 	relayed++;
 }
 
-__attribute__((noipa)) static void *churn_sum(void *start)
+__attribute__((noinline)) static void *churn_sum(void *start)
 {
 	volatile unsigned long sum = (unsigned long)start;
 
@@ -45,7 +45,7 @@ __attribute__((noipa)) static void *churn_sum(void *start)
 	return (void *)sum;
 }
 
-__attribute__((noipa)) static unsigned long churn_thread(unsigned long round)
+__attribute__((noinline)) static unsigned long churn_thread(unsigned long round)
 {
 	pthread_t thread;
 	void *sum = NULL;
@@ -56,20 +56,20 @@ __attribute__((noipa)) static unsigned long churn_thread(unsigned long round)
 	return (unsigned long)sum;
 }
 
-__attribute__((noipa)) static unsigned long churn_library(unsigned long round)
+__attribute__((noinline)) static unsigned long churn_library(unsigned long round)
 {
 	void *library = dlopen("libm.so.6", RTLD_NOW);
 	double (*cube_root)(double) = library ? dlsym(library, "cbrt") : NULL;
 	unsigned long sum = 0;
 
 	require(cube_root != NULL, "loading libm");
-	for (double root = round; root < round + ROOTS; root++)
-		sum += (unsigned long)(cube_root(root * root * root) + 0.5);
+	for (unsigned long root = round; root < round + ROOTS; root++)
+		sum += (unsigned long)(cube_root((double)(root * root * root)) + 0.5);
 	dlclose(library);
 	return sum;
 }
 
-__attribute__((noipa)) static unsigned long churn_plugin(const char *path, unsigned long round)
+__attribute__((noinline)) static unsigned long churn_plugin(const char *path, unsigned long round)
 {
 	void *plugin = dlopen(path, RTLD_NOW);
 	unsigned long (*triple)(unsigned long) = plugin ? dlsym(plugin, "plugin_triple") : NULL;
@@ -82,7 +82,7 @@ __attribute__((noipa)) static unsigned long churn_plugin(const char *path, unsig
 }
 
 /* Its exit status, or the negative of the signal that ended it. */
-__attribute__((noipa)) static int churn_child(char **argv, unsigned long round)
+__attribute__((noinline)) static int churn_child(char **argv, unsigned long round)
 {
 	char number[24], *command[] = { argv[0], argv[1], number, NULL };
 	pid_t child;
