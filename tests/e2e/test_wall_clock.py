@@ -68,6 +68,9 @@ class Stopwatch:
 @pytest.mark.parametrize("scale_us", [100, 20000], ids=["short-waits", "long-waits"])
 def test_shares_of_computing_sleeping_reading_and_locking(scale_us):
     frequency, seconds = (499, 4) if support.IN_GUEST else (1999, 2)
+    if scale_us < 1000:
+        # Waits under a period are sampled by chance. 10,000 samples put 3 points at 6 sigma.
+        seconds = 10_000 // frequency
     result = support.record(*WALL, "-F", frequency, "--", support.workload("waits.c"), seconds,
                             scale_us)
     true = json.loads(result.stdout)
@@ -215,3 +218,9 @@ def test_a_user_gets_no_kernel_frames_and_no_stranger_as_waker(daemon, spawn):
     events = samples(home / "x")
     assert periods_in("sleeping_for_good", events) >= 250 <= periods_in("main", events)
     assert not any("waker" in event or "do_syscall_64" in event["stack"] for event in events)
+
+
+def test_a_commands_trace_has_nothing_of_our_own_setting_up():
+    support.record(*WALL, "--", "sleep", "0.2")
+    assert not any("child_fork" in event["stack"] for event in samples())
+    assert periods(samples()) >= 0.2 * 999 - 1
