@@ -215,7 +215,6 @@ static int finalize(struct life *life, struct error *error)
 			return r;
 		usleep(GRACE_STEP_MS * 1000);
 	}
-	recorder_detach(recorder);
 	set_active(life, false);
 	return recorder_finish(recorder, error);
 }
@@ -238,7 +237,7 @@ static int live(struct life *life, struct error *error)
 	if (r < 0)
 		return r;
 	enter(life, CAPTURE_INIT);
-	r = recorder_attach(recorder, error) ?: files_publish(&recorder->files, error);
+	r = recorder_begin(recorder, error) ?: files_publish(&recorder->files, error);
 	if (r < 0)
 		return r;
 	set_active(life, true);

@@ -89,7 +89,6 @@ int capture_start(const struct capture_request *request, struct capture **out, s
 
 /* Stops it if need be, and waits for its end. */
 void capture_free(struct capture *capture);
-DEFINE_CLEANUP(struct capture *, capture_free)
 
 /* Readable while there are messages. The last is the change to a state that has ended. */
 int capture_fd(const struct capture *capture);

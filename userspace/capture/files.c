@@ -105,6 +105,12 @@ int files_open(struct files *files, uint32_t modes, struct error *error)
 	return fd < 0 ? fd : make_writer(files, fd, wall_ns, error);
 }
 
+void files_start_later(struct files *files, uint64_t start_ns)
+{
+	files->started_ns = start_ns;
+	trace_writer_start_later(files->writer, start_ns);
+}
+
 int files_publish(struct files *files, struct error *error)
 {
 	struct place place = place_of(files, files->name);

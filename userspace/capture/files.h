@@ -25,6 +25,7 @@ int files_check(struct files *files, struct error *error);
 
 /* Makes the writer. Its file is a draft, which files_close() removes, until it is published. */
 int files_open(struct files *files, uint32_t modes, struct error *error);
+void files_start_later(struct files *files, uint64_t start_ns);
 int files_publish(struct files *files, struct error *error);
 void files_close(struct files *files);
 

@@ -77,6 +77,7 @@ void recorder_init(struct recorder *recorder, struct capture *capture)
 {
 	*recorder = (struct recorder){ .capture = capture,
 				       .files.capture = capture,
+				       .end_ns = UINT64_MAX,
 				       .counters.host = &recorder->host,
 				       .notifier = { on_warning, recorder } };
 	recorder->host = (struct mode_host){ .options = capture->request.options,
@@ -194,14 +195,27 @@ int recorder_attach(struct recorder *recorder, struct error *error)
 	return 0;
 }
 
+int recorder_begin(struct recorder *recorder, struct error *error)
+{
+	uint64_t start_ns = clock_now();
+	int r = recorder_attach(recorder, error);
+
+	/* A running target has events from the first probe on, but a command waits for the last. */
+	if (recorder->host.target->command_path)
+		start_ns = clock_now();
+	recorder->time_ns = start_ns;
+	files_start_later(&recorder->files, start_ns);
+	return r;
+}
+
 void recorder_detach(struct recorder *recorder)
 {
+	counters_detach(&recorder->counters);
 	foreach_mode(mode, recorder) {
 		if (recorder->attached[mode])
 			mode_ops(mode)->detach(recorder->modes[mode]);
 		recorder->attached[mode] = false;
 	}
-	counters_detach(&recorder->counters);
 }
 
 static void summarize(struct recorder *recorder, enum mode_summary why)
@@ -251,7 +265,7 @@ static bool decode_some(struct recorder *recorder, uint64_t until_ns, bool heed_
 		if (heed_disk && i % 16 == 0 && trace_writer_congested(recorder->files.writer))
 			return false;
 		if (!pipeline_decode_next(recorder->pipeline, until_ns)) {
-			recorder->time_ns = MAX(recorder->time_ns, until_ns);
+			recorder->time_ns = MAX(recorder->time_ns, MIN(until_ns, recorder->end_ns));
 			return true;
 		}
 		if (recorder->triggers.pending)
@@ -355,6 +369,9 @@ int recorder_finish(struct recorder *recorder, struct error *error)
 {
 	int r;
 
+	/* Taking probes out can last a second, which would dilute every rate. */
+	recorder->end_ns = clock_now();
+	recorder_detach(recorder);
 	triggers_close(&recorder->triggers);
 	/* No rotation now: it would only leave an empty file. */
 	recorder->next_tick_ns = UINT64_MAX;

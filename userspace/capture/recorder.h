@@ -17,6 +17,8 @@ struct recorder {
 	struct triggers triggers;
 	struct counters counters;
 	uint64_t time_ns; /* all before this has been decoded */
+	uint64_t
+		end_ns; /* of the recording, once finishing; only an event takes the time past it */
 	uint64_t next_tick_ns;
 	uint64_t notice_count;
 	bool woken; /* this run was not begun by the timer; for the capture to set */
@@ -27,6 +29,9 @@ void recorder_close(struct recorder *recorder);
 
 /* Loads the BPF programs, finds the targets and reads their binaries. */
 int recorder_prepare(struct recorder *recorder, struct error *error);
+
+/* The first attach, from which the trace's time counts. */
+int recorder_begin(struct recorder *recorder, struct error *error);
 
 int recorder_attach(struct recorder *recorder, struct error *error);
 void recorder_detach(struct recorder *recorder);
@@ -46,5 +51,5 @@ void recorder_snapshot(struct recorder *recorder, const struct action *action);
 /* A notice in the trace alone. */
 void recorder_mark(struct recorder *recorder, const char *text);
 
-/* Once detached: decodes the rest and completes the file. */
+/* Detaches, decodes the rest and completes the file. */
 int recorder_finish(struct recorder *recorder, struct error *error);

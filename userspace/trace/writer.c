@@ -14,6 +14,7 @@
 
 /* What starts anew with each rotation. */
 struct current_file {
+	bool starts_later;
 	struct totals totals;
 	struct totals flushed; /* as they were last written */
 	bool has_batch;
@@ -207,7 +208,7 @@ static struct batch make_batch(struct trace_writer *writer, bool with_summary)
 	size_t slot;
 
 	/* The file's time begins later than its first header said. */
-	if (!file->has_batch && file->evicted_until_ns)
+	if (!file->has_batch && (file->evicted_until_ns || file->starts_later))
 		vec_push(&batch.blocks, encode_header(writer));
 	slot = leave_slot(&batch.blocks);
 	lane_seal(&writer->lanes[TRACE_PINNED]);
@@ -471,6 +472,12 @@ static void follow_wall_clock(struct trace_writer *writer)
 		return;
 	writer->wall_offset_ns += step;
 	writer->header.wall_ns += step;
+}
+
+void trace_writer_start_later(struct trace_writer *writer, uint64_t start_ns)
+{
+	move_start(&writer->header, start_ns);
+	writer->file.starts_later = true;
 }
 
 void trace_writer_rotate(struct trace_writer *writer, int fd, uint64_t now_ns,

@@ -28,6 +28,9 @@ int trace_writer_new(int fd, const struct trace_header *header, const struct flu
 void trace_writer_free(struct trace_writer *writer);
 DEFINE_CLEANUP(struct trace_writer *, trace_writer_free)
 
+/* Leaves a capture's setting up out of the first file's time. Before the first tick only. */
+void trace_writer_start_later(struct trace_writer *writer, uint64_t start_ns);
+
 /* Never 0. */
 uint64_t trace_writer_generation(const struct trace_writer *writer);
 

@@ -152,8 +152,6 @@ static void write_sample(const struct mode_host *host, const struct event_header
 {
 	struct trace_event event = { .time_ns = header->time_ns };
 
-	if (pipeline_before_command(host->pipeline))
-		return;
 	event.thread = pipeline_thread(host->pipeline, header->tid, header->time_ns);
 	if (event.thread) {
 		event.kind = TRACE_SAMPLE;
@@ -172,6 +170,8 @@ static void sampling_decode(void *mode, const struct event_header *header, size_
 	const struct event_running *running = (const struct event_running *)header;
 	struct sampling *sampling = mode;
 
+	if (pipeline_before_command(sampling->host->pipeline))
+		return;
 	if (!sampling->wall)
 		write_sample(sampling->host, header, size, sizeof(*header), 1);
 	else if (header->kind != WALL_RUNNING)
