@@ -20,9 +20,10 @@ enum event_mode {
 struct event_header {
 	__u64 time_ns;
 	__u32 tid;
-	__u16 cpu;
-	__u8 mode;
-	__u8 kind; /* the mode's own */
+	__u32 cpu : 14;
+	__u32 stack_at : 6; /* where a shipped stack is in the record, in words; otherwise 0 */
+	__u32 mode : 4;
+	__u32 kind : 8; /* the mode's own */
 };
 
 #define STACK_MAX_USER 1024
@@ -47,12 +48,13 @@ enum stack_end {
 /* Follows an event that has a stack. Then come the kernel's addresses and the user's, innermost
  * first. */
 struct event_stack {
-	__u32 space; /* the version of the address space that the kernel walked by */
+	__u64 space; /* the version of the address space that the kernel walked by */
 	__u16 user_count;
 	__u8 kernel_count;
 	__u8 end;
 	__u32 runtime_size; /* bytes of interpreter frames, which follow the addresses */
-	__u32 reserved;
+	__u32 pid;
+	__u32 padding;
 };
 
 /* A return address that a return probe has replaced on the stack. */

@@ -4,6 +4,7 @@
  * owns the maps that the modes' objects share.
  */
 #include "bpf/counters.bpf.h"
+#include "bpf/kernel_names.bpf.h"
 #include "bpf/ring.bpf.h"
 #include "bpf/runtime_maps.bpf.h"
 #include "bpf/target.bpf.h"
@@ -39,8 +40,9 @@ static __always_inline void report(enum lifecycle_kind kind, struct task_struct 
 	event->tid = ids.tid;
 	event->parent = parent;
 	BPF_CORE_READ_INTO(&event->name, task, comm);
-	/* A new process may need probes at once. The rest can wait for the next round. */
-	if (kind == LIFECYCLE_FORK || kind == LIFECYCLE_MOVE ||
+	/* A new process or program may need probes at once. The rest can wait for the next round.
+	 */
+	if (kind == LIFECYCLE_FORK || kind == LIFECYCLE_MOVE || kind == LIFECYCLE_EXEC ||
 	    bpf_ringbuf_query(&lifecycle, BPF_RB_AVAIL_DATA) >
 		    bpf_ringbuf_query(&lifecycle, BPF_RB_RING_SIZE) / 4)
 		bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);
@@ -129,6 +131,8 @@ int BPF_PROG(tracectl_exec, struct task_struct *task)
 	bpf_map_delete_elem(&unwind_spaces, &ids.pid);
 	if (!target_is_allowed(set, task))
 		dismiss(task, ids);
+	else if (target_is_listed(set, ids.pid))
+		report(LIFECYCLE_EXEC, task, ids, 0);
 	return 0;
 }
 

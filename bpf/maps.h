@@ -14,6 +14,8 @@ struct capture_settings {
 
 #define TARGETS_MAX 32768
 
+#define KERNEL_NAME_SIZE 640 /* the longest symbol, two offsets and a module */
+
 /* The one per-CPU entry of `losses`. */
 struct ring_losses {
 	__u64 count[EVENT_MODE_COUNT];
@@ -23,6 +25,7 @@ struct ring_losses {
 enum lifecycle_kind {
 	LIFECYCLE_FORK,
 	LIFECYCLE_MOVE, /* to another cgroup; it may be new as a target */
+	LIFECYCLE_EXEC, /* only wakes the reader: perf's records tell the rest */
 	LIFECYCLE_THREAD,
 	LIFECYCLE_THREAD_EXIT,
 	LIFECYCLE_EXIT,

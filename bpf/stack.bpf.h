@@ -58,9 +58,10 @@ static __always_inline __u64 stack_extent(struct stack_scratch *scratch, __u64 b
 __noinline __weak int stack_measure(struct stack_scratch *scratch)
 {
 	const struct capture_settings *set = settings_get();
+	void *ring = ring_get();
 	__u64 size;
 
-	if (!scratch || !set)
+	if (!scratch || !set || !ring)
 		return 0;
 	scratch->rest.base =
 		(scratch->rest.registers.value[UNWIND_REG_SP] - RED_ZONE) & -STACK_PAGE;
@@ -69,6 +70,9 @@ __noinline __weak int stack_measure(struct stack_scratch *scratch)
 		size = STACK_MAX_BYTES;
 	if (size > 2 * set->ring_quarter)
 		size = 2 * set->ring_quarter & -STACK_PAGE;
+	/* The ring's last eighth is kept for many partial stacks, and not spent on a few whole. */
+	if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) + size > 7ULL * set->ring_quarter / 2)
+		size = 0;
 	scratch->rest.size = size;
 	return 0;
 }
@@ -147,6 +151,8 @@ __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size,
 	if (rest_size > STACK_MAX_RETURNS)
 		return false;
 	rest_size = sizeof(scratch->rest) + rest_size * sizeof(scratch->returns[0]);
+	if (scratch->stack.end == STACK_SHIPPED)
+		((struct event_header *)stack_record(scratch, head_size))->stack_at = head_size / 8;
 	size += head_size;
 	rest_at = size + scratch->stack.runtime_size;
 

@@ -12,6 +12,8 @@
 #define STACK_MAX_HEAD 256
 #define STACK_PAGE 4096
 #define STACK_CACHE_BITS 10
+#define STACK_WINDOW 512
+#define NO_WINDOW 1
 #define USER_CS_64 0x33
 #define SYSCALL_RT_SIGRETURN 15
 #define BREAKPOINT 0xcc
@@ -38,10 +40,13 @@ struct stack_scratch {
 	__u64 busy;
 	__u32 slot;
 	__u64 task;
+	__s64 system_call;	    /* negative if the task is in none */
 	__u64 caller_pc, caller_sp; /* if set, the walk starts at this return address */
 	struct unwind_cursor cursor;
+	/* One read of the target's memory serves all the frames that lie within it. */
+	__u64 window_base;
+	__u64 window[STACK_WINDOW / sizeof(__u64)];
 	union {
-		struct pt_regs registers;
 		__u32 stack_pointers[STACK_MAX_USER]; /* the low halves, of the user's frames */
 		__u8 page[STACK_PAGE];
 		struct stack_far_frame far[STACK_MAX_FAR_FRAMES];
@@ -57,7 +62,19 @@ struct stack_scratch {
 
 UNWIND_INLINE int unwind_read(void *memory, __u64 address, __u64 *value)
 {
-	return stack_read_user((struct stack_scratch *)memory, value, sizeof(*value), address) == 0;
+	struct stack_scratch *scratch = memory;
+	__u64 base = address & -STACK_WINDOW; /* within the page, so readable if the word is */
+
+	if (address % sizeof(*value))
+		return stack_read_user(scratch, value, sizeof(*value), address) == 0;
+	if (base != scratch->window_base) {
+		scratch->window_base = NO_WINDOW;
+		if (stack_read_user(scratch, scratch->window, STACK_WINDOW, base) != 0)
+			return false;
+		scratch->window_base = base;
+	}
+	*value = scratch->window[address % STACK_WINDOW / sizeof(*value)];
+	return true;
 }
 
 struct returns_loop {
@@ -120,7 +137,7 @@ static __always_inline bool may_be_at_breakpoint(struct stack_scratch *scratch)
 {
 	__u8 before = 0;
 
-	if (!scratch->stack.kernel_count || (__s64)scratch->registers.orig_rax >= 0)
+	if (!scratch->stack.kernel_count || scratch->system_call >= 0)
 		return false;
 	stack_read_user(scratch, &before, 1, scratch->rest.registers.value[UNWIND_REG_PC] - 1);
 	return before == BREAKPOINT;
@@ -235,26 +252,28 @@ static __always_inline void take_registers(struct unwind_registers *to, const st
 static __always_inline void stack_walk(struct stack_scratch *scratch, struct task_struct *task,
 				       __u32 pid)
 {
+	const struct pt_regs *registers = (const struct pt_regs *)bpf_task_pt_regs(task);
 	struct walk_loop loop = { .scratch = scratch };
 
+	scratch->stack.pid = pid;
 	scratch->stack.end = STACK_WHOLE;
-	if (task->flags & PF_KTHREAD || !task->mm || BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
+	if (task->flags & PF_KTHREAD || !task->mm || BPF_CORE_READ_BITFIELD(task, in_execve))
 		return;
-	bpf_probe_read_kernel(&scratch->registers, sizeof(scratch->registers),
-			      (const void *)bpf_task_pt_regs(task));
 	/* The kernel's own workers within a process never enter user space. */
-	if (!scratch->registers.rip && !scratch->registers.rsp)
+	if (!registers->rip && !registers->rsp)
 		return;
-	if ((__u16)scratch->registers.cs != USER_CS_64) {
-		push_address(scratch, scratch->registers.rip | STACK_INTERRUPTED);
+	if ((__u16)registers->cs != USER_CS_64) {
+		push_address(scratch, registers->rip | STACK_INTERRUPTED);
 		scratch->stack.end = STACK_32_BIT;
 		return;
 	}
 
 	scratch->task = (__u64)task;
+	scratch->window_base = NO_WINDOW;
 	scratch->stack.end = STACK_SHIPPED;
 	scratch->rest.trampoline = scratch->rest.return_count = scratch->rest.at_breakpoint = 0;
-	take_registers(&scratch->rest.registers, &scratch->registers);
+	scratch->system_call = registers->orig_rax;
+	take_registers(&scratch->rest.registers, registers);
 	if (scratch->caller_pc) {
 		scratch->rest.registers.value[UNWIND_REG_PC] = scratch->caller_pc;
 		scratch->rest.registers.value[UNWIND_REG_SP] = scratch->caller_sp;

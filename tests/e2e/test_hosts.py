@@ -33,12 +33,10 @@ def test_without_btf():
     assert_refused(record_after(hide, status=1), "no BTF", "CONFIG_DEBUG_INFO_BTF")
 
 
-def test_with_hidden_kernel_addresses():
-    Path("hidden").write_text("0000000000000000 T _stext\n0000000000000000 T do_syscall_64\n")
-    result = record_after("mount --bind hidden /proc/kallsyms &&", status=0)
-    assert result.stderr.count("kernel frames have no names") == 1
+def test_kernel_frames_are_named_without_kallsyms():
+    record_after("mount --bind /dev/null /proc/kallsyms &&", status=0)
     stacks = samples()
-    assert total(stacks, lambda frames: within(frames, "_start", "syscall", "[kernel]")) > 10
+    assert total(stacks, lambda frames: within(frames, "_start", "syscall", "do_syscall_64")) > 10
     assert not any("0xffff" in frame for frames, _ in stacks for frame in frames)
 
 

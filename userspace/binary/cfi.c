@@ -159,7 +159,7 @@ void cfi_begin(struct cfi_machine *machine, const struct eh_frame *frame,
 	struct byte_cursor *code = &machine->fde.cie.instructions;
 
 	machine->fde = eh_frame_fde(frame, range);
-	machine->start = machine->end = machine->saved_count = 0;
+	machine->end = machine->saved_count = 0;
 	machine->state = machine->initial = (struct cfi_state){ 0 };
 	while (bytes_left(code) && !code->failed)
 		execute(machine, code);
@@ -176,7 +176,6 @@ bool cfi_next_row(struct cfi_machine *machine)
 		advance = execute(machine, code) * machine->fde.cie.code_factor;
 	if (code->failed || !left)
 		return false;
-	machine->start = machine->end;
 	machine->end += advance && advance < left ? advance : left;
 	return true;
 }

@@ -29,10 +29,10 @@ struct cfi_state {
 	struct cfi_rule registers[UNWIND_REG_COUNT];
 };
 
-/* Goes through the rows of one FDE. `state` holds from `start` to `end` bytes into its code. */
+/* Goes through the rows of one FDE. `state` holds up to `end` bytes into its code. */
 struct cfi_machine {
 	struct fde fde;
-	uint64_t start, end;
+	uint64_t end;
 	struct cfi_state state, initial;
 	struct cfi_state saved[CFI_MAX_SAVED_STATES];
 	size_t saved_count;

@@ -50,7 +50,7 @@ static bool make_room(struct candidates *candidates)
 	return true;
 }
 
-void candidates_add(struct candidates *candidates, const struct candidate *candidate)
+static void candidates_add(struct candidates *candidates, const struct candidate *candidate)
 {
 	candidates->text_size += candidate->length;
 	if (candidates->all.count == SYMBOLS_MAX_COUNT ||

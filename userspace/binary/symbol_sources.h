@@ -27,7 +27,6 @@ struct candidates {
 };
 
 void candidates_clear(struct candidates *candidates);
-void candidates_add(struct candidates *candidates, const struct candidate *candidate);
 
 /* From the .symtab of the file or of one of its debug files. False if there is none. */
 bool candidates_add_symtab(struct candidates *candidates, const struct elf_file *source);

@@ -1,6 +1,5 @@
 #include "capture/host.h"
 
-#include "binary/kallsyms.h"
 #include "modes/gpu/tracepoints.h"
 #include "modes/probes/prober.h"
 #include "pipeline/core_object.h"
@@ -38,13 +37,6 @@ static int check_timer(struct error *error)
 	return MIN(r, 0);
 }
 
-static int check_kernel_names(struct error *error)
-{
-	CLEANUP(kallsyms_freep) struct kallsyms *kallsyms = NULL;
-
-	return kallsyms_load("/proc/kallsyms", &kallsyms, error);
-}
-
 static int check_cgroups(struct error *error)
 {
 	AUTO_CLOSE int root = cgroup_open_root();
@@ -67,7 +59,6 @@ const struct host_check *host_checks(size_t *count)
 		{ "lockdown", true, "reading the kernel's memory", kernel_check_lockdown },
 		{ "programs", true, "rings, targets and the stack walker", check_programs },
 		{ "cpu-clock", true, "sampling, with no need of a cycle counter", check_timer },
-		{ "kernel-names", false, "names for kernel frames", check_kernel_names },
 		{ "cgroups", false, "--cgroup, --container and --unit", check_cgroups },
 		{ "uprobes", false, "--mode trace and --mode coverage", check_probes },
 		{ "amdgpu", false, "--mode gpu", gpu_support_check },

@@ -78,6 +78,8 @@ int core_object_open(struct core_object *core, const struct target_spec *spec, u
 		return kernel_support_explain(r, "the scheduler's tracepoints", error);
 
 	core->counting = skeleton->progs.tracectl_count;
+	core->kernel_names = (struct kernel_names){ bpf_program__fd(skeleton->progs.tracectl_name),
+						    skeleton->bss->kernel_name };
 	core->targets = bpf_map__fd(skeleton->maps.targets);
 	core->lifecycle = bpf_map__fd(skeleton->maps.lifecycle);
 	core->losses = bpf_map__fd(skeleton->maps.losses);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "bpf/maps.h"
+#include "pipeline/kernel_names.h"
 #include "pipeline/ring.h"
 #include "target/spec.h"
 
@@ -13,6 +14,7 @@ struct lifecycle_bpf;
 struct core_object {
 	struct lifecycle_bpf *skeleton;
 	const struct bpf_program *counting;
+	struct kernel_names kernel_names;
 	size_t cpu_count; /* of possible CPUs */
 	struct ring *rings;
 	int *ring_fds;

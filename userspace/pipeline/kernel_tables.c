@@ -23,7 +23,7 @@ enum file_use {
 
 struct live_process {
 	struct space *space;
-	uint32_t published; /* the version */
+	uint64_t published; /* the version */
 	uint64_t published_ns;
 };
 
@@ -35,7 +35,7 @@ struct region {
 
 struct kernel_tables {
 	int spaces_map, blocks_map;
-	struct idmap processes; /* by serial */
+	struct idmap processes; /* by pid */
 	struct idmap files;	/* enum file_use, by id */
 	struct idmap regions;	/* by file id and number */
 	struct region *oldest, *newest;
@@ -85,12 +85,11 @@ void kernel_tables_free(struct kernel_tables *tables)
 
 void kernel_tables_changed(struct kernel_tables *tables, const struct target_change *change)
 {
-	struct live_process *process =
-		idmap_get_pointer(&tables->processes, change->process->serial);
+	struct live_process *process = idmap_get_pointer(&tables->processes, change->process->pid);
 
 	if (!process) {
 		process = xcalloc(1, sizeof(*process));
-		idmap_set_pointer(&tables->processes, change->process->serial, process);
+		idmap_set_pointer(&tables->processes, change->process->pid, process);
 	}
 	space_unref(process->space);
 	process->space = space_ref(change->space);
@@ -102,9 +101,16 @@ void kernel_tables_changed(struct kernel_tables *tables, const struct target_cha
 		process->published = 0;
 	}
 	if (change->kind == CHANGE_EXIT) {
-		idmap_remove(&tables->processes, change->process->serial);
+		idmap_remove(&tables->processes, change->process->pid);
 		live_process_free(process);
 	}
+}
+
+const struct space *kernel_tables_space(const struct kernel_tables *tables, pid_t pid)
+{
+	const struct live_process *process = idmap_get_pointer(&tables->processes, pid);
+
+	return process ? process->space : NULL;
 }
 
 void kernel_tables_revoke(struct kernel_tables *tables, pid_t pid)
@@ -131,7 +137,8 @@ static void open_block(struct packer *packer)
 {
 	struct unwind_block block = { .end = UNWIND_PAGE };
 
-	memset(block.starts, 0xff, sizeof(block.starts));
+	for (size_t i = 0; i < UNWIND_ROWS; i++)
+		block.starts[i] = UNWIND_NO_ROW;
 	vec_push(&packer->blocks, block);
 	vec_push(&packer->region->blocks, { packer->table, packer->page + packer->part });
 	packer->rows = 0;
@@ -241,9 +248,9 @@ static void describe_space(const struct kernel_tables *tables, const struct spac
 		out->mappings[count++].start = UNWIND_NO_ADDRESS;
 }
 
-void kernel_tables_want_process(struct kernel_tables *tables, const struct process *process)
+void kernel_tables_want_process(struct kernel_tables *tables, pid_t pid)
 {
-	struct live_process *live = idmap_get_pointer(&tables->processes, process->serial);
+	struct live_process *live = idmap_get_pointer(&tables->processes, pid);
 	struct unwind_space space;
 	uint64_t now = clock_now();
 
@@ -251,9 +258,9 @@ void kernel_tables_want_process(struct kernel_tables *tables, const struct proce
 	    (live->published == live->space->version && now < live->published_ns + REPUBLISH_NS))
 		return;
 	describe_space(tables, live->space, now, &space);
-	bpf_map_update_elem(tables->spaces_map, &process->pid, &space, BPF_ANY);
+	bpf_map_update_elem(tables->spaces_map, &pid, &space, BPF_ANY);
 	if (tables->revoked)
-		bpf_map_delete_elem(tables->spaces_map, &process->pid);
+		bpf_map_delete_elem(tables->spaces_map, &pid);
 	live->published = live->space->version;
 	live->published_ns = now;
 }

@@ -16,6 +16,9 @@ void kernel_tables_free(struct kernel_tables *tables);
 /* To be told of each change at once: a mapping that is gone must not be walked by. */
 void kernel_tables_changed(struct kernel_tables *tables, const struct target_change *change);
 
+/* As of the last change, which may be ahead of the events. NULL for an unknown process. */
+const struct space *kernel_tables_space(const struct kernel_tables *tables, pid_t pid);
+
 /*
  * For the watcher's thread, since ours may be busy: takes a process's mappings from the kernel.
  * None are given to it again until kernel_tables_resume(), which comes before the changes are
@@ -29,4 +32,4 @@ void kernel_tables_want_code(struct kernel_tables *tables, const struct mapped_f
 			     struct unwind_table *table, uint64_t offset);
 
 /* The kernel could not finish a walk in this process. */
-void kernel_tables_want_process(struct kernel_tables *tables, const struct process *process);
+void kernel_tables_want_process(struct kernel_tables *tables, pid_t pid);

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#define NO_EVENT UINT64_MAX
+
 struct lane {
 	struct batch *first, *last;
 	size_t at; /* of the next event in `first` */
@@ -11,14 +13,14 @@ struct lane {
 
 struct head {
 	uint64_t time_ns;
-	struct lane *lane;
+	size_t cpu;
 };
 
 struct merge {
 	struct lane *lanes;
 	size_t cpu_count;
-	struct head *heap; /* of the lanes that have events, earliest first */
-	size_t heap_count;
+	/* A tournament: node N has the earlier of 2N and 2N + 1, and the lanes are the leaves. */
+	struct head *tree;
 	size_t bytes;
 };
 
@@ -27,8 +29,10 @@ struct merge *merge_new(size_t cpu_count)
 	struct merge *merge = xcalloc(1, sizeof(*merge));
 
 	merge->lanes = xcalloc(cpu_count, sizeof(*merge->lanes));
-	merge->heap = xcalloc(cpu_count, sizeof(*merge->heap));
+	merge->tree = xcalloc(2 * cpu_count, sizeof(*merge->tree));
 	merge->cpu_count = cpu_count;
+	for (size_t node = 0; node < 2 * cpu_count; node++)
+		merge->tree[node].time_ns = NO_EVENT;
 	return merge;
 }
 
@@ -39,53 +43,50 @@ void merge_free(struct merge *merge)
 	for (size_t cpu = 0; cpu < merge->cpu_count; cpu++)
 		batches_free(merge->lanes[cpu].first);
 	free(merge->lanes);
-	free(merge->heap);
+	free(merge->tree);
 	free(merge);
 }
 
-static uint32_t word_at(const struct batch *batch, size_t at)
-{
-	return *(const uint32_t *)(batch->data + at);
-}
-
-static const struct event_header *event_at(const struct batch *batch, size_t at)
-{
-	return (const struct event_header *)(batch->data + at + BPF_RINGBUF_HDR_SZ);
-}
-
-static bool is_event(uint32_t word)
-{
-	return !(word & BPF_RINGBUF_DISCARD_BIT) && word >= sizeof(struct event_header);
-}
-
-/* Moves on to an event, if the lane has one. */
-static bool settle(struct merge *merge, struct lane *lane)
+/* Moves on to an event, and returns its time. */
+static uint64_t settle(struct merge *merge, struct lane *lane)
 {
 	while (lane->first) {
 		struct batch *batch = lane->first;
 
-		for (; lane->at < batch->size;
-		     lane->at += ring_record_span(word_at(batch, lane->at)))
-			if (is_event(word_at(batch, lane->at)))
-				return true;
+		lane->at = batch_seek_event(batch, lane->at);
+		if (lane->at < batch->size) {
+			/* Among many lanes, the CPU cannot guess what is read next. */
+			__builtin_prefetch(batch->data + batch_skip(batch, lane->at) + 16);
+			return MIN(batch_event(batch, lane->at)->time_ns, NO_EVENT - 1);
+		}
 		lane->first = batch->next;
 		lane->at = 0;
 		merge->bytes -= batch->size;
 		free(batch);
 	}
-	return false;
+	return NO_EVENT;
 }
 
-static struct head head_of(struct lane *lane)
+/* With masks, since each match is a toss-up that a branch would mispredict. */
+static void replay(struct merge *merge, size_t cpu)
 {
-	return (struct head){ event_at(lane->first, lane->at)->time_ns, lane };
+	struct head winner = { settle(merge, &merge->lanes[cpu]), cpu };
+	size_t node = merge->cpu_count + cpu;
+
+	for (; node > 1; node /= 2) {
+		struct head rival = merge->tree[node ^ 1];
+		size_t rival_wins = -(size_t)(rival.time_ns < winner.time_ns);
+
+		merge->tree[node] = winner;
+		winner.cpu ^= (winner.cpu ^ rival.cpu) & rival_wins;
+		winner.time_ns = MIN(winner.time_ns, rival.time_ns);
+	}
+	merge->tree[node] = winner;
 }
 
 void merge_add(struct merge *merge, size_t cpu, struct batch *batch)
 {
 	struct lane *lane = &merge->lanes[cpu];
-	struct head head;
-	size_t i;
 
 	merge->bytes += batch->size;
 	if (lane->first) {
@@ -93,57 +94,35 @@ void merge_add(struct merge *merge, size_t cpu, struct batch *batch)
 		return;
 	}
 	lane->first = lane->last = batch;
-	if (!settle(merge, lane))
-		return;
-	head = head_of(lane);
-	for (i = merge->heap_count++; i && merge->heap[(i - 1) / 2].time_ns > head.time_ns;
-	     i = (i - 1) / 2)
-		merge->heap[i] = merge->heap[(i - 1) / 2];
-	merge->heap[i] = head;
+	replay(merge, cpu);
 }
 
 const struct event_header *merge_first(const struct merge *merge, size_t *size)
 {
-	const struct lane *lane = merge->heap[0].lane;
+	const struct lane *lane = &merge->lanes[merge->tree[1].cpu];
 
-	if (!merge->heap_count)
+	if (merge->tree[1].time_ns == NO_EVENT)
 		return NULL;
-	*size = word_at(lane->first, lane->at);
-	return event_at(lane->first, lane->at);
+	*size = batch_word(lane->first, lane->at);
+	return batch_event(lane->first, lane->at);
 }
 
 void merge_pop(struct merge *merge)
 {
-	struct head *heap = merge->heap, head;
-	struct lane *lane = heap[0].lane;
-	size_t i = 0;
+	size_t cpu = merge->tree[1].cpu;
+	struct lane *lane = &merge->lanes[cpu];
 
-	lane->at += ring_record_span(word_at(lane->first, lane->at));
-	head = settle(merge, lane) ? head_of(lane) : heap[--merge->heap_count];
-	for (size_t child; (child = 2 * i + 1) < merge->heap_count; i = child) {
-		child += child + 1 < merge->heap_count &&
-			 heap[child + 1].time_ns < heap[child].time_ns;
-		if (head.time_ns <= heap[child].time_ns)
-			break;
-		heap[i] = heap[child];
-	}
-	heap[i] = head;
+	lane->at = batch_skip(lane->first, lane->at);
+	replay(merge, cpu);
 }
 
-void merge_visit(const struct merge *merge,
-		 void (*visit)(void *context, const struct event_header *event, size_t size),
-		 void *context)
+void merge_visit(const struct merge *merge, event_visitor visit, void *context)
 {
 	for (size_t cpu = 0; cpu < merge->cpu_count; cpu++) {
-		size_t at = merge->lanes[cpu].at;
+		const struct lane *lane = &merge->lanes[cpu];
 
-		for (const struct batch *batch = merge->lanes[cpu].first; batch;
-		     batch = batch->next) {
-			for (; at < batch->size; at += ring_record_span(word_at(batch, at)))
-				if (is_event(word_at(batch, at)))
-					visit(context, event_at(batch, at), word_at(batch, at));
-			at = 0;
-		}
+		for (const struct batch *batch = lane->first; batch; batch = batch->next)
+			batch_visit(batch, batch == lane->first ? lane->at : 0, visit, context);
 	}
 }
 

@@ -1,7 +1,6 @@
 /* Puts the CPUs' events into one time order. */
 #pragma once
 
-#include "bpf/events.h"
 #include "pipeline/ring.h"
 
 #include <stdbool.h>
@@ -19,8 +18,6 @@ const struct event_header *merge_first(const struct merge *merge, size_t *size);
 void merge_pop(struct merge *merge);
 
 /* Every event that is left, CPU by CPU. */
-void merge_visit(const struct merge *merge,
-		 void (*visit)(void *context, const struct event_header *event, size_t size),
-		 void *context);
+void merge_visit(const struct merge *merge, event_visitor visit, void *context);
 
 size_t merge_bytes(const struct merge *merge);

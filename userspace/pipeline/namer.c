@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/idmap.h"
-#include "binary/kallsyms.h"
 
 #define OFFSET_BITS 36
 #define CACHE_MAX 262144
@@ -10,9 +9,7 @@
 struct namer {
 	struct trace_writer *writer;
 	enum symbol_detail detail;
-	const struct notifier *notifier;
-	struct kallsyms *kallsyms;
-	bool tried_kallsyms;
+	const struct kernel_names *kernel;
 
 	/* For one generation of the writer. */
 	uint64_t generation;
@@ -22,13 +19,13 @@ struct namer {
 };
 
 struct namer *namer_new(struct trace_writer *writer, enum symbol_detail detail,
-			const struct notifier *notifier)
+			const struct kernel_names *kernel)
 {
 	struct namer *namer = xcalloc(1, sizeof(*namer));
 
 	namer->writer = writer;
 	namer->detail = detail;
-	namer->notifier = notifier;
+	namer->kernel = kernel;
 	return namer;
 }
 
@@ -45,7 +42,6 @@ void namer_free(struct namer *namer)
 	if (!namer)
 		return;
 	forget(namer);
-	kallsyms_free(namer->kallsyms);
 	free(namer);
 }
 
@@ -119,12 +115,12 @@ static uint64_t define_place(struct namer *namer, struct mapped_file *file, uint
 	return idmap_pair(start, namer->runs.count - start);
 }
 
-/* A function of which only a name and a place are known. */
+/* A frame in no file. Its function is known by the name, or by the offset if it has none. */
 static uint32_t define_plain(struct namer *namer, struct trace_object object, const char *name,
 			     uint64_t offset)
 {
 	struct trace_function function = { .object = trace_define_object(namer->writer, &object),
-					   .offset = offset };
+					   .offset = name ? 0 : offset };
 	struct trace_frame frame = { .function =
 					     naming_define_function(namer->writer, function, name),
 				     .offset = offset };
@@ -155,16 +151,12 @@ void namer_add_user(struct namer *namer, const struct mapping *mapping, uint64_t
 		vec_push(frames, namer->runs.items[(run >> 32) + i]);
 }
 
-/* By name alone: a function that is compiled again, at another address, is still the same one. */
+/* A function that is compiled again, at another address, is still the same one. */
 void namer_add_jit(struct namer *namer, const char *name, uint64_t address, frame_list *frames)
 {
 	struct trace_object object = { .path = "[jit]", .kind = TRACE_OBJECT_ANONYMOUS };
-	struct trace_function function = { .object = trace_define_object(namer->writer, &object) };
-	struct trace_frame frame = { .function =
-					     naming_define_function(namer->writer, function, name),
-				     .offset = address };
 
-	vec_push(frames, trace_define_frame(namer->writer, &frame));
+	vec_push(frames, define_plain(namer, object, name, address));
 }
 
 static uint32_t define_kernel_frame(struct namer *namer, uint64_t address)
@@ -172,18 +164,13 @@ static uint32_t define_kernel_frame(struct namer *namer, uint64_t address)
 	struct trace_object object = { .path = "[kernel]", .kind = TRACE_OBJECT_KERNEL };
 	AUTO_FREE char *module = NULL;
 	struct kernel_symbol symbol;
-	struct error error;
 
-	if (!namer->tried_kallsyms && kallsyms_load("/proc/kallsyms", &namer->kallsyms, &error) < 0)
-		notify(namer->notifier, "kernel frames have no names: %s", error.text);
-	namer->tried_kallsyms = true;
 	/* Not by its address, which would give away the kernel's layout. */
-	if (!namer->kallsyms || !kallsyms_find(namer->kallsyms, address, &symbol))
+	if (!kernel_names_find(namer->kernel, address, &symbol))
 		return define_plain(namer, object, "[kernel]", 0);
 	if (symbol.module)
-		module = xasprintf("[%s]", symbol.module);
-	object.path = module ?: object.path;
-	return define_plain(namer, object, symbol.name, symbol.offset);
+		object.path = module = xasprintf("[%s]", symbol.module);
+	return define_plain(namer, object, symbol.name, symbol.within);
 }
 
 void namer_add_kernel(struct namer *namer, uint64_t address, frame_list *frames)

@@ -3,13 +3,14 @@
 
 #include "binary/naming.h"
 #include "options/capture_options.h"
+#include "pipeline/kernel_names.h"
 #include "target/process.h"
 
 struct namer;
 
 /* Both pointers are borrowed. */
 struct namer *namer_new(struct trace_writer *writer, enum symbol_detail detail,
-			const struct notifier *notifier);
+			const struct kernel_names *kernel);
 void namer_free(struct namer *namer);
 
 /* These append the frames at an address, outermost first: more than one if code was inlined there.

@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "pipeline/control.h"
 #include "pipeline/core_object.h"
 #include "pipeline/stacks.h"
@@ -26,8 +27,9 @@ struct pipeline {
 	struct watcher *watcher;
 	struct stacks stacks;
 
-	change_list changes; /* told to the modes, and waiting for their time */
-	size_t applied;
+	/* The kernel's tables know them all, the modes the first `told`, the timeline `applied`. */
+	change_list changes;
+	size_t told, applied;
 	struct timeline timeline;
 	uint32_t process_count;
 	bool seen_exec;
@@ -36,6 +38,42 @@ struct pipeline {
 	struct ring_losses losses; /* written down so far */
 	bool told_of_refusal;
 };
+
+static void take_changes(struct pipeline *pipeline)
+{
+	size_t known = pipeline->changes.count;
+
+	kernel_tables_resume(pipeline->stacks.tables);
+	watcher_take(pipeline->watcher, &pipeline->changes);
+	for (size_t i = known; i < pipeline->changes.count; i++)
+		kernel_tables_changed(pipeline->stacks.tables, &pipeline->changes.items[i]);
+}
+
+static void foresee(void *stacks, const struct event_header *event, size_t size)
+{
+	size_t at = event->stack_at * sizeof(uint64_t);
+
+	if (at && at < size)
+		stacks_foresee(stacks, (const void *)((const char *)event + at), size - at);
+}
+
+/*
+ * Reading a file's names can take seconds. If the kernel had to ship every stack for that long, it
+ * would fill the backlog and then the rings, so it goes on getting its tables.
+ */
+static void while_loading(void *context)
+{
+	struct pipeline *pipeline = context;
+
+	if (!pipeline->stacks.naming)
+		return;
+	pipeline->stacks.naming = false; /* unwind tables are loaded too */
+	take_changes(pipeline);
+	if (pipeline->config.eager && pipeline->told < pipeline->changes.count)
+		wakeup_signal(pipeline->config.wakeup);
+	workers_visit_newest(pipeline->workers, foresee, &pipeline->stacks);
+	pipeline->stacks.naming = true;
+}
 
 int pipeline_new(const struct pipeline_config *config, struct pipeline **out, struct error *error)
 {
@@ -56,6 +94,9 @@ int pipeline_new(const struct pipeline_config *config, struct pipeline **out, st
 	}
 	pipeline->merge = merge_new(core->cpu_count);
 	pipeline->files = file_cache_new(config->client, config->notifier);
+	if (!config->sparse)
+		file_cache_set_meanwhile(pipeline->files,
+					 (struct meanwhile){ while_loading, pipeline });
 	pipeline->stacks.tables = kernel_tables_new(core->unwind_spaces, core->unwind_blocks);
 	pipeline->stacks.runtimes = runtimes_new(core->runtime_processes, config->notifier);
 	pipeline->stacks.jit =
@@ -88,7 +129,7 @@ int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struc
 					.eager = config->eager };
 
 	pipeline->stacks.writer = writer;
-	pipeline->stacks.namer = namer_new(writer, config->symbols, config->notifier);
+	pipeline->stacks.namer = namer_new(writer, config->symbols, &pipeline->core.kernel_names);
 	return watcher_new(&watch, &pipeline->watcher, error);
 }
 
@@ -134,44 +175,47 @@ struct mapped_file *pipeline_open_file(struct pipeline *pipeline, pid_t pid, con
 	return file;
 }
 
+static void tell_changes(struct pipeline *pipeline)
+{
+	size_t count = pipeline->changes.count;
+
+	for (size_t i = pipeline->told; i < count; i++)
+		runtimes_changed(pipeline->stacks.runtimes, &pipeline->changes.items[i]);
+	while (pipeline->told < count) {
+		/* A copy, since the list can grow while a mode has a stack named. */
+		struct target_change change = pipeline->changes.items[pipeline->told++];
+
+		pipeline->process_count +=
+			(change.kind == CHANGE_PROCESS) - (change.kind == CHANGE_EXIT);
+		pipeline->config.changed(pipeline->config.context, &change);
+	}
+}
+
 uint64_t pipeline_collect(struct pipeline *pipeline)
 {
 	change_list *changes = &pipeline->changes;
 	uint64_t now = clock_now();
-	size_t told, size;
+	size_t size;
 
 	if (pipeline->applied) {
 		changes->count -= pipeline->applied;
 		memmove(changes->items, changes->items + pipeline->applied,
 			changes->count * sizeof(*changes->items));
+		pipeline->told -= pipeline->applied;
 		pipeline->applied = 0;
 	}
-	told = changes->count;
-	/* With events left in a ring, only the oldest of the backlog are sure to be ahead of them.
-	 */
+	/* With events left in a ring, only the backlog's oldest are sure to be ahead of them. */
 	if (!workers_collect(pipeline->workers, pipeline->merge) &&
 	    merge_first(pipeline->merge, &size))
 		now = MIN(now, merge_first(pipeline->merge, &size)->time_ns + 50 * NS_PER_MS);
-	kernel_tables_resume(pipeline->stacks.tables);
-	watcher_take(pipeline->watcher, changes);
-
-	for (size_t i = told; i < changes->count; i++) {
-		kernel_tables_changed(pipeline->stacks.tables, &changes->items[i]);
-		runtimes_changed(pipeline->stacks.runtimes, &changes->items[i]);
-	}
-	for (size_t i = told; i < changes->count; i++) {
-		const struct target_change *change = &changes->items[i];
-
-		pipeline->process_count +=
-			(change->kind == CHANGE_PROCESS) - (change->kind == CHANGE_EXIT);
-		pipeline->config.changed(pipeline->config.context, change);
-	}
+	take_changes(pipeline);
+	tell_changes(pipeline);
 	return now;
 }
 
 static void apply_changes(struct pipeline *pipeline, uint64_t time_ns)
 {
-	for (; pipeline->applied < pipeline->changes.count; pipeline->applied++) {
+	for (; pipeline->applied < pipeline->told; pipeline->applied++) {
 		struct target_change *change = &pipeline->changes.items[pipeline->applied];
 
 		if (change->time_ns > time_ns)
@@ -263,7 +307,7 @@ bool pipeline_drain(struct pipeline *pipeline)
 
 struct peek {
 	enum event_mode mode;
-	void (*visit)(void *context, const struct event_header *event, size_t size);
+	event_visitor visit;
 	void *context;
 };
 

@@ -66,6 +66,12 @@ struct batch *ring_take(struct ring *ring)
 	return batch;
 }
 
+void batch_visit(const struct batch *batch, size_t at, event_visitor visit, void *context)
+{
+	for (; (at = batch_seek_event(batch, at)) < batch->size; at = batch_skip(batch, at))
+		visit(context, batch_event(batch, at), batch_word(batch, at));
+}
+
 void batches_free(struct batch *batch)
 {
 	for (struct batch *next; batch; batch = next) {

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "bpf/events.h"
+
 #include <linux/bpf.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -34,6 +36,36 @@ static inline size_t ring_record_span(uint32_t word)
 {
 	return ((word & ~BPF_RINGBUF_DISCARD_BIT) + BPF_RINGBUF_HDR_SZ + 7) & ~7UL;
 }
+
+/* These take the position of a record in the batch. The first word of an event's is its size. */
+
+static inline uint32_t batch_word(const struct batch *batch, size_t at)
+{
+	return *(const uint32_t *)(batch->data + at);
+}
+
+static inline const struct event_header *batch_event(const struct batch *batch, size_t at)
+{
+	return (const struct event_header *)(batch->data + at + BPF_RINGBUF_HDR_SZ);
+}
+
+static inline size_t batch_skip(const struct batch *batch, size_t at)
+{
+	return at + ring_record_span(batch_word(batch, at));
+}
+
+/* Passes over records that are no events. Returns the batch's size if none is left. */
+static inline size_t batch_seek_event(const struct batch *batch, size_t at)
+{
+	while (at < batch->size && (batch_word(batch, at) & BPF_RINGBUF_DISCARD_BIT ||
+				    batch_word(batch, at) < sizeof(struct event_header)))
+		at = batch_skip(batch, at);
+	return at;
+}
+
+typedef void (*event_visitor)(void *context, const struct event_header *event, size_t size);
+
+void batch_visit(const struct batch *batch, size_t at, event_visitor visit, void *context);
 
 /* Frees a batch and those that follow it. */
 void batches_free(struct batch *batch);

@@ -98,18 +98,51 @@ static void name_frames(struct stacks *stacks, const struct process *process,
 		namer_add_kernel(stacks->namer, kernel[i] - (i > 0), &stacks->frames);
 }
 
+/* Of all but a shipped stack's rest; 0 if the `size` bytes do not hold that. */
+static size_t walked_size(const struct event_stack *stack, size_t size)
+{
+	size_t used;
+
+	if (size < sizeof(*stack) || stack->user_count > STACK_MAX_USER)
+		return 0;
+	used = sizeof(*stack) + stack->runtime_size +
+	       (stack->kernel_count + stack->user_count) * sizeof(__u64);
+	return used <= size ? used : 0;
+}
+
+/* Also tells the kernel what it lacked. */
+static enum trace_partial finish(struct kernel_tables *tables, const struct space *space,
+				 const struct event_stack *stack, size_t size,
+				 struct walk_frames *frames)
+{
+	struct code_search search = { tables, space };
+	size_t used = walked_size(stack, size);
+	enum trace_partial partial =
+		walk_finish((const void *)((const char *)stack + used), size - used,
+			    &(struct walk_code){ find_code, &search }, frames);
+
+	kernel_tables_want_process(tables, stack->pid);
+	return partial;
+}
+
+void stacks_foresee(struct stacks *stacks, const struct event_stack *stack, size_t size)
+{
+	struct walk_frames frames;
+
+	frames.count = 0;
+	if (walked_size(stack, size))
+		finish(stacks->tables, kernel_tables_space(stacks->tables, stack->pid), stack, size,
+		       &frames);
+}
+
 uint32_t stacks_define(struct stacks *stacks, const struct process *process,
 		       const struct space *space, const struct event_stack *stack, size_t size)
 {
 	const __u64 *addresses = (const __u64 *)(stack + 1);
 	enum trace_partial partial;
-	size_t used, dropped;
+	size_t dropped;
 
-	used = size < sizeof(*stack)
-		       ? SIZE_MAX
-		       : sizeof(*stack) + stack->runtime_size +
-				 (stack->kernel_count + stack->user_count) * sizeof(*addresses);
-	if (used > size || stack->user_count > STACK_MAX_USER)
+	if (!walked_size(stack, size))
 		return trace_define_stack(stacks->writer, NULL, 0, TRACE_PARTIAL_UNREADABLE);
 
 	stacks->interpreted =
@@ -118,12 +151,7 @@ uint32_t stacks_define(struct stacks *stacks, const struct process *process,
 	if (!take_walked(&stacks->user, space, stack, addresses + stack->kernel_count)) {
 		partial = TRACE_PARTIAL_REMAPPED;
 	} else if (stack->end == STACK_SHIPPED) {
-		struct code_search search = { stacks->tables, space };
-
-		partial = walk_finish((const void *)((const char *)stack + used), size - used,
-				      &(struct walk_code){ find_code, &search }, &stacks->user);
-		if (process)
-			kernel_tables_want_process(stacks->tables, process);
+		partial = finish(stacks->tables, space, stack, size, &stacks->user);
 		if (process && space)
 			runtimes_consider(stacks->runtimes, process, space);
 	} else {
@@ -131,7 +159,9 @@ uint32_t stacks_define(struct stacks *stacks, const struct process *process,
 	}
 	partial = partial ?: partial_of(stacks->interpreted.stack.end);
 
+	stacks->naming = true;
 	name_frames(stacks, process, space, addresses, stack->kernel_count);
+	stacks->naming = false;
 	dropped = stacks->frames.count - MIN(stacks->frames.count, TRACE_MAX_DEPTH);
 	if (dropped)
 		return trace_define_stack(stacks->writer, stacks->frames.items + dropped,

@@ -16,6 +16,7 @@ struct stacks {
 	struct runtimes *runtimes;
 	struct jit_names jit;
 
+	bool naming; /* a stack; that may wait for a large file */
 	struct walk_frames user;
 	struct interpreted interpreted;
 	mixed_list mixed;
@@ -26,5 +27,8 @@ struct stacks {
  * known. */
 uint32_t stacks_define(struct stacks *stacks, const struct process *process,
 		       const struct space *space, const struct event_stack *stack, size_t size);
+
+/* Gives the kernel the tables that a shipped stack needs, ahead of that stack's turn. */
+void stacks_foresee(struct stacks *stacks, const struct event_stack *stack, size_t size);
 
 void stacks_clear(struct stacks *stacks);

@@ -10,7 +10,7 @@
 
 struct inbox {
 	pthread_mutex_t lock; /* also makes one reader of the ring */
-	struct batch *first, **last;
+	struct batch *first, *last;
 };
 
 struct worker {
@@ -47,8 +47,8 @@ static bool drain(struct workers *workers, size_t cpu)
 		if (!batch)
 			break;
 		workers->inbox_bytes += batch->size;
-		*inbox->last = batch;
-		inbox->last = &batch->next;
+		*(inbox->last ? &inbox->last->next : &inbox->first) = batch;
+		inbox->last = batch;
 	}
 	return true;
 }
@@ -115,10 +115,8 @@ int workers_new(struct ring *rings, const int *ring_fds, size_t cpu_count, size_
 	workers->wakeup = wakeup;
 	workers->backlog_max = backlog_max;
 	workers->inboxes = xcalloc(cpu_count, sizeof(*workers->inboxes));
-	for (size_t cpu = 0; cpu < cpu_count; cpu++) {
+	for (size_t cpu = 0; cpu < cpu_count; cpu++)
 		pthread_mutex_init(&workers->inboxes[cpu].lock, NULL);
-		workers->inboxes[cpu].last = &workers->inboxes[cpu].first;
-	}
 	workers->thread_count = MIN(worker_count, cpu_count);
 	workers->threads = xcalloc(workers->thread_count, sizeof(*workers->threads));
 	r = workers->stop_fd = wakeup_new();
@@ -170,8 +168,27 @@ bool workers_collect(struct workers *workers, struct merge *merge)
 			workers->inbox_bytes -= batch->size;
 			merge_add(merge, cpu, batch);
 		}
-		inbox->last = &inbox->first;
+		inbox->last = NULL;
 	}
 	workers->merge_bytes = merge_bytes(merge);
 	return emptied;
+}
+
+/* The batch can be read without the lock: only workers_collect()'s caller ever frees one. */
+static const struct batch *newest_batch(struct workers *workers, size_t cpu)
+{
+	LOCK_SCOPE(&workers->inboxes[cpu].lock);
+
+	drain(workers, cpu);
+	return workers->inboxes[cpu].last;
+}
+
+void workers_visit_newest(struct workers *workers, event_visitor visit, void *context)
+{
+	for (size_t cpu = 0; cpu < workers->cpu_count; cpu++) {
+		const struct batch *batch = newest_batch(workers, cpu);
+
+		if (batch)
+			batch_visit(batch, 0, visit, context);
+	}
 }

@@ -20,3 +20,6 @@ void workers_free(struct workers *workers);
  * if the bound on memory has left something in a ring.
  */
 bool workers_collect(struct workers *workers, struct merge *merge);
+
+/* Shows each CPU's last few events that are yet to be collected. For the thread that collects. */
+void workers_visit_newest(struct workers *workers, event_visitor visit, void *context);

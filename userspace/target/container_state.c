@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "target/procfs.h"
 
@@ -13,9 +14,6 @@
 
 #define STATE_FILE_MAX (16 << 20)
 #define CONTAINERD_TASKS "/run/containerd/io.containerd.runtime.v2.task"
-
-DEFINE_CLEANUP(struct json_object *, json_object_put)
-#define AUTO_STATE CLEANUP(json_object_putp) struct json_object
 
 static struct json_object *read_state(const char *path)
 {
@@ -61,7 +59,7 @@ static bool name_from_files(const char *root, struct container_info *info)
 		AUTO_FREE char *pattern =
 			xasprintf("%s%s/%s/%s", root, places[i].folder, info->id, places[i].file);
 		CLEANUP(globfree) glob_t found = { 0 };
-		AUTO_STATE *state = NULL;
+		AUTO_JSON struct json_object *state = NULL;
 
 		if (glob(pattern, 0, NULL, &found) == 0)
 			state = read_state(found.gl_pathv[0]);
@@ -132,7 +130,7 @@ bool container_state_find_by_cgroup(const char *root, const char *cgroup,
 	for (size_t i = 0; i < found.gl_pathc; i++) {
 		AUTO_FREE char *path = xasprintf("%s/state.json", found.gl_pathv[i]);
 		const char *id = path_base(found.gl_pathv[i]), *folder;
-		AUTO_STATE *state = NULL;
+		AUTO_JSON struct json_object *state = NULL;
 
 		/* One with the usual kind of id would have been known by its cgroup's name. */
 		if (strlen(id) == sizeof(info->id) - 1)

@@ -38,6 +38,11 @@ struct file_cache *file_cache_new(const struct credentials *client, const struct
 	return cache;
 }
 
+void file_cache_set_meanwhile(struct file_cache *cache, struct meanwhile meanwhile)
+{
+	cache->meanwhile = meanwhile;
+}
+
 void file_cache_free(struct file_cache *cache)
 {
 	if (!cache)

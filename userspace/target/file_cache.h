@@ -5,8 +5,7 @@
  */
 #pragma once
 
-#include "base/credentials.h"
-#include "target/mapped_file.h"
+#include "target/file_loader.h"
 #include "target/procfs.h"
 #include "target/root.h"
 
@@ -15,6 +14,9 @@ struct file_cache;
 /* Both are borrowed and may be NULL. Files are read with the client's rights. */
 struct file_cache *file_cache_new(const struct credentials *client,
 				  const struct notifier *notifier);
+
+/* What the capture's thread is to do while it waits for a part of a file. */
+void file_cache_set_meanwhile(struct file_cache *cache, struct meanwhile meanwhile);
 
 /* Nobody may hold a file any more. */
 void file_cache_free(struct file_cache *cache);

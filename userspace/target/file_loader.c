@@ -4,10 +4,12 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "base/vec.h"
+#include "target/procfs.h"
 
 #include <fcntl.h>
 
 #define STALL_NS (3 * NS_PER_SEC)
+#define MEANWHILE_NS (2 * NS_PER_MS)
 #define MAX_NOTICES 8
 
 /* Owns copies of all that it uses, since its thread may outlive the capture. */
@@ -104,24 +106,46 @@ static void *run_job(void *context)
 	return NULL;
 }
 
-/* A large file is slow too, but it keeps the thread busy. */
-bool join_unless_stalled(pthread_t thread)
+static bool join_within(pthread_t thread, uint64_t limit_ns, struct meanwhile meanwhile)
+{
+	uint64_t end_ns = clock_now() + limit_ns;
+
+	do {
+		struct timespec deadline = clock_timespec(
+			clock_read(CLOCK_REALTIME) + (meanwhile.run ? MEANWHILE_NS : limit_ns));
+
+		if (pthread_timedjoin_np(thread, NULL, &deadline) == 0)
+			return true;
+		if (meanwhile.run)
+			meanwhile.run(meanwhile.context);
+	} while (clock_now() < end_ns);
+	return false;
+}
+
+/* The kernel's id of a thread's clock is its inverted tid, above three bits of flags. */
+static bool is_runnable(clockid_t thread_clock)
+{
+	struct proc_stat stat;
+
+	return proc_read_stat(~(thread_clock >> 3), &stat) == 0 && stat.state == 'R';
+}
+
+/* A large file is slow too, but keeps the thread busy; so is a machine that has no CPU to spare. */
+bool join_unless_stalled(pthread_t thread, struct meanwhile meanwhile)
 {
 	uint64_t worked = 0;
 
 	for (;;) {
-		struct timespec deadline =
-			clock_timespec(clock_read(CLOCK_REALTIME) + STALL_NS / 2);
 		struct timespec used;
 		clockid_t clock;
 		uint64_t before = worked;
 
-		if (pthread_timedjoin_np(thread, NULL, &deadline) == 0)
+		if (join_within(thread, STALL_NS / 2, meanwhile))
 			return true;
 		if (pthread_getcpuclockid(thread, &clock) != 0 || clock_gettime(clock, &used) < 0)
 			continue;
 		worked = used.tv_sec * NS_PER_SEC + used.tv_nsec;
-		if (worked && worked == before) {
+		if (worked == before && !is_runnable(clock)) {
 			pthread_detach(thread);
 			return false;
 		}
@@ -154,7 +178,7 @@ int file_load(const struct file_load *load, const struct notifier *notifier, voi
 	if (r < 0) {
 		job->references--;
 		r = error_set(error, r, "cannot read %s: %m", load->path);
-	} else if (!join_unless_stalled(thread)) {
+	} else if (!join_unless_stalled(thread, load->meanwhile)) {
 		r = error_set(error, ETIMEDOUT, "the file system of %s does not answer",
 			      load->path);
 	} else {

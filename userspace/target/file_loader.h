@@ -1,5 +1,4 @@
-/* Reads a part of a mapped file on a thread of its own, so that a stalled file system costs only
- * that. */
+/* Reads a part of a mapped file on a thread of its own, which is all that a stall can cost. */
 #pragma once
 
 #include "base/credentials.h"
@@ -10,6 +9,12 @@
 
 #define BUILD_ID_TEXT_SIZE 129
 
+/* What a thread does every few milliseconds while it waits for a load. `run` may be NULL. */
+struct meanwhile {
+	void (*run)(void *context);
+	void *context;
+};
+
 struct file_load {
 	const struct file_part *part;
 	int fd;	  /* O_PATH; -1 for the vDSO */
@@ -17,6 +22,7 @@ struct file_load {
 	const char *path;
 	const struct statx *stat; /* when it was mapped */
 	const struct credentials *client;
+	struct meanwhile meanwhile;
 };
 
 /* Borrows its arguments. -ETIMEDOUT once the thread has made no progress for some seconds. */
@@ -24,4 +30,4 @@ int file_load(const struct file_load *load, const struct notifier *notifier, voi
 	      char build_id[BUILD_ID_TEXT_SIZE], struct error *error);
 
 /* False, with the thread detached, once it has made no progress for some seconds. */
-bool join_unless_stalled(pthread_t thread);
+bool join_unless_stalled(pthread_t thread, struct meanwhile meanwhile);

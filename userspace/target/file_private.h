@@ -5,7 +5,6 @@
 #include "base/intern.h"
 #include "base/vec.h"
 #include "target/file_cache.h"
-#include "target/file_loader.h"
 
 #include <pthread.h>
 
@@ -13,6 +12,7 @@ struct loaded_part {
 	const struct file_part *part;
 	void *data; /* NULL if it failed */
 	struct error *failure;
+	uint64_t retry_ns; /* 0 unless the cause of the failure may pass */
 };
 
 struct mapped_file {
@@ -46,6 +46,7 @@ struct file_cache {
 	/* For the capture's thread. */
 	const struct credentials *client;
 	const struct notifier *notifier;
+	struct meanwhile meanwhile;
 	struct idmap stalled_until; /* by device */
 	struct intern told;	    /* notices, which each part of a file would repeat */
 	uint64_t next_sweep_ns;

@@ -63,8 +63,7 @@ static struct jit_home *find_home(const struct process *process)
 	struct proc_stat stat;
 
 	root_unref(root);
-	if (proc_read_stat(process->pid, &stat) < 0 ||
-	    stat.start_ns > process->start_ns + NS_PER_SEC / sysconf(_SC_CLK_TCK))
+	if (proc_read_stat(process->pid, &stat) < 0 || process_was_succeeded(process, &stat))
 		jit_home_unref(TAKE(home));
 	return home;
 }
@@ -161,7 +160,7 @@ static void catch_up(struct jit_file *file)
 	reading->references++;
 	if (thread_start(&thread, "tracectl-load", run_reading, reading) < 0)
 		reading->references--;
-	else if (!join_unless_stalled(thread))
+	else if (!join_unless_stalled(thread, (struct meanwhile){ 0 }))
 		give_up(file, "its file system does not answer");
 	else if (reading->is_over_limit)
 		give_up(file, "it is over the limit of 1 GiB, or of 128 MiB in memory");

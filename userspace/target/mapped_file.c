@@ -4,6 +4,8 @@
 
 /* After one file stalls, its neighbours are not tried for this long. */
 #define STALL_MEMORY_NS (30 * NS_PER_SEC)
+#define RETRY_NS NS_PER_SEC
+#define STALL_RETRY_NS (600 * NS_PER_SEC) /* each stalled load leaves a thread behind */
 #define MAX_NOTICES 1000
 
 struct mapped_file *mapped_file_ref(struct mapped_file *file)
@@ -109,49 +111,75 @@ static int load(struct mapped_file *file, const struct file_part *part, void **d
 	if (idmap_get(&cache->stalled_until, device) > clock_now())
 		return error_set(error, ETIMEDOUT, "the file system of %s does not answer",
 				 file->path);
+	request.meanwhile = cache->meanwhile;
 	r = file_load(&request, &notifier, data, file->build_id, error);
 	if (r == -ETIMEDOUT)
 		idmap_set(&cache->stalled_until, device, clock_now() + STALL_MEMORY_NS);
 	return r;
 }
 
+/* 0 for never. */
+static uint64_t when_to_retry(int code)
+{
+	if (code == -EMFILE || code == -ENFILE || code == -EAGAIN)
+		return clock_now() + RETRY_NS;
+	return code == -ETIMEDOUT ? clock_now() + STALL_RETRY_NS : 0;
+}
+
+/* Loading one part can load another meanwhile, which moves the list. */
+static const struct loaded_part *load_into_list(struct mapped_file *file,
+						const struct file_part *part, size_t index)
+{
+	struct loaded_part loaded = { .part = part };
+	struct error failure = { 0 };
+	int r;
+
+	if (index == file->parts.count)
+		vec_push(&file->parts, loaded);
+	r = load(file, part, &loaded.data, &failure);
+	if (r < 0)
+		loaded.failure = xmemdup(&failure, sizeof(failure));
+	loaded.retry_ns = when_to_retry(r);
+	free(file->parts.items[index].failure);
+	file->parts.items[index] = loaded;
+	return &file->parts.items[index];
+}
+
+/* Valid until another part is loaded. */
+static const struct loaded_part *find_or_load(struct mapped_file *file,
+					      const struct file_part *part)
+{
+	const struct loaded_part *parts = file->parts.items;
+	size_t i = 0;
+
+	while (i < file->parts.count && parts[i].part != part)
+		i++;
+	if (i < file->parts.count && (!parts[i].retry_ns || clock_now() < parts[i].retry_ns))
+		return &parts[i];
+	return load_into_list(file, part, i);
+}
+
 void *mapped_file_part(struct mapped_file *file, const struct file_part *part, struct error *error)
 {
-	struct loaded_part added = { .part = part };
-	const struct loaded_part *found = NULL;
+	const struct loaded_part *loaded = find_or_load(file, part);
 
-	vec_foreach(loaded, &file->parts)
-		if (loaded->part == part)
-			found = loaded;
-	if (!found) {
-		struct error failure = { 0 };
-
-		if (load(file, part, &added.data, &failure) < 0)
-			added.failure = xmemdup(&failure, sizeof(failure));
-		vec_push(&file->parts, added);
-		found = &added;
-	}
-	if (found->failure && error)
-		*error = *found->failure;
-	return found->data;
+	if (loaded->failure && error)
+		*error = *loaded->failure;
+	return loaded->data;
 }
 
 static void *part_or_warn(struct mapped_file *file, const struct file_part *part)
 {
-	void *data = mapped_file_part(file, part, NULL);
-	struct error error = { 0 };
+	const struct loaded_part *loaded = find_or_load(file, part);
 
-	if (data || file->warned)
-		return data;
-	mapped_file_part(file, part, &error);
-	if (error.text[0]) {
-		AUTO_FREE char *text =
-			xasprintf("%s; its frames may lack names or callers", error.text);
+	if (loaded->failure && !file->warned) {
+		AUTO_FREE char *text = xasprintf("%s; its frames may lack names or callers",
+						 loaded->failure->text);
 
 		file->warned = true;
 		tell_once(file->cache, text);
 	}
-	return NULL;
+	return loaded->data;
 }
 
 /* Adapts binary/'s NAME_load(), NAME_free() and NAME_memory(). Having none to load is no failure.

@@ -3,12 +3,11 @@
 #include "base/alloc.h"
 #include "base/idmap.h"
 #include "base/text.h"
-#include "target/cgroup.h"
+#include "target/container_cache.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#define CGROUP_CACHE_MAX 1024
 /* A process with more executable mappings than this gets no more: their frames are unknown code. */
 #define SPACE_MAX_MAPPINGS 16384
 /* Each change holds a whole space, so a burst of N mappings would take memory as N squared. */
@@ -26,10 +25,10 @@ struct member {
 struct members {
 	struct file_cache *files;
 	struct idmap by_pid;
-	struct idmap containers; /* by cgroup id */
+	struct container_cache containers;
 	struct root *own_root;
 	uint64_t last_serial;
-	uint32_t last_version;
+	uint64_t last_version;
 	change_list changes;
 	VEC(struct space *) reported; /* the large ones that changes may still hold */
 	bool has_unreported;
@@ -54,13 +53,6 @@ static void member_free(struct member *member)
 	free(member);
 }
 
-static void forget_containers(struct members *members)
-{
-	idmap_foreach(entry, &members->containers)
-		free(entry->pointer);
-	idmap_clear(&members->containers);
-}
-
 void members_free(struct members *members)
 {
 	if (!members)
@@ -68,7 +60,7 @@ void members_free(struct members *members)
 	idmap_foreach(entry, &members->by_pid)
 		member_free(entry->pointer);
 	idmap_clear(&members->by_pid);
-	forget_containers(members);
+	container_cache_clear(&members->containers);
 	vec_foreach(change, &members->changes)
 		target_change_release(change);
 	vec_free(&members->changes);
@@ -118,32 +110,6 @@ static struct member *join(struct members *members, pid_t pid, uint64_t start_ns
 	member->process = xmemdup(&process, sizeof(process));
 	idmap_set_pointer(&members->by_pid, pid, member);
 	return member;
-}
-
-/* `cgroup_id` is 0 if it is not known. Leaves `info` alone if the process is gone. */
-static void describe(struct members *members, pid_t pid, uint64_t cgroup_id,
-		     struct container_info *info)
-{
-	const struct container_info *known = idmap_get_pointer(&members->containers, cgroup_id);
-	AUTO_FREE char *cgroup = NULL;
-
-	if (known) {
-		*info = *known;
-		return;
-	}
-	cgroup = cgroup_id ? cgroup_path_of(cgroup_id) : NULL;
-	if (!cgroup) {
-		cgroup_id = 0;
-		cgroup = proc_cgroup(pid);
-	}
-	if (!cgroup)
-		return;
-	container_describe(cgroup, info);
-	if (!cgroup_id)
-		return;
-	if (members->containers.count >= CGROUP_CACHE_MAX)
-		forget_containers(members);
-	idmap_set_pointer(&members->containers, cgroup_id, xmemdup(info, sizeof(*info)));
 }
 
 static void update_root(struct members *members, struct member *member, pid_t tid)
@@ -251,13 +217,15 @@ static void scan_process(struct members *members, pid_t pid, uint64_t cgroup_id,
 	struct container_info container = { 0 };
 	pid_t tid = proc_live_thread(pid);
 	struct proc_stat stat;
-	bool known = member;
+	bool known;
 
 	/* If it has ended, its own last reports may still be to come. */
 	if (!tid || proc_read_stat(pid, &stat) < 0)
 		return;
+	known = member && !process_was_succeeded(member->process, &stat);
 	if (!known) {
-		describe(members, pid, cgroup_id, &container);
+		leave(members, pid, time_ns);
+		container_cache_describe(&members->containers, pid, cgroup_id, &container);
 		member = join(members, pid, stat.start_ns, &container);
 	}
 	scan_space(members, member, tid);
@@ -296,7 +264,7 @@ static void on_new_process(struct members *members, const struct lifecycle_event
 		container = origin->process->container;
 	if (origin && event->kind == LIFECYCLE_MOVE)
 		start_ns = origin->process->start_ns;
-	describe(members, event->pid, event->cgroup_id, &container);
+	container_cache_describe(&members->containers, event->pid, event->cgroup_id, &container);
 	leave(members, event->pid, event->time_ns);
 	member = join(members, event->pid, start_ns, &container);
 	member->space = space;
@@ -316,7 +284,7 @@ static void on_move(struct members *members, const struct member *member,
 {
 	struct container_info container = member->process->container;
 
-	describe(members, event->pid, event->cgroup_id, &container);
+	container_cache_describe(&members->containers, event->pid, event->cgroup_id, &container);
 	if (!streq(container.id, member->process->container.id) ||
 	    !streq(container.unit, member->process->container.unit))
 		on_new_process(members, event, member);
@@ -334,7 +302,7 @@ void members_on_lifecycle(struct members *members, const struct lifecycle_event 
 		on_move(members, member, event);
 	else if (event->kind == LIFECYCLE_EXIT)
 		leave(members, event->pid, event->time_ns);
-	else if (member)
+	else if (member && event->kind != LIFECYCLE_EXEC)
 		report(members, member,
 		       event->kind == LIFECYCLE_THREAD ? CHANGE_THREAD : CHANGE_THREAD_EXIT,
 		       event->time_ns, event->tid, event->name);
@@ -397,13 +365,13 @@ static void report_held_back(struct members *members)
 	members->has_unreported = false;
 }
 
-void members_on_sideband(struct members *members, const struct sideband_record *record)
+bool members_on_sideband(struct members *members, const struct sideband_record *record)
 {
 	struct member *member = idmap_get_pointer(&members->by_pid, record->pid);
 	struct target_change *change;
 
 	if (!member)
-		return;
+		return false;
 	if (record->kind == SIDEBAND_NAME) {
 		report(members, member, CHANGE_THREAD, record->time_ns, record->tid,
 		       record->map.path);
@@ -421,6 +389,7 @@ void members_on_sideband(struct members *members, const struct sideband_record *
 		offer_jit_home(member, record, change);
 		members->replaced_code |= change->mapping && change->mapping->replaced_ns;
 	}
+	return true;
 }
 
 void members_take_changes(struct members *members, change_list *changes)

@@ -15,7 +15,9 @@ struct members *members_new(struct file_cache *files);
 void members_free(struct members *members);
 
 void members_on_lifecycle(struct members *members, const struct lifecycle_event *event);
-void members_on_sideband(struct members *members, const struct sideband_record *record);
+
+/* False for a record of a stranger. */
+bool members_on_sideband(struct members *members, const struct sideband_record *record);
 
 /* Makes the members exactly `pids`, and reads their threads and mappings from /proc. */
 void members_scan(struct members *members, const pid_list *pids, uint64_t time_ns);

@@ -1,5 +1,8 @@
 #include "target/process.h"
 
+#include "base/clock.h"
+
+#include <unistd.h>
 struct process *process_ref(struct process *process)
 {
 	process->references++;
@@ -10,6 +13,11 @@ void process_unref(struct process *process)
 {
 	if (process && !--process->references)
 		free(process);
+}
+
+bool process_was_succeeded(const struct process *process, const struct proc_stat *stat)
+{
+	return stat->start_ns > process->start_ns + NS_PER_SEC / sysconf(_SC_CLK_TCK);
 }
 
 void target_change_release(struct target_change *change)

@@ -22,9 +22,11 @@ struct process {
 struct process *process_ref(struct process *process);
 void process_unref(struct process *process);
 
+/* Whether `stat`, read by the process's pid, is of a later one that has that pid now. */
+bool process_was_succeeded(const struct process *process, const struct proc_stat *stat);
+
 enum change_kind {
-	CHANGE_PROCESS, /* it was there at the start, was forked or has joined; its threads follow
-			 */
+	CHANGE_PROCESS, /* it was found, was forked or has joined; its threads follow */
 	CHANGE_THREAD,	/* a new thread, or a new name for one */
 	CHANGE_EXEC,	/* the space is empty again, and only the thread `tid` is left */
 	CHANGE_MAP,	/* `mapping` is new */

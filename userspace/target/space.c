@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-static struct space *allocate(uint32_t version, size_t capacity)
+static struct space *allocate(uint64_t version, size_t capacity)
 {
 	struct space *space = xmalloc(sizeof(*space) + capacity * sizeof(*space->mappings));
 
@@ -12,7 +12,7 @@ static struct space *allocate(uint32_t version, size_t capacity)
 	return space;
 }
 
-struct space *space_new(uint32_t version)
+struct space *space_new(uint64_t version)
 {
 	return allocate(version, 0);
 }
@@ -39,7 +39,7 @@ static void append(struct space *space, const struct mapping *mapping, uint64_t 
 	space->mappings[space->count++] = part;
 }
 
-struct space *space_with(const struct space *space, const struct mapping *mapping, uint32_t version,
+struct space *space_with(const struct space *space, const struct mapping *mapping, uint64_t version,
 			 uint64_t time_ns)
 {
 	const struct mapping *old = space_find(space, mapping->start);

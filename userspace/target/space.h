@@ -1,5 +1,4 @@
-/* The executable mappings of a process at one moment. Immutable and counted: a change makes a new
- * one. */
+/* The executable mappings of a process at one moment. Immutable, and counted. */
 #pragma once
 
 #include "target/mapped_file.h"
@@ -14,27 +13,26 @@ struct mapping {
 	uint64_t start, end;
 	uint64_t offset;	  /* of `start` in the file */
 	struct mapped_file *file; /* for MAPPING_FILE */
-	uint32_t since;		  /* the version of the first space that had it */
+	uint64_t since;		  /* the version of the first space that had it */
 	enum mapping_kind kind;
 	uint64_t replaced_ns; /* when it took the place of other code; 0 if it did not */
 };
 
 struct space {
 	_Atomic unsigned int references;
-	uint32_t version; /* rises with every change within a capture */
-	struct mapped_file
-		*executable; /* one of the mappings' files; NULL in the middle of an exec */
+	uint64_t version;		/* rises with every change within a capture */
+	struct mapped_file *executable; /* NULL in the middle of an exec */
 	size_t count;
 	struct mapping mappings[]; /* sorted, and none overlaps another */
 };
 
-struct space *space_new(uint32_t version);
+struct space *space_new(uint64_t version);
 
 /*
  * A copy with `mapping` laid over what was there, or NULL if that would change nothing. The first
  * file of a space is its executable.
  */
-struct space *space_with(const struct space *space, const struct mapping *mapping, uint32_t version,
+struct space *space_with(const struct space *space, const struct mapping *mapping, uint64_t version,
 			 uint64_t time_ns);
 
 struct space *space_ref(struct space *space);

@@ -8,7 +8,12 @@
 #include "target/roster.h"
 
 #include <bpf/libbpf.h>
+#include <poll.h>
+#include <stdatomic.h>
 #include <sys/epoll.h>
+
+#define PAUSE_MIN_NS (2 * NS_PER_MS)
+#define PAUSE_MAX_NS (16 * NS_PER_MS)
 
 struct report {
 	uint64_t time_ns;
@@ -25,7 +30,7 @@ struct watcher {
 	int epoll_fd, stop_fd;
 	pthread_t thread;
 	bool running;
-	_Atomic bool stopping;
+	_Atomic bool stopping, heard_of_targets;
 
 	pthread_mutex_t lock;
 	struct ring_buffer *lifecycle;
@@ -95,8 +100,9 @@ static void catch_up(struct watcher *watcher)
 		}
 		if (report->is_lifecycle)
 			members_on_lifecycle(watcher->members, &report->lifecycle);
-		else
-			members_on_sideband(watcher->members, &report->sideband);
+		if (report->is_lifecycle ||
+		    members_on_sideband(watcher->members, &report->sideband))
+			watcher->heard_of_targets = true;
 		report_release(report);
 	}
 	watcher->pending.count = kept;
@@ -124,19 +130,44 @@ static bool run_round(struct watcher *watcher)
 	return watcher->pending.count > 0;
 }
 
+/*
+ * perf wakes us for every mapping on the host. While those are all of strangers we listen ever less
+ * often, or many captures on a busy host would each wake thousands of times a second. A target's
+ * fork or exec ends the pause at once. Returns the length of the next.
+ */
+static uint64_t ignore_strangers(const struct watcher *watcher, uint64_t pause_ns)
+{
+	struct pollfd urgent[] = { { .fd = watcher->config.lifecycle_map, .events = POLLIN },
+				   { .fd = watcher->stop_fd, .events = POLLIN } };
+	struct timespec timeout = clock_timespec(pause_ns);
+
+	ppoll(urgent, ARRAY_SIZE(urgent), &timeout, NULL);
+	return watcher->config.eager ? pause_ns : MIN(2 * pause_ns, PAUSE_MAX_NS);
+}
+
 static void *watch(void *context)
 {
 	struct watcher *watcher = context;
 	struct timespec rest = clock_timespec(watcher->config.rest_ns);
+	uint64_t pause_ns = PAUSE_MIN_NS;
 	struct epoll_event ready[64];
 	bool again = false;
 
 	thread_raise_priority();
 	while (!watcher->stopping) {
+		bool of_targets;
+
 		epoll_wait(watcher->epoll_fd, ready, ARRAY_SIZE(ready), again ? 0 : -1);
 		again = run_round(watcher);
-		/* An exec is a burst of reports: let one more wake-up take in all the others. */
-		if (!watcher->config.eager && !again)
+		of_targets = atomic_exchange(&watcher->heard_of_targets, false);
+		if (of_targets)
+			pause_ns = PAUSE_MIN_NS;
+		if (again)
+			continue;
+		if (!of_targets && watcher->config.rest_ns < PAUSE_MAX_NS)
+			pause_ns = ignore_strangers(watcher, pause_ns);
+		else if (!watcher->config
+				  .eager) /* an exec is a burst, for one wake-up to take in */
 			nanosleep(&rest, NULL);
 	}
 	return NULL;
