@@ -157,13 +157,13 @@ TRACED void *hot_loop(void *unused)
 	return unused;
 }
 
-/* Calls until the time is up, and says how often it called the function that is not hot. */
+/* Calls for that much CPU time, and says how often it called the function that is not hot. */
 TRACED void hot_session(long milliseconds)
 {
-	long long end = now_ns() + milliseconds * 1000000;
+	clock_t end = clock() + milliseconds * (CLOCKS_PER_SEC / 1000);
 	long rounds = 0;
 
-	for (count = 5000; now_ns() < end; rounds++)
+	for (count = 5000; clock() < end; rounds++)
 		hot_loop(NULL);
 	printf("%ld\n", rounds);
 }
