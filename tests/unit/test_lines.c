@@ -4,9 +4,12 @@
 #include "base/text.h"
 #include "base/vec.h"
 #include "binary/debug_file.h"
+#include "binary/x86_decode.h"
 #include "tests/unit/fixture.h"
 
 #define ADDRESS_COUNT 10000
+
+typedef VEC(uint64_t) address_list;
 
 struct tally {
 	size_t addresses, inlined, wrong;
@@ -23,22 +26,49 @@ static struct lines *load_lines(const char *path)
 	return lines;
 }
 
+/* Go's DWARF can give a nop that aligns a jump the line of one function and the name of another. */
+static bool padding_at(struct binary *binary, uint64_t offset, size_t *length)
+{
+	uint8_t bytes[ZYDIS_MAX_INSTRUCTION_LENGTH];
+	struct instruction instruction;
+	struct x86_decoder decoder;
+
+	x86_decoder_init(&decoder);
+	*length = 1;
+	if (binary_read(binary, offset, bytes, sizeof(bytes)) < 0 ||
+	    !x86_decode(&decoder, bytes, sizeof(bytes), offset, &instruction))
+		return false;
+	*length = instruction.length;
+	return instruction.flags & INSTRUCTION_PADDING;
+}
+
+static void add_addresses(struct binary *binary, const struct symbol *symbol, address_list *all)
+{
+	uint64_t address;
+	size_t length;
+
+	for (uint64_t at = symbol->offset; at < symbol->offset + symbol->size; at += length) {
+		bool padding = padding_at(binary, at, &length);
+
+		for (size_t i = 0; !padding && i < length; i++)
+			if (elf_file_offset_to_address(binary->file, at + i, &address))
+				vec_push(all, address);
+	}
+}
+
 /* Spread evenly over the bytes of all functions. */
 static void choose_addresses(const char *path)
 {
 	CLEANUP(binary_freep) struct binary *binary = fixture_open(path);
 	CLEANUP(symbols_freep) struct symbols *symbols = fixture_symbols(path);
 	CLEANUP(fclosep) FILE *list = fopen("addresses", "we");
-	AUTO_VEC VEC(uint64_t) all = { 0 };
-	uint64_t address;
+	AUTO_VEC address_list all = { 0 };
 	size_t count;
 	const struct symbol *symbol = symbols_all(symbols, &count);
 
 	for (; count--; symbol++)
-		for (uint32_t i = 0;
-		     i < symbol->size && !(symbol->flags & (SYMBOL_PLT | SYMBOL_ALIAS)); i++)
-			if (elf_file_offset_to_address(binary->file, symbol->offset + i, &address))
-				vec_push(&all, address);
+		if (!(symbol->flags & (SYMBOL_PLT | SYMBOL_ALIAS)))
+			add_addresses(binary, symbol, &all);
 	assert_true(all.count >= ADDRESS_COUNT);
 	for (size_t i = 0; all.items && i < ADDRESS_COUNT; i++)
 		fprintf(list, "0x%lx\n", all.items[i * all.count / ADDRESS_COUNT]);
