@@ -138,16 +138,16 @@ def losses(bench: Bench) -> None:
 
 
 def cxx_exits(bench: Bench) -> None:
-    """In a process that can throw, only clean functions get return probes."""
+    """In a process that can throw, only clean functions can get return probes."""
     for name in ("libstdc++", "libLLVM"):
         rows = json.loads(measure(TRACECTL, "functions", "--json", tool("llvm-as"),
                                   f"{name}:*").stdout)["functions"]
         timed = [row for row in rows if not row["skipped"]]
         clean = sum(row["clean"] for row in timed)
-        unstepped = sum(row["exit"] == "return probe" or not row["stepped_exits"] for row in timed)
+        unstepped = sum(not row["stepped_exits"] for row in timed)
         bench.figure(f"of {name}'s {len(rows):,} functions, proved clean", 100 * clean / len(rows),
                      "%")
-        bench.figure("  left without a single step", 100 * unstepped / len(rows), "%")
+        bench.figure("  whose own exits need no single step", 100 * unstepped / len(rows), "%")
 
 
 def run(bench: Bench) -> None:
