@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -217,6 +218,9 @@ def test_no_hit_is_lost_to_a_full_ring_or_overwritten_in_the_flight_recorder(spa
         "--buffer-max", "2")
     os.kill(puppet.process.pid, signal.SIGSTOP)
     puppet.do("many 1")
+    # Longer than a thread that has ended is remembered: the hits must still get theirs.
+    puppet.process.stdin.close()
+    time.sleep(11)
     os.kill(puppet.process.pid, signal.SIGCONT)
     puppet.finish()
     report = coverage()

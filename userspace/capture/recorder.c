@@ -306,6 +306,7 @@ static int do_what_is_due(struct recorder *recorder, struct error *error)
 		if (recorder->attached[mode] && mode_ops(mode)->tick)
 			mode_ops(mode)->tick(recorder->modes[mode], recorder->time_ns);
 	counters_tick(&recorder->counters, recorder->time_ns);
+	pipeline_forget(recorder->pipeline, recorder->time_ns);
 	if (recorder->triggers.pending)
 		take_triggered_snapshot(recorder, recorder->time_ns);
 	if (!files_rotation_due(&recorder->files, recorder->time_ns))

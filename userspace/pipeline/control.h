@@ -43,8 +43,11 @@ uint64_t pipeline_decode_next(struct pipeline *pipeline, uint64_t until_ns);
 
 bool pipeline_has_events(const struct pipeline *pipeline);
 
-/* All before `time_ns` has been decoded: writes down the losses, and lets go of what has ended. */
+/* All before `time_ns` has been decoded: catches up with the changes, and writes the losses. */
 void pipeline_settle(struct pipeline *pipeline, uint64_t time_ns);
+
+/* Lets go of what has ended. The modes must first have written what they hold of those threads. */
+void pipeline_forget(struct pipeline *pipeline, uint64_t time_ns);
 
 bool pipeline_has_target(const struct pipeline *pipeline, pid_t pid);
 uint32_t pipeline_process_count(const struct pipeline *pipeline);

@@ -280,6 +280,10 @@ void pipeline_settle(struct pipeline *pipeline, uint64_t time_ns)
 {
 	apply_changes(pipeline, time_ns);
 	write_losses(pipeline, time_ns);
+}
+
+void pipeline_forget(struct pipeline *pipeline, uint64_t time_ns)
+{
 	runtimes_expire(pipeline->stacks.runtimes, time_ns);
 	timeline_expire(&pipeline->timeline, time_ns);
 	file_cache_sweep(pipeline->files, clock_now());
