@@ -89,13 +89,22 @@ def test_libraries_that_take_turns_at_one_address():
         assert there == pytest.approx(total(stacks) / 2, rel=0.15)
 
 
-def test_the_kernel_walks_alone_once_it_has_the_tables():
+def test_the_kernel_walks_alone_once_it_has_the_tables(spawn):
     """A shipped stack of this depth does not fit the ring, so only the kernel can make it whole."""
-    support.record("--ring-size", "64K", "--frequency", "99", "--", shapes(), "untouched_frame",
-                   1500)
-    stacks = [(frames, count) for frames, count in samples() if "leaf" in frames]
-    assert total(stacks, lambda frames: frames[0] == "[partial]") >= 1
-    assert total(stacks, lambda frames: frames[0] == "_start") >= total(stacks) / 2
+    def in_leaf_from(first):
+        return total(samples(), lambda frames: frames[0] == first and "leaf" in frames)
+
+    support.require_root()
+    # The tables take as long to arrive as the machine is busy, so the program runs until they have.
+    recorder = spawn(support.TRACECTL, "record", "--ring-size", "64K", "--frequency", "99",
+                     "--flush", "interval=200ms", "--", "setpriv", "--pdeathsig", "KILL", shapes(),
+                     "untouched_frame", 600_000)
+    support.wait_for(lambda: os.path.exists("tracectl.trace")
+                     and in_leaf_from("_start") >= max(75, in_leaf_from("[partial]")),
+                     "most stacks to be whole")
+    recorder.terminate()
+    assert recorder.wait(support.PATIENCE) == 0
+    assert in_leaf_from("_start") >= in_leaf_from("[partial]") >= 1
 
 
 def test_a_known_split_of_time_on_each_thread():
