@@ -3,8 +3,10 @@ import json
 import os
 import re
 import shlex
+import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from bench import bpf_usage
@@ -52,35 +54,61 @@ def under(tracer: Sequence[object], seconds: float) -> tuple[float, float, float
     return wall, user + system, usage.cpu, usage.stderr
 
 
+def query_seconds(tracer: Sequence[object]) -> float:
+    return under(tracer, 3)[0]
+
+
 def slowdown(bench: Bench) -> None:
-    wall = bench.medians({"alone": lambda: under([], 3)[0], "ours": lambda: under(ours(999), 3)[0],
-                          "perf": lambda: under(perf(999, "none"), 3)[0]})
+    tracers = {"alone": [], "ours": ours(999), **{each: perf(999, each) for each in PERF_STACKS}}
+    wall = bench.medians({name: partial(query_seconds, tracer) for name, tracer in tracers.items()})
     bench.figure("the query's time at 999 Hz, to its time alone", wall["ours"] / wall["alone"],
                  "times")
-    bench.figure("  under perf with no stacks", wall["perf"] / wall["alone"], "times")
-    bench.figure("  ours to perf's", wall["ours"] / wall["perf"], "times", at_most=1.15)
+    for stacks in PERF_STACKS:
+        bench.figure(f"  under perf, stacks: {stacks}", wall[stacks] / wall["alone"], "times")
+    bench.figure("  ours to perf's with no stacks", wall["ours"] / wall["none"], "times",
+                 at_most=1.15)
 
 
-def cpu(bench: Bench) -> None:
-    def export() -> float:
-        return measure(TRACECTL, "export", "--format", "folded", "tracectl.trace",
-                       keep_stdout=False).cpu
+def export() -> float:
+    return measure(TRACECTL, "export", "--format", "folded", "tracectl.trace",
+                   keep_stdout=False).cpu
 
-    def ours_per_sample(*options: str) -> float:
-        _, query, everything, _ = under(ours(5000, *options), 5)
-        return (everything - query + export()) / events()["recorded"] * 1e6
 
-    def perf_per_sample() -> float:
-        _, query, everything, messages = under(perf(5000, "DWARF"), 5)
-        script = measure(tool("perf"), "script", "--no-inline", keep_stdout=False).cpu
-        return (everything - query + script) / perf_samples(messages) * 1e6
+def our_cost(*options: str) -> tuple[float, int]:
+    """The CPU time of all but the query, and the samples."""
+    _, query, everything, _ = under(ours(5000, *options), 5)
+    return everything - query + export(), events()["recorded"]
 
-    each = bench.medians({"lines": ours_per_sample, "perf": perf_per_sample,
-                          "names": lambda: ours_per_sample("--symbols", "names")})
-    bench.figure("CPU a sample, record and folded export, start-up included", each["lines"], "µs")
-    bench.figure("  with --symbols names", each["names"], "µs")
-    bench.figure("  perf with DWARF, and perf script", each["perf"], "µs")
-    bench.figure("  ours to perf's", each["lines"] / each["perf"], "times", at_most=0.1)
+
+def perf_cost() -> tuple[float, int]:
+    _, query, everything, messages = under(perf(5000, "DWARF"), 5)
+    script = measure(tool("perf"), "script", "--no-inline", keep_stdout=False).cpu
+    return everything - query + script, perf_samples(messages)
+
+
+def cpu_a_sample(bench: Bench) -> None:
+    """perf script --no-inline gives names and no lines, as --symbols names does."""
+    start_up = bench.medians({"ours": lambda: measure(*ours(1), "true").cpu,
+                              "perf": lambda: measure(*perf(1, "DWARF"), "true").cpu})
+    contenders: dict[str, tuple[str, Callable[[], tuple[float, int]]]] = {
+        "names": ("ours", partial(our_cost, "--symbols", "names")),
+        "lines": ("ours", our_cost), "perf": ("perf", perf_cost)}
+    runs = [{name: cost() for name, (_, cost) in contenders.items()} for _ in range(bench.runs)]
+
+    def each(name: str, less: float) -> float:
+        return statistics.median((run[name][0] - less) / run[name][1] * 1e6 for run in runs)
+
+    net = {name: each(name, start_up[tracer]) for name, (tracer, _) in contenders.items()}
+    bench.figure("CPU a sample, from ring to folded output, with names", net["names"], "µs")
+    bench.figure("  with lines and inline frames", net["lines"], "µs")
+    bench.figure("  perf with DWARF, and perf script", net["perf"], "µs")
+    for name in "names", "lines":
+        bench.figure(f"  ours with {name}, to perf's", net[name] / net["perf"], "times",
+                     at_most=0.1)
+        bench.figure("    with each tool's start-up", each(name, 0) / each("perf", 0), "times")
+
+
+def all_cpu(bench: Bench) -> None:
     whole = bench.medians({"ours": lambda: under(ours(5000), 5)[2] + export(),
                            "perf": lambda: under(perf(5000, "none"), 5)[2]})
     bench.figure("all CPU at 5 kHz with export, to perf with no stacks",
@@ -132,5 +160,6 @@ def run(bench: Bench) -> None:
         kernel_time(bench, daemon)
     losses(bench)
     slowdown(bench)
-    cpu(bench)
+    cpu_a_sample(bench)
+    all_cpu(bench)
     size(bench)
