@@ -13,7 +13,8 @@ __u64 hit_sites[COVERAGE_MAX_SITES / 64];
 __u64 set_hits[COVERAGE_COUNTERS];
 __u64 unsent_count; /* only ever rises */
 
-/* First hits that found the ring full, by site. A probe may never fire again, so none is dropped.
+/*
+ * First hits that found the ring full, by site. A probe may never fire again, so none is dropped.
  */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -50,7 +51,8 @@ static __always_inline void tracectl_cover(void *context, __u64 cookie)
 	first = !(*word & bit) && !(__sync_fetch_and_or(word, bit) & bit);
 	if (first) {
 		event_begin(&event.header, EVENT_MODE_COVERAGE, 0, ids.tid, bpf_ktime_get_ns());
-		/* If this fails too, the bit still tells of the hit, without its time and thread.
+		/*
+		 * If this fails too, the bit still tells of the hit, without its time and thread.
 		 */
 		if (!ring_try_emit(&event, sizeof(event)) &&
 		    bpf_map_update_elem(&unsent, &site, &event, BPF_ANY) == 0)

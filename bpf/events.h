@@ -1,4 +1,5 @@
-/* The contract between the BPF programs and user space. A mode's own events are in events_MODE.h.
+/*
+ * The contract between the BPF programs and user space. A mode's own events are in events_MODE.h.
  */
 #pragma once
 
@@ -45,8 +46,10 @@ enum stack_end {
 /* Set in a user address that is the next instruction to run, as opposed to a return address. */
 #define STACK_INTERRUPTED (1ULL << 63)
 
-/* Follows an event that has a stack. Then come the kernel's addresses and the user's, innermost
- * first. */
+/*
+ * Follows an event that has a stack. Then come the kernel's addresses and the user's, innermost
+ * first.
+ */
 struct event_stack {
 	__u64 space; /* the version of the address space that the kernel walked by */
 	__u16 user_count;
@@ -68,8 +71,10 @@ struct stack_far_frame {
 	__u64 words[2];
 };
 
-/* What a worker needs to finish a walk. Then come the returns, the stack's bytes and the far
- * frames. */
+/*
+ * What a worker needs to finish a walk. Then come the returns, the stack's bytes and the far
+ * frames.
+ */
 struct stack_rest {
 	struct unwind_registers registers; /* of the first frame that is not among the addresses */
 	__u64 base;			   /* the address of the first byte */

@@ -1,4 +1,5 @@
-/* What calls.bpf.c shares with user space: its cookies, its events and the tables that are mapped.
+/*
+ * What calls.bpf.c shares with user space: its cookies, its events and the tables that are mapped.
  */
 #pragma once
 

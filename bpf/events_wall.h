@@ -41,8 +41,10 @@ struct wall_settings {
 	__u32 stack_epoch; /* rises when user space has forgotten the sleepers' stacks */
 	__u32 budget;	   /* of stacks, for one CPU in one WALL_WINDOW_NS */
 	__u32 settle;
-	/* How many more stacks the iterator may ship before user space has had the chance to send
-	 * tables. */
+	/*
+	 * How many more stacks the iterator may ship before user space has had the chance to send
+	 * tables.
+	 */
 	__s64 ship_budget;
 };
 

@@ -40,7 +40,8 @@ static __always_inline void report(enum lifecycle_kind kind, struct task_struct 
 	event->tid = ids.tid;
 	event->parent = parent;
 	BPF_CORE_READ_INTO(&event->name, task, comm);
-	/* A new process or program may need probes at once. The rest can wait for the next round.
+	/*
+	 * A new process or program may need probes at once. The rest can wait for the next round.
 	 */
 	if (kind == LIFECYCLE_FORK || kind == LIFECYCLE_MOVE || kind == LIFECYCLE_EXEC ||
 	    bpf_ringbuf_query(&lifecycle, BPF_RB_AVAIL_DATA) >

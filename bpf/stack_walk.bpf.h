@@ -174,7 +174,8 @@ static __always_inline void push_address(struct stack_scratch *scratch, __u64 ad
 	}
 }
 
-/* Adds the cursor's frame and steps to its caller. True, with stack.end set, if the walk is over.
+/*
+ * Adds the cursor's frame and steps to its caller. True, with stack.end set, if the walk is over.
  */
 __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 				       const struct unwind_space *space)

@@ -1,4 +1,5 @@
-/* Whether a task is a target, and its ids as user space knows them. lifecycle.bpf.c keeps the list.
+/*
+ * Whether a task is a target, and its ids as user space knows them. lifecycle.bpf.c keeps the list.
  */
 #pragma once
 

@@ -3,7 +3,8 @@
 
 #include "bpf/unwind_maps.bpf.h"
 
-/* `step` if start <= key, else 0. With no branch, a search is one path to the verifier and the CPU.
+/*
+ * `step` if start <= key, else 0. With no branch, a search is one path to the verifier and the CPU.
  */
 static __always_inline __u64 step_if_reached(__u64 start, __u64 key, __u64 step)
 {

@@ -52,7 +52,8 @@ UNWIND_INLINE int unwind_fetch(void *memory, struct unwind_saved *saved)
 	return saved->where == SAVED_IN_VALUE;
 }
 
-/* The address whose rule and name are the frame's: a call may be its function's last instruction.
+/*
+ * The address whose rule and name are the frame's: a call may be its function's last instruction.
  */
 UNWIND_INLINE __u64 unwind_address(const struct unwind_cursor *cursor)
 {

@@ -1,5 +1,7 @@
-/* Exporting, for `export` and `record --format`. These print their errors and return an exit
- * status. */
+/*
+ * Exporting, for `export` and `record --format`. These print their errors and return an exit
+ * status.
+ */
 #pragma once
 
 #define EXPORT_FORMATS "folded flamegraph perfetto pprof lcov jsonl"

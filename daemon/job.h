@@ -80,7 +80,8 @@ DEFINE_CLEANUP(struct job *, job_free)
 
 void job_set_name(struct job *job, const char *name);
 
-/* Lets it write `bytes`, together with `sibling` (which may be NULL) and all that share with that.
+/*
+ * Lets it write `bytes`, together with `sibling` (which may be NULL) and all that share with that.
  */
 void job_limit_disk(struct job *job, const struct job *sibling, int64_t bytes);
 

@@ -1,4 +1,5 @@
-/* The daemon's interface on the bus. Its userdata is a struct caller whose context is the manager.
+/*
+ * The daemon's interface on the bus. Its userdata is a struct caller whose context is the manager.
  */
 #pragma once
 

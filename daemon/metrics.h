@@ -1,5 +1,7 @@
-/* The daemon's figures in Prometheus's text format, for `tracectl metrics` and the textfile
- * collector. */
+/*
+ * The daemon's figures in Prometheus's text format, for `tracectl metrics` and the textfile
+ * collector.
+ */
 #pragma once
 
 #include "capture/capture.h"
@@ -10,7 +12,8 @@ struct metrics_capture {
 	struct capture_status status;
 };
 
-/* For the caller to free. `push` is NULL if none is configured. Adds this process's CPU and memory.
+/*
+ * For the caller to free. `push` is NULL if none is configured. Adds this process's CPU and memory.
  */
 char *metrics_text(const struct metrics_capture *captures, size_t count,
 		   const struct push_stats *push);

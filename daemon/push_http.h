@@ -1,5 +1,7 @@
-/* One HTTP request of the push. libcurl is loaded here, so that only a daemon that pushes pays for
- * it. */
+/*
+ * One HTTP request of the push. libcurl is loaded here, so that only a daemon that pushes pays for
+ * it.
+ */
 #pragma once
 
 #include "daemon/push_spool.h"
@@ -20,7 +22,8 @@ struct push_reply {
 
 struct http_client;
 
-/* `settings` and `stopping` are borrowed; setting the second breaks a request off within a second.
+/*
+ * `settings` and `stopping` are borrowed; setting the second breaks a request off within a second.
  */
 int http_client_new(const struct push_settings *settings, const atomic_bool *stopping,
 		    struct http_client **out, struct error *error);

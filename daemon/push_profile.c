@@ -4,7 +4,8 @@
 #include "daemon/push_query.h"
 #include "export/pprof.h"
 
-/* The server's defaults: it takes profiles of 4 MiB, but its rate limit passes only 2 MB at once.
+/*
+ * The server's defaults: it takes profiles of 4 MiB, but its rate limit passes only 2 MB at once.
  */
 #define PART_SAMPLES_MAX 16000
 #define PART_SIZE_MAX (1536 << 10)

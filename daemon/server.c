@@ -21,7 +21,8 @@ struct connection {
 	sd_bus *bus;
 	sd_event_source *source;
 	struct gate gate;
-	/* sd-bus closes its own copy when it likes, and a closed one cannot be taken out of epoll.
+	/*
+	 * sd-bus closes its own copy when it likes, and a closed one cannot be taken out of epoll.
 	 */
 	int client;
 	int to_bus; /* sd-bus reads what the gate writes here, and answers the client itself */

@@ -1,4 +1,5 @@
-/* Runs one short process after another, each under a new name and in stacks that never come again.
+/*
+ * Runs one short process after another, each under a new name and in stacks that never come again.
  */
 #include "base/clock.h"
 #include "base/hash.h"

@@ -1,4 +1,5 @@
-/* many_events sampling|trace COUNT FILE: a trace of that many events, of a busy server's variety.
+/*
+ * many_events sampling|trace COUNT FILE: a trace of that many events, of a busy server's variety.
  */
 #include "base/alloc.h"
 #include "base/hash.h"

@@ -1,5 +1,7 @@
-/* The input is a shipped stack, and every address is somewhere in libc, which has every kind of
- * rule. */
+/*
+ * The input is a shipped stack, and every address is somewhere in libc, which has every kind of
+ * rule.
+ */
 #include "base/alloc.h"
 #include "pipeline/walk.h"
 #include "tests/fuzz/fuzz.h"

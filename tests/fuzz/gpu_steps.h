@@ -1,4 +1,5 @@
-/* The input of fuzz_gpu_jobs is an array of these: GPU events in few bytes, so that fences recur.
+/*
+ * The input of fuzz_gpu_jobs is an array of these: GPU events in few bytes, so that fences recur.
  */
 #pragma once
 

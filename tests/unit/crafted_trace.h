@@ -21,7 +21,8 @@ static inline int craft_preamble(int fd, uint32_t version)
 	return write_all(fd, &preamble, sizeof(preamble));
 }
 
-/* Stores the body as one uncompressed block: setting deflate up would take most of a fuzzer's time.
+/*
+ * Stores the body as one uncompressed block: setting deflate up would take most of a fuzzer's time.
  */
 static inline int craft_chunk(int fd, struct chunk_head head, const void *body, uint16_t size)
 {

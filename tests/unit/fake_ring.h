@@ -20,8 +20,10 @@ static inline void fake_ring_free(struct ring *ring)
 	free(ring->consumed);
 }
 
-/* `flags` are the kernel's busy and discard bits. Returns the record's first word; NULL if it is
- * full. */
+/*
+ * `flags` are the kernel's busy and discard bits. Returns the record's first word; NULL if it is
+ * full.
+ */
 static inline uint32_t *fake_ring_put(struct ring *ring, const void *event, uint32_t size,
 				      uint32_t flags)
 {

@@ -139,7 +139,8 @@ static void open_calls_come_innermost_first_and_once(void **state UNUSED)
 	struct frame_table table = { .frames = xcalloc(CALL_FRAMES, sizeof(struct call_frame)) };
 	AUTO_VEC open_call_list calls = { 0 };
 
-	/* The outer call has had a callee of 5, and then one from 30 to 130, which ended too late.
+	/*
+	 * The outer call has had a callee of 5, and then one from 30 to 130, which ended too late.
 	 */
 	table.frames[9] =
 		(struct call_frame){ .owner = 1, .tid = 1, .start_ns = 10, .callees_ns = 105 };

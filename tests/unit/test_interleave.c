@@ -8,7 +8,8 @@
 		RUNTIME_BOUNDARY, address \
 	}
 
-/* Native frames are written as their index, and interpreted ones as the letter that is their code.
+/*
+ * Native frames are written as their index, and interpreted ones as the letter that is their code.
  */
 static void assert_order(const uint32_t *pointers, size_t native_count,
 			 const struct runtime_frame *frames, size_t count, enum stack_end end,

@@ -49,7 +49,8 @@ static void the_spool_keeps_the_newest_in_order_across_restarts(UNUSED void **st
 	spool_return(spool, false);
 	spool_free(spool);
 
-	/* One that loses its place while it is being sent is not dropped, and takes no other along.
+	/*
+	 * One that loses its place while it is being sent is not dropped, and takes no other along.
 	 */
 	spool = open_spool(3 * 4096);
 	assert_oldest(spool, "c");

@@ -1,4 +1,5 @@
-/* A plain C program that loads a plugin, which at once throws through the program's own function.
+/*
+ * A plain C program that loads a plugin, which at once throws through the program's own function.
  */
 #include "calls.h"
 

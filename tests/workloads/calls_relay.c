@@ -1,4 +1,5 @@
-/* A C library that calls back: harmless in a C program, and thrown through in calls_relay_user.c.
+/*
+ * A C library that calls back: harmless in a C program, and thrown through in calls_relay_user.c.
  */
 #include "calls.h"
 

@@ -1,4 +1,5 @@
-/* Coroutines that yield inside traced functions and change threads, and a handler on its own stack.
+/*
+ * Coroutines that yield inside traced functions and change threads, and a handler on its own stack.
  */
 #include "calls.h"
 

@@ -1,4 +1,5 @@
-/* Loads a library of ROCm late and calls it at once, printing each result: rocm_user WHICH LIBRARY
+/*
+ * Loads a library of ROCm late and calls it at once, printing each result: rocm_user WHICH LIBRARY
  */
 #include <dlfcn.h>
 #include <err.h>

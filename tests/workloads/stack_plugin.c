@@ -1,4 +1,5 @@
-/* A library for stack_shapes. Builds with other values of these have other names and unwind rules.
+/*
+ * A library for stack_shapes. Builds with other values of these have other names and unwind rules.
  */
 #include "burn.h"
 

@@ -1,4 +1,5 @@
-/* stalling_fuse FILE FLAG MOUNT: serves FILE as MOUNT/program, and opens nothing while FLAG exists.
+/*
+ * stalling_fuse FILE FLAG MOUNT: serves FILE as MOUNT/program, and opens nothing while FLAG exists.
  */
 #define FUSE_USE_VERSION 31
 

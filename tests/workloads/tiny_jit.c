@@ -74,7 +74,8 @@ int main(int argc, char **argv)
 		    file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, file, 0);
 	run_first(compile(code + 64, "first", mode));
 	run_second(compile(code + 128, "second <one>", mode));
-	/* The map has no times, so the first one's samples must be through before it is replaced.
+	/*
+	 * The map has no times, so the first one's samples must be through before it is replaced.
 	 */
 	puts("ready");
 	fflush(stdout);

@@ -12,8 +12,10 @@ static inline uint64_t hash_u64(uint64_t value)
 	return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-/* Tables take their seed from a randomised address, so that a file cannot be built to collide in
- * them. */
+/*
+ * Tables take their seed from a randomised address, so that a file cannot be built to collide in
+ * them.
+ */
 static inline uint64_t hash_bytes(uint64_t seed, const void *data, size_t size)
 {
 	const uint8_t *bytes = data;

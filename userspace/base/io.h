@@ -9,8 +9,10 @@ int write_all(int fd, const void *data, size_t size);
 /* Short only at the end of the file. */
 ssize_t pread_all(int fd, void *data, size_t size, off_t offset);
 
-/* The rest of a file, NUL-terminated, for the caller to free; -EFBIG past `limit`. `size` may be
- * NULL. */
+/*
+ * The rest of a file, NUL-terminated, for the caller to free; -EFBIG past `limit`. `size` may be
+ * NULL.
+ */
 int read_fd(int fd, size_t limit, char **data, size_t *size);
 int read_file_at(int dir_fd, const char *path, size_t limit, char **data, size_t *size);
 

@@ -21,7 +21,8 @@ struct binary;
 struct debug_search {
 	int root;	  /* the target's root folder, which paths cannot leave; -1: only ours */
 	const char *path; /* of the binary under that root */
-	/* Optional, and asked last: the path in our own root of that build's debug file, or NULL.
+	/*
+	 * Optional, and asked last: the path in our own root of that build's debug file, or NULL.
 	 */
 	const char *(*locate)(void *context, const char *build_id);
 	void *context;

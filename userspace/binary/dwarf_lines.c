@@ -322,7 +322,8 @@ bool dwarf_lines_find_declaration(struct dwarf_lines *lines, uint64_t offset,
 		if (frame->file && frame->line)
 			return true;
 	}
-	/* Assembly, and what the compiler made up, have only the line of their first instruction.
+	/*
+	 * Assembly, and what the compiler made up, have only the line of their first instruction.
 	 */
 	count = dwarf_lines_find(lines, offset, frames);
 	if (count)

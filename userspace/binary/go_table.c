@@ -79,7 +79,8 @@ static bool read_module(const struct elf_file *file, const uint64_t *words, stru
 	table->count = words[MODULE_INDEX + 1] - 1;
 	table->function_data_address =
 		words[magic == MAGIC_1_20 ? MODULE_FUNCTION_DATA_1_20 : MODULE_FUNCTION_DATA_1_18];
-	/* The length of the units is in bytes or in items, by version, but the files follow them.
+	/*
+	 * The length of the units is in bytes or in items, by version, but the files follow them.
 	 */
 	if ((magic == MAGIC_1_18 || magic == MAGIC_1_20) &&
 	    read_slice(file, words + MODULE_FUNCTIONS, &table->functions) &&

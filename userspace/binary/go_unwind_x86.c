@@ -14,8 +14,10 @@
 
 enum role {
 	ROLE_PLAIN,
-	/* Runs something on the thread's own stack for a goroutine, whose frame rbp still points
-	 * to. */
+	/*
+	 * Runs something on the thread's own stack for a goroutine, whose frame rbp still points
+	 * to.
+	 */
 	ROLE_BORROWS_STACK,
 	/* Gives the goroutine up, or moves its stack: from the switch on, it has no caller. */
 	ROLE_LEAVES_STACK,

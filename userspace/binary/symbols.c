@@ -76,7 +76,8 @@ static size_t rank_aliases(struct candidate *aliases, size_t count)
 	return kept > 1 && !aliases[kept - 1].name ? kept - 1 : kept;
 }
 
-/* The FDE of a signal trampoline starts a byte early, for those who look before a return address.
+/*
+ * The FDE of a signal trampoline starts a byte early, for those who look before a return address.
  */
 static struct fde_range function_of(const struct eh_frame *frame, const struct fde_range *range)
 {

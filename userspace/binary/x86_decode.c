@@ -251,7 +251,8 @@ static void read_kernel_view(const ZydisDecodedInstruction *raw, struct instruct
 	bool branch = raw->raw.imm[0].is_relative && !(out->flags & INSTRUCTION_COUNTED);
 	bool nop = one_byte && raw->opcode == 0x90;
 	bool string = one_byte && raw->opcode >= 0xa4 && raw->opcode <= 0xaf;
-	/* The kernel looks a VEX or EVEX opcode up in the one-byte map, and takes some for jumps.
+	/*
+	 * The kernel looks a VEX or EVEX opcode up in the one-byte map, and takes some for jumps.
 	 */
 	bool refused = raw->encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY ||
 		       opcode_is_refused(raw) || (nop && raw->length > 1);

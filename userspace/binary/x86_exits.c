@@ -106,7 +106,8 @@ static void add_exit(const struct body *body, const struct instruction *instruct
 		site.kind = instruction->flow == FLOW_BRANCH ? EXIT_CONDITIONAL : EXIT_JUMP;
 		site.condition = instruction->flow == FLOW_BRANCH ? instruction->detail : 0;
 	}
-	/* It goes on in code that it shares with another function, or returns to a pushed address.
+	/*
+	 * It goes on in code that it shares with another function, or returns to a pushed address.
 	 */
 	if (frame_is_up) {
 		facts->unclean = true;

@@ -162,7 +162,8 @@ static uint64_t find_in_area(struct body *body, const struct image_area *area)
 		if (!may_load_stack_pointer(area->bytes + at) || !is_stack_load(body, area, at))
 			continue;
 		symbol = image_function(body->image, area->address + at, &start);
-		/* Code that no table describes was written by hand, and gets no benefit of doubt.
+		/*
+		 * Code that no table describes was written by hand, and gets no benefit of doubt.
 		 */
 		if (!symbol)
 			return area->address + at;

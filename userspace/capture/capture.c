@@ -75,8 +75,10 @@ static const struct target_pid *remaining_pid(const struct life *life)
 	return NULL;
 }
 
-/* A container or unit ends with its last process. A plain cgroup may get more, and ends when
- * removed. */
+/*
+ * A container or unit ends with its last process. A plain cgroup may get more, and ends when
+ * removed.
+ */
 static bool cgroup_ended(struct life *life)
 {
 	int populated;

@@ -12,7 +12,8 @@
 
 /* Each holds a copy of the queue until the disk has taken it. */
 #define SNAPSHOTS_PENDING_MAX 4
-/* At the end, a disk that takes nothing for this long fails the capture rather than hang its stop.
+/*
+ * At the end, a disk that takes nothing for this long fails the capture rather than hang its stop.
  */
 #define DISK_PATIENCE_S 15
 

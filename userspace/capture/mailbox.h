@@ -1,4 +1,5 @@
-/* All that passes between a capture's thread and its owner. The functions here are for the former.
+/*
+ * All that passes between a capture's thread and its owner. The functions here are for the former.
  */
 #pragma once
 
@@ -32,7 +33,8 @@ void mailbox_warn(struct capture *capture, const char *text);
 void mailbox_file_done(struct capture *capture, const char *name);
 void mailbox_answer(struct capture *capture, void *cookie, int result, const struct error *error);
 
-/* A state that has ended also refuses the actions that are waiting. `reason` is for CAPTURE_FAILED.
+/*
+ * A state that has ended also refuses the actions that are waiting. `reason` is for CAPTURE_FAILED.
  */
 void mailbox_set_state(struct capture *capture, enum capture_state state,
 		       const struct error *reason);

@@ -244,7 +244,8 @@ void recorder_snapshot(struct recorder *recorder, const struct action *action)
 	files_snapshot(&recorder->files, action, recorder->time_ns, summarize_snapshot, recorder);
 }
 
-/* Shows a little of what followed the cause, but never so much that the queue could wrap over it.
+/*
+ * Shows a little of what followed the cause, but never so much that the queue could wrap over it.
  */
 static void take_triggered_snapshot(struct recorder *recorder, uint64_t until_ns)
 {

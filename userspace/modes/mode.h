@@ -49,11 +49,14 @@ struct mode_ops {
 	/* One of its events, in time order. `size` includes the header. */
 	void (*decode)(void *mode, const struct event_header *event, size_t size);
 
-	/* Optional. About every 100 ms while attached. Events before `decoded_ns` have been
-	 * decoded. */
+	/*
+	 * Optional. About every 100 ms while attached. Events before `decoded_ns` have been
+	 * decoded.
+	 */
 	void (*tick)(void *mode, uint64_t decoded_ns);
 
-	/* Optional. While attached, before a snapshot or a flush: emits what the kernel holds back.
+	/*
+	 * Optional. While attached, before a snapshot or a flush: emits what the kernel holds back.
 	 */
 	void (*catch_up)(void *mode);
 

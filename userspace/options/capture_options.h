@@ -1,5 +1,7 @@
-/* What a capture is asked to do. One table fills this in, from flags, the bus or a configuration
- * file. */
+/*
+ * What a capture is asked to do. One table fills this in, from flags, the bus or a configuration
+ * file.
+ */
 #pragma once
 
 #include "base/mode.h"

@@ -29,7 +29,8 @@ static int make_rings(struct core_object *core, uint64_t size, struct error *err
 					 "cannot make %zu rings: %m; try a smaller --ring-size",
 					 core->cpu_count);
 	}
-	/* In one batch, since the kernel waits out a grace period after each update of this kind.
+	/*
+	 * In one batch, since the kernel waits out a grace period after each update of this kind.
 	 */
 	if (bpf_map_update_batch(bpf_map__fd(core->skeleton->maps.rings), cpus, core->ring_fds,
 				 &count, NULL) < 0)

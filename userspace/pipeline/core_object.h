@@ -22,7 +22,8 @@ struct core_object {
 	const volatile uint64_t *reports_lost, *targets_refused, *strays;
 };
 
-/* Loads and attaches. The ring size is rounded up to a power of two. Close it after a failure too.
+/*
+ * Loads and attaches. The ring size is rounded up to a power of two. Close it after a failure too.
  */
 int core_object_open(struct core_object *core, const struct target_spec *spec, uint64_t ring_size,
 		     struct error *error);

@@ -1,4 +1,5 @@
-/* What the kernel must offer for any capture, and why it has said no. Checks return 0 or an error.
+/*
+ * What the kernel must offer for any capture, and why it has said no. Checks return 0 or an error.
  */
 #pragma once
 

@@ -13,7 +13,8 @@ struct namer *namer_new(struct trace_writer *writer, enum symbol_detail detail,
 			const struct kernel_names *kernel);
 void namer_free(struct namer *namer);
 
-/* These append the frames at an address, outermost first: more than one if code was inlined there.
+/*
+ * These append the frames at an address, outermost first: more than one if code was inlined there.
  */
 void namer_add_user(struct namer *namer, const struct mapping *mapping, uint64_t address,
 		    frame_list *frames);

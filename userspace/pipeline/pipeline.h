@@ -58,8 +58,10 @@ const struct space *pipeline_space(struct pipeline *pipeline, const struct proce
  */
 uint32_t pipeline_thread(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns);
 
-/* Finishes and names the stack that follows the event's first `head_size` bytes. Its id in the
- * trace. */
+/*
+ * Finishes and names the stack that follows the event's first `head_size` bytes. Its id in the
+ * trace.
+ */
 uint32_t pipeline_stack(struct pipeline *pipeline, const struct event_header *event, size_t size,
 			size_t head_size);
 

@@ -25,7 +25,8 @@ static uint64_t place_of(uint64_t address)
 	return address & STACK_INTERRUPTED ? address & ~STACK_INTERRUPTED : address - 1;
 }
 
-/* Takes the kernel's frames for as long as the tables that it had were of the code that was there.
+/*
+ * Takes the kernel's frames for as long as the tables that it had were of the code that was there.
  */
 static bool take_walked(struct walk_frames *user, const struct space *space,
 			const struct event_stack *stack, const __u64 *addresses)

@@ -23,8 +23,10 @@ struct stacks {
 	frame_list frames;
 };
 
-/* `stack` and what follows it are `size` bytes. `process` and `space` are NULL if they are not
- * known. */
+/*
+ * `stack` and what follows it are `size` bytes. `process` and `space` are NULL if they are not
+ * known.
+ */
 uint32_t stacks_define(struct stacks *stacks, const struct process *process,
 		       const struct space *space, const struct event_stack *stack, size_t size);
 

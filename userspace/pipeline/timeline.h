@@ -37,7 +37,8 @@ void timeline_apply(struct timeline *timeline, const struct target_change *chang
 void timeline_expire(struct timeline *timeline, uint64_t time_ns);
 void timeline_clear(struct timeline *timeline);
 
-/* With `exiting`, the caller knows that it is the same thread even if that has been reported gone.
+/*
+ * With `exiting`, the caller knows that it is the same thread even if that has been reported gone.
  */
 struct past_thread *timeline_thread(const struct timeline *timeline, pid_t tid, uint64_t time_ns,
 				    bool exiting);

@@ -75,7 +75,8 @@ static void *work(void *context)
 	}
 }
 
-/* By edge: a ring counts as readable with one record in it, and we want only the kernel's wake-ups.
+/*
+ * By edge: a ring counts as readable with one record in it, and we want only the kernel's wake-ups.
  */
 static int watch(int epoll_fd, int fd, size_t cpu)
 {

@@ -10,7 +10,8 @@
 #define POD_UID_MIN 32 /* a static pod's has no dashes */
 #define POD_UID_MAX 36
 
-/* ID, or RUNTIME-ID with or without ".scope", or SLICE:RUNTIME:ID. A monitor is not its container.
+/*
+ * ID, or RUNTIME-ID with or without ".scope", or SLICE:RUNTIME:ID. A monitor is not its container.
  */
 static void find_id(const char *name, struct container_info *info)
 {

@@ -77,7 +77,8 @@ static const char *argument_after(const char *arguments, size_t size, const char
 	return NULL;
 }
 
-/* podman keeps names in a database, but tells each container's monitor. Only root's are believed.
+/*
+ * podman keeps names in a database, but tells each container's monitor. Only root's are believed.
  */
 static void name_from_conmon(struct container_info *info)
 {

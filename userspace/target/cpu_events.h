@@ -11,7 +11,8 @@
 struct cpu_events {
 	struct perf_event_attr attr;
 	const char *what; /* for errors */
-	/* Both may be NULL. An event is opened disabled, and enabled once the first has succeeded.
+	/*
+	 * Both may be NULL. An event is opened disabled, and enabled once the first has succeeded.
 	 */
 	int (*opened)(void *context, int cpu, int fd, struct error *error);
 	void (*closing)(void *context, int cpu);

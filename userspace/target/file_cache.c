@@ -123,8 +123,10 @@ static struct mapped_file *get_pinned(struct file_cache *cache, int fd, const st
 	return mapped_file_ref(file);
 }
 
-/* Most mappings are of libraries that are pinned already. That inode number cannot have been
- * reused. */
+/*
+ * Most mappings are of libraries that are pinned already. That inode number cannot have been
+ * reused.
+ */
 static struct mapped_file *get_held(struct file_cache *cache, const struct root *root,
 				    const struct map_report *map)
 {
@@ -155,8 +157,10 @@ static struct mapped_file *get_gone(struct file_cache *cache, const struct map_r
 	return mapped_file_ref(file);
 }
 
-/* Something else may be at those addresses by now. Overlays can report another inode than stat
- * does. */
+/*
+ * Something else may be at those addresses by now. Overlays can report another inode than stat
+ * does.
+ */
 static int open_mapping(pid_t tid, const struct map_report *map, struct statx *stat)
 {
 	AUTO_FREE char *name = xasprintf("map_files/%" PRIx64 "-%" PRIx64, map->start, map->end);

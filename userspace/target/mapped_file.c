@@ -182,7 +182,8 @@ static void *part_or_warn(struct mapped_file *file, const struct file_part *part
 	return loaded->data;
 }
 
-/* Adapts binary/'s NAME_load(), NAME_free() and NAME_memory(). Having none to load is no failure.
+/*
+ * Adapts binary/'s NAME_load(), NAME_free() and NAME_memory(). Having none to load is no failure.
  */
 #define DEFINE_PART(name)                                                               \
 	static int load_##name(struct binary *binary, void **part, struct error *error) \

@@ -33,8 +33,10 @@ const char *mapped_file_build_id(struct mapped_file *file);
 
 /* Something else that is worked out from the file once. The address of this struct is its key. */
 struct file_part {
-	/* Runs on a thread of its own with the client's rights, and is abandoned if the file
-	 * stalls. */
+	/*
+	 * Runs on a thread of its own with the client's rights, and is abandoned if the file
+	 * stalls.
+	 */
 	int (*load)(struct binary *binary, void **part, struct error *error);
 	void (*free)(void *part);
 	size_t (*memory)(const void *part);

@@ -25,7 +25,8 @@ void members_scan(struct members *members, const pid_list *pids, uint64_t time_n
 /* Appends the changes so far to `changes`. */
 void members_take_changes(struct members *members, change_list *changes);
 
-/* Whether there are changes to take, and whether in one of them code took the place of other code.
+/*
+ * Whether there are changes to take, and whether in one of them code took the place of other code.
  */
 bool members_changed(const struct members *members);
 bool members_replaced_code(const struct members *members);

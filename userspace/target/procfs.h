@@ -45,7 +45,8 @@ int proc_read_identity(pid_t tid, struct proc_identity *identity);
 void proc_list_processes(pid_list *pids);
 void proc_list_threads(pid_t pid, pid_list *tids);
 
-/* A thread that has not exited: once the main one has, only another's files are of use. 0 if none.
+/*
+ * A thread that has not exited: once the main one has, only another's files are of use. 0 if none.
  */
 pid_t proc_live_thread(pid_t pid);
 

@@ -7,6 +7,8 @@
 /* A pidfd. */
 int target_open_pid(pid_t pid, struct error *error);
 
-/* The folder of a cgroup, container or unit. -ENOENT if there is none now, though there may be
- * later. */
+/*
+ * The folder of a cgroup, container or unit. -ENOENT if there is none now, though there may be
+ * later.
+ */
 int target_open_cgroup(enum target_kind kind, const char *name, struct error *error);

@@ -1,5 +1,7 @@
-/* The kernel's list of targets, for the processes that are running already. The kernel adds the
- * rest. */
+/*
+ * The kernel's list of targets, for the processes that are running already. The kernel adds the
+ * rest.
+ */
 #pragma once
 
 #include "base/error.h"

@@ -15,8 +15,10 @@ struct target_spec {
 	const struct target_pid *pids;
 	size_t pid_count;
 	bool children;
-	/* The one pid is a command that waits before its exec of this file, until the capture is
-	 * active. */
+	/*
+	 * The one pid is a command that waits before its exec of this file, until the capture is
+	 * active.
+	 */
 	const char *command_path;
 
 	bool by_cgroup;
@@ -24,7 +26,9 @@ struct target_spec {
 
 	bool all;
 
-	/* Only processes that this user could ptrace are traced, and only while they could. NULL:
-	 * any. */
+	/*
+	 * Only processes that this user could ptrace are traced, and only while they could. NULL:
+	 * any.
+	 */
 	const struct credentials *restrict_to;
 };

@@ -26,8 +26,10 @@ struct output {
 	struct job *first, *last; /* the first stays here while it is being written */
 	struct output_status status;
 
-	/* Held to answer a batch, so that none is answered after output_free(). Taken before
-	 * `lock`. */
+	/*
+	 * Held to answer a batch, so that none is answered after output_free(). Taken before
+	 * `lock`.
+	 */
 	pthread_mutex_t answering;
 
 	/* The thread's own. */

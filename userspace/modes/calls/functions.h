@@ -44,7 +44,8 @@ struct function_table {
 	const char *first_reason; /* why the first of the others is */
 };
 
-/* Gives `patterns` those of the options, with each preset replaced by its own. They are borrowed.
+/*
+ * Gives `patterns` those of the options, with each preset replaced by its own. They are borrowed.
  */
 int function_table_expand(struct function_table *table, string_list *patterns, struct error *error);
 

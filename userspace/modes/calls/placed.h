@@ -24,7 +24,8 @@ struct placed {
 
 	bool due; /* to be replaced */
 	struct probe_set *old_sets[ROLE_COUNT];
-	/* A new return probe does not see the end of a call that is already open: these exits do.
+	/*
+	 * A new return probe does not see the end of a call that is already open: these exits do.
 	 */
 	uint64_t replaced_ns;
 	struct probe_set *standby;

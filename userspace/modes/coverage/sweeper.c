@@ -16,7 +16,8 @@
 #define MIN_SHARD_SITES 512
 #define MAX_SHARDS 32
 
-/* Some sites of a file in one process. Only the sweeper's thread touches it while it is `current`.
+/*
+ * Some sites of a file in one process. Only the sweeper's thread touches it while it is `current`.
  */
 struct shard {
 	const struct covered_file *file;

@@ -4,8 +4,10 @@
 
 #include <bpf/bpf.h>
 
-/* Linux 6.17 renamed the scheduler's tracepoints. amdgpu's own see only some jobs, or see them
- * later. */
+/*
+ * Linux 6.17 renamed the scheduler's tracepoints. amdgpu's own see only some jobs, or see them
+ * later.
+ */
 static const struct gpu_hook_info hooks[GPU_HOOK_COUNT] = {
 	[GPU_HOOK_SIGNAL] = { "gpu_signal",
 			      "the times at which dependencies are met",
@@ -41,7 +43,8 @@ int gpu_driver_check(struct error *error)
 		return error_set(error, ENODEV,
 				 "cannot trace the GPU: the amdgpu driver is not loaded; "
 				 "GPU mode needs an AMD card that amdgpu drives");
-	/* Only a loadable module has this file. A built-in driver's types are among the kernel's.
+	/*
+	 * Only a loadable module has this file. A built-in driver's types are among the kernel's.
 	 */
 	if (access("/sys/module/amdgpu/initstate", F_OK) == 0 &&
 	    access("/sys/kernel/btf/amdgpu", F_OK) < 0)

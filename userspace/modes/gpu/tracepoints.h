@@ -5,7 +5,8 @@
 
 #include <stdbool.h>
 
-/* In the order of attaching: ends before beginnings, so that what is seen to begin is seen to end.
+/*
+ * In the order of attaching: ends before beginnings, so that what is seen to begin is seen to end.
  */
 enum gpu_hook {
 	GPU_HOOK_SIGNAL,

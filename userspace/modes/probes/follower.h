@@ -37,13 +37,17 @@ struct follower_ops {
 	/* Optional. At the end, for each file that was added. */
 	void (*free_file)(void *mode, struct probed_file *file);
 
-	/* Attach probes. A failure fails follower_attach(), and later is a warning; -ESRCH is
-	 * neither. */
+	/*
+	 * Attach probes. A failure fails follower_attach(), and later is a warning; -ESRCH is
+	 * neither.
+	 */
 	int (*place)(void *mode, struct placement *placement, struct error *error);
 	/* Close them: the process has ended, or the mode is detached. They stay through an exec. */
 	void (*unplace)(void *mode, struct placement *placement);
-	/* Close some probe at each of their places: the kernel then clears those in all other
-	 * processes. */
+	/*
+	 * Close some probe at each of their places: the kernel then clears those in all other
+	 * processes.
+	 */
 	void (*shed)(void *mode, struct placement *placement);
 };
 

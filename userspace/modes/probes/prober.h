@@ -72,6 +72,7 @@ bool prober_is_backed_up(struct prober *prober);
 /* Waits until the program runs no more for any set that has been closed. */
 void prober_wait(struct prober *prober);
 
-/* Only until their probes are out: a run that has begun may go on. Never held up by other probes.
+/*
+ * Only until their probes are out: a run that has begun may go on. Never held up by other probes.
  */
 void prober_wait_removed(struct prober *prober);

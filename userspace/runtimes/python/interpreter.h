@@ -1,5 +1,7 @@
-/* What a file says of the CPython interpreter in it. All of that is exported, so it may be
- * stripped. */
+/*
+ * What a file says of the CPython interpreter in it. All of that is exported, so it may be
+ * stripped.
+ */
 #pragma once
 
 #include "binary/binary.h"

@@ -5,7 +5,8 @@
 /* Structures may still change before the first release candidate. */
 #define RELEASE_CANDIDATE 0xc
 
-/* By minor version. The numbers are offsetof() and sizeof() with that version's Include/internal.
+/*
+ * By minor version. The numbers are offsetof() and sizeof() with that version's Include/internal.
  */
 /* clang-format off */
 static const struct python_layout layouts[] = {
