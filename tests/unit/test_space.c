@@ -82,11 +82,28 @@ static void only_other_code_counts_as_a_replacement(UNUSED void **state)
 	file_cache_free(cache);
 }
 
+static void widening_takes_in_only_what_is_overlapped(UNUSED void **state)
+{
+	struct mapping across = { .start = 3 * PAGE, .end = 7 * PAGE };
+	struct mapping between = { .start = 4 * PAGE, .end = 6 * PAGE };
+	struct space *space = space_new(1);
+
+	lay(&space, NULL, 2, 4, 0);
+	lay(&space, NULL, 6, 8, 0);
+	lay(&space, NULL, 9, 10, 0);
+	assert_false(space_widen(space, &between));
+	assert_true(space_widen(space, &across));
+	assert_int_equal(across.start, 2 * PAGE);
+	assert_int_equal(across.end, 8 * PAGE);
+	space_unref(space);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(agrees_with_a_table_of_pages),
 		cmocka_unit_test(only_other_code_counts_as_a_replacement),
+		cmocka_unit_test(widening_takes_in_only_what_is_overlapped),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

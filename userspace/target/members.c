@@ -142,8 +142,14 @@ static bool add_mapping(struct members *members, struct member *member, pid_t ti
 	struct mapping mapping = { .start = map->start, .end = map->end, .kind = classify(map) };
 	struct space *space;
 
-	if (member->space->count >= SPACE_MAX_MAPPINGS || map->start >= UNWIND_NO_ADDRESS)
+	if (map->start >= UNWIND_NO_ADDRESS)
 		return false;
+	if (member->space->count >= SPACE_MAX_MAPPINGS) {
+		/* What it replaces must still lose its names. */
+		if (!space_widen(member->space, &mapping))
+			return false;
+		mapping.kind = MAPPING_ANONYMOUS;
+	}
 	if (mapping.kind == MAPPING_FILE && map->path[0] == '[') {
 		mapping.file = file_cache_get_vdso(members->files);
 	} else if (mapping.kind == MAPPING_FILE) {

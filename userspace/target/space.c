@@ -82,6 +82,21 @@ struct space *space_with(const struct space *space, const struct mapping *mappin
 	return copy;
 }
 
+bool space_widen(const struct space *space, struct mapping *mapping)
+{
+	bool overlaps = false;
+
+	for (const struct mapping *old = space->mappings; old < space->mappings + space->count;
+	     old++) {
+		if (old->end <= mapping->start || old->start >= mapping->end)
+			continue;
+		mapping->start = MIN(mapping->start, old->start);
+		mapping->end = MAX(mapping->end, old->end);
+		overlaps = true;
+	}
+	return overlaps;
+}
+
 struct space *space_ref(struct space *space)
 {
 	space->references++;

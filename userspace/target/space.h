@@ -35,6 +35,9 @@ struct space *space_new(uint64_t version);
 struct space *space_with(const struct space *space, const struct mapping *mapping, uint64_t version,
 			 uint64_t time_ns);
 
+/* Widens it over all that it overlaps, so that it would split none. False if that is nothing. */
+bool space_widen(const struct space *space, struct mapping *mapping);
+
 struct space *space_ref(struct space *space);
 void space_unref(struct space *space);
 
