@@ -258,6 +258,7 @@ static __always_inline void stack_walk(struct stack_scratch *scratch, struct tas
 
 	scratch->stack.pid = pid;
 	scratch->stack.end = STACK_WHOLE;
+	/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): in libbpf's macro */
 	if (task->flags & PF_KTHREAD || !task->mm || BPF_CORE_READ_BITFIELD(task, in_execve))
 		return;
 	/* The kernel's own workers within a process never enter user space. */

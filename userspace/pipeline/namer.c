@@ -169,7 +169,8 @@ static uint32_t define_kernel_frame(struct namer *namer, uint64_t address)
 	if (!kernel_names_find(namer->kernel, address, &symbol))
 		return define_plain(namer, object, "[kernel]", 0);
 	if (symbol.module)
-		object.path = module = xasprintf("[%s]", symbol.module);
+		module = xasprintf("[%s]", symbol.module);
+	object.path = module ?: object.path;
 	return define_plain(namer, object, symbol.name, symbol.within);
 }
 
