@@ -39,12 +39,12 @@ struct pipeline {
 	bool told_of_refusal;
 };
 
-static void take_changes(struct pipeline *pipeline)
+static void take_changes(struct pipeline *pipeline, bool busy)
 {
 	size_t known = pipeline->changes.count;
 
 	kernel_tables_resume(pipeline->stacks.tables);
-	watcher_take(pipeline->watcher, &pipeline->changes);
+	watcher_take(pipeline->watcher, &pipeline->changes, busy);
 	for (size_t i = known; i < pipeline->changes.count; i++)
 		kernel_tables_changed(pipeline->stacks.tables, &pipeline->changes.items[i]);
 }
@@ -68,7 +68,7 @@ static void while_loading(void *context)
 	if (!pipeline->stacks.naming)
 		return;
 	pipeline->stacks.naming = false; /* unwind tables are loaded too */
-	take_changes(pipeline);
+	take_changes(pipeline, true);
 	if (pipeline->config.eager && pipeline->told < pipeline->changes.count)
 		wakeup_signal(pipeline->config.wakeup);
 	workers_visit_newest(pipeline->workers, foresee, &pipeline->stacks);
@@ -208,7 +208,7 @@ uint64_t pipeline_collect(struct pipeline *pipeline)
 	if (!workers_collect(pipeline->workers, pipeline->merge) &&
 	    merge_first(pipeline->merge, &size))
 		now = MIN(now, merge_first(pipeline->merge, &size)->time_ns + 50 * NS_PER_MS);
-	take_changes(pipeline);
+	take_changes(pipeline, false);
 	tell_changes(pipeline);
 	return now;
 }

@@ -241,7 +241,7 @@ void watcher_free(struct watcher *watcher)
 	free(watcher);
 }
 
-void watcher_take(struct watcher *watcher, change_list *changes)
+void watcher_take(struct watcher *watcher, change_list *changes, bool busy)
 {
 	LOCK_SCOPE(&watcher->lock);
 
@@ -250,5 +250,8 @@ void watcher_take(struct watcher *watcher, change_list *changes)
 		watcher->must_scan = true;
 		catch_up(watcher);
 	}
+	if (busy)
+		members_show_mappings(watcher->members, watcher->config.mapped,
+				      watcher->config.context);
 	members_take_changes(watcher->members, changes);
 }

@@ -17,7 +17,7 @@ struct watcher_config {
 	int wakeup; /* signalled when code has been replaced, and if `eager` for every change */
 	bool eager;
 	uint64_t rest_ns; /* unless eager, the least time between rounds */
-	/* Hears of most CHANGE_MAPs ahead of watcher_take(), on the watcher's thread. */
+	/* Hears of most CHANGE_MAPs ahead of watcher_take(), on either thread but never both. */
 	void (*mapped)(void *context, const struct target_change *change);
 	void *context;
 };
@@ -28,5 +28,8 @@ struct watcher;
 int watcher_new(const struct watcher_config *config, struct watcher **out, struct error *error);
 void watcher_free(struct watcher *watcher);
 
-/* Catches up, and appends every change up to now. The caller releases them. */
-void watcher_take(struct watcher *watcher, change_list *changes);
+/*
+ * Catches up, and appends every change up to now. The caller releases them. One that is too `busy`
+ * to act on them at once has `mapped` hear of them first.
+ */
+void watcher_take(struct watcher *watcher, change_list *changes, bool busy);
