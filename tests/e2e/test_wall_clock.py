@@ -65,12 +65,13 @@ class Stopwatch:
 
 
 @pytest.mark.guest
-@pytest.mark.parametrize("scale_us", [100, 20000], ids=["short-waits", "long-waits"])
-def test_shares_of_computing_sleeping_reading_and_locking(scale_us):
-    frequency, seconds = (499, 4) if support.IN_GUEST else (1999, 2)
-    if scale_us < 1000:
-        # Waits under a period are sampled by chance. 10,000 samples put 3 points at 6 sigma.
-        seconds = 10_000 // frequency
+@pytest.mark.parametrize("scale_us, frequency, seconds", [
+    # Waits under a period are sampled by chance: 7,500 samples put 3 points at 5 sigma. An emulated
+    # switch alone takes over 0.1 ms, and its timers are late, so there both are longer.
+    (800, 299, 25) if support.IN_GUEST else (100, 1999, 5),
+    (20000, 499, 4) if support.IN_GUEST else (20000, 1999, 2),
+], ids=["short-waits", "long-waits"])
+def test_shares_of_computing_sleeping_reading_and_locking(scale_us, frequency, seconds):
     result = support.record(*WALL, "-F", frequency, "--", support.workload("waits.c"), seconds,
                             scale_us)
     true = json.loads(result.stdout)

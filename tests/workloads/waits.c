@@ -12,7 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#define PHASE KEPT static void
+/* Each returns the time of its end, so that reading a slow clock falls within a phase. */
+#define PHASE KEPT static long
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int orders[2], answers[2];
@@ -60,31 +61,40 @@ static void *partner(void *unused)
 	return unused;
 }
 
+static inline __attribute__((always_inline)) long end_phase(void)
+{
+	long end = now();
+
+	sink++; /* no tail call */
+	return end;
+}
+
 PHASE computing(void)
 {
 	for (long end = now() + about(1) * 1000; now() < end;)
 		for (int i = 0; i < 200; i++)
 			sink++;
+	return end_phase();
 }
 
 PHASE sleeping(void)
 {
 	usleep(about(4));
-	sink++;
+	return end_phase();
 }
 
 PHASE reading(void)
 {
 	send_byte(orders);
 	take_byte(answers);
-	sink++;
+	return end_phase();
 }
 
 PHASE locking(void)
 {
 	pthread_mutex_lock(&lock);
 	pthread_mutex_unlock(&lock);
-	sink++;
+	return end_phase();
 }
 
 static long time_on_run_queue(void)
@@ -101,7 +111,7 @@ static long time_on_run_queue(void)
 
 int main(int argc, char **argv)
 {
-	void (*const phases[])(void) = { computing, sleeping, reading, locking };
+	long (*const phases[])(void) = { computing, sleeping, reading, locking };
 	long spent[4] = { 0 }, queued, last, end;
 	pthread_t thread;
 
@@ -116,8 +126,7 @@ int main(int argc, char **argv)
 	for (int i = 0; last < end; i = (i + 1) % 4) {
 		long before = last;
 
-		phases[i]();
-		last = now();
+		last = phases[i]();
 		spent[i] += last - before;
 	}
 	printf("{\"computing\": %ld, \"sleeping\": %ld, \"reading\": %ld, \"locking\": %ld, "
