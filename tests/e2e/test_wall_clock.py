@@ -66,8 +66,8 @@ class Stopwatch:
 
 @pytest.mark.guest
 @pytest.mark.parametrize("scale_us, frequency, seconds", [
-    # Waits under a period are sampled by chance: 7,500 samples put 3 points at 5 sigma. An emulated
-    # switch alone takes over 0.1 ms, and its timers are late, so there both are longer.
+    # Waits under a period are sampled by chance: 7,500 samples put 3 points at 5 sigma. In a guest,
+    # the workload's own reading of its clocks would blur phases of 0.1 ms by as much.
     (800, 299, 25) if support.IN_GUEST else (100, 1999, 5),
     (20000, 499, 4) if support.IN_GUEST else (20000, 1999, 2),
 ], ids=["short-waits", "long-waits"])
@@ -77,8 +77,17 @@ def test_shares_of_computing_sleeping_reading_and_locking(scale_us, frequency, s
     true = json.loads(result.stdout)
     lifetime = sum(true[phase] for phase in PHASES)
     events = [event for event in samples() if set(PHASES) & set(event["stack"])]
-    found = {phase: periods_in(phase, events) for phase in PHASES}
-    found["runnable"] = periods(events, lambda event: event["state"] == "runnable")
+    off_cpu = [event for event in events if event["state"] != "running"]
+    found = {"runnable": periods(events, lambda event: event["state"] == "runnable")}
+    on_cpu = dict(zip(PHASES, true["on_cpu"]))
+    # An emulator's timers fire when its host next schedules, and so miss short computations.
+    if scale_us >= 1000 or not support.IN_GUEST:
+        found.update({phase: periods_in(phase, events) for phase in PHASES})
+    # The partner may preempt the thread just as it reads its clocks after taking the lock.
+    for group in ("sleeping",), ("reading",), ("locking", "computing"):
+        name = " and ".join(group) + ", off the CPU"
+        found[name] = sum(periods_in(phase, off_cpu) for phase in group)
+        true[name] = sum(true[phase] - on_cpu[phase] for phase in group)
 
     assert periods(events) / frequency == pytest.approx(lifetime / 1e9, rel=0.02)
     if scale_us < 1000:

@@ -1,7 +1,8 @@
 /*
  * waits SECONDS SCALE_US: the main thread computes, sleeps, waits for a lock and reads a pipe in
- * turn, each for a few times SCALE_US, and prints how many nanoseconds each really took and how
- * many of them all it spent on the run queue. The thread "partner" ends its waits.
+ * turn, each for a few times SCALE_US, and prints how many nanoseconds each really took, how many
+ * of those were on a CPU, and how many in all on the run queue. The thread "partner" ends its
+ * waits.
  */
 #include "burn.h"
 
@@ -17,15 +18,20 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int orders[2], answers[2];
-static long scale_us;
+static long scale_us, cpu_time;
 static volatile unsigned long sink;
 
-static long now(void)
+static long read_clock(clockid_t clock)
 {
 	struct timespec time;
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
+	clock_gettime(clock, &time);
 	return time.tv_sec * 1000000000L + time.tv_nsec;
+}
+
+static long now(void)
+{
+	return read_clock(CLOCK_MONOTONIC);
 }
 
 /* At random, so that nothing keeps step with a timer. */
@@ -63,8 +69,11 @@ static void *partner(void *unused)
 
 static inline __attribute__((always_inline)) long end_phase(void)
 {
-	long end = now();
+	long end;
 
+	/* First, since the kernel may well preempt a thread that asks for this. */
+	cpu_time = read_clock(CLOCK_THREAD_CPUTIME_ID);
+	end = now();
 	sink++; /* no tail call */
 	return end;
 }
@@ -112,7 +121,7 @@ static long time_on_run_queue(void)
 int main(int argc, char **argv)
 {
 	long (*const phases[])(void) = { computing, sleeping, reading, locking };
-	long spent[4] = { 0 }, queued, last, end;
+	long spent[4] = { 0 }, ran[4] = { 0 }, queued, last, end;
 	pthread_t thread;
 
 	if (argc != 3 || pipe(orders) || pipe(answers))
@@ -121,16 +130,18 @@ int main(int argc, char **argv)
 	pthread_create(&thread, NULL, partner, NULL);
 	pthread_setname_np(thread, "partner");
 	queued = time_on_run_queue();
-	last = now();
+	last = end_phase();
 	end = last + (long)(strtod(argv[1], NULL) * 1e9);
 	for (int i = 0; last < end; i = (i + 1) % 4) {
-		long before = last;
+		long before = last, cpu_before = cpu_time;
 
 		last = phases[i]();
 		spent[i] += last - before;
+		ran[i] += cpu_time - cpu_before;
 	}
 	printf("{\"computing\": %ld, \"sleeping\": %ld, \"reading\": %ld, \"locking\": %ld, "
-	       "\"runnable\": %ld}\n",
-	       spent[0], spent[1], spent[2], spent[3], time_on_run_queue() - queued);
+	       "\"on_cpu\": [%ld, %ld, %ld, %ld], \"runnable\": %ld}\n",
+	       spent[0], spent[1], spent[2], spent[3], ran[0], ran[1], ran[2], ran[3],
+	       time_on_run_queue() - queued);
 	return 0;
 }
