@@ -371,6 +371,8 @@ int recorder_finish(struct recorder *recorder, struct error *error)
 {
 	int r;
 
+	/* The modes hear of a target's last moments while they still know its probes. */
+	pipeline_collect(recorder->pipeline);
 	/* Taking probes out can last a second, which would dilute every rate. */
 	recorder->end_ns = clock_now();
 	recorder_detach(recorder);
