@@ -166,9 +166,8 @@ static void *watch(void *context)
 			continue;
 		if (!of_targets && watcher->config.rest_ns < PAUSE_MAX_NS)
 			pause_ns = ignore_strangers(watcher, pause_ns);
-		else if (!watcher->config
-				  .eager) /* an exec is a burst, for one wake-up to take in */
-			nanosleep(&rest, NULL);
+		else if (!watcher->config.eager)
+			nanosleep(&rest, NULL); /* so that one wake-up takes in an exec's burst */
 	}
 	return NULL;
 }
