@@ -7,6 +7,7 @@ from pathlib import Path
 MIRROR = os.environ.get("DEBIAN_MIRROR") or "http://deb.debian.org"
 SOURCES = {
     "bookworm": ["debian bookworm", "debian-security bookworm-security"],
+    "bookworm-backports": ["debian bookworm-backports", "debian bookworm"],
     "trixie-backports": ["debian trixie-backports", "debian trixie"],
 }
 

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from harness import workloads
 from harness.paths import BUILD, CACHE, ROOT, tool
+from vm import emulator
 from vm.kernel import BOOT_MODULES, Kernel
 
 RUN_SCRIPT = """#!/bin/sh
@@ -78,8 +79,8 @@ def _qemu_command(kernel: Kernel, initrd: Path, root: Path, out: Path) -> list[s
         return ["-virtfs", f"local,path={escaped},mount_tag={tag},security_model=none{options}"]
 
     read_only = ",readonly=on,multidevs=remap"
-    return [tool("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "qemu64", "-smp", "2",
-            "-m", "1536", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot",
+    return [*emulator.command(), "-accel", "tcg", "-cpu", "qemu64", "-smp", "2",
+            "-m", "2560", "-nic", "none", "-nodefaults", "-display", "none", "-no-reboot",
             "-serial", "stdio", "-kernel", str(kernel.image), "-initrd", str(initrd),
             *share("root", root, read_only), *share("host", Path("/"), read_only),
             *share("out", out, ""),
