@@ -98,12 +98,16 @@ void recorder_close(struct recorder *recorder)
 	files_close(&recorder->files);
 }
 
-/* Slow sampling alone, as on a fleet: nothing is gained by looking often. */
-static bool is_sparse(const struct capture_options *options)
+static enum watch_pace choose_pace(const struct capture_options *options)
 {
-	return options->modes == MODE_BIT(MODE_SAMPLING) && options->clock == SAMPLE_CLOCK_CPU &&
-	       options->frequency <= SPARSE_FREQUENCY &&
-	       (!options->flush.interval_ns || options->flush.interval_ns >= 2 * SPARSE_TICK_NS);
+	if (options->modes & (MODE_BIT(MODE_CALLS) | MODE_BIT(MODE_COVERAGE)))
+		return WATCH_EAGER;
+	/* Slow sampling alone, as on a fleet: nothing is gained by looking often. */
+	if (options->modes == MODE_BIT(MODE_SAMPLING) && options->clock == SAMPLE_CLOCK_CPU &&
+	    options->frequency <= SPARSE_FREQUENCY &&
+	    (!options->flush.interval_ns || options->flush.interval_ns >= 2 * SPARSE_TICK_NS))
+		return WATCH_SPARSE;
+	return WATCH_STEADY;
 }
 
 static int open_pipeline(struct recorder *recorder, struct error *error)
@@ -115,7 +119,7 @@ static int open_pipeline(struct recorder *recorder, struct error *error)
 					  .notifier = &recorder->notifier,
 					  .workers = options->workers,
 					  .symbols = options->symbols,
-					  .sparse = is_sparse(options),
+					  .pace = choose_pace(options),
 					  .wakeup = recorder->capture->wakeup,
 					  .changed = on_change,
 					  .decode = on_event,
@@ -130,7 +134,7 @@ static int open_pipeline(struct recorder *recorder, struct error *error)
 		config.ring_size = MAX(config.ring_size, mode_ops(mode)->ring_size(options));
 	}
 	config.ring_size = options->ring_size ?: config.ring_size;
-	config.eager = options->modes & (MODE_BIT(MODE_CALLS) | MODE_BIT(MODE_COVERAGE));
+	recorder->tick_ns = config.pace == WATCH_SPARSE ? SPARSE_TICK_NS : TICK_NS;
 	return pipeline_new(&config, &recorder->pipeline, error);
 }
 
@@ -341,8 +345,7 @@ int recorder_run(struct recorder *recorder, bool catch_up, struct error *error)
 
 	now = clock_now();
 	if (now >= recorder->next_tick_ns) {
-		recorder->next_tick_ns =
-			now + (is_sparse(recorder->host.options) ? SPARSE_TICK_NS : TICK_NS);
+		recorder->next_tick_ns = now + recorder->tick_ns;
 		r = do_what_is_due(recorder, error);
 		if (r < 0)
 			return r;

@@ -19,7 +19,7 @@ struct recorder {
 	uint64_t time_ns; /* all before this has been decoded */
 	uint64_t
 		end_ns; /* of the recording, once finishing; only an event takes the time past it */
-	uint64_t next_tick_ns;
+	uint64_t tick_ns, next_tick_ns;
 	uint64_t notice_count;
 	bool woken; /* this run was not begun by the timer; for the capture to set */
 };

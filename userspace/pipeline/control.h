@@ -3,7 +3,7 @@
 
 #include "options/capture_options.h"
 #include "pipeline/pipeline.h"
-#include "target/spec.h"
+#include "target/watcher.h"
 #include "trace/writer.h"
 
 /* All is borrowed, and must outlive the pipeline. */
@@ -14,9 +14,8 @@ struct pipeline_config {
 	uint64_t ring_size;
 	uint32_t workers; /* 0: by CPUs */
 	enum symbol_detail symbols;
-	int wakeup;  /* signalled when it is worth collecting early */
-	bool sparse; /* events are few, so wake-ups are most of the cost */
-	bool eager;  /* every change is worth it */
+	enum watch_pace pace;
+	int wakeup; /* signalled when it is worth collecting early */
 
 	void (*changed)(void *context, const struct target_change *change);
 	void (*decode)(void *context, const struct event_header *event, size_t size);

@@ -7,11 +7,8 @@
 #include "pipeline/timeline.h"
 #include "pipeline/workers.h"
 #include "target/roster.h"
-#include "target/watcher.h"
 
 #define CPUS_PER_WORKER 16
-#define REST_NS (2 * NS_PER_MS)
-#define SPARSE_REST_NS (25 * NS_PER_MS)
 /* Bytes of events that may wait to be decoded, for root and for another user. */
 #define BACKLOG_MAX (128 << 20)
 #define USER_BACKLOG_MAX (16 << 20)
@@ -69,7 +66,7 @@ static void while_loading(void *context)
 		return;
 	pipeline->stacks.naming = false; /* unwind tables are loaded too */
 	take_changes(pipeline, true);
-	if (pipeline->config.eager && pipeline->told < pipeline->changes.count)
+	if (pipeline->config.pace == WATCH_EAGER && pipeline->told < pipeline->changes.count)
 		wakeup_signal(pipeline->config.wakeup);
 	workers_visit_newest(pipeline->workers, foresee, &pipeline->stacks);
 	pipeline->stacks.naming = true;
@@ -94,7 +91,7 @@ int pipeline_new(const struct pipeline_config *config, struct pipeline **out, st
 	}
 	pipeline->merge = merge_new(core->cpu_count);
 	pipeline->files = file_cache_new(config->client, config->notifier);
-	if (!config->sparse)
+	if (config->pace != WATCH_SPARSE)
 		file_cache_set_meanwhile(pipeline->files,
 					 (struct meanwhile){ while_loading, pipeline });
 	pipeline->stacks.tables = kernel_tables_new(core->unwind_spaces, core->unwind_blocks);
@@ -125,8 +122,7 @@ int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struc
 					.wakeup = config->wakeup,
 					.mapped = on_mapped,
 					.context = &pipeline->stacks,
-					.rest_ns = config->sparse ? SPARSE_REST_NS : REST_NS,
-					.eager = config->eager };
+					.pace = config->pace };
 
 	pipeline->stacks.writer = writer;
 	pipeline->stacks.namer = namer_new(writer, config->symbols, &pipeline->core.kernel_names);
@@ -323,8 +319,7 @@ static void peek_at(void *context, const struct event_header *event, size_t size
 		peek->visit(peek->context, event, size);
 }
 
-void pipeline_peek(struct pipeline *pipeline, enum event_mode mode,
-		   void (*visit)(void *context, const struct event_header *event, size_t size),
+void pipeline_peek(struct pipeline *pipeline, enum event_mode mode, event_visitor visit,
 		   void *context)
 {
 	pipeline_drain(pipeline);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "bpf/events.h"
+#include "pipeline/ring.h"
 #include "target/process.h"
 
 struct bpf_object;
@@ -37,8 +37,7 @@ const struct bpf_program *pipeline_counting_program(const struct pipeline *pipel
 bool pipeline_drain(struct pipeline *pipeline);
 
 /* Drains the rings, and shows the mode's events that are still to be decoded, CPU by CPU. */
-void pipeline_peek(struct pipeline *pipeline, enum event_mode mode,
-		   void (*visit)(void *context, const struct event_header *event, size_t size),
+void pipeline_peek(struct pipeline *pipeline, enum event_mode mode, event_visitor visit,
 		   void *context);
 
 /* The following are for decoding: they answer for the time of the event that is being decoded. */

@@ -12,6 +12,9 @@
 #include <stdatomic.h>
 #include <sys/epoll.h>
 
+/* The least time between rounds, so that one wake-up takes in the burst of an exec. */
+#define REST_NS (2 * NS_PER_MS)
+#define SPARSE_REST_NS (25 * NS_PER_MS)
 #define PAUSE_MIN_NS (2 * NS_PER_MS)
 #define PAUSE_MAX_NS (16 * NS_PER_MS)
 
@@ -124,8 +127,8 @@ static bool run_round(struct watcher *watcher)
 
 	catch_up(watcher);
 	members_show_mappings(watcher->members, watcher->config.mapped, watcher->config.context);
-	if (watcher->config.eager ? members_changed(watcher->members)
-				  : members_replaced_code(watcher->members))
+	if (watcher->config.pace == WATCH_EAGER ? members_changed(watcher->members)
+						: members_replaced_code(watcher->members))
 		wakeup_signal(watcher->config.wakeup);
 	return watcher->pending.count > 0;
 }
@@ -142,13 +145,14 @@ static uint64_t ignore_strangers(const struct watcher *watcher, uint64_t pause_n
 	struct timespec timeout = clock_timespec(pause_ns);
 
 	ppoll(urgent, ARRAY_SIZE(urgent), &timeout, NULL);
-	return watcher->config.eager ? pause_ns : MIN(2 * pause_ns, PAUSE_MAX_NS);
+	return watcher->config.pace == WATCH_EAGER ? pause_ns : MIN(2 * pause_ns, PAUSE_MAX_NS);
 }
 
 static void *watch(void *context)
 {
 	struct watcher *watcher = context;
-	struct timespec rest = clock_timespec(watcher->config.rest_ns);
+	enum watch_pace pace = watcher->config.pace;
+	struct timespec rest = clock_timespec(pace == WATCH_SPARSE ? SPARSE_REST_NS : REST_NS);
 	uint64_t pause_ns = PAUSE_MIN_NS;
 	struct epoll_event ready[64];
 	bool again = false;
@@ -164,10 +168,10 @@ static void *watch(void *context)
 			pause_ns = PAUSE_MIN_NS;
 		if (again)
 			continue;
-		if (!of_targets && watcher->config.rest_ns < PAUSE_MAX_NS)
+		if (!of_targets && pace != WATCH_SPARSE)
 			pause_ns = ignore_strangers(watcher, pause_ns);
-		else if (!watcher->config.eager)
-			nanosleep(&rest, NULL); /* so that one wake-up takes in an exec's burst */
+		else if (pace != WATCH_EAGER)
+			nanosleep(&rest, NULL);
 	}
 	return NULL;
 }

@@ -8,15 +8,20 @@
 #include "target/process.h"
 #include "target/spec.h"
 
+enum watch_pace {
+	WATCH_STEADY,
+	WATCH_SPARSE, /* events are few, so wake-ups are most of the cost */
+	WATCH_EAGER,  /* probes wait for every change */
+};
+
 /* All is borrowed. */
 struct watcher_config {
 	const struct target_spec *spec;
 	struct file_cache *files;
 	int targets_map, lifecycle_map;
 	const volatile uint64_t *reports_lost; /* the kernel's count */
-	int wakeup; /* signalled when code has been replaced, and if `eager` for every change */
-	bool eager;
-	uint64_t rest_ns; /* unless eager, the least time between rounds */
+	int wakeup; /* signalled when code has been replaced, and if eager for every change */
+	enum watch_pace pace;
 	/* Hears of most CHANGE_MAPs ahead of watcher_take(), on either thread but never both. */
 	void (*mapped)(void *context, const struct target_change *change);
 	void *context;
