@@ -14,6 +14,8 @@ CPU_SECONDS = 60
 HEADER, DEFINITIONS, EVENTS, END = 1, 2, 3, 5
 NOP, RET = 0x90, 0xc3
 SECTION_OFFSET, SECTION_SIZE = 24, 32
+SEGMENT_OFFSET, SEGMENT_SIZES = 8, 32
+PT_LOAD, READ_AND_EXECUTE = 1, 5
 
 
 def capped(*arguments, memory, status=0, **options):
@@ -53,6 +55,9 @@ class Program:
             Path("room.s").write_text(f".text\nroom: .fill {room - 1}, 1, {filler}\nret\n")
             support.run(support.tool("gcc"), "-O2", support.WORKLOADS / "named.c", "room.s",
                         "-Wl,-z,noexecstack", "-o", self.path)
+            listed = support.run(support.tool("nm"), self.path).stdout.split()
+            # Both its address and its offset.
+            self.room = int(listed[listed.index("room") - 2], 16)
         else:
             shutil.copy(support.workload("named.c"), self.path)
         self.data = self.path.read_bytes()
@@ -90,8 +95,7 @@ class Program:
 
     def add_functions(self, count, size=1):
         """Named f0000000 and so on, one after another in the room."""
-        listed = support.run(support.tool("nm"), self.path).stdout.split()
-        start = int(listed[listed.index("room") - 2], 16)
+        start = self.room
         first_name = len(self.content(self.header(".strtab")))
         kind = (0x12 | self.headers().index(self.header(".text")) << 16) << 32
         table = array.array("Q", [size]) * (3 * count)
@@ -99,6 +103,40 @@ class Program:
         table[1::3] = array.array("Q", range(start, start + size * count, size))
         self.grow(".strtab", b"".join(b"f%07d\0" % index for index in range(count)))
         return self.grow(".symtab", table.tobytes())
+
+    def fill_room(self, code):
+        self.patch(self.room, f"{len(code)}s", code)
+
+    def add_unwind_entries(self, count):
+        """All are of the room's first byte."""
+        header = self.header(".eh_frame")
+        # Without an augmentation, so that addresses are absolute.
+        common = struct.pack("<II8s", 12, 0, b"\1\0\1\x78\x10\x0c\7\x08")
+        entries = array.array("I", [20, 0, self.room, 0, 1, 0]) * count
+        entries[1::6] = array.array("I", range(20, 20 + 24 * count, 24))
+        data = self.content(header)[:-4] + common + entries.tobytes() + bytes(4)
+        self.patch(header + SECTION_OFFSET, "<QQ", self.append(data), len(data))
+        return self
+
+    def code_segment(self):
+        start, count = struct.unpack_from("<Q16xH", self.data, 32)
+        return next(at for at in range(start, start + 56 * count, 56)
+                    if struct.unpack_from("<II", self.data, at) == (PT_LOAD, READ_AND_EXECUTE))
+
+    def move_code(self, offset):
+        segment = self.code_segment()
+        start, size = struct.unpack_from("<Q16xQ", self.data, segment + SEGMENT_OFFSET)
+        self.patch(offset, f"{size}s", self.data[start:start + size])
+        self.patch(segment + SEGMENT_OFFSET, "<Q", offset)
+        return self
+
+    def grow_code(self, size, *sections):
+        """It can no longer run."""
+        self.patch(self.code_segment() + SEGMENT_SIZES, "<QQ", size + MIB, size + MIB)
+        for section in sections:
+            self.patch(self.header(section) + SECTION_SIZE, "<Q", size)
+        self.append(b"", size + MIB)
+        return self
 
     def set_section_count(self, count):
         table = bytearray(self.data[self.headers()[0]:self.headers()[-1] + 64])

@@ -1,6 +1,6 @@
 """
-The limits of docs/limits.md, at and past each, under a cap on memory and time. Those that are
-marked `costly` run with `make stress`.
+The limits of docs/limits.md but those of binaries, at and past each, under a cap on memory and
+time. Those that are marked `costly` run with `make stress`.
 """
 import json
 import os
@@ -11,17 +11,16 @@ from pathlib import Path
 
 import pytest
 
+import calls
 import support
 from captures import assert_refused, samples_in, steady
 from harness import bus
-from naming import assert_mostly
-from oversized import DEFINITIONS, EVENTS, GIB, MIB, NOP, Program, capped, chunk, write_trace
+from oversized import DEFINITIONS, EVENTS, GIB, MIB, capped, chunk, write_trace
 
 costly = pytest.mark.costly
 SAMPLE = b"\1\1\2"
 # A text of 16,000 bytes.
 LONG_TEXT = b"\0\x81\x7d\0" + b"o" * 16000
-MOST_FUNCTIONS = 8 << 20
 
 
 def info(memory, status=0):
@@ -86,81 +85,6 @@ def test_events_out_of_order_are_held_up_to_the_limit(late):
             times = [json.loads(line).get("time_ns") for line in lines]
         assert (times.count(1), times.index(50) - times.index(1)) == (late, late)
     Path("out").unlink(missing_ok=True)
-
-
-def sample(program, memory):
-    support.require_root()
-    result = capped("record", "--workers", 1, "--", program.path, 300, memory=memory)
-    program.path.unlink()
-    return result.stderr
-
-
-def assert_unnamed(warnings, *words):
-    assert all(word in warnings for word in words), warnings
-    assert support.query("info", "tracectl.trace")["complete"]
-    assert sum(count for frames, count in support.folded() if "named+0x" in frames[-1]) > 100
-
-
-def functions(program, pattern, memory=128 * MIB, status=0):
-    return capped("functions", program.path, pattern, "--json", memory=memory, status=status)
-
-
-@pytest.mark.parametrize("grow, most, words", [
-    (Program.set_segment_count, 1024, "more than 1024 segments"),
-    (Program.set_section_count, 131072, "more than 131072 sections"),
-])
-def test_headers_of_a_binary(grow, most, words):
-    assert json.loads(functions(grow(Program(), most), "inner").stdout)["functions"]
-    assert_refused(functions(grow(Program(), most + 1), "inner", status=None), words)
-
-
-@pytest.mark.parametrize("section", [".symtab", ".strtab", ".eh_frame"])
-def test_a_table_past_the_limit_is_refused(section):
-    program = Program().grow(section, size=GIB + 24)
-    assert_refused(functions(program, "inner", status=None), "limit", "1 GiB")
-
-
-@costly
-@pytest.mark.parametrize("section", [".symtab", ".strtab", ".eh_frame"])
-def test_a_table_at_the_limit_is_read_if_there_is_memory(section):
-    sample(Program().grow(section, size=GIB), 1280 * MIB)
-    assert_mostly("main", "outer", "inner")
-    assert_unnamed(sample(Program().grow(section, size=GIB), 192 * MIB), "of memory")
-
-
-@costly
-def test_the_most_functions_are_named():
-    sample(Program(MOST_FUNCTIONS).add_functions(MOST_FUNCTIONS - 100), GIB)
-    assert_mostly("main", "outer", "inner")
-
-
-@costly
-@pytest.mark.parametrize("count, memory", [
-    (MOST_FUNCTIONS, GIB),
-    (MOST_FUNCTIONS - 100, 400 * MIB),
-], ids=["too-many", "too-little-memory"])
-def test_too_many_functions_cost_only_their_names(count, memory):
-    assert_unnamed(sample(Program(count).add_functions(count), memory), "8388608 functions")
-
-
-@costly
-@pytest.mark.parametrize("mode", ["trace", "coverage"])
-def test_half_a_million_functions_can_be_probed_among(mode):
-    support.require_root()
-    program = Program(500_000).add_functions(500_000)
-    capped("record", "--mode", mode, "-f", "outer", "-f", "f00001*", "--", program.path, 100,
-           memory=256 * MIB)
-    found = {each["name"]: each for each in
-             support.query("report", "tracectl.trace")[mode]["functions"]}
-    assert found["outer"]["calls" if mode == "trace" else "hit"]
-
-
-@costly
-@pytest.mark.parametrize("size, skipped", [(8 * MIB, False), (8 * MIB + 1, True)])
-def test_size_of_a_function(size, skipped):
-    program = Program(size, filler=NOP).add_functions(1, size)
-    (function,) = json.loads(functions(program, "f0000000", 512 * MIB).stdout)["functions"]
-    assert bool(function["skipped"]) == skipped, function
 
 
 @pytest.mark.parametrize("size", [pytest.param(GIB - 4096, marks=costly), GIB + 1])
@@ -257,3 +181,47 @@ def test_the_most_captures_wait_at_once_and_the_last_are_remembered(daemon, spaw
     assert daemon.figure("VmRSS") < 256 * 1024
     assert len(support.query("stop", "--all")) == 1024
     assert len(support.query("list")) == 32
+
+
+def test_requests_that_wait_on_one_capture(daemon, spawn):
+    process = calls.start(spawn, calls.plain(), "await", "ready", "waiting", 1)
+    calls.expect(process, "ready")
+    daemon.ctl("start", "--name", "c", "--pid", process.pid, "-f", "waiting", "--grace-period",
+               "1h")
+    calls.proceed(process)
+    calls.expect(process, "waiting")
+    stops = [spawn(support.TRACECTL, "stop", "c", stdout=subprocess.DEVNULL,
+                   stderr=subprocess.PIPE, text=True) for _ in range(65)]
+    (refused,) = support.wait_for(lambda: [stop for stop in stops if stop.poll() is not None],
+                                  "a refusal")
+    assert "too many requests wait" in refused.stderr.read()
+    calls.proceed(process)
+    assert sorted(stop.wait(support.PATIENCE) for stop in stops) == [0] * 64 + [1]
+
+
+@pytest.mark.parametrize("depth", [20_000, 100_000])
+def test_calls_past_the_most_that_can_be_open_are_counted_as_untimed(depth):
+    support.require_root()
+    result = capped("record", "-f", "plunge", *calls.EXACT, "--ring-size", "16M", "--",
+                    calls.plain(), "plunge", depth, memory=256 * MIB)
+    row = calls.functions()["plunge"]
+    assert result.stdout == f"{depth}\n" and row["calls"] == depth
+    assert row["recorded"] + row["untimed"] == depth and row["untimed"] == calls.events()["lost"]
+    assert 0.99 * min(depth, 65536) < row["recorded"] <= 65536
+
+
+@costly
+@pytest.mark.guest_only
+def test_the_most_targets(spawn):
+    most = 32768
+    Path("/proc/sys/kernel/pid_max").write_text("65536")
+    Path("/proc/sys/kernel/threads-max").write_text("65536")
+    horde = calls.start(spawn, support.workload("horde.c"), most - 1, 1)
+    calls.expect(horde, "ready")
+    options = ["--pid", horde.pid, "--frequency", 19, "--symbols", "names"]
+    capped("record", *options, "--duration", "1s", memory=512 * MIB)
+    assert len(support.query("info", "tracectl.trace")["processes"]) == most
+    calls.proceed(horde)
+    calls.expect(horde, "ready")
+    assert_refused(capped("record", *options, memory=512 * MIB, status=None),
+                   "more than 32768 processes", "--all")

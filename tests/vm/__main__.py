@@ -13,14 +13,16 @@ from xml.etree import ElementTree
 from harness.paths import ROOT
 from vm import gpu, guest, kernel
 
-PYTEST = ["/usr/bin/python3", "-m", "pytest", "-m", "guest or guest_only"]
+PYTEST = ["/usr/bin/python3", "-m", "pytest"]
+FOR_GUESTS = ["-m", "(guest or guest_only) and not costly"]
 UNUSED_PLUGINS = ["doctest", "pastebin", "unittest", "nose", "stepwise", "logging", "legacypath"]
 
 
 def collect(arguments: list[str]) -> list[str]:
     """Chooses the tests on the host, which also leaves their compiled form for the guest."""
-    result = subprocess.run([*PYTEST, "--collect-only", "-q", *arguments], cwd=ROOT, text=True,
-                            capture_output=True, env={**os.environ, "PYTHONDONTWRITEBYTECODE": ""})
+    result = subprocess.run([*PYTEST, *FOR_GUESTS, "--collect-only", "-q", *arguments], cwd=ROOT,
+                            text=True, capture_output=True,
+                            env={**os.environ, "PYTHONDONTWRITEBYTECODE": ""})
     if result.returncode:
         sys.exit(f"{result.stdout}{result.stderr}found no tests to run in the guest")
     return [line for line in result.stdout.splitlines() if ".py::" in line and line[0] != " "]
@@ -32,7 +34,8 @@ def script_for(chosen: kernel.Kernel, tests: list[str]) -> str:
         "env", f"TRACECTL_GPU_MODULE={gpu.module(chosen) if needs_gpu else ''}",
         f"CI={os.environ.get('CI', '')}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1",
         "PYTHONDONTWRITEBYTECODE=1", *PYTEST, *(f"-pno:{name}" for name in UNUSED_PLUGINS), "-v",
-        "--no-header", "--tb=short", "--durations=5", "--junitxml=/run/out/junit.xml", *tests])
+        "--no-header", "--tb=short", "--durations=5", "--junitxml=/run/out/junit.xml", "-m", "",
+        *tests])
 
 
 def outcomes(report: Path) -> Counter[str]:

@@ -43,6 +43,14 @@ TRACED long recurse(int depth)
 	return below + 1;
 }
 
+TRACED long plunge(long depth)
+{
+	long below = depth > 1 ? plunge(depth - 1) : 0;
+
+	STAY();
+	return below + 1;
+}
+
 /* Recursion that no reading of the code can see. The deepest call waits for the test. */
 void descend(int depth);
 static void (*volatile descend_pointer)(int) = descend;
@@ -216,6 +224,8 @@ int main(int argc, char **argv)
 		} else if (is(argv[i], "hot")) {
 			count = number;
 			hot_loop(NULL);
+		} else if (is(argv[i], "plunge")) {
+			printf("%ld\n", plunge(number));
 		} else if (is(argv[i], "threads")) {
 			run_threads(number);
 		} else if (is(argv[i], "session")) {

@@ -4,6 +4,7 @@
 #include "base/idmap.h"
 #include "base/intern.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "binary/debug_file.h"
 #include "binary/regular_file.h"
 
@@ -85,13 +86,15 @@ static int add_folder(struct debug_store *store, const char *dir, struct error *
 	    !(tree = fts_open((char *[]){ (char *)dir, NULL },
 			      FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL)))
 		return error_set(error, errno, "cannot read the debug folder %s: %m", dir);
-	while ((entry = fts_read(tree)) && ++count <= DEBUG_STORE_MAX_FILES)
+	while (count <= DEBUG_STORE_MAX_FILES && (entry = fts_read(tree))) {
+		count += entry->fts_level > FTS_ROOTLEVEL && entry->fts_info != FTS_DP;
 		if (entry->fts_info == FTS_F || entry->fts_info == FTS_SL)
 			consider(store, entry->fts_path);
+	}
 	fts_close(tree);
 	if (count > DEBUG_STORE_MAX_FILES)
-		return error_set(error, EFBIG, "%s holds more than %d files; name a smaller folder",
-				 dir, DEBUG_STORE_MAX_FILES);
+		return error_set(error, EFBIG, "%s holds more than %s files; name a smaller folder",
+				 dir, count_text(DEBUG_STORE_MAX_FILES).text);
 	return 0;
 }
 

@@ -23,8 +23,6 @@ static int add_area(struct loader *loader, uint64_t address, uint64_t size, bool
 {
 	const Elf64_Phdr *segment = elf_file_segment_at(loader->file, address);
 	struct image_area area = { .address = address, .size = size, .is_code = is_code };
-	struct blob bytes;
-	int result;
 
 	if (!size || !segment || address + size < address ||
 	    size > segment->p_filesz - (address - segment->p_vaddr))
@@ -33,12 +31,21 @@ static int add_area(struct loader *loader, uint64_t address, uint64_t size, bool
 		return error_set(error, EFBIG, "it has more than %s or %d sections of code",
 				 size_text(IMAGE_MAX_BYTES).text, IMAGE_MAX_AREAS);
 	area.offset = segment->p_offset + (address - segment->p_vaddr);
-	result = elf_file_read(loader->file, area.offset, size, &bytes);
-	if (result < 0)
-		return error_set(error, result, "its code is cut short, or too large");
-	area.bytes = bytes.data;
 	loader->bytes += size;
 	vec_push(&loader->image->areas, area);
+	return 0;
+}
+
+static int read_areas(struct loader *loader, struct error *error)
+{
+	vec_foreach(area, &loader->image->areas) {
+		struct blob bytes;
+		int result = elf_file_read(loader->file, area->offset, area->size, &bytes);
+
+		if (result < 0)
+			return error_set(error, result, "its code is cut short, or too large");
+		area->bytes = bytes.data;
+	}
 	return 0;
 }
 
@@ -121,7 +128,7 @@ int image_load(struct binary *binary, struct image **out, struct error *error)
 	if (result == 0 && !image->areas.count)
 		result = add_segments(&loader, error);
 	if (result == 0)
-		result = symbols_load(binary, &image->symbols, error);
+		result = read_areas(&loader, error) ?: symbols_load(binary, &image->symbols, error);
 	if (result < 0)
 		return result;
 	/* A slot that is missing only makes a call unknown, which is the safe side. */

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "binary/demangle.h"
 #include "bpf/events_calls.h"
 
@@ -99,8 +100,8 @@ int function_table_add_file(struct function_table *table, struct probed_file *fi
 	if (table->functions.count + file->functions.count >= CALL_FUNCTIONS_MAX)
 		return error_set(
 			error, E2BIG,
-			"cannot trace %s: a capture takes at most %d functions; choose fewer",
-			mapped_file_path(file->file), CALL_FUNCTIONS_MAX);
+			"cannot trace %s: a capture takes at most %s functions; choose fewer",
+			mapped_file_path(file->file), count_text(CALL_FUNCTIONS_MAX - 1).text);
 	file->data = traced = xcalloc(1, sizeof(*traced));
 	traced->first = table->functions.count + 1;
 	vec_push(&table->files, traced);
