@@ -109,7 +109,9 @@ void capture_print_details(const struct capture_info *info)
 	detail(&table, "Processes", count_text(info->status.processes).text);
 	detail(&table, "Recorded", summary_line(&info->status).text);
 	detail(&table, "Output", info->output);
-	if (strcmp(info->last_file, info->output) != 0)
+	if (info->status.state == CAPTURE_FINALIZED && !*info->last_file)
+		detail(&table, "Last file", "none was written");
+	else if (strcmp(info->last_file, info->output) != 0)
 		detail(&table, "Last file", info->last_file);
 	vec_foreach(warning, &info->warnings)
 		detail(&table, "Warning", *warning);

@@ -24,6 +24,7 @@ struct foreground {
 	char *options_text;
 	struct capture_handles handles;
 	struct capture_request request;
+	struct snapshot_series snapshots;
 	struct capture *capture;
 	struct child child;
 	const struct notifier *notifier;
@@ -162,6 +163,7 @@ static int launch(struct foreground *foreground, const struct foreground_plan *p
 	if (r < 0)
 		return r;
 	request->name = plan->name;
+	request->snapshots = &foreground->snapshots;
 	request->options_text = foreground->options_text;
 	handles_fill_request(&foreground->handles, &foreground->options, request);
 	if (!foreground->options.delay_ns)

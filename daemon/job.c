@@ -244,6 +244,7 @@ int job_run(struct job *job, struct job_waiter started, struct error *error)
 
 	job->request = (struct capture_request){ .name = job->name,
 						 .options_text = job->options_text,
+						 .snapshots = &job->snapshots,
 						 .client = client,
 						 .disk_left = job->disk ? &job->disk->left : NULL };
 	handles_fill_request(&job->handles, &job->options, &job->request);

@@ -60,6 +60,7 @@ struct job {
 	struct lookout *lookout; /* until the handles of a configured one are open */
 	struct capture_handles handles;
 	struct capture_request request;
+	struct snapshot_series snapshots;
 	struct capture *capture; /* while it runs */
 	struct disk_share *disk; /* likewise; NULL if its owner is privileged */
 	sd_event_source *source;

@@ -90,8 +90,9 @@ static char *configured_output(const struct manager *manager, const struct job *
 	return output[0] == '/' ? xstrdup(output) : xasprintf("%s/%s", manager->state_path, output);
 }
 
+/* `before` is the ended job that it takes over from, or NULL. */
 static void start_configured(struct manager *manager, const struct peer *self,
-			     const struct configured_capture *wanted, uint64_t pause_us)
+			     const struct configured_capture *wanted, const struct job *before)
 {
 	struct log_fields fields = { "start", wanted->name, NULL };
 	CLEANUP(job_freep) struct job *job = NULL;
@@ -102,7 +103,9 @@ static void start_configured(struct manager *manager, const struct peer *self,
 	if (r == 0) {
 		job_set_name(job, wanted->name);
 		output = configured_output(manager, job);
-		r = job_run_configured(job, output, pause_us, &error);
+		if (before)
+			job->snapshots = before->snapshots;
+		r = job_run_configured(job, output, before ? LOOKOUT_INTERVAL_US : 0, &error);
 	}
 	if (r < 0) {
 		fields.event = "refusal";
@@ -125,9 +128,9 @@ static void start_what_is_missing(struct manager *manager)
 		if (job && job_is_live(job))
 			continue;
 		if (!job || !is_as_configured(manager, job))
-			start_configured(manager, &self, wanted, 0);
+			start_configured(manager, &self, wanted, NULL);
 		else if (comes_back(manager, job))
-			start_configured(manager, &self, wanted, LOOKOUT_INTERVAL_US);
+			start_configured(manager, &self, wanted, job);
 	}
 	manager->retry_due = false;
 }

@@ -81,10 +81,13 @@ def test_a_capture_ends_with_its_target_or_its_time_and_can_be_restarted(daemon,
 
 def test_delay(daemon, spawn):
     target = steady(spawn)
-    assert support.query("start", "--pid", target.pid, "--delay", "1h")["state"] == "delayed"
+    late = support.query("start", "--pid", target.pid, "--delay", "1h")
+    assert late["state"] == "delayed"
     daemon.ctl("start", "--name", "soon", "--pid", target.pid, "--delay", "100ms")
     wait_for_state(daemon, "soon", "active")
     assert [each["state"] for each in support.query("stop", "--all")] == ["finalized"] * 2
+    assert "none was written" in daemon.ctl("status", late["name"])
+    assert "none was written" not in daemon.ctl("status", "soon")
 
 
 def test_long_options_are_abridged_so_that_the_list_stays_small(daemon):

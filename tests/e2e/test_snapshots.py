@@ -131,6 +131,26 @@ def test_a_crash_triggers_a_snapshot_with_the_dying_threads_stack(daemon, target
     assert re.search(r"SIGSEGV(.|\n)*doomed", support.tracectl("report", "x.1").stdout)
 
 
+def test_a_capture_that_comes_back_keeps_the_earlier_crashes(start_daemon, spawn, cgroup):
+    service = cgroup / "service"
+    daemon = start_daemon(f"[capture x]\ncgroup = {service}\nno-file-flush\ntrigger = crash\n")
+    pids = []
+    for _ in range(3):
+        wait_for_state(daemon, "x", "delayed")
+        target = Cued(spawn)
+        pids.append(target.pid)
+        service.mkdir()
+        (service / "cgroup.procs").write_text(str(target.pid))
+        wait_for_state(daemon, "x", "active")
+        target.tell("crash 0")
+        target.process.wait(support.PATIENCE)
+        service.rmdir()
+    wait_for_state(daemon, "x", "delayed")
+    assert [event["pid"] for number in (1, 2, 3)
+            for event in events(daemon.state / f"x.trace.{number}")
+            if event["kind"] == "crash"] == pids
+
+
 @pytest.mark.parametrize("script, status, snapshots", [
     ("trap 'exit 3' USR1; kill -USR1 $$", 3, []),
     ("ulimit -c 0; kill -ABRT $$", 128 + signal.SIGABRT, ["x.1"]),

@@ -45,11 +45,13 @@ static void only_the_newest_triggered_files_are_kept(UNUSED void **state)
 							    .buffer_size = BUFFER_SIZE_MIN,
 							    .buffer_max = BUFFER_COUNT_MIN,
 							    .no_file_flush = true } };
+	struct snapshot_series series = { 0 };
 	struct capture capture = { .request = { .name = "x",
 						.options = &options,
 						.options_text = "",
 						.output_dir = AT_FDCWD,
-						.output_name = "x" },
+						.output_name = "x",
+						.snapshots = &series },
 				   .lock = PTHREAD_MUTEX_INITIALIZER,
 				   .wakeup = -1,
 				   .messages_fd = -1 };

@@ -30,6 +30,15 @@ static inline bool capture_state_ended(enum capture_state state)
 	return state == CAPTURE_FINALIZED || state == CAPTURE_FAILED;
 }
 
+#define TRIGGER_MAX_FILES 20
+
+/* The snapshots named OUTPUT.N. A capture that is given the series of an ended one continues it. */
+struct snapshot_series {
+	unsigned int last;
+	unsigned int triggered[TRIGGER_MAX_FILES]; /* oldest first */
+	size_t triggered_count;
+};
+
 /* All that this points to is borrowed, and must outlive the capture. */
 struct capture_request {
 	const char *name;
@@ -38,7 +47,8 @@ struct capture_request {
 	struct target_spec target;
 	int output_dir;		 /* a descriptor; files are made in it, as the client */
 	const char *output_name; /* NULL: `output_dir` is itself what to write to, such as a pipe */
-	const char *output_dir_path; /* for messages only */
+	const char *output_dir_path;	   /* for messages only */
+	struct snapshot_series *snapshots; /* the capture's alone until it has ended */
 	/* Whose rights files are read and made with; NULL: ours. */
 	const struct credentials *client;
 	/* What it writes is taken from this, and it stops when nothing is left; NULL: no limit. */

@@ -126,9 +126,6 @@ void files_close(struct files *files)
 	trace_writer_free(TAKE(files->writer));
 	place_discard(&place, &files->draft);
 	free(TAKE(files->name));
-	vec_foreach(name, &files->triggered)
-		free(*name);
-	vec_free(&files->triggered);
 }
 
 int files_tick(struct files *files, uint64_t time_ns, struct error *error)
@@ -193,15 +190,24 @@ void files_flush(struct files *files, const struct action *action, uint64_t time
 	trace_writer_flush(files->writer, time_ns, when_done(files, files->name, request));
 }
 
+static char *numbered_name(const struct files *files, unsigned int number)
+{
+	return xasprintf("%s.%u", files->capture->request.output_name, number);
+}
+
+/* Of the last in the series. */
 static void note_triggered(struct files *files, const struct place *place)
 {
-	char **names = files->triggered.items;
+	struct snapshot_series *series = files->capture->request.snapshots;
+	unsigned int *numbers = series->triggered;
 
-	if (files->triggered.count == TRIGGER_MAX_FILES) {
-		place_discard(place, &names[0]);
-		memmove(names, names + 1, --files->triggered.count * sizeof(*names));
+	if (series->triggered_count == TRIGGER_MAX_FILES) {
+		char *oldest = numbered_name(files, numbers[0]);
+
+		place_discard(place, &oldest);
+		memmove(numbers, numbers + 1, --series->triggered_count * sizeof(*numbers));
 	}
-	vec_push(&files->triggered, xstrdup(place->name));
+	numbers[series->triggered_count++] = series->last;
 }
 
 void files_snapshot(struct files *files, const struct action *action, uint64_t time_ns,
@@ -217,7 +223,7 @@ void files_snapshot(struct files *files, const struct action *action, uint64_t t
 	if (action && action->name) {
 		place = (struct place){ action->dir, NULL, action->name, place.client };
 	} else if (output) {
-		numbered = xasprintf("%s.%u", output, ++files->numbered);
+		numbered = numbered_name(files, ++files->capture->request.snapshots->last);
 		place.name = numbered;
 		request.announce = true;
 	}

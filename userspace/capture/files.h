@@ -4,8 +4,6 @@
 #include "capture/mailbox.h"
 #include "trace/writer.h"
 
-#define TRIGGER_MAX_FILES 20
-
 /* Zero it, then set `capture`. */
 struct files {
 	struct capture *capture;
@@ -13,8 +11,6 @@ struct files {
 	uint32_t modes;		      /* those that could be loaded */
 	char *name, *draft;	      /* of the current file */
 	uint64_t started_ns;	      /* of the current file */
-	unsigned int numbered;	      /* snapshots named OUTPUT.N so far */
-	VEC(char *) triggered;	      /* the names of those that triggers made, oldest first */
 	_Atomic unsigned int pending; /* requests that the writer has not answered */
 	struct error failure;	      /* of the last file's completion */
 	int result;
