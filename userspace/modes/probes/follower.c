@@ -3,13 +3,12 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/idmap.h"
-#include "base/text.h"
 #include "binary/naming.h"
 #include "modes/probes/anchor.h"
 #include "modes/probes/file_parts.h"
 #include "modes/probes/followed.h"
 #include "modes/probes/moved_code.h"
-#include "modes/probes/no_match.h"
+#include "modes/probes/pattern_check.h"
 
 #define MAX_FAILURES_TOLD 20
 /* Shedding may take one part in this many of the time. */
@@ -21,6 +20,7 @@ struct follower {
 	void *mode;
 	struct selection *selection;
 	struct idmap processes; /* by serial */
+	struct idmap by_pid;	/* the same */
 	struct idmap files;	/* probed files, by file id */
 	struct idmap examined;	/* by file id, and whether as an executable */
 	bool prepared, attached;
@@ -81,6 +81,7 @@ void follower_free(struct follower *follower)
 		probed_file_free(entry->pointer);
 	}
 	idmap_clear(&follower->processes);
+	idmap_clear(&follower->by_pid);
 	idmap_clear(&follower->files);
 	idmap_clear(&follower->examined);
 	selection_free(follower->selection);
@@ -228,26 +229,16 @@ static void foresee_named(struct follower *follower, struct followed *followed)
 			       followed->process->pid);
 }
 
-static struct followed *find_by_pid(const struct follower *follower, pid_t pid)
-{
-	idmap_foreach(entry, &follower->processes) {
-		struct followed *followed = entry->pointer;
-
-		if (followed->process->pid == pid)
-			return followed;
-	}
-	return NULL;
-}
-
 static struct followed *add_process(struct follower *follower, const struct target_change *change)
 {
 	const struct followed *parent =
-		change->parent ? find_by_pid(follower, change->parent) : NULL;
+		change->parent ? idmap_get_pointer(&follower->by_pid, change->parent) : NULL;
 	struct followed *followed = xcalloc(1, sizeof(*followed));
 
 	followed->process = process_ref(change->process);
 	followed->space = change->space ? space_ref(change->space) : NULL;
 	idmap_set_pointer(&follower->processes, change->process->serial, followed);
+	idmap_set_pointer(&follower->by_pid, change->process->pid, followed);
 	if (parent) {
 		vec_foreach(file, &parent->named)
 			file_list_add(&followed->named, *file);
@@ -299,6 +290,7 @@ void follower_changed(struct follower *follower, const struct target_change *cha
 
 	if (change->kind == CHANGE_EXIT) {
 		idmap_remove(&follower->processes, change->process->serial);
+		idmap_remove(&follower->by_pid, change->process->pid);
 		if (followed)
 			followed_free(follower, followed);
 		return;
@@ -314,7 +306,7 @@ void follower_changed(struct follower *follower, const struct target_change *cha
 static int foresee_the_command(struct follower *follower, struct error *error)
 {
 	const struct target_spec *target = follower->host->target;
-	struct followed *followed = find_by_pid(follower, target->pids[0].pid);
+	struct followed *followed = idmap_get_pointer(&follower->by_pid, target->pids[0].pid);
 	CLEANUP(foresight_freep) struct foresight *foresight = NULL;
 	int execs;
 
@@ -324,69 +316,6 @@ static int foresee_the_command(struct follower *follower, struct error *error)
 	execs = foresee_command(foresight, target->command_path, &followed->expected, error);
 	followed->execs_to_go = MAX(execs, 0);
 	return MIN(execs, 0);
-}
-
-/* Shows every file at hand to `findings`. */
-static void look_around(const struct follower *follower, struct no_match *findings)
-{
-	struct idmap seen = { 0 };
-
-	idmap_foreach(entry, &follower->processes)
-		followed_look_around(entry->pointer, findings, &seen);
-	idmap_clear(&seen);
-}
-
-/* Whether a file that is not at hand now can still come. */
-static bool may_match_later(struct follower *follower, const struct no_match *findings)
-{
-	const struct pattern *pattern = &findings->pattern->pattern;
-	uint32_t ways = HAZARD_LOADS | HAZARD_EXECS | HAZARD_SPAWNS | HAZARD_UNKNOWN;
-
-	if (findings->pattern->matched || (pattern->object && findings->searched))
-		return false;
-	if (follower->host->target->by_cgroup)
-		return true;
-	if (!pattern->object || findings->near_object)
-		return false;
-	idmap_foreach(entry, &follower->processes)
-		if (followed_hazards(entry->pointer).found & ways)
-			return true;
-	return false;
-}
-
-/* Whether an earlier pattern names the same object, as those of a preset do. */
-static bool repeats_object(const struct selection_pattern *patterns, size_t index)
-{
-	const char *object = patterns[index].pattern.object;
-
-	for (size_t i = 0; object && i < index; i++)
-		if (patterns[i].pattern.object && streq(patterns[i].pattern.object, object))
-			return true;
-	return false;
-}
-
-static int check_patterns(struct follower *follower, struct error *error)
-{
-	size_t count;
-	const struct selection_pattern *wanted = selection_patterns(follower->selection, &count);
-
-	for (size_t i = 0; i < count; i++) {
-		CLEANUP(no_match_clear) struct no_match findings = { .pattern = &wanted[i] };
-		struct error reason;
-
-		/* One pattern may be excluded whole, as long as something is left. */
-		if (wanted[i].chose || (wanted[i].matched && follower->files.count) ||
-		    (!follower->host->options->functions.count && !follower->processes.count))
-			continue;
-		look_around(follower, &findings);
-		no_match_explain(&findings, &reason);
-		if (!may_match_later(follower, &findings))
-			return error_set(error, ENOENT, "%s", reason.text);
-		if (!repeats_object(wanted, i))
-			notify(follower->host->notifier, "%s; waiting for a file that matches",
-			       reason.text);
-	}
-	return 0;
 }
 
 int follower_prepare(struct follower *follower, struct error *error)
@@ -416,7 +345,8 @@ int follower_prepare(struct follower *follower, struct error *error)
 		if (result < 0)
 			return result;
 	}
-	return check_patterns(follower, error);
+	return pattern_check(follower->host, follower->selection, &follower->processes,
+			     follower->files.count, error);
 }
 
 int follower_attach(struct follower *follower, struct error *error)
