@@ -1,6 +1,8 @@
 """What coverage costs: on a long query, and from start to file on a large library."""
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from bench.measure import Bench, measure, sqlite_query
 from harness.paths import TRACECTL, tool
@@ -8,23 +10,28 @@ from harness.paths import TRACECTL, tool
 COVER = (TRACECTL, "record", "--mode", "coverage")
 
 
-def query_seconds(*command: object) -> float:
+def cpu_seconds(*command: object) -> float:
     """By sqlite3's own timer, so without the tracer's start and end."""
-    return sum(map(float, re.findall(r"Run Time: real (\S+)", measure(*command).stdout)))
+    times = re.findall(r"Run Time: real \S+ user (\S+) sys (\S+)", measure(*command).stdout)
+    return sum(float(user) + float(system) for user, system in times)
+
+
+def slowdown(granularity: str) -> float:
+    """Beside an untraced twin on one CPU: from run to run, a host drifts by more than we cost."""
+    *shell, script = sqlite_query(5)
+    query = [*shell, ".shell taskset -pc 0 $PPID", ".timer on", script]
+    with ThreadPoolExecutor() as pool:
+        alone = pool.submit(cpu_seconds, *query)
+        traced = cpu_seconds(*COVER, "--granularity", granularity, "-f", "libsqlite3:*", "--",
+                             *query)
+    return 100 * (traced / alone.result() - 1)
 
 
 def run(bench: Bench) -> None:
-    query = sqlite_query(5)
-    query.insert(-1, ".timer on")
-    every = ("-f", "libsqlite3:*", "--", *query)
-    seconds = bench.medians({
-        "alone": lambda: query_seconds(*query),
-        "function": lambda: query_seconds(*COVER, *every),
-        "block": lambda: query_seconds(*COVER, "--granularity", "block", *every),
-    })
+    percent = bench.medians({each: partial(slowdown, each) for each in ("function", "block")})
     for granularity, limit in (("function", 5), ("block", None)):
         bench.figure(f"{granularity} coverage of libsqlite3 slows a 5 s query by",
-                     100 * (seconds[granularity] / seconds["alone"] - 1), "%", at_most=limit)
+                     percent[granularity], "%", at_most=limit)
 
     large = bench.medians({"libLLVM": lambda: measure(
         *COVER, "-f", "libLLVM*:*", "--", tool("llvm-as"), "--version").wall})

@@ -10,7 +10,7 @@ from pathlib import Path
 import support
 
 MIB, GIB = 1 << 20, 1 << 30
-CPU_SECONDS = 60
+CPU_SECONDS = 600 if support.IN_GUEST else 60
 HEADER, DEFINITIONS, EVENTS, END = 1, 2, 3, 5
 NOP, RET = 0x90, 0xc3
 SECTION_OFFSET, SECTION_SIZE = 24, 32

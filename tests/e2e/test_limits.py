@@ -225,3 +225,9 @@ def test_the_most_targets(spawn):
     calls.expect(horde, "ready")
     assert_refused(capped("record", *options, memory=512 * MIB, status=None),
                    "more than 32768 processes", "--all")
+    calls.finish(horde)
+    support.wait_for(lambda: len(os.listdir("/proc")) < 1000, "the horde's end")
+
+    result = capped("record", *options[2:], "--", support.workload("horde.c"), most,
+                    stdin=subprocess.DEVNULL, memory=512 * MIB)
+    assert result.stdout == "ready\n" and "some new processes are not traced" in result.stderr
