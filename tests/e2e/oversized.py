@@ -18,15 +18,15 @@ SEGMENT_OFFSET, SEGMENT_SIZES = 8, 32
 PT_LOAD, READ_AND_EXECUTE = 1, 5
 
 
-def capped(*arguments, memory, status=0, **options):
+def capped(*arguments, memory, seconds=CPU_SECONDS, status=0, **options):
     """Past the cap on time it is killed, and past that on memory it ends, so neither passes."""
     def limit():
-        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
         if not sanitized:
             resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
 
     sanitized = support.sanitized()
-    return support.tracectl(*arguments, status=status, preexec_fn=limit, timeout=10 * CPU_SECONDS,
+    return support.tracectl(*arguments, status=status, preexec_fn=limit, timeout=10 * seconds,
                             **options)
 
 

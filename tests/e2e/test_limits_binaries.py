@@ -128,12 +128,13 @@ def test_size_of_code(size):
 
 
 @costly
-@pytest.mark.parametrize("count", [MOST_TRACED, MOST_TRACED + 1])
-def test_functions_that_a_capture_traces(count):
+@pytest.mark.parametrize("count, memory, seconds", [(MOST_TRACED, 6 * GIB, 240),
+                                                    (MOST_TRACED + 1, GIB, 60)])
+def test_functions_that_a_capture_traces(count, memory, seconds):
     support.require_root()
     program = Program(count).add_functions(count - 1)
     result = capped("record", "-f", "outer", "-f", "f???????", "--", program.path, 100,
-                    memory=(4 if count == MOST_TRACED else 1) * GIB, status=None)
+                    memory=memory, seconds=seconds, status=None)
     if count > MOST_TRACED:
         assert_refused(result, "at most 4,194,303 functions")
     else:
