@@ -3,6 +3,7 @@
 #include "capture/handles.h"
 #include "ctl/capture_view.h"
 #include "ctl/command.h"
+#include "ctl/output.h"
 #include "ctl/terminal.h"
 
 struct control_settings {
@@ -32,6 +33,8 @@ static int call_snapshot(struct control_settings *settings, const char *name,
 
 	if (!settings->output || !*path_base(settings->output))
 		return usage_error("snapshot", "name the file to write with -o");
+	if (output_check_trace("snapshot", settings->output) != EXIT_SUCCESS)
+		return EXIT_USAGE;
 	if (client_new_call(&settings->client, "Snapshot", &call) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
 	if (handles_open_output(&handles, settings->output, &error) < 0)

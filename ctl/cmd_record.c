@@ -2,6 +2,7 @@
 #include "ctl/command.h"
 #include "ctl/exporting.h"
 #include "ctl/foreground.h"
+#include "ctl/output.h"
 #include "ctl/summary.h"
 #include "ctl/terminal.h"
 
@@ -79,10 +80,10 @@ static int record(void *given, const struct operands *operands)
 		.temporary = settings->format,
 	};
 	struct foreground *foreground;
-	int status = EXIT_SUCCESS;
+	const char *path = output ? output->value : NULL;
+	int status = settings->format ? export_check_format(settings->format, path)
+				      : output_check_trace("record", path);
 
-	if (settings->format)
-		status = export_check_format(settings->format, output ? output->value : NULL);
 	if (status == EXIT_SUCCESS)
 		status = foreground_start(&plan, &foreground);
 	if (status != EXIT_SUCCESS)

@@ -2,6 +2,7 @@
 #include "ctl/capture_flags.h"
 #include "ctl/capture_view.h"
 #include "ctl/command.h"
+#include "ctl/output.h"
 #include "ctl/terminal.h"
 
 struct start_settings {
@@ -99,7 +100,7 @@ static int start(void *given, const struct operands *operands)
 	if (settings_resolve(&settings->capture, false, &options, &error) < 0 ||
 	    (settings->name && capture_name_check(settings->name, &error) < 0))
 		return usage_error("start", "%s", error.text);
-	return send_request(settings, &options);
+	return output_check_trace("start", options.output) ?: send_request(settings, &options);
 }
 
 static int run(int argc, char **argv)

@@ -79,6 +79,14 @@ int output_check(const char *path, bool binary)
 	return result;
 }
 
+int output_check_trace(const char *command, const char *path)
+{
+	if (path && streq(path, "-"))
+		return usage_error(command,
+				   "a trace cannot go to standard output; name a file with -o");
+	return EXIT_SUCCESS;
+}
+
 int output_close(struct output *output, int status)
 {
 	AUTO_FREE char *temporary = TAKE(output->temporary);

@@ -19,5 +19,8 @@ int output_open(struct output *output, const char *path, bool binary);
 /* Whether output_open() would succeed. Changes nothing. */
 int output_check(const char *path, bool binary);
 
+/* A trace cannot go to standard output: "-" is a usage error of `command`. `path` may be NULL. */
+int output_check_trace(const char *command, const char *path);
+
 /* Keeps the file if `status` is success and all was written. */
 int output_close(struct output *output, int status);

@@ -114,6 +114,11 @@ def test_flush_snapshot_pause_resume(daemon, spawn):
     wait_for_events(daemon, "x")
 
 
+def test_no_trace_goes_to_standard_output(daemon, spawn):
+    for command in ("start", "--pid", steady(spawn).pid), ("snapshot", "x"):
+        assert_refused(refusal(*command, "-o", "-"), "cannot go to standard output", status=2)
+
+
 def test_sigterm_completes_every_capture(daemon, spawn):
     target = steady(spawn)
     for name, policy in ("a", "interval=1h"), ("b", "stop"):

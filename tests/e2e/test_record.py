@@ -138,6 +138,7 @@ def test_format_exports_and_keeps_no_trace(spawn, tmp_path):
     ("--flight --flush manual -- true", 2, "contradicts"),
     ("--buffer-size 16 -- true", 2, "the least is"),
     ("--format folded --rotate 1m -- true", 2, "no trace is kept"),
+    ("-o - -- true", 2, "cannot go to standard output"),
     ("--flight", 2, "-- COMMAND"),
     ("-- no-such-program", 1, "not on PATH"),
     ("-- /etc/passwd", 1, "Permission denied"),
