@@ -46,11 +46,18 @@ static int export_source(struct source *source, const struct exporter *exporter,
 	return status;
 }
 
-int export_check_format(const char *format, const char *output)
+int export_check_format(const char *format, uint32_t modes, const char *output)
 {
 	const struct exporter *exporter = find_format(format);
+	struct error error;
 
-	return exporter ? output_check(output, exporter->binary) : EXIT_USAGE;
+	if (!exporter)
+		return EXIT_USAGE;
+	if (exporter->check_modes && exporter->check_modes(modes, &error) < 0) {
+		print_error("--format %s: %s", exporter->name, error.text);
+		return EXIT_USAGE;
+	}
+	return output_check(output, exporter->binary);
 }
 
 int export_trace_file(const char *trace_path, const char *format, const char *output)

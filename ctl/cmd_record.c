@@ -2,7 +2,6 @@
 #include "ctl/command.h"
 #include "ctl/exporting.h"
 #include "ctl/foreground.h"
-#include "ctl/output.h"
 #include "ctl/summary.h"
 #include "ctl/terminal.h"
 
@@ -72,20 +71,16 @@ static int conclude(struct foreground *foreground, const char *format)
 static int record(void *given, const struct operands *operands)
 {
 	const struct record_settings *settings = given;
-	const struct setting *output = settings_find(&settings->capture, "output");
 	struct foreground_plan plan = {
 		.name = "record",
 		.settings = &settings->capture,
 		.operands = operands,
 		.temporary = settings->format,
+		.format = settings->format,
 	};
 	struct foreground *foreground;
-	const char *path = output ? output->value : NULL;
-	int status = settings->format ? export_check_format(settings->format, path)
-				      : output_check_trace("record", path);
+	int status = foreground_start(&plan, &foreground);
 
-	if (status == EXIT_SUCCESS)
-		status = foreground_start(&plan, &foreground);
 	if (status != EXIT_SUCCESS)
 		return status;
 	follow(foreground);

@@ -4,9 +4,14 @@
  */
 #pragma once
 
+#include <stdint.h>
+
 #define EXPORT_FORMATS "folded flamegraph perfetto pprof lcov jsonl"
 
-/* That the format exists and could be written to `output`, which is NULL for standard output. */
-int export_check_format(const char *format, const char *output);
+/*
+ * That the format exists, could show a trace of these modes, and could be written to `output`,
+ * which is NULL for standard output.
+ */
+int export_check_format(const char *format, uint32_t modes, const char *output);
 
 int export_trace_file(const char *trace_path, const char *format, const char *output);

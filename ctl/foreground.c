@@ -7,6 +7,8 @@
 #include "capture/program.h"
 #include "ctl/child.h"
 #include "ctl/command.h"
+#include "ctl/exporting.h"
+#include "ctl/output.h"
 #include "ctl/terminal.h"
 #include "target/resolve.h"
 
@@ -96,7 +98,10 @@ static int resolve_options(struct foreground *foreground, const struct foregroun
 		foreground->options.flush.sync = SYNC_NEVER;
 	}
 	foreground->options_text = settings_text(plan->settings);
-	return EXIT_SUCCESS;
+	if (plan->format)
+		return export_check_format(plan->format, foreground->options.modes,
+					   foreground->options.output);
+	return output_check_trace(plan->name, foreground->options.output);
 }
 
 static int open_output(struct foreground *foreground, bool temporary, struct error *error)

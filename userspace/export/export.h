@@ -6,6 +6,8 @@
 struct exporter {
 	const char *name;
 	bool binary;
+	/* Negative if it could show nothing of a trace with these modes. NULL: any will do. */
+	int (*check_modes)(uint32_t modes, struct error *error);
 	/* The caller checks the stream for errors; a long export should stop at the first. */
 	int (*write)(struct source *source, FILE *stream, struct error *error);
 };

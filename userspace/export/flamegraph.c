@@ -120,4 +120,6 @@ static int write_flamegraph(struct source *source, FILE *stream, struct error *e
 	return 0;
 }
 
-const struct exporter flamegraph_exporter = { .name = "flamegraph", .write = write_flamegraph };
+const struct exporter flamegraph_exporter = { .name = "flamegraph",
+					      .check_modes = profile_default_mode,
+					      .write = write_flamegraph };

@@ -55,4 +55,6 @@ static int write_folded(struct source *source, FILE *stream, struct error *error
 	return 0;
 }
 
-const struct exporter folded_exporter = { .name = "folded", .write = write_folded };
+const struct exporter folded_exporter = { .name = "folded",
+					  .check_modes = profile_default_mode,
+					  .write = write_folded };

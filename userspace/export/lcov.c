@@ -118,15 +118,22 @@ static int check(struct source *source, const struct coverage_result *result, st
 	return 0;
 }
 
-static int write_lcov(struct source *source, FILE *stream, struct error *error)
+static int check_modes(uint32_t modes, struct error *error)
 {
-	CLEANUP(coverage_clear) struct coverage_result result = { 0 };
-	int r;
-
-	if (!(source_modes(source) & MODE_BIT(MODE_COVERAGE)))
+	if (!(modes & MODE_BIT(MODE_COVERAGE)))
 		return error_set(
 			error, ENODATA,
 			"lcov shows coverage, and the trace has none; record with --mode coverage");
+	return 0;
+}
+
+static int write_lcov(struct source *source, FILE *stream, struct error *error)
+{
+	CLEANUP(coverage_clear) struct coverage_result result = { 0 };
+	int r = check_modes(source_modes(source), error);
+
+	if (r < 0)
+		return r;
 	r = coverage_build(source, &result, error) ?: check(source, &result, error);
 	if (r < 0)
 		return r;
@@ -136,4 +143,6 @@ static int write_lcov(struct source *source, FILE *stream, struct error *error)
 	return 0;
 }
 
-const struct exporter lcov_exporter = { .name = "lcov", .write = write_lcov };
+const struct exporter lcov_exporter = { .name = "lcov",
+					.check_modes = check_modes,
+					.write = write_lcov };

@@ -72,14 +72,21 @@ void perfetto_mark(struct perfetto *perfetto, uint64_t time_ns, const char *name
 				   });
 }
 
+static int check_modes(uint32_t modes, struct error *error)
+{
+	if (modes == MODE_BIT(MODE_COVERAGE))
+		return error_set(error, ENODATA, "coverage has no timeline; use --format lcov");
+	return 0;
+}
+
 static int write_perfetto(struct source *source, FILE *stream, struct error *error)
 {
 	CLEANUP(perfetto_freep) struct perfetto *perfetto = NULL;
 	struct trace_event event;
-	int r = 0;
+	int r = check_modes(source_modes(source), error);
 
-	if (source_modes(source) == MODE_BIT(MODE_COVERAGE))
-		return error_set(error, ENODATA, "coverage has no timeline; use --format lcov");
+	if (r < 0)
+		return r;
 	perfetto = perfetto_new(source, stream);
 	for (int mode = 0; mode < MODE_COUNT; mode++) {
 		source_begin(source, MODE_BIT(mode));
@@ -94,6 +101,6 @@ static int write_perfetto(struct source *source, FILE *stream, struct error *err
 	return r;
 }
 
-const struct exporter perfetto_exporter = { .name = "perfetto",
-					    .binary = true,
-					    .write = write_perfetto };
+const struct exporter perfetto_exporter = {
+	.name = "perfetto", .binary = true, .check_modes = check_modes, .write = write_perfetto
+};

@@ -410,4 +410,6 @@ static int write_pprof(struct source *source, FILE *stream, struct error *error)
 	return r;
 }
 
-const struct exporter pprof_exporter = { .name = "pprof", .binary = true, .write = write_pprof };
+const struct exporter pprof_exporter = {
+	.name = "pprof", .binary = true, .check_modes = profile_default_mode, .write = write_pprof
+};
