@@ -227,9 +227,18 @@ static int try_capture(const struct input *input, DIR *dir, const char *folder, 
 	return r;
 }
 
+/* The daemon gives each user but root a folder of their own in its state folder. */
+static char *capture_folder(const struct input *input)
+{
+	const char *state = input->state_dir ?: getenv("TRACECTL_STATE_DIR") ?: DEFAULT_STATE_DIR;
+	AUTO_FREE char *own = xasprintf("%s/user-%u", state, geteuid());
+
+	return geteuid() != 0 && access(own, F_OK) == 0 ? TAKE(own) : xstrdup(state);
+}
+
 static int open_capture(const struct input *input, struct source **out)
 {
-	const char *folder = input->state_dir ?: getenv("TRACECTL_STATE_DIR") ?: DEFAULT_STATE_DIR;
+	AUTO_FREE char *folder = capture_folder(input);
 	CLEANUP(closedirp) DIR *dir = opendir(folder);
 	struct error error;
 	int r = -ENOENT;

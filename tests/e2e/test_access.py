@@ -96,6 +96,8 @@ def test_own_process_is_captured_without_the_kernel(daemon, alice):
     trace = daemon.state / f"user-{ALICE}" / "mine.trace"
     assert (trace.stat().st_uid, trace.stat().st_mode & 0o777) == (ALICE, 0o600)
     assert "steady_work" in alice.ctl("report", trace).stdout
+    by_name = alice.ctl("report", "--capture", "mine", "--state-dir", daemon.state)
+    assert "steady_work" in by_name.stdout
 
     def objects(path):
         functions = support.query("report", path, "--raw-frames")["sampling"]["functions"]
