@@ -189,6 +189,24 @@ static int build_side(struct source *source, const char *path, enum mode mode, s
 	return EXIT_SUCCESS;
 }
 
+static bool has_blocked_time(const struct profile *profile)
+{
+	vec_foreach(entry, &profile->entries)
+		if (entry->state != TRACE_RUNNING)
+			return true;
+	return false;
+}
+
+static void warn_of_unlike_clocks(const struct comparison *comparison, char *const paths[2])
+{
+	bool after = has_blocked_time(comparison->after);
+
+	if (has_blocked_time(comparison->before) != after)
+		print_warning("only %s has blocked time (--clock wall); --state running compares "
+			      "CPU time alone",
+			      paths[after]);
+}
+
 static int compare(struct comparison *comparison, char *const paths[2])
 {
 	const struct input *input = &comparison->settings->input;
@@ -210,6 +228,7 @@ static int compare(struct comparison *comparison, char *const paths[2])
 			 output_open(&output, comparison->settings->output, false);
 	if (status != EXIT_SUCCESS)
 		return status;
+	warn_of_unlike_clocks(comparison, paths);
 	write_result(comparison, output.stream);
 	return output_close(&output, EXIT_SUCCESS);
 }

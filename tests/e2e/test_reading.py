@@ -229,6 +229,15 @@ def test_diff_matches_by_name_and_normalises(normalize, a, b_differs):
     assert (result["before"]["total_ns"], result["after"]["total_ns"]) == (1000 * MS, 2000 * MS)
 
 
+def test_diff_warns_if_only_one_trace_has_blocked_time():
+    Trace().samples("main work", 5).write("cpu")
+    Trace().samples("main work", 5).samples("main wait", 5, state="sleeping").write("wall")
+    for files in ("cpu", "wall"), ("wall", "cpu"):
+        assert "only wall has blocked time" in tracectl("diff", *files).stderr
+    assert not tracectl("diff", "cpu", "wall", "--state", "running").stderr
+    assert not tracectl("diff", "wall", "wall").stderr
+
+
 def test_diff_table_puts_the_largest_change_first():
     write_two_builds()
     table = rows(tracectl("diff", "old", "new").stdout)[4:8]
