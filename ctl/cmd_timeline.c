@@ -36,6 +36,10 @@ static int show_modes(struct source *source, const struct settings *settings)
 				json ? json_add_object(json, mode_name(mode)) : NULL, &error) < 0)
 			return print_error("%s", error.text);
 	}
+	if (first && settings->input.selection.modes)
+		return usage_error(
+			"timeline",
+			"a timeline shows calls or GPU jobs, so --mode needs trace or gpu");
 	if (first)
 		return print_error(
 			"a timeline shows calls or GPU jobs, and this trace has neither; "

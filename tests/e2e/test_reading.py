@@ -254,6 +254,7 @@ def test_diff_table_puts_the_largest_change_first():
     ("report --tree=yes", 2, "takes no value"),
     ("report --tree --lines", 2, "choose one"),
     ("report --sort calls --mode sampling", 2, "--sort is for the report of trace mode"),
+    ("timeline --mode sampling", 2, "--mode needs trace or gpu"),
     ("report --pid x", 2, "--pid takes numbers"),
     ("report --from yesterday", 2, "--from takes a time"),
     ("report --from 2s --to 1s", 1, "--from lies after --to"),
