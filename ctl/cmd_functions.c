@@ -311,7 +311,7 @@ COMMAND(.name = "functions", .group = COMMANDS_HOST, .run = run,
 	.description =
 		"Lists the functions that --function PATTERN would choose, by default all of "
 		"the executable's. Entry is where the probe goes, and whether the kernel "
-		"emulates that instruction or must single-step it, which costs ten times as "
+		"emulates that instruction or must single-step it, which costs several times as "
 		"much. Exit is a return probe, or probes on the function's own exits.",
 	.flags = FLAGS({ &table, 0 }, { &json_flag, offsetof(struct settings, json) }),
 	.examples = EXAMPLES({ "A program's own functions", "tracectl functions ./server" },
