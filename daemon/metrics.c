@@ -77,7 +77,9 @@ static void put_captures(FILE *out, const struct metrics_capture *captures, size
 	describe(out, "capture_processes", "Live processes that a capture follows.");
 	for (size_t i = 0; i < count; i++)
 		put_of_capture(out, "capture_processes", &captures[i], NULL,
-			       captures[i].status.processes);
+			       capture_state_ended(captures[i].status.state)
+				       ? 0
+				       : captures[i].status.processes);
 
 	describe(out, "events_total",
 		 "Samples, calls, first hits and GPU events, recorded or not.");

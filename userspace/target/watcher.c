@@ -14,7 +14,7 @@
 
 /* The least time between rounds, so that one wake-up takes in the burst of an exec. */
 #define REST_NS (2 * NS_PER_MS)
-#define SPARSE_REST_NS (25 * NS_PER_MS)
+#define SPARSE_REST_NS (50 * NS_PER_MS) /* a sample period at most */
 #define PAUSE_MIN_NS (2 * NS_PER_MS)
 #define PAUSE_MAX_NS (16 * NS_PER_MS)
 
