@@ -90,16 +90,13 @@ static void add_call(struct call_row *row, const struct trace_call *call)
 static void add_stats(struct gathering *gathering, const struct trace_event *event)
 {
 	const struct trace_call_stats *stats = &event->call_stats;
-	uint64_t start_ns = event->time_ns, end_ns = event->time_ns;
 	struct call_row *row;
 
 	if (stats->scope == TRACE_STATS_FILE && gathering->whole_files) {
 		row = row_for(gathering, 0, stats->function);
 		row->has_whole = true;
 		call_sum_add_stats(&row->sum, stats);
-	} else if (stats->scope == TRACE_STATS_UNRECORDED &&
-		   source_selects_thread(gathering->source, event->thread) &&
-		   source_clip(gathering->source, &start_ns, &end_ns)) {
+	} else if (source_selects_tally(gathering->source, event)) {
 		call_sum_add_stats(&row_for(gathering, event->thread, stats->function)->parts,
 				   stats);
 	}

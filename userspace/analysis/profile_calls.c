@@ -222,11 +222,8 @@ static void add_short_calls(struct profile *profile, const struct trace_event *e
 {
 	const struct trace_call_stats *stats = &event->call_stats;
 	struct profile_entry entry = { .thread = event->thread, .ns = stats->self_ns };
-	uint64_t start_ns = event->time_ns, end_ns = event->time_ns;
 
-	if (stats->scope != TRACE_STATS_UNRECORDED || !stats->self_ns ||
-	    !source_selects_thread(profile->source, event->thread) ||
-	    !source_clip(profile->source, &start_ns, &end_ns))
+	if (!stats->self_ns || !source_selects_tally(profile->source, event))
 		return;
 	for (size_t i = 1; i < stats->histogram.count; i += 2)
 		entry.count += stats->histogram.items[i];

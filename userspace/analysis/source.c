@@ -2,11 +2,14 @@
 
 #include "analysis/frame_filter.h"
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/text.h"
 
 #include <sys/stat.h>
 
 #define PROGRESS_EVENTS (1 << 18)
+/* Tallies come once a second, so in a shorter window they can be more than 5% off. */
+#define TALLY_WINDOW_NS (20 * NS_PER_SEC)
 
 enum verdict {
 	UNJUDGED,
@@ -20,6 +23,7 @@ struct source {
 	const struct notifier *notifier;
 	struct frame_filter frames;
 	bool narrowed;
+	bool must_warn_of_tallies;
 	uint64_t from_ns, to_ns; /* on the reader's clock */
 	VEC(uint8_t) verdicts;	 /* by thread id */
 	void (*show_progress)(uint64_t done, uint64_t total);
@@ -144,8 +148,12 @@ int source_open(const char *const *paths, size_t count, const struct selection *
 		return error_set(error, ENODATA,
 				 "--state chooses among samples, and needs sampling mode; "
 				 "'tracectl info' lists the trace's modes");
-	if (selects_times(selection))
-		window = window_in(selection, all.end ? all : reader_range(source->reader));
+	if (selects_times(selection)) {
+		all = all.end ? all : reader_range(source->reader);
+		window = window_in(selection, all);
+		source->must_warn_of_tallies =
+			MIN(window.end, all.end) - MAX(window.start, all.start) < TALLY_WINDOW_NS;
+	}
 	if (window.start > window.end)
 		return error_set(error, EINVAL, "--from lies after --to in this trace");
 
@@ -222,6 +230,20 @@ bool source_selects_thread(struct source *source, uint32_t thread)
 	if (source->verdicts.items[thread] == UNJUDGED)
 		source->verdicts.items[thread] = judge_thread(source, thread);
 	return source->verdicts.items[thread] == SELECTED;
+}
+
+bool source_selects_tally(struct source *source, const struct trace_event *stats)
+{
+	if (stats->call_stats.scope != TRACE_STATS_UNRECORDED ||
+	    !source_selects_thread(source, stats->thread))
+		return false;
+	if (source->must_warn_of_tallies)
+		notify(source->notifier,
+		       "calls under the threshold are counted once a second, so this window may "
+		       "have "
+		       "too few or too many; widen it, or record with --threshold 0");
+	source->must_warn_of_tallies = false;
+	return stats->time_ns >= source->from_ns && stats->time_ns <= source->to_ns;
 }
 
 static bool selects_state(enum state_choice choice, uint32_t state)

@@ -51,6 +51,10 @@ bool source_is_narrowed(const struct source *source);
 /* Whether a thread passes the filters; id 0 passes only if there are none. */
 bool source_selects_thread(struct source *source, uint32_t thread);
 
+/* Whether these are counts of unrecorded calls that pass the filters. Warns if that is too coarse.
+ */
+bool source_selects_tally(struct source *source, const struct trace_event *stats);
+
 /* After a pass that found no events of the mode: the likely cause, to follow "No samples: ". */
 const char *source_why_empty(const struct source *source, enum mode mode);
 
