@@ -34,6 +34,18 @@ int scratch_leave(void **state)
 	return chdir(home);
 }
 
+void require(bool condition, const char *reason)
+{
+	const char *ci = getenv("CI");
+
+	if (condition)
+		return;
+	if (ci && *ci)
+		fail_msg("%s", reason);
+	print_message("%s\n", reason);
+	skip();
+}
+
 PRINTF_LIKE(1, 0) static FILE *run_shell(const char *format, va_list arguments)
 {
 	AUTO_FREE char *command = NULL, *whole = NULL;

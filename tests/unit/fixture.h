@@ -12,6 +12,9 @@ int scratch_enter(void **state);
 int scratch_leave(void **state);
 #define SCRATCH_TEST(test) cmocka_unit_test_setup_teardown(test, scratch_enter, scratch_leave)
 
+/* Skips the test with the reason, or with CI set fails it, unless the condition holds. */
+void require(bool condition, const char *reason);
+
 /* Both fail the test if the command fails. The output is for the caller to close. */
 PRINTF_LIKE(1, 2) void shell(const char *format, ...);
 PRINTF_LIKE(1, 2) FILE *shell_output(const char *format, ...);

@@ -5,6 +5,7 @@
 #include "modes/calls/exit_rules.h"
 #include "modes/calls/frames.h"
 #include "modes/probes/claim.h"
+#include "tests/unit/fixture.h"
 #include "tests/unit/unit.h"
 #include "trace/call_sum.h"
 
@@ -165,8 +166,7 @@ static void only_one_capture_is_alone_in_a_file(void **state UNUSED)
 	/* A size that no real file, and no other run of this test, is likely to have. */
 	assert_int_equal(ftruncate(file, 3000000001 + getpid()), 0);
 	claim_join(&first, file);
-	if (!first.joined)
-		skip();
+	require(first.joined, "claims need to lock /sys/kernel/btf/vmlinux");
 	assert_true(claim_try_alone(&first));
 	assert_false(claim_is_contested(&first));
 	claim_join(&second, file);

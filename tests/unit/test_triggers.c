@@ -34,9 +34,13 @@ static void add_nothing(UNUSED void *context)
 
 static void snapshot(struct files *files, const struct action *action)
 {
+	uint64_t deadline = clock_now() + 120 * NS_PER_SEC;
+
 	files_snapshot(files, action, clock_now(), add_nothing, NULL);
-	while (files->pending)
+	while (files->pending) {
+		assert_true(clock_now() < deadline);
 		usleep(1000);
+	}
 }
 
 static void only_the_newest_triggered_files_are_kept(UNUSED void **state)
