@@ -23,7 +23,8 @@ def build(source: str, *flags: object, compiler: str | None = None,
     path = WORKLOADS / source
     compiler = compiler or ("g++" if path.suffix == ".cc" else "gcc")
     words = [str(flag) for flag in flags]
-    text = b"".join(file.read_bytes() for file in [path, *sorted(path.parent.glob("*.h"))])
+    sources = [path, *(Path(word) for word in words if word.startswith(f"{WORKLOADS}/"))]
+    text = b"".join(file.read_bytes() for file in [*sources, *sorted(path.parent.glob("*.h"))])
     key = hashlib.sha256(repr((compiler, words)).encode() + text).hexdigest()[:16]
     output = ROOT / "build" / "workloads" / key / (name or path.stem)
     if output.exists():
