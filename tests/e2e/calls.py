@@ -20,6 +20,14 @@ def plain():
     return support.workload("calls_plain.c")
 
 
+def goroutines():
+    """Builds calls_go.go in the current folder."""
+    cache = support.ROOT / "build" / "workloads" / "go-cache"
+    support.run(support.tool("go"), "build", "-o", "goroutines", support.WORKLOADS / "calls_go.go",
+                env={**os.environ, "GOCACHE": str(cache), "CGO_ENABLED": "0"})
+    return "./goroutines"
+
+
 def patterns(*names):
     return [word for name in names for word in ("-f", name)]
 

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 import support
+from cued import Cued
 from harness import cgroups
 from harness.daemon import Daemon
 
@@ -32,6 +33,11 @@ def spawn():
         process.kill()
         with process:
             pass
+
+
+@pytest.fixture
+def target(spawn):
+    return Cued(spawn)
 
 
 @pytest.fixture

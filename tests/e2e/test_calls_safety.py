@@ -1,5 +1,4 @@
 """Trace mode on programs that a careless return probe would kill."""
-import os
 import signal
 
 import pytest
@@ -47,11 +46,8 @@ def test_coroutines_that_change_threads_and_a_handler_on_a_higher_stack():
 
 
 def test_goroutines_whose_stacks_move():
-    cache = support.ROOT / "build" / "workloads" / "go-cache"
-    support.run(support.tool("go"), "build", "-o", "goroutines", support.WORKLOADS / "calls_go.go",
-                env={**os.environ, "GOCACHE": str(cache), "CGO_ENABLED": "0"})
     calls.record_unharmed([*patterns("main.descend", "main.worker", "main.fail"), *EXACT, "--args"],
-                          "./goroutines")
+                          calls.goroutines())
     assert calls.column("recorded") == {"main.worker": 8, "main.descend": 320, "main.fail": 8}
     assert calls.column("unwound") == {"main.fail": 4}
     lanes = calls.lanes()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import calls
 import probed
 import support
 from captures import assert_refused
@@ -282,10 +283,8 @@ def test_blocks_of_a_program_that_throws():
 
 
 def test_a_go_program_with_moving_stacks_runs_unharmed():
-    cache = support.ROOT / "build" / "workloads" / "go-cache"
-    support.run(support.tool("go"), "build", "-o", "goroutines", support.WORKLOADS / "calls_go.go",
-                env={**os.environ, "GOCACHE": str(cache), "CGO_ENABLED": "0"})
+    program = calls.goroutines()
     for granularity in ("function", "block"):
-        result = cover("./goroutines", granularity=granularity)
-        assert result.stdout == support.run("./goroutines").stdout
+        result = cover(program, granularity=granularity)
+        assert result.stdout == support.run(program).stdout
         assert {"main.descend", "runtime.newstack", "runtime.gopanic"} <= ran()

@@ -13,15 +13,10 @@ import pytest
 import support
 import traces
 from captures import assert_refused, wait_for_state
-from cued import Cued, accounted, counts, ticks, wait_until_taken
+from cued import accounted, counts, ticks, wait_until_taken
 
 KILLS = int(os.environ.get("TRACECTL_KILLS", 4))
 MAGIC = b"\x89TRACE\r\n"
-
-
-@pytest.fixture
-def target(spawn):
-    return Cued(spawn)
 
 
 @pytest.fixture

@@ -8,12 +8,7 @@ import pytest
 
 import support
 from captures import assert_refused, wait_for_state
-from cued import SMALL_QUEUE, Cued, accounted, calls, counts, events, ticks, wait_until_taken
-
-
-@pytest.fixture
-def target(spawn):
-    return Cued(spawn)
+from cued import SMALL_QUEUE, accounted, calls, counts, events, ticks, wait_until_taken
 
 
 def wait_for_file(count):
