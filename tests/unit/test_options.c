@@ -172,9 +172,9 @@ static void test_text_and_equality(UNUSED void **state)
 	AUTO_SETTINGS changed = { 0 };
 	AUTO_FREE char *text = NULL;
 
-	add_all(&a, "pid 7;args;function it's*", NULL);
-	add_all(&reordered, "function it's*;args on;pid 7", NULL);
-	add_all(&changed, "pid 8;args;function it's*", NULL);
+	assert_int_equal(add_all(&a, "pid 7;args;function it's*", NULL), 0);
+	assert_int_equal(add_all(&reordered, "function it's*;args on;pid 7", NULL), 0);
+	assert_int_equal(add_all(&changed, "pid 8;args;function it's*", NULL), 0);
 	text = settings_text(&a);
 	assert_string_equal(text, "--pid 7 --args --function 'it'\\''s*'");
 	assert_true(settings_equal(&a, &reordered));

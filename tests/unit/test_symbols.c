@@ -169,7 +169,7 @@ static void a_truncated_file_is_refused_or_warned_of(UNUSED void **state)
 {
 	AUTO_CLOSE int fd = memfd_create("cut", MFD_CLOEXEC);
 	AUTO_FREE char *data = NULL;
-	size_t size;
+	size_t size, opened = 0;
 
 	assert_int_equal(read_file_at(AT_FDCWD, FIXTURE("awkward-ld"), SIZE_MAX, &data, &size), 0);
 	assert_int_equal(write_all(fd, data, size), 0);
@@ -188,7 +188,9 @@ static void a_truncated_file_is_refused_or_warned_of(UNUSED void **state)
 		assert_int_equal(ftruncate(fd, MAX(length - 50, 0)), 0);
 		assert_int_equal(symbols_load(binary, &symbols, NULL), 0);
 		assert_true(symbols_stripped(symbols));
+		opened++;
 	}
+	assert_true(opened > 0);
 }
 
 static void other_kinds_of_file_are_refused(UNUSED void **state)
