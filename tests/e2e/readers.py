@@ -1,5 +1,4 @@
 """The real readers of our exports: Perfetto's trace processor, pprof and Chromium."""
-import base64
 import collections
 import json
 import os
@@ -168,6 +167,3 @@ class Browser:
     def press(self, key):
         for step in "keyDown", "keyUp":
             self.send("Input.dispatchKeyEvent", type=step, key=key)
-
-    def screenshot(self, path):
-        Path(path).write_bytes(base64.b64decode(self.send("Page.captureScreenshot")["data"]))

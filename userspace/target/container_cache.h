@@ -11,7 +11,7 @@ struct container_cache {
 	struct idmap by_cgroup;
 };
 
-/* `cgroup_id` is 0 if it is not known. Leaves `info` alone if the process is gone. */
+/* `cgroup_id` is 0 if it is not known. Leaves `info` alone if neither it nor `pid` is found. */
 void container_cache_describe(struct container_cache *cache, pid_t pid, uint64_t cgroup_id,
 			      struct container_info *info);
 
