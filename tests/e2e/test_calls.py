@@ -219,3 +219,13 @@ def test_an_unknown_preset_is_refused_before_the_command_starts():
     result = support.record("-f", "@nothing", "--", calls.plain(), "await", "ran",
                             stdin=subprocess.DEVNULL, status=None)
     assert result.returncode and "@nothing" in result.stderr and not result.stdout
+
+
+def test_a_window_too_short_for_the_counts_of_short_calls_is_warned_of():
+    def warns(*window):
+        return "counted once a second" in support.tracectl("report", *window).stderr
+
+    support.record("-f", "inner", "--threshold", "1h", "--", calls.plain(), "nested", 5)
+    assert warns("--to", "10ms") and not warns()
+    support.record("-f", "inner", "--threshold", 0, "--", calls.plain(), "nested", 5)
+    assert not warns("--to", "10ms")

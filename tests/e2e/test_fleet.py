@@ -246,6 +246,7 @@ def test_metrics_pass_promtool_and_agree_with_status(start_daemon, spawn, server
     assert found['events_total{capture="x"}'] == info["events"]["recorded"]
     assert found['stacks_recorded{capture="x",kind="whole"}'] == info["stacks"]["whole"]
     assert found['written_bytes_total{capture="x"}'] == rotated(daemon)[0].stat().st_size
+    assert found['capture_processes{capture="x"}'] == 0
     assert found["push_sent_bytes_total"] == len(server.requests[0].body)
     assert 0.5 < found["resident_memory_bytes"] / (daemon.figure("VmRSS") * 1024) < 2
 

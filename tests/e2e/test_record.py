@@ -152,14 +152,3 @@ def test_bad_input(arguments, status, words):
     result = support.tracectl("record", *arguments.split(), status=None)
     assert_refused(result, words, status=status)
     assert os.listdir() == []
-
-
-def test_a_window_too_short_for_the_counts_of_short_calls_is_warned_of():
-    def warns(*window):
-        return "counted once a second" in support.tracectl("report", *window).stderr
-
-    program = support.workload("calls_plain.c")
-    support.record("-f", "inner", "--threshold", "1h", "--", program, "nested", 5)
-    assert warns("--to", "10ms") and not warns()
-    support.record("-f", "inner", "--threshold", 0, "--", program, "nested", 5)
-    assert not warns("--to", "10ms")

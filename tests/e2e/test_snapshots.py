@@ -12,11 +12,6 @@ from captures import wait_for_state
 from cued import SMALL_QUEUE, Cued, accounted, calls, counts, events, ticks
 
 
-@pytest.fixture
-def target(spawn):
-    return Cued(spawn)
-
-
 def wait_for_trace(name):
     def is_complete():
         result = support.tracectl("info", name, status=None)

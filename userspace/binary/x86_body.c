@@ -78,11 +78,11 @@ static const char *add_part(struct body *body, uint64_t start, uint64_t size)
 		return "it lies outside the file's code";
 	if (!image_may_decode(body->image, size))
 		return "too many of the file's functions overlap";
+	/* The most that there can be. Growing by steps would overshoot that by half. */
+	vec_reserve(&body->instructions, part.first + size);
 	for (size_t at = 0; at < size; part.count++) {
-		struct instruction *next;
+		struct instruction *next = &body->instructions.items[part.first + part.count];
 
-		vec_reserve(&body->instructions, part.first + part.count + 1);
-		next = &body->instructions.items[part.first + part.count];
 		if (!x86_decode(&body->decoder, bytes + at, size - at, start + at, next))
 			return "it holds bytes that are no instruction";
 		at += next->length;
