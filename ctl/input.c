@@ -16,7 +16,7 @@
 
 #define FIELD(name) offsetof(struct input, name)
 
-static int add_item(struct selection *selection, const struct flag *flag, const char *item,
+static int add_item(struct event_selection *selection, const struct flag *flag, const char *item,
 		    struct error *error)
 {
 	unsigned long number;
@@ -40,7 +40,7 @@ static int add_item(struct selection *selection, const struct flag *flag, const 
 	return 0;
 }
 
-static int set_list(struct selection *selection, const struct flag *flag, const char *value,
+static int set_list(struct event_selection *selection, const struct flag *flag, const char *value,
 		    struct error *error)
 {
 	AUTO_FREE char *copy = xstrdup(value);
@@ -65,7 +65,7 @@ static int set_time(struct time_bound *bound, const struct flag *flag, const cha
 static int set_filter(void *settings, const struct flag *flag, const char *value,
 		      struct error *error)
 {
-	struct selection *selection = &((struct input *)settings)->selection;
+	struct event_selection *selection = &((struct input *)settings)->selection;
 
 	switch (flag->offset) {
 	case FIELD(selection.from):

@@ -7,7 +7,7 @@
 #define DEFAULT_TRACE "tracectl.trace"
 
 struct input {
-	struct selection selection;
+	struct event_selection selection;
 	const char *capture, *state_dir;
 };
 

@@ -27,7 +27,7 @@ static int load_mode(struct top_window *window, enum mode mode, struct error *er
 	return call_figures_read(&window->calls, window->source, false, error);
 }
 
-int top_window_load(const char *const *paths, size_t count, const struct selection *selection,
+int top_window_load(const char *const *paths, size_t count, const struct event_selection *selection,
 		    struct top_window **out, struct error *error)
 {
 	CLEANUP(top_window_freep) struct top_window *window = xcalloc(1, sizeof(*window));

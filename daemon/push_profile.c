@@ -114,7 +114,7 @@ static int spool_profile(struct profile *profile, struct spool *spool, struct er
 
 int push_profile_spool(int trace_fd, struct spool *spool, struct error *error)
 {
-	const struct selection everything = { 0 };
+	const struct event_selection everything = { 0 };
 	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", trace_fd);
 	CLEANUP(source_freep) struct source *source = NULL;
 	CLEANUP(profile_freep) struct profile *profile = NULL;

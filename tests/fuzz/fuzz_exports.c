@@ -24,7 +24,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
 	CLEANUP(fclosep) FILE *nowhere = fopen("/dev/null", "we");
 	CLEANUP(source_freep) struct source *source = NULL;
-	struct selection selection = { .from = { size % 2 ? TIME_OPEN : TIME_AFTER_START, 1 } };
+	struct event_selection selection = { .from = { size % 2 ? TIME_OPEN : TIME_AFTER_START,
+						       1 } };
 
 	if (source_open((const char *[]){ path }, 1, &selection, NULL, &source, NULL) < 0)
 		return 0;

@@ -19,7 +19,7 @@ static void exercise_function(struct code *code, uint64_t offset)
 {
 	const struct function_sites *sites = code_sites(code, offset);
 	uint64_t implementations[CODE_MAX_IMPLEMENTATIONS], first = code_first_probe(code, offset);
-	AUTO_VEC block_list blocks = { 0 };
+	AUTO_VEC code_block_list blocks = { 0 };
 
 	if (!sites->skip) {
 		check_is_code(code, sites->entry.offset);

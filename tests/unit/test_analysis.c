@@ -10,7 +10,7 @@
 
 struct fixture {
 	struct synthetic_trace trace;
-	struct selection selection;
+	struct event_selection selection;
 	struct source *source;
 	struct profile *profile;
 	uint64_t now_ns;

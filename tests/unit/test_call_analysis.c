@@ -9,7 +9,7 @@
 
 struct fixture {
 	struct synthetic_trace trace;
-	struct selection selection;
+	struct event_selection selection;
 	struct source *source;
 	uint32_t thread;
 };

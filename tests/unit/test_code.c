@@ -233,7 +233,7 @@ static void test_clean_means_that_all_callees_are(void **state)
 
 static size_t count_blocks(struct code *code, const char *name)
 {
-	AUTO_VEC block_list blocks = { 0 };
+	AUTO_VEC code_block_list blocks = { 0 };
 
 	return code_blocks(code, start_of(code, name), &blocks) ? 0 : blocks.count;
 }

@@ -72,7 +72,7 @@ static void offer_seed(const struct specimen *specimen)
 {
 	AUTO_VEC VEC(uint8_t) seed = { 0 };
 	struct trace_source source;
-	struct byte_cursor body;
+	struct record_cursor body;
 	struct scanner scanner;
 
 	assert_int_equal(trace_source_open(specimen->trace.file.path, &source, NULL), 0);

@@ -71,7 +71,7 @@ uint64_t time_bound_resolve(struct time_bound bound, uint64_t start, uint64_t en
 	}
 }
 
-void selection_clear(struct selection *selection)
+void selection_clear(struct event_selection *selection)
 {
 	vec_free(&selection->pids);
 	vec_free(&selection->tids);

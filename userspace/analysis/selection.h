@@ -39,7 +39,7 @@ struct frame_rules {
 };
 
 /* Owns its lists, but not the texts. */
-struct selection {
+struct event_selection {
 	uint32_t modes; /* MODE_BIT()s */
 	id_list pids, tids;
 	const char *container; /* a name, or the start of an id */
@@ -48,4 +48,4 @@ struct selection {
 	struct frame_rules frames;
 };
 
-void selection_clear(struct selection *selection);
+void selection_clear(struct event_selection *selection);

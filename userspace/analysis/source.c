@@ -19,7 +19,7 @@ enum verdict {
 
 struct source {
 	struct trace_reader *reader;
-	const struct selection *selection;
+	const struct event_selection *selection;
 	const struct notifier *notifier;
 	struct frame_filter frames;
 	bool narrowed;
@@ -40,12 +40,12 @@ struct wall_range {
 
 typedef VEC(const char *) path_list;
 
-static bool selects_times(const struct selection *selection)
+static bool selects_times(const struct event_selection *selection)
 {
 	return selection->from.anchor != TIME_OPEN || selection->to.anchor != TIME_OPEN;
 }
 
-static bool selects_threads(const struct selection *selection)
+static bool selects_threads(const struct event_selection *selection)
 {
 	return selection->pids.count || selection->tids.count || selection->container;
 }
@@ -59,7 +59,7 @@ static struct wall_range reader_range(struct trace_reader *reader)
 				    header->wall_ns + (end_ns - header->start_ns) };
 }
 
-static struct wall_range window_in(const struct selection *selection, struct wall_range all)
+static struct wall_range window_in(const struct event_selection *selection, struct wall_range all)
 {
 	return (struct wall_range){ time_bound_resolve(selection->from, all.start, all.end, 0),
 				    time_bound_resolve(selection->to, all.start, all.end,
@@ -83,7 +83,7 @@ static bool peek_range(const char *path, struct wall_range *range)
  * Keeps the files that reach into the time filter, so that ten minutes of a month's recording take
  * ten minutes' work. Returns the range of them all, or an empty one if that cannot be told yet.
  */
-static struct wall_range choose_files(const struct selection *selection, path_list *paths)
+static struct wall_range choose_files(const struct event_selection *selection, path_list *paths)
 {
 	AUTO_FREE struct wall_range *ranges = xcalloc(paths->count, sizeof(*ranges));
 	struct wall_range all = { UINT64_MAX, 0 }, window;
@@ -125,7 +125,7 @@ static int check_modes(uint32_t wanted, uint32_t present, struct error *error)
 	return 0;
 }
 
-int source_open(const char *const *paths, size_t count, const struct selection *selection,
+int source_open(const char *const *paths, size_t count, const struct event_selection *selection,
 		const struct notifier *notifier, struct source **out, struct error *error)
 {
 	CLEANUP(source_freep) struct source *source = xcalloc(1, sizeof(*source));
@@ -211,7 +211,7 @@ static bool list_selects(const id_list *list, uint32_t id)
 
 static enum verdict judge_thread(const struct source *source, uint32_t id)
 {
-	const struct selection *selection = source->selection;
+	const struct event_selection *selection = source->selection;
 	const struct trace_thread *thread = trace_thread(source->reader, id);
 	const struct trace_process *process = trace_process(source->reader, thread->process);
 	const char *container = selection->container;

@@ -18,7 +18,7 @@
 struct source;
 
 /* `selection` and `notifier` are borrowed. Fails if the files lack a mode that is asked for. */
-int source_open(const char *const *paths, size_t count, const struct selection *selection,
+int source_open(const char *const *paths, size_t count, const struct event_selection *selection,
 		const struct notifier *notifier, struct source **out, struct error *error);
 void source_free(struct source *source);
 DEFINE_CLEANUP(struct source *, source_free)

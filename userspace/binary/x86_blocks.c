@@ -47,7 +47,7 @@ static const char *reach_landing_pads(struct body *body)
 
 /* Adds the block that starts at `first`, and returns the instruction after it. */
 static const struct instruction *add_block(const struct body *body, const struct instruction *first,
-					   block_list *blocks)
+					   code_block_list *blocks)
 {
 	const struct instruction *last = first, *probe = NULL, *next;
 	bool only_padding = true;
@@ -63,7 +63,7 @@ static const struct instruction *add_block(const struct body *body, const struct
 			break;
 	}
 	if (probe && !only_padding)
-		vec_push(blocks, (struct block){
+		vec_push(blocks, (struct code_block){
 					 .offset = image_offset(body->image, first->address),
 					 .size = last->address + last->length - first->address,
 					 .probe = probe->address - first->address,
@@ -71,7 +71,7 @@ static const struct instruction *add_block(const struct body *body, const struct
 	return last + 1;
 }
 
-const char *code_blocks(const struct code *code, uint64_t offset, block_list *blocks)
+const char *code_blocks(const struct code *code, uint64_t offset, code_block_list *blocks)
 {
 	CLEANUP(body_clear) struct body body;
 	const struct instruction *instruction, *end;

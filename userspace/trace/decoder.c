@@ -76,7 +76,7 @@ static inline uint32_t resolve(struct decoder *decoder, enum trace_definition ki
 }
 
 static inline struct trace_numbers get_list(uint64_t **room, uint64_t count,
-					    struct byte_cursor *record)
+					    struct record_cursor *record)
 {
 	if (count > MIN(cursor_left(record), TRACE_MAX_NUMBERS)) {
 		record->malformed = true;
@@ -91,9 +91,9 @@ static inline struct trace_numbers get_list(uint64_t **room, uint64_t count,
 
 /* Stops at the record's end, unless a field whose bit is in `needed` is yet to come. */
 static void get_fields(struct decoder *decoder, const struct trace_schema *schema, uint32_t needed,
-		       uint64_t *previous, struct byte_cursor *source, void *out)
+		       uint64_t *previous, struct record_cursor *source, void *out)
 {
-	struct byte_cursor record = *source; /* a copy can stay in registers */
+	struct record_cursor record = *source; /* a copy can stay in registers */
 	const struct trace_field *fields = schema->fields;
 
 	for (size_t i = 0, count = schema->field_count;
@@ -120,7 +120,7 @@ static void get_fields(struct decoder *decoder, const struct trace_schema *schem
 }
 
 static bool get_definition(struct decoder *decoder, enum trace_definition kind,
-			   struct byte_cursor record)
+			   struct record_cursor record)
 {
 	uint64_t id = record_get_id(&decoder->deltas, kind, &record);
 	union definition definition;
@@ -152,11 +152,11 @@ static bool is_over_limit(const struct decoder *decoder)
 	return memory > TRACE_READER_MEMORY_MAX;
 }
 
-static int get_definitions(struct decoder *decoder, struct byte_cursor body)
+static int get_definitions(struct decoder *decoder, struct record_cursor body)
 {
 	for (size_t count = 0; cursor_left(&body); count++) {
 		uint64_t kind = cursor_varint(&body);
-		struct byte_cursor record = cursor_bytes(&body);
+		struct record_cursor record = cursor_bytes(&body);
 
 		if (count % 256 == 0 && is_over_limit(decoder))
 			return -E2BIG;
@@ -169,7 +169,7 @@ static int get_definitions(struct decoder *decoder, struct byte_cursor body)
 	return 0;
 }
 
-static int open_records(struct decoder *decoder, struct byte_cursor body)
+static int open_records(struct decoder *decoder, struct record_cursor body)
 {
 	const struct chunk_head *head = &decoder->scanner.head;
 
@@ -187,7 +187,7 @@ static int open_chunk(struct decoder *decoder)
 {
 	struct scanner *scanner = &decoder->scanner;
 	uint8_t kind = scanner->head.kind;
-	struct byte_cursor body;
+	struct record_cursor body;
 
 	if (scanner->head.lane != decoder->lane || kind > CHUNK_END ||
 	    !scanner_body(scanner, &body))
@@ -209,7 +209,7 @@ static int open_chunk(struct decoder *decoder)
 static bool get_event(struct decoder *decoder, struct trace_event *event)
 {
 	uint64_t kind = cursor_varint(&decoder->events);
-	struct byte_cursor record = cursor_bytes(&decoder->events);
+	struct record_cursor record = cursor_bytes(&decoder->events);
 	const struct trace_schema *schema =
 		kind < TRACE_KIND_COUNT ? decoder->plans[kind].schema : NULL;
 	uint64_t time_ns = record_get_time(&decoder->deltas, &record);

@@ -19,7 +19,7 @@ struct decoder {
 
 	struct event_plan plans[TRACE_KIND_COUNT];
 	struct trace_event blanks[TRACE_KIND_COUNT]; /* what a record with no fields says */
-	struct byte_cursor events;		     /* what is left of the current chunk */
+	struct record_cursor events;		     /* what is left of the current chunk */
 	struct record_deltas deltas;
 	uint64_t *numbers[TRACE_MAX_FIELDS]; /* room for the last event's lists */
 	bool lacks_definitions;

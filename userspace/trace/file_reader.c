@@ -17,7 +17,7 @@ static void guess_header(struct trace_file *file, struct intern *store)
 	struct trace_header *header = &file->header;
 	struct scanner scanner;
 
-	header_decode((struct byte_cursor){ .at = &nothing, .end = &nothing }, store, header);
+	header_decode((struct record_cursor){ .at = &nothing, .end = &nothing }, store, header);
 	scanner_init(&scanner, &file->source);
 	while (scanner_next(&scanner))
 		header->modes |= scanner.head.modes & (MODE_BIT(MODE_COUNT) - 1);
@@ -40,7 +40,7 @@ static uint64_t first_event_ns(const struct trace_file *file)
 int trace_file_open(struct trace_file *file, const char *path, struct intern *store,
 		    struct error *error)
 {
-	struct byte_cursor body;
+	struct record_cursor body;
 	struct scanner scanner;
 	int r;
 

@@ -23,9 +23,9 @@ static void put_text(byte_list *out, const char *text)
 	put_bytes(out, text ?: "", text ? strnlen(text, TRACE_MAX_TEXT) : 0);
 }
 
-static const char *get_text(struct byte_cursor *body, struct intern *store)
+static const char *get_text(struct record_cursor *body, struct intern *store)
 {
-	struct byte_cursor text = cursor_bytes(body);
+	struct record_cursor text = cursor_bytes(body);
 
 	return intern_data(store,
 			   intern_add(store, text.at, MIN(cursor_left(&text), TRACE_MAX_TEXT)));
@@ -55,7 +55,7 @@ struct block *header_encode(const struct trace_header *header)
 			 out.items, out.count);
 }
 
-bool header_decode(struct byte_cursor body, struct intern *store, struct trace_header *header)
+bool header_decode(struct record_cursor body, struct intern *store, struct trace_header *header)
 {
 	struct trace_header read = { .format_version = TRACE_FORMAT_VERSION };
 	struct trace_label labels[TRACE_MAX_LABELS];
@@ -106,12 +106,12 @@ struct block *totals_encode(const struct totals *totals, enum chunk_kind kind, u
 			 out.count);
 }
 
-bool totals_decode(struct byte_cursor body, struct totals *totals)
+bool totals_decode(struct record_cursor body, struct totals *totals)
 {
 	struct totals read;
 
 	for (int mode = 0; mode < MODE_COUNT; mode++) {
-		struct byte_cursor record = cursor_bytes(&body);
+		struct record_cursor record = cursor_bytes(&body);
 		struct mode_totals *counts = &read.modes[mode];
 
 		counts->recorded = cursor_varint(&record);

@@ -22,8 +22,8 @@ struct totals {
 struct block *header_encode(const struct trace_header *header);
 
 /* All that the header points to is kept in `store`. */
-bool header_decode(struct byte_cursor body, struct intern *store, struct trace_header *header);
+bool header_decode(struct record_cursor body, struct intern *store, struct trace_header *header);
 
 /* `kind` is CHUNK_TOTALS or CHUNK_END. */
 struct block *totals_encode(const struct totals *totals, enum chunk_kind kind, uint64_t time_ns);
-bool totals_decode(struct byte_cursor body, struct totals *totals);
+bool totals_decode(struct record_cursor body, struct totals *totals);

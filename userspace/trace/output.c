@@ -12,7 +12,7 @@
 
 struct job {
 	struct job *next;
-	struct batch batch;
+	struct output_batch batch;
 	size_t memory; /* of the blocks that are left */
 };
 
@@ -131,7 +131,7 @@ static bool release_block(struct output *output, struct job *job, struct block *
 /* After a failure nothing more goes to the file, which so stays a valid prefix. */
 static int run_job(struct output *output, struct job *job)
 {
-	struct batch *batch = &job->batch;
+	struct output_batch *batch = &job->batch;
 	bool hurry = false;
 
 	if (batch->refusal)
@@ -241,7 +241,7 @@ void output_free(struct output *output)
 	output_unref(output);
 }
 
-void output_submit(struct output *output, const struct batch *batch)
+void output_submit(struct output *output, const struct output_batch *batch)
 {
 	struct job *job = xcalloc(1, sizeof(*job));
 	LOCK_SCOPE(&output->lock);

@@ -9,7 +9,7 @@
 
 struct output;
 
-struct batch {
+struct output_batch {
 	bool opens; /* starts the file `fd`, which is taken; the one before must have been closed */
 	int fd;
 	block_list blocks; /* taken */
@@ -32,7 +32,7 @@ int output_new(struct output **out, struct error *error);
 /* Answers open batches with -ECANCELED. A thread that the disk holds up frees the rest later. */
 void output_free(struct output *output);
 
-void output_submit(struct output *output, const struct batch *batch);
+void output_submit(struct output *output, const struct output_batch *batch);
 struct output_status output_status(struct output *output);
 
 /* Says what a batch's result means, and returns it. */

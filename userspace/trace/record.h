@@ -53,21 +53,21 @@ void record_put_text(struct record_encoder *encoder, uint32_t id, const char *te
 void record_encoder_reset(struct record_encoder *encoder);
 
 /* The first field of every event, of a known kind or not. */
-static inline uint64_t record_get_time(struct record_deltas *deltas, struct byte_cursor *record)
+static inline uint64_t record_get_time(struct record_deltas *deltas, struct record_cursor *record)
 {
 	return deltas->time_ns += unzigzag(cursor_varint(record));
 }
 
 /* The first field of every definition. */
 static inline uint64_t record_get_id(struct record_deltas *deltas, enum trace_definition kind,
-				     struct byte_cursor *record)
+				     struct record_cursor *record)
 {
 	return deltas->ids[kind] += cursor_varint(record) + 1;
 }
 
 /* For a list, this is its length, and the items follow. */
 static inline uint64_t record_get_field(const struct trace_field *field, uint64_t *previous,
-					struct byte_cursor *record)
+					struct record_cursor *record)
 {
 	uint64_t code = cursor_varint(record);
 

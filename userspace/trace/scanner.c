@@ -210,13 +210,13 @@ static bool inflate_body(struct scanner *scanner)
 	       size == head->inflated_size;
 }
 
-bool scanner_body(struct scanner *scanner, struct byte_cursor *body)
+bool scanner_body(struct scanner *scanner, struct record_cursor *body)
 {
 	if (!inflate_body(scanner)) {
 		scanner_reject(scanner);
 		return false;
 	}
-	*body = (struct byte_cursor){
+	*body = (struct record_cursor){
 		.at = scanner->inflated.items,
 		.end = scanner->inflated.items + scanner->head.inflated_size,
 	};

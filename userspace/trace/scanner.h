@@ -41,7 +41,7 @@ void scanner_release(struct scanner *scanner);
 bool scanner_next(struct scanner *scanner);
 
 /* The current chunk's body, valid until the next call. False, and noted, if it is damaged. */
-bool scanner_body(struct scanner *scanner, struct byte_cursor *body);
+bool scanner_body(struct scanner *scanner, struct record_cursor *body);
 
 /* Notes that the current chunk's body makes no sense. */
 void scanner_reject(struct scanner *scanner);

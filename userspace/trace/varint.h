@@ -26,18 +26,18 @@ static inline uint8_t *varint_put(uint8_t *out, uint64_t value)
 	return out;
 }
 
-struct byte_cursor {
+struct record_cursor {
 	const uint8_t *at, *end;
 	bool malformed;
 };
 
-static inline size_t cursor_left(const struct byte_cursor *cursor)
+static inline size_t cursor_left(const struct record_cursor *cursor)
 {
 	return cursor->end - cursor->at;
 }
 
 /* 0 at the end, which is how trailing fields come to be optional. */
-static inline uint64_t cursor_varint(struct byte_cursor *cursor)
+static inline uint64_t cursor_varint(struct record_cursor *cursor)
 {
 	uint64_t value;
 
@@ -59,7 +59,7 @@ static inline uint64_t cursor_varint(struct byte_cursor *cursor)
 }
 
 /* A length and that many bytes. */
-static inline struct byte_cursor cursor_bytes(struct byte_cursor *cursor)
+static inline struct record_cursor cursor_bytes(struct record_cursor *cursor)
 {
 	uint64_t size = cursor_varint(cursor);
 
@@ -68,5 +68,5 @@ static inline struct byte_cursor cursor_bytes(struct byte_cursor *cursor)
 		size = 0;
 	}
 	cursor->at += size;
-	return (struct byte_cursor){ .at = cursor->at - size, .end = cursor->at };
+	return (struct record_cursor){ .at = cursor->at - size, .end = cursor->at };
 }

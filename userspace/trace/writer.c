@@ -67,7 +67,9 @@ static struct block *encode_header(const struct trace_writer *writer)
 
 static void begin_file(struct trace_writer *writer, int fd)
 {
-	struct batch batch = { .opens = true, .fd = fd, .syncs = writer->flush.sync == SYNC_FLUSH };
+	struct output_batch batch = { .opens = true,
+				      .fd = fd,
+				      .syncs = writer->flush.sync == SYNC_FLUSH };
 	uint64_t start_ns = writer->header.start_ns;
 
 	writer->file = (struct current_file){ 0 };
@@ -84,8 +86,8 @@ static void begin_file(struct trace_writer *writer, int fd)
 static void copy_header(struct trace_writer *writer, const struct trace_header *header)
 {
 	struct block *block = header_encode(header);
-	struct byte_cursor body = { .at = block->data,
-				    .end = block->data + block->head.inflated_size };
+	struct record_cursor body = { .at = block->data,
+				      .end = block->data + block->head.inflated_size };
 
 	header_decode(body, &writer->header_store, &writer->header);
 	block_unref(block);
@@ -201,9 +203,9 @@ static void collect_summary(struct trace_writer *writer, block_list *blocks)
 }
 
 /* Takes the sealed buffers that the file does not have yet. */
-static struct batch make_batch(struct trace_writer *writer, bool with_summary)
+static struct output_batch make_batch(struct trace_writer *writer, bool with_summary)
 {
-	struct batch batch = { .syncs = writer->flush.sync == SYNC_FLUSH };
+	struct output_batch batch = { .syncs = writer->flush.sync == SYNC_FLUSH };
 	struct current_file *file = &writer->file;
 	size_t slot;
 
@@ -234,7 +236,7 @@ static bool can_stream(const struct trace_writer *writer)
 
 static void stream(struct trace_writer *writer)
 {
-	struct batch batch = make_batch(writer, false);
+	struct output_batch batch = make_batch(writer, false);
 
 	output_submit(writer->output, &batch);
 }
@@ -388,7 +390,7 @@ uint64_t trace_writer_total_size(const struct trace_writer *writer)
 
 void trace_writer_flush(struct trace_writer *writer, uint64_t now_ns, struct trace_done done)
 {
-	struct batch batch = { 0 };
+	struct output_batch batch = { 0 };
 
 	if (writer->flush.no_file_flush) {
 		batch.refusal = -EBADF;
@@ -426,7 +428,7 @@ static void collect_snapshot(struct trace_writer *writer, uint64_t now_ns, block
 void trace_writer_snapshot(struct trace_writer *writer, int fd, uint64_t now_ns,
 			   struct trace_done done)
 {
-	struct batch batch = {
+	struct output_batch batch = {
 		.opens = true,
 		.fd = fd,
 		.syncs = writer->flush.sync != SYNC_NEVER,
@@ -448,7 +450,7 @@ void trace_writer_snapshot(struct trace_writer *writer, int fd, uint64_t now_ns,
 
 void trace_writer_finish(struct trace_writer *writer, uint64_t now_ns, struct trace_done done)
 {
-	struct batch batch = { 0 };
+	struct output_batch batch = { 0 };
 
 	lane_seal(queued(writer));
 	if (!writer->flush.no_file_flush) {

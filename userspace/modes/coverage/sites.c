@@ -95,7 +95,7 @@ static void write_site(struct finder *finder, uint64_t offset, uint64_t size, ui
 	write_lines(finder, file, lines, count);
 }
 
-static void add_site(struct finder *finder, struct block block, uint32_t flags)
+static void add_site(struct finder *finder, struct code_block block, uint32_t flags)
 {
 	/* Functions that were written by hand may overlap. */
 	uint64_t known = idmap_get(&finder->probed, block.offset + block.probe);
@@ -113,7 +113,7 @@ static void add_entry(struct finder *finder, uint64_t offset, uint32_t flags)
 	uint64_t probe = code_first_probe(finder->file->code, offset);
 
 	if (probe)
-		add_site(finder, (struct block){ .offset = offset, .probe = probe - offset },
+		add_site(finder, (struct code_block){ .offset = offset, .probe = probe - offset },
 			 TRACE_SITE_ENTRY | flags);
 	else
 		write_site(finder, offset, 0, TRACE_SITE_ENTRY | TRACE_SITE_UNPROBED);
@@ -121,7 +121,7 @@ static void add_entry(struct finder *finder, uint64_t offset, uint32_t flags)
 
 static void add_blocks(struct finder *finder, uint64_t offset)
 {
-	AUTO_VEC block_list blocks = { 0 };
+	AUTO_VEC code_block_list blocks = { 0 };
 
 	if (code_blocks(finder->file->code, offset, &blocks) || !blocks.count) {
 		add_entry(finder, offset, TRACE_SITE_BLOCK | TRACE_SITE_UNDECODED);
