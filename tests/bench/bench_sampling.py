@@ -109,10 +109,21 @@ def cpu_a_sample(bench: Bench) -> None:
 
 
 def all_cpu(bench: Bench) -> None:
-    whole = bench.medians({"ours": lambda: under(ours(5000), 5)[2] + export(),
-                           "perf": lambda: under(perf(5000, "none"), 5)[2]})
+    whole: dict[str, list[float]] = {"ours": [], "perf": []}
+
+    def to_query(name: str, tracer: Sequence[object]) -> float:
+        _, query, everything, _ = under(tracer, 5)
+        whole[name].append(everything + (export() if name == "ours" else 0))
+        return whole[name][-1] / query
+
+    relative = bench.medians({"ours": partial(to_query, "ours", ours(5000)),
+                              "perf": partial(to_query, "perf", perf(5000, "none"))})
     bench.figure("all CPU at 5 kHz with export, to perf with no stacks",
-                 whole["ours"] / whole["perf"], "times", at_most=1.1)
+                 statistics.median(whole["ours"]) / statistics.median(whole["perf"]), "times",
+                 at_most=1.1)
+    # Free of the host's drift, but blind to the interrupts, which are charged to the query.
+    bench.figure("  each run taken relative to its own query", relative["ours"] / relative["perf"],
+                 "times")
 
 
 def start(bench: Bench, daemon: Daemon) -> None:
