@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static void *checked(void *pointer)
+void *xchecked(void *pointer)
 {
 	if (pointer)
 		return pointer;
@@ -18,17 +18,17 @@ static void *checked(void *pointer)
 
 void *xmalloc(size_t size)
 {
-	return checked(malloc(MAX(size, 1)));
+	return xchecked(malloc(MAX(size, 1)));
 }
 
 void *xcalloc(size_t count, size_t size)
 {
-	return checked(calloc(MAX(count, 1), MAX(size, 1)));
+	return xchecked(calloc(MAX(count, 1), MAX(size, 1)));
 }
 
 void *xreallocarray(void *old, size_t count, size_t size)
 {
-	return checked(reallocarray(old, MAX(count, 1), MAX(size, 1)));
+	return xchecked(reallocarray(old, MAX(count, 1), MAX(size, 1)));
 }
 
 void *xmemdup(const void *data, size_t size)
@@ -40,12 +40,12 @@ void *xmemdup(const void *data, size_t size)
 
 char *xstrdup(const char *text)
 {
-	return checked(strdup(text));
+	return xchecked(strdup(text));
 }
 
 char *xstrndup(const char *text, size_t length)
 {
-	return checked(strndup(text, length));
+	return xchecked(strndup(text, length));
 }
 
 char *xasprintf(const char *format, ...)
@@ -57,5 +57,5 @@ char *xasprintf(const char *format, ...)
 	va_start(arguments, format);
 	length = vasprintf(&text, format, arguments);
 	va_end(arguments);
-	return checked(length < 0 ? NULL : text);
+	return xchecked(length < 0 ? NULL : text);
 }

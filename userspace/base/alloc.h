@@ -9,6 +9,9 @@
 
 #define NEVER_NULL __attribute__((returns_nonnull, warn_unused_result))
 
+/* For what a library has allocated. */
+NEVER_NULL void *xchecked(void *pointer);
+
 NEVER_NULL void *xmalloc(size_t size);
 NEVER_NULL void *xcalloc(size_t count, size_t size);
 NEVER_NULL void *xreallocarray(void *old, size_t count, size_t size);

@@ -37,13 +37,13 @@ void catalog_clear(struct catalog *catalog)
 	for (int kind = 0; kind < TRACE_DEF_COUNT; kind++)
 		intern_clear(&catalog->tables[kind]);
 	vec_free(&catalog->function_names);
-	vec_free(&catalog->stack_is_partial);
+	vec_free(&catalog->partial_stacks);
 }
 
 size_t catalog_memory(const struct catalog *catalog)
 {
 	size_t sum = catalog->function_names.capacity * sizeof(char *) +
-		     catalog->stack_is_partial.capacity;
+		     catalog->partial_stacks.capacity * sizeof(uint64_t);
 
 	for (int kind = 0; kind < TRACE_DEF_COUNT; kind++)
 		sum += intern_memory(&catalog->tables[kind]);
@@ -116,8 +116,11 @@ uint32_t catalog_add(struct catalog *catalog, enum trace_definition kind,
 	id = intern_add(&catalog->tables[kind], definition, sizes[kind]);
 	if (kind == TRACE_DEF_FUNCTION && id > catalog->function_names.count)
 		vec_push(&catalog->function_names, name_function(catalog, &definition->function));
-	if (kind == TRACE_DEF_STACK && id > catalog->stack_is_partial.count)
-		vec_push(&catalog->stack_is_partial, definition->stack.partial != TRACE_WHOLE);
+	if (kind == TRACE_DEF_STACK) {
+		vec_extend(&catalog->partial_stacks, id / 64 + 1);
+		if (definition->stack.partial != TRACE_WHOLE)
+			catalog->partial_stacks.items[id / 64] |= UINT64_C(1) << id % 64;
+	}
 	return id;
 }
 

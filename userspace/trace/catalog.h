@@ -20,7 +20,8 @@ union definition {
 struct catalog {
 	struct intern tables[TRACE_DEF_COUNT];
 	VEC(const char *) function_names; /* id - 1 */
-	VEC(bool) stack_is_partial; /* id - 1; asked of each event, so it should fit a cache */
+	VEC(uint64_t)
+	partial_stacks; /* a bit an id: asked of each event, so it should fit a cache */
 };
 
 void catalog_clear(struct catalog *catalog);
@@ -38,5 +39,10 @@ uint32_t catalog_damaged(struct catalog *catalog, enum trace_definition kind);
 
 /* A text, or the kind's struct. Id 0 gives an empty one. */
 const void *catalog_get(const struct catalog *catalog, enum trace_definition kind, uint32_t id);
+
+static inline bool catalog_stack_is_partial(const struct catalog *catalog, uint32_t id)
+{
+	return catalog->partial_stacks.items[id / 64] >> id % 64 & 1;
+}
 
 const char *catalog_function_name(const struct catalog *catalog, uint32_t id);

@@ -35,6 +35,7 @@ static void forget_ids(struct decoder *decoder)
 {
 	for (int kind = 0; kind < TRACE_DEF_COUNT; kind++)
 		vec_free(&decoder->dense_ids[kind]);
+	memset(decoder->same_ids, 0, sizeof(decoder->same_ids));
 	idmap_clear(&decoder->sparse_ids);
 }
 
@@ -49,10 +50,12 @@ void decoder_release(struct decoder *decoder)
 static void remember_id(struct decoder *decoder, enum trace_definition kind, uint32_t id,
 			uint32_t known)
 {
-	if (id == decoder->dense_ids[kind].count + 1)
-		vec_push(&decoder->dense_ids[kind], known);
-	else
+	if (id != decoder->dense_ids[kind].count + 1) {
 		idmap_set(&decoder->sparse_ids, idmap_pair(kind, id), known);
+		return;
+	}
+	vec_push(&decoder->dense_ids[kind], known);
+	decoder->same_ids[kind] += id == known && id == decoder->same_ids[kind] + 1;
 }
 
 static uint32_t resolve_sparse(struct decoder *decoder, enum trace_definition kind, uint64_t id)
@@ -68,8 +71,8 @@ static uint32_t resolve_sparse(struct decoder *decoder, enum trace_definition ki
 
 static inline uint32_t resolve(struct decoder *decoder, enum trace_definition kind, uint64_t id)
 {
-	if (!id)
-		return 0;
+	if (id <= decoder->same_ids[kind])
+		return id;
 	if (id <= decoder->dense_ids[kind].count)
 		return decoder->dense_ids[kind].items[id - 1];
 	return resolve_sparse(decoder, kind, id);

@@ -15,6 +15,8 @@ struct decoder {
 	uint32_t generation;
 	/* From the file's ids to the catalog's. They count from 1, unless damage has left a gap. */
 	VEC(uint32_t) dense_ids[TRACE_DEF_COUNT];
+	uint32_t same_ids[TRACE_DEF_COUNT]; /* up to this they are equal, which spares a cache miss
+					     */
 	struct idmap sparse_ids;
 
 	struct event_plan plans[TRACE_KIND_COUNT];

@@ -125,7 +125,7 @@ static void count_event(struct file_reader *reader, const struct trace_event *ev
 	for (uint32_t stacks = plan->stacks; stacks;) {
 		uint32_t id = trace_field_number(&schema->fields[take_field(&stacks)], event);
 
-		if (id && reader->decoders[0].catalog->stack_is_partial.items[id - 1])
+		if (id && catalog_stack_is_partial(reader->decoders[0].catalog, id))
 			counts->partial_stacks++;
 		else if (id)
 			counts->whole_stacks++;

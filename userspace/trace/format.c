@@ -1,17 +1,17 @@
 #include "trace/format.h"
 
+#include <libdeflate.h>
 #include <string.h>
-#include <zlib.h>
 
 static uint32_t head_crc(const struct chunk_head *head, uint32_t file_id)
 {
-	return crc32(file_id, (const Bytef *)head, offsetof(struct chunk_head, head_crc));
+	return libdeflate_crc32(file_id, head, offsetof(struct chunk_head, head_crc));
 }
 
 void chunk_head_seal(struct chunk_head *head, uint32_t file_id, const void *body)
 {
 	memcpy(head->marker, CHUNK_MARKER, sizeof(head->marker));
-	head->body_crc = crc32(0, body, head->stored_size);
+	head->body_crc = libdeflate_crc32(0, body, head->stored_size);
 	head->head_crc = head_crc(head, file_id);
 }
 
@@ -23,5 +23,5 @@ bool chunk_head_is_valid(const struct chunk_head *head, uint32_t file_id)
 
 bool chunk_body_is_valid(const struct chunk_head *head, const void *body)
 {
-	return head->body_crc == crc32(0, body, head->stored_size);
+	return head->body_crc == libdeflate_crc32(0, body, head->stored_size);
 }

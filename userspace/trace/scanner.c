@@ -1,11 +1,12 @@
 #include "trace/scanner.h"
 
+#include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/io.h"
 
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <sys/stat.h>
-#include <zlib.h>
 
 #define WINDOW_SIZE 4096
 
@@ -127,6 +128,7 @@ void scanner_release(struct scanner *scanner)
 {
 	vec_free(&scanner->stored);
 	vec_free(&scanner->inflated);
+	libdeflate_free_decompressor(TAKE(scanner->inflater));
 }
 
 /* A chunk that comes twice, or too late, would be read with the wrong definitions. */
@@ -192,7 +194,7 @@ void scanner_reject(struct scanner *scanner)
 static bool inflate_body(struct scanner *scanner)
 {
 	const struct chunk_head *head = &scanner->head;
-	uLongf size = head->inflated_size;
+	size_t size = head->inflated_size;
 
 	if (head->stored_size > CHUNK_BODY_MAX || size > CHUNK_BODY_MAX) {
 		scanner->bad_bodies.oversized++;
@@ -202,12 +204,14 @@ static bool inflate_body(struct scanner *scanner)
 		return false;
 	vec_reserve(&scanner->stored, head->stored_size);
 	vec_reserve(&scanner->inflated, size);
+	if (!scanner->inflater)
+		scanner->inflater = xchecked(libdeflate_alloc_decompressor());
 	return pread_all(scanner->source->fd, scanner->stored.items, head->stored_size,
 			 scanner->head_offset + sizeof(*head)) == (ssize_t)head->stored_size &&
 	       chunk_body_is_valid(head, scanner->stored.items) &&
-	       uncompress(scanner->inflated.items, &size, scanner->stored.items,
-			  head->stored_size) == Z_OK &&
-	       size == head->inflated_size;
+	       libdeflate_zlib_decompress(scanner->inflater, scanner->stored.items,
+					  head->stored_size, scanner->inflated.items, size,
+					  NULL) == LIBDEFLATE_SUCCESS;
 }
 
 bool scanner_body(struct scanner *scanner, struct record_cursor *body)

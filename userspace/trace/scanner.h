@@ -32,6 +32,8 @@ struct scanner {
 	struct damage gaps;	  /* between chunks; the same for every scanner of the file */
 	struct damage bad_bodies; /* among those that were asked for */
 	VEC(uint8_t) stored, inflated;
+	struct libdeflate_decompressor
+		*inflater; /* made at the first need; zlib takes twice as long */
 };
 
 void scanner_init(struct scanner *scanner, const struct trace_source *source);
