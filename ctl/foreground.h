@@ -22,8 +22,7 @@ struct foreground_plan {
 	/* The trace is only a means: it goes to a private folder and is removed at the end. */
 	bool temporary;
 	struct foreground_slices slices;
-	/* The format that the trace will be exported in, or NULL. It is checked before the start.
-	 */
+	/* That the trace will be exported in, or NULL. It is checked before the start. */
 	const char *format;
 	/* Receives the warnings. NULL: they are printed. */
 	const struct notifier *notifier;

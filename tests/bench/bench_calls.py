@@ -28,9 +28,9 @@ def call_time(output: str) -> float:
     return float(re.findall(r"([\d.]+) ns a call", output)[0])
 
 
-def ours(count: int, *options: str) -> float:
+def ours(count: int, *options: str, flags: Sequence[str] = ()) -> float:
     return call_time(measure(TRACECTL, "record", "-f", "timed", *UNTHROTTLED, *options, "--",
-                             timed_program(), count).stdout)
+                             timed_program(*flags), count).stdout)
 
 
 def empty_program(count: int) -> float:
@@ -61,6 +61,7 @@ def one_call(bench: Bench) -> None:
         "counted": lambda: ours(1_000_000),
         "recorded": lambda: ours(1_000_000, "--threshold", "0"),
         "safe": lambda: ours(100_000, "--exits", "safe"),
+        "jump": lambda: ours(100_000, "--exits", "safe", flags=["-DJUMP_TO_EPILOGUE"]),
         "bpftrace": lambda: bpftrace(100_000),
         "uftrace": lambda: uftrace(1_000_000),
     })
@@ -72,6 +73,7 @@ def one_call(bench: Bench) -> None:
     bench.figure("  against an empty BPF program at the same sites", ns["recorded"] / ns["empty"],
                  "times", at_most=1.4)
     bench.figure("a timed call, with --exits safe", ns["safe"], "ns")
+    bench.figure("    if a jump leads to its return", ns["jump"], "ns")
     bench.figure("  the empty BPF program", ns["empty"], "ns")
     bench.figure("  bpftrace", ns["bpftrace"], "ns")
     bench.figure("  uftrace, compiled in with -pg", ns["uftrace"], "ns")

@@ -4,6 +4,9 @@
 TRACED void timed(void)
 {
 	__asm__ volatile("" ::: "rbx");
+#ifdef JUMP_TO_EPILOGUE
+	__asm__ volatile("jmp 1f\n1:");
+#endif
 }
 
 /* Probes run in the thread that meets them, so its CPU time has all of their cost. */

@@ -240,8 +240,7 @@ bool source_selects_tally(struct source *source, const struct trace_event *stats
 	if (source->must_warn_of_tallies)
 		notify(source->notifier,
 		       "calls under the threshold are counted once a second, so this window may "
-		       "have "
-		       "too few or too many; widen it, or record with --threshold 0");
+		       "have too few or too many; widen it, or record with --threshold 0");
 	source->must_warn_of_tallies = false;
 	return stats->time_ns >= source->from_ns && stats->time_ns <= source->to_ns;
 }
