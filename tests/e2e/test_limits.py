@@ -7,6 +7,8 @@ import os
 import resource
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -219,15 +221,13 @@ def test_the_most_targets(spawn):
     horde = calls.start(spawn, support.workload("horde.c"), most - 1, 1)
     calls.expect(horde, "ready")
     options = ["--pid", horde.pid, "--frequency", 19, "--symbols", "names"]
-    capped("record", *options, "--duration", "1s", memory=512 * MIB)
+    with ThreadPoolExecutor() as pool:
+        recording = pool.submit(capped, "record", *options, "--duration", "20s", memory=512 * MIB)
+        while not Path("tracectl.trace").exists() and not recording.done():
+            time.sleep(0.5)
+        calls.proceed(horde)
+        calls.expect(horde, "ready")
+    assert "some new processes are not traced" in recording.result().stderr
     assert len(support.query("info", "tracectl.trace")["processes"]) == most
-    calls.proceed(horde)
-    calls.expect(horde, "ready")
     assert_refused(capped("record", *options, memory=512 * MIB, status=None),
                    "more than 32768 processes", "--all")
-    calls.finish(horde)
-    support.wait_for(lambda: len(os.listdir("/proc")) < 1000, "the horde's end")
-
-    result = capped("record", *options[2:], "--", support.workload("horde.c"), most,
-                    stdin=subprocess.DEVNULL, memory=512 * MIB)
-    assert result.stdout == "ready\n" and "some new processes are not traced" in result.stderr

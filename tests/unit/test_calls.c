@@ -166,7 +166,8 @@ static void only_one_capture_is_alone_in_a_file(void **state UNUSED)
 	/* A size that no real file, and no other run of this test, is likely to have. */
 	assert_int_equal(ftruncate(file, 3000000001 + getpid()), 0);
 	claim_join(&first, file);
-	require(first.joined, "claims need to lock /sys/kernel/btf/vmlinux");
+	require(first.joined && first.private_fd >= 0,
+		"being alone in a file needs root and tracefs");
 	assert_true(claim_try_alone(&first));
 	assert_false(claim_is_contested(&first));
 	claim_join(&second, file);
