@@ -2,6 +2,7 @@
 import contextlib
 import json
 import random
+import subprocess
 import threading
 import time
 from collections import Counter
@@ -55,8 +56,11 @@ max-age = 1d
 [metrics]
 textfile = {folder}/metrics.prom
 """
-# Their queues and tables of names fill up before they begin to be reused.
-RESIDENTS_SLACK = Footprint(heap_kib=8192, mappings=32, descriptors=16, threads=2, bpf_objects=8)
+# A table of names grows with each process up to its bound, and is then begun anew. At the targets'
+# pace that would take hours, and look like a leak meanwhile, so this many children get it there.
+AGEING_FORKS = 20_000
+# The first footprint can be from anywhere in that cycle.
+RESIDENTS_SLACK = Footprint(heap_kib=6144, mappings=32, descriptors=16, threads=2, bpf_objects=8)
 # The daemon remembers 32 ended captures, and glibc keeps the stacks of some ended threads.
 REST_SLACK = Footprint(heap_kib=2048, mappings=16, descriptors=0, threads=0, bpf_objects=0)
 ROUND_SECONDS = 120
@@ -206,6 +210,12 @@ class Wear:
                 done.set()
         self.totals["bad clients"] += pests.result()
 
+    def age_residents(self) -> None:
+        self.daemon.wait_for_log("capture resident: active")
+        self.daemon.wait_for_log("capture resident-calls: active")
+        subprocess.run(["sh", "-ec", f"echo $$ >{self.cgroup}/cgroup.procs; "
+                        f"for i in $(seq {AGEING_FORKS}); do (:); done"], check=True)
+
     def soak(self, seconds: int) -> None:
         """In rounds, so that growth shows when it begins."""
         configuration = RESIDENTS.format(cgroup=self.cgroup, folder=self.daemon.folder)
@@ -215,6 +225,8 @@ class Wear:
         for start in range(0, seconds, ROUND_SECONDS):
             end = min(start + ROUND_SECONDS, seconds)
             self.daemon.reload(configuration)
+            if not start:
+                self.age_residents()
             self.mix_with_bad_clients(end - start)
             time.sleep(clients.AFTERMATH_SECONDS)
             assert all(self.daemon.status(name)["state"] == "active" for name in residents)
