@@ -5,6 +5,7 @@ time. Those that are marked `costly` run with `make stress`.
 import json
 import os
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -106,7 +107,7 @@ def test_a_burst_of_mappings_takes_bounded_memory(count):
     support.require_root()
     script = ("import mmap, sys, time; file = open(sys.executable);"
               "kept = [mmap.mmap(file.fileno(), 4096, mmap.MAP_PRIVATE, mmap.PROT_EXEC)"
-              f" for _ in range({count})]; import _decimal; time.sleep(0.5);"
+              f" for _ in range({count})]; import _decimal; time.sleep(3);"
               "_decimal.Context(prec=20000).sqrt(2)")
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     capped("record", "--", "prlimit", f"--nofile={files}", sys.executable, "-c", script,
@@ -114,6 +115,26 @@ def test_a_burst_of_mappings_takes_bounded_memory(count):
     found = support.query("report", "tracectl.trace")["sampling"]["functions"]
     assert "Py_BytesMain" in [each["name"] for each in found]
     assert any("_decimal" in each["object"] for each in found) or count > 16384
+
+
+def test_a_loss_of_the_last_reports_of_mappings_is_noticed(spawn):
+    script = ("import mmap, sys, time; file = open(sys.executable);"
+              "print('ready', flush=True); input();"
+              "kept = [mmap.mmap(file.fileno(), 4096, mmap.MAP_PRIVATE, mmap.PROT_EXEC)"
+              " for _ in range(3000)]; import _decimal; print('mapped', flush=True); input();"
+              "time.sleep(3); _decimal.Context(prec=20000).sqrt(2)")
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    recorder = calls.start_recording(spawn, "--symbols", "names", "--", "prlimit",
+                                     f"--nofile={files}", sys.executable, "-c", script)
+    calls.expect(recorder, "ready")
+    recorder.send_signal(signal.SIGSTOP)
+    calls.proceed(recorder)
+    calls.expect(recorder, "mapped")
+    recorder.send_signal(signal.SIGCONT)
+    calls.proceed(recorder)
+    calls.finish(recorder)
+    found = support.query("report", "tracectl.trace")["sampling"]["functions"]
+    assert any("_decimal" in each["object"] for each in found)
 
 
 @costly

@@ -144,6 +144,7 @@ static void read_ring(struct perf_event_mmap_page *ring,
 {
 	uint64_t head = __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE), tail = ring->data_tail;
 	const char *data = (const char *)ring + PAGE;
+	uint64_t first = tail;
 
 	while (tail < head) {
 		size_t at = tail % DATA_SIZE;
@@ -160,7 +161,12 @@ static void read_ring(struct perf_event_mmap_page *ring,
 		if (translate(&record, &translated))
 			visit(context, &translated);
 	}
-	__atomic_store_n(&ring->data_tail, tail, __ATOMIC_RELEASE);
+	__atomic_store_n(&ring->data_tail, tail, __ATOMIC_SEQ_CST);
+	/* perf tells of a loss only with the CPU's next record, which on a quiet host may not come.
+	 */
+	if (__atomic_load_n(&ring->data_head, __ATOMIC_SEQ_CST) - first >
+	    DATA_SIZE - sizeof(union record))
+		visit(context, &(struct sideband_record){ .kind = SIDEBAND_LOST, .map.path = "" });
 }
 
 void sideband_read(struct sideband *sideband,
