@@ -14,7 +14,7 @@ from harness import bus, cgroups
 from harness.daemon import PATIENCE, Daemon
 from stress import clients, traces
 from stress.footprint import Footprint, KernelObjects
-from stress.targets import Target
+from stress.targets import NAME, Target
 
 MODES = [
     "",
@@ -213,8 +213,10 @@ class Wear:
     def age_residents(self) -> None:
         self.daemon.wait_for_log("capture resident: active")
         self.daemon.wait_for_log("capture resident-calls: active")
-        subprocess.run(["sh", "-ec", f"echo $$ >{self.cgroup}/cgroup.procs; "
-                        f"for i in $(seq {AGEING_FORKS}); do (:); done"], check=True)
+        # Under the targets' name, since any other in a trace counts as a stranger's.
+        subprocess.run(["sh", "-ec", f"printf {NAME} >/proc/$$/comm; all=$(seq {AGEING_FORKS}); "
+                        f"echo $$ >{self.cgroup}/cgroup.procs; for i in $all; do (:); done"],
+                       check=True)
 
     def soak(self, seconds: int) -> None:
         """In rounds, so that growth shows when it begins."""
