@@ -117,7 +117,7 @@ def test_a_burst_of_mappings_takes_bounded_memory(count):
     assert any("_decimal" in each["object"] for each in found) or count > 16384
 
 
-def test_a_loss_of_the_last_reports_of_mappings_is_noticed(spawn):
+def test_lost_reports_of_mappings_are_made_up_for(spawn):
     script = ("import mmap, sys, time; file = open(sys.executable);"
               "print('ready', flush=True); input();"
               "kept = [mmap.mmap(file.fileno(), 4096, mmap.MAP_PRIVATE, mmap.PROT_EXEC)"
