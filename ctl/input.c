@@ -231,7 +231,7 @@ static int try_capture(const struct input *input, DIR *dir, const char *folder, 
 static char *capture_folder(const struct input *input)
 {
 	const char *state = input->state_dir ?: getenv("TRACECTL_STATE_DIR") ?: DEFAULT_STATE_DIR;
-	AUTO_FREE char *own = xasprintf("%s/user-%u", state, geteuid());
+	AUTO_FREE char *own = xasprintf("%s/" USER_FOLDER_FORMAT, state, geteuid());
 
 	return geteuid() != 0 && access(own, F_OK) == 0 ? TAKE(own) : xstrdup(state);
 }

@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/protocol.h"
 #include "modes/mode.h"
 #include "target/procfs.h"
 #include "target/roster.h"
@@ -179,7 +180,7 @@ int access_open_user_folder(const struct peer *peer, int state_dir, uint64_t *di
 	char name[32];
 	int r;
 
-	snprintf(name, sizeof(name), "user-%u", user->uid);
+	snprintf(name, sizeof(name), USER_FOLDER_FORMAT, user->uid);
 	mkdirat(state_dir, name, 0700);
 	fd = openat(state_dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	r = fd < 0 || fchown(fd, user->uid, user->gid) < 0 ? negative_errno(errno)

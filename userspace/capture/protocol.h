@@ -8,6 +8,8 @@
 
 #define DEFAULT_SOCKET "/run/tracectl/tracectld.sock"
 #define DEFAULT_STATE_DIR "/var/lib/tracectl"
+/* In there, the folder of a user other than root, by uid. */
+#define USER_FOLDER_FORMAT "user-%u"
 
 #define BUS_SERVICE "org.tracectl.Daemon1"
 #define BUS_INTERFACE BUS_SERVICE
