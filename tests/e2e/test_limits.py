@@ -102,30 +102,29 @@ def test_size_of_a_jit_map(size):
     assert bool(samples_in("second <one>")) == (size < GIB)
 
 
+def mapping_burst(count, before="pass", after="pass"):
+    """A command that makes that many executable mappings, then loads a library and works in it."""
+    script = (f"import mmap, sys, time; file = open(sys.executable); {before};"
+              "kept = [mmap.mmap(file.fileno(), 4096, mmap.MAP_PRIVATE, mmap.PROT_EXEC)"
+              f" for _ in range({count})]; import _decimal; {after}; time.sleep(3);"
+              "_decimal.Context(prec=20000).sqrt(2)")
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    return ["prlimit", f"--nofile={files}", sys.executable, "-c", script]
+
+
 @pytest.mark.parametrize("count", [5000, pytest.param(17000, marks=costly)])
 def test_a_burst_of_mappings_takes_bounded_memory(count):
     support.require_root()
-    script = ("import mmap, sys, time; file = open(sys.executable);"
-              "kept = [mmap.mmap(file.fileno(), 4096, mmap.MAP_PRIVATE, mmap.PROT_EXEC)"
-              f" for _ in range({count})]; import _decimal; time.sleep(3);"
-              "_decimal.Context(prec=20000).sqrt(2)")
-    files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    capped("record", "--", "prlimit", f"--nofile={files}", sys.executable, "-c", script,
-           memory=256 * MIB)
+    capped("record", "--", *mapping_burst(count), memory=256 * MIB)
     found = support.query("report", "tracectl.trace")["sampling"]["functions"]
     assert "Py_BytesMain" in [each["name"] for each in found]
     assert any("_decimal" in each["object"] for each in found) or count > 16384
 
 
 def test_lost_reports_of_mappings_are_made_up_for(spawn):
-    script = ("import mmap, sys, time; file = open(sys.executable);"
-              "print('ready', flush=True); input();"
-              "kept = [mmap.mmap(file.fileno(), 4096, mmap.MAP_PRIVATE, mmap.PROT_EXEC)"
-              " for _ in range(3000)]; import _decimal; print('mapped', flush=True); input();"
-              "time.sleep(3); _decimal.Context(prec=20000).sqrt(2)")
-    files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    recorder = calls.start_recording(spawn, "--symbols", "names", "--", "prlimit",
-                                     f"--nofile={files}", sys.executable, "-c", script)
+    command = mapping_burst(3000, before="print('ready', flush=True); input()",
+                            after="print('mapped', flush=True); input()")
+    recorder = calls.start_recording(spawn, "--symbols", "names", "--", *command)
     calls.expect(recorder, "ready")
     recorder.send_signal(signal.SIGSTOP)
     calls.proceed(recorder)
