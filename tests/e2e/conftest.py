@@ -14,6 +14,12 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.get_closest_marker("last") is not None)
 
 
+def pytest_runtest_setup(item):
+    # Any -m replaces that of setup.cfg, and `-m costly` would choose one of these.
+    if item.get_closest_marker("guest_only"):
+        support.require(support.IN_GUEST, "it would disturb the host; use `make test-vm`")
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
