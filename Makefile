@@ -32,7 +32,9 @@ BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall -Wextra -Wno-unused-p
 # The objects of the C files in those folders, or of those files.
 objects = $(patsubst %.c,$(B)/obj/%.o,$(sort $(shell find $(1) -name '*.c')))
 
-SKELETONS := $(patsubst bpf/%.bpf.c,$(GEN)/%.skel.h,$(wildcard bpf/*.bpf.c))
+BPF_SOURCES := $(shell find bpf -name '*.bpf.c')
+SKELETONS := $(patsubst %.bpf.c,$(GEN)/%.skel.h,$(notdir $(BPF_SOURCES)))
+vpath %.bpf.c $(sort $(dir $(BPF_SOURCES)))
 LIBRARY := $(B)/libtracectl.a
 PROGRAMS := $(B)/tracectl $(B)/tracectld
 
@@ -60,8 +62,8 @@ SUBMAKE = +$(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(she
 ASAN_BUILD := B=build/asan SANITIZE=address,undefined CFLAGS='-O1 -g'
 TSAN_BUILD := B=build/tsan SANITIZE=thread CFLAGS='-O1 -g'
 # The parts of the daemon that both unit tests and fuzzers link.
-PUSH_OBJECTS := $(call objects,daemon/push*.c)
-CONFIG_OBJECTS := $(call objects,daemon/config*.c daemon/ini_file.c) $(PUSH_OBJECTS)
+PUSH_OBJECTS := $(call objects,daemon/push)
+CONFIG_OBJECTS := $(call objects,daemon/config) $(PUSH_OBJECTS)
 
 .PHONY: all test clean
 .DELETE_ON_ERROR:
@@ -91,7 +93,7 @@ $(B)/obj/%.o: %.c Makefile | $(SKELETONS)
 	$(call say,CC)
 	$(Q)$(CC) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
 
-$(GEN)/%.bpf.o: bpf/%.bpf.c
+$(GEN)/%.bpf.o: %.bpf.c
 	$(call say,BPF)
 	$(Q)$(CLANG) $(BPF_CFLAGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.dwarf $<
 	$(Q)$(BPFTOOL) gen object $@ $@.dwarf

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 /* Takes the stack of a target that a signal is about to kill. */
-#include "bpf/stack.bpf.h"
-#include "bpf/target.bpf.h"
+#include "bpf/lib/target.bpf.h"
+#include "bpf/unwind/stack.bpf.h"
 
 #define SIGNAL_KILL 9
 #define EXIT_CODE_SIGNAL 0x7f

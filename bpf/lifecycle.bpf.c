@@ -3,12 +3,12 @@
  * Keeps the list of targets as tasks fork, move and exit, and reports each change. This object also
  * owns the maps that the modes' objects share.
  */
-#include "bpf/counters.bpf.h"
-#include "bpf/kernel_names.bpf.h"
-#include "bpf/ring.bpf.h"
-#include "bpf/runtime_maps.bpf.h"
-#include "bpf/target.bpf.h"
-#include "bpf/unwind_maps.bpf.h"
+#include "bpf/lib/counters.bpf.h"
+#include "bpf/lib/kernel_names.bpf.h"
+#include "bpf/lib/ring.bpf.h"
+#include "bpf/lib/target.bpf.h"
+#include "bpf/runtimes/maps.bpf.h"
+#include "bpf/unwind/maps.bpf.h"
 
 #define CGROUP_MAX_DEPTH 64
 

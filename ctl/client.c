@@ -1,7 +1,7 @@
 #include "ctl/client.h"
 
 #include "base/text.h"
-#include "ctl/terminal.h"
+#include "ctl/terminal/terminal.h"
 
 #include <sys/socket.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "ctl/terminal.h"
+#include "ctl/terminal/terminal.h"
 
 #include <stdarg.h>
 

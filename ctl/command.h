@@ -1,4 +1,4 @@
-/* A command of tracectl. Each is in a file cmd_NAME.c, which ends in a COMMAND(). */
+/* A command of tracectl. Each is in commands/NAME.c, which ends in a COMMAND(). */
 #pragma once
 
 #include "ctl/flags.h"

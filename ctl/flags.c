@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "ctl/command.h"
-#include "ctl/terminal.h"
+#include "ctl/terminal/terminal.h"
 
 #include <ctype.h>
 

@@ -9,7 +9,7 @@
 #include "ctl/command.h"
 #include "ctl/exporting.h"
 #include "ctl/output.h"
-#include "ctl/terminal.h"
+#include "ctl/terminal/terminal.h"
 #include "target/resolve.h"
 
 #include <fcntl.h>

@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "capture/protocol.h"
 #include "ctl/command.h"
-#include "ctl/terminal.h"
+#include "ctl/terminal/terminal.h"
 #include "trace/rotated_name.h"
 
 #include <ctype.h>

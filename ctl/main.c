@@ -1,7 +1,7 @@
 /* Finds the command and runs it. */
 #include "base/text.h"
 #include "ctl/command.h"
-#include "ctl/terminal.h"
+#include "ctl/terminal/terminal.h"
 
 #include <fcntl.h>
 #include <locale.h>

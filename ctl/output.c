@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "ctl/command.h"
-#include "ctl/terminal.h"
+#include "ctl/terminal/terminal.h"
 #include "trace/reader.h"
 
 #include <fcntl.h>

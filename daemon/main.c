@@ -1,10 +1,10 @@
 /* tracectld: reads its arguments and configuration, and runs the loop until it is told to leave. */
 #include "capture/program.h"
-#include "daemon/listener.h"
+#include "daemon/bus/listener.h"
+#include "daemon/bus/methods.h"
+#include "daemon/bus/server.h"
+#include "daemon/captures/manager.h"
 #include "daemon/log.h"
-#include "daemon/manager.h"
-#include "daemon/methods.h"
-#include "daemon/server.h"
 
 #include <getopt.h>
 #include <malloc.h>

@@ -27,4 +27,4 @@ $(B)/fuzz_%: $(B)/obj/tests/fuzz/fuzz_%.o $(FUZZ_SUPPORT) $(LIBRARY)
 	$(call link,-fsanitize=fuzzer)
 
 $(B)/fuzz_config: $(CONFIG_OBJECTS)
-$(B)/fuzz_gate: $(B)/obj/daemon/gate.o
+$(B)/fuzz_bus_filter: $(B)/obj/daemon/bus/bus_filter.o

@@ -25,6 +25,6 @@ $(B)/libunit.a: $(UNIT_SUPPORT)
 
 # The tests of modules that belong to a program, and so are not in the library.
 $(B)/unit/test_config: $(CONFIG_OBJECTS)
-$(B)/unit/test_presentation: $(B)/obj/ctl/columns.o
+$(B)/unit/test_presentation: $(B)/obj/ctl/terminal/columns.o
 $(B)/unit/test_push: $(PUSH_OBJECTS)
-$(B)/unit/test_retention: $(B)/obj/daemon/retention.o
+$(B)/unit/test_retention: $(B)/obj/daemon/captures/retention.o

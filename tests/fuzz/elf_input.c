@@ -2,8 +2,8 @@
 
 #include "base/io.h"
 #include "base/vec.h"
-#include "binary/symbols.h"
-#include "binary/unwind_table.h"
+#include "binary/symbols/symbols.h"
+#include "binary/unwind/unwind_table.h"
 
 #include <assert.h>
 #include <sys/mman.h>

@@ -1,7 +1,7 @@
 /* A fuzzer's input as an ELF file. */
 #pragma once
 
-#include "binary/binary.h"
+#include "binary/elf/binary.h"
 
 /* NULL if it is refused. */
 struct binary *elf_input_open(const uint8_t *data, size_t size);

@@ -2,7 +2,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "base/cleanup.h"
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 #include <assert.h>
 

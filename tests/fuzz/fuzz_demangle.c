@@ -1,6 +1,6 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "binary/demangle.h"
+#include "binary/symbols/demangle.h"
 #include "tests/fuzz/fuzz.h"
 
 /* libiberty is not instrumented, so this looks for the symbols that hang or crash it. */

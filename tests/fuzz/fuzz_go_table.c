@@ -1,5 +1,5 @@
-#include "binary/debug_file.h"
-#include "binary/go_lines.h"
+#include "binary/elf/debug_file.h"
+#include "binary/symbols/go_lines.h"
 #include "tests/fuzz/elf_input.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,4 +1,4 @@
-#include "binary/jit_map.h"
+#include "objects/jit_map.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <assert.h>

@@ -1,6 +1,6 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
-#include "modes/probes/loader_cache.h"
+#include "probes/loader_cache.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <limits.h>

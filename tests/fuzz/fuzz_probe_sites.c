@@ -1,6 +1,6 @@
-#include "binary/blocks.h"
-#include "binary/hazards.h"
-#include "binary/image.h"
+#include "binary/code/blocks.h"
+#include "binary/code/hazards.h"
+#include "binary/code/image.h"
 #include "tests/fuzz/elf_input.h"
 #include "tests/fuzz/fuzz.h"
 

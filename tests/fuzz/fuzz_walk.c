@@ -3,7 +3,7 @@
  * rule.
  */
 #include "base/alloc.h"
-#include "pipeline/walk.h"
+#include "stacks/walk.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <fcntl.h>

@@ -12,11 +12,15 @@ BENEATH: dict[str, list[str]] = {
     "ctl": ["capture", "export"],
     "daemon": ["capture", "export"],
     "capture": ["modes"],
-    "modes": ["pipeline"],
-    "pipeline": ["runtimes"],
+    "modes": ["probes"],
+    "probes": ["pipeline"],
+    "pipeline": ["stacks"],
+    "stacks": ["runtimes"],
     "runtimes": ["target"],
-    "target": ["binary"],
-    "binary": ["trace", "bpf"],
+    "target": ["objects"],
+    "objects": ["binary"],
+    "binary": ["arch", "trace", "bpf"],
+    "arch": [],
     "export": ["analysis"],
     "analysis": ["trace"],
     "trace": ["options"],
@@ -66,7 +70,7 @@ def objection(path: str, include: str) -> str | None:
     'one mode may not depend on another'
     >>> objection("userspace/modes/probes/x.c", '"modes/calls/x.h"')
     'one mode may not depend on another'
-    >>> objection("userspace/binary/symbols.c", "<Zydis/Zydis.h>")
+    >>> objection("userspace/binary/symbols/symbols.c", "<Zydis/Zydis.h>")
     'only a file with x86 in its name decodes instructions'
     """
     layer, name = layer_of(path), include[1:-1]

@@ -1,8 +1,8 @@
 /* The programs of mk/fixtures.mk, and the tools that give a second opinion on them. */
 #pragma once
 
-#include "binary/lines.h"
-#include "binary/symbols.h"
+#include "binary/symbols/lines.h"
+#include "binary/symbols/symbols.h"
 
 #define FIXTURE(name) "build/fixtures/" name
 #define SYSTEM_LIBRARY(name) "/usr/lib/x86_64-linux-gnu/" name

@@ -4,7 +4,7 @@
 #include "modes/calls/budget.h"
 #include "modes/calls/exit_rules.h"
 #include "modes/calls/frames.h"
-#include "modes/probes/claim.h"
+#include "probes/uretprobe_lock.h"
 #include "tests/unit/fixture.h"
 #include "tests/unit/unit.h"
 #include "trace/call_sum.h"

@@ -1,6 +1,6 @@
-#include "binary/blocks.h"
-#include "binary/hazards.h"
-#include "binary/unwind_table.h"
+#include "binary/code/blocks.h"
+#include "binary/code/hazards.h"
+#include "binary/unwind/unwind_table.h"
 #include "tests/unit/fixture.h"
 #include "tests/unit/unit.h"
 

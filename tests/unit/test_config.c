@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "daemon/config.h"
-#include "daemon/ini_file.h"
+#include "daemon/config/config.h"
+#include "daemon/config/ini_file.h"
 #include "seed.h"
 
 #define AUTO_CONFIG CLEANUP(config_clear) struct config

@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "base/cleanup.h"
-#include "binary/demangle.h"
+#include "binary/symbols/demangle.h"
 #include "tests/unit/seed.h"
 
 #include <string.h>

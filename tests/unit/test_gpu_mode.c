@@ -1,6 +1,6 @@
 #include "base/alloc.h"
 #include "base/text.h"
-#include "bpf/events_gpu.h"
+#include "bpf/abi/events_gpu.h"
 #include "modes/gpu/in_flight.h"
 #include "modes/gpu/sensors.h"
 #include "tests/unit/synthetic_trace.h"

@@ -1,4 +1,4 @@
-#include "pipeline/interleave.h"
+#include "stacks/interleave.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>

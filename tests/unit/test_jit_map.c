@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "binary/jit_map.h"
+#include "objects/jit_map.h"
 #include "tests/unit/seed.h"
 
 #include <string.h>

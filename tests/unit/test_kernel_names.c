@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "pipeline/kernel_names.h"
+#include "stacks/kernel_names.h"
 
 static void a_function_of_the_kernel(UNUSED void **state)
 {

@@ -1,10 +1,10 @@
 #include "tests/unit/unit.h"
 
+#include "arch/x86/decode.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/vec.h"
-#include "binary/debug_file.h"
-#include "binary/x86_decode.h"
+#include "binary/elf/debug_file.h"
 #include "tests/unit/fixture.h"
 
 #define ADDRESS_COUNT 10000

@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "base/alloc.h"
-#include "target/file_cache.h"
+#include "objects/file_cache.h"
 
 #include <semaphore.h>
 #include <sys/resource.h>

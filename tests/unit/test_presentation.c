@@ -1,6 +1,6 @@
 /* The encoders that the exports are made with, and shortening text for a terminal. */
 #include "base/json.h"
-#include "ctl/columns.h"
+#include "ctl/terminal/columns.h"
 #include "export/protobuf.h"
 #include "tests/unit/unit.h"
 

@@ -1,8 +1,8 @@
 /* All of the push that needs no server. */
 #include "base/alloc.h"
 #include "base/text.h"
-#include "daemon/push_profile.h"
-#include "daemon/push_query.h"
+#include "daemon/push/profile.h"
+#include "daemon/push/query.h"
 #include "tests/unit/fixture.h"
 #include "tests/unit/synthetic_trace.h"
 #include "tests/unit/unit.h"

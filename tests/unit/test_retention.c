@@ -1,6 +1,6 @@
 #include "base/clock.h"
 #include "base/io.h"
-#include "daemon/retention.h"
+#include "daemon/captures/retention.h"
 #include "tests/unit/fixture.h"
 #include "tests/unit/synthetic_trace.h"
 #include "tests/unit/unit.h"

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "binary/symbolize.h"
+#include "binary/symbols/symbolize.h"
 #include "tests/unit/synthetic_trace.h"
 #include "trace/schema.h"
 

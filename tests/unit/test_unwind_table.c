@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "base/vec.h"
-#include "binary/unwind_table.h"
+#include "binary/unwind/unwind_table.h"
 #include "tests/unit/fixture.h"
 
 #define MAX_COLUMNS 40

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "pipeline/walk.h"
+#include "stacks/walk.h"
 #include "tests/unit/seed.h"
 
 #define BASE 0x7000000

@@ -6,7 +6,7 @@
 #include "capture/recorder.h"
 #include "pipeline/kernel_support.h"
 #include "target/cgroup.h"
-#include "target/roster.h"
+#include "target/target_map.h"
 
 #include <malloc.h>
 #include <poll.h>

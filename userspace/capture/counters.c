@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "pipeline/task_round.h"
+#include "pipeline/task_iterator.h"
 
 #include <bpf/libbpf.h>
 

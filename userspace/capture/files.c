@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "capture/place.h"
+#include "capture/output_file.h"
 #include "trace/rotated_name.h"
 
 #include <fcntl.h>

@@ -4,7 +4,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "pipeline/kernel_support.h"
-#include "target/roster.h"
+#include "target/target_map.h"
 
 #include "lifecycle.skel.h"
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/error.h"
-#include "bpf/maps.h"
-#include "pipeline/kernel_names.h"
+#include "bpf/abi/maps.h"
 #include "pipeline/ring.h"
+#include "stacks/kernel_names.h"
 #include "target/spec.h"
 
 struct bpf_object;

@@ -3,10 +3,10 @@
 #include "base/io.h"
 #include "pipeline/control.h"
 #include "pipeline/core_object.h"
-#include "pipeline/stacks.h"
-#include "pipeline/timeline.h"
+#include "pipeline/process_history.h"
 #include "pipeline/workers.h"
-#include "target/roster.h"
+#include "stacks/stacks.h"
+#include "target/target_map.h"
 
 #define CPUS_PER_WORKER 16
 /* Bytes of events that may wait to be decoded, for root and for another user. */

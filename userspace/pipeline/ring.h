@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/events.h"
+#include "bpf/abi/events.h"
 
 #include <linux/bpf.h>
 #include <stddef.h>

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "bpf/events_runtime.h"
-#include "target/space.h"
+#include "bpf/abi/events_runtime.h"
+#include "target/address_space.h"
 #include "trace/writer.h"
 
 struct runtime_ops {

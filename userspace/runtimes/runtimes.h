@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/events_runtime.h"
+#include "bpf/abi/events_runtime.h"
 #include "target/process.h"
 #include "trace/writer.h"
 

@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/idmap.h"
+#include "base/procfs.h"
 #include "base/thread.h"
-#include "target/procfs.h"
 
 #include <bpf/bpf.h>
 

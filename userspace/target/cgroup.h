@@ -1,7 +1,7 @@
 /* The cgroup v2 hierarchy, on unified and hybrid hosts. Paths start at its root, with a slash. */
 #pragma once
 
-#include "target/procfs.h"
+#include "base/procfs.h"
 
 /* The folder where it is mounted, or a negative errno. */
 int cgroup_open_root(void);

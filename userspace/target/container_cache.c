@@ -3,8 +3,8 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/procfs.h"
 #include "target/cgroup.h"
-#include "target/procfs.h"
 
 #define CGROUPS_MAX 1024
 #define FIRST_RETRY_NS (50 * NS_PER_MS)

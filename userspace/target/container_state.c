@@ -4,8 +4,8 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "base/procfs.h"
 #include "base/text.h"
-#include "target/procfs.h"
 
 #include <fcntl.h>
 #include <glob.h>

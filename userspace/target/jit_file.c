@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
-#include "binary/regular_file.h"
-#include "target/file_loader.h"
+#include "binary/elf/regular_file.h"
+#include "objects/file_loader.h"
 
 #include <fcntl.h>
 

@@ -3,7 +3,7 @@
 
 #include "base/credentials.h"
 #include "base/error.h"
-#include "binary/jit_map.h"
+#include "objects/jit_map.h"
 #include "target/process.h"
 
 #define JIT_FILE_MAX_SIZE (1 << 30)

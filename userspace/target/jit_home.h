@@ -1,8 +1,8 @@
 /* Where a process would put its perf-PID.map. Counted, for any thread. */
 #pragma once
 
-#include "target/procfs.h"
-#include "target/root.h"
+#include "base/procfs.h"
+#include "objects/root.h"
 
 struct jit_home {
 	_Atomic unsigned int references;

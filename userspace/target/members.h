@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "bpf/maps.h"
-#include "target/file_cache.h"
+#include "bpf/abi/maps.h"
+#include "objects/file_cache.h"
 #include "target/process.h"
 #include "target/sideband.h"
 

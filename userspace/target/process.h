@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/vec.h"
+#include "target/address_space.h"
 #include "target/container.h"
 #include "target/jit_home.h"
-#include "target/space.h"
 
 #include <sys/types.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "target/procfs.h"
+#include "base/procfs.h"
 
 struct sideband_record {
 	enum {

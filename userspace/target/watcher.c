@@ -5,7 +5,7 @@
 #include "base/io.h"
 #include "base/thread.h"
 #include "target/members.h"
-#include "target/roster.h"
+#include "target/target_map.h"
 
 #include <bpf/libbpf.h>
 #include <poll.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "target/file_cache.h"
+#include "objects/file_cache.h"
 #include "target/process.h"
 #include "target/spec.h"
 

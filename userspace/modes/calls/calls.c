@@ -1,10 +1,10 @@
 /* Ties the parts of trace mode to the capture. */
 #include "modes/calls/calls.h"
 
+#include "arch/x86/seccomp.h"
 #include "base/alloc.h"
 #include "modes/calls/call_log.h"
 #include "modes/calls/throttle.h"
-#include "modes/calls/x86_seccomp.h"
 
 #include "calls.skel.h"
 

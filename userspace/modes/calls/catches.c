@@ -2,9 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "bpf/events_calls.h"
-#include "modes/probes/file_parts.h"
-#include "modes/probes/foresight.h"
+#include "bpf/abi/events_calls.h"
+#include "probes/file_parts.h"
+#include "probes/library_search.h"
 
 #define CATCH_FUNCTION "__cxa_begin_catch"
 

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "modes/probes/follower.h"
-#include "modes/probes/prober.h"
+#include "probes/probe_tracker.h"
+#include "probes/prober.h"
 
 /* A zeroed one is not attached. */
 struct catch_probe {

@@ -1,8 +1,8 @@
 /* When a return probe may be used. docs/tracing.md gives the reason for each rule. */
 #pragma once
 
-#include "binary/code.h"
-#include "binary/hazards.h"
+#include "binary/code/code.h"
+#include "binary/code/hazards.h"
 
 /* Which functions of a file get return probes in one process. In order of trust. */
 enum trust {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vec.h"
-#include "bpf/events_calls.h"
+#include "bpf/abi/events_calls.h"
 
 #include <stdbool.h>
 #include <stdint.h>

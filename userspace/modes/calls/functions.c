@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "binary/demangle.h"
-#include "bpf/events_calls.h"
+#include "binary/symbols/demangle.h"
+#include "bpf/abi/events_calls.h"
 
 #include <inttypes.h>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "modes/calls/preset.h"
-#include "modes/probes/claim.h"
-#include "modes/probes/follower.h"
+#include "probes/probe_tracker.h"
+#include "probes/uretprobe_lock.h"
 #include "trace/call_sum.h"
 
 /* The probes that one call meets. */

@@ -1,6 +1,6 @@
 #include "modes/calls/plan.h"
 
-#include "bpf/events_calls.h"
+#include "bpf/abi/events_calls.h"
 
 _Static_assert(CODE_MAX_ABOVE / sizeof(uint64_t) <= CALL_WORDS_ABOVE_MAX, "it must fit a cookie");
 

@@ -3,7 +3,7 @@
 
 #include "modes/calls/exit_rules.h"
 #include "modes/calls/functions.h"
-#include "modes/probes/prober.h"
+#include "probes/prober.h"
 
 /* In the order of attaching: no entry is seen before its exit can be. */
 enum probe_role {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/idmap.h"
-#include "bpf/events_calls.h"
+#include "bpf/abi/events_calls.h"
 #include "modes/calls/functions.h"
 
 struct tallies {

@@ -3,9 +3,9 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "bpf/events_coverage.h"
+#include "bpf/abi/events_coverage.h"
 #include "modes/coverage/sweeper.h"
-#include "modes/probes/claim.h"
+#include "probes/uretprobe_lock.h"
 
 #include "coverage.skel.h"
 

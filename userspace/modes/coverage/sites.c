@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/idmap.h"
 #include "base/intern.h"
-#include "binary/blocks.h"
+#include "binary/code/blocks.h"
 
 /* In one record. A longer block, such as an unrolled table, takes several. */
 #define MAX_LINES 64

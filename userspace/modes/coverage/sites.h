@@ -1,7 +1,7 @@
 /* The places of one file at which coverage probes, and their records in the trace. */
 #pragma once
 
-#include "modes/probes/follower.h"
+#include "probes/probe_tracker.h"
 
 struct site {
 	uint64_t offset;   /* of the function or block */

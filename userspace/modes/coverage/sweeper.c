@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
-#include "bpf/events_coverage.h"
+#include "bpf/abi/events_coverage.h"
 
 #include <bpf/libbpf.h>
 #include <poll.h>

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "modes/coverage/sites.h"
-#include "modes/probes/prober.h"
+#include "probes/prober.h"
 
 /* Does not change while anything is watched in it. */
 struct covered_file {

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "bpf/events_gpu.h"
+#include "bpf/abi/events_gpu.h"
 #include "gpu.skel.h"
 #include "modes/gpu/in_flight.h"
 #include "modes/gpu/sensors.h"

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "bpf/events_wall.h"
+#include "bpf/abi/events_wall.h"
 #include "modes/sampling/wall.h"
 #include "target/cpu_events.h"
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/idmap.h"
-#include "bpf/events_wall.h"
+#include "bpf/abi/events_wall.h"
 #include "modes/mode.h"
 
 /* Fill in the first two fields and zero the rest. */

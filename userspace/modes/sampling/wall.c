@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "modes/sampling/waits.h"
-#include "pipeline/task_round.h"
+#include "pipeline/task_iterator.h"
 #include "target/cpu_events.h"
 
 #include "sleepers.skel.h"

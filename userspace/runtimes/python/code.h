@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vec.h"
-#include "bpf/events_python.h"
+#include "bpf/abi/events_python.h"
 
 #include <stdbool.h>
 #include <stdint.h>

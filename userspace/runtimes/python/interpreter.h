@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "binary/binary.h"
-#include "bpf/events_python.h"
+#include "binary/elf/binary.h"
+#include "bpf/abi/events_python.h"
 
 #define PYTHON_EVALUATOR "_PyEval_EvalFrameDefault"
 

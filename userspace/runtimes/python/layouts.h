@@ -1,7 +1,7 @@
 /* Where each version of CPython keeps what the walker reads, on x86-64. */
 #pragma once
 
-#include "bpf/events_python.h"
+#include "bpf/abi/events_python.h"
 
 #include <stdint.h>
 

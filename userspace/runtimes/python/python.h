@@ -1,4 +1,4 @@
-/* CPython. bpf/python.bpf.h walks its frames. */
+/* CPython. bpf/runtimes/python.bpf.h walks its frames. */
 #pragma once
 
 #include "runtimes/runtime.h"

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/idmap.h"
 #include "base/intern.h"
-#include "binary/demangle.h"
+#include "binary/symbols/demangle.h"
 
 #include <gelf.h>
 

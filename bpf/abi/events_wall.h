@@ -1,0 +1,57 @@
+/* The events of sampling by the wall clock, and what its two objects are told. */
+#pragma once
+
+#include "bpf/abi/events.h"
+
+enum wall_kind {
+	WALL_RUNNING,	   /* struct event_running and a stack */
+	WALL_WAIT_ENDED,   /* struct event_wait and a stack */
+	WALL_WAIT_GOES_ON, /* struct event_wait, and a stack unless it has been sent already */
+	WALL_WAIT_SETTLED, /* the same, when nothing may be left for later */
+};
+
+/* The same numbers as enum trace_thread_state. */
+enum wall_state {
+	WALL_SLEEPING = 1,
+	WALL_IO_WAIT,
+	WALL_RUNNABLE,
+};
+
+struct event_running {
+	struct event_header header;
+	__u64 periods;
+};
+
+/*
+ * A thread's time off the CPU: blocked until `woken_ns`, and runnable from then on. A period ends
+ * at `due_ns`, and another after each period from there. The counts are from the wait's start.
+ */
+struct event_wait {
+	struct event_header header;
+	__u64 since_ns, due_ns;
+	__u64 woken_ns; /* 0: not yet */
+	__u64 blocked_periods, runnable_periods;
+	__u32 state; /* while blocked */
+	__u32 waker; /* a target's tid, or 0 */
+};
+
+struct wall_settings {
+	__u64 period_ns;
+	__u32 epoch;	   /* rises with each attach: what was noted before a pause is void */
+	__u32 stack_epoch; /* rises when user space has forgotten the sleepers' stacks */
+	__u32 budget;	   /* of stacks, for one CPU in one WALL_WINDOW_NS */
+	__u32 settle;
+	/*
+	 * How many more stacks the iterator may ship before user space has had the chance to send
+	 * tables.
+	 */
+	__s64 ship_budget;
+};
+
+#define WALL_WINDOW_NS 100000000
+
+static inline __attribute__((always_inline)) __u64 wall_periods_by(__u64 time_ns, __u64 due_ns,
+								   __u64 period_ns)
+{
+	return time_ns < due_ns ? 0 : (time_ns - due_ns) / period_ns + 1;
+}

@@ -1,0 +1,90 @@
+/* Writing events to this CPU's ring. What does not fit is counted, by mode. */
+#pragma once
+
+#include "bpf/lib/settings.bpf.h"
+
+struct ring {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096); /* only a template: user space chooses the size */
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, 1); /* one for each possible CPU */
+	__type(key, __u32);
+	__array(values, struct ring);
+} rings SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct ring_losses);
+} losses SEC(".maps");
+
+static __always_inline void event_begin(struct event_header *event, enum event_mode mode, __u8 kind,
+					__u32 tid, __u64 time_ns)
+{
+	*event = (struct event_header){ .time_ns = time_ns,
+					.tid = tid,
+					.cpu = bpf_get_smp_processor_id(),
+					.mode = mode,
+					.kind = kind };
+}
+
+static __always_inline void ring_count_lost(__u32 mode)
+{
+	__u32 zero = 0;
+	struct ring_losses *lost = bpf_map_lookup_elem(&losses, &zero);
+
+	barrier_var(mode);
+	if (lost && mode < EVENT_MODE_COUNT)
+		__sync_fetch_and_add(&lost->count[mode], 1);
+}
+
+static __always_inline void *ring_get(void)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+
+	return bpf_map_lookup_elem(&rings, &cpu);
+}
+
+/*
+ * The flags for a record that is about to be reserved. A wake-up costs an interrupt, so there is
+ * one only as the ring fills past each quarter.
+ */
+static __always_inline __u64 ring_wakeup(void *ring, __u64 size)
+{
+	const struct capture_settings *set = settings_get();
+	__u64 used = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
+
+	if (set && (used ^ (used + size + BPF_RINGBUF_HDR_SZ)) >= set->ring_quarter)
+		return BPF_RB_FORCE_WAKEUP;
+	return BPF_RB_NO_WAKEUP;
+}
+
+/* For a task iterator, which can wait, and must leave room for the programs that cannot. */
+static __always_inline bool ring_has_room(void)
+{
+	const struct capture_settings *set = settings_get();
+	void *ring = ring_get();
+
+	return set && ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) < 2ULL * set->ring_quarter;
+}
+
+/* For a caller that keeps the event to try again: a failure is not counted. */
+static __always_inline bool ring_try_emit(void *event, __u64 size)
+{
+	void *ring = ring_get();
+
+	return ring && bpf_ringbuf_output(ring, event, size, ring_wakeup(ring, size)) == 0;
+}
+
+/* `event` starts with a struct event_header, and `size` is a multiple of 8. */
+static __always_inline bool ring_emit(void *event, __u64 size)
+{
+	if (ring_try_emit(event, size))
+		return true;
+	ring_count_lost(((struct event_header *)event)->mode);
+	return false;
+}

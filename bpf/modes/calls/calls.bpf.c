@@ -1,0 +1,245 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+/* The programs of trace mode: at a function's sites, at its return, and at the end of a thread. */
+#include "vmlinux/calls.h"
+#include "bpf/lib/probe.bpf.h"
+#include "bpf/lib/target.bpf.h"
+#include "bpf/modes/calls/pairing.bpf.h"
+
+#define GO_STACK_TOP 8 /* the offset of stack.hi in the runtime's struct g */
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+static __always_inline void hit_fill(struct lane *thread, __u32 owner, struct task_ids ids,
+				     __u64 position, __u32 flags)
+{
+	struct hit *hit = &thread->hit;
+
+	hit->now = bpf_ktime_get_ns();
+	hit->goroutine = 0;
+	hit->position = hit->stack_pointer = position;
+	hit->innermost = thread->innermost;
+	hit->owner = owner;
+	hit->pid = ids.pid;
+	hit->tid = ids.tid;
+	hit->flags = flags;
+}
+
+/* The current thread's lane, with its hit filled in; or NULL if the hit is to be ignored. */
+static __always_inline struct lane *hit_begin(__u64 position, __u32 flags)
+{
+	__u64 kernel_ids = bpf_get_current_pid_tgid();
+	struct task_ids ids;
+	struct lane *thread;
+
+	if (state == CALLS_OFF || !current_is_target(&ids))
+		return NULL;
+	thread = lane_get(kernel_ids >> 32, (__u32)kernel_ids, true);
+	if (thread)
+		hit_fill(thread, kernel_ids >> 32, ids, position, flags);
+	return thread;
+}
+
+/* Go copies a stack to grow it, which keeps each frame's distance from the top. */
+static __always_inline struct lane *goroutine_lane(struct hit *hit, __u64 goroutine)
+{
+	__u64 top;
+
+	if (bpf_probe_read_user(&top, sizeof(top), (const void *)(goroutine + GO_STACK_TOP)) != 0)
+		return NULL;
+	hit->goroutine = goroutine;
+	hit->position -= top;
+	return lane_get(hit->owner, goroutine, hit->flags & CALL_SITE_ENTRY);
+}
+
+/* While a set of entry probes is being replaced, a hit runs the new set and then the old. */
+static __always_inline bool is_echo(struct lane *thread, __u64 address, __u8 generation)
+{
+	if (thread->last_entry == address && (__s8)(generation - thread->last_generation) < 0)
+		return true;
+	thread->last_entry = address;
+	thread->last_generation = generation;
+	return false;
+}
+
+/* Settles a conditional one. */
+static __always_inline enum call_exit exit_taken(const struct pt_regs *regs, union call_site site)
+{
+	if (site.exit != CALL_EXIT_CONDITIONAL_JUMP && site.exit != CALL_EXIT_CONDITIONAL_RETURN)
+		return site.exit;
+	if (!probe_condition_holds(site.condition, regs->eflags))
+		return CALL_EXIT_NONE;
+	return site.exit == CALL_EXIT_CONDITIONAL_JUMP ? CALL_EXIT_JUMP : CALL_EXIT_RETURN;
+}
+
+/* Both are read first: the verifier allows no choice between two pointers into the context. */
+static __always_inline __u64 position_at(const volatile struct pt_regs *regs, union call_site site)
+{
+	__u64 rsp = regs->rsp, rbp = regs->rbp;
+
+	return (site.flags & CALL_SITE_FROM_FRAME ? rbp : rsp) + site.words_above * sizeof(__u64);
+}
+
+static __always_inline void calls_site(struct pt_regs *regs, __u64 cookie)
+{
+	union call_site site = { .cookie = cookie };
+	struct lane *thread, *lane;
+	struct hit *hit;
+
+	site.exit = exit_taken(regs, site);
+	if (site.exit == CALL_EXIT_NONE && !(site.flags & CALL_SITE_ENTRY))
+		return;
+	lane = thread = hit_begin(position_at(regs, site), site.flags);
+	if (!thread ||
+	    (site.flags & CALL_SITE_ENTRY && is_echo(thread, regs->rip, site.generation)))
+		return;
+	hit = &thread->hit;
+	if (site.flags & (CALL_SITE_GO | CALL_SITE_ROAMS))
+		lane_get(hit->owner, 0, true);
+	if (site.flags & CALL_SITE_GO)
+		lane = goroutine_lane(hit, regs->r14);
+	if (!lane) {
+		if (site.flags & CALL_SITE_ENTRY)
+			count_untimed(hit, site.function);
+		return;
+	}
+
+	hit->innermost = lane->innermost;
+	hit->result = regs->rax;
+	if (site.flags & CALL_SITE_ENTRY)
+		enter(regs, hit, thread, site.function);
+	if (site.exit == CALL_EXIT_CATCH)
+		land(hit);
+	else if (site.exit != CALL_EXIT_NONE)
+		leave(hit, site.exit == CALL_EXIT_RETURN ? CALL_END_RETURNED : CALL_END_JUMPED);
+	lane->innermost = hit->innermost;
+	if (hit->goroutine && !hit->innermost.start_ns)
+		lane_remove(hit->owner, hit->goroutine);
+}
+PROBE_PROGRAM(calls_site)
+
+static __always_inline void calls_return(struct pt_regs *regs, __u64 cookie)
+{
+	struct lane *thread = hit_begin(regs->rsp - sizeof(__u64), 0);
+
+	if (!thread)
+		return;
+	thread->hit.result = regs->rax;
+	leave(&thread->hit, CALL_END_RETURNED);
+	thread->innermost = thread->hit.innermost;
+}
+PROBE_PROGRAM(calls_return)
+
+/* The kernel's own page of probe code counts too, a moment before it is known as such. */
+static __always_inline bool has_code_pages(__u64 pages)
+{
+	struct mm_struct *mm = bpf_get_current_task_btf()->mm;
+	__u64 mapped = ((struct mm_struct___calls *)mm)->exec_vm;
+
+	return mapped == pages + 1 || (mapped == pages && !mm->uprobes_state.xol_area);
+}
+
+/*
+ * A return probe that is granted call by call, for functions that are safe only as long as nothing
+ * in the process can throw or switch stacks. The cookie is the size of the code that user space
+ * found harmless. New code could do either before user space has heard of it, so from then on 1 is
+ * returned, which leaves the return address alone. Runs after the call has been opened.
+ */
+SEC("uprobe")
+int calls_guarded_session(struct pt_regs *regs)
+{
+	struct call_frame *frame;
+	struct lane *thread;
+
+	if (bpf_get_func_ip(regs) != regs->rip) {
+		calls_return(regs, 0);
+		return 0;
+	}
+	if (has_code_pages(bpf_get_attach_cookie(regs)))
+		return 0;
+	thread = hit_begin(regs->rsp, 0);
+	if (!thread)
+		return 1;
+	frame = call_here(&thread->hit);
+	if (frame)
+		frame->unwatched = true;
+	report_once(thread, thread->hit.tid, CALL_EVENT_NEW_CODE);
+	return 1;
+}
+
+/* For measuring what a probe costs, and for a probe that is only there to be closed. */
+static __always_inline void calls_empty(struct pt_regs *regs, __u64 cookie)
+{
+}
+PROBE_PROGRAM(calls_empty)
+
+static long abandon_step(__u32 index, struct hit **hit)
+{
+	frame_abandon(*hit, CALL_END_UNWOUND);
+	return *hit && (*hit)->innermost.start_ns ? 0 : 1;
+}
+
+/* Ends the innermost call and all around it. */
+__noinline __weak int abandon_lane(struct hit *hit)
+{
+	if (hit)
+		bpf_loop(CALL_FRAMES, abandon_step, &hit, 0);
+	return 0;
+}
+
+/* Goes by lanes where it can, so that callees still end before their callers. */
+static long sweep_step(__u32 slot, struct hit **sweep)
+{
+	struct call_frame *frame = frame_at(slot);
+	struct hit *hit = *sweep;
+	struct lane *lane;
+
+	if (!frame || frame->owner != hit->owner || !frame->start_ns)
+		return 0;
+	lane = frame->goroutine ? lane_get(hit->owner, frame->goroutine, false) : NULL;
+	if (lane) {
+		hit->innermost = lane->innermost;
+		lane_remove(hit->owner, frame->goroutine);
+		abandon_lane(hit);
+	}
+	hit->innermost = (struct call_link){ frame->start_ns, slot };
+	frame_abandon(hit, CALL_END_UNWOUND);
+	return 0;
+}
+
+/* Ends the calls of a thread that will not return from them; with `last`, those of its process. */
+static __always_inline void end_thread(struct task_struct *task, __u32 thread_id, bool last)
+{
+	const struct capture_settings *set = settings_get();
+	__u32 owner = task->tgid;
+	bool roams = lane_get(owner, 0, false);
+	struct lane *thread = lane_get(owner, thread_id, roams && last);
+	struct hit *hit;
+
+	if (!set || !thread)
+		return;
+	hit = &thread->hit;
+	hit_fill(thread, owner, task_ids_in(set, task),
+		 ((struct pt_regs *)bpf_task_pt_regs(task))->rsp, 0);
+	/* Another thread may yet resume a coroutine: end only what was on this stack. */
+	if (state != CALLS_OFF && roams && !last)
+		leave_dead_calls(hit);
+	else if (state != CALLS_OFF)
+		abandon_lane(hit);
+	if (roams && last && lane_remove(owner, 0) && state != CALLS_OFF)
+		bpf_loop(CALL_FRAMES, sweep_step, &hit, 0);
+	lane_remove(owner, thread_id);
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(tracectl_calls_exit, struct task_struct *task)
+{
+	end_thread(task, task->pid, task->signal->live.counter == 0);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(tracectl_calls_exec, struct task_struct *task, int old_thread_id)
+{
+	end_thread(task, old_thread_id, true);
+	return 0;
+}

@@ -1,0 +1,295 @@
+/*
+ * Pairs the entries and exits of traced functions. Stack positions do the pairing, so it does not
+ * matter which kind of probe reports an exit, nor if two do. A call that was left without any exit
+ * is ended at the first hit which shows that its frame is gone.
+ */
+#pragma once
+
+#include "bpf/modes/calls/frame.bpf.h"
+
+#define LANES_MAX 65536
+/* Tail calls can go on for ever. Past this many in a row, each ends the one before it. */
+#define TAIL_CALLS_MAX 4
+/* Positions closer than this are taken to be on one stack. */
+#define SMALLEST_STACK 8192
+
+__u32 state; /* enum calls_state */
+
+struct lane {
+	struct call_link innermost;
+	/* The rest is for threads. */
+	__u64 last_entry;
+	__u8 last_generation;
+	__u8 reported; /* a bit for each enum call_event_kind */
+	struct hit hit;
+};
+
+static const struct lane new_lane;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, LANES_MAX);
+	__type(key, struct call_lane_key);
+	__type(value, struct lane);
+} lanes SEC(".maps");
+
+static __always_inline struct lane *lane_get(__u32 owner, __u64 id, bool create)
+{
+	struct call_lane_key key = { owner, id };
+	struct lane *lane = bpf_map_lookup_elem(&lanes, &key);
+
+	if (lane || !create)
+		return lane;
+	bpf_map_update_elem(&lanes, &key, &new_lane, BPF_NOEXIST);
+	return bpf_map_lookup_elem(&lanes, &key);
+}
+
+static __always_inline bool lane_remove(__u32 owner, __u64 id)
+{
+	return bpf_map_delete_elem(&lanes, &(struct call_lane_key){ owner, id }) == 0;
+}
+
+/* Tells user space, once for each thread, that the process needs other probes. */
+static __always_inline void report_once(struct lane *thread, __u32 tid, enum call_event_kind kind)
+{
+	if (!(thread->reported & 1 << kind) && emit_urgent(kind, tid))
+		thread->reported |= 1 << kind;
+}
+
+static __always_inline __u64 trampoline_address(void)
+{
+	return bpf_get_current_task_btf()->mm->uprobes_state.xol_area->vaddr;
+}
+
+/* Whether the call's return address is still on the stack. Memory that is paged out counts so. */
+static __always_inline bool frame_is_intact(const struct call_frame *frame)
+{
+	__u64 word;
+
+	return frame->goroutine ||
+	       bpf_probe_read_user(&word, sizeof(word), (const void *)frame->position) != 0 ||
+	       word == frame->return_address || word == trampoline_address();
+}
+
+/*
+ * Takes the innermost call off the lane unless it is at or around the hit's position. False if it
+ * stays. It is ended too, unless it may be waiting on another stack.
+ */
+__noinline __weak int leave_innermost(struct hit *hit)
+{
+	struct call_frame *frame = hit ? frame_follow(&hit->innermost) : NULL;
+
+	if (!frame || frame->position == hit->position)
+		return false;
+	if (frame->position > hit->position) {
+		if (!(hit->flags & CALL_SITE_ENTRY) || frame_is_intact(frame))
+			return false;
+	} else if (frame->flags & CALL_SITE_ROAMS &&
+		   hit->position - frame->position >= SMALLEST_STACK && frame_is_intact(frame)) {
+		hit->innermost = frame->caller;
+		return true;
+	}
+	frame_abandon(hit, CALL_END_UNWOUND);
+	return true;
+}
+
+static long leave_step(__u32 index, struct hit **hit)
+{
+	return leave_innermost(*hit) ? 0 : 1;
+}
+
+static __always_inline void leave_dead_calls(struct hit *hit)
+{
+	if (hit->innermost.start_ns && leave_innermost(hit))
+		bpf_loop(CALL_FRAMES, leave_step, &hit, 0);
+}
+
+static __always_inline struct call_frame *call_here(const struct hit *hit)
+{
+	struct call_frame *frame = frame_follow(&hit->innermost);
+
+	return frame && frame->position == hit->position ? frame : NULL;
+}
+
+/* A new call has taken this position, so those that held it are gone. */
+__noinline __weak int abandon_calls_here(struct hit *hit)
+{
+	for (int i = 0; hit && i <= TAIL_CALLS_MAX && call_here(hit); i++)
+		frame_abandon(hit, CALL_END_UNWOUND);
+	return 0;
+}
+
+/* Clears the way for a call at the hit's position. False if the hit is no new call. */
+__noinline __weak int make_way(struct hit *hit, __u32 function, __u64 return_address)
+{
+	struct call_frame *frame;
+	struct call_link kept;
+
+	if (!hit)
+		return false;
+	leave_dead_calls(hit);
+	frame = call_here(hit);
+	if (!frame) {
+		kept = hit->innermost;
+		if (hit->flags & CALL_SITE_ROAMS && frame_adopt(hit))
+			abandon_calls_here(hit);
+		hit->innermost = kept;
+		return true;
+	}
+	if (hit->flags & CALL_SITE_REPEATS && frame->function == function)
+		return false;
+	/* A call instruction would have written over the trampoline's address. */
+	if (return_address == trampoline_address() ||
+	    (frame->jumped_ns && return_address == frame->return_address)) {
+		frame->jumped_ns = 0;
+		if (frame->tail_calls >= TAIL_CALLS_MAX)
+			frame_abandon(hit, CALL_END_JUMPED);
+		return true;
+	}
+	abandon_calls_here(hit);
+	leave_dead_calls(hit);
+	return true;
+}
+
+static __always_inline void keep_arguments(const struct pt_regs *regs, __u32 slot, bool go)
+{
+	struct call_arguments *to = bpf_map_lookup_elem(&frame_arguments, &slot);
+	const volatile struct pt_regs *from = regs;
+	__u64 rax = from->rax, rbx = from->rbx, rcx = from->rcx, rdx = from->rdx;
+	__u64 rdi = from->rdi, rsi = from->rsi, r8 = from->r8, r9 = from->r9;
+
+	if (to && go)
+		*to = (struct call_arguments){ { rax, rbx, rcx, rdi, rsi, r8 } };
+	else if (to)
+		*to = (struct call_arguments){ { rdi, rsi, rdx, rcx, r8, r9 } };
+}
+
+/* The string may be gone by the time the call ends, so it travels ahead. */
+static __always_inline void send_text(const struct hit *hit, __u64 address)
+{
+	void *ring = ring_get();
+	struct event_call_text *event = ring ? bpf_ringbuf_reserve(ring, sizeof(*event), 0) : NULL;
+
+	if (!event)
+		return;
+	event_begin(&event->header, EVENT_MODE_CALLS, CALL_EVENT_TEXT, hit->tid, hit->now);
+	bpf_probe_read_user_str(event->text, sizeof(event->text), (const void *)address);
+	bpf_ringbuf_submit(event, ring_wakeup(ring, sizeof(*event)));
+}
+
+/* The call still counts when there is no room to time it. */
+__noinline __weak int count_untimed(const struct hit *hit, __u32 function)
+{
+	struct event_call call = { .function = function, .end = CALL_END_UNSEEN };
+
+	if (!hit)
+		return 0;
+	event_begin(&call.header, EVENT_MODE_CALLS, CALL_EVENT_ENDED, hit->tid, hit->now);
+	tally_unrecorded(&call);
+	return 0;
+}
+
+/* Fills in a frame and makes it the innermost. NULL if there is no room. */
+static __always_inline struct call_frame *open_call(struct hit *hit, __u32 function,
+						    __u64 return_address)
+{
+	const struct call_frame *caller = frame_follow(&hit->innermost);
+	int slot = frame_claim(hit);
+	struct call_frame *frame = slot >= 0 ? frame_at(slot) : NULL;
+
+	if (!frame)
+		return NULL;
+	frame->goroutine = hit->goroutine;
+	frame->position = hit->position;
+	frame->return_address = return_address;
+	frame->callees_ns = frame->jumped_ns = 0;
+	frame->ending = frame->depth = frame->tail_calls = 0;
+	frame->unwatched = frame->standby = false;
+	frame->caller = hit->innermost;
+	frame->pid = hit->pid;
+	frame->tid = hit->tid;
+	frame->function = function;
+	frame->flags = hit->flags;
+	frame->keep = !!(hit->flags & CALL_SITE_TEXT);
+	if (caller) {
+		frame->depth = caller->depth + 1;
+		if (caller->position == hit->position) {
+			frame->tail_calls = caller->tail_calls + 1;
+			frame->return_address = caller->return_address;
+		}
+	}
+	barrier();
+	frame->start_ns = hit->now;
+	hit->innermost = (struct call_link){ hit->now, slot };
+	return frame;
+}
+
+static __always_inline void enter(struct pt_regs *regs, struct hit *hit, struct lane *thread,
+				  __u32 function)
+{
+	struct call_frame *frame;
+	__u64 return_address = 0;
+
+	bpf_probe_read_user(&return_address, sizeof(return_address), (const void *)regs->rsp);
+	if (!make_way(hit, function, return_address) ||
+	    (state == CALLS_CLOSING && !frame_follow(&hit->innermost)))
+		return;
+	frame = open_call(hit, function, return_address);
+	if (!frame) {
+		count_untimed(hit, function);
+		return;
+	}
+	if (hit->flags & CALL_SITE_ARGUMENTS)
+		keep_arguments(regs, hit->innermost.slot, hit->flags & CALL_SITE_GO);
+	if (hit->flags & CALL_SITE_TEXT)
+		send_text(hit, regs->rdi);
+	if (hit->flags & CALL_SITE_RETURN_PROBE &&
+	    bpf_get_current_task_btf()->utask->depth >= STACK_MAX_RETURNS) {
+		frame->unwatched = true;
+		report_once(thread, hit->tid, CALL_EVENT_TOO_DEEP);
+	}
+}
+
+/* Ends the call at the hit's position, and those that reached it by tail calls. */
+__noinline __weak int leave(struct hit *hit, enum call_end end)
+{
+	struct call_frame *frame;
+
+	if (!hit)
+		return 0;
+	hit->flags &= ~CALL_SITE_ENTRY;
+	leave_dead_calls(hit);
+	if (!call_here(hit) && hit->flags & CALL_SITE_ROAMS)
+		frame_adopt(hit);
+	frame = call_here(hit);
+	if (!frame || (hit->flags & CALL_SITE_STANDBY && !frame->standby))
+		return 0;
+	if (end == CALL_END_JUMPED && hit->flags & CALL_SITE_TRACED) {
+		frame->jumped_ns = hit->now;
+		return 0;
+	}
+	for (int i = 0; frame && i <= TAIL_CALLS_MAX; i++) {
+		frame_finish(hit, end);
+		frame = call_here(hit);
+		/* Its return probe will see the real end. */
+		if (frame && end == CALL_END_JUMPED && frame->flags & CALL_SITE_RETURN_PROBE)
+			break;
+	}
+	return 0;
+}
+
+/* An exception has been caught in the frame above the hit's position. */
+__noinline __weak int land(struct hit *hit)
+{
+	const struct call_frame *frame;
+
+	if (!hit)
+		return 0;
+	leave_dead_calls(hit);
+	frame = call_here(hit);
+	/* The function that the probe is in may be traced itself. */
+	if (frame && !frame_is_intact(frame))
+		abandon_calls_here(hit);
+	return 0;
+}

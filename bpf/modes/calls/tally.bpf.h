@@ -1,0 +1,96 @@
+/* Counting, exactly, the calls that do not leave the kernel. */
+#pragma once
+
+#include "bpf/abi/events_calls.h"
+#include "bpf/lib/ring.bpf.h"
+
+#define CALL_HASH 0x9e3779b97f4a7c15ULL
+
+/* Apart from the tallies, so that finding one touches few cache lines. 0 marks a free one. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, CALL_TALLIES);
+	__type(key, __u32);
+	__type(value, __u64);
+} tally_keys SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, CALL_TALLIES);
+	__type(key, __u32);
+	__type(value, struct call_tally);
+} tallies SEC(".maps");
+
+/* Takes the first free slot on the way, even if the key has a later one: both are summed. */
+static __always_inline struct call_tally *tally_find(__u64 key)
+{
+	__u32 home = key * CALL_HASH >> 40;
+
+	for (__u32 way = 0; way < CALL_TALLY_WAYS; way++) {
+		__u32 slot = (home + way) % CALL_TALLIES;
+		__u64 *held = bpf_map_lookup_elem(&tally_keys, &slot);
+
+		if (held &&
+		    (*held == key || (!*held && __sync_val_compare_and_swap(held, 0, key) == 0)))
+			return bpf_map_lookup_elem(&tallies, &slot);
+	}
+	return NULL;
+}
+
+/* Global, so that the verifier follows its branches once and not for each caller's state. */
+__noinline __weak int tally_bucket(__u64 ns)
+{
+	return duration_bucket(ns);
+}
+
+/* False if there is no room, or the call is too long for the buckets. */
+__noinline __weak int tally_add(const struct event_call *call, int filtered)
+{
+	struct call_tally *tally;
+	__u64 bucket;
+
+	if (!call)
+		return false;
+	tally = tally_find(CALL_TALLY_KEY(call->header.tid, call->function));
+	if (!tally)
+		return false;
+	if (call->end == CALL_END_UNSEEN) {
+		__sync_fetch_and_add(&tally->untimed, 1);
+	} else {
+		bucket = (__u32)tally_bucket(call->duration_ns);
+		/* One whose record was lost has no other way to count; only its bucket is off. */
+		if (!filtered && bucket >= CALL_TALLY_BUCKETS)
+			bucket = CALL_TALLY_BUCKETS - 1;
+		barrier_var(bucket);
+		if (bucket >= CALL_TALLY_BUCKETS)
+			return false;
+		__sync_fetch_and_add(&tally->buckets[bucket], 1);
+		__sync_fetch_and_add(&tally->total_ns, call->duration_ns);
+		__sync_fetch_and_add(&tally->self_ns, call->self_ns);
+		if (call->duration_ns <= tally->min_ns - 1)
+			tally->min_ns = call->duration_ns;
+		if (call->duration_ns > tally->max_ns)
+			tally->max_ns = call->duration_ns;
+		if (filtered)
+			__sync_fetch_and_add(&tally->filtered, 1);
+		if (call->end == CALL_END_UNWOUND)
+			__sync_fetch_and_add(&tally->unwound, 1);
+		if (call->end == CALL_END_JUMPED)
+			__sync_fetch_and_add(&tally->jumped, 1);
+	}
+	tally->hits++;
+	barrier();
+	tally->last_ns = call->header.time_ns;
+	return true;
+}
+
+/* For a call that is short, or whose end was not seen. */
+static __always_inline void tally_unrecorded(struct event_call *call)
+{
+	if (tally_add(call, true))
+		return;
+	call->header.kind = CALL_EVENT_UNTALLIED;
+	ring_emit(call, sizeof(*call));
+}

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+/* Takes the stack of a target that a CPU's timer interrupts. */
+#define STACK_SCRATCH_SLOTS 1
+
+#include "bpf/lib/target.bpf.h"
+#include "bpf/unwind/stack.bpf.h"
+
+#include <linux/bpf_perf_event.h>
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+SEC("perf_event")
+int tracectl_sample(struct bpf_perf_event_data *context)
+{
+	struct event_header event;
+	struct task_ids ids;
+
+	if (!current_is_target(&ids))
+		return 0;
+	event_begin(&event, EVENT_MODE_SAMPLING, 0, ids.tid, bpf_ktime_get_ns());
+	stack_emit(context->regs.cs & 3 ? NULL : context, &event, sizeof(event), ids.pid);
+	return 0;
+}

@@ -1,0 +1,297 @@
+/* Walking the current task's user stack into scratch memory. stack.bpf.h is the way to use it. */
+#pragma once
+
+#include "bpf/arch/x86/unwind_step.h"
+#include "bpf/unwind/find.bpf.h"
+
+/* A uprobe's program can be preempted by another's. One that runs in an interrupt needs only 1. */
+#ifndef STACK_SCRATCH_SLOTS
+#define STACK_SCRATCH_SLOTS 4
+#endif
+
+#define STACK_MAX_HEAD 256
+#define STACK_PAGE 4096
+#define STACK_CACHE_BITS 10
+#define STACK_WINDOW 512
+#define NO_WINDOW 1
+#define USER_CS_64 0x33
+#define SYSCALL_RT_SIGRETURN 15
+#define BREAKPOINT 0xcc
+
+/* The return trampoline pushes three registers, makes a system call, pops two and returns. */
+#define TRAMPOLINE_SIZE 64
+#define TRAMPOLINE_PUSHED 24
+#define TRAMPOLINE_LAST_POP 15
+
+struct cached_rule {
+	__u64 tag;
+	struct unwind_rule rule;
+};
+
+struct stack_scratch {
+	/* The record as it goes to the ring. The event's own part ends where `head` does. */
+	__u8 head[STACK_MAX_HEAD];
+	struct event_stack stack;
+	__u64 addresses[STACK_MAX_KERNEL + STACK_MAX_USER];
+
+	struct stack_rest rest;
+	struct stack_return returns[STACK_MAX_RETURNS];
+
+	__u64 busy;
+	__u32 slot;
+	__u64 task;
+	__s64 system_call;	    /* negative if the task is in none */
+	__u64 caller_pc, caller_sp; /* if set, the walk starts at this return address */
+	struct unwind_cursor cursor;
+	/* One read of the target's memory serves all the frames that lie within it. */
+	__u64 window_base;
+	__u64 window[STACK_WINDOW / sizeof(__u64)];
+	union {
+		__u32 stack_pointers[STACK_MAX_USER]; /* the low halves, of the user's frames */
+		__u8 page[STACK_PAGE];
+		struct stack_far_frame far[STACK_MAX_FAR_FRAMES];
+	};
+	/* Callers repeat from sample to sample, so most frames need no search. */
+	struct cached_rule cache[1 << STACK_CACHE_BITS];
+};
+
+/* A program that walks another task defines this first. */
+#ifndef stack_read_user
+#define stack_read_user(scratch, to, size, from) bpf_probe_read_user(to, size, (const void *)(from))
+#endif
+
+UNWIND_INLINE int unwind_read(void *memory, __u64 address, __u64 *value)
+{
+	struct stack_scratch *scratch = memory;
+	__u64 base = address & -STACK_WINDOW; /* within the page, so readable if the word is */
+
+	if (address % sizeof(*value))
+		return stack_read_user(scratch, value, sizeof(*value), address) == 0;
+	if (base != scratch->window_base) {
+		scratch->window_base = NO_WINDOW;
+		if (stack_read_user(scratch, scratch->window, STACK_WINDOW, base) != 0)
+			return false;
+		scratch->window_base = base;
+	}
+	*value = scratch->window[address % STACK_WINDOW / sizeof(*value)];
+	return true;
+}
+
+struct returns_loop {
+	struct stack_scratch *scratch;
+	struct return_instance *next;
+};
+
+static long note_return(__u32 index, struct returns_loop *loop)
+{
+	struct return_instance *instance = loop->next;
+	struct stack_return *entry = &loop->scratch->returns[index % STACK_MAX_RETURNS];
+
+	if (!instance)
+		return 1;
+	entry->slot = BPF_CORE_READ(instance, stack);
+	entry->address = BPF_CORE_READ(instance, orig_ret_vaddr);
+	loop->scratch->rest.return_count = index + 1;
+	loop->next = BPF_CORE_READ(instance, next);
+	return 0;
+}
+
+/* The index of the innermost replaced return address with a slot in [low, low + span], or -1. */
+__noinline __weak int stack_find_return(const struct stack_scratch *scratch, __u64 low, __u64 span)
+{
+	for (__u32 i = 0; scratch && i < STACK_MAX_RETURNS && i < scratch->rest.return_count; i++)
+		if (scratch->returns[i].slot - low <= span)
+			return i;
+	return -1;
+}
+
+/* Moves registers that are in the kernel's page of probe code to where the program would be. */
+static __always_inline void leave_probe_page(struct stack_scratch *scratch,
+					     struct uprobe_task *utask)
+{
+	struct unwind_registers *registers = &scratch->rest.registers;
+	__u64 *pc = &registers->value[UNWIND_REG_PC], *sp = &registers->value[UNWIND_REG_SP];
+	__u64 stepped = *pc - BPF_CORE_READ(utask, xol_vaddr), at = *pc - scratch->rest.trampoline;
+	int found;
+
+	if (BPF_CORE_READ(utask, active_uprobe) && stepped < TRAMPOLINE_SIZE) {
+		*pc = BPF_CORE_READ(utask, vaddr) + stepped;
+		return;
+	}
+	if (at >= TRAMPOLINE_SIZE)
+		return;
+	registers->interrupted = 0;
+	found = stack_find_return(scratch, *sp - 8, TRAMPOLINE_PUSHED);
+	if (found >= 0) {
+		*pc = scratch->returns[(__u32)found % STACK_MAX_RETURNS].address;
+		*sp = scratch->returns[(__u32)found % STACK_MAX_RETURNS].slot + 8;
+		return;
+	}
+	/* The kernel has handled the return, and left its address for the trampoline's `ret`. */
+	*sp += at < TRAMPOLINE_LAST_POP ? 24 : at == TRAMPOLINE_LAST_POP ? 16 : 8;
+	unwind_read(scratch, *sp - 8, pc);
+}
+
+/* Whether the pc may be just past a breakpoint that the kernel has yet to step back over. */
+static __always_inline bool may_be_at_breakpoint(struct stack_scratch *scratch)
+{
+	__u8 before = 0;
+
+	if (!scratch->stack.kernel_count || scratch->system_call >= 0)
+		return false;
+	stack_read_user(scratch, &before, 1, scratch->rest.registers.value[UNWIND_REG_PC] - 1);
+	return before == BREAKPOINT;
+}
+
+/* Notes what uprobes have done to the task. False if only a worker can tell where it is. */
+__noinline __weak int stack_see_through_probes(struct stack_scratch *scratch)
+{
+	struct returns_loop loop = { .scratch = scratch };
+	struct uprobe_task *utask;
+	struct task_struct *task;
+
+	if (!scratch)
+		return true;
+	task = (struct task_struct *)scratch->task;
+	utask = BPF_CORE_READ(task, utask);
+	scratch->rest.trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+	loop.next = BPF_CORE_READ(utask, return_instances);
+	bpf_loop(STACK_MAX_RETURNS, note_return, &loop, 0);
+	if (scratch->rest.trampoline)
+		leave_probe_page(scratch, utask);
+	scratch->rest.at_breakpoint = may_be_at_breakpoint(scratch);
+	return !scratch->rest.at_breakpoint;
+}
+
+static __always_inline void push_address(struct stack_scratch *scratch, __u64 address)
+{
+	__u64 index = scratch->stack.kernel_count + scratch->stack.user_count;
+
+	barrier_var(index);
+	if (index < STACK_MAX_KERNEL + STACK_MAX_USER) {
+		scratch->addresses[index] = address;
+		scratch->stack.user_count++;
+	}
+}
+
+/*
+ * Adds the cursor's frame and steps to its caller. True, with stack.end set, if the walk is over.
+ */
+__noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
+				       const struct unwind_space *space)
+{
+	struct unwind_cursor *cursor;
+	struct cached_rule *cached;
+	enum unwind_result result;
+	__u64 address, tag;
+
+	if (!scratch || !space)
+		return true;
+	cursor = &scratch->cursor;
+	address = unwind_address(cursor);
+	tag = address ^ space->version * 0x9e3779b97f4a7c15ULL;
+	cached = &scratch->cache[tag * 0xff51afd7ed558ccdULL >> (64 - STACK_CACHE_BITS)];
+	if (cached->tag != tag) {
+		if (!unwind_find(space, address, &cached->rule)) {
+			scratch->stack.end = STACK_SHIPPED;
+			return true;
+		}
+		cached->tag = tag;
+	}
+
+	/* The signal trampoline is returned to at its first byte, with no call before it. */
+	address = cursor->pc;
+	if (cursor->interrupted || cached->rule.kind == UNWIND_SIGNAL)
+		address |= STACK_INTERRUPTED;
+	scratch->stack_pointers[scratch->stack.user_count % STACK_MAX_USER] = cursor->sp;
+	result = unwind_step(cursor, cached->rule, scratch);
+	if (result == UNWIND_NEEDS_MORE || result == UNWIND_CANNOT_GUESS) {
+		scratch->stack.end = STACK_SHIPPED;
+		return true;
+	}
+	push_address(scratch, address);
+	if (result != UNWIND_STEPPED) {
+		scratch->stack.end = result == UNWIND_REACHED_END ? STACK_WHOLE : STACK_UNREADABLE;
+		return true;
+	}
+	if (cursor->pc == scratch->rest.trampoline) {
+		int found = stack_find_return(scratch, cursor->sp - 8, 0);
+
+		if (found >= 0)
+			cursor->pc = scratch->returns[(__u32)found % STACK_MAX_RETURNS].address;
+	}
+	return false;
+}
+
+struct walk_loop {
+	struct stack_scratch *scratch;
+	const struct unwind_space *space;
+};
+
+static long walk_frame(__u32 index, struct walk_loop *loop)
+{
+	return stack_walk_frame(loop->scratch, loop->space) ? 1 : 0;
+}
+
+static __always_inline void take_registers(struct unwind_registers *to, const struct pt_regs *from)
+{
+	__u64 *value = to->value;
+
+	value[0] = from->rax, value[1] = from->rdx, value[2] = from->rcx, value[3] = from->rbx;
+	value[4] = from->rsi, value[5] = from->rdi, value[6] = from->rbp, value[7] = from->rsp;
+	value[8] = from->r8, value[9] = from->r9, value[10] = from->r10, value[11] = from->r11;
+	value[12] = from->r12, value[13] = from->r13, value[14] = from->r14, value[15] = from->r15;
+	value[UNWIND_REG_PC] = from->rip;
+	to->known = (1 << UNWIND_REG_COUNT) - 1;
+	to->interrupted = 1;
+	/* That system call is the signal trampoline's last instruction: stay within it. */
+	if (from->orig_rax == SYSCALL_RT_SIGRETURN)
+		value[UNWIND_REG_PC] -= 2;
+}
+
+/* `task` is a pointer that the verifier knows, as from bpf_get_current_task_btf(). */
+static __always_inline void stack_walk(struct stack_scratch *scratch, struct task_struct *task,
+				       __u32 pid)
+{
+	const struct pt_regs *registers = (const struct pt_regs *)bpf_task_pt_regs(task);
+	struct walk_loop loop = { .scratch = scratch };
+
+	scratch->stack.pid = pid;
+	scratch->stack.end = STACK_WHOLE;
+	/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): in libbpf's macro */
+	if (task->flags & PF_KTHREAD || !task->mm || BPF_CORE_READ_BITFIELD(task, in_execve))
+		return;
+	/* The kernel's own workers within a process never enter user space. */
+	if (!registers->rip && !registers->rsp)
+		return;
+	if ((__u16)registers->cs != USER_CS_64) {
+		push_address(scratch, registers->rip | STACK_INTERRUPTED);
+		scratch->stack.end = STACK_32_BIT;
+		return;
+	}
+
+	scratch->task = (__u64)task;
+	scratch->window_base = NO_WINDOW;
+	scratch->stack.end = STACK_SHIPPED;
+	scratch->rest.trampoline = scratch->rest.return_count = scratch->rest.at_breakpoint = 0;
+	scratch->system_call = registers->orig_rax;
+	take_registers(&scratch->rest.registers, registers);
+	if (scratch->caller_pc) {
+		scratch->rest.registers.value[UNWIND_REG_PC] = scratch->caller_pc;
+		scratch->rest.registers.value[UNWIND_REG_SP] = scratch->caller_sp;
+		scratch->rest.registers.interrupted = 0;
+	}
+	if (task->utask && !stack_see_through_probes(scratch))
+		return;
+	loop.space = bpf_map_lookup_elem(&unwind_spaces, &pid);
+	if (!loop.space)
+		return;
+
+	scratch->stack.space = loop.space->version;
+	scratch->stack.end = STACK_TOO_DEEP;
+	unwind_cursor_load(&scratch->cursor, &scratch->rest.registers);
+	bpf_loop(STACK_MAX_USER, walk_frame, &loop, 0);
+	/* In the innermost frame all the registers still hold, and a complex rule may need any. */
+	if (scratch->stack.end == STACK_SHIPPED && scratch->stack.user_count)
+		unwind_cursor_store(&scratch->cursor, scratch, &scratch->rest.registers);
+}

@@ -1,0 +1,309 @@
+/* tracectl diff: what got slower or faster between two traces. */
+#include "analysis/diff.h"
+#include "base/json.h"
+#include "base/units.h"
+#include "ctl/command.h"
+#include "ctl/input.h"
+#include "ctl/output.h"
+#include "ctl/terminal/table.h"
+#include "export/flamegraph.h"
+
+#include <math.h>
+#include <strings.h>
+
+#define DEFAULT_ROWS 25
+#define UNSET UINT64_MAX
+
+enum diff_format {
+	DIFF_TABLE,
+	DIFF_JSON,
+	DIFF_FLAMEGRAPH,
+};
+
+static const char *const format_names[] = { "table", "json", "flamegraph", NULL };
+static const char *const normalization_names[] = { "share", "rate", "none", NULL };
+
+struct settings {
+	struct input input;
+	int format, normalization;
+	uint64_t top;
+	const char *output;
+	bool json;
+};
+
+struct comparison {
+	const struct settings *settings;
+	struct source *sources[2];
+	struct profile *before, *after;
+};
+
+static void add_change(struct json_object *parent, const char *key, struct change change,
+		       enum normalization normalization)
+{
+	struct json_object *json = json_add_object(parent, key);
+	double factor = normalization == NORMALIZE_NONE ? 1 : 100;
+
+	json_add_real(json, "before", factor * change.before);
+	json_add_real(json, "after", factor * change.after);
+	json_add_real(json, "change", factor * (change.after - change.before));
+}
+
+static uint64_t total_ns(const struct profile *profile)
+{
+	return profile_ns(profile, weight_sum(profile_total(profile)));
+}
+
+static void add_side(struct json_object *json, const struct profile *profile)
+{
+	json_add_number(json, "total_ns", total_ns(profile));
+	json_add_number(json, "duration_ns", source_span(profile->source).duration_ns);
+}
+
+static void write_json(const struct comparison *comparison, const diff_list *rows, FILE *stream)
+{
+	const struct settings *settings = comparison->settings;
+	AUTO_JSON struct json_object *json = json_object_new_object();
+	struct json_object *list;
+
+	json_add_text(json, "mode", mode_name(comparison->after->mode));
+	json_add_text(json, "normalize", normalization_names[settings->normalization]);
+	add_side(json_add_object(json, "before"), comparison->before);
+	add_side(json_add_object(json, "after"), comparison->after);
+	list = json_add_array(json, "functions");
+	for (size_t i = 0; i < MIN(rows->count, settings->top); i++) {
+		const struct diff_row *row = &rows->items[i];
+		struct json_object *item = json_add_object(list, NULL);
+
+		json_add_text(item, "name", row->name);
+		json_add_text(item, "object", row->object);
+		add_change(item, "self", row->self, settings->normalization);
+		add_change(item, "total", row->total, settings->normalization);
+		json_add_number(item, "self_before_ns", row->self_before_ns);
+		json_add_number(item, "self_after_ns", row->self_after_ns);
+		json_add_bool(item, "significant", row->significant);
+	}
+	json_print(json, stream);
+}
+
+static void add_amount(struct table *table, const char *sign, double value,
+		       enum normalization normalization)
+{
+	if (normalization == NORMALIZE_NONE)
+		table_cell(table, "%s%s", sign, duration_text(fmin(value, INT64_MAX)).text);
+	else
+		table_cell(table, "%s%.1f%%", sign, 100 * value);
+}
+
+static void add_difference(struct table *table, struct change change,
+			   enum normalization normalization)
+{
+	double difference = change.after - change.before;
+
+	if (difference == 0)
+		table_cell(table, "=");
+	else
+		add_amount(table, difference > 0 ? "+" : "-", fabs(difference), normalization);
+}
+
+static const char *verdict(const struct diff_row *row)
+{
+	if (!row->significant)
+		return "";
+	if (row->total.before == 0 || row->total.after == 0)
+		return row->total.after == 0 ? "gone" : "new";
+	return row->self.after > row->self.before ? "more" : "less";
+}
+
+static void write_table(const struct comparison *comparison, const diff_list *rows, FILE *stream)
+{
+	static const char *const explanations[] = {
+		[NORMALIZE_SHARE] = "as a share of each trace's total",
+		[NORMALIZE_RATE] = "per second of recording, 100% being one thread",
+		[NORMALIZE_NONE] = "as measured",
+	};
+	enum normalization normalization = comparison->settings->normalization;
+	uint64_t before = total_ns(comparison->before), after = total_ns(comparison->after);
+	size_t count = MIN(rows->count, comparison->settings->top);
+	AUTO_TABLE struct table table = { 0 };
+
+	fprintf(stream, "Total: %s before, %s after (%+.1f%%)\nSelf time %s:\n\n",
+		duration_text(before).text, duration_text(after).text,
+		percent((double)after - before, before), explanations[normalization]);
+	table_column(&table, "Before", COLUMN_NUMBER);
+	table_column(&table, "After", COLUMN_NUMBER);
+	table_column(&table, "Change", COLUMN_NUMBER);
+	table_column(&table, "", COLUMN_FIXED);
+	table_column(&table, "With callees", COLUMN_NUMBER);
+	table_column(&table, "Function", COLUMN_SYMBOL);
+	table_column(&table, "Object", COLUMN_TEXT);
+	for (const struct diff_row *row = rows->items; row < rows->items + count; row++) {
+		enum style colour = row->self.after > row->self.before ? STYLE_RED : STYLE_GREEN;
+
+		add_amount(&table, "", row->self.before, normalization);
+		add_amount(&table, "", row->self.after, normalization);
+		add_difference(&table, row->self, normalization);
+		table_style(&table, row->significant ? colour : STYLE_DIM);
+		table_cell(&table, "%s", verdict(row));
+		add_difference(&table, row->total, normalization);
+		table_cell(&table, "%s", row->name);
+		table_cell(&table, "%s", row->object);
+		table_style(&table, STYLE_DIM);
+	}
+	table_print(&table, stream);
+	if (count < rows->count)
+		fprintf(stream, "... and %s more functions; --top 0 shows all\n",
+			count_text(rows->count - count).text);
+	if (comparison->after->period_ns)
+		fputs("\nA change with no word beside it is within sampling noise.\n", stream);
+}
+
+static void write_result(const struct comparison *comparison, FILE *stream)
+{
+	const struct settings *settings = comparison->settings;
+	const struct profile *before = comparison->before, *after = comparison->after;
+	AUTO_VEC diff_list rows = { 0 };
+
+	if (settings->format == DIFF_FLAMEGRAPH) {
+		double unit = diff_scale(after, settings->normalization);
+
+		flamegraph_write_diff(
+			before, after,
+			unit > 0 ? diff_scale(before, settings->normalization) / unit : 1, stream);
+		return;
+	}
+	rows = diff_profiles(before, after, settings->normalization);
+	(settings->format == DIFF_JSON ? write_json : write_table)(comparison, &rows, stream);
+}
+
+static int build_side(struct source *source, const char *path, enum mode mode, struct profile **out)
+{
+	struct error error;
+
+	if (profile_build(source, mode, out, &error) < 0)
+		return print_error("%s", error.text);
+	profile_drop_clone_suffixes(*out);
+	input_warn_of_losses(source);
+	if (!weight_sum(profile_total(*out)))
+		return print_error("%s has no %s to compare: %s", path,
+				   profile_mode(mode)->count_name, source_why_empty(source, mode));
+	return EXIT_SUCCESS;
+}
+
+static bool has_blocked_time(const struct profile *profile)
+{
+	vec_foreach(entry, &profile->entries)
+		if (entry->state != TRACE_RUNNING)
+			return true;
+	return false;
+}
+
+static void warn_of_unlike_clocks(const struct comparison *comparison, char *const paths[2])
+{
+	bool after = has_blocked_time(comparison->after);
+
+	if (has_blocked_time(comparison->before) != after)
+		print_warning("only %s has blocked time (--clock wall); --state running compares "
+			      "CPU time alone",
+			      paths[after]);
+}
+
+static int compare(struct comparison *comparison, char *const paths[2])
+{
+	const struct input *input = &comparison->settings->input;
+	struct source **sources = comparison->sources;
+	struct output output;
+	int mode, status = input_open_file(input, paths[0], &sources[0])
+				   ?: input_open_file(input, paths[1], &sources[1]);
+
+	if (status != EXIT_SUCCESS)
+		return status;
+	mode = profile_default_mode(source_modes(sources[0]) & source_modes(sources[1]), NULL);
+	if (mode < 0)
+		return print_error(
+			"%s and %s share none of sampling, trace and gpu mode; record both "
+			"with the same options",
+			paths[0], paths[1]);
+	status = build_side(sources[0], paths[0], mode, &comparison->before) ?:
+			 build_side(sources[1], paths[1], mode, &comparison->after) ?:
+			 output_open(&output, comparison->settings->output, false);
+	if (status != EXIT_SUCCESS)
+		return status;
+	warn_of_unlike_clocks(comparison, paths);
+	write_result(comparison, output.stream);
+	return output_close(&output, EXIT_SUCCESS);
+}
+
+static int diff(void *parsed, const struct operands *operands)
+{
+	struct settings *settings = parsed;
+	struct comparison comparison = { .settings = settings };
+	int status;
+
+	if (operands->count + operands->rest_count != 2)
+		return usage_error("diff", "name two traces, BEFORE and AFTER");
+	if (settings->format == DIFF_FLAMEGRAPH && (settings->json || settings->top != UNSET))
+		return usage_error("diff", "--json and --top do not go with a flame graph");
+	if (settings->json)
+		settings->format = DIFF_JSON;
+	if (settings->top == UNSET)
+		settings->top = settings->format == DIFF_TABLE ? DEFAULT_ROWS : 0;
+	if (settings->top == 0)
+		settings->top = UINT64_MAX;
+	status = compare(&comparison, operands->words);
+	profile_free(comparison.before);
+	profile_free(comparison.after);
+	source_free(comparison.sources[0]);
+	source_free(comparison.sources[1]);
+	return status;
+}
+
+static int run(int argc, char **argv)
+{
+	return flags_run(argc, argv, &(struct settings){ .top = UNSET }, diff);
+}
+
+#define FIELD(name) offsetof(struct settings, name)
+
+static int set_choice(void *settings, const struct flag *flag, const char *value,
+		      struct error *error)
+{
+	const char *const *names =
+		flag->offset == FIELD(format) ? format_names : normalization_names;
+
+	for (int i = 0; names[i]; i++) {
+		if (strcasecmp(names[i], value) == 0) {
+			*(int *)((char *)settings + flag->offset) = i;
+			return 0;
+		}
+	}
+	return error_set(error, EINVAL, "--%s takes one of: %s; not '%s'", flag->name,
+			 flag->choices, value);
+}
+
+static const struct flag flags[] = {
+	{ "normalize", 0, FLAG_CUSTOM, FIELD(normalization), "HOW",
+	  .help = "share: of each trace's total; rate: per second, for a service under equal "
+		  "load; none: as measured, for two runs of one job",
+	  .fallback = "share", .choices = "share rate none" },
+	{ "format", 0, FLAG_CUSTOM, FIELD(format), "FORMAT", .help = "table, json or flamegraph",
+	  .fallback = "table", .choices = "table json flamegraph" },
+	{ "output", 'o', FLAG_TEXT, FIELD(output), "FILE", .help = "Where to write",
+	  .fallback = "standard output" },
+	{ "top", 'n', FLAG_NUMBER, FIELD(top), "N", .help = "At most this many rows; 0 for all",
+	  .fallback = "25; all in JSON" },
+	{ 0 },
+};
+
+static const struct flag_table table = { .flags = flags, .set = set_choice };
+
+COMMAND(.name = "diff", .group = COMMANDS_READING, .run = run,
+	.summary = "Show what got slower or faster", .usage = "[OPTIONS] BEFORE AFTER",
+	.description = "Compares two traces in the first of sampling, trace and gpu mode that both "
+		       "have. Functions are matched by name, so the builds may differ. Filters "
+		       "apply to both.",
+	.flags = FLAGS({ &table, 0 }, { &json_flag, FIELD(json) }, { &filter_flags, FIELD(input) },
+		       { &frame_flags, FIELD(input) }),
+	.examples = EXAMPLES(
+		{ "Two runs of one job", "tracectl diff old.trace new.trace --normalize none" },
+		{ "A flame graph, red where time grew",
+		  "tracectl diff old.trace new.trace --format flamegraph -o diff.html" }));

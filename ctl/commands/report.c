@@ -1,0 +1,157 @@
+/* tracectl report: a summary of each mode in a trace. */
+#include "ctl/views/report.h"
+#include "analysis/call_figures.h"
+#include "ctl/command.h"
+#include "ctl/input.h"
+#include "ctl/terminal/terminal.h"
+
+#define DEFAULT_ROWS 25
+#define DEFAULT_MIN_PERCENT 1.0
+#define UNSET (UINT64_MAX - 1)
+
+struct settings {
+	struct input input;
+	struct report_options options;
+	bool json;
+};
+
+static int check_views(const struct report_options *options, uint32_t modes)
+{
+	const char *view = options->tree ? "--tree" : options->callers ? "--callers" : NULL;
+
+	if (view && profile_default_mode(modes, NULL) < 0)
+		return print_error("%s needs stacks, which only sampling, trace and gpu mode have",
+				   view);
+	if (options->lines && !(modes & (MODE_BIT(MODE_SAMPLING) | MODE_BIT(MODE_GPU))))
+		return print_error(
+			"--lines needs sampling or gpu mode; for coverage, --missed lists lines");
+	return EXIT_SUCCESS;
+}
+
+static int report_modes(struct source *source, const struct settings *settings)
+{
+	AUTO_JSON struct json_object *json = settings->json ? json_object_new_object() : NULL;
+	struct error error;
+	int r = check_views(&settings->options, source_modes(source));
+
+	if (r != EXIT_SUCCESS)
+		return r;
+	r = report_all(source, &settings->options, json, &error);
+	if (r < 0)
+		return print_error("%s", error.text);
+	if (json)
+		json_print(json, stdout);
+	fflush(stdout);
+	input_warn_of_losses(source);
+	return r == REPORT_FELL_SHORT ? print_error("%s", error.text) : EXIT_SUCCESS;
+}
+
+/* The first flag given that only trace mode's table has a use for, or NULL. */
+static const char *calls_flag(const struct report_options *options)
+{
+	if (options->histogram)
+		return "--histogram";
+	if (options->per_thread)
+		return "--per-thread";
+	return options->sort ? "--sort" : NULL;
+}
+
+static int report(void *parsed, const struct operands *operands)
+{
+	struct settings *settings = parsed;
+	CLEANUP(source_freep) struct source *source = NULL;
+	struct report_options *options = &settings->options;
+	uint32_t *modes = &settings->input.selection.modes;
+	bool as_tree = options->tree || options->callers;
+
+	if (options->tree + options->callers + options->lines > 1)
+		return usage_error("report", "choose one of --tree, --callers and --lines");
+	if (calls_flag(options) && (as_tree || options->lines))
+		return usage_error("report", "%s does not go with --tree, --callers or --lines",
+				   calls_flag(options));
+	if (options->sort && call_sort_key(options->sort) < 0)
+		return usage_error("report", "--sort takes one of: %s; not '%s'", CALL_SORT_KEYS,
+				   options->sort);
+	if (calls_flag(options)) {
+		if (*modes && !(*modes & MODE_BIT(MODE_CALLS)))
+			return usage_error("report", "%s is for the report of trace mode",
+					   calls_flag(options));
+		*modes = *modes ?: MODE_BIT(MODE_CALLS);
+	}
+	if (options->missed || options->fail_under >= 0) {
+		if (as_tree || options->lines || (*modes && !(*modes & MODE_BIT(MODE_COVERAGE))))
+			return usage_error(
+				"report",
+				"--missed and --fail-under are for the report of coverage mode");
+		*modes = *modes ?: MODE_BIT(MODE_COVERAGE);
+	}
+	if (options->min_percent >= 0 && !as_tree)
+		return usage_error("report", "--min-percent goes with --tree or --callers");
+	if (options->min_percent < 0)
+		options->min_percent = settings->json ? 0 : DEFAULT_MIN_PERCENT;
+	if (options->top == UNSET)
+		options->top = settings->json || as_tree || options->missed ? 0 : DEFAULT_ROWS;
+	if (options->top == 0)
+		options->top = UINT64_MAX;
+	return input_open(&settings->input, operands, &source) ?: report_modes(source, settings);
+}
+
+static int run(int argc, char **argv)
+{
+	const struct report_options unset = { .top = UNSET, .min_percent = -1, .fail_under = -1 };
+
+	return flags_run(argc, argv, &(struct settings){ .options = unset }, report);
+}
+
+static int set_percent(void *settings, const struct flag *flag, const char *value,
+		       struct error *error)
+{
+	char *end;
+	double number = strtod(value, &end);
+
+	if (end == value || end[*end == '%'] || !(number >= 0 && number <= 100))
+		return error_set(error, EINVAL, "--%s takes a number from 0 to 100, not '%s'",
+				 flag->name, value);
+	*(double *)((char *)settings + flag->offset) = number;
+	return 0;
+}
+
+#define FIELD(name) offsetof(struct report_options, name)
+
+static const struct flag flags[] = {
+	{ "tree", 0, FLAG_SWITCH, FIELD(tree),
+	  .help = "A call tree, from the outermost function in" },
+	{ "callers", 0, FLAG_SWITCH, FIELD(callers),
+	  .help = "A call tree, from the hot functions out to their callers" },
+	{ "lines", 0, FLAG_SWITCH, FIELD(lines), .help = "Source lines in place of functions" },
+	{ "top", 'n', FLAG_NUMBER, FIELD(top), "N",
+	  .help = "At most this many rows, or branches at each fork of a tree; 0 for all",
+	  .fallback = "25; all in JSON and trees" },
+	{ "min-percent", 0, FLAG_CUSTOM, FIELD(min_percent), "PCT",
+	  .help = "Leave lighter branches out of a tree", .fallback = "1; 0 in JSON" },
+	{ "sort", 0, FLAG_TEXT, FIELD(sort), "KEY", .help = "Order traced functions by this column",
+	  .fallback = "total", .choices = CALL_SORT_KEYS },
+	{ "per-thread", 0, FLAG_SWITCH, FIELD(per_thread),
+	  .help = "A table of traced functions for each thread" },
+	{ "histogram", 0, FLAG_TEXT, FIELD(histogram), "FUNCTION",
+	  .help = "How long the calls of a traced function took" },
+	{ "missed", 0, FLAG_SWITCH, FIELD(missed), .help = "Coverage: list what never ran" },
+	{ "fail-under", 0, FLAG_CUSTOM, FIELD(fail_under), "PCT",
+	  .help = "Coverage: exit with status 1 if less than this ran" },
+	{ 0 },
+};
+
+static const struct flag_table table = { .flags = flags, .set = set_percent };
+
+COMMAND(.name = "report", .group = COMMANDS_READING, .run = run,
+	.summary = "Show where the time went", .usage = "[OPTIONS] [FILE...]",
+	.description = "Summarises each mode of a trace, by default tracectl.trace. Several files "
+		       "are merged. Self is the time in a function's own code; total includes all "
+		       "that it called.",
+	.flags = FLAGS({ &table, offsetof(struct settings, options) },
+		       { &json_flag, offsetof(struct settings, json) },
+		       INPUT_FLAGS(struct settings)),
+	.examples = EXAMPLES({ "The hottest functions", "tracectl report" },
+			     { "Who calls them", "tracectl report app.trace --callers" },
+			     { "The last ten minutes of a capture in the daemon",
+			       "tracectl report --capture fleet --from -10m" }));

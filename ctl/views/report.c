@@ -1,0 +1,78 @@
+#include "ctl/views/report.h"
+
+#include "base/units.h"
+
+#include <stdarg.h>
+
+static report_section *const sections[MODE_COUNT] = {
+	[MODE_SAMPLING] = report_sampling,
+	[MODE_CALLS] = report_calls,
+	[MODE_COVERAGE] = report_coverage,
+	[MODE_GPU] = report_gpu,
+};
+
+void report_heading(const char *title, const char *format, ...)
+{
+	va_list arguments;
+
+	printf("%s%s:%s ", style(stdout, STYLE_BOLD), title, style(stdout, STYLE_PLAIN));
+	va_start(arguments, format);
+	vprintf(format, arguments);
+	va_end(arguments);
+	fputs("\n\n", stdout);
+}
+
+void report_nothing(const struct source *source, enum mode mode)
+{
+	printf("No %s: %s.\n", profile_mode(mode)->count_name, source_why_empty(source, mode));
+}
+
+void report_omitted(size_t shown, size_t count, const char *what)
+{
+	if (shown < count)
+		printf("%s... and %s more %s; --top 0 shows all%s\n", style(stdout, STYLE_DIM),
+		       count_text(count - shown).text, what, style(stdout, STYLE_PLAIN));
+}
+
+static int report_mode(struct source *source, enum mode mode, const struct report_options *options,
+		       struct json_object *json, struct error *error)
+{
+	CLEANUP(profile_freep) struct profile *profile = NULL;
+	bool as_tree = (options->tree || options->callers) && profile_mode(mode);
+	int r = 0;
+
+	source_begin(source, MODE_BIT(mode));
+	if (json || !as_tree)
+		r = sections[mode](source, options, json, error);
+	if (r < 0 || !as_tree)
+		return r;
+	r = profile_build(source, mode, &profile, error);
+	if (r < 0)
+		return r;
+	report_tree(profile, options, json);
+	return 0;
+}
+
+int report_all(struct source *source, const struct report_options *options,
+	       struct json_object *json, struct error *error)
+{
+	bool first = true;
+	int outcome = 0;
+
+	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		int r;
+
+		if (!(source_modes(source) & MODE_BIT(mode)) || !sections[mode])
+			continue;
+		if (!json && !first)
+			putchar('\n');
+		first = false;
+		r = report_mode(source, mode, options,
+				json ? json_add_object(json, mode_name(mode)) : NULL, error);
+		if (r < 0)
+			return r;
+		outcome = outcome ?: r;
+	}
+	report_crashes(source, json);
+	return outcome;
+}

@@ -1,0 +1,241 @@
+/* The report of trace mode: each function's calls and times, and what could not be traced. */
+#include "ctl/views/report_calls.h"
+#include "analysis/call_figures.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "ctl/views/report.h"
+
+#define LISTED_REMARKS 5
+
+static const char *object_of(const struct trace_reader *reader, uint32_t function)
+{
+	return path_base(trace_function_object(reader, function)->path);
+}
+
+/* How many rows from `first` on are of one thread. */
+static size_t thread_rows(const struct call_figures *figures, size_t first)
+{
+	size_t end = first;
+
+	while (end < figures->rows.count &&
+	       figures->rows.items[end].thread == figures->rows.items[first].thread)
+		end++;
+	return end - first;
+}
+
+static void add_row_json(const struct trace_reader *reader, const struct call_row *row,
+			 struct json_object *json)
+{
+	json_add_text(json, "name", row->name);
+	json_add_text(json, "object", object_of(reader, row->function));
+	json_add_number(json, "calls", call_row_calls(row));
+	json_add_number(json, "recorded", row->recorded);
+	json_add_number(json, "unfinished", row->unfinished);
+	json_add_number(json, "unwound", row->sum.unwound);
+	json_add_number(json, "jumped", row->sum.jumped);
+	json_add_number(json, "untimed", row->sum.untimed);
+	json_add_bool(json, "throttled", row->throttled_ns);
+	if (row->throttled_ns)
+		json_add_number(json, "throttled_after_ns",
+				trace_since_start(reader, row->throttled_ns));
+	json_add_number(json, "total_ns", row->total_ns);
+	json_add_number(json, "self_ns", row->self_ns);
+	json_add_number(json, "min_ns", row->sum.min_ns);
+	json_add_number(json, "median_ns", call_sum_quantile(&row->sum, 0.5));
+	json_add_number(json, "p90_ns", call_sum_quantile(&row->sum, 0.9));
+	json_add_number(json, "p99_ns", call_sum_quantile(&row->sum, 0.99));
+	json_add_number(json, "max_ns", row->sum.max_ns);
+}
+
+static void add_json(const struct trace_reader *reader, const struct call_figures *figures,
+		     const struct report_options *options, struct json_object *json)
+{
+	struct json_object *list = json_add_array(json, "functions"), *item;
+
+	for (size_t first = 0, count; first < figures->rows.count; first += count) {
+		const struct call_row *rows = &figures->rows.items[first];
+		const struct trace_thread *thread = trace_thread(reader, rows->thread);
+
+		count = thread_rows(figures, first);
+		for (size_t i = 0; i < MIN(count, options->top); i++) {
+			item = json_add_object(list, NULL);
+			add_row_json(reader, &rows[i], item);
+			if (!options->per_thread)
+				continue;
+			json_add_number(item, "pid", trace_process(reader, thread->process)->pid);
+			json_add_number(item, "tid", thread->tid);
+			json_add_text(item, "thread", thread->name);
+		}
+	}
+	list = json_add_array(json, "skipped");
+	vec_foreach(remark, &figures->skipped) {
+		item = json_add_object(list, NULL);
+		json_add_text(item, "name", trace_function_name(reader, remark->function));
+		json_add_text(item, "object", object_of(reader, remark->function));
+		json_add_text(item, "reason", remark->reason);
+	}
+	list = json_add_array(json, "late");
+	vec_foreach(remark, &figures->late) {
+		item = json_add_object(list, NULL);
+		json_add_text(item, "what", remark->reason);
+		json_add_number(item, "after_ns", trace_since_start(reader, remark->time_ns));
+		json_add_number(item, "gap_ns", remark->gap_ns);
+	}
+}
+
+struct notes {
+	char text[256];
+	size_t length;
+};
+
+static void add_note(struct notes *notes, uint64_t count, const char *word)
+{
+	if (count)
+		notes->length += snprintf(notes->text + notes->length,
+					  sizeof(notes->text) - notes->length, "%s%s %s",
+					  notes->length ? ", " : "", count_text(count).text, word);
+}
+
+static struct notes notes_of(const struct call_row *row)
+{
+	struct notes notes = { 0 };
+
+	if (row->throttled_ns)
+		notes.length = snprintf(notes.text, sizeof(notes.text), "throttled");
+	add_note(&notes, row->unfinished, "unfinished");
+	add_note(&notes, row->sum.unwound, "unwound");
+	add_note(&notes, row->sum.jumped, "jumped");
+	add_note(&notes, row->sum.untimed, "untimed");
+	return notes;
+}
+
+static void print_rows(const struct trace_reader *reader, const struct call_row *rows, size_t count)
+{
+	static const char *const titles[] = { "Calls",	"Total", "Self", "Min",
+					      "Median", "p90",	 "p99",	 "Max" };
+	AUTO_TABLE struct table table = { 0 };
+	bool with_notes = false, with_objects = false;
+
+	for (size_t i = 0; i < count; i++) {
+		with_notes |= notes_of(&rows[i]).length > 0;
+		with_objects |= trace_function(reader, rows[i].function)->object !=
+				trace_function(reader, rows[0].function)->object;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(titles); i++)
+		table_column(&table, titles[i], COLUMN_NUMBER);
+	table_column(&table, "Function", COLUMN_SYMBOL);
+	if (with_objects)
+		table_column(&table, "Object", COLUMN_TEXT);
+	if (with_notes)
+		table_column(&table, "Notes", COLUMN_TEXT);
+	for (const struct call_row *row = rows; row < rows + count; row++) {
+		table_cell(&table, "%s", count_text(call_row_calls(row)).text);
+		table_duration(&table, row->total_ns, row->total_ns);
+		table_duration(&table, row->total_ns, row->self_ns);
+		table_duration(&table, row->sum.timed, row->sum.min_ns);
+		table_duration(&table, row->sum.timed, call_sum_quantile(&row->sum, 0.5));
+		table_duration(&table, row->sum.timed, call_sum_quantile(&row->sum, 0.9));
+		table_duration(&table, row->sum.timed, call_sum_quantile(&row->sum, 0.99));
+		table_duration(&table, row->sum.timed, row->sum.max_ns);
+		table_cell(&table, "%s", row->name);
+		if (with_objects) {
+			table_cell(&table, "%s", object_of(reader, row->function));
+			table_style(&table, STYLE_DIM);
+		}
+		if (with_notes) {
+			table_cell(&table, "%s", notes_of(row).text);
+			table_style(&table, STYLE_YELLOW);
+		}
+	}
+	table_print(&table, stdout);
+}
+
+void report_thread_title(const struct trace_reader *reader, uint32_t id)
+{
+	const struct trace_thread *thread = trace_thread(reader, id);
+	AUTO_FREE char *name = text_escape(thread->name);
+
+	printf("%sThread %s (pid %u, tid %u)%s\n", style(stdout, STYLE_BOLD), name,
+	       trace_process(reader, thread->process)->pid, thread->tid,
+	       style(stdout, STYLE_PLAIN));
+}
+
+static void print_functions(const struct trace_reader *reader, const struct call_figures *figures,
+			    const struct report_options *options)
+{
+	uint64_t calls = 0, recorded = 0;
+
+	vec_foreach(row, &figures->rows) {
+		calls += call_row_calls(row);
+		recorded += row->recorded;
+	}
+	report_heading("Calls", "%s, of which %s are recorded one by one", count_text(calls).text,
+		       count_text(recorded).text);
+	for (size_t first = 0, count; first < figures->rows.count; first += count) {
+		count = thread_rows(figures, first);
+		if (first)
+			putchar('\n');
+		if (options->per_thread)
+			report_thread_title(reader, figures->rows.items[first].thread);
+		print_rows(reader, &figures->rows.items[first], MIN(count, options->top));
+		report_omitted(MIN(count, options->top), count, "functions");
+	}
+}
+
+static void print_remarks(const struct trace_reader *reader, const remark_list *remarks,
+			  enum trace_probe_what what, uint64_t top)
+{
+	static const char *const titles[] = { [TRACE_PROBE_SKIPPED] = "Skipped",
+					      [TRACE_PROBE_THROTTLED] = "Throttled",
+					      [TRACE_PROBE_LATE] = "Probed late" };
+	size_t shown = top == UINT64_MAX ? remarks->count : MIN(remarks->count, LISTED_REMARKS);
+	AUTO_TABLE struct table table = { 0 };
+
+	if (!shown)
+		return;
+	table_column(&table, titles[what], COLUMN_SYMBOL);
+	if (what != TRACE_PROBE_SKIPPED)
+		table_column(&table, what == TRACE_PROBE_LATE ? "At" : "From", COLUMN_NUMBER);
+	table_column(&table, what == TRACE_PROBE_LATE ? "Unprobed for" : "Why", COLUMN_TEXT);
+	for (const struct probe_remark *remark = remarks->items; remark < remarks->items + shown;
+	     remark++) {
+		table_cell(&table, "%s",
+			   what == TRACE_PROBE_LATE
+				   ? remark->reason
+				   : trace_function_name(reader, remark->function));
+		if (what != TRACE_PROBE_SKIPPED)
+			table_duration(&table, true, trace_since_start(reader, remark->time_ns));
+		table_cell(&table, "%s",
+			   what == TRACE_PROBE_LATE ? duration_text(remark->gap_ns).text
+						    : remark->reason);
+	}
+	putchar('\n');
+	table_print(&table, stdout);
+	report_omitted(shown, remarks->count, what == TRACE_PROBE_LATE ? "files" : "functions");
+}
+
+int report_calls(struct source *source, const struct report_options *options,
+		 struct json_object *json, struct error *error)
+{
+	CLEANUP(call_figures_clear) struct call_figures figures = { 0 };
+	const struct trace_reader *reader = source_reader(source);
+	int r = call_figures_read(&figures, source, options->per_thread, error);
+
+	if (r < 0)
+		return r;
+	call_figures_sort(&figures, options->sort ? call_sort_key(options->sort) : 0);
+	if (json)
+		add_json(reader, &figures, options, json);
+	if (options->histogram)
+		return report_histograms(reader, &figures, options, json, error);
+	if (json)
+		return 0;
+	if (figures.rows.count)
+		print_functions(reader, &figures, options);
+	else
+		report_nothing(source, MODE_CALLS);
+	print_remarks(reader, &figures.throttled, TRACE_PROBE_THROTTLED, options->top);
+	print_remarks(reader, &figures.skipped, TRACE_PROBE_SKIPPED, options->top);
+	print_remarks(reader, &figures.late, TRACE_PROBE_LATE, options->top);
+	return 0;
+}

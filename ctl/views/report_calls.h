@@ -1,0 +1,12 @@
+/* What the files of trace mode's report share. */
+#pragma once
+
+#include "analysis/call_figures.h"
+#include "ctl/views/report.h"
+
+void report_thread_title(const struct trace_reader *reader, uint32_t id);
+
+/* --histogram: of each row whose function matches. Fails if none does. */
+int report_histograms(const struct trace_reader *reader, const struct call_figures *figures,
+		      const struct report_options *options, struct json_object *json,
+		      struct error *error);

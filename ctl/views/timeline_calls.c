@@ -1,0 +1,214 @@
+/* The timeline of trace mode: each thread's calls, nested. */
+#include "analysis/call_list.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "ctl/terminal/table.h"
+#include "ctl/views/report.h"
+#include "ctl/views/timeline.h"
+#include "export/stack_json.h"
+
+#include <inttypes.h>
+
+#define DEEPEST_INDENT 32
+#define SMALL_NUMBER 1000000 /* larger ones are mostly addresses or bits, so in hexadecimal */
+
+static size_t lane_length(const struct call_list *list, size_t first)
+{
+	size_t end = first;
+
+	while (end < list->calls.count &&
+	       list->calls.items[end].lane == list->calls.items[first].lane)
+		end++;
+	return end - first;
+}
+
+static void add_call_json(struct source *source, const struct listed_call *listed,
+			  struct json_object *json)
+{
+	const struct trace_reader *reader = source_reader(source);
+	const struct trace_call *call = &listed->call;
+	struct json_object *list;
+
+	json_add_text(json, "name", trace_function_name(reader, call->function));
+	json_add_number(json, "depth", call->depth);
+	json_add_number(json, "start_ns", listed->start_ns);
+	json_add_number(json, "duration_ns", call->duration_ns);
+	json_add_number(json, "self_ns", call->self_ns);
+	json_add_bool(json, "unfinished", call->flags & TRACE_CALL_UNFINISHED);
+	json_add_bool(json, "unwound", call->flags & TRACE_CALL_UNWOUND);
+	json_add_bool(json, "jumped", call->flags & TRACE_CALL_JUMPED);
+	if (*call->label)
+		json_add_text(json, "label", call->label);
+	list = call->args.count ? json_add_array(json, "args") : NULL;
+	for (size_t i = 0; i < call->args.count; i++)
+		json_add_number(list, NULL, listed->args[i]);
+	if (call->flags & TRACE_CALL_HAS_RESULT)
+		json_add_number(json, "result", call->result);
+	if (call->stack)
+		stack_json_add(json_add_array(json, "stack"), source, call->stack);
+}
+
+static void add_lane_json(struct source *source, const struct listed_call *calls, size_t count,
+			  struct json_object *json)
+{
+	const struct trace_thread *thread = trace_thread(source_reader(source), calls->thread);
+	struct json_object *list;
+
+	json_add_number(json, "pid", trace_process(source_reader(source), thread->process)->pid);
+	json_add_number(json, "tid", thread->tid);
+	json_add_text(json, "name", thread->name);
+	if (calls->call.task & TRACE_TASK_RANGES)
+		json_add_bool(json, "ranges", true);
+	else if (calls->call.task)
+		json_add_number(json, "goroutine", calls->call.task);
+	list = json_add_array(json, "calls");
+	for (size_t i = 0; i < count; i++)
+		add_call_json(source, &calls[i], json_add_object(list, NULL));
+}
+
+static void print_number(FILE *stream, const char *before, uint64_t value)
+{
+	/* An int fills only the low half of its register. */
+	int64_t number = value >> 32 ? (int64_t)value : (int32_t)value;
+
+	if (number > -SMALL_NUMBER && number < SMALL_NUMBER)
+		fprintf(stream, "%s%" PRId64, before, number);
+	else
+		fprintf(stream, "%s0x%" PRIx64, before, value);
+}
+
+static void print_call(FILE *stream, const struct trace_reader *reader,
+		       const struct listed_call *listed)
+{
+	const struct trace_call *call = &listed->call;
+
+	fprintf(stream, "%*s", 2 * (int)MIN(call->depth, DEEPEST_INDENT), "");
+	if (call->depth > DEEPEST_INDENT)
+		fprintf(stream, "%u: ", call->depth);
+	fputs(trace_function_name(reader, call->function), stream);
+	/* A label says what the arguments mean. */
+	if (*call->label) {
+		fprintf(stream, " %s", call->label);
+		return;
+	}
+	for (size_t i = 0; i < call->args.count; i++)
+		print_number(stream, i ? ", " : " (", listed->args[i]);
+	if (call->args.count)
+		fputc(')', stream);
+	if (call->flags & TRACE_CALL_HAS_RESULT)
+		print_number(stream, " = ", call->result);
+}
+
+static const char *ending_of(uint32_t flags)
+{
+	if (flags & TRACE_CALL_UNFINISHED)
+		return "unfinished";
+	if (flags & TRACE_CALL_UNWOUND)
+		return "unwound";
+	return flags & TRACE_CALL_JUMPED ? "jumped" : "";
+}
+
+static void add_call_row(struct table *table, const struct source *source,
+			 const struct listed_call *listed, bool with_ending)
+{
+	int64_t start_ns = listed->start_ns - trace_reader_summary(source_reader(source))->start_ns;
+	AUTO_FREE char *text = NULL;
+	size_t size;
+	FILE *stream = open_memstream(&text, &size);
+
+	if (stream) {
+		print_call(stream, source_reader(source), listed);
+		fclose(stream);
+	}
+	table_cell(table, "%.6fs", (double)start_ns / NS_PER_SEC);
+	table_style(table, STYLE_DIM);
+	table_cell(table, "%s", duration_text(listed->call.duration_ns).text);
+	table_cell(table, "%s", duration_text(listed->call.self_ns).text);
+	if (with_ending) {
+		table_cell(table, "%s", ending_of(listed->call.flags));
+		table_style(table, STYLE_YELLOW);
+	}
+	table_cell(table, "%s", text ?: "");
+}
+
+static void print_lane_title(const struct trace_reader *reader, const struct listed_call *first)
+{
+	const struct trace_thread *thread = trace_thread(reader, first->thread);
+	const struct trace_process *process = trace_process(reader, thread->process);
+	AUTO_TABLE struct table table = { 0 };
+
+	table_column(&table, "", COLUMN_TEXT);
+	if (first->call.task & TRACE_TASK_RANGES)
+		table_cell(&table, "%s (pid %u), ranges %s %u", process->name, process->pid,
+			   first->call.task & TRACE_TASK_SHARED ? "in lane" : "of tid",
+			   (uint32_t)first->call.task);
+	else if (first->call.task)
+		table_cell(&table, "%s (pid %u), goroutine at 0x%" PRIx64, process->name,
+			   process->pid, first->call.task);
+	else
+		table_cell(&table, "%s (pid %u), thread %s (tid %u)", process->name, process->pid,
+			   thread->name, thread->tid);
+	table_style(&table, STYLE_BOLD);
+	table_print(&table, stdout);
+}
+
+static void print_lane(const struct source *source, const struct listed_call *calls, size_t count)
+{
+	AUTO_TABLE struct table table = { 0 };
+	bool with_ending = false;
+
+	for (size_t i = 0; i < count; i++)
+		with_ending |= *ending_of(calls[i].call.flags);
+	table_column(&table, "Start", COLUMN_NUMBER);
+	table_column(&table, "Duration", COLUMN_NUMBER);
+	table_column(&table, "Self", COLUMN_NUMBER);
+	if (with_ending)
+		table_column(&table, "End", COLUMN_FIXED);
+	table_column(&table, "Call", COLUMN_TEXT);
+	for (size_t i = 0; i < count; i++)
+		add_call_row(&table, source, &calls[i], with_ending);
+	print_lane_title(source_reader(source), calls);
+	table_print(&table, stdout);
+}
+
+static void print_footer(const struct source *source, const struct call_list *list)
+{
+	const struct trace_summary *summary = trace_reader_summary(source_reader(source));
+	uint64_t filtered = summary->mode_counts[MODE_CALLS].filtered;
+
+	if (!list->calls.count)
+		report_nothing(source, MODE_CALLS);
+	if (list->omitted)
+		printf("... and %s later calls; see --max-rows, --from and --tid\n",
+		       count_text(list->omitted).text);
+	if (filtered && list->calls.count)
+		printf("%sThe trace also counts %s calls under the threshold.%s\n",
+		       style(stdout, STYLE_DIM), count_text(filtered).text,
+		       style(stdout, STYLE_PLAIN));
+}
+
+int timeline_calls(struct source *source, const struct timeline_options *options,
+		   struct json_object *json, struct error *error)
+{
+	struct call_list list = { 0 };
+	int r = call_list_read(&list, source, options->max_rows, error);
+	struct json_object *lanes = json ? json_add_array(json, "threads") : NULL;
+
+	for (size_t first = 0, count; r == 0 && first < list.calls.count; first += count) {
+		count = lane_length(&list, first);
+		if (json) {
+			add_lane_json(source, &list.calls.items[first], count,
+				      json_add_object(lanes, NULL));
+			continue;
+		}
+		if (first)
+			putchar('\n');
+		print_lane(source, &list.calls.items[first], count);
+	}
+	if (json)
+		json_add_number(json, "omitted", list.omitted);
+	else if (r == 0)
+		print_footer(source, &list);
+	vec_free(&list.calls);
+	return r;
+}

@@ -1,0 +1,36 @@
+/* What `top` shows at one moment: the newest files of its capture, as tables. */
+#pragma once
+
+#include "analysis/call_figures.h"
+#include "analysis/call_tree.h"
+#include "analysis/hotspots.h"
+#include "ctl/terminal/table.h"
+
+struct top_window {
+	struct source *source;
+	struct profile *profiles[MODE_COUNT]; /* for each mode that has stacks */
+	hotspot_list spots[MODE_COUNT];
+	struct call_figures calls;
+};
+
+/* Reads the files through, so that they can be removed. `selection` is borrowed. */
+int top_window_load(const char *const *paths, size_t count, const struct event_selection *selection,
+		    struct top_window **out, struct error *error);
+void top_window_free(struct top_window *window);
+DEFINE_CLEANUP(struct top_window *, top_window_free)
+
+/* The name of one of the mode's orders. The numbers wrap around, and 0 is the default. */
+const char *top_order_name(enum mode mode, unsigned int order);
+
+typedef VEC(const char *) name_list;
+
+/* Fills in the table, and the function of each of its rows. Both start empty. */
+void top_window_functions(struct top_window *window, enum mode mode, unsigned int order,
+			  size_t limit, struct table *table, name_list *names);
+
+/* The ways into a function, as shares of its total time. */
+void top_window_callers(const struct top_window *window, enum mode mode, const char *function,
+			struct table *table);
+
+/* Such as "2,997 samples in 3.00 s, 100% CPU". */
+char *top_window_summary(const struct top_window *window, enum mode mode);

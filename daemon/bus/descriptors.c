@@ -1,0 +1,34 @@
+#include "daemon/bus/descriptors.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+char *descriptor_path(int fd)
+{
+	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", fd);
+	char path[PATH_MAX];
+	ssize_t length = readlink(link, path, sizeof(path));
+
+	return length > 0 ? xstrndup(path, length) : xstrdup("?");
+}
+
+bool descriptor_is_pidfd(int fd)
+{
+	AUTO_FREE char *kind = descriptor_path(fd);
+
+	return streq(kind, "anon_inode:[pidfd]") || text_after(kind, "pidfd:");
+}
+
+bool descriptor_closes_at_once(int fd)
+{
+	struct statx file;
+
+	return (fcntl(fd, F_GETFL) & O_PATH) || descriptor_is_pidfd(fd) ||
+	       (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &file) == 0 &&
+		S_ISDIR(file.stx_mode));
+}

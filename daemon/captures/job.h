@@ -1,0 +1,109 @@
+/* A capture in the daemon: its owner, those who wait on it, and what is left after its end. */
+#pragma once
+
+#include "capture/handles.h"
+#include "capture/protocol.h"
+#include "daemon/captures/target_waiter.h"
+#include "daemon/peer.h"
+
+#define JOB_MAX_WAITERS 64
+#define JOB_MAX_WARNINGS 16
+#define JOB_MAX_OPTIONS_SHOWN 4096 /* bytes, so that nobody can make a list too large to send */
+
+struct job;
+
+/* Called exactly once. `why` is set if `result` is negative. */
+struct job_waiter {
+	void (*done)(void *context, struct job *job, int result, const char *why);
+	void *context;
+};
+
+struct job_hooks {
+	void (*accepted)(void *context, struct job *job);
+	void (*file_done)(void *context, struct job *job, const char *name);
+	/* The last thing that a job does, so this may free it. */
+	void (*ended)(void *context, struct job *job);
+	void *context;
+};
+
+enum job_wait {
+	JOB_WAIT_START,
+	JOB_WAIT_ACTION,
+	JOB_WAIT_END,
+};
+
+struct job_pending {
+	enum job_wait kind;
+	struct job_waiter waiter;
+};
+
+/* What a user's running captures may still write between them. */
+struct disk_share {
+	_Atomic int64_t left;
+	unsigned jobs;
+};
+
+struct job {
+	char *name;
+	char *id; /* unique on the host: the name, after "UID/" unless the owner is privileged */
+	struct peer owner;
+	setting_list settings;
+	struct capture_options options;
+	char *options_text; /* while it runs */
+	char *options_shown;
+	bool configured;
+	bool accepted; /* it has been active or delayed */
+	bool stopped;  /* somebody asked it to */
+
+	sd_event *loop;
+	const struct job_hooks *hooks;
+	struct lookout *lookout; /* until the handles of a configured one are open */
+	struct capture_handles handles;
+	struct capture_request request;
+	struct snapshot_series snapshots;
+	struct capture *capture; /* while it runs */
+	struct disk_share *disk; /* likewise; NULL if its owner is privileged */
+	sd_event_source *source;
+	VEC(struct job_pending *) pending;
+
+	struct capture_status status; /* the state as we last heard; see job_get_status() */
+	char *output, *last_file;
+	string_list warnings;
+};
+
+/* Copies `settings`, and refuses them if they contradict each other. `hooks` is borrowed. */
+int job_new(sd_event *loop, const struct job_hooks *hooks, const struct peer *owner,
+	    const setting_list *settings, struct job **out, struct error *error);
+
+/* For one that has ended or never ran. */
+void job_free(struct job *job);
+DEFINE_CLEANUP(struct job *, job_free)
+
+void job_set_name(struct job *job, const char *name);
+
+/*
+ * Lets it write `bytes`, together with `sibling` (which may be NULL) and all that share with that.
+ */
+void job_limit_disk(struct job *job, const struct job *sibling, int64_t bytes);
+
+/* With `handles` filled in. `started` is called only if this succeeds. */
+int job_run(struct job *job, struct job_waiter started, struct error *error);
+
+/* For a configured one, which opens its own handles once its target is there. */
+int job_run_configured(struct job *job, const char *output, uint64_t pause_us, struct error *error);
+
+static inline bool job_is_live(const struct job *job)
+{
+	return !capture_state_ended(job->status.state);
+}
+
+/* `ended` may be zeroed. The job may have ended, and been freed, when this returns. */
+void job_stop(struct job *job, struct job_waiter ended);
+
+void job_act(struct job *job, enum capture_action action, int dir, const char *name,
+	     struct job_waiter waiter);
+
+void job_get_status(struct job *job, struct capture_status *status);
+
+/* Borrows from the job. Clear `info` afterwards. */
+void job_describe(struct job *job, struct capture_info *info);

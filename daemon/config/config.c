@@ -1,0 +1,389 @@
+#include "daemon/config/config.h"
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "capture/protocol.h"
+#include "daemon/config/ini_file.h"
+#include "options/values.h"
+
+#include <fcntl.h>
+
+#define COUNT_LIMIT 100000
+#define SIZE_LIMIT (UINT64_C(1) << 50)
+#define SIZE_LEAST 1024
+
+enum key_kind {
+	KEY_COUNT,    /* uint32_t */
+	KEY_SIZE,     /* uint64_t */
+	KEY_DURATION, /* uint64_t */
+	KEY_TEXT,     /* char * */
+	KEY_PATH,     /* char *, absolute */
+};
+
+#define KEY(section, name, kind, member, initial)                             \
+	{                                                                     \
+		section, name, kind, offsetof(struct config, member), initial \
+	}
+
+/* The daemon's own sections. Those of [capture NAME] are in the options table. */
+static const struct key {
+	const char *section, *name;
+	enum key_kind kind;
+	size_t offset;
+	const char *initial;
+} keys[] = {
+	KEY("users", "max-captures", KEY_COUNT, users.captures, "4"),
+	KEY("users", "max-frequency", KEY_COUNT, users.frequency, "1000"),
+	KEY("users", "max-memory", KEY_SIZE, users.memory, "256M"),
+	KEY("users", "max-disk", KEY_SIZE, users.disk, "1G"),
+	KEY("retention", "max-age", KEY_DURATION, retention.max_age_ns, NULL),
+	KEY("retention", "max-size", KEY_SIZE, retention.max_size, NULL),
+	KEY("push", "url", KEY_TEXT, push.url, NULL),
+	KEY("push", "token-file", KEY_TEXT, push.token_file, NULL),
+	KEY("push", "username", KEY_TEXT, push.username, NULL),
+	KEY("push", "password-file", KEY_TEXT, push.password_file, NULL),
+	KEY("push", "tenant", KEY_TEXT, push.tenant, NULL),
+	KEY("push", "ca-file", KEY_TEXT, push.ca_file, NULL),
+	KEY("push", "spool-size", KEY_SIZE, push.spool_size, NULL),
+	KEY("metrics", "textfile", KEY_PATH, metrics_file, NULL),
+	KEY("metrics", "interval", KEY_DURATION, metrics_interval_ns, "15s"),
+	{ 0 },
+};
+
+struct capture_section {
+	const char *name;
+	unsigned line;
+};
+
+struct file_reader {
+	struct config *config;
+	bool given[ARRAY_SIZE(keys)];
+	VEC(struct capture_section) captures;
+	struct configured_capture *capture; /* whose section this is */
+	VEC(const struct option_spec *) given_options;
+	unsigned push_line;
+};
+
+static bool is_text(const struct key *key)
+{
+	return key->kind == KEY_TEXT || key->kind == KEY_PATH;
+}
+
+static void *field_of(const struct config *config, const struct key *key)
+{
+	return (char *)config + key->offset;
+}
+
+static int set_key(struct config *config, const struct key *key, const char *value,
+		   struct error *error)
+{
+	void *field = field_of(config, key);
+
+	if (key->kind == KEY_COUNT)
+		return value_number(value, 0, COUNT_LIMIT, field, error);
+	if (key->kind == KEY_SIZE)
+		return value_size(value, SIZE_LEAST, SIZE_LIMIT, field, error);
+	if (key->kind == KEY_DURATION)
+		return value_duration(value, 100 * NS_PER_MS, field, error);
+	if (key->kind == KEY_PATH && *value && *value != '/')
+		return error_set(error, EINVAL, "expected an absolute path");
+	/* An empty one lets a later file take back what an earlier one set. */
+	free(*(char **)field);
+	*(char **)field = *value ? xstrdup(value) : NULL;
+	return 0;
+}
+
+static int unknown(const char *what, const char *name, const char *nearest, struct error *error)
+{
+	if (nearest)
+		return error_set(error, EINVAL, "unknown %s '%.80s'; did you mean '%s'?", what,
+				 name, nearest);
+	return error_set(error, EINVAL, "unknown %s '%.80s'; see tracectld.conf(5)", what, name);
+}
+
+static int given_twice(const char *key, struct error *error)
+{
+	return error_set(error, EINVAL, "%s is given twice; keep one", key);
+}
+
+static int read_key(struct file_reader *reader, const struct ini_entry *entry, struct error *error)
+{
+	struct suggestion suggestion = { .typed = entry->key };
+	struct error why;
+
+	for (const struct key *key = keys; key->name; key++) {
+		if (!streq(key->section, entry->section))
+			continue;
+		suggestion_consider(&suggestion, key->name);
+		if (!streq(key->name, entry->key))
+			continue;
+		if (reader->given[key - keys])
+			return given_twice(key->name, error);
+		reader->given[key - keys] = true;
+		if (!entry->value)
+			return error_set(error, EINVAL, "expected %s = VALUE", key->name);
+		if (set_key(reader->config, key, entry->value, &why) < 0)
+			return error_set(error, EINVAL, "%s = %.80s: %s", key->name, entry->value,
+					 why.text);
+		return 0;
+	}
+	return unknown("key", entry->key, suggestion.best, error);
+}
+
+static int read_option(struct file_reader *reader, const struct ini_entry *entry,
+		       struct error *error)
+{
+	const char *name = text_after(entry->key, "--") ?: entry->key;
+	const struct option_spec *spec = option_find(name);
+	struct error why;
+
+	if (!spec)
+		return unknown("option", name, option_nearest(name), error);
+	vec_foreach(given, &reader->given_options)
+		if (*given == spec)
+			return given_twice(name, error);
+	if (!spec->repeatable)
+		vec_push(&reader->given_options, spec);
+	if (settings_add(&reader->capture->settings, spec, entry->value, &why) < 0)
+		return error_set(error, EINVAL, "%s = %.80s: %s", name, entry->value ?: "",
+				 why.text);
+	return 0;
+}
+
+static int begin_capture(struct file_reader *reader, const struct ini_entry *entry,
+			 struct error *error)
+{
+	struct config *config = reader->config;
+	const char *name = entry->subject;
+
+	if (!*name)
+		return error_set(error, EINVAL, "a capture needs a name, as in [capture web]");
+	if (capture_name_check(name, error) < 0)
+		return -EINVAL;
+	vec_foreach(earlier, &reader->captures)
+		if (streq(earlier->name, name))
+			return error_set(error, EINVAL,
+					 "[capture %s] is on line %u already; rename one", name,
+					 earlier->line);
+	reader->capture = (struct configured_capture *)config_find_capture(config, name);
+	if (!reader->capture) {
+		if (config->captures.count == CONFIG_MAX_CAPTURES)
+			return error_set(error, EINVAL, "the most is %d captures",
+					 CONFIG_MAX_CAPTURES);
+		vec_push(&config->captures, (struct configured_capture){ .name = xstrdup(name) });
+		reader->capture = &config->captures.items[config->captures.count - 1];
+	}
+	settings_clear(&reader->capture->settings);
+	reader->given_options.count = 0;
+	vec_push(&reader->captures, (struct capture_section){ reader->capture->name, entry->line });
+	return 0;
+}
+
+static int begin_section(struct file_reader *reader, const struct ini_entry *entry,
+			 struct error *error)
+{
+	struct suggestion suggestion = { .typed = entry->section };
+
+	reader->capture = NULL;
+	if (streq(entry->section, "capture"))
+		return begin_capture(reader, entry, error);
+	if (streq(entry->section, "push"))
+		reader->push_line = entry->line;
+	suggestion_consider(&suggestion, "capture");
+	for (const struct key *key = keys; key->name; key++) {
+		if (streq(key->section, entry->section))
+			return *entry->subject ? error_set(error, EINVAL, "[%s] takes no name",
+							   key->section)
+					       : 0;
+		suggestion_consider(&suggestion, key->section);
+	}
+	return unknown("section", entry->section, suggestion.best, error);
+}
+
+static int on_entry(void *context, const struct ini_entry *entry, struct error *error)
+{
+	struct file_reader *reader = context;
+
+	if (!entry->key)
+		return begin_section(reader, entry, error);
+	if (!*entry->section)
+		return error_set(
+			error, EINVAL,
+			"'%.80s' is in no section; put one such as [capture NAME] above it",
+			entry->key);
+	return reader->capture ? read_option(reader, entry, error) : read_key(reader, entry, error);
+}
+
+/* What spans several lines is blamed on the section's first. */
+static int check_sections(const struct file_reader *reader, const char *name, struct error *error)
+{
+	const struct config *config = reader->config;
+	struct error why;
+
+	vec_foreach(section, &reader->captures) {
+		CLEANUP(capture_options_clear) struct capture_options options = { 0 };
+		const setting_list *settings =
+			&config_find_capture(config, section->name)->settings;
+
+		if (settings_resolve(settings, false, &options, &why) < 0)
+			return error_set(error, EINVAL, "%s:%u: [capture %s]: %s", name,
+					 section->line, section->name, why.text);
+	}
+	if (reader->push_line && config->push.url && push_settings_check(&config->push, &why) < 0)
+		return error_set(error, EINVAL, "%s:%u: [push]: %s", name, reader->push_line,
+				 why.text);
+	return 0;
+}
+
+int config_parse(struct config *config, const char *name, const char *data, size_t size,
+		 struct error *error)
+{
+	struct file_reader reader = { .config = config };
+	int r = ini_file_parse(name, data, size, on_entry, &reader, error);
+
+	if (r == 0)
+		r = check_sections(&reader, name, error);
+	vec_free(&reader.captures);
+	vec_free(&reader.given_options);
+	return r;
+}
+
+static int load_file(struct config *config, const char *path, struct error *error)
+{
+	AUTO_FREE char *data = NULL;
+	size_t size = 0;
+	int r = read_file_at(AT_FDCWD, path, INI_FILE_MAX_SIZE, &data, &size);
+
+	if (r == -EFBIG)
+		return error_set(error, r, "%s: a configuration file may have %s at most", path,
+				 size_text(INI_FILE_MAX_SIZE).text);
+	if (r < 0)
+		return error_set(error, r, "cannot read the configuration %s: %m", path);
+	return config_parse(config, path, data, size, error);
+}
+
+static int is_drop_in(const struct dirent *entry)
+{
+	return entry->d_name[0] != '.' && text_ends_with(entry->d_name, ".conf");
+}
+
+static int load_drop_ins(struct config *config, const char *main_path, struct error *error)
+{
+	AUTO_FREE char *folder = xasprintf("%s.d", main_path);
+	AUTO_FREE struct dirent **entries = NULL;
+	int count = scandir(folder, &entries, is_drop_in, alphasort), r = 0;
+
+	if (count < 0 && errno != ENOENT)
+		return error_set(error, errno, "cannot read the configuration folder %s: %m",
+				 folder);
+	for (int i = 0; i < count; i++) {
+		AUTO_FREE char *path = xasprintf("%s/%s", folder, entries[i]->d_name);
+
+		free(entries[i]);
+		if (r == 0)
+			r = load_file(config, path, error);
+	}
+	return r;
+}
+
+void config_init(struct config *config)
+{
+	*config = (struct config){ 0 };
+	for (const struct key *key = keys; key->name; key++)
+		if (key->initial)
+			set_key(config, key, key->initial, NULL);
+}
+
+int config_load(const char *path, bool may_be_absent, struct config *config, struct error *error)
+{
+	struct config loaded;
+	int r;
+
+	config_init(&loaded);
+	r = load_file(&loaded, path, error);
+	if (r == 0 || (r == -ENOENT && may_be_absent))
+		r = load_drop_ins(&loaded, path, error);
+	if (r < 0)
+		config_clear(&loaded);
+	else
+		*config = loaded;
+	return r;
+}
+
+/* For the caller to free; NULL if it is not set. */
+static char *key_text(const struct config *config, const struct key *key)
+{
+	const void *field = field_of(config, key);
+
+	if (is_text(key))
+		return *(char *const *)field ? xstrdup(*(char *const *)field) : NULL;
+	if (key->kind == KEY_COUNT)
+		return xasprintf("%u", *(const uint32_t *)field);
+	if (!*(const uint64_t *)field)
+		return NULL;
+	return xstrdup(
+		(key->kind == KEY_SIZE ? size_text : duration_text)(*(const uint64_t *)field).text);
+}
+
+static void print_pair(FILE *stream, const char *key, const char *value)
+{
+	AUTO_FREE char *escaped = text_escape(value);
+
+	fprintf(stream, "%s = %s\n", key, escaped);
+}
+
+void config_print(const struct config *config, FILE *stream)
+{
+	const char *section = "";
+
+	for (const struct key *key = keys; key->name; key++) {
+		AUTO_FREE char *text = key_text(config, key);
+
+		if (!text)
+			continue;
+		if (!streq(section, key->section))
+			fprintf(stream, "%s[%s]\n", *section ? "\n" : "", key->section);
+		section = key->section;
+		print_pair(stream, key->name, text);
+	}
+	vec_foreach(capture, &config->captures) {
+		fprintf(stream, "\n[capture %s]\n", capture->name);
+		vec_foreach(setting, &capture->settings)
+			print_pair(stream, setting->spec->name, setting->value ?: "yes");
+	}
+}
+
+bool config_section_equal(const struct config *a, const struct config *b, const char *section)
+{
+	for (const struct key *key = keys; key->name; key++) {
+		AUTO_FREE char *in_a = key_text(a, key);
+		AUTO_FREE char *in_b = key_text(b, key);
+
+		if (streq(key->section, section) && !streq(in_a ?: "", in_b ?: ""))
+			return false;
+	}
+	return true;
+}
+
+const struct configured_capture *config_find_capture(const struct config *config, const char *name)
+{
+	vec_foreach(capture, &config->captures)
+		if (streq(capture->name, name))
+			return capture;
+	return NULL;
+}
+
+void config_clear(struct config *config)
+{
+	for (const struct key *key = keys; key->name; key++)
+		if (is_text(key))
+			free(*(char **)field_of(config, key));
+	vec_foreach(capture, &config->captures) {
+		free(capture->name);
+		settings_clear(&capture->settings);
+	}
+	vec_free(&config->captures);
+	*config = (struct config){ 0 };
+}

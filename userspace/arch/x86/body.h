@@ -1,0 +1,58 @@
+/*
+ * One function's instructions, its cold parts included, with its jumps followed and the depth of
+ * the stack at each instruction.
+ */
+#pragma once
+
+#include "arch/x86/decode.h"
+#include "binary/code/image.h"
+
+#define BODY_MAX_BYTES (8 << 20)
+#define BODY_MAX_PARTS 8
+#define DEPTH_UNKNOWN INT32_MIN
+
+struct body_part {
+	uint64_t start, end;
+	size_t first, count; /* its instructions */
+};
+
+/* Serves for one function after another, so that its memory is reused. */
+struct body {
+	const struct image *image;
+	struct x86_decoder decoder;
+
+	const struct symbol *symbol;
+	bool is_go; /* not so the C functions of a program that uses cgo */
+	VEC(struct instruction) instructions; /* the function's first is the first here */
+	struct body_part parts[BODY_MAX_PARTS];
+	size_t part_count;
+	bool has_unknown_jump; /* one that may be a tail call, or may stay in the function */
+	bool runs_off_end;     /* into the function that follows */
+
+	/* While decoding. */
+	VEC(uint32_t) pending, after_calls, indirect_jumps;
+	VEC(uint64_t) tables;
+	size_t tables_tried_with; /* this many parts */
+	bool has_table;
+	int32_t pad_depth;
+	const char *problem;
+};
+
+void body_init(struct body *body, const struct image *image);
+void body_clear(struct body *body);
+
+/* NULL, or why the function that starts at `address` cannot be decoded. */
+const char *body_decode(struct body *body, uint64_t address);
+
+/* The same, but marks as reached only what provably runs; the second adds a landing pad to that. */
+const char *body_decode_reachable(struct body *body, uint64_t address);
+const char *body_reach_landing_pad(struct body *body, uint64_t address);
+
+/* The instruction that starts at `address`, or NULL. */
+struct instruction *body_find(const struct body *body, uint64_t address);
+
+/* The one that follows in memory, or NULL. */
+struct instruction *body_next(const struct body *body, const struct instruction *instruction);
+
+bool body_operands(const struct body *body, const struct instruction *instruction,
+		   struct x86_operands *out);

@@ -1,0 +1,14 @@
+/* Measures what probes cost on this machine, by probing a few instructions of our own. */
+#pragma once
+
+#include "probes/prober.h"
+
+/* Nanoseconds for each hit. */
+struct probe_costs {
+	double emulated, stepped;
+	double returned; /* what a return probe adds to its entry probe */
+};
+
+/* `program` should do nothing. Without `return_probes`, none is set and their cost is 0. */
+int probe_costs_measure(struct prober *prober, const char *program, bool return_probes,
+			struct probe_costs *costs, struct error *error);

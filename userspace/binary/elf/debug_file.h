@@ -1,0 +1,29 @@
+/* Finding the files that hold what was stripped from a binary. Private to binary/. */
+#pragma once
+
+#include "binary/elf/binary.h"
+#include "binary/elf/elf_file.h"
+
+#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
+#define MINI_DEBUG_MAX_SIZE (256 << 20)
+
+struct binary {
+	struct elf_file *file;
+	struct debug_search search;
+	const struct notifier *notifier;
+	struct elf_file *debug;
+	char *debug_path;
+	bool debug_sought;
+};
+
+/* What to call the binary in a notice. */
+const char *binary_name(const struct binary *binary);
+
+/* By build id or debuglink. The binary keeps it. NULL if there is none that matches. */
+const struct elf_file *debug_file_find(struct binary *binary);
+
+/* The part that dwz moved out of `dwarf`, for the caller to free, or NULL. */
+struct elf_file *debug_file_open_shared(struct binary *binary, const struct elf_file *dwarf);
+
+/* MiniDebugInfo, for the caller to free, or NULL. */
+struct elf_file *debug_file_open_mini(struct binary *binary);

@@ -1,0 +1,35 @@
+#include "binary/symbols/naming.h"
+
+#include "binary/symbols/demangle.h"
+
+uint32_t naming_define_function(struct trace_writer *writer, struct trace_function function,
+				const char *symbol)
+{
+	AUTO_FREE char *demangled = symbol ? demangle(symbol) : NULL;
+
+	function.name = demangled ?: symbol;
+	function.symbol = demangled ? symbol : NULL;
+	return trace_define_function(writer, &function);
+}
+
+bool naming_add_frames(struct trace_writer *writer, struct lines *lines, uint32_t object,
+		       struct trace_frame frame, frame_list *frames)
+{
+	struct source_frame sources[LINES_MAX_INLINE];
+	size_t count = lines ? lines_find(lines, frame.offset, sources) : 0;
+
+	if (!count)
+		vec_push(frames, trace_define_frame(writer, &frame));
+	for (size_t i = count; i-- > 0;) {
+		if (i != count - 1) {
+			frame.function = naming_define_function(
+				writer, (struct trace_function){ .object = object },
+				sources[i].function ?: "[inlined]");
+			frame.flags = TRACE_FRAME_INLINE;
+		}
+		frame.file = sources[i].file;
+		frame.line = sources[i].line;
+		vec_push(frames, trace_define_frame(writer, &frame));
+	}
+	return count;
+}

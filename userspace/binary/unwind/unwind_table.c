@@ -1,0 +1,173 @@
+/*
+ * Rows are compiled when they are asked for. Loading then costs one pass over the records' headers,
+ * and .eh_frame itself is about as small as any table of its rows.
+ */
+#include "binary/unwind/unwind_table.h"
+
+#include "base/alloc.h"
+#include "base/hash.h"
+#include "binary/elf/debug_file.h"
+#include "binary/elf/sort.h"
+#include "binary/unwind/cfi.h"
+#include "binary/unwind/inferred_unwind.h"
+
+#define CACHE_SIZE 128
+#define REGISTER_AX 0
+
+struct unwind_table {
+	struct eh_frame frame;
+	struct bare_code bare;
+	struct unwind_row
+		cache[CACHE_SIZE]; /* the same return addresses are asked for over and over */
+};
+
+/* Passes rows on, clipped to a range and with repeats left out. */
+struct row_sink {
+	void (*visit)(void *context, const struct unwind_row *row);
+	void *context;
+	uint64_t at, end;
+	struct unwind_rule last;
+	bool has_last;
+};
+
+int unwind_table_load(struct binary *binary, struct unwind_table **out, struct error *error)
+{
+	CLEANUP(unwind_table_freep) struct unwind_table *table = xcalloc(1, sizeof(*table));
+	int r = eh_frame_load(binary->file, &table->frame, error);
+
+	if (r < 0)
+		return r;
+	bare_code_load(binary->file, &table->frame, &table->bare);
+	for (size_t i = 0; i < CACHE_SIZE; i++)
+		table->cache[i].offset = UINT32_MAX;
+	*out = TAKE(table);
+	return 0;
+}
+
+void unwind_table_free(struct unwind_table *table)
+{
+	if (!table)
+		return;
+	eh_frame_clear(&table->frame);
+	vec_free(&table->bare.ranges);
+	free(table);
+}
+
+/* `rule` holds from where the sink is up to `end`. */
+static void emit(struct row_sink *sink, uint64_t end, struct unwind_rule rule)
+{
+	if (sink->at >= MIN(end, sink->end))
+		return;
+	if (!sink->has_last || memcmp(&rule, &sink->last, sizeof(rule)) != 0)
+		sink->visit(sink->context, &(struct unwind_row){ sink->at, rule });
+	sink->last = rule;
+	sink->has_last = true;
+	sink->at = MIN(end, sink->end);
+}
+
+static void emit_gap(struct row_sink *sink, uint64_t end)
+{
+	emit(sink, end, (struct unwind_rule){ .kind = UNWIND_NONE });
+}
+
+static void emit_bare(const struct unwind_table *table, struct row_sink *sink, uint64_t end)
+{
+	const struct bare_range *ranges = table->bare.ranges.items;
+	size_t count = table->bare.ranges.count, i;
+
+	end = MIN(end, sink->end);
+	if (sink->at >= end)
+		return;
+	i = count_up_to_offset(ranges, count, sizeof(*ranges), sink->at);
+	for (i -= i > 0; i < count && ranges[i].offset < end; i++) {
+		emit_gap(sink, ranges[i].offset);
+		emit(sink, MIN(ranges[i].offset + ranges[i].size, end), ranges[i].rule);
+	}
+	emit_gap(sink, end);
+}
+
+static void emit_fde(const struct unwind_table *table, struct row_sink *sink,
+		     const struct fde_range *range)
+{
+	struct cfi_machine machine;
+
+	cfi_begin(&machine, &table->frame, range);
+	while (sink->at < sink->end && cfi_next_row(&machine))
+		if (range->offset + machine.end > sink->at)
+			emit(sink, range->offset + machine.end, cfi_compile(&machine));
+	emit_gap(sink, range->offset + range->size);
+}
+
+void unwind_table_visit(struct unwind_table *table, uint64_t start, uint64_t end,
+			void (*visit)(void *context, const struct unwind_row *row), void *context)
+{
+	struct row_sink sink = { .visit = visit, .context = context, .at = start, .end = end };
+	const struct eh_frame *frame = &table->frame;
+
+	for (size_t i = eh_frame_seek(frame, start);
+	     i < frame->ranges.count && frame->ranges.items[i].offset < end; i++) {
+		emit_bare(table, &sink, frame->ranges.items[i].offset);
+		emit_fde(table, &sink, &frame->ranges.items[i]);
+	}
+	emit_bare(table, &sink, end);
+}
+
+static void keep_row(void *context, const struct unwind_row *row)
+{
+	*(struct unwind_row *)context = *row;
+}
+
+struct unwind_rule unwind_table_find(struct unwind_table *table, uint64_t offset)
+{
+	struct unwind_row *row = &table->cache[hash_u64(offset) % CACHE_SIZE];
+
+	if (offset >= UINT32_MAX)
+		return (struct unwind_rule){ .kind = UNWIND_NONE };
+	if (row->offset != offset)
+		unwind_table_visit(table, offset, offset + 1, keep_row, row);
+	return row->rule;
+}
+
+static int step_out_of_clone(const struct stack_memory *memory, struct unwind_registers *registers)
+{
+	const uint32_t needed = 1u << REGISTER_AX | 1u << UNWIND_REG_SP;
+	uint64_t return_address;
+
+	if ((registers->known & needed) != needed)
+		return -EINVAL;
+	if (!registers->value[REGISTER_AX])
+		return UNWIND_STEP_END;
+	if (!memory->read(memory->context, registers->value[UNWIND_REG_SP], &return_address))
+		return -EFAULT;
+	registers->value[UNWIND_REG_PC] = return_address;
+	registers->value[UNWIND_REG_SP] += 8;
+	registers->known &= ~(1u << REGISTER_AX);
+	registers->interrupted = false;
+	return 0;
+}
+
+int unwind_table_step(struct unwind_table *table, uint64_t offset,
+		      const struct stack_memory *memory, struct unwind_registers *registers)
+{
+	const struct fde_range *range = eh_frame_find(&table->frame, offset);
+	struct unwind_rule rule =
+		range ? (struct unwind_rule){ 0 } : unwind_table_find(table, offset);
+	struct cfi_machine machine;
+
+	if (rule.kind == UNWIND_COMPLEX && rule.offset == BARE_AFTER_CLONE)
+		return step_out_of_clone(memory, registers);
+	if (!range)
+		return -EINVAL;
+	cfi_begin(&machine, &table->frame, range);
+	while (cfi_next_row(&machine))
+		if (offset - range->offset < machine.end)
+			return cfi_step(&machine, memory, registers);
+	return -EINVAL;
+}
+
+size_t unwind_table_memory(const struct unwind_table *table)
+{
+	return sizeof(*table) + table->frame.section.size +
+	       table->frame.ranges.capacity * sizeof(struct fde_range) +
+	       table->bare.ranges.capacity * sizeof(struct bare_range);
+}

@@ -1,0 +1,69 @@
+#include "capture/doctor_checks.h"
+
+#include "modes/gpu/tracepoints.h"
+#include "pipeline/core_object.h"
+#include "pipeline/kernel_support.h"
+#include "probes/prober.h"
+#include "target/cgroup.h"
+#include "target/cpu_events.h"
+
+#include "sampling.skel.h"
+
+DEFINE_CLEANUP(struct sampling_bpf *, sampling_bpf__destroy)
+
+static int check_programs(struct error *error)
+{
+	CLEANUP(core_object_close) struct core_object core = { 0 };
+	CLEANUP(sampling_bpf__destroyp) struct sampling_bpf *sampling = NULL;
+	int r = core_object_open(&core, &(struct target_spec){ 0 }, 0, error);
+
+	if (r < 0)
+		return r;
+	sampling = sampling_bpf__open();
+	if (!sampling)
+		return kernel_support_explain(errno, "the stack walker", error);
+	return core_object_share(&core, sampling->obj, "the stack walker", error);
+}
+
+static int check_timer(struct error *error)
+{
+	CLEANUP(cpu_events_close)
+	struct cpu_events timers = {
+		.attr = { .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK },
+		.what = "the sampling timer",
+	};
+	int r = cpu_events_update(&timers, error);
+
+	return MIN(r, 0);
+}
+
+static int check_cgroups(struct error *error)
+{
+	AUTO_CLOSE int root = cgroup_open_root();
+
+	return root < 0 ? error_set(error, root, "cgroup v2 is not mounted; mount it") : 0;
+}
+
+static int check_probes(struct error *error)
+{
+	struct prober_support support;
+
+	return prober_check_host(&support, error);
+}
+
+const struct host_check *host_checks(size_t *count)
+{
+	static const struct host_check checks[] = {
+		{ "privileges", true, "loading BPF programs", kernel_check_privileges },
+		{ "btf", true, "fitting the programs to this kernel", kernel_check_btf },
+		{ "lockdown", true, "reading the kernel's memory", kernel_check_lockdown },
+		{ "programs", true, "rings, targets and the stack walker", check_programs },
+		{ "cpu-clock", true, "sampling, with no need of a cycle counter", check_timer },
+		{ "cgroups", false, "--cgroup, --container and --unit", check_cgroups },
+		{ "uprobes", false, "--mode trace and --mode coverage", check_probes },
+		{ "amdgpu", false, "--mode gpu", gpu_support_check },
+	};
+
+	*count = ARRAY_SIZE(checks);
+	return checks;
+}

@@ -1,0 +1,176 @@
+#include "capture/output_file.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+struct task {
+	const struct place *place;
+	char *draft;
+	const char *problem; /* where errno does not say it */
+};
+
+static int run(int (*work)(void *), struct task *task, struct error *error)
+{
+	const struct place *place = task->place;
+	int r = credentials_run(place->client, work, task);
+
+	if (r >= 0)
+		return r;
+	error_format(error, "%s; choose another file with -o", task->problem ?: strerror(-r));
+	return place_blame(place, r, error);
+}
+
+int place_blame(const struct place *place, int code, struct error *error)
+{
+	const char *folder = place->dir_path ?: "";
+
+	return error_set(error, code, "cannot write %s%s%s: %s", folder,
+			 *folder && !text_ends_with(folder, "/") ? "/" : "",
+			 place->name ?: "the trace", error->text);
+}
+
+static bool is_being_written(const struct place *place)
+{
+	AUTO_CLOSE int fd =
+		openat(place->dir, place->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+	return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+}
+
+/* 1 for a device or FIFO, and 0 where a new file is to be made. */
+static int examine(void *context)
+{
+	struct task *task = context;
+	const struct place *place = task->place;
+	struct stat status;
+
+	if (!place->name[0] || strchr(place->name, '/'))
+		return -EISDIR;
+	if (strlen(place->name) + strlen(".old") > NAME_MAX)
+		return -ENAMETOOLONG;
+	if (fstatat(place->dir, place->name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+		if (S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode))
+			return 1;
+		if (S_ISDIR(status.st_mode))
+			return -EISDIR;
+		if (S_ISLNK(status.st_mode))
+			task->problem = "it is a symbolic link";
+		else if (!S_ISREG(status.st_mode))
+			task->problem = "it is not a regular file";
+		else if (is_being_written(place))
+			task->problem = "another capture is writing it";
+		if (task->problem)
+			return -EEXIST;
+	}
+	return faccessat(place->dir, ".", W_OK | X_OK, AT_EACCESS) < 0 ? negative_errno(errno) : 0;
+}
+
+int place_check(const struct place *place, struct error *error)
+{
+	int r = run(examine, &(struct task){ .place = place }, error);
+
+	return MIN(r, 0);
+}
+
+static int open_special(struct task *task)
+{
+	AUTO_CLOSE int fd = openat(task->place->dir, task->place->name,
+				   O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	struct stat status;
+
+	if (fd < 0 && errno == ENXIO)
+		task->problem = "nothing reads from it";
+	if (fd < 0 || fstat(fd, &status) < 0 || fcntl(fd, F_SETFL, 0) < 0)
+		return negative_errno(errno);
+	/* It was swapped for a file since we looked. */
+	if (S_ISREG(status.st_mode))
+		return -EEXIST;
+	if (isatty(fd)) {
+		task->problem = "it is a terminal";
+		return -EINVAL;
+	}
+	return take_fd(&fd);
+}
+
+static int create(void *context)
+{
+	struct task *task = context;
+	AUTO_FREE char *draft = xasprintf(".tracectl-%d-%" PRIx64, gettid(), clock_now());
+	int r = examine(task), fd;
+
+	if (r != 0)
+		return r < 0 ? r : open_special(task);
+	fd = openat(task->place->dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC,
+		    0600);
+	if (fd < 0)
+		return negative_errno(errno);
+	flock(fd, LOCK_EX | LOCK_NB);
+	task->draft = TAKE(draft);
+	return fd;
+}
+
+int place_create(const struct place *place, char **draft, struct error *error)
+{
+	struct task task = { .place = place };
+	int fd = run(create, &task, error);
+
+	*draft = task.draft;
+	return fd;
+}
+
+static int publish(void *context)
+{
+	struct task *task = context;
+	const struct place *place = task->place;
+	AUTO_FREE char *old = xasprintf("%s.old", place->name);
+	int r = examine(task);
+
+	if (r != 0)
+		return r < 0 ? r : -EEXIST;
+	if ((renameat(place->dir, place->name, place->dir, old) < 0 && errno != ENOENT) ||
+	    renameat(place->dir, task->draft, place->dir, place->name) < 0)
+		return negative_errno(errno);
+	return 0;
+}
+
+int place_publish(const struct place *place, char **draft, struct error *error)
+{
+	int r = *draft ? run(publish, &(struct task){ .place = place, .draft = *draft }, error) : 0;
+
+	if (r < 0)
+		place_discard(place, draft);
+	free(TAKE(*draft));
+	return r;
+}
+
+static int discard(void *context)
+{
+	struct task *task = context;
+
+	return unlinkat(task->place->dir, task->draft, 0);
+}
+
+void place_discard(const struct place *place, char **draft)
+{
+	if (*draft)
+		credentials_run(place->client, discard,
+				&(struct task){ .place = place, .draft = *draft });
+	free(TAKE(*draft));
+}
+
+int place_open(const struct place *place, struct error *error)
+{
+	char *draft;
+	AUTO_CLOSE int fd = place_create(place, &draft, error);
+	int r = fd < 0 ? fd : place_publish(place, &draft, error);
+
+	return r < 0 ? r : take_fd(&fd);
+}

@@ -1,0 +1,258 @@
+#include "modes/calls/attached_probes.h"
+
+#include "base/clock.h"
+
+static const char *const programs[ROLE_COUNT] = {
+	[ROLE_EXITS] = "calls_site",
+	[ROLE_RETURNS] = "calls_return",
+	[ROLE_GUARDS] = "calls_guarded",
+	[ROLE_ENTRIES] = "calls_site",
+};
+
+static void close_sets(struct probe_set **sets)
+{
+	for (int role = ROLE_COUNT - 1; role >= 0; role--)
+		probe_set_close(TAKE(sets[role]));
+}
+
+static void note_refusal(void *context, const struct probe *probe)
+{
+	struct function_table *functions = context;
+	union call_site site = { .cookie = probe->cookie };
+
+	function_get(functions, site.function)->unprobeable = true;
+	function_refuse(functions, function_get(functions, site.function),
+			"the kernel refused one of its probes");
+}
+
+/* The entry probe is refused too, and its cookie tells of which function. */
+static void ignore_refusal(void *context UNUSED, const struct probe *probe UNUSED)
+{
+}
+
+static struct probe_request request_for(const struct placed *placed, enum probe_role role,
+					const probe_list *probes)
+{
+	struct mapped_file *file = placed->placement->file->file;
+
+	return (struct probe_request){
+		.program = programs[role],
+		.at_return = role == ROLE_RETURNS,
+		.session = role == ROLE_GUARDS,
+		.pid = placed->placement->process->pid,
+		.file_fd = mapped_file_fd(file),
+		.path = mapped_file_path(file),
+		.probes = probes->items,
+		.count = probes->count,
+		.refused = role == ROLE_GUARDS ? ignore_refusal : note_refusal,
+		.context = placed->tools->functions,
+	};
+}
+
+static int attach_set(struct placed *placed, enum probe_role role, const probe_list *probes,
+		      struct probe_set **set, struct error *error)
+{
+	struct probe_request request = request_for(placed, role, probes);
+
+	return probes->count ? probe_set_attach(placed->tools->prober, &request, set, error) : 0;
+}
+
+/* A function with an exit that has no probe would seem never to return from it. */
+static void drop_unprobeable(struct function_table *functions, probe_list *entries)
+{
+	size_t kept = 0;
+
+	vec_foreach(probe, entries) {
+		union call_site site = { .cookie = probe->cookie };
+
+		if (!function_get(functions, site.function)->unprobeable)
+			entries->items[kept++] = *probe;
+	}
+	entries->count = kept;
+}
+
+int placed_attach(struct placed *placed, struct error *error)
+{
+	CLEANUP(plan_clear) struct plan plan = { 0 };
+	int result = 0;
+
+	plan_make(&plan, placed->tools->functions, placed->placement->file, &placed->terms);
+	for (int role = 0; role < ROLE_COUNT && result == 0; role++) {
+		if (role == ROLE_ENTRIES)
+			drop_unprobeable(placed->tools->functions, &plan.probes[role]);
+		result = attach_set(placed, role, &plan.probes[role], &placed->sets[role], error);
+	}
+	if (result < 0)
+		close_sets(placed->sets);
+	return result;
+}
+
+/* By probes that do nothing: replacing its own would cost the calls that are open their guards. */
+void placed_shed(struct placed *placed)
+{
+	static const enum probe_role roles[] = { ROLE_EXITS, ROLE_ENTRIES };
+	CLEANUP(plan_clear) struct plan plan = { 0 };
+
+	plan_make(&plan, placed->tools->functions, placed->placement->file, &placed->terms);
+	for (size_t i = 0; i < ARRAY_SIZE(roles); i++) {
+		struct probe_request request =
+			request_for(placed, roles[i], &plan.probes[roles[i]]);
+		struct probe_set *set;
+
+		request.program = "calls_empty";
+		if (request.count &&
+		    probe_set_attach(placed->tools->prober, &request, &set, NULL) == 0)
+			probe_set_close(set);
+	}
+}
+
+/* The call's function, if the call was opened by these probes. */
+static const struct traced_function *function_within(const struct placed *placed,
+						     const struct open_call *call)
+{
+	const struct traced_function *function =
+		function_get(placed->tools->functions, call->frame.function);
+
+	if ((pid_t)call->frame.pid != placed->placement->process->pid || !function ||
+	    function->file != placed->placement->file)
+		return NULL;
+	return function;
+}
+
+/* Whether the probe that was to see the call's end has been replaced by one that will not. */
+static bool lost_its_exit(const struct placed *placed, const struct open_call *call,
+			  enum exit_method method)
+{
+	bool by_return_probe = call->frame.flags & CALL_SITE_RETURN_PROBE;
+
+	if (call->frame.start_ns >= placed->replaced_ns)
+		return false;
+	/* A guard sees only the returns of calls that it has granted itself. */
+	return method == EXIT_BY_GUARDED_PROBE ||
+	       by_return_probe != (method == EXIT_BY_RETURN_PROBE);
+}
+
+/* A call that has made its tail call is past all of its own exits. */
+static bool may_be_past_its_exits(const struct traced_function *function)
+{
+	vec_foreach(exit, &function->sites->exits)
+		if (exit->kind != EXIT_RETURN)
+			return true;
+	return function->sites->flags & FUNCTION_EXITS_UNKNOWN;
+}
+
+static void mark_calls(struct placed *placed, const open_call_list *calls)
+{
+	vec_foreach(call, calls) {
+		const struct traced_function *function = function_within(placed, call);
+
+		if (!function)
+			continue;
+		if (function->throttled || !placed->sets[ROLE_ENTRIES]) {
+			frame_table_unwatch(placed->tools->frames, call);
+		} else if (lost_its_exit(placed, call, plan_method(function, &placed->terms))) {
+			frame_table_stand_by(placed->tools->frames, call);
+			if (call->frame.flags & CALL_SITE_RETURN_PROBE &&
+			    may_be_past_its_exits(function))
+				frame_table_unwatch(placed->tools->frames, call);
+		}
+	}
+}
+
+void placed_close(struct placed *placed, bool lives_on)
+{
+	AUTO_VEC open_call_list calls = { 0 };
+
+	close_sets(placed->sets);
+	probe_set_close(TAKE(placed->standby));
+	catch_probe_close(&placed->catches);
+	if (!lives_on)
+		return;
+	prober_wait(placed->tools->prober);
+	frame_table_list(placed->tools->frames, UINT64_MAX, &calls);
+	mark_calls(placed, &calls);
+}
+
+static void refresh_standby(struct placed *placed, const open_call_list *calls, bool shrink_only)
+{
+	AUTO_VEC probe_list probes = { 0 };
+	struct probe_set *standby = NULL;
+
+	vec_foreach(call, calls) {
+		const struct traced_function *function = function_within(placed, call);
+		enum exit_method method;
+
+		if (!function || function->throttled)
+			continue;
+		method = plan_method(function, &placed->terms);
+		/* An open call may have passed the early exits before they had their probes. */
+		if ((method != EXIT_BY_SITES ||
+		     plan_exits_early(placed->tools->functions, function)) &&
+		    lost_its_exit(placed, call, method))
+			plan_standby(&probes, placed->tools->functions, call->frame.function);
+	}
+	if (shrink_only && probes.count == placed->standby_count)
+		return;
+	if (attach_set(placed, ROLE_EXITS, &probes, &standby, NULL) < 0)
+		return;
+	probe_set_close(placed->standby);
+	placed->standby = standby;
+	placed->standby_count = probes.count;
+}
+
+static void attach_replacement(struct placed *placed)
+{
+	struct error error;
+	int result;
+
+	memcpy(placed->old_sets, placed->sets, sizeof(placed->sets));
+	memset(placed->sets, 0, sizeof(placed->sets));
+	placed->terms.generation++;
+	result = placed_attach(placed, &error);
+	if (result < 0 && result != -ESRCH)
+		notify(placed->tools->functions->host->notifier,
+		       "%s; pid %d is no longer traced in that file", error.text,
+		       placed->placement->process->pid);
+	placed->replaced_ns = clock_now();
+	probe_set_close(TAKE(placed->old_sets[ROLE_ENTRIES]));
+}
+
+/* Old exits stay until the old entries are gone, so that the calls which those open still end. */
+void placed_replace_due(const struct probe_tools *tools, const placed_list *all)
+{
+	AUTO_VEC open_call_list calls = { 0 };
+	bool any = false;
+
+	vec_foreach(placed, all) {
+		if ((*placed)->due)
+			attach_replacement(*placed);
+		any |= (*placed)->due;
+	}
+	if (!any)
+		return;
+	prober_wait_removed(tools->prober);
+	frame_table_list(tools->frames, UINT64_MAX, &calls);
+	vec_foreach(placed, all) {
+		if (!(*placed)->due)
+			continue;
+		(*placed)->due = false;
+		mark_calls(*placed, &calls);
+		refresh_standby(*placed, &calls, false);
+		close_sets((*placed)->old_sets);
+	}
+}
+
+void placed_tidy(const struct probe_tools *tools, const placed_list *all)
+{
+	AUTO_VEC open_call_list calls = { 0 };
+	bool listed = false;
+
+	vec_foreach(placed, all) {
+		if (!(*placed)->standby)
+			continue;
+		if (!listed)
+			frame_table_list(tools->frames, UINT64_MAX, &calls);
+		listed = true;
+		refresh_standby(*placed, &calls, true);
+	}
+}

@@ -1,0 +1,166 @@
+#include "pipeline/process_history.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/text.h"
+
+#define ALIVE UINT64_MAX
+/* A process is reported gone while it still has its memory, and may be sampled for a while yet. */
+#define KEEP_SPACE_NS (200 * NS_PER_MS)
+#define KEEP_NS (10 * NS_PER_SEC)
+
+static void rename_to(char *name, const char *new_name, uint64_t *generation)
+{
+	if (streq(name, new_name))
+		return;
+	memcpy(name, new_name, TASK_NAME_SIZE);
+	*generation = 0;
+}
+
+static void note_thread(struct timeline *timeline, struct past_process *owner,
+			const struct target_change *change)
+{
+	struct past_thread *thread = idmap_get_pointer(&timeline->threads, change->tid);
+
+	if (!thread) {
+		thread = xcalloc(1, sizeof(*thread));
+		idmap_set_pointer(&timeline->threads, change->tid, thread);
+	}
+	if (thread->owner != owner || thread->end_ns != ALIVE)
+		*thread = (struct past_thread){ .owner = owner,
+						.tid = change->tid,
+						.start_ns = change->time_ns,
+						.end_ns = ALIVE };
+	rename_to(thread->name, change->name, &thread->generation);
+	if (change->tid == owner->process->pid)
+		rename_to(owner->name, change->name, &owner->generation);
+}
+
+void timeline_apply(struct timeline *timeline, const struct target_change *change)
+{
+	struct past_process *process =
+		idmap_get_pointer(&timeline->processes, change->process->serial);
+	struct past_thread *thread;
+
+	if (!process) {
+		process = xcalloc(1, sizeof(*process));
+		process->process = process_ref(change->process);
+		process->end_ns = ALIVE;
+		memcpy(process->name, change->name, TASK_NAME_SIZE);
+		idmap_set_pointer(&timeline->processes, change->process->serial, process);
+	}
+	space_unref(process->space);
+	process->space = space_ref(change->space);
+
+	switch (change->kind) {
+	case CHANGE_THREAD:
+	case CHANGE_EXEC:
+		note_thread(timeline, process, change);
+		break;
+	case CHANGE_THREAD_EXIT:
+		thread = idmap_get_pointer(&timeline->threads, change->tid);
+		if (thread && thread->owner == process)
+			thread->end_ns = change->time_ns;
+		break;
+	case CHANGE_EXIT:
+		process->end_ns = change->time_ns;
+		vec_push(&timeline->ended, process);
+		break;
+	default:
+		break;
+	}
+}
+
+static uint64_t end_of(const struct past_thread *thread)
+{
+	return MIN(thread->end_ns, thread->owner->end_ns);
+}
+
+/* Forgets all that ended at or before `time_ns`. */
+static void sweep(struct timeline *timeline, uint64_t time_ns)
+{
+	AUTO_VEC VEC(uint64_t) keys = { 0 };
+
+	idmap_foreach(entry, &timeline->threads)
+		if (end_of(entry->pointer) <= time_ns)
+			vec_push(&keys, entry->key);
+	vec_foreach(tid, &keys) {
+		free(idmap_get_pointer(&timeline->threads, *tid));
+		idmap_remove(&timeline->threads, *tid);
+	}
+	keys.count = 0;
+	idmap_foreach(entry, &timeline->processes)
+		if (((struct past_process *)entry->pointer)->end_ns <= time_ns)
+			vec_push(&keys, entry->key);
+	vec_foreach(serial, &keys) {
+		struct past_process *process = idmap_get_pointer(&timeline->processes, *serial);
+
+		idmap_remove(&timeline->processes, *serial);
+		process_unref(process->process);
+		space_unref(process->space);
+		free(process);
+	}
+}
+
+void timeline_expire(struct timeline *timeline, uint64_t time_ns)
+{
+	size_t kept = 0;
+
+	vec_foreach(process, &timeline->ended) {
+		if ((*process)->end_ns + KEEP_SPACE_NS < time_ns)
+			space_unref(TAKE((*process)->space));
+		else
+			timeline->ended.items[kept++] = *process;
+	}
+	timeline->ended.count = kept;
+	if (time_ns >= timeline->next_sweep_ns && time_ns > KEEP_NS) {
+		sweep(timeline, time_ns - KEEP_NS);
+		timeline->next_sweep_ns = time_ns + KEEP_NS / 4;
+	}
+}
+
+void timeline_clear(struct timeline *timeline)
+{
+	sweep(timeline, ALIVE);
+	idmap_clear(&timeline->processes);
+	idmap_clear(&timeline->threads);
+	vec_free(&timeline->ended);
+}
+
+struct past_thread *timeline_thread(const struct timeline *timeline, pid_t tid, uint64_t time_ns,
+				    bool exiting)
+{
+	struct past_thread *thread = idmap_get_pointer(&timeline->threads, tid);
+
+	if (!thread || time_ns < thread->start_ns || (time_ns > end_of(thread) && !exiting))
+		return NULL;
+	return thread;
+}
+
+uint32_t timeline_define(struct past_thread *thread, struct trace_writer *writer)
+{
+	uint64_t generation = trace_writer_generation(writer);
+	struct past_process *owner = thread->owner;
+
+	if (owner->generation != generation) {
+		const struct process *process = owner->process;
+
+		owner->generation = generation;
+		owner->trace_id = trace_define_process(
+			writer, &(struct trace_process){ .pid = process->pid,
+							 .start_ns = process->start_ns,
+							 .name = owner->name,
+							 .container_id = process->container.id,
+							 .container_name = process->container.name,
+							 .pod_uid = process->container.pod_uid,
+							 .unit = process->container.unit });
+	}
+	if (thread->generation != generation || thread->owner_trace_id != owner->trace_id) {
+		thread->generation = generation;
+		thread->owner_trace_id = owner->trace_id;
+		thread->trace_id = trace_define_thread(
+			writer,
+			&(struct trace_thread){ owner->trace_id, thread->tid, thread->name });
+	}
+	return thread->trace_id;
+}

@@ -1,0 +1,31 @@
+/*
+ * Closes probes on threads of its own. The kernel takes the probes out at once, and then waits for
+ * grace periods. From Linux 6.13 those can last without end: one is held open by any call on the
+ * host that has a return probe, for as long as its thread goes on meeting more of them.
+ */
+#pragma once
+
+#include "probes/uprobe_event.h"
+
+#include <stdint.h>
+
+/* A link, or a tracefs event. */
+struct piece {
+	int link_fd;
+	struct uprobe_event *event;
+};
+
+struct closers;
+
+struct closers *closers_new(void);
+
+/* Waits for all events to be closed, but not for ever for links: those are left to finish. */
+void closers_free(struct closers *closers);
+
+void closers_add(struct closers *closers, struct piece piece);
+
+/* Whether most threads are taken. */
+bool closers_backed_up(struct closers *closers);
+
+/* Waits until all are closed, or after `patience_ns` until their probes are at least out. */
+void closers_wait(struct closers *closers, uint64_t patience_ns);

@@ -1,0 +1,93 @@
+#include "probes/file_parts.h"
+
+#include "base/alloc.h"
+
+static int load_code(struct binary *binary, void **part, struct error *error)
+{
+	return code_load(binary, (struct code **)part, error);
+}
+
+static void free_code(void *part)
+{
+	code_free(part);
+}
+
+static size_t measure_code(const void *part)
+{
+	return code_memory(part);
+}
+
+int file_choose(struct mapped_file *file, bool is_executable, struct selection *selection,
+		struct code **code, chosen_list *chosen, struct error *error)
+{
+	static const struct file_part part = { load_code, free_code, measure_code };
+	const char *path = mapped_file_path(file);
+
+	if (!selection_concerns(selection, path, is_executable))
+		return 0;
+	if (!is_executable) {
+		const struct symbols *symbols = mapped_file_symbols(file);
+
+		if (!symbols || !selection_finds_any(selection, path, false, symbols))
+			return 0;
+	}
+	*code = mapped_file_part(file, &part, error);
+	if (!*code)
+		return error_set(error, ENOEXEC, "cannot probe %s: %s", path, error->text);
+	selection_choose(selection, path, is_executable, *code, chosen);
+	return 0;
+}
+
+static int load_dynamic(struct binary *binary, void **part, struct error *error)
+{
+	return dynamic_load(binary, (struct dynamic **)part, error);
+}
+
+static void free_dynamic(void *part)
+{
+	dynamic_free(part);
+}
+
+static size_t measure_dynamic(const void *part)
+{
+	const struct dynamic *dynamic = part;
+
+	return sizeof(*dynamic) + dynamic->needed.count * 64;
+}
+
+const struct dynamic *file_try_dynamic(struct mapped_file *file, struct error *error)
+{
+	static const struct file_part part = { load_dynamic, free_dynamic, measure_dynamic };
+
+	return mapped_file_part(file, &part, error);
+}
+
+const struct dynamic *file_dynamic(struct mapped_file *file)
+{
+	return file_try_dynamic(file, NULL);
+}
+
+static int load_hazards(struct binary *binary, void **part, struct error *error)
+{
+	struct hazards hazards;
+	int result = hazards_find(binary, &hazards, error);
+
+	if (result == 0)
+		*part = xmemdup(&hazards, sizeof(hazards));
+	return result;
+}
+
+static size_t measure_hazards(UNUSED const void *part)
+{
+	return sizeof(struct hazards);
+}
+
+const struct hazards *file_hazards(struct mapped_file *file)
+{
+	static const struct file_part part = { load_hazards, free, measure_hazards };
+	static const struct hazards none, unknown = { HAZARD_UNKNOWN, "cannot be read" };
+
+	if (mapped_file_is_vdso(file))
+		return &none;
+	return mapped_file_part(file, &part, NULL) ?: &unknown;
+}

@@ -1,0 +1,19 @@
+/* What probing works out of a mapped file. Each is loaded once, and lives as long as the file. */
+#pragma once
+
+#include "binary/code/code.h"
+#include "binary/code/hazards.h"
+#include "binary/elf/dynamic.h"
+#include "objects/mapped_file.h"
+#include "probes/selection.h"
+
+/* Appends the file's chosen functions. `code` is loaded only if there are any. */
+int file_choose(struct mapped_file *file, bool is_executable, struct selection *selection,
+		struct code **code, chosen_list *chosen, struct error *error);
+
+/* NULL if the file cannot be read. */
+const struct dynamic *file_dynamic(struct mapped_file *file);
+const struct dynamic *file_try_dynamic(struct mapped_file *file, struct error *error);
+
+/* Never NULL. */
+const struct hazards *file_hazards(struct mapped_file *file);

@@ -1,0 +1,147 @@
+#include "probes/probed_process.h"
+
+#include "base/io.h"
+#include "base/text.h"
+#include "probes/file_parts.h"
+
+#include <fcntl.h>
+
+struct mapped_file *followed_executable(const struct followed *followed)
+{
+	if (followed->expected.count)
+		return followed->expected.items[0];
+	return followed->space && !followed->execs_to_go ? followed->space->executable : NULL;
+}
+
+file_list followed_files(const struct followed *followed)
+{
+	const struct space *space = followed->execs_to_go ? NULL : followed->space;
+	file_list files = { 0 };
+
+	file_list_add(&files, followed_executable(followed));
+	vec_foreach(file, &followed->expected)
+		file_list_add(&files, *file);
+	for (size_t i = 0; space && i < space->count; i++)
+		if (space->mappings[i].kind == MAPPING_FILE &&
+		    !mapped_file_is_vdso(space->mappings[i].file))
+			file_list_add(&files, space->mappings[i].file);
+	return files;
+}
+
+file_list followed_files_to_probe(const struct followed *followed)
+{
+	file_list files = followed_files(followed);
+
+	vec_foreach(file, &followed->named)
+		file_list_add(&files, *file);
+	return files;
+}
+
+static bool has_object(const file_list *files, const struct pattern *pattern)
+{
+	vec_foreach(file, files)
+		if (pattern_matches_object(pattern, mapped_file_path(*file)))
+			return true;
+	return false;
+}
+
+void followed_foresee_named(struct followed *followed, const struct selection *selection,
+			    struct file_opener opener, pid_t pid)
+{
+	CLEANUP(foresight_freep) struct foresight *foresight = NULL;
+	CLEANUP(file_list_clear) file_list files = followed_files(followed);
+	size_t count;
+	const struct selection_pattern *wanted = selection_patterns(selection, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		if (!wanted[i].pattern.object || has_object(&files, &wanted[i].pattern))
+			continue;
+		foresight = foresight ?: foresight_new(opener, pid);
+		foresee_library(foresight, followed_executable(followed), &wanted[i].pattern,
+				&followed->named);
+	}
+}
+
+void followed_look_around(const struct followed *followed, struct no_match *findings,
+			  struct idmap *seen)
+{
+	CLEANUP(file_list_clear) file_list files = followed_files_to_probe(followed);
+	const struct pattern *pattern = &findings->pattern->pattern;
+
+	vec_foreach(file, &files) {
+		const char *path = mapped_file_path(*file);
+		bool is_executable = *file == followed_executable(followed);
+		bool is_main =
+			pattern->object ? pattern_matches_object(pattern, path) : is_executable;
+
+		if (seen && idmap_get(seen, mapped_file_id(*file)))
+			continue;
+		if (seen)
+			idmap_set(seen, mapped_file_id(*file), true);
+		no_match_examine(findings, path, is_executable, mapped_file_symbols(*file),
+				 is_main ? mapped_file_lines(*file) : NULL);
+	}
+}
+
+struct hazards followed_hazards(const struct followed *followed)
+{
+	static const struct hazards generated = { HAZARD_UNKNOWN, "generated code" };
+	const struct space *space = followed->execs_to_go ? NULL : followed->space;
+	CLEANUP(file_list_clear) file_list files = followed_files(followed);
+	struct hazards hazards = { 0 };
+
+	vec_foreach(file, &files)
+		hazards_merge(&hazards, file_hazards(*file), path_base(mapped_file_path(*file)));
+	for (size_t i = 0; space && i < space->count; i++)
+		if (space->mappings[i].kind == MAPPING_ANONYMOUS &&
+		    (int64_t)space->mappings[i].start >= 0)
+			hazards_merge(&hazards, &generated, "it runs");
+	return hazards;
+}
+
+/* Every 64-bit process has the same vDSO as we do. */
+static uint64_t own_vdso_pages(void)
+{
+	AUTO_FREE char *maps = NULL;
+	char *line, *end;
+	uint64_t start;
+
+	if (read_file_at(AT_FDCWD, "/proc/self/maps", 64 << 20, &maps, NULL) < 0)
+		return 0;
+	line = strstr(maps, " [vdso]\n");
+	if (!line)
+		return 0;
+	while (line > maps && line[-1] != '\n')
+		line--;
+	start = strtoull(line, &end, 16);
+	return (strtoull(end + 1, NULL, 16) - start) / DYNAMIC_PAGE_BYTES;
+}
+
+static bool is_expected(const struct followed *followed, const struct mapping *mapping)
+{
+	return mapping->kind == MAPPING_FILE && followed->expected.count &&
+	       (mapped_file_is_vdso(mapping->file) ||
+		file_list_has(&followed->expected, mapping->file));
+}
+
+uint64_t followed_code_pages(const struct followed *followed, uint64_t *vdso_pages)
+{
+	const struct space *space = followed->execs_to_go ? NULL : followed->space;
+	uint64_t pages = 0;
+
+	if (followed->expected.count) {
+		*vdso_pages = *vdso_pages ?: own_vdso_pages();
+		pages = *vdso_pages;
+	}
+	vec_foreach(file, &followed->expected)
+		pages += file_dynamic(*file)->code_pages;
+	for (size_t i = 0; space && i < space->count; i++) {
+		const struct mapping *mapping = &space->mappings[i];
+
+		/* [vsyscall] lies in the kernel's half, and is no mapping of the process. */
+		if (mapping->kind != MAPPING_PROBES && (int64_t)mapping->start >= 0 &&
+		    !is_expected(followed, mapping))
+			pages += (mapping->end - mapping->start) / DYNAMIC_PAGE_BYTES;
+	}
+	return pages;
+}

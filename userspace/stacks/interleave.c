@@ -1,0 +1,61 @@
+#include "stacks/interleave.h"
+
+/* More than this between two frames is a jump to another stack, such as a signal handler's. */
+#define FRAME_SIZE_MAX (1 << 20)
+
+struct interpreted interpreted_open(const void *data, size_t size, size_t walked,
+				    struct walk_frames *native)
+{
+	const struct runtime_stack *stack = data;
+	const struct runtime_frame *frames;
+
+	if (size < sizeof(*stack) || stack->kind >= RUNTIME_COUNT || walked > STACK_MAX_USER ||
+	    size - sizeof(*stack) <
+		    stack->frame_count * sizeof(*frames) + walked * sizeof(uint32_t))
+		return (struct interpreted){ 0 };
+	frames = (const struct runtime_frame *)(stack + 1);
+	memcpy(native->stack_pointers, frames + stack->frame_count, walked * sizeof(uint32_t));
+	return (struct interpreted){ *stack, frames };
+}
+
+/* The outermost of the first `count` native frames that holds the address; `count` if none does. */
+static size_t find_holder(const struct walk_frames *native, size_t count, uint32_t address)
+{
+	for (size_t i = count; i-- > 0;) {
+		uint32_t low = native->stack_pointers[i];
+		uint32_t size = i + 1 < native->count ? native->stack_pointers[i + 1] - low : 0;
+
+		if (size <= FRAME_SIZE_MAX && address - low < size)
+			return i;
+	}
+	return count;
+}
+
+void interleave(const struct walk_frames *native, const struct interpreted *interpreted,
+		mixed_list *out)
+{
+	bool cut = interpreted->stack.end != STACK_WHOLE, placed = false;
+	size_t left = native->count;
+
+	out->count = 0;
+	for (size_t i = interpreted->stack.frame_count; i-- > 0;) {
+		const struct runtime_frame *frame = &interpreted->frames[i];
+		size_t holder;
+
+		/* Frames whose boundary was not reached have no known place. */
+		if (frame->code != RUNTIME_BOUNDARY) {
+			if (placed)
+				vec_push(out, { true, i });
+			continue;
+		}
+		/* With no holder, it is further out than a partial native stack reaches. */
+		holder = find_holder(native, left, frame->place);
+		if (cut && !placed)
+			left = holder;
+		while (left > holder)
+			vec_push(out, { false, --left });
+		placed = true;
+	}
+	while (left)
+		vec_push(out, { false, --left });
+}

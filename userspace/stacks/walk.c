@@ -1,0 +1,155 @@
+#include "stacks/walk.h"
+
+#include "bpf/arch/x86/unwind_step.h"
+
+#include <string.h>
+
+#define PAGE 4096
+
+struct shipped {
+	const struct stack_rest *rest;
+	const struct stack_return *returns;
+	const uint8_t *bytes;
+	const struct stack_far_frame *far;
+	bool failed; /* some read has */
+};
+
+static bool read_near(const struct shipped *stack, uint64_t address, uint64_t *value)
+{
+	const struct stack_rest *rest = stack->rest;
+	uint64_t at = address - rest->base;
+
+	if (at >= rest->size || rest->size - at < sizeof(*value) ||
+	    rest->missing >> (at / PAGE) & 1 ||
+	    rest->missing >> ((at + sizeof(*value) - 1) / PAGE) & 1)
+		return false;
+	memcpy(value, stack->bytes + at, sizeof(*value));
+	return true;
+}
+
+static bool read_far(const struct shipped *stack, uint64_t address, uint64_t *value)
+{
+	for (size_t i = 0; i < stack->rest->far_count; i++) {
+		uint64_t at = address - stack->far[i].address;
+
+		if (at == 0 || at == sizeof(*value)) {
+			*value = stack->far[i].words[at / sizeof(*value)];
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool read_shipped(void *context, uint64_t address, uint64_t *value)
+{
+	struct shipped *stack = context;
+	const struct stack_rest *rest = stack->rest;
+
+	if (!read_near(stack, address, value) && !read_far(stack, address, value)) {
+		stack->failed = true;
+		return false;
+	}
+	for (size_t i = 0; *value == rest->trampoline && i < rest->return_count; i++)
+		if (stack->returns[i].slot == address)
+			*value = stack->returns[i].address;
+	return true;
+}
+
+UNWIND_INLINE int unwind_read(void *memory, __u64 address, __u64 *value)
+{
+	uint64_t word;
+
+	if (!read_shipped(memory, address, &word))
+		return false;
+	*value = word;
+	return true;
+}
+
+/* `registers` hold the cursor's frame already if `current`, and then have more than it does. */
+static enum unwind_result step_in_full(struct unwind_table *table, uint64_t offset,
+				       struct shipped *stack, struct unwind_cursor *cursor,
+				       struct unwind_registers *registers, bool current)
+{
+	struct stack_memory memory = { read_shipped, stack };
+	int r;
+
+	if (!current)
+		unwind_cursor_store(cursor, stack, registers);
+	r = unwind_table_step(table, offset, &memory, registers);
+	if (r == UNWIND_STEP_END)
+		return UNWIND_REACHED_END;
+	if (r < 0)
+		return r == -EFAULT ? UNWIND_CANNOT_READ : UNWIND_NEEDS_MORE;
+	unwind_cursor_load(cursor, registers);
+	return UNWIND_STEPPED;
+}
+
+static enum trace_partial reason_for(enum unwind_result result, const struct shipped *stack)
+{
+	if (result == UNWIND_REACHED_END)
+		return TRACE_WHOLE;
+	if (result == UNWIND_CANNOT_GUESS)
+		return TRACE_PARTIAL_NO_UNWIND_DATA;
+	return stack->failed ? TRACE_PARTIAL_UNREADABLE : TRACE_PARTIAL_BAD_RULE;
+}
+
+static enum trace_partial walk_from(struct unwind_registers registers, struct shipped *stack,
+				    const struct walk_code *code, struct walk_frames *frames)
+{
+	struct unwind_cursor cursor;
+	bool current = true;
+
+	unwind_cursor_load(&cursor, &registers);
+	while (frames->count < STACK_MAX_USER) {
+		struct unwind_rule rule = { .kind = UNWIND_NONE };
+		struct unwind_table *table;
+		enum unwind_result result;
+		uint64_t offset;
+
+		if (!code->find(code->context, unwind_address(&cursor), &table, &offset))
+			return TRACE_PARTIAL_UNKNOWN_CODE;
+		if (table)
+			rule = unwind_table_find(table, offset);
+		frames->stack_pointers[frames->count] = cursor.sp;
+		frames->addresses[frames->count++] =
+			cursor.pc |
+			(cursor.interrupted || rule.kind == UNWIND_SIGNAL ? STACK_INTERRUPTED : 0);
+
+		stack->failed = false;
+		result = unwind_step(&cursor, rule, stack);
+		if (result == UNWIND_NEEDS_MORE && table) {
+			result = step_in_full(table, offset, stack, &cursor, &registers, current);
+			current = true;
+		} else {
+			current = false;
+		}
+		if (result != UNWIND_STEPPED)
+			return reason_for(result, stack);
+	}
+	return TRACE_PARTIAL_TOO_DEEP;
+}
+
+enum trace_partial walk_finish(const struct stack_rest *rest, size_t size,
+			       const struct walk_code *code, struct walk_frames *frames)
+{
+	struct shipped stack = { .rest = rest, .returns = (const struct stack_return *)(rest + 1) };
+	struct unwind_registers earlier;
+	size_t known = frames->count;
+	enum trace_partial partial;
+
+	if (size < sizeof(*rest) || rest->size > STACK_MAX_BYTES || rest->size % sizeof(uint64_t) ||
+	    size - sizeof(*rest) < rest->return_count * sizeof(*stack.returns) + rest->size +
+					   rest->far_count * sizeof(*stack.far))
+		return TRACE_PARTIAL_UNREADABLE;
+	stack.bytes = (const uint8_t *)(stack.returns + rest->return_count);
+	stack.far = (const void *)(stack.bytes + rest->size);
+	partial = walk_from(rest->registers, &stack, code, frames);
+	if (partial == TRACE_WHOLE || !rest->at_breakpoint)
+		return partial;
+
+	/* The probed instruction had not run yet after all. */
+	earlier = rest->registers;
+	earlier.value[UNWIND_REG_PC]--;
+	frames->count = known;
+	return walk_from(earlier, &stack, code, frames);
+}

@@ -1,0 +1,44 @@
+/* The executable mappings of a process at one moment. Immutable, and counted. */
+#pragma once
+
+#include "objects/mapped_file.h"
+
+enum mapping_kind {
+	MAPPING_FILE, /* the vDSO too */
+	MAPPING_ANONYMOUS,
+	MAPPING_PROBES, /* the kernel's page for out-of-line steps and the return trampoline */
+};
+
+struct mapping {
+	uint64_t start, end;
+	uint64_t offset;	  /* of `start` in the file */
+	struct mapped_file *file; /* for MAPPING_FILE */
+	uint64_t since;		  /* the version of the first space that had it */
+	enum mapping_kind kind;
+	uint64_t replaced_ns; /* when it took the place of other code; 0 if it did not */
+};
+
+struct space {
+	_Atomic unsigned int references;
+	uint64_t version;		/* rises with every change within a capture */
+	struct mapped_file *executable; /* NULL in the middle of an exec */
+	size_t count;
+	struct mapping mappings[]; /* sorted, and none overlaps another */
+};
+
+struct space *space_new(uint64_t version);
+
+/*
+ * A copy with `mapping` laid over what was there, or NULL if that would change nothing. The first
+ * file of a space is its executable.
+ */
+struct space *space_with(const struct space *space, const struct mapping *mapping, uint64_t version,
+			 uint64_t time_ns);
+
+/* Widens it over all that it overlaps, so that it would split none. False if that is nothing. */
+bool space_widen(const struct space *space, struct mapping *mapping);
+
+struct space *space_ref(struct space *space);
+void space_unref(struct space *space);
+
+const struct mapping *space_find(const struct space *space, uint64_t address);
