@@ -7,7 +7,7 @@
 #include <sys/utsname.h>
 
 struct finding {
-	const struct host_check *check;
+	const struct doctor_check *check;
 	bool ok;
 	struct error problem;
 };
@@ -41,7 +41,7 @@ static void print_text(const finding_list *findings, const char *kernel, bool re
 	for (int i = 0; i < 3; i++)
 		table_column(&table, "", COLUMN_FIXED);
 	vec_foreach(finding, findings) {
-		const struct host_check *check = finding->check;
+		const struct doctor_check *check = finding->check;
 
 		table_cell(&table, "%s",
 			   finding->ok	     ? "ok"
@@ -66,7 +66,7 @@ static void print_text(const finding_list *findings, const char *kernel, bool re
 static int run(int argc, char **argv)
 {
 	AUTO_VEC finding_list findings = { 0 };
-	const struct host_check *checks;
+	const struct doctor_check *checks;
 	bool json = false, ready = true;
 	struct operands operands;
 	struct utsname system;
@@ -78,7 +78,7 @@ static int run(int argc, char **argv)
 	if (operands.count + operands.rest_count)
 		return usage_error("doctor", "unexpected '%s'", operands.words[0]);
 	program_prepare_for_captures();
-	checks = host_checks(&count);
+	checks = doctor_checks(&count);
 	for (size_t i = 0; i < count; i++) {
 		struct finding finding = { .check = &checks[i] };
 

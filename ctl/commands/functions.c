@@ -185,12 +185,12 @@ static int list_file(struct listing *listing, struct selection *selection, struc
 	return result;
 }
 
-static int explain(const struct selection_pattern *pattern, const struct followed *process)
+static int explain(const struct selection_pattern *pattern, const struct probed_process *process)
 {
 	CLEANUP(no_match_clear) struct no_match findings = { .pattern = pattern };
 	struct error error;
 
-	followed_look_around(process, &findings, NULL);
+	probed_process_look_around(process, &findings, NULL);
 	no_match_explain(&findings, &error);
 	return print_error("%s", error.text);
 }
@@ -216,12 +216,12 @@ static void print_table(const struct listing *listing)
 		fprintf(stderr, "Return probes are restricted, because %s.\n", reason);
 }
 
-static int list_survey(struct survey *survey, struct selection *selection, bool as_json)
+static int list_scan(struct offline_scan *scan, struct selection *selection, bool as_json)
 {
-	const struct followed *process = survey_process(survey, selection);
-	CLEANUP(file_list_clear) file_list files = followed_files_to_probe(process);
+	const struct probed_process *process = offline_scan_process(scan, selection);
+	CLEANUP(file_list_clear) file_list files = probed_process_files_to_probe(process);
 	AUTO_JSON struct json_object *json = as_json ? json_object_new_object() : NULL;
-	struct listing listing = { .hazards = followed_hazards(process) };
+	struct listing listing = { .hazards = probed_process_hazards(process) };
 	struct prober_support support = { 0 };
 	int status = EXIT_SUCCESS;
 	struct error error;
@@ -242,8 +242,8 @@ static int list_survey(struct survey *survey, struct selection *selection, bool 
 	table_column(&listing.table, "Object", COLUMN_TEXT);
 	table_column(&listing.table, "Function", COLUMN_SYMBOL);
 	vec_foreach(file, &files)
-		if (list_file(&listing, selection, *file, *file == followed_executable(process),
-			      &error) < 0)
+		if (list_file(&listing, selection, *file,
+			      *file == probed_process_executable(process), &error) < 0)
 			status = print_error("%s", error.text);
 
 	if (!listing.count)
@@ -261,7 +261,7 @@ static int list(const struct settings *settings, const struct operands *operands
 {
 	size_t count = operands->count + operands->rest_count, first = settings->pid ? 0 : 1;
 	CLEANUP(selection_freep) struct selection *selection = NULL;
-	CLEANUP(survey_freep) struct survey *survey = NULL;
+	CLEANUP(offline_scan_freep) struct offline_scan *scan = NULL;
 	string_list patterns = { .items = operands->words + first, .count = count - first };
 	string_list excludes = { .items = (char **)settings->excludes.items,
 				 .count = settings->excludes.count };
@@ -275,12 +275,12 @@ static int list(const struct settings *settings, const struct operands *operands
 			"give one PATTERN, and quote it so that the shell leaves it alone");
 	if (settings->pid > INT32_MAX)
 		return usage_error("functions", "%" PRIu64 " is no pid", settings->pid);
-	if ((settings->pid
-		     ? survey_pid(settings->pid, &warning_printer, &survey, &error)
-		     : survey_binary(operands->words[0], &warning_printer, &survey, &error)) < 0)
+	if ((settings->pid ? offline_scan_pid(settings->pid, &warning_printer, &scan, &error)
+			   : offline_scan_binary(operands->words[0], &warning_printer, &scan,
+						 &error)) < 0)
 		return print_error("%s", error.text);
 	selection = selection_new(&patterns, &excludes, false);
-	return list_survey(survey, selection, settings->json);
+	return list_scan(scan, selection, settings->json);
 }
 
 static int run(int argc, char **argv)

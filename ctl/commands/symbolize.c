@@ -89,21 +89,21 @@ static int write_trace(const struct settings *settings, struct trace_reader *rea
 	const char *name = path_base(settings->output);
 	AUTO_FREE char *folder = xstrndup(settings->output, name - settings->output);
 	AUTO_CLOSE int dir = open(folder[0] ? folder : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	struct place place = { .dir = dir, .dir_path = folder, .name = name };
+	struct output_file file = { .dir = dir, .dir_path = folder, .name = name };
 	char *draft;
 	int r;
 
 	if (dir < 0)
 		return error_set(error, errno, "cannot write %s: %m; choose another file with -o",
 				 settings->output);
-	r = place_create(&place, &draft, error);
+	r = output_file_create(&file, &draft, error);
 	if (r < 0)
 		return r;
 	r = symbolize(reader, store, &warning_printer, r, report, error);
 	if (r == 0)
-		return place_publish(&place, &draft, error);
-	place_discard(&place, &draft);
-	return place_blame(&place, r, error);
+		return output_file_publish(&file, &draft, error);
+	output_file_discard(&file, &draft);
+	return output_file_blame(&file, r, error);
 }
 
 static int symbolize_file(void *parsed, const struct operands *operands)

@@ -43,7 +43,7 @@ static int duplicate(int fd, struct error *error)
 	return copy < 0 ? error_set(error, errno, "the daemon cannot keep a descriptor: %m") : copy;
 }
 
-static int adopt_process(struct job *job, pid_t named, int pidfd, struct error *error)
+static int adopt_process(struct capture_job *job, pid_t named, int pidfd, struct error *error)
 {
 	pid_t pid;
 	int copy;
@@ -66,7 +66,7 @@ static int adopt_process(struct job *job, pid_t named, int pidfd, struct error *
 }
 
 /* Every mount of cgroup v2 has the same device. Asking a stranger's file system could hang us. */
-static int adopt_cgroup(struct job *job, int fd, struct error *error)
+static int adopt_cgroup(struct capture_job *job, int fd, struct error *error)
 {
 	const int flags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC;
 	AUTO_CLOSE int root = cgroup_open_root();
@@ -83,7 +83,8 @@ static int adopt_cgroup(struct job *job, int fd, struct error *error)
 	return MIN(job->handles.cgroup_fd, 0);
 }
 
-static int adopt_target(struct job *job, const struct start_request *request, struct error *error)
+static int adopt_target(struct capture_job *job, const struct start_request *request,
+			struct error *error)
 {
 	const struct capture_options *options = &job->options;
 	size_t expected = options->target_name ? 1 : options->pids.count;
@@ -101,7 +102,8 @@ static int adopt_target(struct job *job, const struct start_request *request, st
 	return r;
 }
 
-static int check_capacity(const struct manager *manager, const struct job *job, struct error *error)
+static int check_capacity(const struct manager *manager, const struct capture_job *job,
+			  struct error *error)
 {
 	struct user_usage usage = { 0 };
 	size_t live = 0;
@@ -126,7 +128,7 @@ static int check_capacity(const struct manager *manager, const struct job *job, 
 	return access_check_limits(&job->options, &usage, &manager->config.users, error);
 }
 
-static int open_folder(const struct manager *manager, struct job *job, int passed,
+static int open_folder(const struct manager *manager, struct capture_job *job, int passed,
 		       uint64_t *disk_left, struct error *error)
 {
 	int fd;
@@ -146,7 +148,7 @@ static int open_folder(const struct manager *manager, struct job *job, int passe
 }
 
 /* After the program or the cgroup: "sqlite3-812", "nginx-service". */
-static char *name_stem(const struct job *job)
+static char *name_stem(const struct capture_job *job)
 {
 	const char *target = job->options.target_name;
 	AUTO_FREE char *command = NULL;
@@ -169,7 +171,8 @@ static char *name_stem(const struct job *job)
 	return xstrdup(length ? stem : "capture");
 }
 
-static bool name_is_free(const struct manager *manager, const struct job *job, const char *name)
+static bool name_is_free(const struct manager *manager, const struct capture_job *job,
+			 const char *name)
 {
 	AUTO_FREE char *file = xasprintf("%s.trace", name);
 
@@ -179,7 +182,7 @@ static bool name_is_free(const struct manager *manager, const struct job *job, c
 	       faccessat(job->handles.output_dir, file, F_OK, AT_SYMLINK_NOFOLLOW) < 0;
 }
 
-static void invent_name(const struct manager *manager, struct job *job)
+static void invent_name(const struct manager *manager, struct capture_job *job)
 {
 	AUTO_FREE char *stem = name_stem(job);
 	char name[CAPTURE_NAME_MAX + 1];
@@ -190,10 +193,10 @@ static void invent_name(const struct manager *manager, struct job *job)
 	job_set_name(job, name);
 }
 
-static int take_name(const struct manager *manager, struct job *job, const char *name,
+static int take_name(const struct manager *manager, struct capture_job *job, const char *name,
 		     struct error *error)
 {
-	const struct job *other = manager_find_own(manager, &job->owner, name);
+	const struct capture_job *other = manager_find_own(manager, &job->owner, name);
 	int r = capture_name_check(name, error);
 
 	if (r < 0)
@@ -206,7 +209,7 @@ static int take_name(const struct manager *manager, struct job *job, const char 
 	return 0;
 }
 
-static int name_output(const struct manager *manager, struct job *job, struct error *error)
+static int name_output(const struct manager *manager, struct capture_job *job, struct error *error)
 {
 	const char *output = job->options.output;
 	AUTO_FREE char *path = NULL;
@@ -228,9 +231,9 @@ static int name_output(const struct manager *manager, struct job *job, struct er
  * A user's captures share one allowance in the user's folder, which has just been measured, and
  * another for everywhere else.
  */
-static void limit_disk(const struct manager *manager, struct job *job, int64_t left)
+static void limit_disk(const struct manager *manager, struct capture_job *job, int64_t left)
 {
-	const struct job *sibling = NULL;
+	const struct capture_job *sibling = NULL;
 
 	vec_foreach(other, &manager->jobs) {
 		struct capture_status status;
@@ -251,7 +254,7 @@ int admission_start(struct manager *manager, const struct start_request *request
 {
 	const struct peer *peer = request->peer;
 	uint64_t disk_left = manager->config.users.disk;
-	CLEANUP(job_freep) struct job *job = NULL;
+	CLEANUP(job_freep) struct capture_job *job = NULL;
 	int r = job_new(manager->loop, &manager->hooks, peer, request->settings, &job, error);
 
 	if (r == 0)

@@ -63,14 +63,14 @@ static size_t match_field(const struct known_field *field, uint32_t fd_count, co
 											 : 0;
 }
 
-static bool may_carry_fds(const struct gate *gate)
+static bool may_carry_fds(const struct bus_filter *filter)
 {
-	const uint8_t *fields = gate->data.items + sizeof(struct wire_header);
+	const uint8_t *fields = filter->data.items + sizeof(struct wire_header);
 	struct wire_header header;
 	size_t size, length = 0;
 	uint32_t seen = 0;
 
-	memcpy(&header, gate->data.items, sizeof(header));
+	memcpy(&header, filter->data.items, sizeof(header));
 	if (header.endian != 'l' || header.type != SD_BUS_MESSAGE_METHOD_CALL || !header.serial ||
 	    !header.body_size)
 		return false;
@@ -78,7 +78,7 @@ static bool may_carry_fds(const struct gate *gate)
 	for (size_t at = 0; at < size; at += roundup(length, FIELD_ALIGN)) {
 		length = 0;
 		for (size_t i = 0; !length && i < ARRAY_SIZE(known_fields); i++)
-			length = match_field(&known_fields[i], gate->fds.count, fields + at,
+			length = match_field(&known_fields[i], filter->fds.count, fields + at,
 					     size - at);
 		if (!length || (seen & 1u << fields[at]))
 			return false;
@@ -90,47 +90,47 @@ static bool may_carry_fds(const struct gate *gate)
 }
 
 /* How many bytes are sure to belong to this message still. */
-static ssize_t message_lacks(const struct gate *gate)
+static ssize_t message_lacks(const struct bus_filter *filter)
 {
 	struct wire_header header;
 	uint64_t fields, body;
 
-	if (gate->data.count < sizeof(header))
-		return sizeof(header) - gate->data.count;
-	memcpy(&header, gate->data.items, sizeof(header));
+	if (filter->data.count < sizeof(header))
+		return sizeof(header) - filter->data.count;
+	memcpy(&header, filter->data.items, sizeof(header));
 	fields = header.endian == 'l' ? le32toh(header.fields_size) : be32toh(header.fields_size);
 	body = header.endian == 'l' ? le32toh(header.body_size) : be32toh(header.body_size);
 	fields = roundup(fields, FIELD_ALIGN);
 	if ((header.endian != 'l' && header.endian != 'B') || header.version != 1 || !fields ||
-	    sizeof(header) + fields + body > GATE_MAX_MESSAGE)
+	    sizeof(header) + fields + body > BUS_FILTER_MAX_MESSAGE)
 		return -EBADMSG;
-	return sizeof(header) + fields + body - gate->data.count;
+	return sizeof(header) + fields + body - filter->data.count;
 }
 
-static ssize_t line_lacks(const struct gate *gate)
+static ssize_t line_lacks(const struct bus_filter *filter)
 {
-	size_t count = gate->data.count;
+	size_t count = filter->data.count;
 
-	if (gate->fds.count || gate->greeting_bytes + count > GREETING_MAX)
+	if (filter->fds.count || filter->greeting_bytes + count > GREETING_MAX)
 		return -EBADMSG;
-	return count < 2 || memcmp(gate->data.items + count - 2, "\r\n", 2) != 0;
+	return count < 2 || memcmp(filter->data.items + count - 2, "\r\n", 2) != 0;
 }
 
-static void take_fds(struct gate *gate, struct msghdr *message)
+static void take_fds(struct bus_filter *filter, struct msghdr *message)
 {
 	for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part;
 	     part = CMSG_NXTHDR(message, part)) {
-		size_t before = gate->fds.count, size = part->cmsg_len - CMSG_LEN(0);
+		size_t before = filter->fds.count, size = part->cmsg_len - CMSG_LEN(0);
 
 		if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS || !size)
 			continue;
-		vec_extend(&gate->fds, before + size / sizeof(int));
-		memcpy(gate->fds.items + before, CMSG_DATA(part), size);
+		vec_extend(&filter->fds, before + size / sizeof(int));
+		memcpy(filter->fds.items + before, CMSG_DATA(part), size);
 	}
 }
 
 /* Reads no further than `size`, so that the descriptors which come are this message's own. */
-static int receive(struct gate *gate, int client, size_t size)
+static int receive(struct bus_filter *filter, int client, size_t size)
 {
 	union fd_control control;
 	struct iovec part = { .iov_len = size };
@@ -140,66 +140,67 @@ static int receive(struct gate *gate, int client, size_t size)
 				  .msg_controllen = sizeof(control) };
 	ssize_t count;
 
-	vec_reserve(&gate->data, gate->data.count + size);
-	part.iov_base = gate->data.items + gate->data.count;
+	vec_reserve(&filter->data, filter->data.count + size);
+	part.iov_base = filter->data.items + filter->data.count;
 	count = recvmsg(client, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 	if (count < 0)
 		return negative_errno(errno);
-	gate->data.count += count;
-	take_fds(gate, &message);
-	if (gate->fds.count > FDS_MAX || (message.msg_flags & MSG_CTRUNC))
+	filter->data.count += count;
+	take_fds(filter, &message);
+	if (filter->fds.count > FDS_MAX || (message.msg_flags & MSG_CTRUNC))
 		return -EMFILE;
 	return count ? 0 : -ECONNRESET;
 }
 
-int gate_read(struct gate *gate, int client, bool greeting)
+int bus_filter_read(struct bus_filter *filter, int client, bool greeting)
 {
 	ssize_t lacking;
 
-	while ((lacking = greeting ? line_lacks(gate) : message_lacks(gate)) > 0) {
-		int r = receive(gate, client, lacking);
+	while ((lacking = greeting ? line_lacks(filter) : message_lacks(filter)) > 0) {
+		int r = receive(filter, client, lacking);
 
 		if (r < 0)
 			return r == -EAGAIN ? 0 : r;
 	}
-	if (lacking < 0 || (gate->fds.count && !may_carry_fds(gate)))
+	if (lacking < 0 || (filter->fds.count && !may_carry_fds(filter)))
 		return -EBADMSG;
 	if (greeting)
-		gate->greeting_bytes += gate->data.count;
+		filter->greeting_bytes += filter->data.count;
 	return 1;
 }
 
-int gate_pass(struct gate *gate, int to)
+int bus_filter_pass(struct bus_filter *filter, int to)
 {
-	struct iovec part = { gate->data.items + gate->passed, gate->data.count - gate->passed };
+	struct iovec part = { filter->data.items + filter->passed,
+			      filter->data.count - filter->passed };
 	struct msghdr message = { .msg_iov = &part, .msg_iovlen = 1 };
-	size_t size = gate->fds.count * sizeof(int);
+	size_t size = filter->fds.count * sizeof(int);
 	union fd_control control = { 0 };
 	ssize_t count;
 
-	if (size && !gate->passed) {
+	if (size && !filter->passed) {
 		control.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(size),
 						   .cmsg_level = SOL_SOCKET,
 						   .cmsg_type = SCM_RIGHTS };
-		memcpy(control.space + CMSG_LEN(0), gate->fds.items, size);
+		memcpy(control.space + CMSG_LEN(0), filter->fds.items, size);
 		message.msg_control = &control;
 		message.msg_controllen = CMSG_SPACE(size);
 	}
 	count = sendmsg(to, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
 	if (count < 0)
 		return negative_errno(errno);
-	gate->passed += count;
-	if (gate->passed < gate->data.count)
+	filter->passed += count;
+	if (filter->passed < filter->data.count)
 		return 1;
-	gate_clear(gate);
+	bus_filter_clear(filter);
 	return 0;
 }
 
-void gate_clear(struct gate *gate)
+void bus_filter_clear(struct bus_filter *filter)
 {
-	vec_foreach(fd, &gate->fds)
+	vec_foreach(fd, &filter->fds)
 		close(*fd);
-	vec_free(&gate->fds);
-	vec_free(&gate->data);
-	gate->passed = 0;
+	vec_free(&filter->fds);
+	vec_free(&filter->data);
+	filter->passed = 0;
 }

@@ -26,7 +26,7 @@ static int reply_error(sd_bus_message *call, int code, const char *why)
 	return 1;
 }
 
-static int append_job(sd_bus_message *reply, struct job *job)
+static int append_job(sd_bus_message *reply, struct capture_job *job)
 {
 	CLEANUP(capture_info_clear) struct capture_info info;
 
@@ -34,7 +34,7 @@ static int append_job(sd_bus_message *reply, struct job *job)
 	return capture_info_append(reply, &info);
 }
 
-static int reply_job(sd_bus_message *call, struct job *job)
+static int reply_job(sd_bus_message *call, struct capture_job *job)
 {
 	AUTO_MESSAGE sd_bus_message *reply = NULL;
 	int r = sd_bus_message_new_method_return(call, &reply);
@@ -47,7 +47,7 @@ static int reply_job(sd_bus_message *call, struct job *job)
 }
 
 /* The client may have gone by now, which is its own affair. */
-static void answer_call(void *context, struct job *job, int result, const char *why)
+static void answer_call(void *context, struct capture_job *job, int result, const char *why)
 {
 	AUTO_MESSAGE sd_bus_message *call = context;
 
@@ -68,7 +68,7 @@ static void log_refusal(const struct peer *peer, const char *capture, const char
 		 "refused uid %u (pid %d): %s", peer->credentials.uid, peer->pid, why);
 }
 
-static void answer_start(void *context, struct job *job, int result, const char *why)
+static void answer_start(void *context, struct capture_job *job, int result, const char *why)
 {
 	const struct peer *peer = &job->owner;
 
@@ -160,7 +160,7 @@ static bool is_somebody_elses(const struct manager *manager, const char *name)
 }
 
 /* The capture that the call's first argument names. To a user, those of others do not exist. */
-static int read_job(sd_bus_message *call, const struct caller *caller, struct job **job,
+static int read_job(sd_bus_message *call, const struct caller *caller, struct capture_job **job,
 		    sd_bus_error *bus_error)
 {
 	AUTO_FREE char *text = NULL;
@@ -179,7 +179,7 @@ static int read_job(sd_bus_message *call, const struct caller *caller, struct jo
 
 static int method_status(sd_bus_message *call, void *userdata, sd_bus_error *bus_error)
 {
-	struct job *job = NULL;
+	struct capture_job *job = NULL;
 	int r = read_job(call, userdata, &job, bus_error);
 
 	return r < 0 ? r : reply_job(call, job);
@@ -204,7 +204,7 @@ static int method_list(sd_bus_message *call, void *userdata, UNUSED sd_bus_error
 
 static int method_stop(sd_bus_message *call, void *userdata, sd_bus_error *bus_error)
 {
-	struct job *job = NULL;
+	struct capture_job *job = NULL;
 	int r = read_job(call, userdata, &job, bus_error);
 
 	if (r < 0)
@@ -216,7 +216,7 @@ static int method_stop(sd_bus_message *call, void *userdata, sd_bus_error *bus_e
 static int act(sd_bus_message *call, const struct caller *caller, enum capture_action action,
 	       sd_bus_error *bus_error)
 {
-	struct job *job = NULL;
+	struct capture_job *job = NULL;
 	const char *file = NULL;
 	struct error error;
 	int r = read_job(call, caller, &job, bus_error), folder = -1;

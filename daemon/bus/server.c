@@ -20,19 +20,19 @@ struct connection {
 	struct server *server;
 	sd_bus *bus;
 	sd_event_source *source;
-	struct gate gate;
+	struct bus_filter filter;
 	/*
 	 * sd-bus closes its own copy when it likes, and a closed one cannot be taken out of epoll.
 	 */
 	int client;
-	int to_bus; /* sd-bus reads what the gate writes here, and answers the client itself */
+	int to_bus; /* sd-bus reads what the filter writes here, and answers the client itself */
 };
 
 /* What a client sent, while a thread closes it. */
 struct disposal {
 	struct server *server;
 	uid_t uid;
-	struct gate gate;
+	struct bus_filter filter;
 };
 
 struct server {
@@ -56,7 +56,7 @@ static void connection_free(struct connection *connection)
 	server->connections.count = kept;
 	sd_event_source_disable_unref(connection->source);
 	sd_bus_close_unref(connection->bus);
-	gate_clear(&connection->gate);
+	bus_filter_clear(&connection->filter);
 	closep(&connection->to_bus);
 	close(connection->client);
 	free(connection);
@@ -79,15 +79,15 @@ static int deliver(struct connection *connection)
 	int left, r;
 
 	do {
-		left = gate_pass(&connection->gate, connection->to_bus);
+		left = bus_filter_pass(&connection->filter, connection->to_bus);
 		r = left < 0 ? left : run_bus(connection->bus);
 	} while (left > 0 && r == 0);
 	return r;
 }
 
-static bool holds_slow_descriptor(const struct gate *gate)
+static bool holds_slow_descriptor(const struct bus_filter *filter)
 {
-	vec_foreach(fd, &gate->fds)
+	vec_foreach(fd, &filter->fds)
 		if (!descriptor_closes_at_once(*fd))
 			return true;
 	return false;
@@ -108,7 +108,7 @@ static void run_disposal(void *context)
 {
 	struct disposal *disposal = context;
 
-	gate_clear(&disposal->gate);
+	bus_filter_clear(&disposal->filter);
 }
 
 static void end_disposal(void *context)
@@ -127,8 +127,8 @@ static int dispose_of_message(struct connection *connection)
 		 "refused uid %u (pid %d): it passed what is neither a pidfd nor a folder",
 		 peer->credentials.uid, peer->pid);
 	*disposal =
-		(struct disposal){ connection->server, peer->credentials.uid, connection->gate };
-	connection->gate = (struct gate){ 0 };
+		(struct disposal){ connection->server, peer->credentials.uid, connection->filter };
+	connection->filter = (struct bus_filter){ 0 };
 	count_disposal(disposal, 1);
 	if (offload(connection->server->loop, run_disposal, end_disposal, disposal) < 0)
 		end_disposal(disposal);
@@ -140,8 +140,8 @@ static int take_turn(struct connection *connection, int fd)
 	int r = run_bus(connection->bus);
 
 	for (int step = 0; r == 0 && step < STEPS_PER_TURN; step++) {
-		r = gate_read(&connection->gate, fd, sd_bus_is_ready(connection->bus) <= 0);
-		if (holds_slow_descriptor(&connection->gate))
+		r = bus_filter_read(&connection->filter, fd, sd_bus_is_ready(connection->bus) <= 0);
+		if (holds_slow_descriptor(&connection->filter))
 			return dispose_of_message(connection);
 		if (r <= 0)
 			return r;

@@ -96,7 +96,7 @@ static void start_sweep(struct housekeeping *housekeeping)
 	housekeeping->retention.settings = *settings;
 	files_add(&housekeeping->retention.folders, manager->state_dir, NULL);
 	vec_foreach(each, &manager->jobs) {
-		const struct job *job = *each;
+		const struct capture_job *job = *each;
 
 		if (job->capture && job->owner.privileged && capture_rotates(&job->options) &&
 		    !streq(job->handles.output_dir_path, manager->state_path))
@@ -255,7 +255,8 @@ static void keep_for_next_push(struct housekeeping *housekeeping, int dir, const
 }
 
 /* A snapshot repeats samples, and a capture for a quick look is not the fleet's business. */
-void housekeeping_file_done(struct housekeeping *housekeeping, struct job *job, const char *name)
+void housekeeping_file_done(struct housekeeping *housekeeping, struct capture_job *job,
+			    const char *name)
 {
 	bool rotates = capture_rotates(&job->options);
 

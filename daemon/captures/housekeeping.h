@@ -12,7 +12,8 @@ struct housekeeping *housekeeping_new(struct manager *manager);
 void housekeeping_free(struct housekeeping *housekeeping);
 
 void housekeeping_reconfigure(struct housekeeping *housekeeping, bool push_changed);
-void housekeeping_file_done(struct housekeeping *housekeeping, struct job *job, const char *name);
+void housekeeping_file_done(struct housekeeping *housekeeping, struct capture_job *job,
+			    const char *name);
 
 /* What `peer` may see of them, for the caller to free. */
 char *housekeeping_metrics(struct housekeeping *housekeeping, const struct peer *peer);

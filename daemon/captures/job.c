@@ -16,31 +16,31 @@ static char *abridge(const char *text)
 }
 
 int job_new(sd_event *loop, const struct job_hooks *hooks, const struct peer *owner,
-	    const setting_list *settings, struct job **out, struct error *error)
+	    const setting_list *settings, struct capture_job **out, struct error *error)
 {
 	struct capture_options options;
 	int r = settings_resolve(settings, false, &options, error);
-	struct job *job;
+	struct capture_job *job;
 
 	if (r < 0)
 		return r;
 	job = xmalloc(sizeof(*job));
-	*job = (struct job){ .owner = *owner,
-			     .options = options,
-			     .options_text = settings_text(settings),
-			     .loop = loop,
-			     .hooks = hooks,
-			     .handles = HANDLES_EMPTY,
-			     .status.state = CAPTURE_PRE_INIT };
+	*job = (struct capture_job){ .owner = *owner,
+				     .options = options,
+				     .options_text = settings_text(settings),
+				     .loop = loop,
+				     .hooks = hooks,
+				     .handles = HANDLES_EMPTY,
+				     .status.state = CAPTURE_PRE_INIT };
 	job->options_shown = abridge(job->options_text);
 	settings_copy(&job->settings, settings);
 	*out = job;
 	return 0;
 }
 
-static void release_capture(struct job *job)
+static void release_capture(struct capture_job *job)
 {
-	lookout_free(TAKE(job->lookout));
+	target_waiter_free(TAKE(job->waiter));
 	job->source = sd_event_source_disable_unref(job->source);
 	if (job->capture)
 		capture_free(TAKE(job->capture));
@@ -51,7 +51,7 @@ static void release_capture(struct job *job)
 	free(TAKE(job->options_text));
 }
 
-void job_free(struct job *job)
+void job_free(struct capture_job *job)
 {
 	release_capture(job);
 	settings_clear(&job->settings);
@@ -68,14 +68,14 @@ void job_free(struct job *job)
 	free(job);
 }
 
-void job_set_name(struct job *job, const char *name)
+void job_set_name(struct capture_job *job, const char *name)
 {
 	job->name = xstrdup(name);
 	job->id = job->owner.privileged ? xstrdup(name)
 					: xasprintf("%u/%s", job->owner.credentials.uid, name);
 }
 
-static struct job_pending *add_pending(struct job *job, enum job_wait kind,
+static struct job_pending *add_pending(struct capture_job *job, enum job_wait kind,
 				       struct job_waiter waiter)
 {
 	struct job_pending pending = { kind, waiter }, *copy;
@@ -92,7 +92,7 @@ static struct job_pending *add_pending(struct job *job, enum job_wait kind,
 	return copy;
 }
 
-static void answer(struct job *job, size_t index, int result, const char *why)
+static void answer(struct capture_job *job, size_t index, int result, const char *why)
 {
 	AUTO_FREE struct job_pending *pending = job->pending.items[index];
 
@@ -100,7 +100,7 @@ static void answer(struct job *job, size_t index, int result, const char *why)
 	pending->waiter.done(pending->waiter.context, job, result, why);
 }
 
-static void tell_of_end(struct job *job, enum job_wait kind, struct job_waiter waiter)
+static void tell_of_end(struct capture_job *job, enum job_wait kind, struct job_waiter waiter)
 {
 	if (job->status.state == CAPTURE_FAILED)
 		waiter.done(waiter.context, job, -EIO, job->status.reason.text);
@@ -111,7 +111,7 @@ static void tell_of_end(struct job *job, enum job_wait kind, struct job_waiter w
 }
 
 /* Whatever is remembered pins its page of a heap that running captures have made large. */
-static void keep_only_description(struct job *job)
+static void keep_only_description(struct capture_job *job)
 {
 	uint32_t modes = job->options.modes;
 
@@ -123,7 +123,7 @@ static void keep_only_description(struct job *job)
 	job->options.modes = modes;
 }
 
-static void end(struct job *job)
+static void end(struct capture_job *job)
 {
 	release_capture(job);
 	while (job->pending.count) {
@@ -135,7 +135,7 @@ static void end(struct job *job)
 	job->hooks->ended(job->hooks->context, job);
 }
 
-static void fail(struct job *job, const struct error *reason)
+static void fail(struct capture_job *job, const struct error *reason)
 {
 	job->status.state = CAPTURE_FAILED;
 	job->status.reason = *reason;
@@ -143,7 +143,7 @@ static void fail(struct job *job, const struct error *reason)
 	end(job);
 }
 
-static void accept_start(struct job *job)
+static void accept_start(struct capture_job *job)
 {
 	job->accepted = true;
 	job->hooks->accepted(job->hooks->context, job);
@@ -152,7 +152,7 @@ static void accept_start(struct job *job)
 			answer(job, i, 0, NULL);
 }
 
-static void on_live_state(struct job *job, enum capture_state state)
+static void on_live_state(struct capture_job *job, enum capture_state state)
 {
 	job->status.state = state;
 	if (state != CAPTURE_DELAYED && state != CAPTURE_ACTIVE && state != CAPTURE_PAUSED)
@@ -162,7 +162,7 @@ static void on_live_state(struct job *job, enum capture_state state)
 		accept_start(job);
 }
 
-static void on_last_state(struct job *job, enum capture_state state)
+static void on_last_state(struct capture_job *job, enum capture_state state)
 {
 	capture_get_status(job->capture, &job->status);
 	job->status.state = state;
@@ -175,7 +175,7 @@ static void on_last_state(struct job *job, enum capture_state state)
 	end(job);
 }
 
-static void on_warning(struct job *job, const char *text)
+static void on_warning(struct capture_job *job, const char *text)
 {
 	string_list *warnings = &job->warnings;
 
@@ -187,7 +187,7 @@ static void on_warning(struct job *job, const char *text)
 	vec_push(warnings, xstrdup(text));
 }
 
-static void on_file(struct job *job, const char *name)
+static void on_file(struct capture_job *job, const char *name)
 {
 	free(job->last_file);
 	job->last_file = handles_path(&job->handles, name);
@@ -195,7 +195,7 @@ static void on_file(struct job *job, const char *name)
 	job->hooks->file_done(job->hooks->context, job, name);
 }
 
-static void on_action_done(struct job *job, const struct capture_message *message)
+static void on_action_done(struct capture_job *job, const struct capture_message *message)
 {
 	if (message->result == -EACCES || message->result == -EPERM)
 		log_line(LOG_NOTICE, &(struct log_fields){ "refusal", job->id, &job->owner },
@@ -211,7 +211,7 @@ static int on_messages(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uin
 		       void *userdata)
 {
 	struct capture_message message;
-	struct job *job = userdata;
+	struct capture_job *job = userdata;
 
 	while (capture_next_message(job->capture, &message)) {
 		if (message.kind == CAPTURE_WARNING) {
@@ -230,14 +230,14 @@ static int on_messages(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uin
 	return 0;
 }
 
-void job_limit_disk(struct job *job, const struct job *sibling, int64_t bytes)
+void job_limit_disk(struct capture_job *job, const struct capture_job *sibling, int64_t bytes)
 {
 	job->disk = sibling ? sibling->disk : xcalloc(1, sizeof(*job->disk));
 	job->disk->jobs++;
 	job->disk->left = bytes;
 }
 
-int job_run(struct job *job, struct job_waiter started, struct error *error)
+int job_run(struct capture_job *job, struct job_waiter started, struct error *error)
 {
 	const struct credentials *client = job->owner.privileged ? NULL : &job->owner.credentials;
 	int r;
@@ -265,7 +265,7 @@ int job_run(struct job *job, struct job_waiter started, struct error *error)
 static void on_look(void *context, int result, struct capture_handles *handles,
 		    const struct error *error)
 {
-	struct job *job = context;
+	struct capture_job *job = context;
 	struct error why = *error;
 
 	if (result == -EAGAIN) {
@@ -277,17 +277,18 @@ static void on_look(void *context, int result, struct capture_handles *handles,
 	if (result == 0) {
 		job->handles = *handles;
 		*handles = HANDLES_EMPTY;
-		lookout_free(TAKE(job->lookout));
+		target_waiter_free(TAKE(job->waiter));
 		result = job_run(job, (struct job_waiter){ 0 }, &why);
 	}
 	if (result < 0)
 		fail(job, &why);
 }
 
-int job_run_configured(struct job *job, const char *output, uint64_t pause_us, struct error *error)
+int job_run_configured(struct capture_job *job, const char *output, uint64_t pause_us,
+		       struct error *error)
 {
-	int r = lookout_new(job->loop, &job->settings, output, pause_us, on_look, job,
-			    &job->lookout);
+	int r = target_waiter_new(job->loop, &job->settings, output, pause_us, on_look, job,
+				  &job->waiter);
 
 	job->configured = true;
 	job->output = xstrdup(output);
@@ -295,7 +296,7 @@ int job_run_configured(struct job *job, const char *output, uint64_t pause_us, s
 	return r < 0 ? error_set(error, r, "cannot look for the target: %m") : 0;
 }
 
-void job_stop(struct job *job, struct job_waiter ended)
+void job_stop(struct capture_job *job, struct job_waiter ended)
 {
 	if (!job_is_live(job)) {
 		if (ended.done)
@@ -313,7 +314,7 @@ void job_stop(struct job *job, struct job_waiter ended)
 	end(job);
 }
 
-void job_act(struct job *job, enum capture_action action, int dir, const char *name,
+void job_act(struct capture_job *job, enum capture_action action, int dir, const char *name,
 	     struct job_waiter waiter)
 {
 	struct job_pending *pending;
@@ -331,7 +332,7 @@ void job_act(struct job *job, enum capture_action action, int dir, const char *n
 }
 
 /* The capture's state may be ahead of its messages, and an end must not show before its file. */
-void job_get_status(struct job *job, struct capture_status *status)
+void job_get_status(struct capture_job *job, struct capture_status *status)
 {
 	*status = job->status;
 	if (job->capture)
@@ -339,7 +340,7 @@ void job_get_status(struct job *job, struct capture_status *status)
 	status->state = job->status.state;
 }
 
-void job_describe(struct job *job, struct capture_info *info)
+void job_describe(struct capture_job *job, struct capture_info *info)
 {
 	*info = (struct capture_info){ .name = job->name,
 				       .id = job->id,

@@ -10,19 +10,19 @@
 #define JOB_MAX_WARNINGS 16
 #define JOB_MAX_OPTIONS_SHOWN 4096 /* bytes, so that nobody can make a list too large to send */
 
-struct job;
+struct capture_job;
 
 /* Called exactly once. `why` is set if `result` is negative. */
 struct job_waiter {
-	void (*done)(void *context, struct job *job, int result, const char *why);
+	void (*done)(void *context, struct capture_job *job, int result, const char *why);
 	void *context;
 };
 
 struct job_hooks {
-	void (*accepted)(void *context, struct job *job);
-	void (*file_done)(void *context, struct job *job, const char *name);
+	void (*accepted)(void *context, struct capture_job *job);
+	void (*file_done)(void *context, struct capture_job *job, const char *name);
 	/* The last thing that a job does, so this may free it. */
-	void (*ended)(void *context, struct job *job);
+	void (*ended)(void *context, struct capture_job *job);
 	void *context;
 };
 
@@ -43,7 +43,7 @@ struct disk_share {
 	unsigned jobs;
 };
 
-struct job {
+struct capture_job {
 	char *name;
 	char *id; /* unique on the host: the name, after "UID/" unless the owner is privileged */
 	struct peer owner;
@@ -57,7 +57,7 @@ struct job {
 
 	sd_event *loop;
 	const struct job_hooks *hooks;
-	struct lookout *lookout; /* until the handles of a configured one are open */
+	struct target_waiter *waiter; /* until the handles of a configured one are open */
 	struct capture_handles handles;
 	struct capture_request request;
 	struct snapshot_series snapshots;
@@ -73,37 +73,38 @@ struct job {
 
 /* Copies `settings`, and refuses them if they contradict each other. `hooks` is borrowed. */
 int job_new(sd_event *loop, const struct job_hooks *hooks, const struct peer *owner,
-	    const setting_list *settings, struct job **out, struct error *error);
+	    const setting_list *settings, struct capture_job **out, struct error *error);
 
 /* For one that has ended or never ran. */
-void job_free(struct job *job);
-DEFINE_CLEANUP(struct job *, job_free)
+void job_free(struct capture_job *job);
+DEFINE_CLEANUP(struct capture_job *, job_free)
 
-void job_set_name(struct job *job, const char *name);
+void job_set_name(struct capture_job *job, const char *name);
 
 /*
  * Lets it write `bytes`, together with `sibling` (which may be NULL) and all that share with that.
  */
-void job_limit_disk(struct job *job, const struct job *sibling, int64_t bytes);
+void job_limit_disk(struct capture_job *job, const struct capture_job *sibling, int64_t bytes);
 
 /* With `handles` filled in. `started` is called only if this succeeds. */
-int job_run(struct job *job, struct job_waiter started, struct error *error);
+int job_run(struct capture_job *job, struct job_waiter started, struct error *error);
 
 /* For a configured one, which opens its own handles once its target is there. */
-int job_run_configured(struct job *job, const char *output, uint64_t pause_us, struct error *error);
+int job_run_configured(struct capture_job *job, const char *output, uint64_t pause_us,
+		       struct error *error);
 
-static inline bool job_is_live(const struct job *job)
+static inline bool job_is_live(const struct capture_job *job)
 {
 	return !capture_state_ended(job->status.state);
 }
 
 /* `ended` may be zeroed. The job may have ended, and been freed, when this returns. */
-void job_stop(struct job *job, struct job_waiter ended);
+void job_stop(struct capture_job *job, struct job_waiter ended);
 
-void job_act(struct job *job, enum capture_action action, int dir, const char *name,
+void job_act(struct capture_job *job, enum capture_action action, int dir, const char *name,
 	     struct job_waiter waiter);
 
-void job_get_status(struct job *job, struct capture_status *status);
+void job_get_status(struct capture_job *job, struct capture_status *status);
 
 /* Borrows from the job. Clear `info` afterwards. */
-void job_describe(struct job *job, struct capture_info *info);
+void job_describe(struct capture_job *job, struct capture_info *info);

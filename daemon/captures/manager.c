@@ -14,11 +14,11 @@
 
 #define RETRY_AFTER_US 30000000
 
-struct job *manager_find_own(const struct manager *manager, const struct peer *owner,
-			     const char *name)
+struct capture_job *manager_find_own(const struct manager *manager, const struct peer *owner,
+				     const char *name)
 {
 	for (size_t i = manager->jobs.count; i--;) {
-		struct job *job = manager->jobs.items[i];
+		struct capture_job *job = manager->jobs.items[i];
 
 		if (same_owner(&job->owner, owner) && streq(job->name, name))
 			return job;
@@ -27,13 +27,13 @@ struct job *manager_find_own(const struct manager *manager, const struct peer *o
 }
 
 int manager_find(const struct manager *manager, const struct peer *peer, const char *name,
-		 struct job **out, struct error *error)
+		 struct capture_job **out, struct error *error)
 {
-	struct job *found = manager_find_own(manager, peer, name);
+	struct capture_job *found = manager_find_own(manager, peer, name);
 	bool among_others = !found;
 
 	for (size_t i = 0; among_others && i < manager->jobs.count; i++) {
-		struct job *job = manager->jobs.items[i];
+		struct capture_job *job = manager->jobs.items[i];
 
 		if (!access_may_see(peer, &job->owner) ||
 		    (!streq(job->id, name) && !streq(job->name, name)))
@@ -57,13 +57,13 @@ static void tidy_soon(struct manager *manager)
 	sd_event_source_set_enabled(manager->tidying, SD_EVENT_ONESHOT);
 }
 
-void manager_add(struct manager *manager, struct job *job)
+void manager_add(struct manager *manager, struct capture_job *job)
 {
 	vec_push(&manager->jobs, job);
 	tidy_soon(manager);
 }
 
-static bool is_as_configured(const struct manager *manager, const struct job *job)
+static bool is_as_configured(const struct manager *manager, const struct capture_job *job)
 {
 	const struct configured_capture *wanted = config_find_capture(&manager->config, job->name);
 
@@ -71,7 +71,7 @@ static bool is_as_configured(const struct manager *manager, const struct job *jo
 }
 
 /* A failed capture that does not rotate is left alone: a new one would push its file aside. */
-static bool comes_back(const struct manager *manager, const struct job *job)
+static bool comes_back(const struct manager *manager, const struct capture_job *job)
 {
 	if (job->stopped)
 		return false;
@@ -81,7 +81,7 @@ static bool comes_back(const struct manager *manager, const struct job *job)
 	       manager->retry_due;
 }
 
-static char *configured_output(const struct manager *manager, const struct job *job)
+static char *configured_output(const struct manager *manager, const struct capture_job *job)
 {
 	const char *output = job->options.output;
 
@@ -92,10 +92,11 @@ static char *configured_output(const struct manager *manager, const struct job *
 
 /* `before` is the ended job that it takes over from, or NULL. */
 static void start_configured(struct manager *manager, const struct peer *self,
-			     const struct configured_capture *wanted, const struct job *before)
+			     const struct configured_capture *wanted,
+			     const struct capture_job *before)
 {
 	struct log_fields fields = { "start", wanted->name, NULL };
-	CLEANUP(job_freep) struct job *job = NULL;
+	CLEANUP(job_freep) struct capture_job *job = NULL;
 	AUTO_FREE char *output = NULL;
 	struct error error;
 	int r = job_new(manager->loop, &manager->hooks, self, &wanted->settings, &job, &error);
@@ -105,7 +106,7 @@ static void start_configured(struct manager *manager, const struct peer *self,
 		output = configured_output(manager, job);
 		if (before)
 			job->snapshots = before->snapshots;
-		r = job_run_configured(job, output, before ? LOOKOUT_INTERVAL_US : 0, &error);
+		r = job_run_configured(job, output, before ? TARGET_WAITER_INTERVAL_US : 0, &error);
 	}
 	if (r < 0) {
 		fields.event = "refusal";
@@ -123,7 +124,7 @@ static void start_what_is_missing(struct manager *manager)
 
 	peer_of_daemon(&self);
 	vec_foreach(wanted, &manager->config.captures) {
-		struct job *job = manager_find_own(manager, &self, wanted->name);
+		struct capture_job *job = manager_find_own(manager, &self, wanted->name);
 
 		if (job && job_is_live(job))
 			continue;
@@ -137,7 +138,7 @@ static void start_what_is_missing(struct manager *manager)
 
 static bool is_forgettable(const struct manager *manager, size_t index)
 {
-	const struct job *job = manager->jobs.items[index];
+	const struct capture_job *job = manager->jobs.items[index];
 	size_t newer = 0;
 
 	if (job_is_live(job))
@@ -145,7 +146,7 @@ static bool is_forgettable(const struct manager *manager, size_t index)
 	if (!job->accepted && !job->configured)
 		return true;
 	for (size_t i = index + 1; i < manager->jobs.count; i++) {
-		const struct job *later = manager->jobs.items[i];
+		const struct capture_job *later = manager->jobs.items[i];
 
 		if (!later->accepted && !later->configured)
 			continue;
@@ -164,7 +165,7 @@ static int on_tidy(UNUSED sd_event_source *source, void *userdata)
 	if (!manager->leaving)
 		start_what_is_missing(manager);
 	for (size_t i = 0; i < manager->jobs.count; i++) {
-		struct job *job = manager->jobs.items[i];
+		struct capture_job *job = manager->jobs.items[i];
 
 		live += job_is_live(job);
 		if (is_forgettable(manager, i))
@@ -191,19 +192,19 @@ static int on_retry(UNUSED sd_event_source *source, UNUSED uint64_t now, void *u
 	return 0;
 }
 
-static void on_accepted(void *context, UNUSED struct job *job)
+static void on_accepted(void *context, UNUSED struct capture_job *job)
 {
 	tidy_soon(context);
 }
 
-static void on_file_done(void *context, struct job *job, const char *name)
+static void on_file_done(void *context, struct capture_job *job, const char *name)
 {
 	struct manager *manager = context;
 
 	housekeeping_file_done(manager->housekeeping, job, name);
 }
 
-static void on_ended(void *context, struct job *job)
+static void on_ended(void *context, struct capture_job *job)
 {
 	struct manager *manager = context;
 
@@ -223,7 +224,7 @@ void manager_reconfigure(struct manager *manager, struct config *config)
 	*config = (struct config){ 0 };
 	housekeeping_reconfigure(manager->housekeeping, new_push);
 	vec_foreach(each, &manager->jobs) {
-		struct job *job = *each;
+		struct capture_job *job = *each;
 
 		if (job->configured && !is_as_configured(manager, job))
 			job_stop(job, (struct job_waiter){ 0 });

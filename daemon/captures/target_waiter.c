@@ -5,10 +5,10 @@
 
 #define TIMER_SLACK_US 10000
 
-struct lookout {
+struct target_waiter {
 	struct capture_options options;
 	char *output;
-	lookout_callback *callback; /* NULL once freed */
+	target_waiter_callback *callback; /* NULL once freed */
 	void *context;
 	sd_event_source *timer;
 	bool looking; /* a thread has the fields below */
@@ -17,80 +17,80 @@ struct lookout {
 	struct error error;
 };
 
-void lookout_free(struct lookout *lookout)
+void target_waiter_free(struct target_waiter *waiter)
 {
-	if (!lookout)
+	if (!waiter)
 		return;
-	lookout->timer = sd_event_source_disable_unref(lookout->timer);
-	lookout->callback = NULL;
-	if (lookout->looking)
+	waiter->timer = sd_event_source_disable_unref(waiter->timer);
+	waiter->callback = NULL;
+	if (waiter->looking)
 		return;
-	handles_close(&lookout->handles);
-	capture_options_clear(&lookout->options);
-	free(lookout->output);
-	free(lookout);
+	handles_close(&waiter->handles);
+	capture_options_clear(&waiter->options);
+	free(waiter->output);
+	free(waiter);
 }
 
 static void look(void *argument)
 {
-	struct lookout *lookout = argument;
-	int r = handles_open_target(&lookout->handles, &lookout->options, &lookout->error);
+	struct target_waiter *waiter = argument;
+	int r = handles_open_target(&waiter->handles, &waiter->options, &waiter->error);
 
 	/* Only names are waited for: a pid that came back would be a stranger's. */
-	if (r == -ENOENT && lookout->options.target_name)
+	if (r == -ENOENT && waiter->options.target_name)
 		r = -EAGAIN;
 	if (r == 0)
-		r = handles_open_output(&lookout->handles, lookout->output, &lookout->error);
-	lookout->result = r;
+		r = handles_open_output(&waiter->handles, waiter->output, &waiter->error);
+	waiter->result = r;
 }
 
 static void report(void *argument)
 {
-	struct lookout *lookout = argument;
+	struct target_waiter *waiter = argument;
 
-	if (lookout->callback)
-		lookout->callback(lookout->context, lookout->result, &lookout->handles,
-				  &lookout->error);
-	lookout->looking = false;
-	if (!lookout->callback) {
-		lookout_free(lookout);
-	} else if (lookout->result == -EAGAIN) {
-		sd_event_source_set_time_relative(lookout->timer, LOOKOUT_INTERVAL_US);
-		sd_event_source_set_enabled(lookout->timer, SD_EVENT_ONESHOT);
+	if (waiter->callback)
+		waiter->callback(waiter->context, waiter->result, &waiter->handles, &waiter->error);
+	waiter->looking = false;
+	if (!waiter->callback) {
+		target_waiter_free(waiter);
+	} else if (waiter->result == -EAGAIN) {
+		sd_event_source_set_time_relative(waiter->timer, TARGET_WAITER_INTERVAL_US);
+		sd_event_source_set_enabled(waiter->timer, SD_EVENT_ONESHOT);
 	}
 }
 
 static int on_time(sd_event_source *source, UNUSED uint64_t now, void *userdata)
 {
-	struct lookout *lookout = userdata;
+	struct target_waiter *waiter = userdata;
 	int r;
 
-	lookout->looking = true;
-	r = offload(sd_event_source_get_event(source), look, report, lookout);
+	waiter->looking = true;
+	r = offload(sd_event_source_get_event(source), look, report, waiter);
 	if (r < 0) {
-		lookout->result = error_set(&lookout->error, r, "cannot look for the target: %m");
-		report(lookout);
+		waiter->result = error_set(&waiter->error, r, "cannot look for the target: %m");
+		report(waiter);
 	}
 	return 0;
 }
 
-int lookout_new(sd_event *loop, const setting_list *settings, const char *output, uint64_t pause_us,
-		lookout_callback *callback, void *context, struct lookout **out)
+int target_waiter_new(sd_event *loop, const setting_list *settings, const char *output,
+		      uint64_t pause_us, target_waiter_callback *callback, void *context,
+		      struct target_waiter **out)
 {
-	struct lookout *lookout = xmalloc(sizeof(*lookout));
+	struct target_waiter *waiter = xmalloc(sizeof(*waiter));
 	int r;
 
-	*lookout = (struct lookout){ .output = xstrdup(output),
-				     .callback = callback,
-				     .context = context,
-				     .handles = HANDLES_EMPTY };
-	r = settings_resolve(settings, false, &lookout->options, NULL);
+	*waiter = (struct target_waiter){ .output = xstrdup(output),
+					  .callback = callback,
+					  .context = context,
+					  .handles = HANDLES_EMPTY };
+	r = settings_resolve(settings, false, &waiter->options, NULL);
 	if (r == 0)
-		r = sd_event_add_time_relative(loop, &lookout->timer, CLOCK_MONOTONIC, pause_us,
-					       TIMER_SLACK_US, on_time, lookout);
+		r = sd_event_add_time_relative(loop, &waiter->timer, CLOCK_MONOTONIC, pause_us,
+					       TIMER_SLACK_US, on_time, waiter);
 	if (r < 0)
-		lookout_free(lookout);
+		target_waiter_free(waiter);
 	else
-		*out = lookout;
+		*out = waiter;
 	return r;
 }

@@ -1,4 +1,5 @@
-/* Bus messages that come with a descriptor: sd-bus must not drop one that the gate lets through. */
+/* Bus messages that come with a descriptor: sd-bus must not drop one that the filter lets through.
+ */
 #include "tests/fuzz/fuzz.h"
 
 #include "base/cleanup.h"
@@ -14,13 +15,13 @@
 
 static void send_with_descriptor(int to, const uint8_t *data, size_t size)
 {
-	struct gate sender = { 0 };
+	struct bus_filter sender = { 0 };
 
 	vec_extend(&sender.data, size);
 	memcpy(sender.data.items, data, size);
 	vec_push(&sender.fds, open("/dev/null", O_RDONLY | O_CLOEXEC));
-	gate_pass(&sender, to);
-	gate_clear(&sender);
+	bus_filter_pass(&sender, to);
+	bus_filter_clear(&sender);
 }
 
 static int count_message(UNUSED sd_bus_message *message, void *count, UNUSED sd_bus_error *error)
@@ -35,7 +36,7 @@ static void run_bus(sd_bus *bus)
 		continue;
 }
 
-static int messages_seen_by_sd_bus(struct gate *gate)
+static int messages_seen_by_sd_bus(struct bus_filter *filter)
 {
 	static const char greeting[] = "\0AUTH ANONYMOUS 74\r\nNEGOTIATE_UNIX_FD\r\nBEGIN\r\n";
 	CLEANUP(sd_bus_close_unrefp) sd_bus *bus = NULL;
@@ -50,7 +51,7 @@ static int messages_seen_by_sd_bus(struct gate *gate)
 	sd_bus_start(bus);
 	send(ends[1], greeting, sizeof(greeting) - 1, 0);
 	run_bus(bus);
-	gate_pass(gate, ends[1]);
+	bus_filter_pass(filter, ends[1]);
 	run_bus(bus);
 	close(ends[1]);
 	return count;
@@ -58,14 +59,14 @@ static int messages_seen_by_sd_bus(struct gate *gate)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	CLEANUP(gate_clear) struct gate gate = { 0 };
+	CLEANUP(bus_filter_clear) struct bus_filter filter = { 0 };
 	int ends[2];
 
 	if (!size || size > INPUT_MAX || socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0)
 		return 0;
 	send_with_descriptor(ends[1], data, size);
-	if (gate_read(&gate, ends[0], false) > 0) {
-		int seen = messages_seen_by_sd_bus(&gate);
+	if (bus_filter_read(&filter, ends[0], false) > 0) {
+		int seen = messages_seen_by_sd_bus(&filter);
 
 		assert(seen == 1);
 	}

@@ -6,18 +6,19 @@
 #define PAGE 4096
 #define PAGES 64
 
-static void lay(struct space **space, struct mapped_file *file, uint64_t first, uint64_t end,
-		uint64_t offset)
+static void lay(struct address_space **space, struct mapped_file *file, uint64_t first,
+		uint64_t end, uint64_t offset)
 {
 	struct mapping mapping = { .start = first * PAGE,
 				   .end = end * PAGE,
 				   .offset = offset * PAGE,
 				   .file = file,
 				   .kind = file ? MAPPING_FILE : MAPPING_ANONYMOUS };
-	struct space *next = space_with(*space, &mapping, (*space)->version + 1, 77);
+	struct address_space *next =
+		address_space_with(*space, &mapping, (*space)->version + 1, 77);
 
 	if (next) {
-		space_unref(*space);
+		address_space_unref(*space);
 		*space = next;
 	}
 }
@@ -33,7 +34,7 @@ static void agrees_with_a_table_of_pages(UNUSED void **state)
 		struct mapped_file *file;
 		uint64_t offset;
 	} pages[PAGES] = { 0 };
-	struct space *space = space_new(1);
+	struct address_space *space = address_space_new(1);
 	unsigned int seed = 1;
 
 	for (int round = 0; round < 2000; round++) {
@@ -45,7 +46,7 @@ static void agrees_with_a_table_of_pages(UNUSED void **state)
 		for (uint64_t page = first; page < end; page++)
 			pages[page] = (__typeof__(*pages)){ true, file, offset + page - first };
 		for (uint64_t page = 0; page < PAGES; page++) {
-			const struct mapping *found = space_find(space, page * PAGE);
+			const struct mapping *found = address_space_find(space, page * PAGE);
 
 			assert_int_equal(found != NULL, pages[page].mapped);
 			assert_ptr_equal(found ? found->file : NULL, pages[page].file);
@@ -54,7 +55,7 @@ static void agrees_with_a_table_of_pages(UNUSED void **state)
 						 pages[page].offset * PAGE);
 		}
 	}
-	space_unref(space);
+	address_space_unref(space);
 	mapped_file_unref(files[0]);
 	mapped_file_unref(files[1]);
 	root_unref(root);
@@ -65,7 +66,7 @@ static void only_other_code_counts_as_a_replacement(UNUSED void **state)
 {
 	struct file_cache *cache = file_cache_new(NULL, NULL);
 	struct mapped_file *file = file_cache_get_vdso(cache);
-	struct space *space = space_new(1);
+	struct address_space *space = address_space_new(1);
 
 	for (uint64_t page = 1; page < 20; page++)
 		lay(&space, NULL, page, page + 1, 0);
@@ -77,7 +78,7 @@ static void only_other_code_counts_as_a_replacement(UNUSED void **state)
 	assert_int_equal(space->count, 3);
 	assert_int_equal(space->mappings[1].since, space->version);
 	assert_int_equal(space->mappings[1].replaced_ns, 77);
-	space_unref(space);
+	address_space_unref(space);
 	mapped_file_unref(file);
 	file_cache_free(cache);
 }
@@ -86,16 +87,16 @@ static void widening_takes_in_only_what_is_overlapped(UNUSED void **state)
 {
 	struct mapping across = { .start = 3 * PAGE, .end = 7 * PAGE };
 	struct mapping between = { .start = 4 * PAGE, .end = 6 * PAGE };
-	struct space *space = space_new(1);
+	struct address_space *space = address_space_new(1);
 
 	lay(&space, NULL, 2, 4, 0);
 	lay(&space, NULL, 6, 8, 0);
 	lay(&space, NULL, 9, 10, 0);
-	assert_false(space_widen(space, &between));
-	assert_true(space_widen(space, &across));
+	assert_false(address_space_widen(space, &between));
+	assert_true(address_space_widen(space, &across));
 	assert_int_equal(across.start, 2 * PAGE);
 	assert_int_equal(across.end, 8 * PAGE);
-	space_unref(space);
+	address_space_unref(space);
 }
 
 int main(void)

@@ -161,23 +161,23 @@ static void open_calls_come_innermost_first_and_once(void **state UNUSED)
 static void only_one_capture_is_alone_in_a_file(void **state UNUSED)
 {
 	AUTO_CLOSE int file = memfd_create("probed", MFD_CLOEXEC);
-	struct claim first = { 0 }, second = { 0 };
+	struct uretprobe_lock first = { 0 }, second = { 0 };
 
 	/* A size that no real file, and no other run of this test, is likely to have. */
 	assert_int_equal(ftruncate(file, 3000000001 + getpid()), 0);
-	claim_join(&first, file);
+	uretprobe_lock_join(&first, file);
 	require(first.joined && first.private_fd >= 0,
 		"being alone in a file needs root and tracefs");
-	assert_true(claim_try_alone(&first));
-	assert_false(claim_is_contested(&first));
-	claim_join(&second, file);
-	assert_true(claim_is_contested(&first));
-	assert_false(claim_try_alone(&second));
-	claim_give_way(&first);
-	assert_true(claim_wait(&second));
-	claim_leave(&first);
-	assert_true(claim_try_alone(&second));
-	claim_leave(&second);
+	assert_true(uretprobe_lock_try_alone(&first));
+	assert_false(uretprobe_lock_is_contested(&first));
+	uretprobe_lock_join(&second, file);
+	assert_true(uretprobe_lock_is_contested(&first));
+	assert_false(uretprobe_lock_try_alone(&second));
+	uretprobe_lock_give_way(&first);
+	assert_true(uretprobe_lock_wait(&second));
+	uretprobe_lock_leave(&first);
+	assert_true(uretprobe_lock_try_alone(&second));
+	uretprobe_lock_leave(&second);
 }
 
 int main(void)

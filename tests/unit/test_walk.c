@@ -13,8 +13,8 @@ struct shipment {
 	uint64_t words[1024];
 };
 
-static bool find_bare_code(UNUSED void *context, uint64_t address, struct unwind_table **table,
-			   uint64_t *offset)
+static bool find_inferred(UNUSED void *context, uint64_t address, struct unwind_table **table,
+			  uint64_t *offset)
 {
 	*table = NULL;
 	*offset = address;
@@ -46,7 +46,7 @@ static void expect(const struct shipment *shipment, size_t size, enum trace_part
 
 	unit_seed("walk", shipment, size);
 	assert_int_equal(walk_finish(&shipment->rest, size,
-				     &(struct walk_code){ .find = find_bare_code }, &frames),
+				     &(struct walk_code){ .find = find_inferred }, &frames),
 			 partial);
 	assert_int_equal(frames.count, count);
 	for (size_t i = 0; i < count; i++)

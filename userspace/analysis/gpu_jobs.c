@@ -22,11 +22,11 @@ struct ring {
 	uint64_t done_run_ns;  /* when that job had been run */
 };
 
-struct job {
+struct open_gpu_job {
 	struct gpu_job job;
 	VEC(struct gpu_dependency) dependencies;
 	uint32_t waiters;
-	TAILQ_ENTRY(job) link;
+	TAILQ_ENTRY(open_gpu_job) link;
 };
 
 struct wait {
@@ -39,7 +39,7 @@ struct gpu_assembler {
 	struct intern ring_names;
 	VEC(struct ring *) rings;
 	struct idmap jobs; /* by fence */
-	TAILQ_HEAD(, job) by_age;
+	TAILQ_HEAD(, open_gpu_job) by_age;
 	struct idmap waits;    /* by thread */
 	struct recent signals; /* fence to time */
 	struct recent pasids;  /* to thread */
@@ -77,7 +77,7 @@ static struct gpu_fence fence_of(const struct trace_gpu *gpu)
 	return (struct gpu_fence){ gpu->context, gpu->seqno };
 }
 
-static struct ring *ring_of(const struct job *job)
+static struct ring *ring_of(const struct open_gpu_job *job)
 {
 	return (struct ring *)job->job.ring;
 }
@@ -106,7 +106,7 @@ static struct ring *find_ring(struct gpu_assembler *assembler, const char *devic
 }
 
 /* 0 while a dependency is outstanding. */
-static uint64_t ready_time(const struct gpu_assembler *assembler, const struct job *job)
+static uint64_t ready_time(const struct gpu_assembler *assembler, const struct open_gpu_job *job)
 {
 	uint64_t ready = job->job.submit_ns, start = job->job.start_ns;
 
@@ -124,7 +124,7 @@ static uint64_t ready_time(const struct gpu_assembler *assembler, const struct j
 	return start ? MIN(ready, start) : ready;
 }
 
-static void drop_job(struct gpu_assembler *assembler, struct job *job)
+static void drop_job(struct gpu_assembler *assembler, struct open_gpu_job *job)
 {
 	idmap_remove(&assembler->jobs, key_of(job->job.fence));
 	TAILQ_REMOVE(&assembler->by_age, job, link);
@@ -132,7 +132,7 @@ static void drop_job(struct gpu_assembler *assembler, struct job *job)
 	free(job);
 }
 
-static void emit_job(struct gpu_assembler *assembler, struct job *open)
+static void emit_job(struct gpu_assembler *assembler, struct open_gpu_job *open)
 {
 	struct gpu_job *job = &open->job;
 
@@ -145,7 +145,7 @@ static void emit_job(struct gpu_assembler *assembler, struct job *open)
 	drop_job(assembler, open);
 }
 
-static struct job *find_job(const struct gpu_assembler *assembler, struct gpu_fence fence)
+static struct open_gpu_job *find_job(const struct gpu_assembler *assembler, struct gpu_fence fence)
 {
 	return idmap_get_pointer(&assembler->jobs, key_of(fence));
 }
@@ -160,9 +160,9 @@ static enum trace_gpu_what stage(const struct gpu_job *job)
 	return job->submit_ns ? TRACE_GPU_SUBMIT : 0;
 }
 
-static struct job *open_job(struct gpu_assembler *assembler, const struct trace_gpu *gpu)
+static struct open_gpu_job *open_job(struct gpu_assembler *assembler, const struct trace_gpu *gpu)
 {
-	struct job *job = find_job(assembler, fence_of(gpu));
+	struct open_gpu_job *job = find_job(assembler, fence_of(gpu));
 
 	/* A job never goes back, so this is another under the same name, from another boot. */
 	if (job && gpu->what < stage(&job->job) + (gpu->what == TRACE_GPU_SUBMIT))
@@ -194,7 +194,7 @@ static void on_dependency(struct gpu_assembler *assembler, const struct trace_gp
 {
 	struct gpu_dependency added = { { gpu->on_context, gpu->on_seqno },
 					gpu->flags & TRACE_GPU_SIGNALLED };
-	struct job *job = open_job(assembler, gpu);
+	struct open_gpu_job *job = open_job(assembler, gpu);
 
 	/* Some kernels tell of it at submit, and again when the job is held up. */
 	vec_foreach(dependency, &job->dependencies)
@@ -213,7 +213,7 @@ static void on_run(struct gpu_assembler *assembler, const struct trace_gpu *gpu)
 		recent_set(&assembler->pasids, gpu->pasid, job->thread);
 }
 
-static void complete(struct gpu_assembler *assembler, struct job *job, bool on_ring)
+static void complete(struct gpu_assembler *assembler, struct open_gpu_job *job, bool on_ring)
 {
 	struct ring *ring = ring_of(job);
 
@@ -233,7 +233,8 @@ static void complete(struct gpu_assembler *assembler, struct job *job, bool on_r
 static void on_signal(struct gpu_assembler *assembler, const struct trace_gpu *gpu)
 {
 	bool done = gpu->what == TRACE_GPU_DONE;
-	struct job *job = done ? open_job(assembler, gpu) : find_job(assembler, fence_of(gpu));
+	struct open_gpu_job *job =
+		done ? open_job(assembler, gpu) : find_job(assembler, fence_of(gpu));
 	uint64_t key = key_of(fence_of(gpu));
 
 	if (!recent_get(&assembler->signals, key))
@@ -245,7 +246,7 @@ static void on_signal(struct gpu_assembler *assembler, const struct trace_gpu *g
 
 static void end_wait(struct gpu_assembler *assembler, struct wait *wait, bool woke)
 {
-	struct job *job = wait->holds_job ? find_job(assembler, wait->wait.fence) : NULL;
+	struct open_gpu_job *job = wait->holds_job ? find_job(assembler, wait->wait.fence) : NULL;
 
 	wait->wait.end_ns = assembler->now_ns;
 	wait->wait.unfinished = !woke;
@@ -265,7 +266,7 @@ static void on_wait(struct gpu_assembler *assembler, const struct trace_event *e
 	struct wait *wait = idmap_get_pointer(&assembler->waits, event->thread);
 	struct gpu_fence fence = fence_of(&event->gpu);
 	bool begins = event->gpu.what == TRACE_GPU_WAIT_BEGIN;
-	struct job *job;
+	struct open_gpu_job *job;
 
 	if (wait) {
 		idmap_remove(&assembler->waits, event->thread);
@@ -339,11 +340,11 @@ void gpu_assembler_add(struct gpu_assembler *assembler, const struct trace_event
  */
 static void start_executing_jobs(struct gpu_assembler *assembler)
 {
-	AUTO_FREE struct job **first = xcalloc(assembler->rings.count + 1, sizeof(*first));
-	struct job *job;
+	AUTO_FREE struct open_gpu_job **first = xcalloc(assembler->rings.count + 1, sizeof(*first));
+	struct open_gpu_job *job;
 
 	TAILQ_FOREACH(job, &assembler->by_age, link) {
-		struct job **slot = &first[job->job.ring->index];
+		struct open_gpu_job **slot = &first[job->job.ring->index];
 
 		if (!job->job.done_ns && job->job.run_ns > ring_of(job)->done_run_ns &&
 		    (!*slot || job->job.run_ns < (*slot)->job.run_ns))

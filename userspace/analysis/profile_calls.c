@@ -28,7 +28,7 @@ struct level {
 };
 
 /* A thread or a goroutine. */
-struct lane {
+struct call_nesting {
 	uint32_t thread;
 	VEC(struct level) levels; /* ever deeper */
 };
@@ -118,20 +118,20 @@ static void harvest(struct grower *grower, uint32_t thread)
 }
 
 /* Their callers were lost, or end in a later file. */
-static void harvest_orphans(struct grower *grower, struct lane *lane)
+static void harvest_orphans(struct grower *grower, struct call_nesting *lane)
 {
 	branch_dissolve(grower, lane->levels.items[--lane->levels.count].holder,
 			(struct step){ .parent = profile_label(grower->profile, 0, "[partial]") });
 	harvest(grower, lane->thread);
 }
 
-static struct level *deepest(struct lane *lane)
+static struct level *deepest(struct call_nesting *lane)
 {
 	return lane->levels.count ? &lane->levels.items[lane->levels.count - 1] : NULL;
 }
 
-static void add_to_level(struct grower *grower, struct lane *lane, uint32_t id, uint32_t depth,
-			 uint64_t start_ns)
+static void add_to_level(struct grower *grower, struct call_nesting *lane, uint32_t id,
+			 uint32_t depth, uint64_t start_ns)
 {
 	if (!deepest(lane) || deepest(lane)->depth != depth)
 		vec_push(&lane->levels, (struct level){ depth, branch_new(grower), start_ns });
@@ -139,7 +139,7 @@ static void add_to_level(struct grower *grower, struct lane *lane, uint32_t id, 
 }
 
 /* The branch for a call that has just ended, with its callees. */
-static uint32_t adopt_callees(struct grower *grower, struct lane *lane, uint32_t depth,
+static uint32_t adopt_callees(struct grower *grower, struct call_nesting *lane, uint32_t depth,
 			      uint64_t start_ns)
 {
 	struct level *level;
@@ -174,7 +174,8 @@ static uint64_t selected_self_time(const struct source *source, const struct tra
 	return (unsigned __int128)event->call.self_ns * (end_ns - start_ns) / whole;
 }
 
-static void add_to_lane(struct grower *grower, struct lane *lane, const struct trace_event *event)
+static void add_to_lane(struct grower *grower, struct call_nesting *lane,
+			const struct trace_event *event)
 {
 	const struct trace_call *call = &event->call;
 	uint64_t start_ns = event->time_ns - MIN(event->time_ns, call->duration_ns);
@@ -194,7 +195,7 @@ static void add_to_lane(struct grower *grower, struct lane *lane, const struct t
 	}
 }
 
-static void lane_free(struct lane *lane)
+static void lane_free(struct call_nesting *lane)
 {
 	vec_free(&lane->levels);
 	free(lane);
@@ -203,7 +204,7 @@ static void lane_free(struct lane *lane)
 static void add_call(struct grower *grower, const struct trace_event *event)
 {
 	uint64_t key = call_lane(grower->profile->reader, event);
-	struct lane *lane = idmap_get_pointer(&grower->lanes, key);
+	struct call_nesting *lane = idmap_get_pointer(&grower->lanes, key);
 
 	if (!lane) {
 		lane = xcalloc(1, sizeof(*lane));

@@ -51,9 +51,9 @@ void counters_changed(struct counters *counters, const struct target_change *cha
 
 static int run_round(struct counters *counters, const struct bpf_link *link)
 {
-	AUTO_CLOSE int round = link ? task_round_begin(link) : negative_errno(errno);
+	AUTO_CLOSE int round = link ? task_iterator_begin(link) : negative_errno(errno);
 
-	return round < 0 ? round : task_round_finish(round, counters->host->pipeline);
+	return round < 0 ? round : task_iterator_finish(round, counters->host->pipeline);
 }
 
 static int measure_each(struct counters *counters, const struct bpf_program *program)

@@ -51,9 +51,9 @@ static int check_probes(struct error *error)
 	return prober_check_host(&support, error);
 }
 
-const struct host_check *host_checks(size_t *count)
+const struct doctor_check *doctor_checks(size_t *count)
 {
-	static const struct host_check checks[] = {
+	static const struct doctor_check checks[] = {
 		{ "privileges", true, "loading BPF programs", kernel_check_privileges },
 		{ "btf", true, "fitting the programs to this kernel", kernel_check_btf },
 		{ "lockdown", true, "reading the kernel's memory", kernel_check_lockdown },

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-struct host_check {
+struct doctor_check {
 	const char *name;
 	bool required;	   /* without it no capture can start */
 	const char *gives; /* what it is needed for */
@@ -13,4 +13,4 @@ struct host_check {
 	int (*run)(struct error *error);
 };
 
-const struct host_check *host_checks(size_t *count);
+const struct doctor_check *doctor_checks(size_t *count);

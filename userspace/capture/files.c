@@ -26,12 +26,12 @@ struct request {
 	void *cookie;
 };
 
-static struct place place_of(const struct files *files, const char *name)
+static struct output_file output_named(const struct files *files, const char *name)
 {
 	const struct capture_request *request = &files->capture->request;
 
-	return (struct place){ request->output_dir, request->output_dir_path, name,
-			       request->client };
+	return (struct output_file){ request->output_dir, request->output_dir_path, name,
+				     request->client };
 }
 
 static bool rotates(const struct files *files)
@@ -44,9 +44,9 @@ static bool rotates(const struct files *files)
 
 int files_check(struct files *files, struct error *error)
 {
-	struct place place = place_of(files, files->capture->request.output_name);
+	struct output_file file = output_named(files, files->capture->request.output_name);
 
-	return place.name ? place_check(&place, error) : 0;
+	return file.name ? output_file_check(&file, error) : 0;
 }
 
 static int make_writer(struct files *files, int fd, uint64_t wall_ns, struct error *error)
@@ -87,7 +87,7 @@ int files_open(struct files *files, uint32_t modes, struct error *error)
 {
 	const struct capture_request *request = &files->capture->request;
 	uint64_t wall_ns = clock_read(CLOCK_REALTIME);
-	struct place place;
+	struct output_file file;
 	int fd;
 
 	files->modes = modes;
@@ -101,8 +101,8 @@ int files_open(struct files *files, uint32_t modes, struct error *error)
 	}
 	files->name = rotates(files) ? rotated_name(request->output_name, wall_ns)
 				     : xstrdup(request->output_name);
-	place = place_of(files, files->name);
-	fd = place_create(&place, &files->draft, error);
+	file = output_named(files, files->name);
+	fd = output_file_create(&file, &files->draft, error);
 	return fd < 0 ? fd : make_writer(files, fd, wall_ns, error);
 }
 
@@ -114,26 +114,26 @@ void files_start_later(struct files *files, uint64_t start_ns)
 
 int files_publish(struct files *files, struct error *error)
 {
-	struct place place = place_of(files, files->name);
+	struct output_file file = output_named(files, files->name);
 
-	return place_publish(&place, &files->draft, error);
+	return output_file_publish(&file, &files->draft, error);
 }
 
 void files_close(struct files *files)
 {
-	struct place place = place_of(files, files->name);
+	struct output_file file = output_named(files, files->name);
 
 	trace_writer_free(TAKE(files->writer));
-	place_discard(&place, &files->draft);
+	output_file_discard(&file, &files->draft);
 	free(TAKE(files->name));
 }
 
 int files_tick(struct files *files, uint64_t time_ns, struct error *error)
 {
-	struct place place = place_of(files, files->name);
+	struct output_file file = output_named(files, files->name);
 	int r = trace_writer_tick(files->writer, time_ns, error);
 
-	return r < 0 ? place_blame(&place, r, error) : 0;
+	return r < 0 ? output_file_blame(&file, r, error) : 0;
 }
 
 static void on_done(void *context, int result, const struct error *failure)
@@ -144,11 +144,11 @@ static void on_done(void *context, int result, const struct error *failure)
 	struct error text = { 0 };
 
 	if (result < 0) {
-		struct place place = place_of(files, request->name);
+		struct output_file file = output_named(files, request->name);
 
 		text = *failure;
-		place.dir_path = request->answer ? NULL : place.dir_path;
-		place_blame(&place, result, &text);
+		file.dir_path = request->answer ? NULL : file.dir_path;
+		output_file_blame(&file, result, &text);
 	} else if (request->name) {
 		snprintf(text.text, sizeof(text.text), "%s", request->name);
 		if (request->announce)
@@ -196,7 +196,7 @@ static char *numbered_name(const struct files *files, unsigned int number)
 }
 
 /* Of the last in the series. */
-static void note_triggered(struct files *files, const struct place *place)
+static void note_triggered(struct files *files, const struct output_file *file)
 {
 	struct snapshot_series *series = files->capture->request.snapshots;
 	unsigned int *numbers = series->triggered;
@@ -204,7 +204,7 @@ static void note_triggered(struct files *files, const struct place *place)
 	if (series->triggered_count == TRIGGER_MAX_FILES) {
 		char *oldest = numbered_name(files, numbers[0]);
 
-		place_discard(place, &oldest);
+		output_file_discard(file, &oldest);
 		memmove(numbers, numbers + 1, --series->triggered_count * sizeof(*numbers));
 	}
 	numbers[series->triggered_count++] = series->last;
@@ -215,33 +215,33 @@ void files_snapshot(struct files *files, const struct action *action, uint64_t t
 {
 	const char *output = files->capture->request.output_name;
 	struct request request = { .answer = action, .cookie = action ? action->cookie : NULL };
-	struct place place = place_of(files, NULL);
+	struct output_file file = output_named(files, NULL);
 	AUTO_FREE char *numbered = NULL;
 	struct error error;
 	int fd;
 
 	if (action && action->name) {
-		place = (struct place){ action->dir, NULL, action->name, place.client };
+		file = (struct output_file){ action->dir, NULL, action->name, file.client };
 	} else if (output) {
 		numbered = numbered_name(files, ++files->capture->request.snapshots->last);
-		place.name = numbered;
+		file.name = numbered;
 		request.announce = true;
 	}
-	if (!place.name)
+	if (!file.name)
 		fd = error_set(&error, EINVAL,
 			       "the capture has no folder for snapshots; name a file");
 	else if (files->pending >= SNAPSHOTS_PENDING_MAX)
 		fd = error_set(&error, EBUSY,
 			       "the disk has yet to take the last snapshots; try later");
 	else
-		fd = place_open(&place, &error);
+		fd = output_file_open(&file, &error);
 
 	if (fd >= 0 && !action)
-		note_triggered(files, &place);
+		note_triggered(files, &file);
 	if (fd >= 0) {
 		summarize(context);
 		trace_writer_snapshot(files->writer, fd, time_ns,
-				      when_done(files, place.name, request));
+				      when_done(files, file.name, request));
 	} else if (action) {
 		mailbox_answer(files->capture, action->cookie, fd, &error);
 	} else {
@@ -265,8 +265,8 @@ int files_rotate(struct files *files, uint64_t time_ns, void (*summarize)(void *
 {
 	uint64_t wall_ns = clock_read(CLOCK_REALTIME) - (clock_now() - time_ns);
 	AUTO_FREE char *name = rotated_name(files->capture->request.output_name, wall_ns);
-	struct place place = place_of(files, name);
-	int fd = place_open(&place, error);
+	struct output_file file = output_named(files, name);
+	int fd = output_file_open(&file, error);
 
 	if (fd < 0)
 		return fd;
@@ -290,13 +290,13 @@ int files_finish(struct files *files, uint64_t time_ns, struct error *error)
 
 		if (poll(&wakeup, 1, DISK_PATIENCE_S * 1000) == 0 &&
 		    trace_writer_total_size(files->writer) == size) {
-			struct place place = place_of(files, files->name);
+			struct output_file file = output_named(files, files->name);
 
 			error_format(
 				error,
 				"nothing has been taken for %d s; check the disk or the reader",
 				DISK_PATIENCE_S);
-			return place_blame(&place, -ETIMEDOUT, error);
+			return output_file_blame(&file, -ETIMEDOUT, error);
 		}
 		wakeup_clear(wakeup.fd);
 	}

@@ -12,35 +12,35 @@
 #include <sys/stat.h>
 
 struct task {
-	const struct place *place;
+	const struct output_file *file;
 	char *draft;
 	const char *problem; /* where errno does not say it */
 };
 
 static int run(int (*work)(void *), struct task *task, struct error *error)
 {
-	const struct place *place = task->place;
-	int r = credentials_run(place->client, work, task);
+	const struct output_file *file = task->file;
+	int r = credentials_run(file->client, work, task);
 
 	if (r >= 0)
 		return r;
 	error_format(error, "%s; choose another file with -o", task->problem ?: strerror(-r));
-	return place_blame(place, r, error);
+	return output_file_blame(file, r, error);
 }
 
-int place_blame(const struct place *place, int code, struct error *error)
+int output_file_blame(const struct output_file *file, int code, struct error *error)
 {
-	const char *folder = place->dir_path ?: "";
+	const char *folder = file->dir_path ?: "";
 
 	return error_set(error, code, "cannot write %s%s%s: %s", folder,
 			 *folder && !text_ends_with(folder, "/") ? "/" : "",
-			 place->name ?: "the trace", error->text);
+			 file->name ?: "the trace", error->text);
 }
 
-static bool is_being_written(const struct place *place)
+static bool is_being_written(const struct output_file *file)
 {
 	AUTO_CLOSE int fd =
-		openat(place->dir, place->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+		openat(file->dir, file->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 
 	return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
 }
@@ -49,14 +49,14 @@ static bool is_being_written(const struct place *place)
 static int examine(void *context)
 {
 	struct task *task = context;
-	const struct place *place = task->place;
+	const struct output_file *file = task->file;
 	struct stat status;
 
-	if (!place->name[0] || strchr(place->name, '/'))
+	if (!file->name[0] || strchr(file->name, '/'))
 		return -EISDIR;
-	if (strlen(place->name) + strlen(".old") > NAME_MAX)
+	if (strlen(file->name) + strlen(".old") > NAME_MAX)
 		return -ENAMETOOLONG;
-	if (fstatat(place->dir, place->name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+	if (fstatat(file->dir, file->name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
 		if (S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode))
 			return 1;
 		if (S_ISDIR(status.st_mode))
@@ -65,24 +65,24 @@ static int examine(void *context)
 			task->problem = "it is a symbolic link";
 		else if (!S_ISREG(status.st_mode))
 			task->problem = "it is not a regular file";
-		else if (is_being_written(place))
+		else if (is_being_written(file))
 			task->problem = "another capture is writing it";
 		if (task->problem)
 			return -EEXIST;
 	}
-	return faccessat(place->dir, ".", W_OK | X_OK, AT_EACCESS) < 0 ? negative_errno(errno) : 0;
+	return faccessat(file->dir, ".", W_OK | X_OK, AT_EACCESS) < 0 ? negative_errno(errno) : 0;
 }
 
-int place_check(const struct place *place, struct error *error)
+int output_file_check(const struct output_file *file, struct error *error)
 {
-	int r = run(examine, &(struct task){ .place = place }, error);
+	int r = run(examine, &(struct task){ .file = file }, error);
 
 	return MIN(r, 0);
 }
 
 static int open_special(struct task *task)
 {
-	AUTO_CLOSE int fd = openat(task->place->dir, task->place->name,
+	AUTO_CLOSE int fd = openat(task->file->dir, task->file->name,
 				   O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	struct stat status;
 
@@ -108,7 +108,7 @@ static int create(void *context)
 
 	if (r != 0)
 		return r < 0 ? r : open_special(task);
-	fd = openat(task->place->dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC,
+	fd = openat(task->file->dir, draft, O_WRONLY | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC,
 		    0600);
 	if (fd < 0)
 		return negative_errno(errno);
@@ -117,9 +117,9 @@ static int create(void *context)
 	return fd;
 }
 
-int place_create(const struct place *place, char **draft, struct error *error)
+int output_file_create(const struct output_file *file, char **draft, struct error *error)
 {
-	struct task task = { .place = place };
+	struct task task = { .file = file };
 	int fd = run(create, &task, error);
 
 	*draft = task.draft;
@@ -129,24 +129,24 @@ int place_create(const struct place *place, char **draft, struct error *error)
 static int publish(void *context)
 {
 	struct task *task = context;
-	const struct place *place = task->place;
-	AUTO_FREE char *old = xasprintf("%s.old", place->name);
+	const struct output_file *file = task->file;
+	AUTO_FREE char *old = xasprintf("%s.old", file->name);
 	int r = examine(task);
 
 	if (r != 0)
 		return r < 0 ? r : -EEXIST;
-	if ((renameat(place->dir, place->name, place->dir, old) < 0 && errno != ENOENT) ||
-	    renameat(place->dir, task->draft, place->dir, place->name) < 0)
+	if ((renameat(file->dir, file->name, file->dir, old) < 0 && errno != ENOENT) ||
+	    renameat(file->dir, task->draft, file->dir, file->name) < 0)
 		return negative_errno(errno);
 	return 0;
 }
 
-int place_publish(const struct place *place, char **draft, struct error *error)
+int output_file_publish(const struct output_file *file, char **draft, struct error *error)
 {
-	int r = *draft ? run(publish, &(struct task){ .place = place, .draft = *draft }, error) : 0;
+	int r = *draft ? run(publish, &(struct task){ .file = file, .draft = *draft }, error) : 0;
 
 	if (r < 0)
-		place_discard(place, draft);
+		output_file_discard(file, draft);
 	free(TAKE(*draft));
 	return r;
 }
@@ -155,22 +155,22 @@ static int discard(void *context)
 {
 	struct task *task = context;
 
-	return unlinkat(task->place->dir, task->draft, 0);
+	return unlinkat(task->file->dir, task->draft, 0);
 }
 
-void place_discard(const struct place *place, char **draft)
+void output_file_discard(const struct output_file *file, char **draft)
 {
 	if (*draft)
-		credentials_run(place->client, discard,
-				&(struct task){ .place = place, .draft = *draft });
+		credentials_run(file->client, discard,
+				&(struct task){ .file = file, .draft = *draft });
 	free(TAKE(*draft));
 }
 
-int place_open(const struct place *place, struct error *error)
+int output_file_open(const struct output_file *file, struct error *error)
 {
 	char *draft;
-	AUTO_CLOSE int fd = place_create(place, &draft, error);
-	int r = fd < 0 ? fd : place_publish(place, &draft, error);
+	AUTO_CLOSE int fd = output_file_create(file, &draft, error);
+	int r = fd < 0 ? fd : output_file_publish(file, &draft, error);
 
 	return r < 0 ? r : take_fd(&fd);
 }

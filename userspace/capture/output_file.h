@@ -5,7 +5,7 @@
 #include "base/error.h"
 
 /* All is borrowed. */
-struct place {
+struct output_file {
 	int dir;
 	const char *dir_path; /* for messages; may be NULL */
 	const char *name;
@@ -13,20 +13,20 @@ struct place {
 };
 
 /* Whether it could be made, as far as can be told without making it. */
-int place_check(const struct place *place, struct error *error);
+int output_file_check(const struct output_file *file, struct error *error);
 
 /*
  * Returns the descriptor of a file that has a hidden name, `draft`, until it is published. A device
  * or a FIFO is opened as it is, and `draft` is NULL.
  */
-int place_create(const struct place *place, char **draft, struct error *error);
+int output_file_create(const struct output_file *file, char **draft, struct error *error);
 
 /* Both take the draft, which may be NULL. A file that was there is kept as NAME.old. */
-int place_publish(const struct place *place, char **draft, struct error *error);
-void place_discard(const struct place *place, char **draft);
+int output_file_publish(const struct output_file *file, char **draft, struct error *error);
+void output_file_discard(const struct output_file *file, char **draft);
 
 /* Creates and publishes. */
-int place_open(const struct place *place, struct error *error);
+int output_file_open(const struct output_file *file, struct error *error);
 
 /* Puts the file's path before the writer's error. Returns `code`. */
-int place_blame(const struct place *place, int code, struct error *error);
+int output_file_blame(const struct output_file *file, int code, struct error *error);

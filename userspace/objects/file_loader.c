@@ -13,7 +13,7 @@
 #define MAX_NOTICES 8
 
 /* Owns copies of all that it uses, since its thread may outlive the capture. */
-struct job {
+struct load_task {
 	_Atomic unsigned int references;
 	const struct file_part *part;
 	int fd, root;
@@ -28,7 +28,7 @@ struct job {
 	VEC(char *) notices;
 };
 
-static void job_unref(struct job *job)
+static void job_unref(struct load_task *job)
 {
 	if (--job->references)
 		return;
@@ -46,13 +46,13 @@ static void job_unref(struct job *job)
 
 static void keep_notice(void *context, const char *text)
 {
-	struct job *job = context;
+	struct load_task *job = context;
 
 	if (job->notices.count < MAX_NOTICES)
 		vec_push(&job->notices, xstrdup(text));
 }
 
-static int reopen(struct job *job)
+static int reopen(struct load_task *job)
 {
 	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", job->fd);
 	AUTO_CLOSE int fd = open(link, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
@@ -71,7 +71,7 @@ static int reopen(struct job *job)
 
 static int load_part(void *context)
 {
-	struct job *job = context;
+	struct load_task *job = context;
 	struct debug_search search = { .root = job->root, .path = job->path };
 	struct notifier notifier = { keep_notice, job };
 	CLEANUP(binary_freep) struct binary *binary = NULL;
@@ -96,7 +96,7 @@ static int load_part(void *context)
 
 static void *run_job(void *context)
 {
-	struct job *job = context;
+	struct load_task *job = context;
 
 	job->result = credentials_run(job->client, load_part, job);
 	if (job->result < 0 && !job->error.text[0])
@@ -160,7 +160,7 @@ static int duplicate(int fd)
 int file_load(const struct file_load *load, const struct notifier *notifier, void **part,
 	      char build_id[BUILD_ID_TEXT_SIZE], struct error *error)
 {
-	struct job *job = xcalloc(1, sizeof(*job));
+	struct load_task *job = xcalloc(1, sizeof(*job));
 	pthread_t thread = 0;
 	int r;
 

@@ -51,7 +51,7 @@ int core_object_open(struct core_object *core, const struct target_spec *spec, u
 	while (size < ring_size)
 		size *= 2;
 	settings.ring_quarter = size / 4;
-	r = roster_configure(spec, &settings, error);
+	r = target_map_configure(spec, &settings, error);
 	if (r < 0)
 		return r;
 	if (cpus < 0)

@@ -6,7 +6,7 @@
 
 #define NO_EVENT UINT64_MAX
 
-struct lane {
+struct cpu_queue {
 	struct batch *first, *last;
 	size_t at; /* of the next event in `first` */
 };
@@ -17,9 +17,9 @@ struct head {
 };
 
 struct merge {
-	struct lane *lanes;
+	struct cpu_queue *queues;
 	size_t cpu_count;
-	/* A tournament: node N has the earlier of 2N and 2N + 1, and the lanes are the leaves. */
+	/* A tournament: node N has the earlier of 2N and 2N + 1, and the queues are the leaves. */
 	struct head *tree;
 	size_t bytes;
 };
@@ -28,7 +28,7 @@ struct merge *merge_new(size_t cpu_count)
 {
 	struct merge *merge = xcalloc(1, sizeof(*merge));
 
-	merge->lanes = xcalloc(cpu_count, sizeof(*merge->lanes));
+	merge->queues = xcalloc(cpu_count, sizeof(*merge->queues));
 	merge->tree = xcalloc(2 * cpu_count, sizeof(*merge->tree));
 	merge->cpu_count = cpu_count;
 	for (size_t node = 0; node < 2 * cpu_count; node++)
@@ -41,26 +41,26 @@ void merge_free(struct merge *merge)
 	if (!merge)
 		return;
 	for (size_t cpu = 0; cpu < merge->cpu_count; cpu++)
-		batches_free(merge->lanes[cpu].first);
-	free(merge->lanes);
+		batches_free(merge->queues[cpu].first);
+	free(merge->queues);
 	free(merge->tree);
 	free(merge);
 }
 
 /* Moves on to an event, and returns its time. */
-static uint64_t settle(struct merge *merge, struct lane *lane)
+static uint64_t settle(struct merge *merge, struct cpu_queue *queue)
 {
-	while (lane->first) {
-		struct batch *batch = lane->first;
+	while (queue->first) {
+		struct batch *batch = queue->first;
 
-		lane->at = batch_seek_event(batch, lane->at);
-		if (lane->at < batch->size) {
-			/* Among many lanes, the CPU cannot guess what is read next. */
-			__builtin_prefetch(batch->data + batch_skip(batch, lane->at) + 16);
-			return MIN(batch_event(batch, lane->at)->time_ns, NO_EVENT - 1);
+		queue->at = batch_seek_event(batch, queue->at);
+		if (queue->at < batch->size) {
+			/* Among many queues, the CPU cannot guess what is read next. */
+			__builtin_prefetch(batch->data + batch_skip(batch, queue->at) + 16);
+			return MIN(batch_event(batch, queue->at)->time_ns, NO_EVENT - 1);
 		}
-		lane->first = batch->next;
-		lane->at = 0;
+		queue->first = batch->next;
+		queue->at = 0;
 		merge->bytes -= batch->size;
 		free(batch);
 	}
@@ -70,7 +70,7 @@ static uint64_t settle(struct merge *merge, struct lane *lane)
 /* With masks, since each match is a toss-up that a branch would mispredict. */
 static void replay(struct merge *merge, size_t cpu)
 {
-	struct head winner = { settle(merge, &merge->lanes[cpu]), cpu };
+	struct head winner = { settle(merge, &merge->queues[cpu]), cpu };
 	size_t node = merge->cpu_count + cpu;
 
 	for (; node > 1; node /= 2) {
@@ -86,43 +86,43 @@ static void replay(struct merge *merge, size_t cpu)
 
 void merge_add(struct merge *merge, size_t cpu, struct batch *batch)
 {
-	struct lane *lane = &merge->lanes[cpu];
+	struct cpu_queue *queue = &merge->queues[cpu];
 
 	merge->bytes += batch->size;
-	if (lane->first) {
-		lane->last = lane->last->next = batch;
+	if (queue->first) {
+		queue->last = queue->last->next = batch;
 		return;
 	}
-	lane->first = lane->last = batch;
+	queue->first = queue->last = batch;
 	replay(merge, cpu);
 }
 
 const struct event_header *merge_first(const struct merge *merge, size_t *size)
 {
-	const struct lane *lane = &merge->lanes[merge->tree[1].cpu];
+	const struct cpu_queue *queue = &merge->queues[merge->tree[1].cpu];
 
 	if (merge->tree[1].time_ns == NO_EVENT)
 		return NULL;
-	*size = batch_word(lane->first, lane->at);
-	return batch_event(lane->first, lane->at);
+	*size = batch_word(queue->first, queue->at);
+	return batch_event(queue->first, queue->at);
 }
 
 void merge_pop(struct merge *merge)
 {
 	size_t cpu = merge->tree[1].cpu;
-	struct lane *lane = &merge->lanes[cpu];
+	struct cpu_queue *queue = &merge->queues[cpu];
 
-	lane->at = batch_skip(lane->first, lane->at);
+	queue->at = batch_skip(queue->first, queue->at);
 	replay(merge, cpu);
 }
 
 void merge_visit(const struct merge *merge, event_visitor visit, void *context)
 {
 	for (size_t cpu = 0; cpu < merge->cpu_count; cpu++) {
-		const struct lane *lane = &merge->lanes[cpu];
+		const struct cpu_queue *queue = &merge->queues[cpu];
 
-		for (const struct batch *batch = lane->first; batch; batch = batch->next)
-			batch_visit(batch, batch == lane->first ? lane->at : 0, visit, context);
+		for (const struct batch *batch = queue->first; batch; batch = batch->next)
+			batch_visit(batch, batch == queue->first ? queue->at : 0, visit, context);
 	}
 }
 

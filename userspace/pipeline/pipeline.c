@@ -24,10 +24,10 @@ struct pipeline {
 	struct watcher *watcher;
 	struct stacks stacks;
 
-	/* The kernel's tables know them all, the modes the first `told`, the timeline `applied`. */
+	/* The kernel's tables know them all, the modes the first `told`, the history `applied`. */
 	change_list changes;
 	size_t told, applied;
-	struct timeline timeline;
+	struct process_history history;
 	uint32_t process_count;
 	bool seen_exec;
 	uint32_t current_tid; /* of the event that is being decoded */
@@ -139,7 +139,7 @@ void pipeline_free(struct pipeline *pipeline)
 	vec_foreach(change, &pipeline->changes)
 		target_change_release(change);
 	vec_free(&pipeline->changes);
-	timeline_clear(&pipeline->timeline);
+	process_history_clear(&pipeline->history);
 	kernel_tables_free(pipeline->stacks.tables);
 	runtimes_free(pipeline->stacks.runtimes);
 	namer_free(pipeline->stacks.namer);
@@ -217,7 +217,7 @@ static void apply_changes(struct pipeline *pipeline, uint64_t time_ns)
 		if (change->time_ns > time_ns)
 			break;
 		pipeline->seen_exec |= change->kind == CHANGE_EXEC;
-		timeline_apply(&pipeline->timeline, change);
+		process_history_apply(&pipeline->history, change);
 		jit_names_apply(&pipeline->stacks.jit, change);
 		target_change_release(change);
 	}
@@ -281,13 +281,13 @@ void pipeline_settle(struct pipeline *pipeline, uint64_t time_ns)
 void pipeline_forget(struct pipeline *pipeline, uint64_t time_ns)
 {
 	runtimes_expire(pipeline->stacks.runtimes, time_ns);
-	timeline_expire(&pipeline->timeline, time_ns);
+	process_history_expire(&pipeline->history, time_ns);
 	file_cache_sweep(pipeline->files, clock_now());
 }
 
 bool pipeline_has_target(const struct pipeline *pipeline, pid_t pid)
 {
-	return roster_has(pipeline->core.targets, pid);
+	return target_map_has(pipeline->core.targets, pid);
 }
 
 uint32_t pipeline_process_count(const struct pipeline *pipeline)
@@ -328,7 +328,8 @@ void pipeline_peek(struct pipeline *pipeline, enum event_mode mode, event_visito
 
 static struct past_thread *find_thread(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns)
 {
-	return timeline_thread(&pipeline->timeline, tid, time_ns, tid == pipeline->current_tid);
+	return process_history_thread(&pipeline->history, tid, time_ns,
+				      tid == pipeline->current_tid);
 }
 
 struct process *pipeline_process(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns)
@@ -343,10 +344,10 @@ bool pipeline_before_command(const struct pipeline *pipeline)
 	return pipeline->config.target->command_path && !pipeline->seen_exec;
 }
 
-const struct space *pipeline_space(struct pipeline *pipeline, const struct process *process)
+const struct address_space *pipeline_space(struct pipeline *pipeline, const struct process *process)
 {
 	const struct past_process *past =
-		idmap_get_pointer(&pipeline->timeline.processes, process->serial);
+		idmap_get_pointer(&pipeline->history.processes, process->serial);
 
 	return past ? past->space : NULL;
 }
@@ -355,7 +356,7 @@ uint32_t pipeline_thread(struct pipeline *pipeline, uint32_t tid, uint64_t time_
 {
 	struct past_thread *thread = find_thread(pipeline, tid, time_ns);
 
-	return thread ? timeline_define(thread, pipeline->stacks.writer) : 0;
+	return thread ? process_history_define(thread, pipeline->stacks.writer) : 0;
 }
 
 uint32_t pipeline_stack(struct pipeline *pipeline, const struct event_header *event, size_t size,

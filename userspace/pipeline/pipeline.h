@@ -49,7 +49,8 @@ struct process *pipeline_process(struct pipeline *pipeline, uint32_t tid, uint64
 bool pipeline_before_command(const struct pipeline *pipeline);
 
 /* Its address space then. */
-const struct space *pipeline_space(struct pipeline *pipeline, const struct process *process);
+const struct address_space *pipeline_space(struct pipeline *pipeline,
+					   const struct process *process);
 
 /*
  * The thread's id in the trace, or 0 if no target had it at `time_ns`. A thread is remembered for

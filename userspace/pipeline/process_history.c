@@ -17,14 +17,14 @@ static void rename_to(char *name, const char *new_name, uint64_t *generation)
 	*generation = 0;
 }
 
-static void note_thread(struct timeline *timeline, struct past_process *owner,
+static void note_thread(struct process_history *history, struct past_process *owner,
 			const struct target_change *change)
 {
-	struct past_thread *thread = idmap_get_pointer(&timeline->threads, change->tid);
+	struct past_thread *thread = idmap_get_pointer(&history->threads, change->tid);
 
 	if (!thread) {
 		thread = xcalloc(1, sizeof(*thread));
-		idmap_set_pointer(&timeline->threads, change->tid, thread);
+		idmap_set_pointer(&history->threads, change->tid, thread);
 	}
 	if (thread->owner != owner || thread->end_ns != ALIVE)
 		*thread = (struct past_thread){ .owner = owner,
@@ -36,10 +36,10 @@ static void note_thread(struct timeline *timeline, struct past_process *owner,
 		rename_to(owner->name, change->name, &owner->generation);
 }
 
-void timeline_apply(struct timeline *timeline, const struct target_change *change)
+void process_history_apply(struct process_history *history, const struct target_change *change)
 {
 	struct past_process *process =
-		idmap_get_pointer(&timeline->processes, change->process->serial);
+		idmap_get_pointer(&history->processes, change->process->serial);
 	struct past_thread *thread;
 
 	if (!process) {
@@ -47,24 +47,24 @@ void timeline_apply(struct timeline *timeline, const struct target_change *chang
 		process->process = process_ref(change->process);
 		process->end_ns = ALIVE;
 		memcpy(process->name, change->name, TASK_NAME_SIZE);
-		idmap_set_pointer(&timeline->processes, change->process->serial, process);
+		idmap_set_pointer(&history->processes, change->process->serial, process);
 	}
-	space_unref(process->space);
-	process->space = space_ref(change->space);
+	address_space_unref(process->space);
+	process->space = address_space_ref(change->space);
 
 	switch (change->kind) {
 	case CHANGE_THREAD:
 	case CHANGE_EXEC:
-		note_thread(timeline, process, change);
+		note_thread(history, process, change);
 		break;
 	case CHANGE_THREAD_EXIT:
-		thread = idmap_get_pointer(&timeline->threads, change->tid);
+		thread = idmap_get_pointer(&history->threads, change->tid);
 		if (thread && thread->owner == process)
 			thread->end_ns = change->time_ns;
 		break;
 	case CHANGE_EXIT:
 		process->end_ns = change->time_ns;
-		vec_push(&timeline->ended, process);
+		vec_push(&history->ended, process);
 		break;
 	default:
 		break;
@@ -77,67 +77,67 @@ static uint64_t end_of(const struct past_thread *thread)
 }
 
 /* Forgets all that ended at or before `time_ns`. */
-static void sweep(struct timeline *timeline, uint64_t time_ns)
+static void sweep(struct process_history *history, uint64_t time_ns)
 {
 	AUTO_VEC VEC(uint64_t) keys = { 0 };
 
-	idmap_foreach(entry, &timeline->threads)
+	idmap_foreach(entry, &history->threads)
 		if (end_of(entry->pointer) <= time_ns)
 			vec_push(&keys, entry->key);
 	vec_foreach(tid, &keys) {
-		free(idmap_get_pointer(&timeline->threads, *tid));
-		idmap_remove(&timeline->threads, *tid);
+		free(idmap_get_pointer(&history->threads, *tid));
+		idmap_remove(&history->threads, *tid);
 	}
 	keys.count = 0;
-	idmap_foreach(entry, &timeline->processes)
+	idmap_foreach(entry, &history->processes)
 		if (((struct past_process *)entry->pointer)->end_ns <= time_ns)
 			vec_push(&keys, entry->key);
 	vec_foreach(serial, &keys) {
-		struct past_process *process = idmap_get_pointer(&timeline->processes, *serial);
+		struct past_process *process = idmap_get_pointer(&history->processes, *serial);
 
-		idmap_remove(&timeline->processes, *serial);
+		idmap_remove(&history->processes, *serial);
 		process_unref(process->process);
-		space_unref(process->space);
+		address_space_unref(process->space);
 		free(process);
 	}
 }
 
-void timeline_expire(struct timeline *timeline, uint64_t time_ns)
+void process_history_expire(struct process_history *history, uint64_t time_ns)
 {
 	size_t kept = 0;
 
-	vec_foreach(process, &timeline->ended) {
+	vec_foreach(process, &history->ended) {
 		if ((*process)->end_ns + KEEP_SPACE_NS < time_ns)
-			space_unref(TAKE((*process)->space));
+			address_space_unref(TAKE((*process)->space));
 		else
-			timeline->ended.items[kept++] = *process;
+			history->ended.items[kept++] = *process;
 	}
-	timeline->ended.count = kept;
-	if (time_ns >= timeline->next_sweep_ns && time_ns > KEEP_NS) {
-		sweep(timeline, time_ns - KEEP_NS);
-		timeline->next_sweep_ns = time_ns + KEEP_NS / 4;
+	history->ended.count = kept;
+	if (time_ns >= history->next_sweep_ns && time_ns > KEEP_NS) {
+		sweep(history, time_ns - KEEP_NS);
+		history->next_sweep_ns = time_ns + KEEP_NS / 4;
 	}
 }
 
-void timeline_clear(struct timeline *timeline)
+void process_history_clear(struct process_history *history)
 {
-	sweep(timeline, ALIVE);
-	idmap_clear(&timeline->processes);
-	idmap_clear(&timeline->threads);
-	vec_free(&timeline->ended);
+	sweep(history, ALIVE);
+	idmap_clear(&history->processes);
+	idmap_clear(&history->threads);
+	vec_free(&history->ended);
 }
 
-struct past_thread *timeline_thread(const struct timeline *timeline, pid_t tid, uint64_t time_ns,
-				    bool exiting)
+struct past_thread *process_history_thread(const struct process_history *history, pid_t tid,
+					   uint64_t time_ns, bool exiting)
 {
-	struct past_thread *thread = idmap_get_pointer(&timeline->threads, tid);
+	struct past_thread *thread = idmap_get_pointer(&history->threads, tid);
 
 	if (!thread || time_ns < thread->start_ns || (time_ns > end_of(thread) && !exiting))
 		return NULL;
 	return thread;
 }
 
-uint32_t timeline_define(struct past_thread *thread, struct trace_writer *writer)
+uint32_t process_history_define(struct past_thread *thread, struct trace_writer *writer)
 {
 	uint64_t generation = trace_writer_generation(writer);
 	struct past_process *owner = thread->owner;

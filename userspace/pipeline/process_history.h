@@ -7,7 +7,7 @@
 
 struct past_process {
 	struct process *process;
-	struct space *space; /* NULL soon after its end, so that its files are let go */
+	struct address_space *space; /* NULL soon after its end, so that its files are let go */
 	char name[TASK_NAME_SIZE];
 	uint64_t end_ns;
 	uint64_t generation; /* of the writer, for trace_id */
@@ -24,24 +24,24 @@ struct past_thread {
 };
 
 /* A zeroed one is empty. */
-struct timeline {
+struct process_history {
 	struct idmap processes;		  /* by serial */
 	struct idmap threads;		  /* by tid */
 	VEC(struct past_process *) ended; /* that still have their space */
 	uint64_t next_sweep_ns;
 };
 
-void timeline_apply(struct timeline *timeline, const struct target_change *change);
+void process_history_apply(struct process_history *history, const struct target_change *change);
 
 /* Forgets what had ended long before `time_ns`. */
-void timeline_expire(struct timeline *timeline, uint64_t time_ns);
-void timeline_clear(struct timeline *timeline);
+void process_history_expire(struct process_history *history, uint64_t time_ns);
+void process_history_clear(struct process_history *history);
 
 /*
  * With `exiting`, the caller knows that it is the same thread even if that has been reported gone.
  */
-struct past_thread *timeline_thread(const struct timeline *timeline, pid_t tid, uint64_t time_ns,
-				    bool exiting);
+struct past_thread *process_history_thread(const struct process_history *history, pid_t tid,
+					   uint64_t time_ns, bool exiting);
 
 /* Its id in the trace. */
-uint32_t timeline_define(struct past_thread *thread, struct trace_writer *writer);
+uint32_t process_history_define(struct past_thread *thread, struct trace_writer *writer);

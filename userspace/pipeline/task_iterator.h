@@ -9,10 +9,10 @@
 struct bpf_link;
 
 /* A descriptor for one round, which the caller closes, or a negative errno. */
-int task_round_begin(const struct bpf_link *link);
+int task_iterator_begin(const struct bpf_link *link);
 
 /* 0 once it is over, -EAGAIN at a break, or another error. */
-int task_round_continue(int round);
+int task_iterator_continue(int round);
 
 /* To its end, emptying the rings at each break. */
-int task_round_finish(int round, struct pipeline *pipeline);
+int task_iterator_finish(int round, struct pipeline *pipeline);

@@ -14,7 +14,7 @@
 #define POLL_NS (3 * NS_PER_MS)
 #define LAST_PATIENCE_NS NS_PER_SEC
 
-struct closers {
+struct async_detach {
 	pthread_mutex_t lock;
 	pthread_cond_t progressed;
 	VEC(struct piece) queue;
@@ -24,92 +24,92 @@ struct closers {
 	bool abandoned; /* to the last thread */
 };
 
-struct closers *closers_new(void)
+struct async_detach *async_detach_new(void)
 {
-	struct closers *closers = xcalloc(1, sizeof(*closers));
+	struct async_detach *detach = xcalloc(1, sizeof(*detach));
 
-	*closers = (struct closers){ .lock = PTHREAD_MUTEX_INITIALIZER,
-				     .progressed = PTHREAD_COND_INITIALIZER };
-	return closers;
+	*detach = (struct async_detach){ .lock = PTHREAD_MUTEX_INITIALIZER,
+					 .progressed = PTHREAD_COND_INITIALIZER };
+	return detach;
 }
 
-/* Lets go of the lock, and of the closers too if nobody is left to use them. */
-static void unlock_or_destroy(struct closers *closers)
+/* Lets go of the lock, and of the detach too if nobody is left to use them. */
+static void unlock_or_destroy(struct async_detach *detach)
 {
-	bool unused = closers->abandoned && !closers->threads;
+	bool unused = detach->abandoned && !detach->threads;
 
-	pthread_mutex_unlock(&closers->lock);
+	pthread_mutex_unlock(&detach->lock);
 	if (!unused)
 		return;
-	vec_free(&closers->queue);
-	idmap_clear(&closers->busy);
-	free(closers);
+	vec_free(&detach->queue);
+	idmap_clear(&detach->busy);
+	free(detach);
 }
 
 /* With the lock held, which it lets go meanwhile. */
-static void close_one(struct closers *closers)
+static void close_one(struct async_detach *detach)
 {
-	struct piece piece = closers->queue.items[--closers->queue.count];
+	struct piece piece = detach->queue.items[--detach->queue.count];
 	bool is_event = piece.event;
 
-	idmap_set(&closers->busy, gettid(), true);
-	pthread_mutex_unlock(&closers->lock);
+	idmap_set(&detach->busy, gettid(), true);
+	pthread_mutex_unlock(&detach->lock);
 	if (is_event)
 		uprobe_event_close(piece.event);
 	closep(&piece.link_fd);
-	pthread_mutex_lock(&closers->lock);
-	idmap_remove(&closers->busy, gettid());
-	closers->events -= is_event;
-	pthread_cond_broadcast(&closers->progressed);
+	pthread_mutex_lock(&detach->lock);
+	idmap_remove(&detach->busy, gettid());
+	detach->events -= is_event;
+	pthread_cond_broadcast(&detach->progressed);
 }
 
 static void *run(void *argument)
 {
-	struct closers *closers = argument;
+	struct async_detach *detach = argument;
 
 	/* Until a set is closed, its probes go on slowing the target. */
 	thread_raise_priority();
-	pthread_mutex_lock(&closers->lock);
-	while (closers->queue.count)
-		close_one(closers);
-	closers->threads--;
-	unlock_or_destroy(closers);
+	pthread_mutex_lock(&detach->lock);
+	while (detach->queue.count)
+		close_one(detach);
+	detach->threads--;
+	unlock_or_destroy(detach);
 	return NULL;
 }
 
-static void add_thread(struct closers *closers)
+static void add_thread(struct async_detach *detach)
 {
 	pthread_t thread;
 
-	if (thread_start(&thread, "unprobe", run, closers) == 0) {
+	if (thread_start(&thread, "unprobe", run, detach) == 0) {
 		pthread_detach(thread);
-		closers->threads++;
-	} else if (!closers->threads) {
-		close_one(closers);
+		detach->threads++;
+	} else if (!detach->threads) {
+		close_one(detach);
 	}
 }
 
-void closers_add(struct closers *closers, struct piece piece)
+void async_detach_add(struct async_detach *detach, struct piece piece)
 {
-	LOCK_SCOPE(&closers->lock);
+	LOCK_SCOPE(&detach->lock);
 
-	vec_push(&closers->queue, piece);
-	closers->events += piece.event != NULL;
-	if (closers->threads < MAX_THREADS)
-		add_thread(closers);
+	vec_push(&detach->queue, piece);
+	detach->events += piece.event != NULL;
+	if (detach->threads < MAX_THREADS)
+		add_thread(detach);
 }
 
-bool closers_backed_up(struct closers *closers)
+bool async_detach_backed_up(struct async_detach *detach)
 {
-	LOCK_SCOPE(&closers->lock);
+	LOCK_SCOPE(&detach->lock);
 
-	return closers->threads > MAX_THREADS / 2;
+	return detach->threads > MAX_THREADS / 2;
 }
 
 /* Where the thread sleeps is the only sign that the kernel has got that far. */
-static bool all_await_grace(const struct closers *closers)
+static bool all_await_grace(const struct async_detach *detach)
 {
-	idmap_foreach(entry, &closers->busy) {
+	idmap_foreach(entry, &detach->busy) {
 		AUTO_FREE char *path = xasprintf("/proc/self/task/%d/wchan", (int)entry->key);
 		AUTO_FREE char *place = NULL;
 
@@ -120,30 +120,30 @@ static bool all_await_grace(const struct closers *closers)
 	return true;
 }
 
-void closers_wait(struct closers *closers, uint64_t patience_ns)
+void async_detach_wait(struct async_detach *detach, uint64_t patience_ns)
 {
 	uint64_t deadline = clock_now() + patience_ns;
-	LOCK_SCOPE(&closers->lock);
+	LOCK_SCOPE(&detach->lock);
 
-	while (closers->queue.count || closers->busy.count) {
+	while (detach->queue.count || detach->busy.count) {
 		struct timespec next = clock_timespec(clock_read(CLOCK_REALTIME) + POLL_NS);
 
-		if (clock_now() >= deadline && closers->busy.count == closers->threads &&
-		    all_await_grace(closers)) {
-			if (!closers->queue.count)
+		if (clock_now() >= deadline && detach->busy.count == detach->threads &&
+		    all_await_grace(detach)) {
+			if (!detach->queue.count)
 				return;
-			add_thread(closers);
+			add_thread(detach);
 		}
-		pthread_cond_timedwait(&closers->progressed, &closers->lock, &next);
+		pthread_cond_timedwait(&detach->progressed, &detach->lock, &next);
 	}
 }
 
-void closers_free(struct closers *closers)
+void async_detach_free(struct async_detach *detach)
 {
-	closers_wait(closers, LAST_PATIENCE_NS);
-	pthread_mutex_lock(&closers->lock);
-	while (closers->events)
-		pthread_cond_wait(&closers->progressed, &closers->lock);
-	closers->abandoned = true;
-	unlock_or_destroy(closers);
+	async_detach_wait(detach, LAST_PATIENCE_NS);
+	pthread_mutex_lock(&detach->lock);
+	while (detach->events)
+		pthread_cond_wait(&detach->progressed, &detach->lock);
+	detach->abandoned = true;
+	unlock_or_destroy(detach);
 }

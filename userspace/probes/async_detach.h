@@ -15,17 +15,17 @@ struct piece {
 	struct uprobe_event *event;
 };
 
-struct closers;
+struct async_detach;
 
-struct closers *closers_new(void);
+struct async_detach *async_detach_new(void);
 
 /* Waits for all events to be closed, but not for ever for links: those are left to finish. */
-void closers_free(struct closers *closers);
+void async_detach_free(struct async_detach *detach);
 
-void closers_add(struct closers *closers, struct piece piece);
+void async_detach_add(struct async_detach *detach, struct piece piece);
 
 /* Whether most threads are taken. */
-bool closers_backed_up(struct closers *closers);
+bool async_detach_backed_up(struct async_detach *detach);
 
 /* Waits until all are closed, or after `patience_ns` until their probes are at least out. */
-void closers_wait(struct closers *closers, uint64_t patience_ns);
+void async_detach_wait(struct async_detach *detach, uint64_t patience_ns);

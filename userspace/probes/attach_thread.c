@@ -37,7 +37,7 @@ static bool thread_goes_on(pid_t pid, pid_t tid)
 	return false;
 }
 
-pid_t anchor_thread(pid_t pid)
+pid_t attach_thread_of(pid_t pid)
 {
 	CLEANUP(closedirp) DIR *tasks = NULL;
 	const struct dirent *entry;

@@ -7,4 +7,4 @@
 #include <sys/types.h>
 
 /* The thread to tie probes to: the first one, unless it has left. 0 if the process is ending. */
-pid_t anchor_thread(pid_t pid);
+pid_t attach_thread_of(pid_t pid);

@@ -23,7 +23,7 @@
 #define DEFAULT_FOLDERS \
 	"/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib"
 
-struct foresight {
+struct library_search {
 	struct file_opener opener;
 	pid_t pid;
 	int root;
@@ -53,42 +53,42 @@ void file_list_clear(file_list *files)
 	vec_free(files);
 }
 
-struct foresight *foresight_new(struct file_opener opener, pid_t pid)
+struct library_search *library_search_new(struct file_opener opener, pid_t pid)
 {
-	struct foresight *foresight = xcalloc(1, sizeof(*foresight));
+	struct library_search *search = xcalloc(1, sizeof(*search));
 	AUTO_FREE char *path = xasprintf("/proc/%d", pid);
 	AUTO_CLOSE int process = open(path, O_PATH | O_CLOEXEC);
 	AUTO_CLOSE int cache = -1;
 
-	foresight->opener = opener;
-	foresight->pid = pid;
-	foresight->root = openat(process, "root", O_PATH | O_CLOEXEC);
-	if (foresight->root >= 0)
-		cache = regular_file_open(foresight->root, "/etc/ld.so.cache");
+	search->opener = opener;
+	search->pid = pid;
+	search->root = openat(process, "root", O_PATH | O_CLOEXEC);
+	if (search->root >= 0)
+		cache = regular_file_open(search->root, "/etc/ld.so.cache");
 	if (cache >= 0)
-		read_fd(cache, LOADER_CACHE_MAX_SIZE, &foresight->cache, &foresight->cache_size);
-	read_file_at(process, "environ", MAX_ENVIRONMENT, &foresight->environment,
-		     &foresight->environment_size);
-	if (readlinkat(process, "cwd", foresight->folder, sizeof(foresight->folder) - 1) < 0)
-		foresight->folder[0] = '\0';
-	return foresight;
+		read_fd(cache, LOADER_CACHE_MAX_SIZE, &search->cache, &search->cache_size);
+	read_file_at(process, "environ", MAX_ENVIRONMENT, &search->environment,
+		     &search->environment_size);
+	if (readlinkat(process, "cwd", search->folder, sizeof(search->folder) - 1) < 0)
+		search->folder[0] = '\0';
+	return search;
 }
 
-void foresight_free(struct foresight *foresight)
+void library_search_free(struct library_search *search)
 {
-	if (!foresight)
+	if (!search)
 		return;
-	closep(&foresight->root);
-	free(foresight->environment);
-	free(foresight->cache);
-	free(foresight);
+	closep(&search->root);
+	free(search->environment);
+	free(search->cache);
+	free(search);
 }
 
 /* `prefix` is "NAME=". */
-static const char *variable(const struct foresight *foresight, const char *prefix)
+static const char *variable(const struct library_search *search, const char *prefix)
 {
-	for (size_t at = 0; at < foresight->environment_size;) {
-		const char *entry = foresight->environment + at;
+	for (size_t at = 0; at < search->environment_size;) {
+		const char *entry = search->environment + at;
 
 		if (text_after(entry, prefix))
 			return text_after(entry, prefix);
@@ -97,18 +97,17 @@ static const char *variable(const struct foresight *foresight, const char *prefi
 	return NULL;
 }
 
-static char *absolute(const struct foresight *foresight, const char *path)
+static char *absolute(const struct library_search *search, const char *path)
 {
-	return *path == '/' ? xstrdup(path) : xasprintf("%s/%s", foresight->folder, path);
+	return *path == '/' ? xstrdup(path) : xasprintf("%s/%s", search->folder, path);
 }
 
 /* A reference, or NULL unless it is an ELF file that we can read. */
-static struct mapped_file *open_elf(const struct foresight *foresight, const char *path,
+static struct mapped_file *open_elf(const struct library_search *search, const char *path,
 				    struct error *why)
 {
-	AUTO_FREE char *whole = absolute(foresight, path);
-	struct mapped_file *file =
-		foresight->opener.open(foresight->opener.context, foresight->pid, whole);
+	AUTO_FREE char *whole = absolute(search, path);
+	struct mapped_file *file = search->opener.open(search->opener.context, search->pid, whole);
 
 	if (file && !file_try_dynamic(file, why)) {
 		mapped_file_unref(file);
@@ -125,7 +124,7 @@ static void folders_clear(string_list *folders)
 }
 
 /* $ORIGIN stands for the folder of `owner`. */
-static void add_folders(const struct foresight *foresight, const char *list,
+static void add_folders(const struct library_search *search, const char *list,
 			struct mapped_file *owner, string_list *folders)
 {
 	AUTO_FREE char *copy = list && *list ? xstrdup(list) : NULL;
@@ -137,33 +136,33 @@ static void add_folders(const struct foresight *foresight, const char *list,
 
 		vec_push(folders,
 			 tail ? xasprintf("%.*s.%s", (int)(path_base(path) - path), path, tail)
-			      : absolute(foresight, item));
+			      : absolute(search, item));
 	}
 }
 
 /* Where the loader looks on behalf of `needer`, before its cache. */
-static void add_search_path(const struct foresight *foresight, struct mapped_file *needer,
+static void add_search_path(const struct library_search *search, struct mapped_file *needer,
 			    struct mapped_file *program, string_list *folders)
 {
 	const struct dynamic *own = needer ? file_dynamic(needer) : NULL;
 	const struct dynamic *main = program && program != needer ? file_dynamic(program) : NULL;
 
 	if (own && !own->runpath) {
-		add_folders(foresight, own->rpath, needer, folders);
+		add_folders(search, own->rpath, needer, folders);
 		if (main && !main->runpath)
-			add_folders(foresight, main->rpath, program, folders);
+			add_folders(search, main->rpath, program, folders);
 	}
-	add_folders(foresight, variable(foresight, "LD_LIBRARY_PATH="), program, folders);
+	add_folders(search, variable(search, "LD_LIBRARY_PATH="), program, folders);
 	if (own)
-		add_folders(foresight, own->runpath, needer, folders);
+		add_folders(search, own->runpath, needer, folders);
 }
 
-static struct mapped_file *open_in_folders(const struct foresight *foresight,
+static struct mapped_file *open_in_folders(const struct library_search *search,
 					   const string_list *folders, const char *name)
 {
 	vec_foreach(folder, folders) {
 		AUTO_FREE char *path = xasprintf("%s/%s", *folder, name);
-		struct mapped_file *file = open_elf(foresight, path, NULL);
+		struct mapped_file *file = open_elf(search, path, NULL);
 
 		if (file)
 			return file;
@@ -183,7 +182,7 @@ static void match_name(void *context, const char *name, const char *path)
 		query->path = path;
 }
 
-static void add_library(const struct foresight *foresight, const char *name,
+static void add_library(const struct library_search *search, const char *name,
 			struct mapped_file *needer, struct mapped_file *program, file_list *files)
 {
 	CLEANUP(folders_clear) string_list first = { 0 };
@@ -192,33 +191,33 @@ static void add_library(const struct foresight *foresight, const char *name,
 	struct mapped_file *file;
 
 	if (strchr(name, '/')) {
-		file = open_elf(foresight, name, NULL);
+		file = open_elf(search, name, NULL);
 	} else {
-		add_search_path(foresight, needer, program, &first);
-		loader_cache_visit(foresight->cache, foresight->cache_size, match_name, &query);
-		add_folders(foresight, DEFAULT_FOLDERS, NULL, &last);
-		file = open_in_folders(foresight, &first, name);
+		add_search_path(search, needer, program, &first);
+		loader_cache_visit(search->cache, search->cache_size, match_name, &query);
+		add_folders(search, DEFAULT_FOLDERS, NULL, &last);
+		file = open_in_folders(search, &first, name);
 		if (!file && query.path)
-			file = open_elf(foresight, query.path, NULL);
-		file = file ?: open_in_folders(foresight, &last, name);
+			file = open_elf(search, query.path, NULL);
+		file = file ?: open_in_folders(search, &last, name);
 	}
 	file_list_add(files, file);
 	mapped_file_unref(file);
 }
 
-static void add_linked(const struct foresight *foresight, struct mapped_file *program,
+static void add_linked(const struct library_search *search, struct mapped_file *program,
 		       file_list *files)
 {
 	CLEANUP(intern_clear) struct intern names = { 0 };
-	AUTO_FREE char *preload = xstrdup(variable(foresight, "LD_PRELOAD=") ?: "");
+	AUTO_FREE char *preload = xstrdup(variable(search, "LD_PRELOAD=") ?: "");
 	const char *loader = file_dynamic(program)->interpreter;
 	char *rest = preload, *name;
 
 	if (loader)
-		add_library(foresight, loader, program, program, files);
+		add_library(search, loader, program, program, files);
 	while (loader && (name = strsep(&rest, ": ")) && files->count < MAX_LIBRARIES)
 		if (*name)
-			add_library(foresight, name, program, program, files);
+			add_library(search, name, program, program, files);
 	/* Breadth first, and each name once, as the loader does it. */
 	for (size_t i = 0; i < files->count; i++) {
 		const struct dynamic *dynamic = file_dynamic(files->items[i]);
@@ -227,21 +226,21 @@ static void add_linked(const struct foresight *foresight, struct mapped_file *pr
 			uint32_t known = intern_count(&names);
 
 			if (known < MAX_LIBRARIES && intern_string(&names, *needed) > known)
-				add_library(foresight, *needed, files->items[i], program, files);
+				add_library(search, *needed, files->items[i], program, files);
 		}
 	}
 }
 
-char *foresee_on_path(const struct foresight *foresight, const char *name)
+char *library_search_find_program(const struct library_search *search, const char *name)
 {
 	CLEANUP(folders_clear) string_list folders = { 0 };
 
 	if (strchr(name, '/'))
-		return absolute(foresight, name);
-	add_folders(foresight, variable(foresight, "PATH=") ?: "/bin:/usr/bin", NULL, &folders);
+		return absolute(search, name);
+	add_folders(search, variable(search, "PATH=") ?: "/bin:/usr/bin", NULL, &folders);
 	vec_foreach(folder, &folders) {
 		AUTO_FREE char *path = xasprintf("%s/%s", *folder, name);
-		AUTO_CLOSE int fd = regular_file_open(foresight->root, path);
+		AUTO_CLOSE int fd = regular_file_open(search->root, path);
 
 		if (fd >= 0)
 			return TAKE(path);
@@ -250,9 +249,9 @@ char *foresee_on_path(const struct foresight *foresight, const char *name)
 }
 
 /* What runs the script at `path`, for the caller to free; NULL if that is no script. */
-static char *find_interpreter(const struct foresight *foresight, const char *path, int *execs)
+static char *find_interpreter(const struct library_search *search, const char *path, int *execs)
 {
-	AUTO_CLOSE int fd = regular_file_open(foresight->root, path);
+	AUTO_CLOSE int fd = regular_file_open(search->root, path);
 	char line[SCRIPT_LINE_SIZE + 1] = { 0 }, *rest, *program, *word, *found;
 
 	if (fd < 0 || pread_all(fd, line, SCRIPT_LINE_SIZE, 0) < 0 || !text_after(line, "#!"))
@@ -260,30 +259,30 @@ static char *find_interpreter(const struct foresight *foresight, const char *pat
 	line[strcspn(line, "\n")] = '\0';
 	program = strtok_r(line + 2, " \t", &rest);
 	if (!program || !streq(path_base(program), "env"))
-		return program ? absolute(foresight, program) : NULL;
+		return program ? absolute(search, program) : NULL;
 	while ((word = strtok_r(NULL, " \t", &rest)) && (*word == '-' || strchr(word, '=')))
 		continue;
-	found = word ? foresee_on_path(foresight, word) : NULL;
+	found = word ? library_search_find_program(search, word) : NULL;
 	*execs += !!found;
-	return found ?: absolute(foresight, program);
+	return found ?: absolute(search, program);
 }
 
-int foresee_command(struct foresight *foresight, const char *path, file_list *files,
-		    struct error *error)
+int library_search_add_command(struct library_search *search, const char *path, file_list *files,
+			       struct error *error)
 {
-	AUTO_FREE char *program_path = absolute(foresight, path);
+	AUTO_FREE char *program_path = absolute(search, path);
 	struct error why = { "it cannot be opened" };
 	struct mapped_file *program;
 	char *interpreter;
 	int execs = 1;
 
 	for (int i = 0;
-	     i < MAX_SCRIPTS && (interpreter = find_interpreter(foresight, program_path, &execs));
+	     i < MAX_SCRIPTS && (interpreter = find_interpreter(search, program_path, &execs));
 	     i++) {
 		free(program_path);
 		program_path = interpreter;
 	}
-	program = open_elf(foresight, program_path, &why);
+	program = open_elf(search, program_path, &why);
 	if (!program)
 		return error_set(
 			error, ENOEXEC,
@@ -291,7 +290,7 @@ int foresee_command(struct foresight *foresight, const char *path, file_list *fi
 			"script for one (%s)",
 			program_path, why.text);
 	file_list_add(files, program);
-	add_linked(foresight, program, files);
+	add_linked(search, program, files);
 	mapped_file_unref(program);
 	return execs;
 }
@@ -310,11 +309,11 @@ static void match_object(void *context, const char *name, UNUSED const char *pat
 		intern_string(&query->names, name);
 }
 
-static void match_in_folder(const struct foresight *foresight, const char *folder,
+static void match_in_folder(const struct library_search *search, const char *folder,
 			    struct name_query *query)
 {
 	/* Only names are taken from here; the files are opened inside the target's root. */
-	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d/%s", foresight->root, folder);
+	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d/%s", search->root, folder);
 	CLEANUP(closedirp) DIR *entries = opendir(path);
 	const struct dirent *entry;
 
@@ -323,22 +322,22 @@ static void match_in_folder(const struct foresight *foresight, const char *folde
 			match_object(query, entry->d_name, NULL);
 }
 
-void foresee_library(struct foresight *foresight, struct mapped_file *program,
-		     const struct pattern *pattern, file_list *files)
+void library_search_add_named(struct library_search *search, struct mapped_file *program,
+			      const struct pattern *pattern, file_list *files)
 {
 	CLEANUP(folders_clear) string_list folders = { 0 };
 	struct name_query query = { .pattern = pattern };
 
 	if (strchr(pattern->object, '/')) {
-		add_library(foresight, pattern->object, program, program, files);
+		add_library(search, pattern->object, program, program, files);
 		return;
 	}
-	add_search_path(foresight, program, program, &folders);
+	add_search_path(search, program, program, &folders);
 	vec_foreach(folder, &folders)
-		match_in_folder(foresight, *folder, &query);
-	loader_cache_visit(foresight->cache, foresight->cache_size, match_object, &query);
+		match_in_folder(search, *folder, &query);
+	loader_cache_visit(search->cache, search->cache_size, match_object, &query);
 	for (uint32_t id = 1;
 	     id <= intern_count(&query.names) && intern_count(&query.names) <= MAX_NAMED; id++)
-		add_library(foresight, intern_data(&query.names, id), program, program, files);
+		add_library(search, intern_data(&query.names, id), program, program, files);
 	intern_clear(&query.names);
 }

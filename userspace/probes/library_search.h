@@ -21,22 +21,22 @@ struct file_opener {
 	void *context;
 };
 
-struct foresight;
+struct library_search;
 
-struct foresight *foresight_new(struct file_opener opener, pid_t pid);
-void foresight_free(struct foresight *foresight);
-DEFINE_CLEANUP(struct foresight *, foresight_free)
+struct library_search *library_search_new(struct file_opener opener, pid_t pid);
+void library_search_free(struct library_search *search);
+DEFINE_CLEANUP(struct library_search *, library_search_free)
 
 /* The program of that name, for the caller to free, or NULL. */
-char *foresee_on_path(const struct foresight *foresight, const char *name);
+char *library_search_find_program(const struct library_search *search, const char *name);
 
 /*
  * Adds the program that an exec of `path` comes to, through #! lines and env, and then its loader
  * and libraries. Returns how many execs it takes to get there, or a negative errno.
  */
-int foresee_command(struct foresight *foresight, const char *path, file_list *files,
-		    struct error *error);
+int library_search_add_command(struct library_search *search, const char *path, file_list *files,
+			       struct error *error);
 
 /* Adds the libraries that the pattern's object names and that `program`, or NULL, could dlopen. */
-void foresee_library(struct foresight *foresight, struct mapped_file *program,
-		     const struct pattern *pattern, file_list *files);
+void library_search_add_named(struct library_search *search, struct mapped_file *program,
+			      const struct pattern *pattern, file_list *files);

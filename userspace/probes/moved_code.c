@@ -48,7 +48,7 @@ const char *moved_code_request(pid_t pid, const char *path, bool is_executable)
 	return NULL;
 }
 
-bool moved_code_in(const struct space *space, struct mapped_file *file)
+bool moved_code_in(const struct address_space *space, struct mapped_file *file)
 {
 	const struct dynamic *dynamic = file_dynamic(file);
 	bool has_other_memory = false;

@@ -13,4 +13,4 @@
 const char *moved_code_request(pid_t pid, const char *path, bool is_executable);
 
 /* Whether some of the file's code, which is all mapped at first, has given way to other memory. */
-bool moved_code_in(const struct space *space, struct mapped_file *file);
+bool moved_code_in(const struct address_space *space, struct mapped_file *file);

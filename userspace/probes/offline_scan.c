@@ -6,67 +6,67 @@
 
 #include <sys/stat.h>
 
-struct survey {
+struct offline_scan {
 	struct file_cache *files;
 	struct root *root;
-	struct foresight *foresight;
-	struct followed process; /* with all that it has as `expected` */
+	struct library_search *search;
+	struct probed_process process; /* with all that it has as `expected` */
 	pid_t tid;
 };
 
 static struct mapped_file *open_file(void *context, UNUSED pid_t pid, const char *path)
 {
-	struct survey *survey = context;
+	struct offline_scan *scan = context;
 
-	return file_cache_get_path(survey->files, survey->root, path);
+	return file_cache_get_path(scan->files, scan->root, path);
 }
 
-static struct survey *survey_new(pid_t tid, const struct notifier *notifier)
+static struct offline_scan *offline_scan_new(pid_t tid, const struct notifier *notifier)
 {
 	struct root *root = root_of(tid, NULL);
-	struct survey *survey;
+	struct offline_scan *scan;
 
 	if (!root)
 		return NULL;
-	survey = xcalloc(1, sizeof(*survey));
-	*survey = (struct survey){ .files = file_cache_new(NULL, notifier),
-				   .root = root,
-				   .tid = tid };
-	survey->foresight = foresight_new((struct file_opener){ open_file, survey }, tid);
-	return survey;
+	scan = xcalloc(1, sizeof(*scan));
+	*scan = (struct offline_scan){ .files = file_cache_new(NULL, notifier),
+				       .root = root,
+				       .tid = tid };
+	scan->search = library_search_new((struct file_opener){ open_file, scan }, tid);
+	return scan;
 }
 
-void survey_free(struct survey *survey)
+void offline_scan_free(struct offline_scan *scan)
 {
-	if (!survey)
+	if (!scan)
 		return;
-	file_list_clear(&survey->process.expected);
-	file_list_clear(&survey->process.named);
-	foresight_free(survey->foresight);
-	file_cache_free(survey->files);
-	root_unref(survey->root);
-	free(survey);
+	file_list_clear(&scan->process.expected);
+	file_list_clear(&scan->process.named);
+	library_search_free(scan->search);
+	file_cache_free(scan->files);
+	root_unref(scan->root);
+	free(scan);
 }
 
 static void add_mapping(void *context, const struct map_report *map)
 {
-	struct survey *survey = context;
+	struct offline_scan *scan = context;
 	struct mapped_file *file;
 
 	if (!map->inode || *map->path != '/')
 		return;
-	file = file_cache_get_mapped(survey->files, survey->tid, survey->root, map);
-	file_list_add(&survey->process.expected, file);
+	file = file_cache_get_mapped(scan->files, scan->tid, scan->root, map);
+	file_list_add(&scan->process.expected, file);
 	mapped_file_unref(file);
 }
 
 /* It is not always the lowest mapping. */
-static void put_executable_first(struct survey *survey)
+static void put_executable_first(struct offline_scan *scan)
 {
-	file_list *files = &survey->process.expected;
+	file_list *files = &scan->process.expected;
 	struct stat executable, mapped;
 
-	if (stat(proc_path(survey->tid, "exe").text, &executable) < 0)
+	if (stat(proc_path(scan->tid, "exe").text, &executable) < 0)
 		return;
 	vec_foreach(file, files) {
 		struct mapped_file *first = files->items[0];
@@ -80,51 +80,55 @@ static void put_executable_first(struct survey *survey)
 	}
 }
 
-int survey_pid(pid_t pid, const struct notifier *notifier, struct survey **out, struct error *error)
+int offline_scan_pid(pid_t pid, const struct notifier *notifier, struct offline_scan **out,
+		     struct error *error)
 {
-	CLEANUP(survey_freep) struct survey *survey = NULL;
+	CLEANUP(offline_scan_freep) struct offline_scan *scan = NULL;
 	pid_t tid = proc_live_thread(pid);
 
 	if (!tid)
 		return error_set(error, ESRCH, "there is no process with pid %d", pid);
-	survey = survey_new(tid, notifier);
-	if (!survey || proc_visit_maps(tid, add_mapping, survey) < 0)
+	scan = offline_scan_new(tid, notifier);
+	if (!scan || proc_visit_maps(tid, add_mapping, scan) < 0)
 		return error_set(error, EACCES,
 				 "cannot look into pid %d; run as its user or as root", pid);
-	if (!survey->process.expected.count)
+	if (!scan->process.expected.count)
 		return error_set(error, ENOENT, "pid %d runs no program: it is a kernel thread",
 				 pid);
-	put_executable_first(survey);
-	*out = TAKE(survey);
+	put_executable_first(scan);
+	*out = TAKE(scan);
 	return 0;
 }
 
-int survey_binary(const char *binary, const struct notifier *notifier, struct survey **out,
-		  struct error *error)
+int offline_scan_binary(const char *binary, const struct notifier *notifier,
+			struct offline_scan **out, struct error *error)
 {
-	CLEANUP(survey_freep) struct survey *survey = survey_new(getpid(), notifier);
+	CLEANUP(offline_scan_freep)
+	struct offline_scan *scan = offline_scan_new(getpid(), notifier);
 	AUTO_FREE char *found = NULL;
 	int result;
 
-	if (!survey)
+	if (!scan)
 		return error_set(error, ENOENT, "cannot read /proc/self; mount /proc");
 	if (access(binary, R_OK) < 0) {
 		result = -errno;
-		found = strchr(binary, '/') ? NULL : foresee_on_path(survey->foresight, binary);
+		found = strchr(binary, '/') ? NULL
+					    : library_search_find_program(scan->search, binary);
 		if (!found)
 			return error_set(error, result, "cannot open %s: %m", binary);
 	}
-	result = foresee_command(survey->foresight, found ?: binary, &survey->process.expected,
-				 error);
+	result = library_search_add_command(scan->search, found ?: binary, &scan->process.expected,
+					    error);
 	if (result < 0)
 		return result;
-	*out = TAKE(survey);
+	*out = TAKE(scan);
 	return 0;
 }
 
-const struct followed *survey_process(struct survey *survey, const struct selection *selection)
+const struct probed_process *offline_scan_process(struct offline_scan *scan,
+						  const struct selection *selection)
 {
-	followed_foresee_named(&survey->process, selection,
-			       (struct file_opener){ open_file, survey }, survey->tid);
-	return &survey->process;
+	probed_process_find_named(&scan->process, selection,
+				  (struct file_opener){ open_file, scan }, scan->tid);
+	return &scan->process;
 }

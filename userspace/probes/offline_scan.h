@@ -3,15 +3,16 @@
 
 #include "probes/probed_process.h"
 
-struct survey;
+struct offline_scan;
 
 /* `notifier` is borrowed. A binary is a path, or the name of a program on PATH. */
-int survey_pid(pid_t pid, const struct notifier *notifier, struct survey **out,
-	       struct error *error);
-int survey_binary(const char *binary, const struct notifier *notifier, struct survey **out,
-		  struct error *error);
-void survey_free(struct survey *survey);
-DEFINE_CLEANUP(struct survey *, survey_free)
+int offline_scan_pid(pid_t pid, const struct notifier *notifier, struct offline_scan **out,
+		     struct error *error);
+int offline_scan_binary(const char *binary, const struct notifier *notifier,
+			struct offline_scan **out, struct error *error);
+void offline_scan_free(struct offline_scan *scan);
+DEFINE_CLEANUP(struct offline_scan *, offline_scan_free)
 
-/* As a capture with this selection would see it. Lives as long as the survey. */
-const struct followed *survey_process(struct survey *survey, const struct selection *selection);
+/* As a capture with this selection would see it. Lives as long as the scan. */
+const struct probed_process *offline_scan_process(struct offline_scan *scan,
+						  const struct selection *selection);

@@ -9,7 +9,7 @@ static void look_around(const struct idmap *processes, struct no_match *findings
 	struct idmap seen = { 0 };
 
 	idmap_foreach(entry, processes)
-		followed_look_around(entry->pointer, findings, &seen);
+		probed_process_look_around(entry->pointer, findings, &seen);
 	idmap_clear(&seen);
 }
 
@@ -27,7 +27,7 @@ static bool may_match_later(const struct mode_host *host, const struct idmap *pr
 	if (!pattern->object || findings->near_object)
 		return false;
 	idmap_foreach(entry, processes)
-		if (followed_hazards(entry->pointer).found & ways)
+		if (probed_process_hazards(entry->pointer).found & ways)
 			return true;
 	return false;
 }

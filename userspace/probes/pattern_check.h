@@ -7,7 +7,7 @@
 
 /*
  * Fails, saying why, or only warns if a file that matches can still come. `processes` holds a
- * struct followed for each target. `any_chosen`: some pattern has chosen a function.
+ * struct probed_process for each target. `any_chosen`: some pattern has chosen a function.
  */
 int pattern_check(const struct mode_host *host, struct selection *selection,
 		  const struct idmap *processes, bool any_chosen, struct error *error);

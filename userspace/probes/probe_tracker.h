@@ -11,7 +11,7 @@
 #include "probes/prober.h"
 #include "probes/selection.h"
 
-/* A file with chosen functions. Lives as long as the follower. */
+/* A file with chosen functions. Lives as long as the tracker. */
 struct probed_file {
 	struct mapped_file *file;
 	struct code *code;
@@ -29,7 +29,7 @@ struct placement {
 	void *data;	/* the mode's */
 };
 
-struct follower_ops {
+struct probe_tracker_ops {
 	bool unnamed; /* wildcards also choose functions that only .eh_frame knows */
 
 	/* Once for each file, before it is first placed. On failure it is never placed. */
@@ -38,7 +38,7 @@ struct follower_ops {
 	void (*free_file)(void *mode, struct probed_file *file);
 
 	/*
-	 * Attach probes. A failure fails follower_attach(), and later is a warning; -ESRCH is
+	 * Attach probes. A failure fails probe_tracker_attach(), and later is a warning; -ESRCH is
 	 * neither.
 	 */
 	int (*place)(void *mode, struct placement *placement, struct error *error);
@@ -51,43 +51,44 @@ struct follower_ops {
 	void (*shed)(void *mode, struct placement *placement);
 };
 
-struct follower;
+struct probe_tracker;
 
-struct follower *follower_new(const struct mode_host *host, const string_list *patterns,
-			      const struct follower_ops *ops, void *mode);
-void follower_free(struct follower *follower);
+struct probe_tracker *probe_tracker_new(const struct mode_host *host, const string_list *patterns,
+					const struct probe_tracker_ops *ops, void *mode);
+void probe_tracker_free(struct probe_tracker *tracker);
 
 /* While attached, places and unplaces at once. */
-void follower_changed(struct follower *follower, const struct target_change *change);
+void probe_tracker_changed(struct probe_tracker *tracker, const struct target_change *change);
 
 /* Adds the files of the first targets. Fails, saying why, if a pattern matches nothing. */
-int follower_prepare(struct follower *follower, struct error *error);
+int probe_tracker_prepare(struct probe_tracker *tracker, struct error *error);
 
-int follower_attach(struct follower *follower, struct error *error);
-void follower_detach(struct follower *follower);
+int probe_tracker_attach(struct probe_tracker *tracker, struct error *error);
+void probe_tracker_detach(struct probe_tracker *tracker);
 
 /*
  * For each tick. A child that is not traced inherits its parent's breakpoints, and pays for them.
  * If there has been one, this has the mode shed them.
  */
-void follower_shed_strays(struct follower *follower, struct prober *prober);
+void probe_tracker_shed_strays(struct probe_tracker *tracker, struct prober *prober);
 
 /*
  * Of all that the process has mapped or, for a command, is about to. The reason names the file.
  * Each file is examined once, so it is cheap to ask again after every change.
  */
-struct hazards follower_hazards(struct follower *follower, const struct process *process);
+struct hazards probe_tracker_hazards(struct probe_tracker *tracker, const struct process *process);
 
 /* Those files, for the caller to clear. */
-file_list follower_files(struct follower *follower, const struct process *process);
+file_list probe_tracker_files(struct probe_tracker *tracker, const struct process *process);
 
 /* Whether the file is among those, as opposed to probed ahead of a dlopen. */
-bool follower_maps_file(struct follower *follower, const struct process *process,
-			const struct probed_file *file);
+bool probe_tracker_maps_file(struct probe_tracker *tracker, const struct process *process,
+			     const struct probed_file *file);
 
-/* The pages of the mappings that follower_hazards() covers, as the kernel's exec_vm counts them. */
-uint64_t follower_code_pages(struct follower *follower, const struct process *process);
+/* The pages of the mappings that probe_tracker_hazards() covers, as the kernel's exec_vm counts
+ * them. */
+uint64_t probe_tracker_code_pages(struct probe_tracker *tracker, const struct process *process);
 
 /* The function's id in the trace, for the writer's current generation. */
-uint32_t follower_function_id(struct follower *follower, const struct probed_file *file,
-			      const struct chosen_function *function);
+uint32_t probe_tracker_function_id(struct probe_tracker *tracker, const struct probed_file *file,
+				   const struct chosen_function *function);

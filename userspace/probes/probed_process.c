@@ -6,19 +6,19 @@
 
 #include <fcntl.h>
 
-struct mapped_file *followed_executable(const struct followed *followed)
+struct mapped_file *probed_process_executable(const struct probed_process *followed)
 {
 	if (followed->expected.count)
 		return followed->expected.items[0];
 	return followed->space && !followed->execs_to_go ? followed->space->executable : NULL;
 }
 
-file_list followed_files(const struct followed *followed)
+file_list probed_process_files(const struct probed_process *followed)
 {
-	const struct space *space = followed->execs_to_go ? NULL : followed->space;
+	const struct address_space *space = followed->execs_to_go ? NULL : followed->space;
 	file_list files = { 0 };
 
-	file_list_add(&files, followed_executable(followed));
+	file_list_add(&files, probed_process_executable(followed));
 	vec_foreach(file, &followed->expected)
 		file_list_add(&files, *file);
 	for (size_t i = 0; space && i < space->count; i++)
@@ -28,9 +28,9 @@ file_list followed_files(const struct followed *followed)
 	return files;
 }
 
-file_list followed_files_to_probe(const struct followed *followed)
+file_list probed_process_files_to_probe(const struct probed_process *followed)
 {
-	file_list files = followed_files(followed);
+	file_list files = probed_process_files(followed);
 
 	vec_foreach(file, &followed->named)
 		file_list_add(&files, *file);
@@ -45,32 +45,32 @@ static bool has_object(const file_list *files, const struct pattern *pattern)
 	return false;
 }
 
-void followed_foresee_named(struct followed *followed, const struct selection *selection,
-			    struct file_opener opener, pid_t pid)
+void probed_process_find_named(struct probed_process *followed, const struct selection *selection,
+			       struct file_opener opener, pid_t pid)
 {
-	CLEANUP(foresight_freep) struct foresight *foresight = NULL;
-	CLEANUP(file_list_clear) file_list files = followed_files(followed);
+	CLEANUP(library_search_freep) struct library_search *search = NULL;
+	CLEANUP(file_list_clear) file_list files = probed_process_files(followed);
 	size_t count;
 	const struct selection_pattern *wanted = selection_patterns(selection, &count);
 
 	for (size_t i = 0; i < count; i++) {
 		if (!wanted[i].pattern.object || has_object(&files, &wanted[i].pattern))
 			continue;
-		foresight = foresight ?: foresight_new(opener, pid);
-		foresee_library(foresight, followed_executable(followed), &wanted[i].pattern,
-				&followed->named);
+		search = search ?: library_search_new(opener, pid);
+		library_search_add_named(search, probed_process_executable(followed),
+					 &wanted[i].pattern, &followed->named);
 	}
 }
 
-void followed_look_around(const struct followed *followed, struct no_match *findings,
-			  struct idmap *seen)
+void probed_process_look_around(const struct probed_process *followed, struct no_match *findings,
+				struct idmap *seen)
 {
-	CLEANUP(file_list_clear) file_list files = followed_files_to_probe(followed);
+	CLEANUP(file_list_clear) file_list files = probed_process_files_to_probe(followed);
 	const struct pattern *pattern = &findings->pattern->pattern;
 
 	vec_foreach(file, &files) {
 		const char *path = mapped_file_path(*file);
-		bool is_executable = *file == followed_executable(followed);
+		bool is_executable = *file == probed_process_executable(followed);
 		bool is_main =
 			pattern->object ? pattern_matches_object(pattern, path) : is_executable;
 
@@ -83,11 +83,11 @@ void followed_look_around(const struct followed *followed, struct no_match *find
 	}
 }
 
-struct hazards followed_hazards(const struct followed *followed)
+struct hazards probed_process_hazards(const struct probed_process *followed)
 {
 	static const struct hazards generated = { HAZARD_UNKNOWN, "generated code" };
-	const struct space *space = followed->execs_to_go ? NULL : followed->space;
-	CLEANUP(file_list_clear) file_list files = followed_files(followed);
+	const struct address_space *space = followed->execs_to_go ? NULL : followed->space;
+	CLEANUP(file_list_clear) file_list files = probed_process_files(followed);
 	struct hazards hazards = { 0 };
 
 	vec_foreach(file, &files)
@@ -117,16 +117,16 @@ static uint64_t own_vdso_pages(void)
 	return (strtoull(end + 1, NULL, 16) - start) / DYNAMIC_PAGE_BYTES;
 }
 
-static bool is_expected(const struct followed *followed, const struct mapping *mapping)
+static bool is_expected(const struct probed_process *followed, const struct mapping *mapping)
 {
 	return mapping->kind == MAPPING_FILE && followed->expected.count &&
 	       (mapped_file_is_vdso(mapping->file) ||
 		file_list_has(&followed->expected, mapping->file));
 }
 
-uint64_t followed_code_pages(const struct followed *followed, uint64_t *vdso_pages)
+uint64_t probed_process_code_pages(const struct probed_process *followed, uint64_t *vdso_pages)
 {
-	const struct space *space = followed->execs_to_go ? NULL : followed->space;
+	const struct address_space *space = followed->execs_to_go ? NULL : followed->space;
 	uint64_t pages = 0;
 
 	if (followed->expected.count) {

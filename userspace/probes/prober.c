@@ -28,7 +28,7 @@ struct prober {
 
 	pthread_mutex_t lock;
 	struct tracefs *tracefs; /* opened at the first need */
-	struct closers *closers;
+	struct async_detach *detach;
 };
 
 static bool multi_is_wanted(void)
@@ -79,7 +79,7 @@ int prober_new(struct bpf_object *object, struct prober **out, struct error *err
 				   .has_multi = support.multi,
 				   .has_sessions = support.sessions,
 				   .lock = PTHREAD_MUTEX_INITIALIZER,
-				   .closers = closers_new() };
+				   .detach = async_detach_new() };
 	prepare_programs(prober);
 	*out = prober;
 	return 0;
@@ -99,7 +99,7 @@ void prober_free(struct prober *prober)
 {
 	if (!prober)
 		return;
-	closers_free(prober->closers);
+	async_detach_free(prober->detach);
 	tracefs_free(prober->tracefs);
 	free(prober);
 }
@@ -184,13 +184,13 @@ static int explain(int result, const struct probe_request *request, struct error
 int probe_set_attach(struct prober *prober, const struct probe_request *request,
 		     struct probe_set **out, struct error *error)
 {
-	pid_t anchor = anchor_thread(request->pid);
+	pid_t attach_thread = attach_thread_of(request->pid);
 	/* A link can only be tied to the first thread. */
-	bool by_link = prober->has_multi && anchor == request->pid;
+	bool by_link = prober->has_multi && attach_thread == request->pid;
 	struct probe_set *set;
 	int result;
 
-	if (!anchor)
+	if (!attach_thread)
 		return explain(-ESRCH, request, error);
 	if (request->session && !by_link)
 		return explain(-EOPNOTSUPP, request, error);
@@ -199,7 +199,7 @@ int probe_set_attach(struct prober *prober, const struct probe_request *request,
 		return result;
 	set = xcalloc(1, sizeof(*set));
 	set->prober = prober;
-	result = attach_around_refusals(set, request, by_link ? 0 : anchor);
+	result = attach_around_refusals(set, request, by_link ? 0 : attach_thread);
 	if (result < 0) {
 		probe_set_close(set);
 		return explain(result, request, error);
@@ -213,22 +213,22 @@ void probe_set_close(struct probe_set *set)
 	if (!set)
 		return;
 	vec_foreach(piece, &set->pieces)
-		closers_add(set->prober->closers, *piece);
+		async_detach_add(set->prober->detach, *piece);
 	vec_free(&set->pieces);
 	free(set);
 }
 
 bool prober_is_backed_up(struct prober *prober)
 {
-	return closers_backed_up(prober->closers);
+	return async_detach_backed_up(prober->detach);
 }
 
 void prober_wait(struct prober *prober)
 {
-	closers_wait(prober->closers, GRACE_PATIENCE_NS);
+	async_detach_wait(prober->detach, GRACE_PATIENCE_NS);
 }
 
 void prober_wait_removed(struct prober *prober)
 {
-	closers_wait(prober->closers, 0);
+	async_detach_wait(prober->detach, 0);
 }

@@ -21,55 +21,56 @@
 #define PATIENCE_NS (10 * NS_PER_SEC)
 #define POLL_US 2000
 
-enum claim_byte {
+enum uretprobe_lock_byte {
 	BYTE_JOINED,
 	BYTE_ALONE,
 	BYTE_COUNT,
 };
 
-static struct flock byte_lock(const struct claim *claim, enum claim_byte byte, short type)
+static struct flock byte_lock(const struct uretprobe_lock *lock, enum uretprobe_lock_byte byte,
+			      short type)
 {
-	return (struct flock){ .l_type = type, .l_start = claim->place + byte, .l_len = 1 };
+	return (struct flock){ .l_type = type, .l_start = lock->place + byte, .l_len = 1 };
 }
 
-static bool set_lock(const struct claim *claim, enum claim_byte byte, short type)
+static bool set_lock(const struct uretprobe_lock *lock, enum uretprobe_lock_byte byte, short type)
 {
-	struct flock lock = byte_lock(claim, byte, type);
+	struct flock range = byte_lock(lock, byte, type);
 
-	return fcntl(claim->public_fd, F_OFD_SETLK, &lock) == 0 &&
-	       (claim->private_fd < 0 || fcntl(claim->private_fd, F_OFD_SETLK, &lock) == 0);
+	return fcntl(lock->public_fd, F_OFD_SETLK, &range) == 0 &&
+	       (lock->private_fd < 0 || fcntl(lock->private_fd, F_OFD_SETLK, &range) == 0);
 }
 
-static bool held_by_others(const struct claim *claim, int fd, enum claim_byte byte)
+static bool held_by_others(const struct uretprobe_lock *lock, int fd, enum uretprobe_lock_byte byte)
 {
-	struct flock lock = byte_lock(claim, byte, F_WRLCK);
+	struct flock range = byte_lock(lock, byte, F_WRLCK);
 
-	return claim->joined && fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 &&
-	       lock.l_type != F_UNLCK;
+	return lock->joined && fd >= 0 && fcntl(fd, F_OFD_GETLK, &range) == 0 &&
+	       range.l_type != F_UNLCK;
 }
 
-void claim_join(struct claim *claim, int file_fd)
+void uretprobe_lock_join(struct uretprobe_lock *lock, int file_fd)
 {
 	struct stat status;
 
-	if (claim->joined || fstat(file_fd, &status) < 0)
+	if (lock->joined || fstat(file_fd, &status) < 0)
 		return;
-	claim->public_fd = open(PUBLIC_FILE, O_RDONLY | O_CLOEXEC);
-	if (claim->public_fd < 0)
+	lock->public_fd = open(PUBLIC_FILE, O_RDONLY | O_CLOEXEC);
+	if (lock->public_fd < 0)
 		return;
-	claim->private_fd = tracefs_open_to_lock();
-	claim->joined = true;
-	claim->place = FIRST_PLACE + (status.st_size & UINT32_MAX) * BYTE_COUNT;
-	if (!set_lock(claim, BYTE_JOINED, F_RDLCK))
-		claim_leave(claim);
+	lock->private_fd = tracefs_open_to_lock();
+	lock->joined = true;
+	lock->place = FIRST_PLACE + (status.st_size & UINT32_MAX) * BYTE_COUNT;
+	if (!set_lock(lock, BYTE_JOINED, F_RDLCK))
+		uretprobe_lock_leave(lock);
 }
 
-bool claim_wait(const struct claim *claim)
+bool uretprobe_lock_wait(const struct uretprobe_lock *lock)
 {
 	uint64_t deadline = clock_now() + PATIENCE_NS;
-	int fd = claim->private_fd >= 0 ? claim->private_fd : claim->public_fd;
+	int fd = lock->private_fd >= 0 ? lock->private_fd : lock->public_fd;
 
-	while (held_by_others(claim, fd, BYTE_ALONE)) {
+	while (held_by_others(lock, fd, BYTE_ALONE)) {
 		if (clock_now() > deadline)
 			return false;
 		usleep(POLL_US);
@@ -78,33 +79,32 @@ bool claim_wait(const struct claim *claim)
 }
 
 /* Each side sets its byte before it looks at the other's, so they cannot both miss the other. */
-bool claim_try_alone(struct claim *claim)
+bool uretprobe_lock_try_alone(struct uretprobe_lock *lock)
 {
-	claim->alone =
-		claim->joined && claim->private_fd >= 0 && set_lock(claim, BYTE_ALONE, F_RDLCK);
-	if (claim_is_contested(claim))
-		claim_give_way(claim);
-	return claim->alone;
+	lock->alone = lock->joined && lock->private_fd >= 0 && set_lock(lock, BYTE_ALONE, F_RDLCK);
+	if (uretprobe_lock_is_contested(lock))
+		uretprobe_lock_give_way(lock);
+	return lock->alone;
 }
 
-bool claim_is_contested(const struct claim *claim)
+bool uretprobe_lock_is_contested(const struct uretprobe_lock *lock)
 {
-	return claim->alone && (held_by_others(claim, claim->public_fd, BYTE_JOINED) ||
-				held_by_others(claim, claim->private_fd, BYTE_JOINED));
+	return lock->alone && (held_by_others(lock, lock->public_fd, BYTE_JOINED) ||
+			       held_by_others(lock, lock->private_fd, BYTE_JOINED));
 }
 
-void claim_give_way(struct claim *claim)
+void uretprobe_lock_give_way(struct uretprobe_lock *lock)
 {
-	if (claim->alone)
-		set_lock(claim, BYTE_ALONE, F_UNLCK);
-	claim->alone = false;
+	if (lock->alone)
+		set_lock(lock, BYTE_ALONE, F_UNLCK);
+	lock->alone = false;
 }
 
-void claim_leave(struct claim *claim)
+void uretprobe_lock_leave(struct uretprobe_lock *lock)
 {
-	if (claim->joined) {
-		closep(&claim->public_fd);
-		closep(&claim->private_fd);
+	if (lock->joined) {
+		closep(&lock->public_fd);
+		closep(&lock->private_fd);
 	}
-	*claim = (struct claim){ 0 };
+	*lock = (struct uretprobe_lock){ 0 };
 }

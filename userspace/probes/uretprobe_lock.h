@@ -10,26 +10,26 @@
 #include <sys/types.h>
 
 /* A zeroed one claims nothing. */
-struct claim {
+struct uretprobe_lock {
 	bool joined, alone;
 	int public_fd, private_fd; /* the second is negative where tracefs cannot be had */
 	off_t place;
 };
 
 /* Before the first probe goes into the file. Does nothing the second time. */
-void claim_join(struct claim *claim, int file_fd);
+void uretprobe_lock_join(struct uretprobe_lock *lock, int file_fd);
 
 /* Then waits until no other capture is alone in the file. False if one has not given way. */
-bool claim_wait(const struct claim *claim);
+bool uretprobe_lock_wait(const struct uretprobe_lock *lock);
 
 /* Whether this capture may, from now on, use return probes that need the file to themselves. */
-bool claim_try_alone(struct claim *claim);
+bool uretprobe_lock_try_alone(struct uretprobe_lock *lock);
 
 /* Whether another capture is waiting. The one that is alone asks often, and then gives way. */
-bool claim_is_contested(const struct claim *claim);
+bool uretprobe_lock_is_contested(const struct uretprobe_lock *lock);
 
 /* Once those return probes are gone. */
-void claim_give_way(struct claim *claim);
+void uretprobe_lock_give_way(struct uretprobe_lock *lock);
 
 /* Once all probes are gone. */
-void claim_leave(struct claim *claim);
+void uretprobe_lock_leave(struct uretprobe_lock *lock);

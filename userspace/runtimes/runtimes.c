@@ -123,7 +123,7 @@ static bool try_mapping(struct runtimes *runtimes, pid_t pid, const struct mappi
 	return true;
 }
 
-static bool try_space(struct runtimes *runtimes, pid_t pid, const struct space *space)
+static bool try_space(struct runtimes *runtimes, pid_t pid, const struct address_space *space)
 {
 	for (size_t i = 0; i < space->count; i++)
 		if (try_mapping(runtimes, pid, &space->mappings[i]))
@@ -163,7 +163,7 @@ void runtimes_changed(struct runtimes *runtimes, const struct target_change *cha
 }
 
 void runtimes_consider(struct runtimes *runtimes, const struct process *process,
-		       const struct space *space)
+		       const struct address_space *space)
 {
 	struct mapped_file *program = space->executable;
 

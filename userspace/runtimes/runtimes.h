@@ -22,7 +22,7 @@ void runtimes_changed(struct runtimes *runtimes, const struct target_change *cha
 
 /* A stack of this process is being named: looks for an interpreter among its program's symbols. */
 void runtimes_consider(struct runtimes *runtimes, const struct process *process,
-		       const struct space *space);
+		       const struct address_space *space);
 
 /* An event of the kind CORE_RUNTIME. */
 void runtimes_decode(struct runtimes *runtimes, const struct event_header *header, size_t size);

@@ -22,7 +22,7 @@ enum file_use {
 };
 
 struct live_process {
-	struct space *space;
+	struct address_space *space;
 	uint64_t published; /* the version */
 	uint64_t published_ns;
 };
@@ -65,7 +65,7 @@ static void forget_oldest(struct kernel_tables *tables)
 
 static void live_process_free(struct live_process *process)
 {
-	space_unref(process->space);
+	address_space_unref(process->space);
 	free(process);
 }
 
@@ -91,8 +91,8 @@ void kernel_tables_changed(struct kernel_tables *tables, const struct target_cha
 		process = xcalloc(1, sizeof(*process));
 		idmap_set_pointer(&tables->processes, change->process->pid, process);
 	}
-	space_unref(process->space);
-	process->space = space_ref(change->space);
+	address_space_unref(process->space);
+	process->space = address_space_ref(change->space);
 
 	if (process->published &&
 	    (change->kind == CHANGE_EXEC || change->kind == CHANGE_RESCAN ||
@@ -106,7 +106,7 @@ void kernel_tables_changed(struct kernel_tables *tables, const struct target_cha
 	}
 }
 
-const struct space *kernel_tables_space(const struct kernel_tables *tables, pid_t pid)
+const struct address_space *kernel_tables_space(const struct kernel_tables *tables, pid_t pid)
 {
 	const struct live_process *process = idmap_get_pointer(&tables->processes, pid);
 
@@ -224,7 +224,7 @@ void kernel_tables_want_code(struct kernel_tables *tables, const struct mapped_f
 	idmap_set_pointer(&tables->regions, key, packer.region);
 }
 
-static void describe_space(const struct kernel_tables *tables, const struct space *space,
+static void describe_space(const struct kernel_tables *tables, const struct address_space *space,
 			   uint64_t now_ns, struct unwind_space *out)
 {
 	size_t count = 0;

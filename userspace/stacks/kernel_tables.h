@@ -17,7 +17,7 @@ void kernel_tables_free(struct kernel_tables *tables);
 void kernel_tables_changed(struct kernel_tables *tables, const struct target_change *change);
 
 /* As of the last change, which may be ahead of the events. NULL for an unknown process. */
-const struct space *kernel_tables_space(const struct kernel_tables *tables, pid_t pid);
+const struct address_space *kernel_tables_space(const struct kernel_tables *tables, pid_t pid);
 
 /*
  * For the watcher's thread, since ours may be busy: takes a process's mappings from the kernel.

@@ -2,14 +2,15 @@
 
 struct code_search {
 	struct kernel_tables *tables;
-	const struct space *space;
+	const struct address_space *space;
 };
 
 static bool find_code(void *context, uint64_t address, struct unwind_table **table,
 		      uint64_t *offset)
 {
 	const struct code_search *search = context;
-	const struct mapping *mapping = search->space ? space_find(search->space, address) : NULL;
+	const struct mapping *mapping =
+		search->space ? address_space_find(search->space, address) : NULL;
 
 	if (!mapping || mapping->kind == MAPPING_PROBES)
 		return false;
@@ -28,12 +29,13 @@ static uint64_t place_of(uint64_t address)
 /*
  * Takes the kernel's frames for as long as the tables that it had were of the code that was there.
  */
-static bool take_walked(struct walk_frames *user, const struct space *space,
+static bool take_walked(struct walk_frames *user, const struct address_space *space,
 			const struct event_stack *stack, const __u64 *addresses)
 {
 	for (user->count = 0; user->count < stack->user_count;) {
 		uint64_t address = addresses[user->count];
-		const struct mapping *mapping = space ? space_find(space, place_of(address)) : NULL;
+		const struct mapping *mapping =
+			space ? address_space_find(space, place_of(address)) : NULL;
 
 		if (!mapping)
 			return false;
@@ -75,7 +77,7 @@ static void name_user_frame(struct stacks *stacks, const struct process *process
 }
 
 static void name_frames(struct stacks *stacks, const struct process *process,
-			const struct space *space, const __u64 *kernel, size_t kernel_count)
+			const struct address_space *space, const __u64 *kernel, size_t kernel_count)
 {
 	const struct interpreted *interpreted = &stacks->interpreted;
 
@@ -93,7 +95,9 @@ static void name_frames(struct stacks *stacks, const struct process *process,
 		}
 		place = place_of(stacks->user.addresses[frame->index]);
 		name_user_frame(stacks, process,
-				space_find(space, place) ?: space_find(space, place - 1), place);
+				address_space_find(space, place)
+					?: address_space_find(space, place - 1),
+				place);
 	}
 	for (size_t i = kernel_count; i-- > 0;)
 		namer_add_kernel(stacks->namer, kernel[i] - (i > 0), &stacks->frames);
@@ -112,7 +116,7 @@ static size_t walked_size(const struct event_stack *stack, size_t size)
 }
 
 /* Also tells the kernel what it lacked. */
-static enum trace_partial finish(struct kernel_tables *tables, const struct space *space,
+static enum trace_partial finish(struct kernel_tables *tables, const struct address_space *space,
 				 const struct event_stack *stack, size_t size,
 				 struct walk_frames *frames)
 {
@@ -137,7 +141,8 @@ void stacks_foresee(struct stacks *stacks, const struct event_stack *stack, size
 }
 
 uint32_t stacks_define(struct stacks *stacks, const struct process *process,
-		       const struct space *space, const struct event_stack *stack, size_t size)
+		       const struct address_space *space, const struct event_stack *stack,
+		       size_t size)
 {
 	const __u64 *addresses = (const __u64 *)(stack + 1);
 	enum trace_partial partial;

@@ -28,7 +28,8 @@ struct stacks {
  * known.
  */
 uint32_t stacks_define(struct stacks *stacks, const struct process *process,
-		       const struct space *space, const struct event_stack *stack, size_t size);
+		       const struct address_space *space, const struct event_stack *stack,
+		       size_t size);
 
 /* Gives the kernel the tables that a shipped stack needs, ahead of that stack's turn. */
 void stacks_foresee(struct stacks *stacks, const struct event_stack *stack, size_t size);

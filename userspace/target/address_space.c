@@ -4,15 +4,15 @@
 
 #include <stdatomic.h>
 
-static struct space *allocate(uint64_t version, size_t capacity)
+static struct address_space *allocate(uint64_t version, size_t capacity)
 {
-	struct space *space = xmalloc(sizeof(*space) + capacity * sizeof(*space->mappings));
+	struct address_space *space = xmalloc(sizeof(*space) + capacity * sizeof(*space->mappings));
 
-	*space = (struct space){ .references = 1, .version = version };
+	*space = (struct address_space){ .references = 1, .version = version };
 	return space;
 }
 
-struct space *space_new(uint64_t version)
+struct address_space *address_space_new(uint64_t version)
 {
 	return allocate(version, 0);
 }
@@ -25,7 +25,8 @@ static bool agree(const struct mapping *a, const struct mapping *b)
 }
 
 /* Appends the part of `mapping` that lies in [start, end). */
-static void append(struct space *space, const struct mapping *mapping, uint64_t start, uint64_t end)
+static void append(struct address_space *space, const struct mapping *mapping, uint64_t start,
+		   uint64_t end)
 {
 	struct mapping part = *mapping;
 
@@ -39,12 +40,13 @@ static void append(struct space *space, const struct mapping *mapping, uint64_t 
 	space->mappings[space->count++] = part;
 }
 
-struct space *space_with(const struct space *space, const struct mapping *mapping, uint64_t version,
-			 uint64_t time_ns)
+struct address_space *address_space_with(const struct address_space *space,
+					 const struct mapping *mapping, uint64_t version,
+					 uint64_t time_ns)
 {
-	const struct mapping *old = space_find(space, mapping->start);
+	const struct mapping *old = address_space_find(space, mapping->start);
 	struct mapping added = *mapping;
-	struct space *copy;
+	struct address_space *copy;
 
 	if (old && agree(old, mapping) && mapping->end <= old->end)
 		return NULL;
@@ -82,7 +84,7 @@ struct space *space_with(const struct space *space, const struct mapping *mappin
 	return copy;
 }
 
-bool space_widen(const struct space *space, struct mapping *mapping)
+bool address_space_widen(const struct address_space *space, struct mapping *mapping)
 {
 	bool overlaps = false;
 
@@ -97,13 +99,13 @@ bool space_widen(const struct space *space, struct mapping *mapping)
 	return overlaps;
 }
 
-struct space *space_ref(struct space *space)
+struct address_space *address_space_ref(struct address_space *space)
 {
 	space->references++;
 	return space;
 }
 
-void space_unref(struct space *space)
+void address_space_unref(struct address_space *space)
 {
 	if (!space || --space->references)
 		return;
@@ -113,7 +115,7 @@ void space_unref(struct space *space)
 	free(space);
 }
 
-const struct mapping *space_find(const struct space *space, uint64_t address)
+const struct mapping *address_space_find(const struct address_space *space, uint64_t address)
 {
 	size_t low = 0, high = space->count;
 

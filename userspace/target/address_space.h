@@ -18,7 +18,7 @@ struct mapping {
 	uint64_t replaced_ns; /* when it took the place of other code; 0 if it did not */
 };
 
-struct space {
+struct address_space {
 	_Atomic unsigned int references;
 	uint64_t version;		/* rises with every change within a capture */
 	struct mapped_file *executable; /* NULL in the middle of an exec */
@@ -26,19 +26,20 @@ struct space {
 	struct mapping mappings[]; /* sorted, and none overlaps another */
 };
 
-struct space *space_new(uint64_t version);
+struct address_space *address_space_new(uint64_t version);
 
 /*
  * A copy with `mapping` laid over what was there, or NULL if that would change nothing. The first
  * file of a space is its executable.
  */
-struct space *space_with(const struct space *space, const struct mapping *mapping, uint64_t version,
-			 uint64_t time_ns);
+struct address_space *address_space_with(const struct address_space *space,
+					 const struct mapping *mapping, uint64_t version,
+					 uint64_t time_ns);
 
 /* Widens it over all that it overlaps, so that it would split none. False if that is nothing. */
-bool space_widen(const struct space *space, struct mapping *mapping);
+bool address_space_widen(const struct address_space *space, struct mapping *mapping);
 
-struct space *space_ref(struct space *space);
-void space_unref(struct space *space);
+struct address_space *address_space_ref(struct address_space *space);
+void address_space_unref(struct address_space *space);
 
-const struct mapping *space_find(const struct space *space, uint64_t address);
+const struct mapping *address_space_find(const struct address_space *space, uint64_t address);

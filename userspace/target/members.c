@@ -16,7 +16,7 @@
 
 struct member {
 	struct process *process;
-	struct space *space;
+	struct address_space *space;
 	struct root *root;
 	bool has_jit_home;
 	uint64_t unreported_ns; /* of its last mapping that was held back; 0: there is none */
@@ -30,7 +30,7 @@ struct members {
 	uint64_t last_serial;
 	uint64_t last_version;
 	change_list changes;
-	VEC(struct space *) reported; /* the large ones that changes may still hold */
+	VEC(struct address_space *) reported; /* the large ones that changes may still hold */
 	bool has_unreported;
 	size_t shown;
 	bool replaced_code;
@@ -48,7 +48,7 @@ struct members *members_new(struct file_cache *files)
 static void member_free(struct member *member)
 {
 	process_unref(member->process);
-	space_unref(member->space);
+	address_space_unref(member->space);
 	root_unref(member->root);
 	free(member);
 }
@@ -65,7 +65,7 @@ void members_free(struct members *members)
 		target_change_release(change);
 	vec_free(&members->changes);
 	vec_foreach(space, &members->reported)
-		space_unref(*space);
+		address_space_unref(*space);
 	vec_free(&members->reported);
 	root_unref(members->own_root);
 	free(members);
@@ -78,7 +78,7 @@ static struct target_change *report(struct members *members, const struct member
 	struct target_change change = { .kind = kind,
 					.time_ns = time_ns,
 					.process = process_ref(member->process),
-					.space = space_ref(member->space),
+					.space = address_space_ref(member->space),
 					.tid = tid };
 
 	snprintf(change.name, sizeof(change.name), "%.*s", TASK_NAME_SIZE - 1, name);
@@ -140,13 +140,13 @@ static bool add_mapping(struct members *members, struct member *member, pid_t ti
 			const struct map_report *map, struct mapped_file *known, uint64_t time_ns)
 {
 	struct mapping mapping = { .start = map->start, .end = map->end, .kind = classify(map) };
-	struct space *space;
+	struct address_space *space;
 
 	if (map->start >= UNWIND_NO_ADDRESS)
 		return false;
 	if (member->space->count >= SPACE_MAX_MAPPINGS) {
 		/* What it replaces must still lose its names. */
-		if (!space_widen(member->space, &mapping))
+		if (!address_space_widen(member->space, &mapping))
 			return false;
 		mapping.kind = MAPPING_ANONYMOUS;
 	}
@@ -158,11 +158,11 @@ static bool add_mapping(struct members *members, struct member *member, pid_t ti
 			known ? mapped_file_ref(known)
 			      : file_cache_get_mapped(members->files, tid, member->root, map);
 	}
-	space = space_with(member->space, &mapping, ++members->last_version, time_ns);
+	space = address_space_with(member->space, &mapping, ++members->last_version, time_ns);
 	mapped_file_unref(mapping.file);
 	if (!space)
 		return false;
-	space_unref(member->space);
+	address_space_unref(member->space);
 	member->space = space;
 	return true;
 }
@@ -171,14 +171,14 @@ struct scan {
 	struct members *members;
 	struct member *member;
 	pid_t tid;
-	const struct space *old;
+	const struct address_space *old;
 	uint64_t only_inode; /* 0: all */
 };
 
 static void scan_mapping(void *context, const struct map_report *map)
 {
 	struct scan *scan = context;
-	const struct mapping *old = scan->old ? space_find(scan->old, map->start) : NULL;
+	const struct mapping *old = scan->old ? address_space_find(scan->old, map->start) : NULL;
 	bool unchanged = old && old->file && mapped_file_matches(old->file, map);
 
 	if (!scan->only_inode || scan->only_inode == map->inode)
@@ -188,12 +188,12 @@ static void scan_mapping(void *context, const struct map_report *map)
 
 static void scan_space(struct members *members, struct member *member, pid_t tid)
 {
-	struct space *old = member->space;
+	struct address_space *old = member->space;
 	struct scan scan = { members, member, tid, old, 0 };
 	struct statx executable;
 
 	update_root(members, member, tid);
-	member->space = space_new(++members->last_version);
+	member->space = address_space_new(++members->last_version);
 	/* The executable has to come first. */
 	if (statx(AT_FDCWD, proc_path(tid, "exe").text, AT_STATX_DONT_SYNC, STATX_INO,
 		  &executable) == 0) {
@@ -202,7 +202,7 @@ static void scan_space(struct members *members, struct member *member, pid_t tid
 		scan.only_inode = 0;
 	}
 	proc_visit_maps(tid, scan_mapping, &scan);
-	space_unref(old);
+	address_space_unref(old);
 }
 
 static void scan_threads(struct members *members, const struct member *member, uint64_t time_ns)
@@ -261,7 +261,7 @@ static void on_new_process(struct members *members, const struct lifecycle_event
 			   const struct member *origin)
 {
 	struct container_info container = { 0 };
-	struct space *space = origin ? space_ref(origin->space) : NULL;
+	struct address_space *space = origin ? address_space_ref(origin->space) : NULL;
 	struct root *root = origin ? root_ref(origin->root) : NULL;
 	uint64_t start_ns = event->time_ns;
 	struct member *member;
@@ -332,7 +332,7 @@ static size_t prune_reported(struct members *members)
 
 	vec_foreach(space, &members->reported) {
 		if ((*space)->references == 1) {
-			space_unref(*space);
+			address_space_unref(*space);
 			continue;
 		}
 		mappings += (*space)->count;
@@ -348,7 +348,7 @@ static bool hold_back(struct members *members, struct member *member, uint64_t t
 	if (member->space->count < LARGE_SPACE)
 		return false;
 	if (!member->unreported_ns && prune_reported(members) < REPORTED_MAX_MAPPINGS) {
-		vec_push(&members->reported, space_ref(member->space));
+		vec_push(&members->reported, address_space_ref(member->space));
 		return false;
 	}
 	member->unreported_ns = time_ns;
@@ -382,8 +382,8 @@ bool members_on_sideband(struct members *members, const struct sideband_record *
 		report(members, member, CHANGE_THREAD, record->time_ns, record->tid,
 		       record->map.path);
 	} else if (record->kind == SIDEBAND_EXEC) {
-		space_unref(member->space);
-		member->space = space_new(++members->last_version);
+		address_space_unref(member->space);
+		member->space = address_space_new(++members->last_version);
 		member->has_jit_home = false;
 		update_root(members, member, record->tid);
 		report(members, member, CHANGE_EXEC, record->time_ns, record->tid,
@@ -391,7 +391,7 @@ bool members_on_sideband(struct members *members, const struct sideband_record *
 	} else if (add_mapping(members, member, record->tid, &record->map, NULL, record->time_ns) &&
 		   !hold_back(members, member, record->time_ns)) {
 		change = report(members, member, CHANGE_MAP, record->time_ns, record->tid, "");
-		change->mapping = space_find(change->space, record->map.start);
+		change->mapping = address_space_find(change->space, record->map.start);
 		offer_jit_home(member, record, change);
 		members->replaced_code |= change->mapping && change->mapping->replaced_ns;
 	}

@@ -23,6 +23,6 @@ bool process_was_succeeded(const struct process *process, const struct proc_stat
 void target_change_release(struct target_change *change)
 {
 	process_unref(TAKE(change->process));
-	space_unref(TAKE(change->space));
+	address_space_unref(TAKE(change->space));
 	jit_home_unref(TAKE(change->jit_home));
 }

@@ -40,7 +40,7 @@ struct target_change {
 	enum change_kind kind;
 	uint64_t time_ns;
 	struct process *process;
-	struct space *space;	       /* the process's executable mappings after the change */
+	struct address_space *space;   /* the process's executable mappings after the change */
 	const struct mapping *mapping; /* in `space` */
 	struct jit_home *jit_home; /* CHANGE_MAP: with the first that may be a JIT's; else NULL */
 	pid_t tid;

@@ -12,8 +12,8 @@
 /* Each pass finds the children that were forked during the one before. */
 #define MAX_PASSES 8
 
-int roster_configure(const struct target_spec *spec, struct capture_settings *settings,
-		     struct error *error)
+int target_map_configure(const struct target_spec *spec, struct capture_settings *settings,
+			 struct error *error)
 {
 	char self[16] = "";
 	struct stat status;
@@ -43,7 +43,7 @@ bool target_pid_exited(const struct target_pid *target)
 	return poll(&(struct pollfd){ .fd = target->pidfd, .events = POLLIN }, 1, 0) > 0;
 }
 
-bool roster_has(int targets, pid_t pid)
+bool target_map_has(int targets, pid_t pid)
 {
 	uint64_t start_time;
 
@@ -99,7 +99,7 @@ static int add_children(const struct target_spec *spec, int targets, struct erro
 			pid_t parent = idmap_get(&parents, *pid);
 			int r;
 
-			if (!parent || !roster_has(targets, parent) || !is_allowed(spec, *pid))
+			if (!parent || !target_map_has(targets, parent) || !is_allowed(spec, *pid))
 				continue;
 			idmap_remove(&parents, *pid);
 			r = add(targets, *pid, error);
@@ -152,19 +152,19 @@ static int seed_cgroup(const struct target_spec *spec, int targets, struct error
 	return 0;
 }
 
-int roster_seed(const struct target_spec *spec, int targets, struct error *error)
+int target_map_seed(const struct target_spec *spec, int targets, struct error *error)
 {
 	return spec->by_cgroup ? seed_cgroup(spec, targets, error)
 			       : seed_pids(spec, targets, error);
 }
 
-void roster_list(const struct target_spec *spec, int targets, pid_list *pids)
+void target_map_list(const struct target_spec *spec, int targets, pid_list *pids)
 {
 	AUTO_VEC pid_list running = { 0 };
 
 	/* Not by walking the map, which starts over whenever the kernel deletes the current key. */
 	proc_list_processes(&running);
 	vec_foreach(pid, &running)
-		if (spec->all || roster_has(targets, *pid))
+		if (spec->all || target_map_has(targets, *pid))
 			vec_push(pids, *pid);
 }

@@ -10,13 +10,13 @@
 #include "target/spec.h"
 
 /* Fills in the settings that say who is a target. */
-int roster_configure(const struct target_spec *spec, struct capture_settings *settings,
-		     struct error *error);
+int target_map_configure(const struct target_spec *spec, struct capture_settings *settings,
+			 struct error *error);
 
 /* With the lifecycle programs attached: adds the target's processes to the map `targets`. */
-int roster_seed(const struct target_spec *spec, int targets, struct error *error);
+int target_map_seed(const struct target_spec *spec, int targets, struct error *error);
 
-void roster_list(const struct target_spec *spec, int targets, pid_list *pids);
-bool roster_has(int targets, pid_t pid);
+void target_map_list(const struct target_spec *spec, int targets, pid_list *pids);
+bool target_map_has(int targets, pid_t pid);
 
 bool target_pid_exited(const struct target_pid *target);

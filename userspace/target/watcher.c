@@ -115,7 +115,7 @@ static void catch_up(struct watcher *watcher)
 
 		watcher->must_scan = false;
 		watcher->reports_lost = lost;
-		roster_list(watcher->config.spec, watcher->config.targets_map, &pids);
+		target_map_list(watcher->config.spec, watcher->config.targets_map, &pids);
 		members_scan(watcher->members, &pids, now);
 	}
 }
@@ -192,7 +192,7 @@ static int start(struct watcher *watcher, struct error *error)
 	r = sideband_new(watcher->epoll_fd, &watcher->sideband, error);
 	if (r < 0)
 		return r;
-	r = roster_seed(config->spec, config->targets_map, error);
+	r = target_map_seed(config->spec, config->targets_map, error);
 	if (r < 0)
 		return r;
 

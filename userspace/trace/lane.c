@@ -1,15 +1,15 @@
 #include "trace/lane.h"
 
-void lane_init(struct lane *lane, uint8_t number, size_t buffer_size)
+void lane_init(struct trace_lane *lane, uint8_t number, size_t buffer_size)
 {
-	*lane = (struct lane){
+	*lane = (struct trace_lane){
 		.dictionary = { .queue = &lane->queue, .lane = number, .generation = 1 },
 		.buffer_size = buffer_size,
 	};
 	event_plans_fill(lane->plans);
 }
 
-static struct block *copy_open_buffer(const struct lane *lane)
+static struct block *copy_open_buffer(const struct trace_lane *lane)
 {
 	struct chunk_head head = {
 		.kind = CHUNK_EVENTS,
@@ -24,7 +24,7 @@ static struct block *copy_open_buffer(const struct lane *lane)
 	return block;
 }
 
-void lane_seal(struct lane *lane)
+void lane_seal(struct trace_lane *lane)
 {
 	if (!lane->encoder.bytes.count)
 		return;
@@ -37,7 +37,7 @@ void lane_seal(struct lane *lane)
 	lane->modes = 0;
 }
 
-static void count_event(struct lane *lane, const struct event_plan *plan,
+static void count_event(struct trace_lane *lane, const struct event_plan *plan,
 			const struct trace_event *event)
 {
 	lane->tally.events[plan->schema->mode]++;
@@ -52,7 +52,7 @@ static void count_event(struct lane *lane, const struct event_plan *plan,
 	}
 }
 
-bool lane_write(struct lane *lane, const struct trace_event *event)
+bool lane_write(struct trace_lane *lane, const struct trace_event *event)
 {
 	const struct event_plan *plan = &lane->plans[event->kind];
 	const struct trace_schema *schema = plan->schema;
@@ -78,7 +78,7 @@ bool lane_write(struct lane *lane, const struct trace_event *event)
 	return full;
 }
 
-void lane_write_foreign(struct lane *lane, const struct dictionary *source,
+void lane_write_foreign(struct trace_lane *lane, const struct dictionary *source,
 			const struct trace_event *event)
 {
 	const struct trace_schema *schema = lane->plans[event->kind].schema;
@@ -96,14 +96,14 @@ void lane_write_foreign(struct lane *lane, const struct dictionary *source,
 	lane_write(lane, &copy);
 }
 
-void lane_collect_all(struct lane *lane, block_list *out)
+void lane_collect_all(struct trace_lane *lane, block_list *out)
 {
 	dictionary_seal(&lane->dictionary);
 	queue_collect_all(&lane->queue, lane->encoder.bytes.count ? copy_open_buffer(lane) : NULL,
 			  out);
 }
 
-void lane_renew(struct lane *lane)
+void lane_renew(struct trace_lane *lane)
 {
 	lane_seal(lane);
 	dictionary_renew(&lane->dictionary);
@@ -111,7 +111,7 @@ void lane_renew(struct lane *lane)
 	lane->generation_bytes = 0;
 }
 
-void lane_clear(struct lane *lane)
+void lane_clear(struct trace_lane *lane)
 {
 	lane_renew(lane);
 	queue_clear(&lane->queue);

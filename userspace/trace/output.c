@@ -10,8 +10,8 @@
 /* With this much waiting behind a batch, speed matters more than size. */
 #define HURRY_BACKLOG (256 << 10)
 
-struct job {
-	struct job *next;
+struct output_task {
+	struct output_task *next;
 	struct output_batch batch;
 	size_t memory; /* of the blocks that are left */
 };
@@ -23,7 +23,7 @@ struct output {
 
 	pthread_mutex_t lock;
 	pthread_cond_t wake;
-	struct job *first, *last; /* the first stays here while it is being written */
+	struct output_task *first, *last; /* the first stays here while it is being written */
 	struct output_status status;
 
 	/*
@@ -74,12 +74,12 @@ static void answer(struct trace_done done, int result)
 		done.call(done.context, result, &error);
 }
 
-static void job_free(struct job *job)
+static void task_free(struct output_task *task)
 {
-	if (job->batch.opens)
-		closep(&job->batch.fd);
-	block_list_free(&job->batch.blocks);
-	free(job);
+	if (task->batch.opens)
+		closep(&task->batch.fd);
+	block_list_free(&task->batch.blocks);
+	free(task);
 }
 
 static void output_unref(struct output *output)
@@ -116,22 +116,22 @@ static void open_file(struct output *output, int fd)
 }
 
 /* Returns whether to hurry with the next. */
-static bool release_block(struct output *output, struct job *job, struct block *block)
+static bool release_block(struct output *output, struct output_task *task, struct block *block)
 {
 	LOCK_SCOPE(&output->lock);
 
 	if (!output->file_failure)
 		tally_add(&output->status.written, &block->tally);
-	job->memory -= block_memory(block);
+	task->memory -= block_memory(block);
 	output->status.backlog -= block_memory(block);
 	block_unref(block);
-	return output->status.backlog - job->memory > HURRY_BACKLOG;
+	return output->status.backlog - task->memory > HURRY_BACKLOG;
 }
 
 /* After a failure nothing more goes to the file, which so stays a valid prefix. */
-static int run_job(struct output *output, struct job *job)
+static int run_task(struct output *output, struct output_task *task)
 {
-	struct output_batch *batch = &job->batch;
+	struct output_batch *batch = &task->batch;
 	bool hurry = false;
 
 	if (batch->refusal)
@@ -143,7 +143,7 @@ static int run_job(struct output *output, struct job *job)
 			return -ECANCELED;
 		if (!output->file_failure)
 			note_result(output, sink_write(output->sink, *block, hurry));
-		hurry = release_block(output, job, TAKE(*block));
+		hurry = release_block(output, task, TAKE(*block));
 	}
 	if (batch->syncs && !output->file_failure)
 		note_result(output, sink_sync(output->sink));
@@ -152,7 +152,7 @@ static int run_job(struct output *output, struct job *job)
 	return output->file_failure;
 }
 
-static struct job *wait_for_job(struct output *output)
+static struct output_task *wait_for_task(struct output *output)
 {
 	LOCK_SCOPE(&output->lock);
 
@@ -161,7 +161,7 @@ static struct job *wait_for_job(struct output *output)
 	return output->first;
 }
 
-static void remove_job(struct output *output)
+static void remove_task(struct output *output)
 {
 	LOCK_SCOPE(&output->lock);
 
@@ -169,22 +169,22 @@ static void remove_job(struct output *output)
 	output->status.batches--;
 }
 
-static void finish_job(struct output *output, struct job *job, int result)
+static void finish_task(struct output *output, struct output_task *task, int result)
 {
 	LOCK_SCOPE(&output->answering);
 
-	remove_job(output);
-	answer(job->batch.done, result);
+	remove_task(output);
+	answer(task->batch.done, result);
 }
 
 static void *run(void *argument)
 {
 	struct output *output = argument;
-	struct job *job;
+	struct output_task *task;
 
-	while ((job = wait_for_job(output))) {
-		finish_job(output, job, output->abandoned ? -ECANCELED : run_job(output, job));
-		job_free(job);
+	while ((task = wait_for_task(output))) {
+		finish_task(output, task, output->abandoned ? -ECANCELED : run_task(output, task));
+		task_free(task);
 	}
 	sink_close(output->sink);
 	output_unref(output);
@@ -217,10 +217,10 @@ static void abandon(struct output *output)
 {
 	LOCK_SCOPE(&output->answering);
 
-	/* No job leaves the list without `answering`, and only our caller adds any. */
-	for (struct job *job = output->first; job; job = job->next) {
-		answer(job->batch.done, -ECANCELED);
-		job->batch.done.call = NULL;
+	/* No task leaves the list without `answering`, and only our caller adds any. */
+	for (struct output_task *task = output->first; task; task = task->next) {
+		answer(task->batch.done, -ECANCELED);
+		task->batch.done.call = NULL;
 	}
 	pthread_mutex_lock(&output->lock);
 	output->abandoned = true;
@@ -243,15 +243,15 @@ void output_free(struct output *output)
 
 void output_submit(struct output *output, const struct output_batch *batch)
 {
-	struct job *job = xcalloc(1, sizeof(*job));
+	struct output_task *task = xcalloc(1, sizeof(*task));
 	LOCK_SCOPE(&output->lock);
 
-	job->batch = *batch;
+	task->batch = *batch;
 	vec_foreach(block, &batch->blocks)
-		job->memory += block_memory(*block);
-	*(output->first ? &output->last->next : &output->first) = job;
-	output->last = job;
-	output->status.backlog += job->memory;
+		task->memory += block_memory(*block);
+	*(output->first ? &output->last->next : &output->first) = task;
+	output->last = task;
+	output->status.backlog += task->memory;
 	output->status.batches++;
 	pthread_cond_signal(&output->wake);
 }

@@ -39,7 +39,7 @@ uint64_t policy_next_due(const struct flush_options *flush, uint64_t due_ns, uin
 	return now_ns + flush->interval_ns - (now_ns - due_ns) % flush->interval_ns;
 }
 
-bool policy_queue_is_full(const struct flush_options *flush, const struct lane *lane)
+bool policy_queue_is_full(const struct flush_options *flush, const struct trace_lane *lane)
 {
 	const struct queue *queue = &lane->queue;
 
@@ -54,7 +54,7 @@ bool policy_queue_is_full(const struct flush_options *flush, const struct lane *
  * A generation also ends when that is cheap and the queue has gone round: this sheds the names that
  * are no longer used, and limits how far damage to a name reaches into a long file.
  */
-bool policy_wants_generation(const struct flush_options *flush, const struct lane *lane)
+bool policy_wants_generation(const struct flush_options *flush, const struct trace_lane *lane)
 {
 	return dictionary_memory(&lane->dictionary) > dictionary_limit(flush) ||
 	       (lane->generation_bytes > MAX(queue_bytes(flush), MIB) &&
@@ -63,7 +63,8 @@ bool policy_wants_generation(const struct flush_options *flush, const struct lan
 }
 
 /* Says so a megabyte early, since the producer looks only now and then. */
-bool policy_is_congested(const struct flush_options *flush, const struct lane *lane, size_t backlog)
+bool policy_is_congested(const struct flush_options *flush, const struct trace_lane *lane,
+			 size_t backlog)
 {
 	return policy_streams(flush) && backlog + MIB >= POLICY_BACKLOG_MAX &&
 	       lane_unflushed_bytes(lane) + MIB >= queue_bytes(flush) / 4 * 3;

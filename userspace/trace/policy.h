@@ -18,10 +18,10 @@ bool policy_size_is_reached(const struct flush_options *flush, size_t unflushed_
 uint64_t policy_next_due(const struct flush_options *flush, uint64_t due_ns, uint64_t now_ns);
 
 /* The oldest buffer has to go: there are too many, or their definitions take too much memory. */
-bool policy_queue_is_full(const struct flush_options *flush, const struct lane *lane);
+bool policy_queue_is_full(const struct flush_options *flush, const struct trace_lane *lane);
 
-bool policy_wants_generation(const struct flush_options *flush, const struct lane *lane);
-bool policy_is_congested(const struct flush_options *flush, const struct lane *lane,
+bool policy_wants_generation(const struct flush_options *flush, const struct trace_lane *lane);
+bool policy_is_congested(const struct flush_options *flush, const struct trace_lane *lane,
 			 size_t backlog);
 
 /* The disk is so far behind that not even a request may add to what waits for it. */

@@ -28,7 +28,7 @@ struct trace_writer {
 	struct intern header_store;
 	uint64_t wall_offset_ns;
 
-	struct lane lanes[LANE_COUNT];
+	struct trace_lane lanes[LANE_COUNT];
 	struct output *output, *snapshots; /* the second is started when it is first needed */
 	struct current_file file;
 	uint64_t file_count;
@@ -40,7 +40,7 @@ struct trace_writer {
 	struct tally summaries; /* summary events that did reach one, other than a snapshot */
 };
 
-static struct lane *queued(struct trace_writer *writer)
+static struct trace_lane *queued(struct trace_writer *writer)
 {
 	return &writer->lanes[TRACE_QUEUED];
 }
@@ -190,7 +190,7 @@ static size_t leave_slot(block_list *blocks)
 	return blocks->count - 1;
 }
 
-static void collect_unflushed(struct lane *lane, block_list *blocks)
+static void collect_unflushed(struct trace_lane *lane, block_list *blocks)
 {
 	dictionary_seal(&lane->dictionary);
 	queue_collect_unflushed(&lane->queue, blocks);
@@ -254,7 +254,7 @@ static void count_gone(struct trace_writer *writer, const struct tally *tally, b
 
 static void evict_oldest(struct trace_writer *writer, bool lost)
 {
-	struct lane *lane = queued(writer);
+	struct trace_lane *lane = queued(writer);
 	bool flushed = queue_oldest_is_flushed(&lane->queue);
 	struct block *buffer = queue_pop(&lane->queue);
 
@@ -269,7 +269,7 @@ static void evict_oldest(struct trace_writer *writer, bool lost)
 /* Buffers stay after they are flushed, until their place is needed: a snapshot wants them. */
 static void make_room(struct trace_writer *writer)
 {
-	struct lane *lane = queued(writer);
+	struct trace_lane *lane = queued(writer);
 
 	while (policy_queue_is_full(&writer->flush, lane)) {
 		if (!queue_oldest_is_flushed(&lane->queue) && can_stream(writer))
@@ -280,7 +280,7 @@ static void make_room(struct trace_writer *writer)
 
 void trace_write(struct trace_writer *writer, const struct trace_event *event, enum trace_keep keep)
 {
-	struct lane *lane = queued(writer);
+	struct trace_lane *lane = queued(writer);
 
 	if (event->kind == TRACE_LOST && event->lost.mode < MODE_COUNT) {
 		writer->file.totals.modes[event->lost.mode].lost += event->lost.count;
@@ -485,7 +485,7 @@ void trace_writer_start_later(struct trace_writer *writer, uint64_t start_ns)
 void trace_writer_rotate(struct trace_writer *writer, int fd, uint64_t now_ns,
 			 struct trace_done done)
 {
-	struct lane *lane = queued(writer);
+	struct trace_lane *lane = queued(writer);
 	bool stalled = policy_is_stalled(&writer->flush, backlog(writer));
 
 	lane_seal(lane);

@@ -9,7 +9,7 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-static __always_inline void hit_fill(struct lane *thread, __u32 owner, struct task_ids ids,
+static __always_inline void hit_fill(struct call_context *thread, __u32 owner, struct task_ids ids,
 				     __u64 position, __u32 flags)
 {
 	struct hit *hit = &thread->hit;
@@ -25,11 +25,11 @@ static __always_inline void hit_fill(struct lane *thread, __u32 owner, struct ta
 }
 
 /* The current thread's lane, with its hit filled in; or NULL if the hit is to be ignored. */
-static __always_inline struct lane *hit_begin(__u64 position, __u32 flags)
+static __always_inline struct call_context *hit_begin(__u64 position, __u32 flags)
 {
 	__u64 kernel_ids = bpf_get_current_pid_tgid();
 	struct task_ids ids;
-	struct lane *thread;
+	struct call_context *thread;
 
 	if (state == CALLS_OFF || !current_is_target(&ids))
 		return NULL;
@@ -40,7 +40,7 @@ static __always_inline struct lane *hit_begin(__u64 position, __u32 flags)
 }
 
 /* Go copies a stack to grow it, which keeps each frame's distance from the top. */
-static __always_inline struct lane *goroutine_lane(struct hit *hit, __u64 goroutine)
+static __always_inline struct call_context *goroutine_lane(struct hit *hit, __u64 goroutine)
 {
 	__u64 top;
 
@@ -52,7 +52,7 @@ static __always_inline struct lane *goroutine_lane(struct hit *hit, __u64 gorout
 }
 
 /* While a set of entry probes is being replaced, a hit runs the new set and then the old. */
-static __always_inline bool is_echo(struct lane *thread, __u64 address, __u8 generation)
+static __always_inline bool is_echo(struct call_context *thread, __u64 address, __u8 generation)
 {
 	if (thread->last_entry == address && (__s8)(generation - thread->last_generation) < 0)
 		return true;
@@ -82,7 +82,7 @@ static __always_inline __u64 position_at(const volatile struct pt_regs *regs, un
 static __always_inline void calls_site(struct pt_regs *regs, __u64 cookie)
 {
 	union call_site site = { .cookie = cookie };
-	struct lane *thread, *lane;
+	struct call_context *thread, *lane;
 	struct hit *hit;
 
 	site.exit = exit_taken(regs, site);
@@ -119,7 +119,7 @@ PROBE_PROGRAM(calls_site)
 
 static __always_inline void calls_return(struct pt_regs *regs, __u64 cookie)
 {
-	struct lane *thread = hit_begin(regs->rsp - sizeof(__u64), 0);
+	struct call_context *thread = hit_begin(regs->rsp - sizeof(__u64), 0);
 
 	if (!thread)
 		return;
@@ -148,7 +148,7 @@ SEC("uprobe")
 int calls_guarded_session(struct pt_regs *regs)
 {
 	struct call_frame *frame;
-	struct lane *thread;
+	struct call_context *thread;
 
 	if (bpf_get_func_ip(regs) != regs->rip) {
 		calls_return(regs, 0);
@@ -191,7 +191,7 @@ static long sweep_step(__u32 slot, struct hit **sweep)
 {
 	struct call_frame *frame = frame_at(slot);
 	struct hit *hit = *sweep;
-	struct lane *lane;
+	struct call_context *lane;
 
 	if (!frame || frame->owner != hit->owner || !frame->start_ns)
 		return 0;
@@ -212,7 +212,7 @@ static __always_inline void end_thread(struct task_struct *task, __u32 thread_id
 	const struct capture_settings *set = settings_get();
 	__u32 owner = task->tgid;
 	bool roams = lane_get(owner, 0, false);
-	struct lane *thread = lane_get(owner, thread_id, roams && last);
+	struct call_context *thread = lane_get(owner, thread_id, roams && last);
 	struct hit *hit;
 
 	if (!set || !thread)

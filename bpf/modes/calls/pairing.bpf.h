@@ -15,7 +15,7 @@
 
 __u32 state; /* enum calls_state */
 
-struct lane {
+struct call_context {
 	struct call_link innermost;
 	/* The rest is for threads. */
 	__u64 last_entry;
@@ -24,20 +24,20 @@ struct lane {
 	struct hit hit;
 };
 
-static const struct lane new_lane;
+static const struct call_context new_lane;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, LANES_MAX);
 	__type(key, struct call_lane_key);
-	__type(value, struct lane);
+	__type(value, struct call_context);
 } lanes SEC(".maps");
 
-static __always_inline struct lane *lane_get(__u32 owner, __u64 id, bool create)
+static __always_inline struct call_context *lane_get(__u32 owner, __u64 id, bool create)
 {
 	struct call_lane_key key = { owner, id };
-	struct lane *lane = bpf_map_lookup_elem(&lanes, &key);
+	struct call_context *lane = bpf_map_lookup_elem(&lanes, &key);
 
 	if (lane || !create)
 		return lane;
@@ -51,7 +51,8 @@ static __always_inline bool lane_remove(__u32 owner, __u64 id)
 }
 
 /* Tells user space, once for each thread, that the process needs other probes. */
-static __always_inline void report_once(struct lane *thread, __u32 tid, enum call_event_kind kind)
+static __always_inline void report_once(struct call_context *thread, __u32 tid,
+					enum call_event_kind kind)
 {
 	if (!(thread->reported & 1 << kind) && emit_urgent(kind, tid))
 		thread->reported |= 1 << kind;
@@ -225,8 +226,8 @@ static __always_inline struct call_frame *open_call(struct hit *hit, __u32 funct
 	return frame;
 }
 
-static __always_inline void enter(struct pt_regs *regs, struct hit *hit, struct lane *thread,
-				  __u32 function)
+static __always_inline void enter(struct pt_regs *regs, struct hit *hit,
+				  struct call_context *thread, __u32 function)
 {
 	struct call_frame *frame;
 	__u64 return_address = 0;

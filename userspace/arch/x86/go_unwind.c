@@ -151,15 +151,15 @@ static struct unwind_rule switched_rule(const struct shape *shape, int32_t frame
 	return rule_of(UNWIND_BP, 16, true);
 }
 
-static void add_range(struct bare_code *code, const struct go_function *function, int64_t start,
-		      int64_t end, struct unwind_rule rule)
+static void add_range(struct inferred_unwind *code, const struct go_function *function,
+		      int64_t start, int64_t end, struct unwind_rule rule)
 {
 	if (start < end && code->ranges.count < MAX_RANGES)
 		vec_push(&code->ranges,
-			 (struct bare_range){ function->offset + start, end - start, rule });
+			 (struct inferred_range){ function->offset + start, end - start, rule });
 }
 
-static void add_frames(struct bare_code *code, const struct go_table *table,
+static void add_frames(struct inferred_unwind *code, const struct go_table *table,
 		       const struct go_function *function, const struct shape *shape)
 {
 	struct go_values sizes = go_values_begin(table, function, function->frame_sizes);
@@ -184,14 +184,14 @@ static void add_frames(struct bare_code *code, const struct go_table *table,
 }
 
 /* A return address that is a function's first byte is looked up in the padding before it. */
-static void add_byte_before(struct bare_code *code, const struct go_function *function,
+static void add_byte_before(struct inferred_unwind *code, const struct go_function *function,
 			    struct unwind_rule rule)
 {
 	if (function->offset)
 		add_range(code, function, -1, 0, rule);
 }
 
-static void add_function(struct bare_code *code, const struct elf_file *file,
+static void add_function(struct inferred_unwind *code, const struct elf_file *file,
 			 const struct go_table *table, const struct go_function *function)
 {
 	struct shape shape = { .role = role_of(function), .switched_at = UINT32_MAX };
@@ -212,7 +212,7 @@ static void add_function(struct bare_code *code, const struct elf_file *file,
 	add_frames(code, table, function, &shape);
 }
 
-void go_unwind_add(const struct elf_file *file, struct bare_code *code)
+void go_unwind_add(const struct elf_file *file, struct inferred_unwind *code)
 {
 	CLEANUP(go_table_clear) struct go_table table = { 0 };
 	struct go_function function;

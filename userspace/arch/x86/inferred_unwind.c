@@ -17,7 +17,7 @@
 struct prover {
 	const struct elf_file *file;
 	const struct eh_frame *frame;
-	struct bare_code *code;
+	struct inferred_unwind *code;
 	ZydisDecoder decoder;
 	VEC(uint64_t) functions; /* the addresses that are known to be called */
 	struct blob window;
@@ -40,7 +40,7 @@ static const struct unwind_rule at_entry = { .kind = UNWIND_SP, .offset = 8 };
 
 static void add_range(struct prover *p, uint64_t offset, uint64_t size, struct unwind_rule rule)
 {
-	vec_push(&p->code->ranges, (struct bare_range){ offset, size, rule });
+	vec_push(&p->code->ranges, (struct inferred_range){ offset, size, rule });
 }
 
 static bool is_bare(const struct prover *p, uint64_t address)
@@ -302,16 +302,16 @@ static void add_clone_gaps(struct prover *p)
 		    memcmp(code.data + sizeof(head) + 1, tail, sizeof(tail)) != 0)
 			continue;
 		add_range(p, gap, 2, at_entry);
-		add_range(
-			p, gap + 2, size - 2,
-			(struct unwind_rule){ .kind = UNWIND_COMPLEX, .offset = BARE_AFTER_CLONE });
+		add_range(p, gap + 2, size - 2,
+			  (struct unwind_rule){ .kind = UNWIND_COMPLEX,
+						.offset = INFERRED_AFTER_CLONE });
 	}
 }
 
 /* Joins neighbours with one rule. Of two that overlap, the earlier stands. */
-static void merge_ranges(struct bare_code *code)
+static void merge_ranges(struct inferred_unwind *code)
 {
-	struct bare_range *ranges = code->ranges.items, *last = NULL;
+	struct inferred_range *ranges = code->ranges.items, *last = NULL;
 
 	sort_by_offset(ranges, code->ranges.count, sizeof(*ranges));
 	vec_foreach(range, &code->ranges) {
@@ -329,8 +329,8 @@ static void merge_ranges(struct bare_code *code)
 	code->ranges.items = xreallocarray(ranges, code->ranges.count + 1, sizeof(*ranges));
 }
 
-void bare_code_load(const struct elf_file *file, const struct eh_frame *frame,
-		    struct bare_code *code)
+void inferred_unwind_load(const struct elf_file *file, const struct eh_frame *frame,
+			  struct inferred_unwind *code)
 {
 	struct prover p = { .file = file, .frame = frame, .code = code };
 	AUTO_BLOB struct blob dynamic = elf_file_dynamic(file);

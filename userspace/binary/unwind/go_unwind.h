@@ -4,4 +4,4 @@
 #include "binary/unwind/inferred_unwind.h"
 
 /* Appends, in order. Does nothing for a file that has no Go in it. */
-void go_unwind_add(const struct elf_file *file, struct bare_code *code);
+void go_unwind_add(const struct elf_file *file, struct inferred_unwind *code);

@@ -12,16 +12,16 @@
  * both threads run: the new one, whose rax is 0, has no caller. Other such rules cannot be
  * followed.
  */
-#define BARE_AFTER_CLONE 1
+#define INFERRED_AFTER_CLONE 1
 
-struct bare_range {
+struct inferred_range {
 	uint32_t offset, size;
 	struct unwind_rule rule;
 };
 
-struct bare_code {
-	VEC(struct bare_range) ranges; /* sorted, and none overlaps another */
+struct inferred_unwind {
+	VEC(struct inferred_range) ranges; /* sorted, and none overlaps another */
 };
 
-void bare_code_load(const struct elf_file *file, const struct eh_frame *frame,
-		    struct bare_code *code);
+void inferred_unwind_load(const struct elf_file *file, const struct eh_frame *frame,
+			  struct inferred_unwind *code);

@@ -16,7 +16,7 @@
 
 struct unwind_table {
 	struct eh_frame frame;
-	struct bare_code bare;
+	struct inferred_unwind bare;
 	struct unwind_row
 		cache[CACHE_SIZE]; /* the same return addresses are asked for over and over */
 };
@@ -37,7 +37,7 @@ int unwind_table_load(struct binary *binary, struct unwind_table **out, struct e
 
 	if (r < 0)
 		return r;
-	bare_code_load(binary->file, &table->frame, &table->bare);
+	inferred_unwind_load(binary->file, &table->frame, &table->bare);
 	for (size_t i = 0; i < CACHE_SIZE; i++)
 		table->cache[i].offset = UINT32_MAX;
 	*out = TAKE(table);
@@ -70,9 +70,9 @@ static void emit_gap(struct row_sink *sink, uint64_t end)
 	emit(sink, end, (struct unwind_rule){ .kind = UNWIND_NONE });
 }
 
-static void emit_bare(const struct unwind_table *table, struct row_sink *sink, uint64_t end)
+static void emit_inferred(const struct unwind_table *table, struct row_sink *sink, uint64_t end)
 {
-	const struct bare_range *ranges = table->bare.ranges.items;
+	const struct inferred_range *ranges = table->bare.ranges.items;
 	size_t count = table->bare.ranges.count, i;
 
 	end = MIN(end, sink->end);
@@ -106,10 +106,10 @@ void unwind_table_visit(struct unwind_table *table, uint64_t start, uint64_t end
 
 	for (size_t i = eh_frame_seek(frame, start);
 	     i < frame->ranges.count && frame->ranges.items[i].offset < end; i++) {
-		emit_bare(table, &sink, frame->ranges.items[i].offset);
+		emit_inferred(table, &sink, frame->ranges.items[i].offset);
 		emit_fde(table, &sink, &frame->ranges.items[i]);
 	}
-	emit_bare(table, &sink, end);
+	emit_inferred(table, &sink, end);
 }
 
 static void keep_row(void *context, const struct unwind_row *row)
@@ -154,7 +154,7 @@ int unwind_table_step(struct unwind_table *table, uint64_t offset,
 		range ? (struct unwind_rule){ 0 } : unwind_table_find(table, offset);
 	struct cfi_machine machine;
 
-	if (rule.kind == UNWIND_COMPLEX && rule.offset == BARE_AFTER_CLONE)
+	if (rule.kind == UNWIND_COMPLEX && rule.offset == INFERRED_AFTER_CLONE)
 		return step_out_of_clone(memory, registers);
 	if (!range)
 		return -EINVAL;
@@ -169,5 +169,5 @@ size_t unwind_table_memory(const struct unwind_table *table)
 {
 	return sizeof(*table) + table->frame.section.size +
 	       table->frame.ranges.capacity * sizeof(struct fde_range) +
-	       table->bare.ranges.capacity * sizeof(struct bare_range);
+	       table->bare.ranges.capacity * sizeof(struct inferred_range);
 }

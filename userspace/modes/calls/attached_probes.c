@@ -30,7 +30,7 @@ static void ignore_refusal(void *context UNUSED, const struct probe *probe UNUSE
 {
 }
 
-static struct probe_request request_for(const struct placed *placed, enum probe_role role,
+static struct probe_request request_for(const struct attached_probes *placed, enum probe_role role,
 					const probe_list *probes)
 {
 	struct mapped_file *file = placed->placement->file->file;
@@ -49,8 +49,8 @@ static struct probe_request request_for(const struct placed *placed, enum probe_
 	};
 }
 
-static int attach_set(struct placed *placed, enum probe_role role, const probe_list *probes,
-		      struct probe_set **set, struct error *error)
+static int attach_set(struct attached_probes *placed, enum probe_role role,
+		      const probe_list *probes, struct probe_set **set, struct error *error)
 {
 	struct probe_request request = request_for(placed, role, probes);
 
@@ -71,7 +71,7 @@ static void drop_unprobeable(struct function_table *functions, probe_list *entri
 	entries->count = kept;
 }
 
-int placed_attach(struct placed *placed, struct error *error)
+int attached_probes_attach(struct attached_probes *placed, struct error *error)
 {
 	CLEANUP(plan_clear) struct plan plan = { 0 };
 	int result = 0;
@@ -88,7 +88,7 @@ int placed_attach(struct placed *placed, struct error *error)
 }
 
 /* By probes that do nothing: replacing its own would cost the calls that are open their guards. */
-void placed_shed(struct placed *placed)
+void attached_probes_shed(struct attached_probes *placed)
 {
 	static const enum probe_role roles[] = { ROLE_EXITS, ROLE_ENTRIES };
 	CLEANUP(plan_clear) struct plan plan = { 0 };
@@ -107,7 +107,7 @@ void placed_shed(struct placed *placed)
 }
 
 /* The call's function, if the call was opened by these probes. */
-static const struct traced_function *function_within(const struct placed *placed,
+static const struct traced_function *function_within(const struct attached_probes *placed,
 						     const struct open_call *call)
 {
 	const struct traced_function *function =
@@ -120,7 +120,7 @@ static const struct traced_function *function_within(const struct placed *placed
 }
 
 /* Whether the probe that was to see the call's end has been replaced by one that will not. */
-static bool lost_its_exit(const struct placed *placed, const struct open_call *call,
+static bool lost_its_exit(const struct attached_probes *placed, const struct open_call *call,
 			  enum exit_method method)
 {
 	bool by_return_probe = call->frame.flags & CALL_SITE_RETURN_PROBE;
@@ -141,7 +141,7 @@ static bool may_be_past_its_exits(const struct traced_function *function)
 	return function->sites->flags & FUNCTION_EXITS_UNKNOWN;
 }
 
-static void mark_calls(struct placed *placed, const open_call_list *calls)
+static void mark_calls(struct attached_probes *placed, const open_call_list *calls)
 {
 	vec_foreach(call, calls) {
 		const struct traced_function *function = function_within(placed, call);
@@ -159,7 +159,7 @@ static void mark_calls(struct placed *placed, const open_call_list *calls)
 	}
 }
 
-void placed_close(struct placed *placed, bool lives_on)
+void attached_probes_close(struct attached_probes *placed, bool lives_on)
 {
 	AUTO_VEC open_call_list calls = { 0 };
 
@@ -173,7 +173,8 @@ void placed_close(struct placed *placed, bool lives_on)
 	mark_calls(placed, &calls);
 }
 
-static void refresh_standby(struct placed *placed, const open_call_list *calls, bool shrink_only)
+static void refresh_standby(struct attached_probes *placed, const open_call_list *calls,
+			    bool shrink_only)
 {
 	AUTO_VEC probe_list probes = { 0 };
 	struct probe_set *standby = NULL;
@@ -200,7 +201,7 @@ static void refresh_standby(struct placed *placed, const open_call_list *calls, 
 	placed->standby_count = probes.count;
 }
 
-static void attach_replacement(struct placed *placed)
+static void attach_replacement(struct attached_probes *placed)
 {
 	struct error error;
 	int result;
@@ -208,7 +209,7 @@ static void attach_replacement(struct placed *placed)
 	memcpy(placed->old_sets, placed->sets, sizeof(placed->sets));
 	memset(placed->sets, 0, sizeof(placed->sets));
 	placed->terms.generation++;
-	result = placed_attach(placed, &error);
+	result = attached_probes_attach(placed, &error);
 	if (result < 0 && result != -ESRCH)
 		notify(placed->tools->functions->host->notifier,
 		       "%s; pid %d is no longer traced in that file", error.text,
@@ -218,7 +219,7 @@ static void attach_replacement(struct placed *placed)
 }
 
 /* Old exits stay until the old entries are gone, so that the calls which those open still end. */
-void placed_replace_due(const struct probe_tools *tools, const placed_list *all)
+void attached_probes_replace_due(const struct probe_tools *tools, const attached_probes_list *all)
 {
 	AUTO_VEC open_call_list calls = { 0 };
 	bool any = false;
@@ -242,7 +243,7 @@ void placed_replace_due(const struct probe_tools *tools, const placed_list *all)
 	}
 }
 
-void placed_tidy(const struct probe_tools *tools, const placed_list *all)
+void attached_probes_tidy(const struct probe_tools *tools, const attached_probes_list *all)
 {
 	AUTO_VEC open_call_list calls = { 0 };
 	bool listed = false;

@@ -1,6 +1,6 @@
 /*
  * The probes of one file in one process: attaching them, and replacing them without losing or
- * repeating a call. placer.c says on which terms.
+ * repeating a call. uretprobe_policy.c says on which terms.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ struct probe_tools {
 };
 
 /* The data of a struct placement. */
-struct placed {
+struct attached_probes {
 	const struct probe_tools *tools;
 	struct placement *placement;
 	struct plan_terms terms;
@@ -31,25 +31,25 @@ struct placed {
 	struct probe_set *standby;
 	size_t standby_count;
 
-	/* The placer's. */
+	/* The policy's. */
 	uint64_t review_ns; /* when to see whether it can be trusted more; 0: never */
 	bool distrusted;
 	struct catch_probe catches;
 };
 
-typedef VEC(struct placed *) placed_list;
+typedef VEC(struct attached_probes *) attached_probes_list;
 
 /* Attaches all or nothing. */
-int placed_attach(struct placed *placed, struct error *error);
+int attached_probes_attach(struct attached_probes *placed, struct error *error);
 
 /* With `lives_on`, also waits for the probes to go, and marks the calls that are left open. */
-void placed_close(struct placed *placed, bool lives_on);
+void attached_probes_close(struct attached_probes *placed, bool lives_on);
 
 /* Takes its breakpoints out of the processes that have only inherited them. */
-void placed_shed(struct placed *placed);
+void attached_probes_shed(struct attached_probes *placed);
 
 /* Gives those that are due the probes that their terms and the functions now call for. */
-void placed_replace_due(const struct probe_tools *tools, const placed_list *all);
+void attached_probes_replace_due(const struct probe_tools *tools, const attached_probes_list *all);
 
 /* Removes standby probes whose calls have ended. */
-void placed_tidy(const struct probe_tools *tools, const placed_list *all);
+void attached_probes_tidy(const struct probe_tools *tools, const attached_probes_list *all);

@@ -28,7 +28,7 @@ struct calls {
 
 	struct function_table functions;
 	struct frame_table frames;
-	struct placer placer;
+	struct uretprobe_policy policy;
 	struct call_log log;
 	struct throttle throttle;
 	struct tallies tallies;
@@ -45,20 +45,20 @@ static int add_file(void *mode, struct probed_file *file, struct error *error)
 
 static int place(void *mode, struct placement *placement, struct error *error)
 {
-	return placer_place(&((struct calls *)mode)->placer, placement, error);
+	return uretprobe_policy_place(&((struct calls *)mode)->policy, placement, error);
 }
 
 static void unplace(void *mode, struct placement *placement)
 {
-	placer_unplace(&((struct calls *)mode)->placer, placement);
+	uretprobe_policy_unplace(&((struct calls *)mode)->policy, placement);
 }
 
 static void shed(void *mode UNUSED, struct placement *placement)
 {
-	placed_shed(placement->data);
+	attached_probes_shed(placement->data);
 }
 
-static const struct follower_ops follower_ops = {
+static const struct probe_tracker_ops probe_tracker_ops = {
 	.add_file = add_file,
 	.place = place,
 	.unplace = unplace,
@@ -76,10 +76,10 @@ static void destroy(void *mode)
 
 	if (!calls)
 		return;
-	if (calls->functions.follower)
-		placer_detach(&calls->placer);
-	follower_free(calls->functions.follower);
-	prober_free(calls->placer.tools.prober);
+	if (calls->functions.tracker)
+		uretprobe_policy_detach(&calls->policy);
+	probe_tracker_free(calls->functions.tracker);
+	prober_free(calls->policy.tools.prober);
 	throttle_clear(&calls->throttle);
 	tallies_clear(&calls->tallies);
 	call_log_clear(&calls->log);
@@ -134,7 +134,7 @@ static int load(struct calls *calls, struct error *error)
 	calls->bpf->rodata->with_stacks = options->stacks;
 	if (with_arguments)
 		bpf_map__set_max_entries(calls->bpf->maps.frame_arguments, CALL_FRAMES);
-	r = prober_new(calls->bpf->obj, &calls->placer.tools.prober, error);
+	r = prober_new(calls->bpf->obj, &calls->policy.tools.prober, error);
 	if (r < 0)
 		return r;
 	r = pipeline_load(calls->host->pipeline, calls->bpf->obj, "trace mode", error);
@@ -150,10 +150,10 @@ static void connect_parts(struct calls *calls, const struct mode_host *host)
 {
 	calls->host = host;
 	calls->functions.host = host;
-	calls->placer.tools =
+	calls->policy.tools =
 		(struct probe_tools){ .functions = &calls->functions, .frames = &calls->frames };
 	calls->log = (struct call_log){ .functions = &calls->functions, .frames = &calls->frames };
-	calls->throttle = (struct throttle){ .placer = &calls->placer,
+	calls->throttle = (struct throttle){ .policy = &calls->policy,
 					     .budget.share = host->options->max_overhead / 100 };
 	calls->tallies.functions = &calls->functions;
 }
@@ -171,12 +171,13 @@ static int create(const struct mode_host *host, void **mode, struct error *error
 	if (r < 0)
 		return r;
 	/* A target can install a filter at any moment, also while a return probe is pending. */
-	calls->placer.rules = (struct exit_rules){
+	calls->policy.rules = (struct exit_rules){
 		.return_probes =
 			host->options->exits == EXITS_AUTO && !return_probes_trip_seccomp(),
-		.guards = prober_has_sessions(calls->placer.tools.prober),
+		.guards = prober_has_sessions(calls->policy.tools.prober),
 	};
-	calls->functions.follower = follower_new(host, &calls->patterns, &follower_ops, calls);
+	calls->functions.tracker =
+		probe_tracker_new(host, &calls->patterns, &probe_tracker_ops, calls);
 	*mode = TAKE(calls);
 	return 0;
 }
@@ -186,15 +187,15 @@ static void changed(void *mode, const struct target_change *change)
 	struct calls *calls = mode;
 
 	tallies_changed(&calls->tallies, change);
-	follower_changed(calls->functions.follower, change);
+	probe_tracker_changed(calls->functions.tracker, change);
 	if (change->kind == CHANGE_MAP || change->kind == CHANGE_RESCAN)
-		placer_reconsider(&calls->placer, change->process);
+		uretprobe_policy_reconsider(&calls->policy, change->process);
 }
 
 static int prepare(void *mode, struct error *error)
 {
 	struct function_table *table = &((struct calls *)mode)->functions;
-	int r = follower_prepare(table->follower, error);
+	int r = probe_tracker_prepare(table->tracker, error);
 
 	if (r == 0 && table->functions.count && !table->probed)
 		notify(table->host->notifier, "every function that was chosen is skipped: %s",
@@ -208,7 +209,7 @@ static int attach(void *mode, struct error *error)
 	int r;
 
 	call_log_write_cut_off(&calls->log, TRACE_QUEUED);
-	r = follower_attach(calls->functions.follower, error);
+	r = probe_tracker_attach(calls->functions.tracker, error);
 	if (r < 0)
 		return r;
 	throttle_reset(&calls->throttle);
@@ -222,7 +223,7 @@ static void distrust(struct calls *calls, const struct event_header *event, enum
 	const struct process *process =
 		pipeline_process(calls->host->pipeline, event->tid, event->time_ns);
 
-	placer_distrust(&calls->placer, process, trust);
+	uretprobe_policy_distrust(&calls->policy, process, trust);
 }
 
 static void decode(void *mode, const struct event_header *event, size_t size)
@@ -254,11 +255,11 @@ static void tick(void *mode, uint64_t decoded_ns)
 	uint64_t period_ns = MIN(flush->interval_ns ?: UINT64_MAX, LONGEST_TALLY_PERIOD_NS);
 
 	calls->decoded_ns = decoded_ns;
-	placer_tick(&calls->placer);
-	follower_shed_strays(calls->functions.follower, calls->placer.tools.prober);
+	uretprobe_policy_tick(&calls->policy);
+	probe_tracker_shed_strays(calls->functions.tracker, calls->policy.tools.prober);
 	if (decoded_ns >= calls->tallied_ns + period_ns) {
 		write_tallies(calls, decoded_ns);
-		placed_tidy(&calls->placer.tools, &calls->placer.placed);
+		attached_probes_tidy(&calls->policy.tools, &calls->policy.placed);
 	}
 	if (calls->throttle.budget.share > 0 && !calls->closing_ns) {
 		tallies_count_hits(&calls->tallies);
@@ -297,7 +298,7 @@ static void detach(void *mode)
 	/* At one stroke, since the probes go one by one and exits might go before their entries. */
 	set_state(calls, CALLS_OFF);
 	now_ns = clock_now();
-	placer_detach(&calls->placer);
+	uretprobe_policy_detach(&calls->policy);
 	call_log_cut_off(&calls->log, &calls->tallies, now_ns);
 	forget_lanes(calls);
 	write_tallies(calls, calls->decoded_ns);

@@ -59,10 +59,10 @@ static uint64_t site_in(struct mapped_file *file, bool is_executable)
 	return site ? *site : 0;
 }
 
-void catch_probe_update(struct catch_probe *probe, struct follower *follower, struct prober *prober,
-			const struct process *process)
+void catch_probe_update(struct catch_probe *probe, struct probe_tracker *tracker,
+			struct prober *prober, const struct process *process)
 {
-	CLEANUP(file_list_clear) file_list files = follower_files(follower, process);
+	CLEANUP(file_list_clear) file_list files = probe_tracker_files(tracker, process);
 
 	vec_foreach(file, &files) {
 		union call_site site = { .exit = CALL_EXIT_CATCH };

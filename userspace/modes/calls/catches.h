@@ -14,6 +14,6 @@ struct catch_probe {
 };
 
 /* Attaches it, or moves it to the file that the process now has. It is optional, so never fails. */
-void catch_probe_update(struct catch_probe *probe, struct follower *follower, struct prober *prober,
-			const struct process *process);
+void catch_probe_update(struct catch_probe *probe, struct probe_tracker *tracker,
+			struct prober *prober, const struct process *process);
 void catch_probe_close(struct catch_probe *probe);

@@ -45,7 +45,7 @@ void function_table_clear(struct function_table *table)
 	vec_foreach(function, &table->functions)
 		call_sum_clear(&function->sum);
 	vec_foreach(file, &table->files) {
-		claim_leave(&(*file)->claim);
+		uretprobe_lock_leave(&(*file)->uretprobe_lock);
 		free(*file);
 	}
 	vec_free(&table->functions);
@@ -147,7 +147,7 @@ uint32_t function_trace_id(struct function_table *table, struct traced_function 
 	if (function->generation != generation) {
 		function->generation = generation;
 		function->trace_id =
-			follower_function_id(table->follower, function->file, function->chosen);
+			probe_tracker_function_id(table->tracker, function->file, function->chosen);
 	}
 	return function->trace_id;
 }

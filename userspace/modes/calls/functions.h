@@ -31,12 +31,12 @@ struct traced_file {
 	uint32_t first; /* the number of its first chosen function; the others follow */
 	uint32_t placements;
 	bool was_trusted; /* some process has had TRUST_ALL in it */
-	struct claim claim;
+	struct uretprobe_lock uretprobe_lock;
 };
 
 struct function_table {
 	const struct mode_host *host;
-	struct follower *follower;
+	struct probe_tracker *tracker;
 	VEC(const struct call_preset *) presets; /* those that were asked for */
 	VEC(struct traced_function) functions;	 /* number - 1 */
 	VEC(struct traced_file *) files;

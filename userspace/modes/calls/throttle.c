@@ -57,7 +57,7 @@ static uint64_t time_taken(struct throttle *throttle, uint64_t period_ns)
 	struct idmap cpu_ns = { 0 }, queued_ns = { 0 };
 	uint64_t running = 0, queued = 0;
 
-	vec_foreach(placed, &throttle->placer->placed) {
+	vec_foreach(placed, &throttle->policy->placed) {
 		const struct process *process = (*placed)->placement->process;
 		uint64_t ran, waited;
 
@@ -79,7 +79,7 @@ static uint64_t time_taken(struct throttle *throttle, uint64_t period_ns)
 
 void throttle_reset(struct throttle *throttle)
 {
-	vec_foreach(function, &throttle->placer->tools.functions->functions)
+	vec_foreach(function, &throttle->policy->tools.functions->functions)
 		function->hits = 0;
 	time_taken(throttle, 0);
 	throttle->since_ns = clock_now();
@@ -87,16 +87,16 @@ void throttle_reset(struct throttle *throttle)
 
 static void measure_costs(struct throttle *throttle)
 {
-	struct placer *placer = throttle->placer;
+	struct uretprobe_policy *policy = throttle->policy;
 	struct error error;
 
 	throttle->measured = true;
-	if (probe_costs_measure(placer->tools.prober, "calls_empty", placer->rules.return_probes,
+	if (probe_costs_measure(policy->tools.prober, "calls_empty", policy->rules.return_probes,
 				&throttle->costs, &error) == 0)
 		return;
 	throttle->costs =
 		(struct probe_costs){ .emulated = 1000, .stepped = 12000, .returned = 1000 };
-	notify(placer->tools.functions->host->notifier,
+	notify(policy->tools.functions->host->notifier,
 	       "--max-overhead goes by a slow machine's cost of probes, not this one's: %s",
 	       error.text);
 }
@@ -110,7 +110,7 @@ static double call_cost(const struct probe_costs *costs, struct call_price price
 
 static void list_expenses(struct throttle *throttle, expense_list *expenses)
 {
-	struct function_table *table = throttle->placer->tools.functions;
+	struct function_table *table = throttle->policy->tools.functions;
 	uint64_t hits = 0;
 
 	vec_foreach(function, &table->functions) {
@@ -132,7 +132,7 @@ static void list_expenses(struct throttle *throttle, expense_list *expenses)
 static void cut(struct throttle *throttle, const struct expense *expenses, size_t count,
 		double period_ns)
 {
-	struct function_table *table = throttle->placer->tools.functions;
+	struct function_table *table = throttle->policy->tools.functions;
 	AUTO_VEC VEC(const struct probed_file *) files = { 0 };
 
 	for (size_t i = 0; i < count; i++) {
@@ -145,7 +145,7 @@ static void cut(struct throttle *throttle, const struct expense *expenses, size_
 		function_note(table, function, TRACE_PROBE_THROTTLED, reason);
 		vec_push(&files, function->file);
 	}
-	placer_throttle(throttle->placer, files.items, files.count);
+	uretprobe_policy_throttle(throttle->policy, files.items, files.count);
 	if (!throttle->warned_of_cuts)
 		notify(table->host->notifier,
 		       "the busiest functions are no longer traced, to stay within --max-overhead "
@@ -156,7 +156,7 @@ static void cut(struct throttle *throttle, const struct expense *expenses, size_
 
 static void warn_of_excess(struct throttle *throttle, const expense_list *expenses)
 {
-	struct function_table *table = throttle->placer->tools.functions;
+	struct function_table *table = throttle->policy->tools.functions;
 
 	vec_foreach(expense, expenses) {
 		AUTO_FREE char *name = NULL;

@@ -7,7 +7,7 @@
 #include "modes/calls/uretprobe_policy.h"
 
 struct throttle {
-	struct placer *placer;
+	struct uretprobe_policy *policy;
 	struct budget budget;
 	struct probe_costs costs; /* measured when calls first become frequent */
 	uint64_t since_ns;

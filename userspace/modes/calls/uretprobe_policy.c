@@ -12,27 +12,27 @@
 #define SETTLING_NS (500 * NS_PER_MS)
 #define KIB_PER_PAGE 4
 
-static struct traced_file *file_of(const struct placed *placed)
+static struct traced_file *file_of(const struct attached_probes *placed)
 {
 	return placed->placement->file->data;
 }
 
-static struct follower *follower_of(const struct placed *placed)
+static struct probe_tracker *probe_tracker_of(const struct attached_probes *placed)
 {
-	return placed->tools->functions->follower;
+	return placed->tools->functions->tracker;
 }
 
-static uint32_t hazards_of(const struct placed *placed)
+static uint32_t hazards_of(const struct attached_probes *placed)
 {
-	return follower_hazards(follower_of(placed), placed->placement->process).found;
+	return probe_tracker_hazards(probe_tracker_of(placed), placed->placement->process).found;
 }
 
-static uint64_t code_pages_of(const struct placed *placed)
+static uint64_t code_pages_of(const struct attached_probes *placed)
 {
-	return follower_code_pages(follower_of(placed), placed->placement->process);
+	return probe_tracker_code_pages(probe_tracker_of(placed), placed->placement->process);
 }
 
-static void lower_trust(struct placed *placed, enum trust trust)
+static void lower_trust(struct attached_probes *placed, enum trust trust)
 {
 	if (trust >= placed->terms.trust)
 		return;
@@ -43,18 +43,18 @@ static void lower_trust(struct placed *placed, enum trust trust)
 }
 
 /* Makes the file safe to probe in any other process. */
-static void share_file(struct placer *placer, struct traced_file *file)
+static void share_file(struct uretprobe_policy *policy, struct traced_file *file)
 {
-	vec_foreach(placed, &placer->placed)
+	vec_foreach(placed, &policy->placed)
 		if (file_of(*placed) == file)
 			lower_trust(*placed, TRUST_CLEAN);
-	placed_replace_due(&placer->tools, &placer->placed);
-	prober_wait_removed(placer->tools.prober);
-	claim_give_way(&file->claim);
+	attached_probes_replace_due(&policy->tools, &policy->placed);
+	prober_wait_removed(policy->tools.prober);
+	uretprobe_lock_give_way(&file->uretprobe_lock);
 }
 
 /* Whether return probes on all of the file's functions can be confined to this process. */
-static bool take_file(const struct placed *placed)
+static bool take_file(const struct attached_probes *placed)
 {
 	const struct placement *placement = placed->placement;
 	struct traced_file *file = file_of(placed);
@@ -64,15 +64,15 @@ static bool take_file(const struct placed *placed)
 	if (placed->tools->functions->host->options->modes & MODE_BIT(MODE_COVERAGE))
 		return false;
 	/* A guard needs the first thread, and the very loading of the file would set it off. */
-	if (file->placements > 1 || file->was_trusted || anchor_thread(pid) != pid ||
-	    !follower_maps_file(follower_of(placed), placement->process, placement->file))
+	if (file->placements > 1 || file->was_trusted || attach_thread_of(pid) != pid ||
+	    !probe_tracker_maps_file(probe_tracker_of(placed), placement->process, placement->file))
 		return false;
-	file->was_trusted = claim_try_alone(&file->claim);
+	file->was_trusted = uretprobe_lock_try_alone(&file->uretprobe_lock);
 	return file->was_trusted;
 }
 
 /* `settled`: all the code that the process starts with is known. */
-static void raise_trust(struct placed *placed, bool settled)
+static void raise_trust(struct attached_probes *placed, bool settled)
 {
 	enum trust trust = exit_trust(placed->terms.rules, hazards_of(placed));
 
@@ -85,14 +85,15 @@ static void raise_trust(struct placed *placed, bool settled)
 	placed->due = true;
 }
 
-static int join_file(struct placer *placer, const struct placement *placement, struct error *error)
+static int join_file(struct uretprobe_policy *policy, const struct placement *placement,
+		     struct error *error)
 {
 	struct traced_file *file = placement->file->data;
 
-	claim_join(&file->claim, mapped_file_fd(placement->file->file));
-	if (file->claim.alone)
-		share_file(placer, file);
-	if (claim_wait(&file->claim))
+	uretprobe_lock_join(&file->uretprobe_lock, mapped_file_fd(placement->file->file));
+	if (file->uretprobe_lock.alone)
+		share_file(policy, file);
+	if (uretprobe_lock_wait(&file->uretprobe_lock))
 		return 0;
 	return error_set(error, EBUSY,
 			 "cannot probe %s in pid %d: another capture has return probes in "
@@ -101,15 +102,15 @@ static int join_file(struct placer *placer, const struct placement *placement, s
 }
 
 /* One of a process's placements holds the probe. They all go together. */
-static void watch_catches(struct placer *placer, const struct process *process)
+static void watch_catches(struct uretprobe_policy *policy, const struct process *process)
 {
-	struct placed *holder = NULL;
+	struct attached_probes *holder = NULL;
 
-	vec_foreach(placed, &placer->placed)
+	vec_foreach(placed, &policy->placed)
 		if ((*placed)->placement->process == process && (!holder || (*placed)->catches.set))
 			holder = *placed;
 	if (holder && hazards_of(holder) & HAZARD_UNWINDS)
-		catch_probe_update(&holder->catches, follower_of(holder), placer->tools.prober,
+		catch_probe_update(&holder->catches, probe_tracker_of(holder), policy->tools.prober,
 				   process);
 }
 
@@ -128,52 +129,55 @@ static void note_gap(const struct mode_host *host, const struct placement *place
 	trace_write(host->writer, &event, TRACE_QUEUED);
 }
 
-int placer_place(struct placer *placer, struct placement *placement, struct error *error)
+int uretprobe_policy_place(struct uretprobe_policy *policy, struct placement *placement,
+			   struct error *error)
 {
-	AUTO_FREE struct placed *placed = xcalloc(1, sizeof(*placed));
-	int result = join_file(placer, placement, error);
+	AUTO_FREE struct attached_probes *placed = xcalloc(1, sizeof(*placed));
+	int result = join_file(policy, placement, error);
 
 	if (result < 0)
 		return result;
-	*placed = (struct placed){ .tools = &placer->tools,
-				   .placement = placement,
-				   .terms.rules = &placer->rules,
-				   .review_ns = placement->late_since_ns ? clock_now() + SETTLING_NS
-									 : 0 };
+	*placed = (struct attached_probes){ .tools = &policy->tools,
+					    .placement = placement,
+					    .terms.rules = &policy->rules,
+					    .review_ns = placement->late_since_ns
+								 ? clock_now() + SETTLING_NS
+								 : 0 };
 	placed->terms.roams = hazards_of(placed) & HAZARD_SWITCHES;
 	file_of(placed)->placements++;
 	raise_trust(placed, !placement->late_since_ns);
 	placed->due = false;
-	result = placed_attach(placed, error);
+	result = attached_probes_attach(placed, error);
 	if (placement->late_since_ns)
-		note_gap(placer->tools.functions->host, placement);
+		note_gap(policy->tools.functions->host, placement);
 	if (result < 0) {
 		file_of(placed)->placements--;
 		return result;
 	}
-	vec_push(&placer->placed, placed);
+	vec_push(&policy->placed, placed);
 	placement->data = TAKE(placed);
-	watch_catches(placer, placement->process);
+	watch_catches(policy, placement->process);
 	return 0;
 }
 
-void placer_unplace(struct placer *placer, struct placement *placement)
+void uretprobe_policy_unplace(struct uretprobe_policy *policy, struct placement *placement)
 {
-	struct placed *gone = placement->data;
+	struct attached_probes *gone = placement->data;
 
 	/* A process that lives on may be probed anew at once. */
-	placed_close(gone, !placer->detaching && anchor_thread(placement->process->pid));
+	attached_probes_close(gone,
+			      !policy->detaching && attach_thread_of(placement->process->pid));
 	file_of(gone)->placements--;
-	vec_foreach(placed, &placer->placed) {
+	vec_foreach(placed, &policy->placed) {
 		if (*placed == gone) {
-			*placed = placer->placed.items[--placer->placed.count];
+			*placed = policy->placed.items[--policy->placed.count];
 			break;
 		}
 	}
 	free(gone);
 }
 
-static void reconsider(struct placed *placed)
+static void reconsider(struct attached_probes *placed)
 {
 	uint32_t hazards = hazards_of(placed);
 
@@ -188,32 +192,34 @@ static void reconsider(struct placed *placed)
 	placed->review_ns = clock_now() + SETTLING_NS;
 }
 
-void placer_reconsider(struct placer *placer, const struct process *process)
+void uretprobe_policy_reconsider(struct uretprobe_policy *policy, const struct process *process)
 {
-	vec_foreach(placed, &placer->placed)
+	vec_foreach(placed, &policy->placed)
 		if ((*placed)->placement->process == process)
 			reconsider(*placed);
-	watch_catches(placer, process);
-	placed_replace_due(&placer->tools, &placer->placed);
+	watch_catches(policy, process);
+	attached_probes_replace_due(&policy->tools, &policy->placed);
 }
 
-void placer_distrust(struct placer *placer, const struct process *process, enum trust trust)
+void uretprobe_policy_distrust(struct uretprobe_policy *policy, const struct process *process,
+			       enum trust trust)
 {
-	vec_foreach(placed, &placer->placed) {
+	vec_foreach(placed, &policy->placed) {
 		if ((*placed)->placement->process == process) {
 			lower_trust(*placed, trust);
 			(*placed)->distrusted = true;
 		}
 	}
-	placed_replace_due(&placer->tools, &placer->placed);
+	attached_probes_replace_due(&policy->tools, &policy->placed);
 }
 
-void placer_throttle(struct placer *placer, const struct probed_file *const *files, size_t count)
+void uretprobe_policy_throttle(struct uretprobe_policy *policy,
+			       const struct probed_file *const *files, size_t count)
 {
-	vec_foreach(placed, &placer->placed)
+	vec_foreach(placed, &policy->placed)
 		for (size_t i = 0; i < count; i++)
 			(*placed)->due |= (*placed)->placement->file == files[i];
-	placed_replace_due(&placer->tools, &placer->placed);
+	attached_probes_replace_due(&policy->tools, &policy->placed);
 }
 
 static uint64_t status_number(const char *status, const char *name)
@@ -224,7 +230,7 @@ static uint64_t status_number(const char *status, const char *name)
 }
 
 /* We hear of no unmapping, so after one the guard would go off at the first call. */
-static bool code_is_as_known(const struct placed *placed)
+static bool code_is_as_known(const struct attached_probes *placed)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/status", placed->placement->process->pid);
 	AUTO_FREE char *status = NULL;
@@ -238,15 +244,15 @@ static bool code_is_as_known(const struct placed *placed)
 	return pages - code_pages_of(placed) <= 1;
 }
 
-void placer_tick(struct placer *placer)
+void uretprobe_policy_tick(struct uretprobe_policy *policy)
 {
 	uint64_t now = clock_now();
 
-	vec_foreach(file, &placer->tools.functions->files)
-		if (claim_is_contested(&(*file)->claim))
-			share_file(placer, *file);
-	vec_foreach(each, &placer->placed) {
-		struct placed *placed = *each;
+	vec_foreach(file, &policy->tools.functions->files)
+		if (uretprobe_lock_is_contested(&(*file)->uretprobe_lock))
+			share_file(policy, *file);
+	vec_foreach(each, &policy->placed) {
+		struct attached_probes *placed = *each;
 
 		if (!placed->review_ns || now < placed->review_ns)
 			continue;
@@ -254,18 +260,18 @@ void placer_tick(struct placer *placer)
 		if (!placed->distrusted && placed->terms.trust != TRUST_ALL)
 			raise_trust(placed, code_is_as_known(placed));
 	}
-	placed_replace_due(&placer->tools, &placer->placed);
+	attached_probes_replace_due(&policy->tools, &policy->placed);
 }
 
-void placer_detach(struct placer *placer)
+void uretprobe_policy_detach(struct uretprobe_policy *policy)
 {
-	placer->detaching = true;
-	follower_detach(placer->tools.functions->follower);
-	placer->detaching = false;
-	prober_wait(placer->tools.prober);
-	vec_foreach(file, &placer->tools.functions->files) {
-		claim_leave(&(*file)->claim);
+	policy->detaching = true;
+	probe_tracker_detach(policy->tools.functions->tracker);
+	policy->detaching = false;
+	prober_wait(policy->tools.prober);
+	vec_foreach(file, &policy->tools.functions->files) {
+		uretprobe_lock_leave(&(*file)->uretprobe_lock);
 		(*file)->was_trusted = false;
 	}
-	vec_free(&placer->placed);
+	vec_free(&policy->placed);
 }

@@ -3,28 +3,31 @@
 
 #include "modes/calls/attached_probes.h"
 
-struct placer {
+struct uretprobe_policy {
 	struct probe_tools tools;
 	struct exit_rules rules;
-	placed_list placed;
+	attached_probes_list placed;
 	bool detaching;
 };
 
-/* For the follower's operations of these names. */
-int placer_place(struct placer *placer, struct placement *placement, struct error *error);
-void placer_unplace(struct placer *placer, struct placement *placement);
+/* For the tracker's operations of these names. */
+int uretprobe_policy_place(struct uretprobe_policy *policy, struct placement *placement,
+			   struct error *error);
+void uretprobe_policy_unplace(struct uretprobe_policy *policy, struct placement *placement);
 
 /* The process's mappings have changed. */
-void placer_reconsider(struct placer *placer, const struct process *process);
+void uretprobe_policy_reconsider(struct uretprobe_policy *policy, const struct process *process);
 
 /* The kernel has met something in the process that calls for no more trust than this. */
-void placer_distrust(struct placer *placer, const struct process *process, enum trust trust);
+void uretprobe_policy_distrust(struct uretprobe_policy *policy, const struct process *process,
+			       enum trust trust);
 
 /* Takes out the probes of the functions that have been marked as throttled. */
-void placer_throttle(struct placer *placer, const struct probed_file *const *files, size_t count);
+void uretprobe_policy_throttle(struct uretprobe_policy *policy,
+			       const struct probed_file *const *files, size_t count);
 
 /* Gives way to other captures, and trusts more the processes that have finished loading code. */
-void placer_tick(struct placer *placer);
+void uretprobe_policy_tick(struct uretprobe_policy *policy);
 
 /* Unplaces everything, waits until the probes are gone, and lets go of the files. */
-void placer_detach(struct placer *placer);
+void uretprobe_policy_detach(struct uretprobe_policy *policy);

@@ -16,7 +16,7 @@
 
 struct file {
 	struct covered_file covered;
-	struct claim claim;
+	struct uretprobe_lock uretprobe_lock;
 };
 
 struct coverage {
@@ -25,7 +25,7 @@ struct coverage {
 	struct coverage_bpf__bss *shared; /* the program's variables */
 	struct prober *prober;
 	struct sweeper *sweeper;
-	struct follower *follower;
+	struct probe_tracker *tracker;
 	VEC(struct file *) files; /* in the order of their sites' numbers */
 	uint32_t site_end;	  /* the next number */
 	VEC(uint64_t) written;	  /* a bit for each site of which all has been said */
@@ -60,8 +60,8 @@ static const struct site *take_site(struct coverage *coverage, uint64_t number, 
 	coverage->written.items[number / 64] |= bit;
 	file = file_of_site(coverage, number);
 	site = &file->sites.items[number - file->first_site];
-	*function = follower_function_id(coverage->follower, file->probed,
-					 &file->probed->functions.items[site->function]);
+	*function = probe_tracker_function_id(coverage->tracker, file->probed,
+					      &file->probed->functions.items[site->function]);
 	return site;
 }
 
@@ -90,7 +90,7 @@ static void write_refusal(void *context, uint32_t number)
 static int add_file(void *mode, struct probed_file *probed, struct error *error)
 {
 	struct coverage *coverage = mode;
-	site_list sites = sites_find(coverage->host, coverage->follower, probed);
+	site_list sites = sites_find(coverage->host, coverage->tracker, probed);
 	struct file *file;
 
 	if (sites.count > COVERAGE_MAX_SITES - coverage->site_end) {
@@ -116,7 +116,7 @@ static void free_file(UNUSED void *mode, struct probed_file *probed)
 {
 	struct file *file = probed->data;
 
-	claim_leave(&file->claim);
+	uretprobe_lock_leave(&file->uretprobe_lock);
 	vec_free(&file->covered.sites);
 	free(file);
 }
@@ -145,8 +145,8 @@ static int place(void *mode, struct placement *placement, struct error *error)
 	struct watch *watch = NULL;
 	int result;
 
-	claim_join(&file->claim, file->covered.fd);
-	if (!claim_wait(&file->claim))
+	uretprobe_lock_join(&file->uretprobe_lock, file->covered.fd);
+	if (!uretprobe_lock_wait(&file->uretprobe_lock))
 		return error_set(
 			error, EBUSY,
 			"cannot probe %s: another capture has return probes in it and does "
@@ -175,12 +175,12 @@ static void coverage_destroy(void *mode)
 {
 	struct coverage *coverage = mode;
 
-	if (coverage->follower) {
-		follower_detach(coverage->follower);
+	if (coverage->tracker) {
+		probe_tracker_detach(coverage->tracker);
 		sweeper_wait(coverage->sweeper);
 	}
 	sweeper_free(coverage->sweeper);
-	follower_free(coverage->follower);
+	probe_tracker_free(coverage->tracker);
 	prober_free(coverage->prober);
 	if (coverage->shared)
 		munmap(coverage->shared, sizeof(*coverage->shared));
@@ -219,12 +219,12 @@ static int load(struct coverage *coverage, struct error *error)
 
 static int coverage_create(const struct mode_host *host, void **mode, struct error *error)
 {
-	static const struct follower_ops ops = { .unnamed = true,
-						 .add_file = add_file,
-						 .free_file = free_file,
-						 .place = place,
-						 .unplace = unplace,
-						 .shed = shed };
+	static const struct probe_tracker_ops ops = { .unnamed = true,
+						      .add_file = add_file,
+						      .free_file = free_file,
+						      .place = place,
+						      .unplace = unplace,
+						      .shed = shed };
 	struct coverage *coverage = xcalloc(1, sizeof(*coverage));
 	int result;
 
@@ -235,24 +235,24 @@ static int coverage_create(const struct mode_host *host, void **mode, struct err
 		coverage_destroy(coverage);
 		return result;
 	}
-	coverage->follower = follower_new(host, &host->options->functions, &ops, coverage);
+	coverage->tracker = probe_tracker_new(host, &host->options->functions, &ops, coverage);
 	*mode = coverage;
 	return 0;
 }
 
 static void coverage_changed(void *mode, const struct target_change *change)
 {
-	follower_changed(((struct coverage *)mode)->follower, change);
+	probe_tracker_changed(((struct coverage *)mode)->tracker, change);
 }
 
 static int coverage_prepare(void *mode, struct error *error)
 {
-	return follower_prepare(((struct coverage *)mode)->follower, error);
+	return probe_tracker_prepare(((struct coverage *)mode)->tracker, error);
 }
 
 static int coverage_attach(void *mode, struct error *error)
 {
-	return follower_attach(((struct coverage *)mode)->follower, error);
+	return probe_tracker_attach(((struct coverage *)mode)->tracker, error);
 }
 
 static void coverage_decode(void *mode, const struct event_header *header, size_t size)
@@ -289,7 +289,7 @@ static void coverage_tick(void *mode, uint64_t decoded_ns)
 	struct error error;
 
 	write_unsent_hits(coverage, decoded_ns);
-	follower_shed_strays(coverage->follower, coverage->prober);
+	probe_tracker_shed_strays(coverage->tracker, coverage->prober);
 	sweeper_tidy(coverage->sweeper);
 	if (sweeper_take_failure(coverage->sweeper, &error))
 		notify(coverage->host->notifier, "probes that were hit stay in, and cost time: %s",
@@ -300,10 +300,10 @@ static void coverage_detach(void *mode)
 {
 	struct coverage *coverage = mode;
 
-	follower_detach(coverage->follower);
+	probe_tracker_detach(coverage->tracker);
 	sweeper_wait(coverage->sweeper);
 	vec_foreach(file, &coverage->files)
-		claim_leave(&(*file)->claim);
+		uretprobe_lock_leave(&(*file)->uretprobe_lock);
 	if (coverage->gap_count > coverage->gaps_told)
 		notify(coverage->host->notifier,
 		       "coverage began late in %s new processes or libraries, by up to %s; code "

@@ -134,7 +134,7 @@ static void add_blocks(struct finder *finder, uint64_t offset)
 			 TRACE_SITE_BLOCK | (block->offset == offset ? TRACE_SITE_ENTRY : 0));
 }
 
-site_list sites_find(const struct mode_host *host, struct follower *follower,
+site_list sites_find(const struct mode_host *host, struct probe_tracker *tracker,
 		     const struct probed_file *file)
 {
 	bool by_block = host->options->granularity == GRANULARITY_BLOCK;
@@ -151,7 +151,7 @@ site_list sites_find(const struct mode_host *host, struct follower *follower,
 			continue;
 		finder.function = function - file->functions.items;
 		finder.event.coverage_site.function =
-			follower_function_id(follower, file, function);
+			probe_tracker_function_id(tracker, file, function);
 		if (function->skip)
 			write_site(&finder, function->offset, 0,
 				   TRACE_SITE_ENTRY | TRACE_SITE_UNPROBED);

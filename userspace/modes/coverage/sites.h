@@ -12,7 +12,7 @@ struct site {
 typedef VEC(struct site) site_list;
 
 /* Finds them, no two with one probe, and writes them to the trace for good. */
-site_list sites_find(const struct mode_host *host, struct follower *follower,
+site_list sites_find(const struct mode_host *host, struct probe_tracker *tracker,
 		     const struct probed_file *file);
 
 /* Takes back a site that the kernel has refused. */

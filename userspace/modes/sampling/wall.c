@@ -168,7 +168,7 @@ static int begin_round(struct wall *wall, bool settle)
 	wall->generation = generation;
 	wall->round = (struct round){ .start_ns = clock_now() };
 	closep(&wall->round_fd);
-	wall->round_fd = task_round_begin(wall->sleepers->links.tracectl_sleeper);
+	wall->round_fd = task_iterator_begin(wall->sleepers->links.tracectl_sleeper);
 	return MIN(wall->round_fd, 0);
 }
 
@@ -178,7 +178,7 @@ static int settle(struct wall *wall, struct error *error)
 	int r = begin_round(wall, true) ?: allow_shipping(wall, INT64_MAX);
 
 	if (r == 0)
-		r = task_round_finish(wall->round_fd, wall->host->pipeline);
+		r = task_iterator_finish(wall->round_fd, wall->host->pipeline);
 	closep(&wall->round_fd);
 	if (r < 0)
 		return error_set(error, r, "cannot look at the threads that are waiting: %m");
@@ -212,7 +212,7 @@ void wall_decode_wait(struct wall *wall, const struct event_header *event, size_
 static void continue_round(struct wall *wall)
 {
 	uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
-	int r = allow_shipping(wall, SHIPPED_PER_TICK) ?: task_round_continue(wall->round_fd);
+	int r = allow_shipping(wall, SHIPPED_PER_TICK) ?: task_iterator_continue(wall->round_fd);
 
 	wall->round.cpu_ns += clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
 	if (r == -EAGAIN)

@@ -78,7 +78,7 @@ static void add_kernel(struct preset_call *call)
 	struct pipeline *pipeline = call->host->pipeline;
 	const struct trace_event *event = call->event;
 	struct process *process = pipeline_process(pipeline, call->tid, event->time_ns);
-	const struct space *space = process ? pipeline_space(pipeline, process) : NULL;
+	const struct address_space *space = process ? pipeline_space(pipeline, process) : NULL;
 	AUTO_FREE char *name = NULL;
 
 	if (space && event->call.args.count)

@@ -118,7 +118,7 @@ static const char *handle_symbol(const struct mapping *code, uint64_t address)
 	return name ? intern_data(&handles->names, name) : NULL;
 }
 
-char *hip_kernel_name(const struct space *space, uint64_t address)
+char *hip_kernel_name(const struct address_space *space, uint64_t address)
 {
 	const struct mapping *below = NULL;
 	const char *symbol;

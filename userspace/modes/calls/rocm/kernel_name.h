@@ -8,4 +8,4 @@
 #include "target/address_space.h"
 
 /* Demangled, for the caller to free; NULL unless a symbol is at exactly that address. */
-char *hip_kernel_name(const struct space *space, uint64_t address);
+char *hip_kernel_name(const struct address_space *space, uint64_t address);
