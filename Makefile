@@ -5,6 +5,8 @@
 
 VERSION := 0.1.0
 B ?= build
+# The folder of userspace/arch and bpf/arch that the neutral headers beside it lead to.
+ARCH := x86
 # Generated sources do not depend on the flags, so every variant of the build shares them.
 GEN := build/gen
 
@@ -18,7 +20,7 @@ LDFLAGS ?= -Wl,-z,relro,-z,now
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
 	$(if $(WERROR),-Werror)
 INCLUDES := -iquote userspace -iquote . -isystem $(GEN)
-DEFINES := -D_GNU_SOURCE -DTRACECTL_VERSION='"$(VERSION)"'
+DEFINES := -D_GNU_SOURCE -D__TARGET_ARCH_$(ARCH) -DTRACECTL_VERSION='"$(VERSION)"'
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(DEFINES) $(INCLUDES) $(SANITIZE_FLAGS) \
 	$(CPPFLAGS) $(CFLAGS)
@@ -27,7 +29,8 @@ LIBS := -lbpf -ldw -lelf -liberty -lZydis -lz -ldeflate -llzma -lsystemd -ljson-
 	-lprotobuf-nanopb -lm
 
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall -Wextra -Wno-unused-parameter \
-	$(if $(WERROR),-Werror) -D__TARGET_ARCH_x86 -iquote . -idirafter /usr/include/x86_64-linux-gnu
+	$(if $(WERROR),-Werror) -D__TARGET_ARCH_$(ARCH) -iquote . \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
 # The objects of the C files in those folders, or of those files.
 objects = $(patsubst %.c,$(B)/obj/%.o,$(sort $(shell find $(1) -name '*.c')))

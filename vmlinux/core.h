@@ -137,10 +137,6 @@ struct k_sigaction {
 	struct sigaction sa;
 };
 
-struct thread_struct {
-	unsigned long fsbase;
-};
-
 struct task_struct {
 	unsigned int flags;
 	unsigned int in_execve : 1;
@@ -155,7 +151,6 @@ struct task_struct {
 	const struct cred *real_cred;
 	struct css_set *cgroups;
 	struct uprobe_task *utask;
-	struct thread_struct thread;
 };
 
 #pragma clang attribute pop

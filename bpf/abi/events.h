@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "bpf/abi/unwind_rule.h"
+#include "bpf/arch/unwind_rule.h"
 
 #include <linux/types.h>
 
@@ -32,6 +32,7 @@ struct event_header {
 #define STACK_MAX_RETURNS 64 /* the kernel's limit of nested return probes */
 #define STACK_MAX_FAR_FRAMES 170
 #define STACK_MAX_BYTES (256 * 1024)
+#define STACK_PAGE 4096 /* stacks are read in pieces of the smallest page that Linux has */
 
 /* How the kernel's walk ended. */
 enum stack_end {

@@ -37,14 +37,14 @@ enum call_site_flags {
 	CALL_SITE_TEXT = 1 << 6,       /* the first argument is a string to keep */
 	CALL_SITE_TRACED = 1 << 7,     /* the tail call goes to a function that is traced too */
 	CALL_SITE_STANDBY = 1 << 8,    /* an exit only for calls that are marked so */
-	CALL_SITE_FROM_FRAME = 1 << 9, /* `words_above` counts from rbp */
+	CALL_SITE_FROM_FRAME = 1 << 9, /* `words_above` counts from the frame pointer */
 };
 
 /* The cookie of a probe. One site can be both an entry and an exit. */
 union call_site {
 	struct {
 		__u32 function : 22;
-		__u32 words_above : 10; /* from rsp up to the return address */
+		__u32 words_above : 10; /* from the stack pointer up to the return address */
 		__u16 flags;
 		__u8 generation; /* of the set: rises when one is replaced */
 		__u8 exit : 4, condition : 4;

@@ -7,7 +7,7 @@
 struct capture_settings {
 	__u64 cgroup_id;     /* processes in or under this cgroup are targets; 0: none */
 	__u32 pid_namespace; /* our own, by inode; 0 for the initial one */
-	__u32 ring_quarter;
+	__u32 ring_quarter, page_size;
 	__u32 uid, gid; /* of the user, if restricted */
 	__u8 all, children, restricted;
 };

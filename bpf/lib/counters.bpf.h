@@ -6,7 +6,6 @@
 #include "vmlinux/sched.h"
 
 #define COUNTED_THREADS_MAX (1 << 22)
-#define PAGE_BYTES 4096
 
 enum {
 	RSS_FILE = 0,
@@ -88,8 +87,8 @@ __noinline __weak int counters_emit(__u64 address, bool exiting)
 	resident = resident_pages(mm);
 	/* The second also counts what the process was before its exec, so is the last resort. */
 	peak = mm ? BPF_CORE_READ(mm, hiwater_rss) : BPF_CORE_READ(signal, maxrss);
-	values[COUNTER_RESIDENT] = resident * PAGE_BYTES;
-	values[COUNTER_PEAK_RESIDENT] = larger(peak, resident) * PAGE_BYTES;
+	values[COUNTER_RESIDENT] = resident * set->page_size;
+	values[COUNTER_PEAK_RESIDENT] = larger(peak, resident) * set->page_size;
 	event_begin(&loop.event.header, EVENT_MODE_CORE,
 		    exiting ? CORE_LAST_COUNTERS : CORE_COUNTERS, task_ids_in(set, task).tid,
 		    bpf_ktime_get_ns());

@@ -55,14 +55,3 @@ static __always_inline __u64 probe_event_cookie(void)
 			handler(context, cookie);                 \
 		return 0;                                         \
 	}
-
-/* Whether an x86 conditional jump is taken. `condition` is the low four bits of its opcode. */
-static __always_inline bool probe_condition_holds(__u32 condition, __u64 flags)
-{
-	__u32 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1;
-	__u32 sign = flags >> 7 & 1, overflow = flags >> 11 & 1, less = sign ^ overflow;
-	__u32 tests = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
-		      parity << 5 | less << 6 | (less | zero) << 7;
-
-	return (tests >> (condition >> 1 & 7) ^ condition) & 1;
-}

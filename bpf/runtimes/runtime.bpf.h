@@ -39,7 +39,7 @@ static __always_inline void runtime_walk(struct stack_scratch *scratch, struct t
 	own->out.stack = (struct runtime_stack){ .kind = process->kind, .end = STACK_WHOLE };
 	if (process->kind == RUNTIME_PYTHON)
 		python_walk(&own->python, &own->out, &process->python, task, pid,
-			    BPF_CORE_READ(walked, thread.fsbase));
+			    task_thread_pointer(walked));
 
 	frames = own->out.stack.frame_count;
 	pointers = scratch->stack.user_count;

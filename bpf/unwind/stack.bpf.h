@@ -8,7 +8,6 @@
 #include "bpf/runtimes/runtime.bpf.h"
 #include "bpf/unwind/stack_walk.bpf.h"
 
-#define RED_ZONE 128
 #define STACK_FARTHEST_TOP (64 << 20)
 #define STACK_PROBED_PAGES 16
 #define STACK_MAX_CHAIN 256
@@ -42,7 +41,7 @@ static __always_inline __u64 stack_extent(struct stack_scratch *scratch, __u64 b
 	struct task_struct *task = (struct task_struct *)scratch->task;
 	/* The main stack ends at the arguments, and glibc and musl end a thread's at its TLS. */
 	__u64 to_arguments = BPF_CORE_READ(task, mm, start_stack) - base;
-	__u64 to_tls = BPF_CORE_READ(task, thread.fsbase) - base;
+	__u64 to_tls = task_thread_pointer(task) - base;
 	__u64 extent = to_arguments < to_tls ? to_arguments : to_tls, word;
 
 	if (extent < STACK_FARTHEST_TOP)
@@ -103,7 +102,7 @@ static long follow_frame_pointer(__u32 index, struct chain_loop *loop)
 
 /*
  * Go runs system code on the thread's stack for a goroutine whose own is elsewhere, and only frame
- * pointers lead there. Elsewhere rbp may be anything, and the worker never asks for these words.
+ * pointers lead there. In other code the register may hold anything, and these words go unused.
  */
 __noinline __weak int stack_find_far_frames(struct stack_scratch *scratch)
 {
@@ -112,7 +111,7 @@ __noinline __weak int stack_find_far_frames(struct stack_scratch *scratch)
 	if (!scratch)
 		return 0;
 	scratch->rest.far_count = 0;
-	loop.address = scratch->rest.registers.value[UNWIND_REG_BP];
+	loop.address = scratch->rest.registers.value[UNWIND_REG_FP];
 	bpf_loop(STACK_MAX_CHAIN, follow_frame_pointer, &loop, 0);
 	return 0;
 }

@@ -1,7 +1,8 @@
 /* Walking the current task's user stack into scratch memory. stack.bpf.h is the way to use it. */
 #pragma once
 
-#include "bpf/arch/x86/unwind_step.h"
+#include "bpf/arch/registers.bpf.h"
+#include "bpf/arch/unwind_step.h"
 #include "bpf/unwind/find.bpf.h"
 
 /* A uprobe's program can be preempted by another's. One that runs in an interrupt needs only 1. */
@@ -10,18 +11,9 @@
 #endif
 
 #define STACK_MAX_HEAD 256
-#define STACK_PAGE 4096
 #define STACK_CACHE_BITS 10
 #define STACK_WINDOW 512
 #define NO_WINDOW 1
-#define USER_CS_64 0x33
-#define SYSCALL_RT_SIGRETURN 15
-#define BREAKPOINT 0xcc
-
-/* The return trampoline pushes three registers, makes a system call, pops two and returns. */
-#define TRAMPOLINE_SIZE 64
-#define TRAMPOLINE_PUSHED 24
-#define TRAMPOLINE_LAST_POP 15
 
 struct cached_rule {
 	__u64 tag;
@@ -121,25 +113,26 @@ static __always_inline void leave_probe_page(struct stack_scratch *scratch,
 	if (at >= TRAMPOLINE_SIZE)
 		return;
 	registers->interrupted = 0;
-	found = stack_find_return(scratch, *sp - 8, TRAMPOLINE_PUSHED);
+	found = stack_find_return(scratch, return_slot(*sp), TRAMPOLINE_PUSHED);
 	if (found >= 0) {
 		*pc = scratch->returns[(__u32)found % STACK_MAX_RETURNS].address;
-		*sp = scratch->returns[(__u32)found % STACK_MAX_RETURNS].slot + 8;
+		*sp = sp_after_return(scratch->returns[(__u32)found % STACK_MAX_RETURNS].slot);
 		return;
 	}
-	/* The kernel has handled the return, and left its address for the trampoline's `ret`. */
-	*sp += at < TRAMPOLINE_LAST_POP ? 24 : at == TRAMPOLINE_LAST_POP ? 16 : 8;
-	unwind_read(scratch, *sp - 8, pc);
+	/* The kernel has handled the return, and left its address on the stack. */
+	*sp += trampoline_depth(at);
+	unwind_read(scratch, return_slot(*sp), pc);
 }
 
 /* Whether the pc may be just past a breakpoint that the kernel has yet to step back over. */
 static __always_inline bool may_be_at_breakpoint(struct stack_scratch *scratch)
 {
-	__u8 before = 0;
+	__u64 pc = scratch->rest.registers.value[UNWIND_REG_PC];
+	breakpoint_t before = 0;
 
 	if (!scratch->stack.kernel_count || scratch->system_call >= 0)
 		return false;
-	stack_read_user(scratch, &before, 1, scratch->rest.registers.value[UNWIND_REG_PC] - 1);
+	stack_read_user(scratch, &before, sizeof(before), pc - BREAKPOINT_PC_ADVANCE);
 	return before == BREAKPOINT;
 }
 
@@ -215,7 +208,7 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 		return true;
 	}
 	if (cursor->pc == scratch->rest.trampoline) {
-		int found = stack_find_return(scratch, cursor->sp - 8, 0);
+		int found = stack_find_return(scratch, return_slot(cursor->sp), 0);
 
 		if (found >= 0)
 			cursor->pc = scratch->returns[(__u32)found % STACK_MAX_RETURNS].address;
@@ -233,27 +226,11 @@ static long walk_frame(__u32 index, struct walk_loop *loop)
 	return stack_walk_frame(loop->scratch, loop->space) ? 1 : 0;
 }
 
-static __always_inline void take_registers(struct unwind_registers *to, const struct pt_regs *from)
-{
-	__u64 *value = to->value;
-
-	value[0] = from->rax, value[1] = from->rdx, value[2] = from->rcx, value[3] = from->rbx;
-	value[4] = from->rsi, value[5] = from->rdi, value[6] = from->rbp, value[7] = from->rsp;
-	value[8] = from->r8, value[9] = from->r9, value[10] = from->r10, value[11] = from->r11;
-	value[12] = from->r12, value[13] = from->r13, value[14] = from->r14, value[15] = from->r15;
-	value[UNWIND_REG_PC] = from->rip;
-	to->known = (1 << UNWIND_REG_COUNT) - 1;
-	to->interrupted = 1;
-	/* That system call is the signal trampoline's last instruction: stay within it. */
-	if (from->orig_rax == SYSCALL_RT_SIGRETURN)
-		value[UNWIND_REG_PC] -= 2;
-}
-
 /* `task` is a pointer that the verifier knows, as from bpf_get_current_task_btf(). */
 static __always_inline void stack_walk(struct stack_scratch *scratch, struct task_struct *task,
 				       __u32 pid)
 {
-	const struct pt_regs *registers = (const struct pt_regs *)bpf_task_pt_regs(task);
+	const struct pt_regs *registers = task_regs(task);
 	struct walk_loop loop = { .scratch = scratch };
 
 	scratch->stack.pid = pid;
@@ -262,10 +239,10 @@ static __always_inline void stack_walk(struct stack_scratch *scratch, struct tas
 	if (task->flags & PF_KTHREAD || !task->mm || BPF_CORE_READ_BITFIELD(task, in_execve))
 		return;
 	/* The kernel's own workers within a process never enter user space. */
-	if (!registers->rip && !registers->rsp)
+	if (!PT_REGS_IP(registers) && !PT_REGS_SP(registers))
 		return;
-	if ((__u16)registers->cs != USER_CS_64) {
-		push_address(scratch, registers->rip | STACK_INTERRUPTED);
+	if (!regs_are_64_bit(registers)) {
+		push_address(scratch, PT_REGS_IP(registers) | STACK_INTERRUPTED);
 		scratch->stack.end = STACK_32_BIT;
 		return;
 	}
@@ -274,8 +251,8 @@ static __always_inline void stack_walk(struct stack_scratch *scratch, struct tas
 	scratch->window_base = NO_WINDOW;
 	scratch->stack.end = STACK_SHIPPED;
 	scratch->rest.trampoline = scratch->rest.return_count = scratch->rest.at_breakpoint = 0;
-	scratch->system_call = registers->orig_rax;
-	take_registers(&scratch->rest.registers, registers);
+	scratch->system_call = regs_system_call(registers);
+	regs_for_unwinding(&scratch->rest.registers, registers);
 	if (scratch->caller_pc) {
 		scratch->rest.registers.value[UNWIND_REG_PC] = scratch->caller_pc;
 		scratch->rest.registers.value[UNWIND_REG_SP] = scratch->caller_sp;

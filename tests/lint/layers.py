@@ -1,4 +1,4 @@
-"""Checks that includes keep to the layers of docs/architecture.md.
+"""Checks that the sources keep to the layers of docs/architecture.md.
 
 The examples below are its tests: `python3 -m doctest tests/lint/layers.py`.
 """
@@ -19,6 +19,8 @@ BENEATH: dict[str, list[str]] = {
     "runtimes": ["target"],
     "target": ["objects"],
     "objects": ["binary"],
+    # An architecture's code implements what binary/ and arch/ declare. Nothing includes it.
+    "arch/x86": ["binary"],
     "binary": ["arch", "trace", "bpf"],
     "arch": [],
     "export": ["analysis"],
@@ -33,8 +35,18 @@ INCLUDE = re.compile(r'\s*#\s*include\s*(["<][^">]+[">])')
 # libbpf, the kernel's BPF interface and the generated skeletons.
 BPF_HEADER = re.compile(r'<bpf/.*|<linux/(bpf|btf).*|.*\.skel\.h.')
 MODE_FOLDER = re.compile(r"modes/(\w+)/")
-# The one folder of modes/ that is no mode, but what they share.
-SHARED_BY_MODES = "probes"
+COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
+
+X86_FOLDER = "arch/x86/"
+NEUTRAL_HEADER = re.compile(r"(bpf|userspace)/arch/[\w.]+\.h")
+X86_KNOWLEDGE = re.compile(r"""
+      (?i:x86|amd64) | Zydis | /lib64
+    | \b(orig_)?r[abcd]x\b | \br([sb]p|[sd]i|ip|[89]|1[0-5])\b | \b(eflags|[fg]sbase)\b
+    | (->|\.)(cs|ss)\b | UNWIND_(REG_)?(AX|BX|BP) | UNWIND_(SP|PLT)\b | \bb[xp]_slot
+    | \b0x(cc|0303)\b | \bsyscall\(\d
+""", re.VERBOSE)
+# STACK_PAGE and UNWIND_PAGE are units of our own, which hold whatever the kernel's pages are.
+FIXED_PAGE_SIZE = re.compile(r"define (?!STACK_PAGE|UNWIND_PAGE)\w*PAGE\w* \(?(4096|4)\b")
 
 
 def reachable(layer: str) -> set[str]:
@@ -42,14 +54,15 @@ def reachable(layer: str) -> set[str]:
 
 
 def layer_of(path: str) -> str:
-    return path.removeprefix("userspace/").split("/")[0]
+    path = path.removeprefix("userspace/")
+    return X86_FOLDER[:-1] if path.startswith(X86_FOLDER) else path.split("/")[0]
 
 
 def objection(path: str, include: str) -> str | None:
     """Why that file may not have that include, if so.
 
     >>> objection("userspace/capture/x.c", '"base/vec.h"')
-    >>> objection("userspace/modes/calls/x.c", '"modes/probes/x.h"')
+    >>> objection("userspace/modes/calls/x.c", '"probes/x.h"')
     >>> objection("userspace/trace/x.c", '"capture/x.h"')
     'it is not under trace'
     >>> objection("userspace/export/x.c", '"userspace/binary/x.h"')
@@ -68,39 +81,83 @@ def objection(path: str, include: str) -> str | None:
     'it is for BPF programs only'
     >>> objection("userspace/modes/gpu/x.c", '"modes/calls/x.h"')
     'one mode may not depend on another'
-    >>> objection("userspace/modes/probes/x.c", '"modes/calls/x.h"')
-    'one mode may not depend on another'
-    >>> objection("userspace/binary/symbols/symbols.c", "<Zydis/Zydis.h>")
-    'only a file with x86 in its name decodes instructions'
+    >>> objection("userspace/probes/x.c", '"modes/mode.h"')
+    'it is not under probes'
+    >>> objection("userspace/arch/x86/x.c", '"binary/code/sites.h"')
+    >>> objection("userspace/arch/abi.h", '"arch/x86/abi.h"')
+    >>> objection("userspace/arch/x86/x.c", '"probes/prober.h"')
+    'it is not under arch/x86'
+    >>> objection("userspace/binary/x.c", '"arch/x86/body.h"')
+    'go through a neutral header'
+    >>> objection("bpf/unwind/x.bpf.h", '"bpf/arch/x86/unwind_step.h"')
+    'go through a neutral header'
     """
     layer, name = layer_of(path), include[1:-1]
     in_kernel = layer in ("bpf", "vmlinux")
     if BPF_HEADER.fullmatch(include):
         return None if in_kernel or "bpf" in reachable(layer) else f"{layer} knows nothing of BPF"
-    if name.startswith("Zydis/") and "x86" not in Path(path).name:
-        return "only a file with x86 in its name decodes instructions"
     if include.startswith("<"):
         return None
     if "/" not in name or ".." in name.split("/"):
         return 'write it as "layer/file.h"'
+    if X86_FOLDER in name and X86_FOLDER not in path:
+        return None if NEUTRAL_HEADER.fullmatch(path) else "go through a neutral header"
     if layer_of(name) not in reachable(layer):
         return f"it is not under {layer}"
     if layer_of(name) == "vmlinux" and not in_kernel:
         return "it is for BPF programs only"
     own, other = MODE_FOLDER.search(path), MODE_FOLDER.search(name)
-    if own and other and other[1] not in (own[1], SHARED_BY_MODES):
+    if own and other and other[1] != own[1]:
         return "one mode may not depend on another"
     return None
+
+
+def machine_objection(path: str, code: str) -> str | None:
+    """Why that line of code, without its comments, would not hold on another architecture, if so.
+
+    >>> machine_objection("bpf/arch/x86/x.bpf.h", "return regs->rip;")
+    >>> machine_objection("bpf/modes/x.bpf.c", "return PT_REGS_IP(regs);")
+    >>> machine_objection("bpf/modes/x.bpf.c", "return regs->rip;")
+    'rip belongs under arch/x86/'
+    >>> machine_objection("bpf/modes/x.bpf.c", "if (context->regs.cs & 3)")
+    '.cs belongs under arch/x86/'
+    >>> machine_objection("userspace/binary/x.c", "case R_X86_64_RELATIVE:")
+    'X86 belongs under arch/x86/'
+    >>> machine_objection("userspace/binary/x.c", "#include <Zydis/Zydis.h>")
+    'Zydis belongs under arch/x86/'
+    >>> machine_objection("userspace/probes/x.c", '"/usr/lib/x86_64-linux-gnu"')
+    'x86 belongs under arch/x86/'
+    >>> machine_objection("userspace/stacks/x.c", "value[UNWIND_REG_BP]")
+    'UNWIND_REG_BP belongs under arch/x86/'
+    >>> machine_objection("userspace/base/x.c", "syscall(321, 0)")
+    'syscall(3 belongs under arch/x86/'
+    >>> machine_objection("userspace/pipeline/x.c", "#define PAGE 4096")
+    'ask for the page size with getpagesize()'
+    """
+    if X86_FOLDER in path or NEUTRAL_HEADER.fullmatch(path):
+        return None
+    if FIXED_PAGE_SIZE.search(code):
+        return "ask for the page size with getpagesize()"
+    match = X86_KNOWLEDGE.search(code)
+    return f"{match[0]} belongs under {X86_FOLDER}" if match else None
+
+
+def code_lines(path: str) -> list[str]:
+    """The file's lines, with its comments left out."""
+    text = COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), Path(path).read_text())
+    return text.splitlines()
 
 
 def violations(path: str) -> Iterator[str]:
     if layer_of(path) not in BENEATH:
         yield f"{path}: {layer_of(path)} is not a layer; add it to {__file__}"
         return
-    for number, line in enumerate(Path(path).read_text().splitlines(), 1):
+    for number, line in enumerate(code_lines(path), 1):
         match = INCLUDE.match(line)
         if match and (reason := objection(path, match[1])):
             yield f"{path}:{number}: may not include {match[1]}: {reason}"
+        elif reason := machine_objection(path, line):
+            yield f"{path}:{number}: {reason}"
 
 
 def main() -> int:

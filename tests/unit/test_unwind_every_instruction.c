@@ -8,7 +8,7 @@
 #include "base/idmap.h"
 #include "base/vec.h"
 #include "binary/unwind/unwind_table.h"
-#include "bpf/arch/x86/unwind_step.h"
+#include "bpf/arch/unwind_step.h"
 #include "tests/unit/fixture.h"
 
 #include <sys/ptrace.h>

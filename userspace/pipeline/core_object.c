@@ -10,8 +10,6 @@
 
 #include <bpf/bpf.h>
 
-#define RING_SIZE_MIN 4096
-
 static int make_rings(struct core_object *core, uint64_t size, struct error *error)
 {
 	AUTO_FREE uint32_t *cpus = xcalloc(core->cpu_count, sizeof(*cpus));
@@ -41,9 +39,9 @@ static int make_rings(struct core_object *core, uint64_t size, struct error *err
 int core_object_open(struct core_object *core, const struct target_spec *spec, uint64_t ring_size,
 		     struct error *error)
 {
-	struct capture_settings settings = { 0 };
+	struct capture_settings settings = { .page_size = getpagesize() };
 	int cpus = libbpf_num_possible_cpus(), r;
-	uint64_t size = RING_SIZE_MIN;
+	uint64_t size = settings.page_size;
 	struct lifecycle_bpf *skeleton;
 
 	*core = (struct core_object){ 0 };

@@ -6,26 +6,27 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
-#define PAGE 4096
 /* Small enough to stay in the cache, and for malloc not to go to the kernel for. */
 #define BATCH_BYTES (96 * 1024)
 
 int ring_map(int map_fd, size_t size, struct ring *ring)
 {
-	void *consumer = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, map_fd, 0);
+	size_t page = getpagesize();
+	void *consumer = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_SHARED, map_fd, 0);
 	uint8_t *producer;
 
 	if (consumer == MAP_FAILED)
 		return negative_errno(errno);
-	producer = mmap(NULL, PAGE + size, PROT_READ, MAP_SHARED, map_fd, PAGE);
+	producer = mmap(NULL, page + size, PROT_READ, MAP_SHARED, map_fd, page);
 	if (producer == MAP_FAILED) {
 		int r = negative_errno(errno);
 
-		munmap(consumer, PAGE);
+		munmap(consumer, page);
 		return r;
 	}
-	*ring = (struct ring){ consumer, (const uint64_t *)producer, producer + PAGE, size };
+	*ring = (struct ring){ consumer, (const uint64_t *)producer, producer + page, size };
 	return 0;
 }
 
@@ -33,8 +34,8 @@ void ring_unmap(struct ring *ring)
 {
 	if (!ring->consumed)
 		return;
-	munmap(ring->consumed, PAGE);
-	munmap((void *)ring->produced, PAGE + ring->size);
+	munmap(ring->consumed, getpagesize());
+	munmap((void *)ring->produced, getpagesize() + ring->size);
 	*ring = (struct ring){ 0 };
 }
 

@@ -1,5 +1,6 @@
 #include "probes/library_search.h"
 
+#include "arch/abi.h"
 #include "base/alloc.h"
 #include "base/intern.h"
 #include "base/io.h"
@@ -19,9 +20,6 @@
 #define SCRIPT_LINE_SIZE 256 /* as much as the kernel reads */
 /* A glob that names more is a sieve for what gets mapped, not a list of what will be. */
 #define MAX_NAMED 16
-
-#define DEFAULT_FOLDERS \
-	"/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib"
 
 struct library_search {
 	struct file_opener opener;
@@ -195,7 +193,7 @@ static void add_library(const struct library_search *search, const char *name,
 	} else {
 		add_search_path(search, needer, program, &first);
 		loader_cache_visit(search->cache, search->cache_size, match_name, &query);
-		add_folders(search, DEFAULT_FOLDERS, NULL, &last);
+		add_folders(search, ARCH_LIBRARY_FOLDERS, NULL, &last);
 		file = open_in_folders(search, &first, name);
 		if (!file && query.path)
 			file = open_elf(search, query.path, NULL);
@@ -284,11 +282,10 @@ int library_search_add_command(struct library_search *search, const char *path, 
 	}
 	program = open_elf(search, program_path, &why);
 	if (!program)
-		return error_set(
-			error, ENOEXEC,
-			"cannot probe %s: it is neither a readable x86-64 ELF file nor a #! "
-			"script for one (%s)",
-			program_path, why.text);
+		return error_set(error, ENOEXEC,
+				 "cannot probe %s: it is neither a readable " ARCH_NAME
+				 " ELF file nor a #! script for one (%s)",
+				 program_path, why.text);
 	file_list_add(files, program);
 	add_linked(search, program, files);
 	mapped_file_unref(program);

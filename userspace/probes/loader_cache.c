@@ -1,5 +1,6 @@
 #include "probes/loader_cache.h"
 
+#include "arch/abi.h"
 #include "base/text.h"
 
 #include <limits.h>
@@ -8,7 +9,6 @@
 #define OLD_HEADER_SIZE 16
 #define OLD_ENTRY_SIZE 12
 #define MAGIC "glibc-ld.so.cache1.1"
-#define FLAGS_X86_64 0x0303
 
 struct header {
 	char magic[sizeof(MAGIC) - 1];
@@ -49,8 +49,9 @@ void loader_cache_visit(const char *data, size_t size,
 	for (size_t i = 0; i < header.count && i < (size - sizeof(header)) / sizeof(entry); i++) {
 		memcpy(&entry, data + sizeof(header) + i * sizeof(entry), sizeof(entry));
 		/* A variant for certain CPUs is found when it is mapped. */
-		if (entry.flags == FLAGS_X86_64 && !entry.needs_hardware && entry.name < size &&
-		    entry.path < size && strnlen(data + entry.name, NAME_MAX + 1) <= NAME_MAX &&
+		if (entry.flags == ARCH_LOADER_CACHE_FLAGS && !entry.needs_hardware &&
+		    entry.name < size && entry.path < size &&
+		    strnlen(data + entry.name, NAME_MAX + 1) <= NAME_MAX &&
 		    strnlen(data + entry.path, PATH_MAX) < PATH_MAX)
 			visit(context, data + entry.name, data + entry.path);
 	}

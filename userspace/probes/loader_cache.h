@@ -5,7 +5,7 @@
 
 #define LOADER_CACHE_MAX_SIZE (16 << 20)
 
-/* Visits the x86-64 libraries, the preferred first. `data` is followed by a NUL. */
+/* Visits this machine's libraries, the preferred first. `data` is followed by a NUL. */
 void loader_cache_visit(const char *data, size_t size,
 			void (*visit)(void *context, const char *name, const char *path),
 			void *context);

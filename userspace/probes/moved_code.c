@@ -57,7 +57,7 @@ bool moved_code_in(const struct address_space *space, struct mapped_file *file)
 	for (const struct mapping *mapping = space->mappings;
 	     mapping < space->mappings + space->count; mapping++) {
 		if (mapping->file == file)
-			pages += (mapping->end - mapping->start) / DYNAMIC_PAGE_BYTES;
+			pages += (mapping->end - mapping->start) / getpagesize();
 		/* [vsyscall] lies in the kernel's half. */
 		has_other_memory |=
 			mapping->kind == MAPPING_ANONYMOUS && (int64_t)mapping->start >= 0;

@@ -114,7 +114,7 @@ static uint64_t own_vdso_pages(void)
 	while (line > maps && line[-1] != '\n')
 		line--;
 	start = strtoull(line, &end, 16);
-	return (strtoull(end + 1, NULL, 16) - start) / DYNAMIC_PAGE_BYTES;
+	return (strtoull(end + 1, NULL, 16) - start) / getpagesize();
 }
 
 static bool is_expected(const struct probed_process *followed, const struct mapping *mapping)
@@ -141,7 +141,7 @@ uint64_t probed_process_code_pages(const struct probed_process *followed, uint64
 		/* [vsyscall] lies in the kernel's half, and is no mapping of the process. */
 		if (mapping->kind != MAPPING_PROBES && (int64_t)mapping->start >= 0 &&
 		    !is_expected(followed, mapping))
-			pages += (mapping->end - mapping->start) / DYNAMIC_PAGE_BYTES;
+			pages += (mapping->end - mapping->start) / getpagesize();
 	}
 	return pages;
 }

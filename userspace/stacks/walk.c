@@ -1,10 +1,8 @@
 #include "stacks/walk.h"
 
-#include "bpf/arch/x86/unwind_step.h"
+#include "bpf/arch/unwind_step.h"
 
 #include <string.h>
-
-#define PAGE 4096
 
 struct shipped {
 	const struct stack_rest *rest;
@@ -20,8 +18,8 @@ static bool read_near(const struct shipped *stack, uint64_t address, uint64_t *v
 	uint64_t at = address - rest->base;
 
 	if (at >= rest->size || rest->size - at < sizeof(*value) ||
-	    rest->missing >> (at / PAGE) & 1 ||
-	    rest->missing >> ((at + sizeof(*value) - 1) / PAGE) & 1)
+	    rest->missing >> (at / STACK_PAGE) & 1 ||
+	    rest->missing >> ((at + sizeof(*value) - 1) / STACK_PAGE) & 1)
 		return false;
 	memcpy(value, stack->bytes + at, sizeof(*value));
 	return true;
@@ -149,7 +147,7 @@ enum trace_partial walk_finish(const struct stack_rest *rest, size_t size,
 
 	/* The probed instruction had not run yet after all. */
 	earlier = rest->registers;
-	earlier.value[UNWIND_REG_PC]--;
+	earlier.value[UNWIND_REG_PC] -= BREAKPOINT_PC_ADVANCE;
 	frames->count = known;
 	return walk_from(earlier, &stack, code, frames);
 }

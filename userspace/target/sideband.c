@@ -10,8 +10,7 @@
 #include <sys/sysmacros.h>
 #include <time.h>
 
-#define PAGE 4096
-#define DATA_SIZE (32 * PAGE)
+#define DATA_SIZE ((size_t)128 * 1024)
 
 /* Each record ends in its time. */
 union record {
@@ -46,7 +45,7 @@ static int map_ring(void *context, int cpu, int fd, struct error *error)
 
 	if (epoll_ctl(sideband->epoll_fd, EPOLL_CTL_ADD, fd, &wanted) < 0)
 		return error_set(error, errno, "cannot watch for new mappings: %m");
-	ring = mmap(NULL, PAGE + DATA_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	ring = mmap(NULL, getpagesize() + DATA_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	if (ring == MAP_FAILED)
 		return error_set(error, errno,
 				 "cannot map a perf buffer: %m; raise kernel.perf_event_mlock_kb, "
@@ -60,7 +59,7 @@ static void unmap_ring(void *context, int cpu)
 {
 	struct sideband *sideband = context;
 
-	munmap(TAKE(sideband->rings.items[cpu]), PAGE + DATA_SIZE);
+	munmap(TAKE(sideband->rings.items[cpu]), getpagesize() + DATA_SIZE);
 }
 
 int sideband_new(int epoll_fd, struct sideband **out, struct error *error)
@@ -143,7 +142,7 @@ static void read_ring(struct perf_event_mmap_page *ring,
 		      void *context)
 {
 	uint64_t head = __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE), tail = ring->data_tail;
-	const char *data = (const char *)ring + PAGE;
+	const char *data = (const char *)ring + getpagesize();
 	uint64_t first = tail;
 
 	while (tail < head) {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/abi/unwind_rule.h"
+#include "bpf/arch/x86/unwind_rule.h"
 
 #define UNWIND_INLINE static inline __attribute__((always_inline, unused))
 

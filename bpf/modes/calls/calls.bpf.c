@@ -66,7 +66,7 @@ static __always_inline enum call_exit exit_taken(const struct pt_regs *regs, uni
 {
 	if (site.exit != CALL_EXIT_CONDITIONAL_JUMP && site.exit != CALL_EXIT_CONDITIONAL_RETURN)
 		return site.exit;
-	if (!probe_condition_holds(site.condition, regs->eflags))
+	if (!regs_meet_condition(regs, site.condition))
 		return CALL_EXIT_NONE;
 	return site.exit == CALL_EXIT_CONDITIONAL_JUMP ? CALL_EXIT_JUMP : CALL_EXIT_RETURN;
 }
@@ -74,9 +74,9 @@ static __always_inline enum call_exit exit_taken(const struct pt_regs *regs, uni
 /* Both are read first: the verifier allows no choice between two pointers into the context. */
 static __always_inline __u64 position_at(const volatile struct pt_regs *regs, union call_site site)
 {
-	__u64 rsp = regs->rsp, rbp = regs->rbp;
+	__u64 sp = PT_REGS_SP(regs), fp = PT_REGS_FP(regs);
 
-	return (site.flags & CALL_SITE_FROM_FRAME ? rbp : rsp) + site.words_above * sizeof(__u64);
+	return (site.flags & CALL_SITE_FROM_FRAME ? fp : sp) + site.words_above * sizeof(__u64);
 }
 
 static __always_inline void calls_site(struct pt_regs *regs, __u64 cookie)
@@ -90,13 +90,13 @@ static __always_inline void calls_site(struct pt_regs *regs, __u64 cookie)
 		return;
 	lane = thread = hit_begin(position_at(regs, site), site.flags);
 	if (!thread ||
-	    (site.flags & CALL_SITE_ENTRY && is_echo(thread, regs->rip, site.generation)))
+	    (site.flags & CALL_SITE_ENTRY && is_echo(thread, PT_REGS_IP(regs), site.generation)))
 		return;
 	hit = &thread->hit;
 	if (site.flags & (CALL_SITE_GO | CALL_SITE_ROAMS))
 		lane_get(hit->owner, 0, true);
 	if (site.flags & CALL_SITE_GO)
-		lane = goroutine_lane(hit, regs->r14);
+		lane = goroutine_lane(hit, regs_goroutine(regs));
 	if (!lane) {
 		if (site.flags & CALL_SITE_ENTRY)
 			count_untimed(hit, site.function);
@@ -104,7 +104,7 @@ static __always_inline void calls_site(struct pt_regs *regs, __u64 cookie)
 	}
 
 	hit->innermost = lane->innermost;
-	hit->result = regs->rax;
+	hit->result = PT_REGS_RC(regs);
 	if (site.flags & CALL_SITE_ENTRY)
 		enter(regs, hit, thread, site.function);
 	if (site.exit == CALL_EXIT_CATCH)
@@ -119,11 +119,11 @@ PROBE_PROGRAM(calls_site)
 
 static __always_inline void calls_return(struct pt_regs *regs, __u64 cookie)
 {
-	struct call_context *thread = hit_begin(regs->rsp - sizeof(__u64), 0);
+	struct call_context *thread = hit_begin(return_slot(PT_REGS_SP(regs)), 0);
 
 	if (!thread)
 		return;
-	thread->hit.result = regs->rax;
+	thread->hit.result = PT_REGS_RC(regs);
 	leave(&thread->hit, CALL_END_RETURNED);
 	thread->innermost = thread->hit.innermost;
 }
@@ -150,13 +150,13 @@ int calls_guarded_session(struct pt_regs *regs)
 	struct call_frame *frame;
 	struct call_context *thread;
 
-	if (bpf_get_func_ip(regs) != regs->rip) {
+	if (bpf_get_func_ip(regs) != PT_REGS_IP(regs)) {
 		calls_return(regs, 0);
 		return 0;
 	}
 	if (has_code_pages(bpf_get_attach_cookie(regs)))
 		return 0;
-	thread = hit_begin(regs->rsp, 0);
+	thread = hit_begin(PT_REGS_SP(regs), 0);
 	if (!thread)
 		return 1;
 	frame = call_here(&thread->hit);
@@ -218,8 +218,7 @@ static __always_inline void end_thread(struct task_struct *task, __u32 thread_id
 	if (!set || !thread)
 		return;
 	hit = &thread->hit;
-	hit_fill(thread, owner, task_ids_in(set, task),
-		 ((struct pt_regs *)bpf_task_pt_regs(task))->rsp, 0);
+	hit_fill(thread, owner, task_ids_in(set, task), PT_REGS_SP(task_regs(task)), 0);
 	/* Another thread may yet resume a coroutine: end only what was on this stack. */
 	if (state != CALLS_OFF && roams && !last)
 		leave_dead_calls(hit);

@@ -156,14 +156,9 @@ __noinline __weak int make_way(struct hit *hit, __u32 function, __u64 return_add
 static __always_inline void keep_arguments(const struct pt_regs *regs, __u32 slot, bool go)
 {
 	struct call_arguments *to = bpf_map_lookup_elem(&frame_arguments, &slot);
-	const volatile struct pt_regs *from = regs;
-	__u64 rax = from->rax, rbx = from->rbx, rcx = from->rcx, rdx = from->rdx;
-	__u64 rdi = from->rdi, rsi = from->rsi, r8 = from->r8, r9 = from->r9;
 
-	if (to && go)
-		*to = (struct call_arguments){ { rax, rbx, rcx, rdi, rsi, r8 } };
-	else if (to)
-		*to = (struct call_arguments){ { rdi, rsi, rdx, rcx, r8, r9 } };
+	if (to)
+		regs_arguments(regs, go, to->value);
 }
 
 /* The string may be gone by the time the call ends, so it travels ahead. */
@@ -230,9 +225,8 @@ static __always_inline void enter(struct pt_regs *regs, struct hit *hit,
 				  struct call_context *thread, __u32 function)
 {
 	struct call_frame *frame;
-	__u64 return_address = 0;
+	__u64 return_address = regs_return_address(regs);
 
-	bpf_probe_read_user(&return_address, sizeof(return_address), (const void *)regs->rsp);
 	if (!make_way(hit, function, return_address) ||
 	    (state == CALLS_CLOSING && !frame_follow(&hit->innermost)))
 		return;
@@ -244,7 +238,7 @@ static __always_inline void enter(struct pt_regs *regs, struct hit *hit,
 	if (hit->flags & CALL_SITE_ARGUMENTS)
 		keep_arguments(regs, hit->innermost.slot, hit->flags & CALL_SITE_GO);
 	if (hit->flags & CALL_SITE_TEXT)
-		send_text(hit, regs->rdi);
+		send_text(hit, PT_REGS_PARM1(regs));
 	if (hit->flags & CALL_SITE_RETURN_PROBE &&
 	    bpf_get_current_task_btf()->utask->depth >= STACK_MAX_RETURNS) {
 		frame->unwatched = true;

@@ -76,14 +76,13 @@ static long copy_page(__u32 index, struct task_struct **task)
 
 static __always_inline void copy_stack(struct stack_scratch *scratch, struct task_struct *task)
 {
-	const struct pt_regs *registers = (const struct pt_regs *)bpf_task_pt_regs(task);
 	struct stack_copy *copy = copy_get();
 	__u64 extent;
 
 	if (!copy)
 		return;
 	scratch->task = (__u64)task;
-	copy->base = registers->rsp & -STACK_PAGE;
+	copy->base = PT_REGS_SP(task_regs(task)) & -STACK_PAGE;
 	/* Where the extent is found by probing, let every probe succeed: the copying will tell. */
 	copy->size = STACK_MAX_BYTES;
 	extent = stack_extent(scratch, copy->base);

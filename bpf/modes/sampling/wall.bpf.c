@@ -118,9 +118,9 @@ static __always_inline void sample_wait(void *context, struct wall_cpu *cpu,
 	event_begin(&event->header, EVENT_MODE_SAMPLING, WALL_WAIT_ENDED, ids.tid, now);
 	cpu->stack.end = STACK_BUSY;
 	cpu->stack.kernel_count = wall_kernel_stack(task, cpu->kernel);
-	registers = (const struct pt_regs *)bpf_task_pt_regs(task);
-	cpu->pc = registers->rip;
-	cpu->sp = registers->rsp;
+	registers = task_regs(task);
+	cpu->pc = PT_REGS_IP(registers);
+	cpu->sp = PT_REGS_SP(registers);
 	cpu->pid = ids.pid;
 	if (bpf_perf_event_output(context, &doorbells, BPF_F_CURRENT_CPU, cpu, sizeof(__u32)))
 		give_up_user_stack(cpu);
@@ -165,13 +165,15 @@ SEC("tp_btf/irq_work_entry")
 int BPF_PROG(tracectl_arrived)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	const struct pt_regs *registers = (const struct pt_regs *)bpf_task_pt_regs(task);
+	const struct pt_regs *registers = task_regs(task);
 	struct wall_cpu *cpu = this_cpu();
 	struct stack_scratch *scratch;
 
 	if (!cpu || !cpu->pid)
 		return 0;
-	scratch = registers->rip == cpu->pc && registers->rsp == cpu->sp ? stack_acquire() : NULL;
+	scratch = PT_REGS_IP(registers) == cpu->pc && PT_REGS_SP(registers) == cpu->sp
+			  ? stack_acquire()
+			  : NULL;
 	if (!scratch) {
 		give_up_user_stack(cpu);
 		return 0;
@@ -188,18 +190,18 @@ int BPF_PROG(tracectl_arrived)
 }
 
 /*
- * Whether the current task is what runs, and not the bystander of an interrupt. On x86-64, one that
+ * Whether the current task is what runs, and not the bystander of an interrupt. One that
  * interrupts the kernel has its own stack, and one that interrupts user space is no system call.
  */
 static __always_inline bool current_is_acting(void *context)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	const struct pt_regs *registers = (const struct pt_regs *)bpf_task_pt_regs(task);
+	const struct pt_regs *registers = task_regs(task);
 	__u64 here = task_as_number(context),
 	      bottom = (__u64)BPF_CORE_READ(task_sched(task), stack);
 
 	return here >= bottom && here < task_as_number((void *)registers) &&
-	       (__s64)registers->orig_rax >= 0;
+	       regs_system_call(registers) >= 0;
 }
 
 SEC("tp_btf/sched_waking")
@@ -265,6 +267,7 @@ int tracectl_sample(struct bpf_perf_event_data *context)
 	event_begin(&event.header, EVENT_MODE_SAMPLING, WALL_RUNNING, ids.tid, bpf_ktime_get_ns());
 	event.periods = weigh_sample(wall_find(bpf_get_current_task_btf()), event.header.time_ns);
 	if (event.periods)
-		stack_emit(context->regs.cs & 3 ? NULL : context, &event, sizeof(event), ids.pid);
+		stack_emit(regs_are_user(&context->regs) ? NULL : context, &event, sizeof(event),
+			   ids.pid);
 	return 0;
 }

@@ -73,20 +73,19 @@ static const struct instruction *add_block(const struct body *body, const struct
 
 const char *code_blocks(const struct code *code, uint64_t offset, code_block_list *blocks)
 {
-	CLEANUP(body_clear) struct body body;
+	CLEANUP(body_freep) struct body *body = body_new(code_image(code));
 	const struct instruction *instruction, *end;
 	const char *problem;
 
-	body_init(&body, code_image(code));
-	problem = body_decode_reachable(&body, image_address(body.image, offset))
-			  ?: reach_landing_pads(&body);
+	problem = body_decode_reachable(body, image_address(body->image, offset))
+			  ?: reach_landing_pads(body);
 	if (problem)
 		return problem;
-	instruction = body.instructions.items;
-	end = instruction + body.instructions.count;
+	instruction = body->instructions.items;
+	end = instruction + body->instructions.count;
 	while (instruction < end)
 		instruction = instruction->flags & INSTRUCTION_REACHED
-				      ? add_block(&body, instruction, blocks)
+				      ? add_block(body, instruction, blocks)
 				      : instruction + 1;
 	return NULL;
 }

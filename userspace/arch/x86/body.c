@@ -1,5 +1,6 @@
 #include "arch/x86/body.h"
 
+#include "base/alloc.h"
 #include "base/text.h"
 
 /* Entries of a jump table that lead nowhere in the function, before the table is taken to end. */
@@ -8,19 +9,23 @@
 /* Instructions between the sum of a table's address and entry, and the jump there. */
 #define TABLE_LOOK_BACK 12
 
-void body_init(struct body *body, const struct image *image)
+struct body *body_new(const struct image *image)
 {
-	*body = (struct body){ .image = image };
+	struct body *body = xcalloc(1, sizeof(*body));
+
+	body->image = image;
 	x86_decoder_init(&body->decoder);
+	return body;
 }
 
-void body_clear(struct body *body)
+void body_free(struct body *body)
 {
 	vec_free(&body->instructions);
 	vec_free(&body->pending);
 	vec_free(&body->after_calls);
 	vec_free(&body->indirect_jumps);
 	vec_free(&body->tables);
+	free(body);
 }
 
 static const struct body_part *find_part(const struct body *body, uint64_t address)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "arch/x86/decode.h"
-#include "binary/code/image.h"
+#include "binary/code/sites.h"
 
 #define BODY_MAX_BYTES (8 << 20)
 #define BODY_MAX_PARTS 8
@@ -38,13 +38,7 @@ struct body {
 	const char *problem;
 };
 
-void body_init(struct body *body, const struct image *image);
-void body_clear(struct body *body);
-
-/* NULL, or why the function that starts at `address` cannot be decoded. */
-const char *body_decode(struct body *body, uint64_t address);
-
-/* The same, but marks as reached only what provably runs; the second adds a landing pad to that. */
+/* As body_decode(), but marks as reached only what provably runs. The second adds a landing pad. */
 const char *body_decode_reachable(struct body *body, uint64_t address);
 const char *body_reach_landing_pad(struct body *body, uint64_t address);
 
@@ -56,3 +50,9 @@ struct instruction *body_next(const struct body *body, const struct instruction 
 
 bool body_operands(const struct body *body, const struct instruction *instruction,
 		   struct x86_operands *out);
+
+/* Whether it is a call of a library function that is known not to come back. */
+bool body_calls_for_good(const struct body *body, const struct instruction *instruction);
+
+/* Whether the function loads rsp with something that it did not take from rsp itself. */
+bool body_switches_stack(const struct body *body);

@@ -5,7 +5,7 @@
  * The epilogue is all from where nothing can happen but a prompt return. Every way into it must
  * meet a probe.
  */
-#include "arch/x86/sites.h"
+#include "arch/x86/body.h"
 
 #include "base/alloc.h"
 

@@ -1,5 +1,5 @@
 /* Finds the entry site: an instruction that the kernel emulates, and that runs once per call. */
-#include "arch/x86/sites.h"
+#include "arch/x86/body.h"
 
 #include "base/alloc.h"
 

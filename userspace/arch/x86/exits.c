@@ -1,7 +1,6 @@
 /* Finds how a function leaves, whom it calls, and what it does to its stack. */
-#include "arch/x86/sites.h"
+#include "arch/x86/body.h"
 
-#include "arch/x86/stack_switch.h"
 #include "base/text.h"
 #include "binary/code/known_functions.h"
 

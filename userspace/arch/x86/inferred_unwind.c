@@ -14,6 +14,13 @@
 #define MAX_ENTRY_SIZE 256
 #define MAX_FRAME_SIZE (1 << 20)
 
+/*
+ * As the offset of an UNWIND_COMPLEX rule, marks the instructions after clone's system call, which
+ * both threads run: the new one, whose rax is 0, has no caller. Other such rules cannot be
+ * followed.
+ */
+#define INFERRED_AFTER_CLONE 1
+
 struct prover {
 	const struct elf_file *file;
 	const struct eh_frame *frame;
@@ -348,4 +355,24 @@ void inferred_unwind_load(const struct elf_file *file, const struct eh_frame *fr
 	merge_ranges(code);
 	vec_free(&p.functions);
 	blob_free(&p.window);
+}
+
+int inferred_unwind_step(struct unwind_rule rule, const struct stack_memory *memory,
+			 struct unwind_registers *registers)
+{
+	const uint32_t needed = 1u << UNWIND_REG_AX | 1u << UNWIND_REG_SP;
+	uint64_t return_address;
+
+	if (rule.kind != UNWIND_COMPLEX || rule.offset != INFERRED_AFTER_CLONE ||
+	    (registers->known & needed) != needed)
+		return -EINVAL;
+	if (!registers->value[UNWIND_REG_AX])
+		return UNWIND_STEP_END;
+	if (!memory->read(memory->context, registers->value[UNWIND_REG_SP], &return_address))
+		return -EFAULT;
+	registers->value[UNWIND_REG_PC] = return_address;
+	registers->value[UNWIND_REG_SP] += 8;
+	registers->known &= ~(1u << UNWIND_REG_AX);
+	registers->interrupted = false;
+	return 0;
 }

@@ -1,4 +1,4 @@
-#include "arch/x86/seccomp.h"
+#include "arch/seccomp.h"
 
 #include "base/macros.h"
 

@@ -1,4 +1,5 @@
-#include "arch/x86/stack_switch.h"
+/* Finds code that changes to another stack by hand, as coroutine libraries do. */
+#include "arch/x86/body.h"
 
 #define BIT(number) (1u << (number))
 #define CALLEE_SAVED (BIT(X86_BX) | BIT(X86_BP) | 0xf000u)
@@ -178,13 +179,11 @@ static uint64_t find_in_area(struct body *body, const struct image_area *area)
 
 uint64_t image_find_stack_switch(const struct image *image)
 {
+	CLEANUP(body_freep) struct body *body = body_new(image);
 	uint64_t found = 0;
-	struct body body;
 
-	body_init(&body, image);
 	vec_foreach(area, &image->areas)
 		if (area->is_code && !found)
-			found = find_in_area(&body, area);
-	body_clear(&body);
+			found = find_in_area(body, area);
 	return found;
 }

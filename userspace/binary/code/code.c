@@ -1,9 +1,9 @@
 #include "binary/code/code.h"
 
-#include "arch/x86/sites.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "binary/code/sites.h"
 
 #include <assert.h>
 #include <sched.h>
@@ -31,7 +31,7 @@ struct code {
 	struct image *image;
 	struct far_targets far_targets; /* found at the first need */
 	struct idmap functions;		/* by address */
-	struct body body;
+	struct body *body;
 	bool first_bytes;
 	uint32_t search;
 	size_t function_bytes;
@@ -47,7 +47,7 @@ int code_load(struct binary *binary, struct code **out, struct error *error)
 	*out = xcalloc(1, sizeof(**out));
 	(*out)->image = image;
 	(*out)->first_bytes = streq(getenv("TRACECTL_PROBE_SITES") ?: "", "first-byte");
-	body_init(&(*out)->body, image);
+	(*out)->body = body_new(image);
 	return 0;
 }
 
@@ -66,7 +66,7 @@ void code_free(struct code *code)
 	idmap_foreach(entry, &code->functions)
 		function_free(entry->pointer);
 	idmap_clear(&code->functions);
-	body_clear(&code->body);
+	body_free(code->body);
 	free(code->far_targets.bits);
 	image_free(code->image);
 	free(code);
@@ -137,7 +137,7 @@ static struct function *function_at(struct code *code, uint64_t address)
 
 	if (!function) {
 		prepare(code);
-		function = function_decode(code, &code->body, address);
+		function = function_decode(code, code->body, address);
 		keep(code, address, function);
 	}
 	return function;
@@ -154,14 +154,12 @@ static void *decode_batch(void *argument)
 {
 	struct batch *batch = argument;
 	size_t count = batch->addresses.count, first;
-	struct body body;
+	CLEANUP(body_freep) struct body *body = body_new(batch->code->image);
 
-	body_init(&body, batch->code->image);
 	while ((first = atomic_fetch_add(&batch->next, FUNCTIONS_PER_BATCH)) < count)
 		for (size_t i = first; i < MIN(first + FUNCTIONS_PER_BATCH, count); i++)
 			batch->results[i] =
-				function_decode(batch->code, &body, batch->addresses.items[i]);
-	body_clear(&body);
+				function_decode(batch->code, body, batch->addresses.items[i]);
 	return NULL;
 }
 
@@ -330,9 +328,9 @@ size_t code_implementations(struct code *code, uint64_t offset,
 {
 	size_t count;
 
-	if (body_decode(&code->body, image_address(code->image, offset)))
+	if (body_decode(code->body, image_address(code->image, offset)))
 		return 0;
-	count = body_find_implementations(&code->body, offsets);
+	count = body_find_implementations(code->body, offsets);
 	for (size_t i = 0; i < count; i++)
 		offsets[i] = image_offset(code->image, offsets[i]);
 	return count;

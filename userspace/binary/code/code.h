@@ -31,7 +31,8 @@ struct exit_site {
 	uint8_t kind;
 	uint8_t condition; /* for probe_condition_holds() of bpf/lib/probe.bpf.h */
 	bool emulated;
-	/* The return address is this many bytes above rsp, or rbp. 0 but for an early exit. */
+	/* The return address is this many bytes above the stack or frame pointer. 0 unless early.
+	 */
 	uint16_t above;
 	bool from_frame;
 };
@@ -53,7 +54,7 @@ enum function_flags {
 	FUNCTION_ENTRY_REPEATS = 1 << 2,
 	/* The kernel refuses to probe one of its exits, so only a return probe can time it. */
 	FUNCTION_EXITS_UNKNOWN = 1 << 3,
-	/* Go code: its stack moves, and the goroutine is in r14. */
+	/* Go code: its stack moves, and the goroutine is in a register. */
 	FUNCTION_GO = 1 << 4,
 	/* It calls itself, directly or through one other function. */
 	FUNCTION_RECURSIVE = 1 << 5,

@@ -18,7 +18,7 @@ static bool starts_inside_frame(const struct eh_frame *frame, const struct fde_r
 	while (cfi_next_row(&machine))
 		if (machine.end)
 			return cfa->kind != CFI_IS_REGISTER || cfa->source != UNWIND_REG_SP ||
-			       cfa->offset != 8;
+			       cfa->offset != UNWIND_CFA_AT_ENTRY;
 	return false;
 }
 

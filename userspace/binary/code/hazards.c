@@ -1,8 +1,9 @@
 #include "binary/code/hazards.h"
 
-#include "arch/x86/stack_switch.h"
+#include "arch/abi.h"
 #include "base/text.h"
 #include "binary/code/known_functions.h"
+#include "binary/code/sites.h"
 #include "binary/elf/debug_file.h"
 #include "binary/elf/dynamic.h"
 
@@ -30,7 +31,7 @@ void hazards_merge(struct hazards *hazards, const struct hazards *other, const c
 /* Also for a symbol that the file defines itself: it is relocated because the file uses it. */
 static void note_import(void *context, const struct dynamic_relocation *relocation)
 {
-	if (relocation->name && relocation->type != R_X86_64_64)
+	if (relocation->name && relocation->type != ARCH_RELOC_ABSOLUTE)
 		note(context, known_hazards(relocation->name), "uses", relocation->name);
 	else if (relocation->name && !relocation->value)
 		note(context, known_hazards(relocation->name), "imports", relocation->name);

@@ -1,5 +1,6 @@
 #include "binary/code/image.h"
 
+#include "arch/abi.h"
 #include "base/alloc.h"
 #include "base/units.h"
 #include "binary/elf/debug_file.h"
@@ -85,8 +86,8 @@ static void add_slot(void *context, const struct dynamic_relocation *relocation)
 	struct image_slot slot = { .address = relocation->addend };
 
 	switch (relocation->type) {
-	case R_X86_64_JUMP_SLOT:
-	case R_X86_64_GLOB_DAT:
+	case ARCH_RELOC_JUMP_SLOT:
+	case ARCH_RELOC_GLOB_DAT:
 		if (!relocation->name)
 			return;
 		slot.name =
@@ -94,10 +95,10 @@ static void add_slot(void *context, const struct dynamic_relocation *relocation)
 		slot.address = relocation->value;
 		slot.is_resolver = relocation->is_resolver && relocation->value;
 		break;
-	case R_X86_64_IRELATIVE:
+	case ARCH_RELOC_IRELATIVE:
 		slot.is_resolver = true;
 		break;
-	case R_X86_64_RELATIVE:
+	case ARCH_RELOC_RELATIVE:
 		/* Elsewhere it is a pointer that the program may change. */
 		if (!loader->got || relocation->slot - loader->got->sh_addr >= loader->got->sh_size)
 			return;
@@ -118,8 +119,8 @@ int image_load(struct binary *binary, struct image **out, struct error *error)
 				 .got = elf_file_section(file, ".got") };
 	int result;
 
-	if (file->header.e_machine != EM_X86_64)
-		return error_set(error, ENOEXEC, "only x86-64 code can be probed");
+	if (file->header.e_machine != ARCH_ELF_MACHINE)
+		return error_set(error, ENOEXEC, "only " ARCH_NAME " code can be probed");
 	image->entry_point = file->header.e_entry;
 	image->is_fixed = file->header.e_type == ET_EXEC;
 	image->is_go =

@@ -1,5 +1,6 @@
 #include "binary/code/known_functions.h"
 
+#include "arch/abi.h"
 #include "base/text.h"
 #include "binary/code/hazards.h"
 
@@ -119,10 +120,10 @@ bool known_not_called(const char *name)
 	return listed(
 		"_start _dl_start_user __restore_rt __restore __start_context clone __clone "
 		"clone3 __clone3 _dl_runtime_resolve* _dl_runtime_profile* _dl_tlsdesc_* "
-		"__x86_indirect_thunk* __x86_return_thunk __llvm_retpoline_* __morestack* "
+		"__morestack* "
 		"_rt0_* runtime.rt0_go* runtime.goexit runtime.goexit.abi0 runtime.morestack* "
 		"runtime.sigtramp* runtime.cgoSigtramp* runtime.sigreturn* runtime.clone* "
-		"runtime.asyncPreempt* runtime.duff* runtime.mstart*",
+		"runtime.asyncPreempt* runtime.duff* runtime.mstart* " ARCH_THUNKS,
 		name);
 }
 
@@ -135,7 +136,7 @@ uint32_t known_hazards(const char *name)
 		{ HAZARD_UNWINDS,
 		  "_Unwind_* __cxa_throw __cxa_rethrow __cxa_begin_catch __gxx_personality_v0 "
 		  "__gcc_personality_v0 _ZSt17rethrow_exception* pthread_exit pthread_cancel "
-		  "thrd_exit backtrace unw_* _Ux86_64_* _ULx86_64_*" },
+		  "thrd_exit backtrace unw_* " ARCH_LIBUNWIND },
 		/* These can jump back into a call, as coroutines do. __longjmp_chk refuses to. */
 		{ HAZARD_UNWINDS, "longjmp _longjmp siglongjmp" },
 		/* On a higher alternate stack the kernel takes the calls below for dead. */

@@ -49,9 +49,8 @@ static void read_segments(const struct elf_file *file, struct dynamic *dynamic)
 		const Elf64_Phdr *segment = &file->segments[i];
 
 		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X)
-			dynamic->code_pages +=
-				howmany(segment->p_vaddr % DYNAMIC_PAGE_BYTES + segment->p_memsz,
-					DYNAMIC_PAGE_BYTES);
+			dynamic->code_pages += howmany(
+				segment->p_vaddr % getpagesize() + segment->p_memsz, getpagesize());
 	}
 	if (interpreter && interpreter->p_filesz <= PATH_MAX &&
 	    elf_file_read(file, interpreter->p_offset, interpreter->p_filesz, &path) == 0)

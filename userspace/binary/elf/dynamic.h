@@ -5,7 +5,6 @@
 #include "binary/elf/binary.h"
 
 #define DYNAMIC_MAX_NEEDED 4096
-#define DYNAMIC_PAGE_BYTES 4096
 
 /* Texts are NULL where the file has none. */
 struct dynamic {

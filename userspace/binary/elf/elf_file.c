@@ -1,5 +1,6 @@
 #include "binary/elf/elf_file.h"
 
+#include "arch/abi.h"
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -189,7 +190,7 @@ bool elf_file_relocate(const struct elf_file *file, uint64_t address, struct blo
 	for (size_t i = 0; i < table.size / sizeof(*entries); i++) {
 		uint64_t at = entries[i].r_offset - address;
 
-		if (ELF64_R_TYPE(entries[i].r_info) != R_X86_64_RELATIVE || at >= data->size ||
+		if (ELF64_R_TYPE(entries[i].r_info) != ARCH_RELOC_RELATIVE || at >= data->size ||
 		    data->size - at < sizeof(entries[i].r_addend))
 			continue;
 		memcpy(data->data + at, &entries[i].r_addend, sizeof(entries[i].r_addend));
@@ -256,8 +257,8 @@ static int read_header(struct elf_file *file, struct error *error)
 	if (n != sizeof(*header) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
 		return error_set(error, ENOEXEC, "it is not an ELF file");
 	if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_ident[EI_DATA] != ELFDATA2LSB ||
-	    header->e_machine != EM_X86_64)
-		return error_set(error, ENOEXEC, "it is not built for x86-64");
+	    header->e_machine != ARCH_ELF_MACHINE)
+		return error_set(error, ENOEXEC, "it is not built for " ARCH_NAME);
 	if (header->e_phnum > ELF_MAX_SEGMENTS)
 		return error_set(error, EFBIG, "it has more than %d segments", ELF_MAX_SEGMENTS);
 	if (header->e_shoff && !header->e_shnum && holds(file, header->e_shoff, sizeof(first)) &&

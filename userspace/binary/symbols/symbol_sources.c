@@ -1,5 +1,6 @@
 #include "binary/symbols/symbol_sources.h"
 
+#include "arch/abi.h"
 #include "base/idmap.h"
 #include "binary/elf/cursor.h"
 #include "binary/elf/plt.h"
@@ -237,8 +238,8 @@ static void index_relocations(struct plt_namer *namer, const struct blob *table)
 	for (size_t i = 0; i < table->size / sizeof(*entries); i++) {
 		uint32_t type = ELF64_R_TYPE(entries[i].r_info);
 
-		if (type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT ||
-		    type == R_X86_64_IRELATIVE)
+		if (type == ARCH_RELOC_JUMP_SLOT || type == ARCH_RELOC_GLOB_DAT ||
+		    type == ARCH_RELOC_IRELATIVE)
 			idmap_set_pointer(&namer->targets, entries[i].r_offset, &entries[i]);
 	}
 }
@@ -267,7 +268,7 @@ static void add_stub(void *context, const struct plt_stub *stub)
 	struct candidate candidate = { .offset = stub->offset, .size = stub->size };
 	uint64_t offset, resolver;
 
-	if (target && ELF64_R_TYPE(target->r_info) != R_X86_64_IRELATIVE) {
+	if (target && ELF64_R_TYPE(target->r_info) != ARCH_RELOC_IRELATIVE) {
 		if (ELF64_R_SYM(target->r_info) < entry_count(namer->table))
 			set_name(&candidate, namer->table, ELF64_R_SYM(target->r_info));
 	} else if (target && elf_file_code_offset(candidates->file, target->r_addend, 1, &offset) &&

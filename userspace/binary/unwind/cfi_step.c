@@ -6,9 +6,6 @@
 #define MAX_DEPTH 32
 #define MAX_OPERATIONS 1024
 
-/* What a callee leaves as it was: rbx, rbp and r12 to r15. */
-#define CALLEE_SAVED (1u << UNWIND_REG_BX | 1u << UNWIND_REG_BP | 0xfu << 12)
-
 struct evaluation {
 	const struct stack_memory *memory;
 	const struct unwind_registers *registers;
@@ -192,7 +189,7 @@ int cfi_step(const struct cfi_machine *machine, const struct stack_memory *memor
 	struct evaluation e = { .memory = memory, .registers = registers };
 	uint64_t cfa;
 
-	if (state->registers[UNWIND_REG_PC].kind == CFI_UNDEFINED)
+	if (state->registers[UNWIND_REG_RETURN].kind == CFI_UNDEFINED)
 		return UNWIND_STEP_END;
 	cfa = follow(&e, &state->cfa, 0);
 	if (e.failure)
@@ -204,15 +201,17 @@ int cfi_step(const struct cfi_machine *machine, const struct stack_memory *memor
 		push(&e, cfa);
 		if (rule->kind == CFI_UNCHANGED && i == UNWIND_REG_SP)
 			caller.value[i] = cfa;
-		else if (rule->kind == CFI_UNCHANGED && (CALLEE_SAVED & 1u << i))
+		else if (rule->kind == CFI_UNCHANGED && (UNWIND_CALLEE_SAVED & 1u << i))
 			caller.value[i] = register_value(&e, i);
 		else
 			caller.value[i] = follow(&e, rule, cfa);
 		if (!e.failure)
 			caller.known |= 1u << i;
-		else if (i == UNWIND_REG_SP || i == UNWIND_REG_PC)
+		else if (i == UNWIND_REG_SP || i == UNWIND_REG_RETURN)
 			return e.failure;
 	}
+	caller.value[UNWIND_REG_PC] = caller.value[UNWIND_REG_RETURN];
+	caller.known |= 1u << UNWIND_REG_PC;
 	*registers = caller;
 	return 0;
 }

@@ -2,10 +2,9 @@
 
 #include "base/alloc.h"
 #include "binary/elf/sort.h"
+#include "bpf/arch/unwind_rule.h"
 
 #include <dwarf.h>
-
-#define RETURN_ADDRESS_COLUMN 16
 
 static uint64_t read_encoded(struct byte_cursor *cursor, uint8_t encoding)
 {
@@ -87,7 +86,7 @@ static bool parse_cie(struct byte_cursor record, struct cie *cie)
 			     .lsda_encoding = DW_EH_PE_omit };
 	cie->code_factor = bytes_uleb(&record);
 	cie->data_factor = bytes_sleb(&record);
-	if ((version != 1 && version != 3) || bytes_uleb(&record) != RETURN_ADDRESS_COLUMN)
+	if ((version != 1 && version != 3) || bytes_uleb(&record) != UNWIND_REG_RETURN)
 		return false;
 	if (augmentation[0] &&
 	    (!cie->has_augmentation_data ||

@@ -5,14 +5,7 @@
 #pragma once
 
 #include "binary/unwind/eh_frame.h"
-#include "bpf/abi/unwind_rule.h"
-
-/*
- * As the offset of an UNWIND_COMPLEX rule, marks the instructions after clone's system call, which
- * both threads run: the new one, whose rax is 0, has no caller. Other such rules cannot be
- * followed.
- */
-#define INFERRED_AFTER_CLONE 1
+#include "binary/unwind/unwind_table.h"
 
 struct inferred_range {
 	uint32_t offset, size;
@@ -25,3 +18,7 @@ struct inferred_unwind {
 
 void inferred_unwind_load(const struct elf_file *file, const struct eh_frame *frame,
 			  struct inferred_unwind *code);
+
+/* Follows an inferred rule that is UNWIND_COMPLEX. Returns as unwind_table_step() does. */
+int inferred_unwind_step(struct unwind_rule rule, const struct stack_memory *memory,
+			 struct unwind_registers *registers);

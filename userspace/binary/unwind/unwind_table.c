@@ -12,7 +12,6 @@
 #include "binary/unwind/inferred_unwind.h"
 
 #define CACHE_SIZE 128
-#define REGISTER_AX 0
 
 struct unwind_table {
 	struct eh_frame frame;
@@ -128,36 +127,14 @@ struct unwind_rule unwind_table_find(struct unwind_table *table, uint64_t offset
 	return row->rule;
 }
 
-static int step_out_of_clone(const struct stack_memory *memory, struct unwind_registers *registers)
-{
-	const uint32_t needed = 1u << REGISTER_AX | 1u << UNWIND_REG_SP;
-	uint64_t return_address;
-
-	if ((registers->known & needed) != needed)
-		return -EINVAL;
-	if (!registers->value[REGISTER_AX])
-		return UNWIND_STEP_END;
-	if (!memory->read(memory->context, registers->value[UNWIND_REG_SP], &return_address))
-		return -EFAULT;
-	registers->value[UNWIND_REG_PC] = return_address;
-	registers->value[UNWIND_REG_SP] += 8;
-	registers->known &= ~(1u << REGISTER_AX);
-	registers->interrupted = false;
-	return 0;
-}
-
 int unwind_table_step(struct unwind_table *table, uint64_t offset,
 		      const struct stack_memory *memory, struct unwind_registers *registers)
 {
 	const struct fde_range *range = eh_frame_find(&table->frame, offset);
-	struct unwind_rule rule =
-		range ? (struct unwind_rule){ 0 } : unwind_table_find(table, offset);
 	struct cfi_machine machine;
 
-	if (rule.kind == UNWIND_COMPLEX && rule.offset == INFERRED_AFTER_CLONE)
-		return step_out_of_clone(memory, registers);
 	if (!range)
-		return -EINVAL;
+		return inferred_unwind_step(unwind_table_find(table, offset), memory, registers);
 	cfi_begin(&machine, &table->frame, range);
 	while (cfi_next_row(&machine))
 		if (offset - range->offset < machine.end)

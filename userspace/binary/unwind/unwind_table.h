@@ -2,7 +2,7 @@
 #pragma once
 
 #include "binary/elf/binary.h"
-#include "bpf/abi/unwind_rule.h"
+#include "bpf/arch/unwind_rule.h"
 
 /* Holds from its offset up to the next row's. */
 struct unwind_row {

@@ -1,7 +1,7 @@
 /* Ties the parts of trace mode to the capture. */
 #include "modes/calls/calls.h"
 
-#include "arch/x86/seccomp.h"
+#include "arch/seccomp.h"
 #include "base/alloc.h"
 #include "modes/calls/call_log.h"
 #include "modes/calls/throttle.h"

@@ -1,9 +1,9 @@
 /* Holds a capture to --max-overhead, by taking out the probes that cost the most. */
 #pragma once
 
-#include "arch/x86/probe_cost.h"
 #include "base/idmap.h"
 #include "modes/calls/budget.h"
+#include "modes/calls/probe_cost.h"
 #include "modes/calls/uretprobe_policy.h"
 
 struct throttle {

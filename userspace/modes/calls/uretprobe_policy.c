@@ -10,7 +10,6 @@
 
 /* A process that has mapped no code for this long is taken to have all of its libraries. */
 #define SETTLING_NS (500 * NS_PER_MS)
-#define KIB_PER_PAGE 4
 
 static struct traced_file *file_of(const struct attached_probes *placed)
 {
@@ -239,7 +238,7 @@ static bool code_is_as_known(const struct attached_probes *placed)
 	if (read_file_at(AT_FDCWD, path, 1 << 20, &status, NULL) < 0)
 		return false;
 	pages = (status_number(status, "\nVmExe:") + status_number(status, "\nVmLib:")) /
-		KIB_PER_PAGE;
+		(getpagesize() / 1024);
 	/* One more is the kernel's page of probe code. */
 	return pages - code_pages_of(placed) <= 1;
 }

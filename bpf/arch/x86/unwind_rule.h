@@ -32,12 +32,22 @@ struct unwind_rule {
 
 /* The general registers in DWARF's order, and the instruction pointer. */
 enum {
+	UNWIND_REG_AX = 0,
 	UNWIND_REG_BX = 3,
 	UNWIND_REG_BP = 6,
 	UNWIND_REG_SP = 7,
 	UNWIND_REG_PC = 16,
 	UNWIND_REG_COUNT,
+	UNWIND_REG_FP = UNWIND_REG_BP,
+	UNWIND_REG_RETURN = UNWIND_REG_PC, /* the column of CFI that holds the return address */
 };
+
+/* What a callee leaves as it was: rbx, rbp and r12 to r15. */
+#define UNWIND_CALLEE_SAVED (1u << UNWIND_REG_BX | 1u << UNWIND_REG_BP | 0xfu << 12)
+/* The CFA is this far above the stack pointer at a function's first instruction. */
+#define UNWIND_CFA_AT_ENTRY 8
+/* The pc is this far past a breakpoint when the kernel starts to handle it. */
+#define BREAKPOINT_PC_ADVANCE 1
 
 struct unwind_registers {
 	__u64 value[UNWIND_REG_COUNT];

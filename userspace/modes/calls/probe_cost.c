@@ -1,5 +1,6 @@
-#include "arch/x86/probe_cost.h"
+#include "modes/calls/probe_cost.h"
 
+#include "arch/abi.h"
 #include "base/clock.h"
 
 #include <fcntl.h>
@@ -9,13 +10,10 @@
 #define BATCHES 7
 #define BATCH_CALLS 32
 
-/* The kernel emulates a push, and single-steps a move. */
 void cost_emulated(void), cost_stepped(void), cost_returned(void);
 __asm__(".pushsection .text\n"
-	"cost_emulated: push %rbx; pop %rbx; ret\n"
-	"cost_returned: push %rbx; pop %rbx; ret\n"
-	"cost_stepped: mov %rdi, %rax; ret\n"
-	".popsection");
+	"cost_emulated: " ARCH_EMULATED_FUNCTION "cost_returned: " ARCH_EMULATED_FUNCTION
+	"cost_stepped: " ARCH_STEPPED_FUNCTION ".popsection");
 
 /* The first object is the program. Turns *data from an address into an offset in its file. */
 static int to_file_offset(struct dl_phdr_info *program, size_t size UNUSED, void *data)

@@ -1,8 +1,17 @@
-/* Where to probe a decoded function, and whom it calls. For code.c. */
+/* Where to probe a function, and whom it calls. Each architecture implements this, for binary/. */
 #pragma once
 
-#include "arch/x86/body.h"
 #include "binary/code/code.h"
+#include "binary/code/image.h"
+
+/* Holds one decoded function after another. */
+struct body;
+struct body *body_new(const struct image *image);
+void body_free(struct body *body);
+DEFINE_CLEANUP(struct body *, body_free)
+
+/* NULL, or why the function that starts at `address` cannot be decoded. */
+const char *body_decode(struct body *body, uint64_t address);
 
 /* The places that a long jump or call anywhere in the file may lead to, a bit for each byte. */
 struct far_targets {
@@ -33,12 +42,12 @@ struct function_facts {
 /* Fills in all but the entry sites and the early exits. */
 void body_find_facts(const struct body *body, struct function_facts *facts);
 
-/* Whether it is a call of a library function that is known not to come back. */
-bool body_calls_for_good(const struct body *body, const struct instruction *instruction);
-
 /* Once all the rest is known. */
 void body_find_early_exits(const struct body *body, struct function_facts *facts);
 
 /* The addresses of the functions that the decoded IFUNC resolver can return. */
 size_t body_find_implementations(const struct body *body,
 				 uint64_t addresses[CODE_MAX_IMPLEMENTATIONS]);
+
+/* An address where the code changes to another stack by hand, as coroutines do, or may; else 0. */
+uint64_t image_find_stack_switch(const struct image *image);

@@ -1,0 +1,92 @@
+/* The registers of an x86-64 task, its calling conventions, and what uprobes do to both. */
+#pragma once
+
+#include "bpf/arch/x86/unwind_rule.h"
+#include "vmlinux/core.h"
+
+#define RED_ZONE 128 /* a function may use this much below the stack pointer */
+#define USER_CS_64 0x33
+#define SYSCALL_RT_SIGRETURN 15
+
+typedef __u8 breakpoint_t;
+#define BREAKPOINT 0xcc
+
+/* The uretprobe trampoline pushes three registers, makes a system call, pops two and returns. */
+#define TRAMPOLINE_SIZE 64
+#define TRAMPOLINE_PUSHED 24
+#define TRAMPOLINE_LAST_POP 15
+#define trampoline_depth(at) \
+	((at) < TRAMPOLINE_LAST_POP ? 24 : (at) == TRAMPOLINE_LAST_POP ? 16 : 8)
+
+/* A call is known by the stack pointer at its entry, which points at its return address. */
+#define return_slot(sp_after) ((sp_after) - sizeof(__u64))
+#define sp_after_return(slot) ((slot) + sizeof(__u64))
+
+#define regs_are_user(regs) ((regs)->cs & 3)
+#define regs_are_64_bit(regs) ((__u16)(regs)->cs == USER_CS_64)
+#define regs_system_call(regs) ((__s64)(regs)->orig_rax) /* negative outside one */
+#define regs_goroutine(regs) ((regs)->r14)
+#define task_regs(task) ((const struct pt_regs *)bpf_task_pt_regs(task))
+
+struct task_struct___x86 {
+	struct {
+		unsigned long fsbase;
+	} __attribute__((preserve_access_index)) thread;
+} __attribute__((preserve_access_index));
+
+static __always_inline __u64 task_thread_pointer(struct task_struct *task)
+{
+	struct task_struct___x86 *own = (void *)task;
+
+	return BPF_CORE_READ(own, thread.fsbase);
+}
+
+/* At a function's entry. 0 if it cannot be read. */
+static __always_inline __u64 regs_return_address(const struct pt_regs *regs)
+{
+	__u64 address = 0;
+
+	bpf_probe_read_user(&address, sizeof(address), (const void *)regs->rsp);
+	return address;
+}
+
+/* The first six. All are read first: the verifier allows no choice of pointers into a context. */
+static __always_inline void regs_arguments(const volatile struct pt_regs *regs, bool go, __u64 *to)
+{
+	__u64 rax = regs->rax, rbx = regs->rbx, rcx = regs->rcx, rdx = regs->rdx;
+	__u64 rdi = regs->rdi, rsi = regs->rsi, r8 = regs->r8, r9 = regs->r9;
+
+	if (go)
+		to[0] = rax, to[1] = rbx, to[2] = rcx, to[3] = rdi, to[4] = rsi, to[5] = r8;
+	else
+		to[0] = rdi, to[1] = rsi, to[2] = rdx, to[3] = rcx, to[4] = r8, to[5] = r9;
+}
+
+static __always_inline void regs_for_unwinding(struct unwind_registers *to,
+					       const struct pt_regs *from)
+{
+	__u64 *value = to->value;
+
+	value[0] = from->rax, value[1] = from->rdx, value[2] = from->rcx, value[3] = from->rbx;
+	value[4] = from->rsi, value[5] = from->rdi, value[6] = from->rbp, value[7] = from->rsp;
+	value[8] = from->r8, value[9] = from->r9, value[10] = from->r10, value[11] = from->r11;
+	value[12] = from->r12, value[13] = from->r13, value[14] = from->r14, value[15] = from->r15;
+	value[UNWIND_REG_PC] = from->rip;
+	to->known = (1 << UNWIND_REG_COUNT) - 1;
+	to->interrupted = 1;
+	/* That system call is the signal trampoline's last instruction: stay within it. */
+	if (from->orig_rax == SYSCALL_RT_SIGRETURN)
+		value[UNWIND_REG_PC] -= 2;
+}
+
+/* Whether a conditional jump is taken. `condition` is the low four bits of its opcode. */
+static __always_inline bool regs_meet_condition(const struct pt_regs *regs, __u32 condition)
+{
+	__u64 flags = regs->eflags;
+	__u32 carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1;
+	__u32 sign = flags >> 7 & 1, overflow = flags >> 11 & 1, less = sign ^ overflow;
+	__u32 tests = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
+		      parity << 5 | less << 6 | (less | zero) << 7;
+
+	return (tests >> (condition >> 1 & 7) ^ condition) & 1;
+}

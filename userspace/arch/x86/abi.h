@@ -1,0 +1,23 @@
+#pragma once
+
+#define ARCH_NAME "x86-64"
+#define ARCH_ELF_MACHINE EM_X86_64
+
+#define ARCH_RELOC_ABSOLUTE R_X86_64_64
+#define ARCH_RELOC_GLOB_DAT R_X86_64_GLOB_DAT
+#define ARCH_RELOC_JUMP_SLOT R_X86_64_JUMP_SLOT
+#define ARCH_RELOC_RELATIVE R_X86_64_RELATIVE
+#define ARCH_RELOC_IRELATIVE R_X86_64_IRELATIVE
+
+/* Where the loader looks last, and how ld.so.cache marks this machine's libraries. */
+#define ARCH_LIBRARY_FOLDERS \
+	"/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib"
+#define ARCH_LOADER_CACHE_FLAGS 0x0303
+
+/* Globs of function names: the compiler's thunks, which are jumped to, and libunwind's own. */
+#define ARCH_THUNKS "__x86_indirect_thunk* __x86_return_thunk __llvm_retpoline_*"
+#define ARCH_LIBUNWIND "_Ux86_64_* _ULx86_64_*"
+
+/* Whole functions whose first instruction a uprobe emulates, and single-steps. */
+#define ARCH_EMULATED_FUNCTION "push %rbx; pop %rbx; ret\n"
+#define ARCH_STEPPED_FUNCTION "mov %rdi, %rax; ret\n"
