@@ -54,3 +54,15 @@ void command_print_help(const struct command *command);
 
 /* Prints the message and a pointer to the command's help, and returns EXIT_USAGE. */
 PRINTF_LIKE(2, 3) int usage_error(const char *command, const char *format, ...);
+
+#define FLAGS_PARSED (-1)
+
+/*
+ * Fills in `settings` by the tables of the command argv[0], and reorders argv. Returns
+ * FLAGS_PARSED, or the status to exit with, having printed the help or a usage error.
+ */
+int flags_parse(int argc, char **argv, void *settings, struct operands *operands);
+
+/* Parses, calls `work` if that went well, and frees what the flags stored. Returns the status. */
+int flags_run(int argc, char **argv, void *settings,
+	      int (*work)(void *settings, const struct operands *operands));

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include <stdint.h>
+#include "export/export.h"
 
 #define EXPORT_FORMATS "folded flamegraph perfetto pprof lcov jsonl"
 
@@ -14,4 +14,8 @@
  */
 int export_check_format(const char *format, uint32_t modes, const char *output);
 
+/* NULL if there is no such format. */
+const struct exporter *export_find_format(const char *format);
+
+int export_source(struct source *source, const struct exporter *exporter, const char *path);
 int export_trace_file(const char *trace_path, const char *format, const char *output);

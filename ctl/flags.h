@@ -58,19 +58,10 @@ struct operands {
 	size_t rest_count;
 };
 
-#define FLAGS_PARSED (-1)
-
-/*
- * Fills in `settings` by the tables of the command argv[0], and reorders argv. Returns
- * FLAGS_PARSED, or the status to exit with, having printed the help or a usage error.
- */
-int flags_parse(int argc, char **argv, void *settings, struct operands *operands);
-
-/* Parses, calls `work` if that went well, and frees what the flags stored. Returns the status. */
-int flags_run(int argc, char **argv, void *settings,
-	      int (*work)(void *settings, const struct operands *operands));
-
 bool flag_table_get(const struct flag_table *table, size_t index, struct flag *flag);
+int flag_store(const struct flag_table *table, char *settings, const struct flag *flag,
+	       const char *value, struct error *error);
+void flag_table_clear(const struct flag_table *table, char *settings);
 
 /* --json, for a bool. */
 extern const struct flag_table json_flag;

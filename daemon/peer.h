@@ -16,3 +16,8 @@ int peer_of_socket(int fd, struct peer *peer);
 
 /* The daemon itself, which owns the captures of its configuration. */
 void peer_of_daemon(struct peer *peer);
+
+static inline bool same_owner(const struct peer *a, const struct peer *b)
+{
+	return a->privileged ? b->privileged : a->credentials.uid == b->credentials.uid;
+}

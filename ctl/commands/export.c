@@ -1,76 +1,12 @@
 /* tracectl export: a trace in another tool's format. */
-#include "export/export.h"
-#include "base/text.h"
 #include "ctl/command.h"
 #include "ctl/exporting.h"
 #include "ctl/input.h"
-#include "ctl/output.h"
-#include "ctl/terminal/terminal.h"
 
 struct settings {
 	struct input input;
 	const char *format, *output;
 };
-
-static const struct exporter *find_format(const char *format)
-{
-	const struct exporter *exporter = exporter_find(format);
-	struct suggestion suggestion = { .typed = format };
-
-	if (exporter)
-		return exporter;
-	for (size_t i = 0; exporter_at(i); i++)
-		suggestion_consider(&suggestion, exporter_at(i)->name);
-	if (suggestion.best)
-		print_error("unknown format '%s'; did you mean '%s'?", format, suggestion.best);
-	else
-		print_error("unknown format '%s'; the formats are: " EXPORT_FORMATS, format);
-	return NULL;
-}
-
-static int export_source(struct source *source, const struct exporter *exporter, const char *path)
-{
-	struct output output;
-	struct error error;
-	int status = output_open(&output, path, exporter->binary);
-
-	if (status != EXIT_SUCCESS)
-		return status;
-	if (isatty(fileno(output.stream)))
-		source_set_progress(source, NULL);
-	if (exporter->write(source, output.stream, &error) < 0)
-		status = print_error("%s", error.text);
-	status = output_close(&output, status);
-	if (status == EXIT_SUCCESS)
-		input_warn_of_losses(source);
-	return status;
-}
-
-int export_check_format(const char *format, uint32_t modes, const char *output)
-{
-	const struct exporter *exporter = find_format(format);
-	struct error error;
-
-	if (!exporter)
-		return EXIT_USAGE;
-	if (exporter->check_modes && exporter->check_modes(modes, &error) < 0) {
-		print_error("--format %s: %s", exporter->name, error.text);
-		return EXIT_USAGE;
-	}
-	return output_check(output, exporter->binary);
-}
-
-int export_trace_file(const char *trace_path, const char *format, const char *output)
-{
-	const struct exporter *exporter = find_format(format);
-	CLEANUP(source_freep) struct source *source = NULL;
-	const struct input everything = { 0 };
-
-	if (!exporter)
-		return EXIT_USAGE;
-	return input_open_file(&everything, trace_path, &source)
-		       ?: export_source(source, exporter, output);
-}
 
 static int export(void *parsed, const struct operands *operands)
 {
@@ -80,7 +16,7 @@ static int export(void *parsed, const struct operands *operands)
 
 	if (!settings->format)
 		return usage_error("export", "choose a --format: " EXPORT_FORMATS);
-	exporter = find_format(settings->format);
+	exporter = export_find_format(settings->format);
 	if (!exporter)
 		return EXIT_USAGE;
 	return input_open(&settings->input, operands, &source)

@@ -176,7 +176,7 @@ static bool name_is_free(const struct manager *manager, const struct capture_job
 {
 	AUTO_FREE char *file = xasprintf("%s.trace", name);
 
-	if (manager_find_own(manager, &job->owner, name))
+	if (jobs_find_own(&manager->jobs, &job->owner, name))
 		return false;
 	return job->options.output ||
 	       faccessat(job->handles.output_dir, file, F_OK, AT_SYMLINK_NOFOLLOW) < 0;
@@ -196,7 +196,7 @@ static void invent_name(const struct manager *manager, struct capture_job *job)
 static int take_name(const struct manager *manager, struct capture_job *job, const char *name,
 		     struct error *error)
 {
-	const struct capture_job *other = manager_find_own(manager, &job->owner, name);
+	const struct capture_job *other = jobs_find_own(&manager->jobs, &job->owner, name);
 	int r = capture_name_check(name, error);
 
 	if (r < 0)

@@ -24,7 +24,7 @@ typedef VEC(struct named_file) file_list;
 
 /* Each `busy` part belongs to a thread for as long as that is set. */
 struct housekeeping {
-	struct manager *manager;
+	struct daemon_state daemon;
 	struct push *push;
 	sd_event_source *sweep_timer, *metrics_timer;
 	bool sweep_again;
@@ -86,40 +86,40 @@ static void end_sweep(void *context)
 
 static void start_sweep(struct housekeeping *housekeeping)
 {
-	const struct manager *manager = housekeeping->manager;
-	const struct retention_settings *settings = &manager->config.retention;
+	const struct daemon_state *daemon = &housekeeping->daemon;
+	const struct retention_settings *settings = &daemon->config->retention;
 
 	housekeeping->sweep_again = housekeeping->retention.busy;
 	if (housekeeping->retention.busy || (!settings->max_age_ns && !settings->max_size))
 		return;
 	housekeeping->retention.busy = true;
 	housekeeping->retention.settings = *settings;
-	files_add(&housekeeping->retention.folders, manager->state_dir, NULL);
-	vec_foreach(each, &manager->jobs) {
+	files_add(&housekeeping->retention.folders, daemon->state_dir, NULL);
+	vec_foreach(each, daemon->jobs) {
 		const struct capture_job *job = *each;
 
 		if (job->capture && job->owner.privileged && capture_rotates(&job->options) &&
-		    !streq(job->handles.output_dir_path, manager->state_path))
+		    !streq(job->handles.output_dir_path, daemon->state_path))
 			files_add(&housekeeping->retention.folders, job->handles.output_dir,
 				  job->handles.output_name);
 	}
-	if (offload(manager->loop, sweep_folders, end_sweep, housekeeping) < 0)
+	if (offload(daemon->loop, sweep_folders, end_sweep, housekeeping) < 0)
 		end_sweep(housekeeping);
 }
 
 char *housekeeping_metrics(struct housekeeping *housekeeping, const struct peer *peer)
 {
-	const struct manager *manager = housekeeping->manager;
+	const struct daemon_state *daemon = &housekeeping->daemon;
 	AUTO_VEC VEC(struct metrics_capture) captures = { 0 };
 	bool with_push = housekeeping->push && peer->privileged;
 	struct push_stats push = { 0 };
 
-	vec_foreach(job, &manager->jobs) {
+	vec_foreach(job, daemon->jobs) {
 		struct metrics_capture capture = { .name = (*job)->id };
 
 		/* One that is starting may still share its name with one that has ended. */
 		if (!access_may_see(peer, &(*job)->owner) ||
-		    manager_find_own(manager, &(*job)->owner, (*job)->name) != *job)
+		    jobs_find_own(daemon->jobs, &(*job)->owner, (*job)->name) != *job)
 			continue;
 		job_get_status(*job, &capture.status);
 		vec_push(&captures, capture);
@@ -158,24 +158,24 @@ static int repeat_after(sd_event_source *timer, uint64_t ns)
 static int on_metrics_time(sd_event_source *timer, UNUSED uint64_t now, void *userdata)
 {
 	struct housekeeping *housekeeping = userdata;
-	const struct manager *manager = housekeeping->manager;
+	const struct daemon_state *daemon = &housekeeping->daemon;
 	struct peer self;
 
 	if (!housekeeping->metrics.busy) {
 		peer_of_daemon(&self);
 		housekeeping->metrics.busy = true;
-		housekeeping->metrics.path = xstrdup(manager->config.metrics_file);
+		housekeeping->metrics.path = xstrdup(daemon->config->metrics_file);
 		housekeeping->metrics.text = housekeeping_metrics(housekeeping, &self);
-		if (offload(manager->loop, write_metrics, end_metrics, housekeeping) < 0)
+		if (offload(daemon->loop, write_metrics, end_metrics, housekeeping) < 0)
 			end_metrics(housekeeping);
 	}
-	return repeat_after(timer, manager->config.metrics_interval_ns);
+	return repeat_after(timer, daemon->config->metrics_interval_ns);
 }
 
 static int on_sweep_time(sd_event_source *timer, UNUSED uint64_t now, void *userdata)
 {
 	struct housekeeping *housekeeping = userdata;
-	uint64_t interval = housekeeping->manager->config.retention.max_age_ns / SWEEPS_PER_AGE;
+	uint64_t interval = housekeeping->daemon.config->retention.max_age_ns / SWEEPS_PER_AGE;
 
 	start_sweep(housekeeping);
 	return repeat_after(timer, MIN(MAX(interval, NS_PER_SEC), SWEEP_INTERVAL_MAX_NS));
@@ -186,20 +186,19 @@ static void reset_timer(struct housekeeping *housekeeping, sd_event_source **tim
 			sd_event_time_handler_t handler)
 {
 	*timer = sd_event_source_disable_unref(*timer);
-	if (wanted &&
-	    sd_event_add_time_relative(housekeeping->manager->loop, timer, CLOCK_MONOTONIC, 0,
-				       TIMER_SLACK_US, handler, housekeeping) < 0)
+	if (wanted && sd_event_add_time_relative(housekeeping->daemon.loop, timer, CLOCK_MONOTONIC,
+						 0, TIMER_SLACK_US, handler, housekeeping) < 0)
 		log_error("cannot set a timer; metrics or retention will lag");
 }
 
 static void start_push(struct housekeeping *housekeeping)
 {
-	const struct manager *manager = housekeeping->manager;
+	const struct daemon_state *daemon = &housekeeping->daemon;
 	struct error error;
 
 	if (housekeeping->push || housekeeping->retiring.push)
 		return;
-	if (manager->config.push.url && push_new(&manager->config.push, manager->state_dir,
+	if (daemon->config->push.url && push_new(&daemon->config->push, daemon->state_dir,
 						 &log_notifier, &housekeeping->push, &error) < 0)
 		log_error("nothing will be pushed: %s", error.text);
 	vec_foreach(file, &housekeeping->retiring.finished)
@@ -227,13 +226,13 @@ static void follow_old_push(void *context)
 static void retire_push(struct housekeeping *housekeeping)
 {
 	housekeeping->retiring.push = TAKE(housekeeping->push);
-	if (offload(housekeeping->manager->loop, free_old_push, follow_old_push, housekeeping) < 0)
+	if (offload(housekeeping->daemon.loop, free_old_push, follow_old_push, housekeeping) < 0)
 		push_free(TAKE(housekeeping->retiring.push));
 }
 
 void housekeeping_reconfigure(struct housekeeping *housekeeping, bool push_changed)
 {
-	const struct config *config = &housekeeping->manager->config;
+	const struct config *config = housekeeping->daemon.config;
 
 	if (push_changed && housekeeping->push)
 		retire_push(housekeeping);
@@ -270,11 +269,11 @@ void housekeeping_file_done(struct housekeeping *housekeeping, struct capture_jo
 		start_sweep(housekeeping);
 }
 
-struct housekeeping *housekeeping_new(struct manager *manager)
+struct housekeeping *housekeeping_new(struct daemon_state daemon)
 {
 	struct housekeeping *housekeeping = xcalloc(1, sizeof(*housekeeping));
 
-	housekeeping->manager = manager;
+	housekeeping->daemon = daemon;
 	return housekeeping;
 }
 

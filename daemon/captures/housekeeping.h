@@ -1,12 +1,19 @@
 /* When retention, pushes and metrics happen. With none configured, nothing here ever wakes. */
 #pragma once
 
-#include "daemon/captures/manager.h"
+#include "daemon/captures/job.h"
+#include "daemon/config/config.h"
 
-struct housekeeping;
+/* All of it is borrowed, and read for as long as the housekeeping lives. */
+struct daemon_state {
+	sd_event *loop;
+	int state_dir;
+	const char *state_path;
+	const struct config *config;
+	const job_list *jobs;
+};
 
-/* Reads the manager's configuration and jobs for as long as it lives. */
-struct housekeeping *housekeeping_new(struct manager *manager);
+struct housekeeping *housekeeping_new(struct daemon_state daemon);
 
 /* After the loop has ended. */
 void housekeeping_free(struct housekeeping *housekeeping);

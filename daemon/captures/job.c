@@ -354,3 +354,14 @@ void job_describe(struct capture_job *job, struct capture_info *info)
 	vec_foreach(warning, &job->warnings)
 		vec_push(&info->warnings, *warning);
 }
+
+struct capture_job *jobs_find_own(const job_list *jobs, const struct peer *owner, const char *name)
+{
+	for (size_t i = jobs->count; i--;) {
+		struct capture_job *job = jobs->items[i];
+
+		if (same_owner(&job->owner, owner) && streq(job->name, name))
+			return job;
+	}
+	return NULL;
+}

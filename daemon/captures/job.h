@@ -108,3 +108,8 @@ void job_get_status(struct capture_job *job, struct capture_status *status);
 
 /* Borrows from the job. Clear `info` afterwards. */
 void job_describe(struct capture_job *job, struct capture_info *info);
+
+typedef VEC(struct capture_job *) job_list; /* oldest first */
+
+/* The newest of that name among those that `owner` started, or NULL. */
+struct capture_job *jobs_find_own(const job_list *jobs, const struct peer *owner, const char *name);

@@ -14,22 +14,10 @@
 
 #define RETRY_AFTER_US 30000000
 
-struct capture_job *manager_find_own(const struct manager *manager, const struct peer *owner,
-				     const char *name)
-{
-	for (size_t i = manager->jobs.count; i--;) {
-		struct capture_job *job = manager->jobs.items[i];
-
-		if (same_owner(&job->owner, owner) && streq(job->name, name))
-			return job;
-	}
-	return NULL;
-}
-
 int manager_find(const struct manager *manager, const struct peer *peer, const char *name,
 		 struct capture_job **out, struct error *error)
 {
-	struct capture_job *found = manager_find_own(manager, peer, name);
+	struct capture_job *found = jobs_find_own(&manager->jobs, peer, name);
 	bool among_others = !found;
 
 	for (size_t i = 0; among_others && i < manager->jobs.count; i++) {
@@ -124,7 +112,7 @@ static void start_what_is_missing(struct manager *manager)
 
 	peer_of_daemon(&self);
 	vec_foreach(wanted, &manager->config.captures) {
-		struct capture_job *job = manager_find_own(manager, &self, wanted->name);
+		struct capture_job *job = jobs_find_own(&manager->jobs, &self, wanted->name);
 
 		if (job && job_is_live(job))
 			continue;
@@ -284,7 +272,8 @@ int manager_new(sd_event *loop, const char *state_path, struct config *config, s
 	}
 	/* Before any client's next request, which must see the list as its last one left it. */
 	sd_event_source_set_priority(manager->tidying, SD_EVENT_PRIORITY_IMPORTANT);
-	manager->housekeeping = housekeeping_new(manager);
+	manager->housekeeping = housekeeping_new((struct daemon_state){
+		loop, manager->state_dir, manager->state_path, &manager->config, &manager->jobs });
 	manager_reconfigure(manager, config);
 	*out = manager;
 	return 0;

@@ -14,7 +14,7 @@ struct manager {
 	struct config config;
 	struct housekeeping *housekeeping;
 	struct job_hooks hooks;
-	VEC(struct capture_job *) jobs; /* oldest first */
+	job_list jobs;
 	sd_event_source *tidying, *retry;
 	bool retry_due; /* failed captures that rotate are to start again */
 	bool leaving;
@@ -34,15 +34,6 @@ void manager_leave(struct manager *manager);
 /* Takes a job that has been set running. */
 void manager_add(struct manager *manager, struct capture_job *job);
 
-/* The newest of that name among those that `owner` started, or NULL. */
-struct capture_job *manager_find_own(const struct manager *manager, const struct peer *owner,
-				     const char *name);
-
-/* As that; root also finds another user's by "UID/NAME", or by a name that only one user has. */
+/* As jobs_find_own(). Root also finds another user's by "UID/NAME", or by a name that is unique. */
 int manager_find(const struct manager *manager, const struct peer *peer, const char *name,
 		 struct capture_job **out, struct error *error);
-
-static inline bool same_owner(const struct peer *a, const struct peer *b)
-{
-	return a->privileged ? b->privileged : a->credentials.uid == b->credentials.uid;
-}

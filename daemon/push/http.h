@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "daemon/push/settings.h"
 #include "daemon/push/spool.h"
 
 #include <stdatomic.h>

@@ -311,6 +311,6 @@ struct push_stats push_get_stats(struct push *push)
 	pthread_mutex_lock(&push->lock);
 	stats = push->stats;
 	pthread_mutex_unlock(&push->lock);
-	spool_add_stats(push->spool, &stats);
+	stats.dropped += spool_measure(push->spool, &stats.spooled, &stats.spooled_bytes);
 	return stats;
 }

@@ -6,25 +6,10 @@
 #pragma once
 
 #include "base/error.h"
-
-#include <stdbool.h>
-#include <stdint.h>
+#include "daemon/push/settings.h"
 
 #define PUSH_SPOOL_SIZE_DEFAULT (UINT64_C(64) << 20)
 #define PUSH_MAX_WAITING 128 /* traces to convert; each holds a descriptor */
-
-/*
- * Texts may be NULL. A file with a relative name is one of systemd's credentials. Files of secrets
- * are read at each request, so they can be replaced while we run.
- */
-struct push_settings {
-	char *url;	  /* of the server, without /ingest; NULL: nothing is pushed */
-	char *token_file; /* for Bearer authentication */
-	char *username, *password_file; /* for Basic authentication */
-	char *tenant;			/* X-Scope-OrgID */
-	char *ca_file;			/* to trust in place of the system's authorities */
-	uint64_t spool_size;		/* 0: the default */
-};
 
 /* Counts are of requests, each one profile or a part of one, since push_new(). */
 struct push_stats {

@@ -228,11 +228,11 @@ void spool_return(struct spool *spool, bool answered)
 	spool->lent_is_gone = false;
 }
 
-void spool_add_stats(struct spool *spool, struct push_stats *stats)
+uint64_t spool_measure(struct spool *spool, uint64_t *count, uint64_t *bytes)
 {
 	LOCK_SCOPE(&spool->lock);
 
-	stats->spooled = spool->entries.count;
-	stats->spooled_bytes = spool->size;
-	stats->dropped += spool->dropped;
+	*count = spool->entries.count;
+	*bytes = spool->size;
+	return spool->dropped;
 }

@@ -5,7 +5,9 @@
 #pragma once
 
 #include "base/error.h"
-#include "daemon/push/push.h"
+
+#include <stdbool.h>
+#include <stdint.h>
 
 struct push_request {
 	char *query; /* owns the memory of both */
@@ -28,5 +30,5 @@ bool spool_borrow(struct spool *spool, struct push_request *request);
 /* Ends the loan. A request that the server has answered for good leaves the spool. */
 void spool_return(struct spool *spool, bool answered);
 
-/* Sets `spooled` and `spooled_bytes`, and adds to `dropped`. */
-void spool_add_stats(struct spool *spool, struct push_stats *stats);
+/* Gives the number and size of the requests that wait. Returns how many have been dropped. */
+uint64_t spool_measure(struct spool *spool, uint64_t *count, uint64_t *bytes);

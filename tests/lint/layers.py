@@ -4,7 +4,8 @@ The examples below are its tests: `python3 -m doctest tests/lint/layers.py`.
 """
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 
 # What lies directly under each layer. A layer may include anything under it, however far.
@@ -31,6 +32,8 @@ BENEATH: dict[str, list[str]] = {
     "bpf": ["vmlinux", "base"],
     "vmlinux": [],
 }
+# These have no layers within them, so instead their modules may form no circle.
+PROGRAMS = ("ctl", "daemon")
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<][^">]+[">])')
 # libbpf, the kernel's BPF interface and the generated skeletons.
 BPF_HEADER = re.compile(r'<bpf/.*|<linux/(bpf|btf).*|.*\.skel\.h.')
@@ -148,10 +151,42 @@ def code_lines(path: str) -> list[str]:
     return text.splitlines()
 
 
+@cache
+def modules_used_by(module: str) -> list[str]:
+    """A module is a header and the C file of the same name, given without the suffix."""
+    files = [module + suffix for suffix in (".h", ".c") if Path(module + suffix).exists()]
+    matches = (INCLUDE.match(line) for path in files for line in code_lines(path))
+    used = {match[1][1:-3] for match in matches if match}
+    return sorted(other for other in used if other != module and layer_of(other) in PROGRAMS)
+
+
+def circle_through(start: str, uses: Callable[[str], list[str]]) -> list[str]:
+    """The shortest chain of includes that leads from a module back to it, or an empty list.
+
+    >>> uses = {"main": ["push"], "push": ["http", "log"], "http": ["spool"], "spool": ["push"],
+    ...         "log": []}
+    >>> circle_through("push", uses.__getitem__)
+    ['push', 'http', 'spool', 'push']
+    >>> circle_through("main", uses.__getitem__)
+    []
+    """
+    chains, seen = [[start]], set()
+    for chain in chains:
+        for module in uses(chain[-1]):
+            if module == start:
+                return chain + [start]
+            if module not in seen:
+                seen.add(module)
+                chains.append(chain + [module])
+    return []
+
+
 def violations(path: str) -> Iterator[str]:
     if layer_of(path) not in BENEATH:
         yield f"{path}: {layer_of(path)} is not a layer; add it to {__file__}"
         return
+    if layer_of(path) in PROGRAMS and (circle := circle_through(path[:-2], modules_used_by)):
+        yield f"{path}: modules may not include each other: {' -> '.join(circle)}"
     for number, line in enumerate(code_lines(path), 1):
         match = INCLUDE.match(line)
         if match and (reason := objection(path, match[1])):

@@ -21,7 +21,7 @@ static struct push_stats stats_of(struct spool *spool)
 {
 	struct push_stats stats = { 0 };
 
-	spool_add_stats(spool, &stats);
+	stats.dropped = spool_measure(spool, &stats.spooled, &stats.spooled_bytes);
 	return stats;
 }
 
