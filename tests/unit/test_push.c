@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "daemon/push/profile.h"
+#include "daemon/push/push.h"
 #include "daemon/push/query.h"
 #include "tests/unit/fixture.h"
 #include "tests/unit/synthetic_trace.h"
