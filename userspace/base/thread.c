@@ -1,5 +1,7 @@
 #include "base/thread.h"
 
+#include "base/clock.h"
+
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -23,4 +25,16 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
 void thread_raise_priority(void)
 {
 	setpriority(PRIO_PROCESS, gettid(), PROMPT_NICE);
+}
+
+void thread_reset_priority(void)
+{
+	setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, getpid()));
+}
+
+bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline_ns)
+{
+	struct timespec deadline = clock_timespec(deadline_ns);
+
+	return pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &deadline) == 0;
 }

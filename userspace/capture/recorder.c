@@ -84,12 +84,16 @@ void recorder_init(struct recorder *recorder, struct capture *capture)
 					     .target = &capture->request.target,
 					     .notifier = &recorder->notifier,
 					     .trigger = on_trigger,
-					     .context = recorder };
+					     .context = recorder,
+					     .offloads = offloads_new(capture->wakeup) };
 }
 
 void recorder_close(struct recorder *recorder)
 {
 	recorder_detach(recorder);
+	offloads_free(recorder->host.offloads);
+	if (recorder->pipeline)
+		pipeline_flush_posts(recorder->pipeline);
 	foreach_mode(mode, recorder)
 		mode_ops(mode)->destroy(TAKE(recorder->modes[mode]));
 	triggers_close(&recorder->triggers);
@@ -160,6 +164,19 @@ static int create_modes(struct recorder *recorder, struct error *error)
 	return triggers_watch_crashes(&recorder->triggers, &recorder->host, error) ?: (int)wanted;
 }
 
+static int see_through(struct recorder *recorder, int (*step)(void *, struct error *), void *mode,
+		       struct error *error)
+{
+	int r;
+
+	while ((r = step(mode, error)) == -EINPROGRESS) {
+		usleep(1000);
+		pipeline_collect(recorder->pipeline);
+		offloads_complete(recorder->host.offloads);
+	}
+	return r;
+}
+
 int recorder_prepare(struct recorder *recorder, struct error *error)
 {
 	int r = open_pipeline(recorder, error);
@@ -180,14 +197,15 @@ int recorder_prepare(struct recorder *recorder, struct error *error)
 	recorder->time_ns = pipeline_collect(recorder->pipeline);
 	foreach_mode(mode, recorder)
 		if (r >= 0 && mode_ops(mode)->prepare)
-			r = mode_ops(mode)->prepare(recorder->modes[mode], error);
+			r = see_through(recorder, mode_ops(mode)->prepare, recorder->modes[mode],
+					error);
 	return MIN(r, 0);
 }
 
 int recorder_attach(struct recorder *recorder, struct error *error)
 {
 	foreach_mode(mode, recorder) {
-		int r = mode_ops(mode)->attach(recorder->modes[mode], error);
+		int r = see_through(recorder, mode_ops(mode)->attach, recorder->modes[mode], error);
 
 		recorder->attached[mode] = true;
 		if (r < 0) {
@@ -343,6 +361,10 @@ int recorder_run(struct recorder *recorder, bool catch_up, struct error *error)
 			return done;
 	} while (catch_up && until_ns < asked_ns);
 
+	offloads_complete(recorder->host.offloads);
+	foreach_mode(mode, recorder)
+		if (recorder->attached[mode] && mode_ops(mode)->maintain)
+			mode_ops(mode)->maintain(recorder->modes[mode]);
 	now = clock_now();
 	if (now >= recorder->next_tick_ns) {
 		recorder->next_tick_ns = now + recorder->tick_ns;

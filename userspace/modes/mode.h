@@ -1,27 +1,13 @@
 /*
- * What a mode is to a capture. Every operation runs on the capture's one thread, so a mode needs no
- * locks; while one is slow, the workers go on draining the rings into memory.
+ * What a mode is to a capture. Its operations run on two threads at once. The control thread puts
+ * programs and probes in and takes them out, and must not wait for a file or for another capture.
+ * The sequencer decodes events and is the only one to use the trace writer; it must not wait
+ * either. pipeline/mode_host.h hands work between the two, and to threads that may wait.
  */
 #pragma once
 
-#include "base/error.h"
-#include "options/capture_options.h"
-#include "pipeline/pipeline.h"
+#include "pipeline/mode_host.h"
 #include "target/process.h"
-#include "target/spec.h"
-#include "trace/writer.h"
-
-/* Outlives the mode. */
-struct mode_host {
-	const struct capture_options *options;
-	const struct target_spec *target;
-	struct pipeline *pipeline;
-	struct trace_writer *writer;	 /* NULL until every mode has been created */
-	const struct notifier *notifier; /* tells the user, and leaves a notice in the trace */
-	/* Asks for a triggered snapshot, which will hold the event that is being decoded. */
-	void (*trigger)(void *context, const char *cause);
-	void *context;
-};
 
 enum mode_summary {
 	SUMMARY_SNAPSHOT, /* the capture and its file go on */
@@ -29,35 +15,36 @@ enum mode_summary {
 	SUMMARY_FINAL,
 };
 
-/* Listed in the order of their first call. Those marked optional may be NULL. */
+/* Those marked optional may be NULL. */
 struct mode_ops {
+	/* Bytes that each CPU's ring should have for this mode. */
+	uint64_t (*ring_size)(const struct capture_options *options);
+
+	/* On the control thread, in the order of their first call. */
+
 	/* Loads the BPF object. -ENODEV makes a warning of it if there are other modes. */
 	int (*create)(const struct mode_host *host, void **mode, struct error *error);
 
 	/*
-	 * Optional. A target appeared, changed or went, as soon as that is known and ahead of the
-	 * events. The targets that are there at the start are told before prepare().
+	 * Optional. A target appeared, changed or went, as soon as that is known, and whether or
+	 * not the sequencer has got that far. The first targets are told before prepare().
 	 */
 	void (*changed)(void *mode, const struct target_change *change);
 
-	/* Optional. Reads the binaries; the place to refuse the request. */
+	/*
+	 * Optional. Has the binaries read; the place to refuse the request. This and attach() may
+	 * return -EINPROGRESS, to be called again after each wake-up and at least every 100 ms. If
+	 * the capture is stopped meanwhile, they are not.
+	 */
 	int (*prepare)(void *mode, struct error *error);
 
-	/* At the start, and at each resume. */
+	/* At the start, and at each resume. Whatever it returns, detach() follows some time. */
 	int (*attach)(void *mode, struct error *error);
 
-	/* One of its events, in time order. `size` includes the header. */
-	void (*decode)(void *mode, const struct event_header *event, size_t size);
+	/* Optional. While attached: about every 100 ms, and soon after mode_wake(). */
+	void (*maintain)(void *mode);
 
-	/*
-	 * Optional. About every 100 ms while attached. Events before `decoded_ns` have been
-	 * decoded.
-	 */
-	void (*tick)(void *mode, uint64_t decoded_ns);
-
-	/*
-	 * Optional. While attached, before a snapshot or a flush: emits what the kernel holds back.
-	 */
+	/* Optional. While attached, before a snapshot or a flush: emits what the kernel holds. */
 	void (*catch_up)(void *mode);
 
 	/* Optional. At stop: whether there is something worth the grace period. */
@@ -66,13 +53,19 @@ struct mode_ops {
 	/* At each pause, and at the end. Its last events are decoded afterwards. */
 	void (*detach)(void *mode);
 
-	/* Optional. Writes how things stand at `now_ns`, as TRACE_SUMMARY events. */
-	void (*summarize)(void *mode, enum mode_summary why, uint64_t now_ns);
-
+	/* The sequencer has ended by then. */
 	void (*destroy)(void *mode);
 
-	/* Bytes that each CPU's ring should have for this mode. */
-	uint64_t (*ring_size)(const struct capture_options *options);
+	/* On the sequencer, which starts after the first attach(). */
+
+	/* One of its events, in time order. `size` includes the header. */
+	void (*decode)(void *mode, const struct event_header *event, size_t size);
+
+	/* Optional. About every 100 ms unless paused. All before `decoded_ns` has been decoded. */
+	void (*tick)(void *mode, uint64_t decoded_ns);
+
+	/* Optional. Writes how things stand at `now_ns`, as TRACE_SUMMARY events. */
+	void (*summarize)(void *mode, enum mode_summary why, uint64_t now_ns);
 };
 
 const struct mode_ops *mode_ops(enum mode mode);

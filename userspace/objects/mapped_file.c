@@ -201,7 +201,9 @@ static void *part_or_warn(struct mapped_file *file, const struct file_part *part
 	{                                                                               \
 		return name##_memory(part);                                             \
 	}                                                                               \
-	static const struct file_part name##_part = { load_##name, free_##name, measure_##name }
+	static const struct file_part name##_part = { .load = load_##name,              \
+						      .free = free_##name,              \
+						      .memory = measure_##name }
 
 DEFINE_PART(symbols);
 DEFINE_PART(unwind_table);
@@ -220,6 +222,12 @@ struct unwind_table *mapped_file_unwind_table(struct mapped_file *file)
 struct lines *mapped_file_lines(struct mapped_file *file)
 {
 	return part_or_warn(file, &lines_part);
+}
+
+void mapped_file_use_lines(struct mapped_file *file,
+			   void (*use)(void *context, struct lines *lines), void *context)
+{
+	use(context, mapped_file_lines(file));
 }
 
 const char *mapped_file_build_id(struct mapped_file *file)

@@ -31,6 +31,13 @@ struct unwind_table *mapped_file_unwind_table(struct mapped_file *file);
 struct lines *mapped_file_lines(struct mapped_file *file);
 const char *mapped_file_build_id(struct mapped_file *file);
 
+/*
+ * Lends the file's lines to `use`, which may run on another thread, and waits for it to return.
+ * They are NULL if the file has none. `use` may not ask for a part that is not loaded yet.
+ */
+void mapped_file_use_lines(struct mapped_file *file,
+			   void (*use)(void *context, struct lines *lines), void *context);
+
 /* Something else that is worked out from the file once. The address of this struct is its key. */
 struct file_part {
 	/*
@@ -40,6 +47,8 @@ struct file_part {
 	int (*load)(struct binary *binary, void **part, struct error *error);
 	void (*free)(void *part);
 	size_t (*memory)(const void *part);
+	/* It changes as it is used, so each capture has its own. Other parts are shared. */
+	bool per_capture;
 };
 
 /* Lives as long as the file. NULL with `error` set, if given, when it cannot be loaded. */

@@ -40,6 +40,9 @@ uint64_t pipeline_collect(struct pipeline *pipeline);
 /* Decodes the next event, if there is one from before `until_ns`, and returns its time; else 0. */
 uint64_t pipeline_decode_next(struct pipeline *pipeline, uint64_t until_ns);
 
+/* Runs all that has been posted, whatever its time. */
+void pipeline_flush_posts(struct pipeline *pipeline);
+
 bool pipeline_has_events(const struct pipeline *pipeline);
 
 /* All before `time_ns` has been decoded: catches up with the changes, and writes the losses. */

@@ -1,6 +1,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/thread.h"
 #include "pipeline/control.h"
 #include "pipeline/core_object.h"
 #include "pipeline/process_history.h"
@@ -15,7 +16,16 @@
 
 _Static_assert((int)EVENT_MODE_CORE == MODE_COUNT, "the kernel numbers the modes as we do");
 
+struct post {
+	uint64_t time_ns;
+	void (*run)(void *context);
+	void *context;
+};
+
 struct pipeline {
+	pthread_mutex_t lock;
+	VEC(struct post) posts;
+	size_t posts_run;
 	struct pipeline_config config;
 	struct core_object core;
 	struct workers *workers;
@@ -139,6 +149,7 @@ void pipeline_free(struct pipeline *pipeline)
 	vec_foreach(change, &pipeline->changes)
 		target_change_release(change);
 	vec_free(&pipeline->changes);
+	vec_free(&pipeline->posts);
 	process_history_clear(&pipeline->history);
 	kernel_tables_free(pipeline->stacks.tables);
 	runtimes_free(pipeline->stacks.runtimes);
@@ -224,12 +235,44 @@ static void apply_changes(struct pipeline *pipeline, uint64_t time_ns)
 	jit_names_advance(&pipeline->stacks.jit, time_ns);
 }
 
+void pipeline_post(struct pipeline *pipeline, void (*run)(void *context), void *context)
+{
+	LOCK_SCOPE(&pipeline->lock);
+
+	vec_push(&pipeline->posts, { clock_now(), run, context });
+}
+
+static bool run_post(struct pipeline *pipeline, uint64_t until_ns)
+{
+	struct post post = { 0 };
+
+	pthread_mutex_lock(&pipeline->lock);
+	if (pipeline->posts_run == pipeline->posts.count)
+		pipeline->posts_run = pipeline->posts.count = 0;
+	else if (pipeline->posts.items[pipeline->posts_run].time_ns <= until_ns)
+		post = pipeline->posts.items[pipeline->posts_run++];
+	pthread_mutex_unlock(&pipeline->lock);
+	if (!post.run)
+		return false;
+	apply_changes(pipeline, post.time_ns);
+	post.run(post.context);
+	return true;
+}
+
+void pipeline_flush_posts(struct pipeline *pipeline)
+{
+	while (run_post(pipeline, UINT64_MAX))
+		continue;
+}
+
 uint64_t pipeline_decode_next(struct pipeline *pipeline, uint64_t until_ns)
 {
 	size_t size;
 	const struct event_header *event = merge_first(pipeline->merge, &size);
 	uint64_t time_ns;
 
+	if (run_post(pipeline, event ? MIN(event->time_ns, until_ns) : until_ns))
+		return 1;
 	if (!event || event->time_ns >= until_ns)
 		return 0;
 	time_ns = event->time_ns;

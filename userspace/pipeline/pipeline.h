@@ -40,6 +40,9 @@ bool pipeline_drain(struct pipeline *pipeline);
 void pipeline_peek(struct pipeline *pipeline, enum event_mode mode, event_visitor visit,
 		   void *context);
 
+/* What mode_post() does. */
+void pipeline_post(struct pipeline *pipeline, void (*run)(void *context), void *context);
+
 /* The following are for decoding: they answer for the time of the event that is being decoded. */
 
 /* The target that had this thread at the time, or NULL. */

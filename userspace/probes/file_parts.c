@@ -20,7 +20,9 @@ static size_t measure_code(const void *part)
 int file_choose(struct mapped_file *file, bool is_executable, struct selection *selection,
 		struct code **code, chosen_list *chosen, struct error *error)
 {
-	static const struct file_part part = { load_code, free_code, measure_code };
+	static const struct file_part part = { .load = load_code,
+					       .free = free_code,
+					       .memory = measure_code };
 	const char *path = mapped_file_path(file);
 
 	if (!selection_concerns(selection, path, is_executable))
@@ -57,7 +59,9 @@ static size_t measure_dynamic(const void *part)
 
 const struct dynamic *file_try_dynamic(struct mapped_file *file, struct error *error)
 {
-	static const struct file_part part = { load_dynamic, free_dynamic, measure_dynamic };
+	static const struct file_part part = { .load = load_dynamic,
+					       .free = free_dynamic,
+					       .memory = measure_dynamic };
 
 	return mapped_file_part(file, &part, error);
 }
@@ -84,7 +88,9 @@ static size_t measure_hazards(UNUSED const void *part)
 
 const struct hazards *file_hazards(struct mapped_file *file)
 {
-	static const struct file_part part = { load_hazards, free, measure_hazards };
+	static const struct file_part part = { .load = load_hazards,
+					       .free = free,
+					       .memory = measure_hazards };
 	static const struct hazards none, unknown = { HAZARD_UNKNOWN, "cannot be read" };
 
 	if (mapped_file_is_vdso(file))

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/idmap.h"
-#include "modes/mode.h"
+#include "pipeline/mode_host.h"
 #include "probes/selection.h"
 
 /*

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "binary/code/hazards.h"
-#include "modes/mode.h"
+#include "pipeline/mode_host.h"
 #include "probes/library_search.h"
 #include "probes/prober.h"
 #include "probes/selection.h"

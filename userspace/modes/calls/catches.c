@@ -44,7 +44,9 @@ static size_t site_memory(const void *part UNUSED)
 	return sizeof(uint64_t);
 }
 
-static const struct file_part catch_site = { load_site, free, site_memory };
+static const struct file_part catch_site = { .load = load_site,
+					     .free = free,
+					     .memory = site_memory };
 
 /* The runtime is a library of its own, or is linked into the executable. */
 static uint64_t site_in(struct mapped_file *file, bool is_executable)

@@ -30,7 +30,9 @@ static size_t file_memory(UNUSED const void *part)
 	return sizeof(struct known_file);
 }
 
-static const struct file_part file_part = { load_file, free, file_memory };
+static const struct file_part file_part = { .load = load_file,
+					    .free = free,
+					    .memory = file_memory };
 
 static void tell_of_version(const struct notifier *notifier, const char *path, uint32_t version)
 {

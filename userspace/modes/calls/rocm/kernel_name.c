@@ -93,7 +93,9 @@ static size_t handles_memory(const void *part)
 	       intern_memory(&handles->names);
 }
 
-static const struct file_part handles_part = { handles_load, handles_free, handles_memory };
+static const struct file_part handles_part = { .load = handles_load,
+					       .free = handles_free,
+					       .memory = handles_memory };
 
 static const char *stub_symbol(const struct mapping *mapping, uint64_t address)
 {
