@@ -250,7 +250,7 @@ void call_log_write_open(struct call_log *log, uint64_t now_ns)
 
 void call_log_write_sums(struct call_log *log, uint64_t now_ns, bool restart)
 {
-	vec_foreach(function, &log->functions->functions) {
+	function_foreach(function, log->functions) {
 		struct trace_event event = { .kind = TRACE_CALL_STATS,
 					     .time_ns = now_ns,
 					     .call_stats = call_sum_stats(&function->sum) };

@@ -197,7 +197,7 @@ static int prepare(void *mode, struct error *error)
 	struct function_table *table = &((struct calls *)mode)->functions;
 	int r = probe_tracker_prepare(table->tracker, error);
 
-	if (r == 0 && table->functions.count && !table->probed)
+	if (r == 0 && table->count && !table->probed)
 		notify(table->host->notifier, "every function that was chosen is skipped: %s",
 		       table->first_reason);
 	return r;

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "binary/symbols/demangle.h"
-#include "bpf/abi/events_calls.h"
 
 #include <inttypes.h>
 
@@ -42,13 +41,14 @@ int function_table_expand(struct function_table *table, string_list *patterns, s
 
 void function_table_clear(struct function_table *table)
 {
-	vec_foreach(function, &table->functions)
+	function_foreach(function, table)
 		call_sum_clear(&function->sum);
+	for (size_t i = 0; i < ARRAY_SIZE(table->blocks); i++)
+		free(table->blocks[i]);
 	vec_foreach(file, &table->files) {
 		uretprobe_lock_leave(&(*file)->uretprobe_lock);
 		free(*file);
 	}
-	vec_free(&table->functions);
 	vec_free(&table->files);
 	vec_free(&table->presets);
 }
@@ -85,11 +85,23 @@ static const char *examine(struct function_table *table, struct traced_function 
 	return NULL;
 }
 
-static void skip(struct function_table *table, struct traced_function *function, const char *reason)
+static void add_function(struct function_table *table, struct probed_file *file,
+			 const struct chosen_function *chosen)
 {
-	if (!table->first_reason)
-		table->first_reason = reason;
-	function_refuse(table, function, reason);
+	struct traced_function **block = &table->blocks[table->count / FUNCTIONS_PER_BLOCK];
+	struct traced_function *function;
+	const char *reason;
+
+	if (!*block)
+		*block = xcalloc(FUNCTIONS_PER_BLOCK, sizeof(**block));
+	function = *block + table->count % FUNCTIONS_PER_BLOCK;
+	*function = (struct traced_function){ .number = table->count + 1, .file = file, .chosen = chosen };
+	reason = examine(table, function);
+	table->count++;
+	table->probed += !reason;
+	table->first_reason = table->first_reason ?: reason;
+	if (reason)
+		function_refuse(table, function, reason);
 }
 
 int function_table_add_file(struct function_table *table, struct probed_file *file,
@@ -97,26 +109,18 @@ int function_table_add_file(struct function_table *table, struct probed_file *fi
 {
 	struct traced_file *traced;
 
-	if (table->functions.count + file->functions.count >= CALL_FUNCTIONS_MAX)
+	if (table->count + file->functions.count >= CALL_FUNCTIONS_MAX)
 		return error_set(
 			error, E2BIG,
 			"cannot trace %s: a capture takes at most %s functions; choose fewer",
 			mapped_file_path(file->file), count_text(CALL_FUNCTIONS_MAX - 1).text);
 	file->data = traced = xcalloc(1, sizeof(*traced));
-	traced->first = table->functions.count + 1;
+	traced->first = table->count + 1;
 	vec_push(&table->files, traced);
 
 	decode_ahead(file);
-	vec_foreach(chosen, &file->functions) {
-		struct traced_function function = { .file = file, .chosen = chosen };
-		const char *reason = examine(table, &function);
-
-		if (reason)
-			skip(table, &function, reason);
-		else
-			table->probed++;
-		vec_push(&table->functions, function);
-	}
+	vec_foreach(chosen, &file->functions)
+		add_function(table, file, chosen);
 	return 0;
 }
 
@@ -162,18 +166,34 @@ char *function_name(const struct traced_function *function)
 	return demangle(symbol) ?: xstrdup(symbol);
 }
 
+struct posted_note {
+	struct function_table *table;
+	struct traced_function *function;
+	struct trace_event event;
+	char reason[];
+};
+
+static void write_note(void *context)
+{
+	AUTO_FREE struct posted_note *note = context;
+
+	note->event.probe_note.function = function_trace_id(note->table, note->function);
+	trace_write(note->table->host->writer, &note->event, TRACE_PINNED);
+}
+
 void function_note(struct function_table *table, struct traced_function *function,
 		   enum trace_probe_what what, const char *reason)
 {
-	struct trace_event event = {
+	struct posted_note *note = xcalloc(1, sizeof(*note) + strlen(reason) + 1);
+
+	note->table = table;
+	note->function = function;
+	note->event = (struct trace_event){
 		.kind = TRACE_PROBE_NOTE,
 		.time_ns = clock_now(),
-		.probe_note = { .function = function_trace_id(table, function),
-				.what = what,
-				.reason = reason },
+		.probe_note = { .what = what, .reason = memcpy(note->reason, reason, strlen(reason)) },
 	};
-
-	trace_write(table->host->writer, &event, TRACE_PINNED);
+	mode_post(table->host, write_note, note);
 }
 
 void function_refuse(struct function_table *table, struct traced_function *function,

@@ -1,10 +1,16 @@
-/* The functions that a capture traces, numbered as its BPF program knows them. */
+/*
+ * The functions that a capture traces, numbered as its BPF program knows them. The control thread
+ * adds them, and the sequencer may look them up meanwhile: a function never moves.
+ */
 #pragma once
 
+#include "bpf/abi/events_calls.h"
 #include "modes/calls/preset.h"
 #include "probes/probe_tracker.h"
 #include "probes/uretprobe_lock.h"
 #include "trace/call_sum.h"
+
+#define FUNCTIONS_PER_BLOCK 1024
 
 /* The probes that one call meets. */
 struct call_price {
@@ -12,15 +18,21 @@ struct call_price {
 };
 
 struct traced_function {
+	/* These do not change once the function is in the table. */
+	uint32_t number;
 	struct probed_file *file;
 	const struct chosen_function *chosen;
 	const struct function_sites *sites; /* NULL if it is skipped */
 	const struct call_preset *preset;
+
+	/* The control thread's. */
 	bool throttled;
 	bool refused;	  /* in some process */
 	bool unprobeable; /* in any: the kernel refuses one of its sites */
 	struct call_price price;
-	uint64_t hits;	     /* since the budget last looked */
+	_Atomic uint64_t hits; /* added by the sequencer, and taken by the budget */
+
+	/* The sequencer's. */
 	struct call_sum sum; /* since the trace file began */
 	uint64_t generation; /* of the writer, for which `trace_id` holds */
 	uint32_t trace_id;
@@ -38,7 +50,8 @@ struct function_table {
 	const struct mode_host *host;
 	struct probe_tracker *tracker;
 	VEC(const struct call_preset *) presets; /* those that were asked for */
-	VEC(struct traced_function) functions;	 /* number - 1 */
+	struct traced_function *blocks[CALL_FUNCTIONS_MAX / FUNCTIONS_PER_BLOCK];
+	_Atomic uint32_t count;
 	VEC(struct traced_file *) files;
 	size_t probed;		  /* functions that are not skipped */
 	const char *first_reason; /* why the first of the others is */
@@ -55,25 +68,34 @@ void function_table_clear(struct function_table *table);
 int function_table_add_file(struct function_table *table, struct probed_file *file,
 			    struct error *error);
 
-/* NULL for a number that no function has. Valid until a file is added. */
+/* NULL for a number that no function has. */
 static inline struct traced_function *function_get(struct function_table *table, uint32_t number)
 {
-	return number - 1 < table->functions.count ? &table->functions.items[number - 1] : NULL;
+	uint32_t index = number - 1;
+
+	if (index >= table->count)
+		return NULL;
+	return &table->blocks[index / FUNCTIONS_PER_BLOCK][index % FUNCTIONS_PER_BLOCK];
 }
+
+#define function_foreach(function, table)                                \
+	for (struct traced_function *function = function_get(table, 1); function; \
+	     function = function_get(table, function->number + 1))
 
 /* The file's function that starts at `offset`, if it has probes; or NULL. */
 struct traced_function *function_probed_at(struct function_table *table,
 					   const struct probed_file *file, uint64_t offset);
 
+/* For the sequencer. */
 uint32_t function_trace_id(struct function_table *table, struct traced_function *function);
 
 /* For messages. The caller frees it. */
 char *function_name(const struct traced_function *function);
 
-/* Leaves a note that is repeated in every snapshot and rotated file. */
+/* For any thread. Leaves a note that is repeated in every snapshot and rotated file. */
 void function_note(struct function_table *table, struct traced_function *function,
 		   enum trace_probe_what what, const char *reason);
 
-/* Notes once that the function is skipped in some process. */
+/* For the control thread. Notes once that the function is skipped in some process. */
 void function_refuse(struct function_table *table, struct traced_function *function,
 		     const char *reason);

@@ -4,6 +4,7 @@
 #include "base/io.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 
 #define SHORTEST_PERIOD_NS (40 * NS_PER_MS)
 /* So few calls in a period cannot matter, whatever a probe costs. */
@@ -79,7 +80,7 @@ static uint64_t time_taken(struct throttle *throttle, uint64_t period_ns)
 
 void throttle_reset(struct throttle *throttle)
 {
-	vec_foreach(function, &throttle->policy->tools.functions->functions)
+	function_foreach(function, throttle->policy->tools.functions)
 		function->hits = 0;
 	time_taken(throttle, 0);
 	throttle->since_ns = clock_now();
@@ -113,14 +114,14 @@ static void list_expenses(struct throttle *throttle, expense_list *expenses)
 	struct function_table *table = throttle->policy->tools.functions;
 	uint64_t hits = 0;
 
-	vec_foreach(function, &table->functions) {
-		if (function->hits && !function->throttled)
-			vec_push(expenses, (struct expense){ .function = function -
-									 table->functions.items + 1,
+	function_foreach(function, table) {
+		uint64_t own = function->hits ? atomic_exchange(&function->hits, 0) : 0;
+
+		if (own && !function->throttled)
+			vec_push(expenses, (struct expense){ .function = function->number,
 							     .removable = !function->chosen->exact,
-							     .cost_ns = (double)function->hits });
-		hits += function->hits;
-		function->hits = 0;
+							     .cost_ns = (double)own });
+		hits += own;
 	}
 	if (!throttle->measured && hits > FEW_CALLS)
 		measure_costs(throttle);
