@@ -172,14 +172,21 @@ static void write_open_call(struct call_log *log, const struct open_call *call, 
 	write_call(log, function, frame->tid, &out, keep);
 }
 
-void call_log_cut_off(struct call_log *log, struct tallies *tallies, uint64_t now_ns)
-{
-	AUTO_VEC open_call_list open = { 0 };
+struct cut_off {
+	struct call_log *log;
+	open_call_list calls;
+	uint64_t time_ns;
+};
 
-	frame_table_list(log->frames, UINT64_MAX, &open);
-	frame_table_clear(log->frames);
-	log->cut_off_ns = now_ns;
-	vec_foreach(call, &open) {
+static void take_cut_off(void *context)
+{
+	AUTO_FREE struct cut_off *cut_off = context;
+	struct call_log *log = cut_off->log;
+
+	/* After a resume that failed, those of the pause are still here. */
+	call_log_write_cut_off(log, TRACE_QUEUED);
+	log->cut_off_ns = cut_off->time_ns;
+	vec_foreach(call, &cut_off->calls) {
 		struct event_call untimed = {
 			.header = { .time_ns = call->frame.start_ns, .tid = call->frame.tid },
 			.function = call->frame.function,
@@ -188,10 +195,21 @@ void call_log_cut_off(struct call_log *log, struct tallies *tallies, uint64_t no
 
 		/* It may have returned long ago, with no probe to see it. */
 		if (call->frame.unwatched)
-			tallies_add(tallies, &untimed);
+			tallies_add(log->tallies, &untimed);
 		else
 			vec_push(&log->cut_off, *call);
 	}
+	vec_free(&cut_off->calls);
+	tallies_write(log->tallies, cut_off->time_ns);
+}
+
+void call_log_cut_off(struct call_log *log, uint64_t now_ns)
+{
+	struct cut_off cut_off = { .log = log, .time_ns = now_ns };
+
+	frame_table_list(log->frames, UINT64_MAX, &cut_off.calls);
+	frame_table_clear(log->frames);
+	mode_post(log->functions->host, take_cut_off, xmemdup(&cut_off, sizeof(cut_off)));
 }
 
 void call_log_write_cut_off(struct call_log *log, enum trace_keep keep)

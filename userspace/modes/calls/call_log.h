@@ -1,4 +1,4 @@
-/* Turns calls, ended or still open, into the events of a trace. */
+/* Turns calls, ended or still open, into the events of a trace. For the sequencer. */
 #pragma once
 
 #include "modes/calls/frames.h"
@@ -7,6 +7,7 @@
 struct call_log {
 	struct function_table *functions;
 	struct frame_table *frames;
+	struct tallies *tallies;
 	struct idmap texts;	   /* string arguments of open calls, by thread and start */
 	VEC(void *) preset_states; /* as call_presets */
 	/* The calls that were open when the probes went. They wait for their callees' records. */
@@ -20,8 +21,11 @@ void call_log_clear(struct call_log *log);
 void call_log_call(struct call_log *log, const struct event_header *event, size_t size);
 void call_log_text(struct call_log *log, const struct event_call_text *event);
 
-/* Empties the table of open calls, which the BPF program stopped using at `now_ns`. */
-void call_log_cut_off(struct call_log *log, struct tallies *tallies, uint64_t now_ns);
+/*
+ * For the control thread. Empties the table of open calls, which the BPF program stopped using at
+ * `now_ns`, and hands them to the sequencer.
+ */
+void call_log_cut_off(struct call_log *log, uint64_t now_ns);
 
 /* Writes those calls as unfinished. All that had ended by then must have been decoded. */
 void call_log_write_cut_off(struct call_log *log, enum trace_keep keep);

@@ -3,6 +3,7 @@
 
 #include "arch/seccomp.h"
 #include "base/alloc.h"
+#include "base/thread.h"
 #include "modes/calls/call_log.h"
 #include "modes/calls/throttle.h"
 
@@ -18,6 +19,14 @@ struct mapped_array {
 	size_t size;
 };
 
+/* The kernel has met something in the process that calls for no more trust than this. */
+struct distrust {
+	struct process *process;
+	enum trust trust;
+};
+
+typedef VEC(struct distrust) distrust_list;
+
 struct calls {
 	const struct mode_host *host;
 	struct calls_bpf *bpf;
@@ -28,14 +37,20 @@ struct calls {
 
 	struct function_table functions;
 	struct frame_table frames;
-	struct uretprobe_policy policy;
-	struct call_log log;
-	struct throttle throttle;
 	struct tallies tallies;
 
-	uint64_t decoded_ns;
-	uint64_t tallied_ns; /* when the tallies were last written */
+	/* The control thread's. */
+	struct uretprobe_policy policy;
+	struct throttle throttle;
+	uint64_t tidied_ns;  /* when standby probes were last looked at */
 	uint64_t closing_ns; /* when the grace period began */
+
+	/* The sequencer's. */
+	struct call_log log;
+	uint64_t tallied_ns; /* when the tallies were last written */
+
+	pthread_mutex_t lock;
+	distrust_list distrusted; /* on their way from the sequencer to the control thread */
 };
 
 static int add_file(void *mode, struct probed_file *file, struct error *error)
@@ -87,6 +102,9 @@ static void destroy(void *mode)
 	vec_foreach(array, &calls->arrays)
 		munmap(array->items, array->size);
 	vec_free(&calls->arrays);
+	vec_foreach(distrust, &calls->distrusted)
+		process_unref(distrust->process);
+	vec_free(&calls->distrusted);
 	vec_free(&calls->patterns);
 	calls_bpf__destroy(calls->bpf);
 	free(calls);
@@ -149,10 +167,13 @@ static int load(struct calls *calls, struct error *error)
 static void connect_parts(struct calls *calls, const struct mode_host *host)
 {
 	calls->host = host;
+	calls->lock = calls->tallies.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	calls->functions.host = host;
 	calls->policy.tools =
 		(struct probe_tools){ .functions = &calls->functions, .frames = &calls->frames };
-	calls->log = (struct call_log){ .functions = &calls->functions, .frames = &calls->frames };
+	calls->log = (struct call_log){ .functions = &calls->functions,
+					.frames = &calls->frames,
+					.tallies = &calls->tallies };
 	calls->throttle = (struct throttle){ .policy = &calls->policy,
 					     .budget.share = host->options->max_overhead / 100 };
 	calls->tallies.functions = &calls->functions;
@@ -187,6 +208,9 @@ static void changed(void *mode, const struct target_change *change)
 	struct calls *calls = mode;
 
 	tallies_changed(&calls->tallies, change);
+	vec_foreach(preset, &calls->functions.presets)
+		if ((*preset)->changed)
+			(*preset)->changed(calls->host, change);
 	probe_tracker_changed(calls->functions.tracker, change);
 	if (change->kind == CHANGE_MAP || change->kind == CHANGE_RESCAN)
 		uretprobe_policy_reconsider(&calls->policy, change->process);
@@ -203,27 +227,36 @@ static int prepare(void *mode, struct error *error)
 	return r;
 }
 
+static void resume_log(void *mode)
+{
+	struct calls *calls = mode;
+
+	call_log_write_cut_off(&calls->log, TRACE_QUEUED);
+	calls->tallied_ns = clock_now();
+}
+
 static int attach(void *mode, struct error *error)
 {
 	struct calls *calls = mode;
-	int r;
+	int r = probe_tracker_attach(calls->functions.tracker, error);
 
-	call_log_write_cut_off(&calls->log, TRACE_QUEUED);
-	r = probe_tracker_attach(calls->functions.tracker, error);
 	if (r < 0)
 		return r;
 	throttle_reset(&calls->throttle);
-	calls->tallied_ns = calls->decoded_ns = clock_now();
+	mode_post(calls->host, resume_log, calls);
 	set_state(calls, CALLS_ON);
 	return 0;
 }
 
 static void distrust(struct calls *calls, const struct event_header *event, enum trust trust)
 {
-	const struct process *process =
+	struct process *process =
 		pipeline_process(calls->host->pipeline, event->tid, event->time_ns);
+	LOCK_SCOPE(&calls->lock);
 
-	uretprobe_policy_distrust(&calls->policy, process, trust);
+	if (process)
+		vec_push(&calls->distrusted, (struct distrust){ process_ref(process), trust });
+	mode_wake(calls->host);
 }
 
 static void decode(void *mode, const struct event_header *event, size_t size)
@@ -254,17 +287,38 @@ static void tick(void *mode, uint64_t decoded_ns)
 	const struct flush_options *flush = &calls->host->options->flush;
 	uint64_t period_ns = MIN(flush->interval_ns ?: UINT64_MAX, LONGEST_TALLY_PERIOD_NS);
 
-	calls->decoded_ns = decoded_ns;
+	if (decoded_ns >= calls->tallied_ns + period_ns)
+		write_tallies(calls, decoded_ns);
+	else if (calls->host->options->max_overhead > 0)
+		tallies_count_hits(&calls->tallies);
+}
+
+static distrust_list take_distrusted(struct calls *calls)
+{
+	LOCK_SCOPE(&calls->lock);
+	distrust_list taken = calls->distrusted;
+
+	calls->distrusted = (distrust_list){ 0 };
+	return taken;
+}
+
+static void maintain(void *mode)
+{
+	struct calls *calls = mode;
+	AUTO_VEC distrust_list distrusted = take_distrusted(calls);
+
+	vec_foreach(distrust, &distrusted) {
+		uretprobe_policy_distrust(&calls->policy, distrust->process, distrust->trust);
+		process_unref(distrust->process);
+	}
 	uretprobe_policy_tick(&calls->policy);
 	probe_tracker_shed_strays(calls->functions.tracker, calls->policy.tools.prober);
-	if (decoded_ns >= calls->tallied_ns + period_ns) {
-		write_tallies(calls, decoded_ns);
+	if (clock_now() >= calls->tidied_ns + NS_PER_SEC) {
 		attached_probes_tidy(&calls->policy.tools, &calls->policy.placed);
+		calls->tidied_ns = clock_now();
 	}
-	if (calls->throttle.budget.share > 0 && !calls->closing_ns) {
-		tallies_count_hits(&calls->tallies);
+	if (calls->throttle.budget.share > 0 && !calls->closing_ns)
 		throttle_tick(&calls->throttle);
-	}
 }
 
 static bool in_flight(void *mode)
@@ -299,9 +353,8 @@ static void detach(void *mode)
 	set_state(calls, CALLS_OFF);
 	now_ns = clock_now();
 	uretprobe_policy_detach(&calls->policy);
-	call_log_cut_off(&calls->log, &calls->tallies, now_ns);
+	call_log_cut_off(&calls->log, now_ns);
 	forget_lanes(calls);
-	write_tallies(calls, calls->decoded_ns);
 }
 
 static void summarize(void *mode, enum mode_summary why, uint64_t now_ns)
@@ -329,11 +382,12 @@ const struct mode_ops calls_ops = {
 	.changed = changed,
 	.prepare = prepare,
 	.attach = attach,
-	.decode = decode,
-	.tick = tick,
+	.maintain = maintain,
 	.in_flight = in_flight,
 	.detach = detach,
-	.summarize = summarize,
 	.destroy = destroy,
+	.decode = decode,
+	.tick = tick,
+	.summarize = summarize,
 	.ring_size = ring_size,
 };

@@ -7,7 +7,12 @@ static uint64_t frame_start(const struct call_frame *frame)
 	return __atomic_load_n(&frame->start_ns, __ATOMIC_ACQUIRE);
 }
 
-void frame_table_list(const struct frame_table *table, uint64_t before_ns, open_call_list *calls)
+/*
+ * The kernel and the control thread change frames without a lock, so a copy counts only if the
+ * frame had the same start before and after it. ThreadSanitizer cannot follow that.
+ */
+__attribute__((no_sanitize("thread"))) void
+frame_table_list(const struct frame_table *table, uint64_t before_ns, open_call_list *calls)
 {
 	for (uint32_t slot = 0; slot < CALL_FRAMES; slot++) {
 		const struct call_frame *frame = &table->frames[slot];
@@ -43,9 +48,10 @@ void frame_table_stand_by(struct frame_table *table, const struct open_call *cal
 
 void frame_table_clear(struct frame_table *table)
 {
-	for (uint32_t slot = 0; slot < CALL_FRAMES; slot++)
-		if (table->frames[slot].owner)
-			table->frames[slot] = (struct call_frame){ 0 };
+	for (uint32_t slot = 0; slot < CALL_FRAMES; slot++) {
+		__atomic_store_n(&table->frames[slot].start_ns, 0, __ATOMIC_RELAXED);
+		__atomic_store_n(&table->frames[slot].owner, 0, __ATOMIC_RELAXED);
+	}
 }
 
 static int compare_lanes(const struct call_frame *a, const struct call_frame *b)

@@ -95,7 +95,9 @@ static void add_function(struct function_table *table, struct probed_file *file,
 	if (!*block)
 		*block = xcalloc(FUNCTIONS_PER_BLOCK, sizeof(**block));
 	function = *block + table->count % FUNCTIONS_PER_BLOCK;
-	*function = (struct traced_function){ .number = table->count + 1, .file = file, .chosen = chosen };
+	*function = (struct traced_function){ .number = table->count + 1,
+					      .file = file,
+					      .chosen = chosen };
 	reason = examine(table, function);
 	table->count++;
 	table->probed += !reason;
@@ -191,7 +193,8 @@ void function_note(struct function_table *table, struct traced_function *functio
 	note->event = (struct trace_event){
 		.kind = TRACE_PROBE_NOTE,
 		.time_ns = clock_now(),
-		.probe_note = { .what = what, .reason = memcpy(note->reason, reason, strlen(reason)) },
+		.probe_note = { .what = what,
+				.reason = memcpy(note->reason, reason, strlen(reason)) },
 	};
 	mode_post(table->host, write_note, note);
 }

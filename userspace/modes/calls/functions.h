@@ -78,9 +78,9 @@ static inline struct traced_function *function_get(struct function_table *table,
 	return &table->blocks[index / FUNCTIONS_PER_BLOCK][index % FUNCTIONS_PER_BLOCK];
 }
 
-#define function_foreach(function, table)                                \
-	for (struct traced_function *function = function_get(table, 1); function; \
-	     function = function_get(table, function->number + 1))
+#define function_foreach(function, table)                                            \
+	for (struct traced_function * (function) = function_get(table, 1); function; \
+	     (function) = function_get(table, (function)->number + 1))
 
 /* The file's function that starts at `offset`, if it has probes; or NULL. */
 struct traced_function *function_probed_at(struct function_table *table,

@@ -23,6 +23,9 @@ struct call_preset {
 	bool (*wants_text)(const char *symbol);
 	/* Optional. Whether it is known to be clean, where code_is_clean() cannot tell. */
 	bool (*never_unwinds)(const char *symbol);
+	/* Optional. On the control thread: has the files read that annotate() will need. */
+	void (*changed)(const struct mode_host *host, const struct target_change *change);
+	/* On the sequencer. */
 	void (*annotate)(struct preset_call *call);
 	/* Frees the state, if annotate() makes one. */
 	void (*forget)(void *state);

@@ -71,6 +71,8 @@ void tallies_add(struct tallies *tallies, const struct event_call *call)
 
 void tallies_changed(struct tallies *tallies, const struct target_change *change)
 {
+	LOCK_SCOPE(&tallies->lock);
+
 	if (change->kind == CHANGE_THREAD || change->kind == CHANGE_EXEC)
 		idmap_set(&tallies->begun, change->tid, change->time_ns);
 	else if (change->kind == CHANGE_THREAD_EXIT)
@@ -136,19 +138,24 @@ static void write_tally(struct tallies *tallies, uint64_t key, struct call_tally
 	write_stats(tallies, key, stats, TAKE_COUNT(tally->filtered), last_ns, now_ns);
 }
 
-static void forget_past(struct idmap *times, uint64_t now_ns)
+/* Returns all the times, and keeps only those that decoding has yet to reach. */
+static struct idmap take_times(struct tallies *tallies, struct idmap *times, uint64_t now_ns)
 {
-	struct idmap recent = { 0 };
+	LOCK_SCOPE(&tallies->lock);
+	struct idmap all = *times;
 
-	idmap_foreach(entry, times)
+	*times = (struct idmap){ 0 };
+	idmap_foreach(entry, &all)
 		if (entry->value >= now_ns)
-			idmap_set(&recent, entry->key, entry->value);
-	idmap_clear(times);
-	*times = recent;
+			idmap_set(times, entry->key, entry->value);
+	return all;
 }
 
 void tallies_write(struct tallies *tallies, uint64_t now_ns)
 {
+	CLEANUP(idmap_clear) struct idmap begun = take_times(tallies, &tallies->begun, now_ns);
+	CLEANUP(idmap_clear) struct idmap ended = take_times(tallies, &tallies->ended, now_ns);
+
 	tallies_count_hits(tallies);
 	for (uint32_t slot = 0; slot < CALL_TALLIES; slot++) {
 		uint64_t key = __atomic_load_n(&tallies->keys[slot], __ATOMIC_RELAXED);
@@ -157,18 +164,16 @@ void tallies_write(struct tallies *tallies, uint64_t now_ns)
 		if (!key)
 			continue;
 		/* The pipeline cannot yet tell whose these are. */
-		if (idmap_get(&tallies->begun, key >> 32) > now_ns)
+		if (idmap_get(&begun, key >> 32) > now_ns)
 			continue;
 		last_ns = TAKE_COUNT(tallies->kernel[slot].last_ns);
 		if (last_ns)
 			write_tally(tallies, key, &tallies->kernel[slot], last_ns, now_ns);
 		/* A later call means that another thread has the tid by now. */
-		ended_ns = idmap_get(&tallies->ended, key >> 32);
+		ended_ns = idmap_get(&ended, key >> 32);
 		if (ended_ns && ended_ns < now_ns && last_ns <= ended_ns)
 			__atomic_store_n(&tallies->keys[slot], 0, __ATOMIC_RELEASE);
 	}
-	forget_past(&tallies->begun, now_ns);
-	forget_past(&tallies->ended, now_ns);
 
 	idmap_foreach(entry, &tallies->overflow) {
 		const struct untallied *untallied = entry->pointer;

@@ -1,7 +1,8 @@
-/* Moves the counts of unrecorded calls from the kernel to the trace. */
+/* Moves the counts of unrecorded calls from the kernel to the trace. For the sequencer. */
 #pragma once
 
 #include "base/idmap.h"
+#include "base/thread.h"
 #include "bpf/abi/events_calls.h"
 #include "modes/calls/functions.h"
 
@@ -11,6 +12,7 @@ struct tallies {
 	struct call_tally *kernel;
 	uint64_t hits_seen[CALL_TALLIES];
 	struct idmap overflow;	   /* key to struct untallied, for calls that found no room there */
+	pthread_mutex_t lock;	   /* for the next two */
 	struct idmap begun, ended; /* tid to time, until decoding has come that far */
 };
 
@@ -19,7 +21,7 @@ void tallies_clear(struct tallies *tallies);
 /* Counts a call that came as a CALL_EVENT_UNTALLIED. */
 void tallies_add(struct tallies *tallies, const struct event_call *call);
 
-/* The tallies of a thread that has ended are freed once they have been written. */
+/* For the control thread. The tallies of a thread that has ended are freed once written. */
 void tallies_changed(struct tallies *tallies, const struct target_change *change);
 
 /* Adds to each function's `hits` those that the kernel has counted since the last time. */

@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 
-#define SHORTEST_PERIOD_NS (40 * NS_PER_MS)
+#define SHORTEST_PERIOD_NS (90 * NS_PER_MS)
 /* So few calls in a period cannot matter, whatever a probe costs. */
 #define FEW_CALLS 50
 /* What the BPF program adds to each hit, and the caches that it and the kernel spoil. */

@@ -100,5 +100,6 @@ const struct call_preset hip_preset = {
 	.name = "@hip",
 	.patterns = (const char *const[]){ "libamdhip64:hip[!r]*", NULL },
 	.covers = covers,
+	.changed = hip_read_names_ahead,
 	.annotate = annotate,
 };

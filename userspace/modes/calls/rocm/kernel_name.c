@@ -3,7 +3,9 @@
 #include "base/alloc.h"
 #include "base/idmap.h"
 #include "base/intern.h"
+#include "base/text.h"
 #include "binary/symbols/demangle.h"
+#include "probes/file_parts.h"
 
 #include <gelf.h>
 
@@ -96,6 +98,35 @@ static size_t handles_memory(const void *part)
 static const struct file_part handles_part = { .load = handles_load,
 					       .free = handles_free,
 					       .memory = handles_memory };
+
+static void read_names(void *file)
+{
+	const struct dynamic *dynamic = file_dynamic(file);
+
+	for (size_t i = 0; dynamic && i < dynamic->needed.count; i++)
+		if (text_after(dynamic->needed.items[i], "libamdhip64") &&
+		    mapped_file_symbols(file))
+			mapped_file_part(file, &handles_part, NULL);
+}
+
+static void release_file(void *file)
+{
+	mapped_file_unref(file);
+}
+
+void hip_read_names_ahead(const struct mode_host *host, const struct target_change *change)
+{
+	bool all = change->kind == CHANGE_RESCAN ||
+		   (change->kind == CHANGE_PROCESS && !change->parent);
+
+	for (size_t i = 0; change->space && i < change->space->count; i++) {
+		const struct mapping *mapping = &change->space->mappings[i];
+
+		if (mapping->kind == MAPPING_FILE && (all || mapping == change->mapping))
+			mode_offload(host, read_names, release_file,
+				     mapped_file_ref(mapping->file));
+	}
+}
 
 static const char *stub_symbol(const struct mapping *mapping, uint64_t address)
 {

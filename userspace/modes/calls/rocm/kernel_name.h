@@ -5,7 +5,13 @@
  */
 #pragma once
 
-#include "target/address_space.h"
+#include "modes/mode.h"
 
-/* Demangled, for the caller to free; NULL unless a symbol is at exactly that address. */
+/* Has the names of newly mapped files read in the background, if they link the HIP runtime. */
+void hip_read_names_ahead(const struct mode_host *host, const struct target_change *change);
+
+/*
+ * Demangled, for the caller to free; NULL unless a symbol is at exactly that address. Waits for the
+ * file if it has not been read ahead by then.
+ */
 char *hip_kernel_name(const struct address_space *space, uint64_t address);
