@@ -1,6 +1,6 @@
 /* tracectl report: a summary of each mode in a trace. */
 #include "ctl/views/report.h"
-#include "analysis/call_figures.h"
+#include "analysis/calls/figures.h"
 #include "ctl/command.h"
 #include "ctl/input.h"
 #include "ctl/terminal/terminal.h"

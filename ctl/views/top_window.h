@@ -1,8 +1,8 @@
 /* What `top` shows at one moment: the newest files of its capture, as tables. */
 #pragma once
 
-#include "analysis/call_figures.h"
 #include "analysis/call_tree.h"
+#include "analysis/calls/figures.h"
 #include "analysis/hotspots.h"
 #include "ctl/terminal/table.h"
 

@@ -1,5 +1,5 @@
 /* Whatever the order of events, the views may subtract a job's times without wrapping. */
-#include "analysis/gpu_jobs.h"
+#include "analysis/gpu/jobs.h"
 #include "base/macros.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/gpu_steps.h"

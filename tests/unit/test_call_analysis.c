@@ -1,6 +1,6 @@
 /* Figures, stacks and lists from traces of calls that no well-behaved capture would make. */
-#include "analysis/call_figures.h"
-#include "analysis/call_list.h"
+#include "analysis/calls/figures.h"
+#include "analysis/calls/list.h"
 #include "analysis/profile.h"
 #include "base/alloc.h"
 #include "base/text.h"

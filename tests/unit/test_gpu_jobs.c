@@ -1,4 +1,4 @@
-#include "analysis/gpu_jobs.h"
+#include "analysis/gpu/jobs.h"
 #include "base/text.h"
 #include "base/vec.h"
 #include "tests/fuzz/gpu_steps.h"

@@ -1,5 +1,5 @@
 /* lcov's tracefile: functions, and at block granularity lines. A count is 1 for all that ran. */
-#include "analysis/coverage.h"
+#include "analysis/coverage/coverage.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "export/export.h"

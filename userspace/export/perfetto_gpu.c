@@ -1,6 +1,6 @@
 /* A track for each ring with its jobs, an arrow to each from its submit, and threads' waits. */
-#include "analysis/gpu_caller.h"
-#include "analysis/gpu_read.h"
+#include "analysis/gpu/caller.h"
+#include "analysis/gpu/read.h"
 #include "export/perfetto.h"
 
 #include "base/alloc.h"

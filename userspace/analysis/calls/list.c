@@ -1,4 +1,4 @@
-#include "analysis/call_list.h"
+#include "analysis/calls/list.h"
 
 #include "base/idmap.h"
 

@@ -1,5 +1,5 @@
 /* The report of coverage mode: covered of possible, and what never ran. */
-#include "analysis/coverage.h"
+#include "analysis/coverage/coverage.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"

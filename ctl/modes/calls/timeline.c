@@ -1,10 +1,10 @@
 /* The timeline of trace mode: each thread's calls, nested. */
-#include "analysis/call_list.h"
+#include "ctl/views/timeline.h"
+#include "analysis/calls/list.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "ctl/terminal/table.h"
 #include "ctl/views/report.h"
-#include "ctl/views/timeline.h"
 #include "export/stack_json.h"
 
 #include <inttypes.h>

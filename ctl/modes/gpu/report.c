@@ -1,8 +1,8 @@
 /* The report of GPU mode: how busy the rings were, what was late, and what else the driver did. */
+#include "ctl/views/report.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "ctl/views/gpu_view.h"
-#include "ctl/views/report.h"
+#include "ctl/modes/gpu/gpu.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 #include "base/duration_bucket.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "ctl/views/report_calls.h"
+#include "ctl/modes/calls/calls.h"
 
 #include <fnmatch.h>
 

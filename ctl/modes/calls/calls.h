@@ -1,7 +1,7 @@
 /* What the files of trace mode's report share. */
 #pragma once
 
-#include "analysis/call_figures.h"
+#include "analysis/calls/figures.h"
 #include "ctl/views/report.h"
 
 void report_thread_title(const struct trace_reader *reader, uint32_t id);

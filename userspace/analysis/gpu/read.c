@@ -1,4 +1,4 @@
-#include "analysis/gpu_read.h"
+#include "analysis/gpu/read.h"
 
 #include "base/text.h"
 

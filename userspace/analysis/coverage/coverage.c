@@ -1,4 +1,4 @@
-#include "analysis/coverage.h"
+#include "analysis/coverage/coverage.h"
 
 #include "base/alloc.h"
 #include "base/idmap.h"

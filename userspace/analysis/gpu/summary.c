@@ -1,4 +1,4 @@
-#include "analysis/gpu_summary.h"
+#include "analysis/gpu/summary.h"
 
 #include "base/alloc.h"
 #include "base/text.h"

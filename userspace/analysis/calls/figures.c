@@ -1,4 +1,4 @@
-#include "analysis/call_figures.h"
+#include "analysis/calls/figures.h"
 
 #include "base/idmap.h"
 #include "base/text.h"

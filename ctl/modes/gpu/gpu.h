@@ -1,7 +1,7 @@
 /* What the GPU's report and its timeline both show. */
 #pragma once
 
-#include "analysis/gpu_summary.h"
+#include "analysis/gpu/summary.h"
 #include "base/json.h"
 #include "ctl/terminal/table.h"
 

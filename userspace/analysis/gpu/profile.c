@@ -1,6 +1,6 @@
 /* The time that jobs held their rings, under the stacks that submitted them. */
-#include "analysis/gpu_read.h"
 #include "analysis/profile.h"
+#include "analysis/gpu/read.h"
 
 #include "base/alloc.h"
 

@@ -1,7 +1,7 @@
 /* The jobs, waits and other GPU events that the user's filters select. */
 #pragma once
 
-#include "analysis/gpu_jobs.h"
+#include "analysis/gpu/jobs.h"
 #include "analysis/source.h"
 
 /*

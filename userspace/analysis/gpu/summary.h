@@ -1,8 +1,8 @@
 /* The figures of GPU mode, over all selected jobs. Memory follows rings and functions, not jobs. */
 #pragma once
 
-#include "analysis/gpu_caller.h"
-#include "analysis/gpu_read.h"
+#include "analysis/gpu/caller.h"
+#include "analysis/gpu/read.h"
 #include "base/idmap.h"
 #include "base/intern.h"
 #include "trace/call_sum.h"

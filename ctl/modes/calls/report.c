@@ -1,9 +1,9 @@
 /* The report of trace mode: each function's calls and times, and what could not be traced. */
-#include "ctl/views/report_calls.h"
-#include "analysis/call_figures.h"
+#include "ctl/views/report.h"
+#include "analysis/calls/figures.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "ctl/views/report.h"
+#include "ctl/modes/calls/calls.h"
 
 #define LISTED_REMARKS 5
 

@@ -1,4 +1,4 @@
-#include "analysis/gpu_jobs.h"
+#include "analysis/gpu/jobs.h"
 
 #include "base/alloc.h"
 #include "base/idmap.h"

@@ -1,4 +1,4 @@
-#include "ctl/views/gpu_view.h"
+#include "ctl/modes/gpu/gpu.h"
 
 #include "base/text.h"
 #include "base/units.h"

@@ -1,10 +1,10 @@
 /* The timeline of GPU mode: a row of letters for each job, in the manner of llvm-mca. */
+#include "ctl/views/timeline.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "ctl/views/gpu_view.h"
+#include "ctl/modes/gpu/gpu.h"
 #include "ctl/views/report.h"
-#include "ctl/views/timeline.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-#include "analysis/gpu_caller.h"
+#include "analysis/gpu/caller.h"
 
 #include "base/alloc.h"
 #include "base/text.h"

@@ -5,7 +5,7 @@
  */
 #include "analysis/profile.h"
 
-#include "analysis/call_list.h"
+#include "analysis/calls/list.h"
 #include "base/alloc.h"
 
 #include <assert.h>
