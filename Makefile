@@ -29,7 +29,7 @@ LIBS := -lbpf -ldw -lelf -liberty -lZydis -lz -ldeflate -llzma -lsystemd -ljson-
 	-lprotobuf-nanopb -lm
 
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall -Wextra -Wno-unused-parameter \
-	$(if $(WERROR),-Werror) -D__TARGET_ARCH_$(ARCH) -iquote . \
+	$(if $(WERROR),-Werror) -D__TARGET_ARCH_$(ARCH) -iquote userspace -iquote . \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
 # The objects of the C files in those folders, or of those files.

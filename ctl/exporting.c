@@ -2,6 +2,7 @@
 
 #include "ctl/command.h"
 #include "ctl/input.h"
+#include "ctl/modes/mode.h"
 #include "ctl/output.h"
 #include "ctl/terminal/terminal.h"
 
@@ -21,8 +22,23 @@ const struct exporter *export_find_format(const char *format)
 	return NULL;
 }
 
+static int check_modes(const struct exporter *exporter, uint32_t modes, struct error *error)
+{
+	if (exporter->needs_stacks && !first_profile(modes))
+		return error_set(error, ENODATA,
+				 "there are no stacks to show: only %s mode have them",
+				 modes_with_stacks().text);
+	foreach_mode_in(mode, modes)
+		if (exporter->needs_timeline && modes == MODE_BIT(mode) &&
+		    !mode_views(mode)->perfetto)
+			return error_set(error, ENODATA, "%s has no timeline; use --format %s",
+					 mode_name(mode), mode_views(mode)->own_format);
+	return exporter->check_modes ? exporter->check_modes(modes, error) : 0;
+}
+
 int export_source(struct source *source, const struct exporter *exporter, const char *path)
 {
+	struct export_modes modes = modes_for_export(source_modes(source));
 	struct output output;
 	struct error error;
 	int status = output_open(&output, path, exporter->binary);
@@ -31,7 +47,8 @@ int export_source(struct source *source, const struct exporter *exporter, const 
 		return status;
 	if (isatty(fileno(output.stream)))
 		source_set_progress(source, NULL);
-	if (exporter->write(source, output.stream, &error) < 0)
+	if (check_modes(exporter, source_modes(source), &error) < 0 ||
+	    exporter->write(source, &modes, output.stream, &error) < 0)
 		status = print_error("%s", error.text);
 	status = output_close(&output, status);
 	if (status == EXIT_SUCCESS)
@@ -46,7 +63,7 @@ int export_check_format(const char *format, uint32_t modes, const char *output)
 
 	if (!exporter)
 		return EXIT_USAGE;
-	if (exporter->check_modes && exporter->check_modes(modes, &error) < 0) {
+	if (check_modes(exporter, modes, &error) < 0) {
 		print_error("--format %s: %s", exporter->name, error.text);
 		return EXIT_USAGE;
 	}

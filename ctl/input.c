@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "capture/protocol.h"
 #include "ctl/command.h"
+#include "ctl/modes/mode.h"
 #include "ctl/terminal/terminal.h"
 #include "trace/rotated_name.h"
 
@@ -99,7 +100,7 @@ static void clear_filters(void *settings)
 
 static const struct flag filters[] = {
 	{ "mode", 0, FLAG_CUSTOM, FIELD(selection.modes), "LIST", .help = "Only these modes",
-	  .choices = "sampling trace coverage gpu" },
+	  .choices = MODE_NAMES(" ") },
 	{ "pid", 'p', FLAG_CUSTOM, FIELD(selection.pids), "PID,...",
 	  .help = "Only these processes" },
 	{ "tid", 0, FLAG_CUSTOM, FIELD(selection.tids), "TID,...", .help = "Only these threads" },
@@ -275,16 +276,14 @@ void input_warn_of_losses(const struct source *source)
 {
 	const struct trace_summary *summary = trace_reader_summary(source_reader(source));
 
-	for (int mode = 0; mode < MODE_COUNT; mode++) {
+	foreach_mode_in(mode, source_modes(source)) {
+		const char *others = mode_views(mode)->other_losses;
 		uint64_t lost = summary->mode_counts[mode].lost;
 
-		if (lost && (source_modes(source) & MODE_BIT(mode)))
+		if (lost)
 			print_warning("%s events of %s mode were lost while recording; a larger "
-				      "--ring-size or --buffer-max would keep more%s",
+				      "--ring-size or --buffer-max would keep more%s%s",
 				      count_text(lost).text, mode_name(mode),
-				      mode == MODE_CALLS
-					      ? ", but none of the calls that the report "
-						"marks as untimed"
-					      : "");
+				      others ? ", but none of the " : "", others ?: "");
 	}
 }

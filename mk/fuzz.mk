@@ -28,3 +28,4 @@ $(B)/fuzz_%: $(B)/obj/tests/fuzz/fuzz_%.o $(FUZZ_SUPPORT) $(LIBRARY)
 
 $(B)/fuzz_config: $(CONFIG_OBJECTS)
 $(B)/fuzz_bus_filter: $(B)/obj/daemon/bus/bus_filter.o
+$(B)/fuzz_exports: $(call objects,ctl/modes ctl/views ctl/terminal ctl/command.c ctl/flags.c)

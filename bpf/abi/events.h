@@ -3,19 +3,14 @@
  */
 #pragma once
 
+#include "base/mode.h"
 #include "bpf/arch/unwind_rule.h"
 
 #include <linux/types.h>
 
-/* The same numbers as enum mode. */
-enum event_mode {
-	EVENT_MODE_SAMPLING,
-	EVENT_MODE_CALLS,
-	EVENT_MODE_COVERAGE,
-	EVENT_MODE_GPU,
-	EVENT_MODE_CORE, /* for the capture itself */
-	EVENT_MODE_COUNT,
-};
+/* An event's `mode` is an enum mode, or this for the capture itself. */
+#define EVENT_MODE_CORE MODE_COUNT
+#define EVENT_MODE_COUNT (MODE_COUNT + 1)
 
 /* Starts every record of the per-CPU rings. Pids are those of our pid namespace. */
 struct event_header {

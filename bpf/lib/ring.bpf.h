@@ -22,7 +22,7 @@ struct {
 	__type(value, struct ring_losses);
 } losses SEC(".maps");
 
-static __always_inline void event_begin(struct event_header *event, enum event_mode mode, __u8 kind,
+static __always_inline void event_begin(struct event_header *event, enum mode mode, __u8 kind,
 					__u32 tid, __u64 time_ns)
 {
 	*event = (struct event_header){ .time_ns = time_ns,

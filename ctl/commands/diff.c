@@ -1,9 +1,9 @@
 /* tracectl diff: what got slower or faster between two traces. */
 #include "analysis/diff.h"
-#include "base/json.h"
-#include "base/units.h"
+#include "base/alloc.h"
 #include "ctl/command.h"
 #include "ctl/input.h"
+#include "ctl/modes/mode.h"
 #include "ctl/output.h"
 #include "ctl/terminal/table.h"
 #include "export/flamegraph.h"
@@ -48,14 +48,22 @@ static void add_change(struct json_object *parent, const char *key, struct chang
 	json_add_real(json, "change", factor * (change.after - change.before));
 }
 
-static uint64_t total_ns(const struct profile *profile)
+static uint64_t total_value(const struct profile *profile)
 {
-	return profile_ns(profile, weight_sum(profile_total(profile)));
+	return profile_value(profile, weight_sum(profile_total(profile)));
+}
+
+static void add_value(struct json_object *json, const char *name, const struct profile *profile,
+		      uint64_t value)
+{
+	AUTO_FREE char *key = xasprintf("%s_%s", name, profile->type->unit->symbol);
+
+	json_add_number(json, key, value);
 }
 
 static void add_side(struct json_object *json, const struct profile *profile)
 {
-	json_add_number(json, "total_ns", total_ns(profile));
+	add_value(json, "total", profile, total_value(profile));
 	json_add_number(json, "duration_ns", source_span(profile->source).duration_ns);
 }
 
@@ -65,7 +73,7 @@ static void write_json(const struct comparison *comparison, const diff_list *row
 	AUTO_JSON struct json_object *json = json_object_new_object();
 	struct json_object *list;
 
-	json_add_text(json, "mode", mode_name(comparison->after->mode));
+	json_add_text(json, "mode", mode_name(comparison->after->type->mode));
 	json_add_text(json, "normalize", normalization_names[settings->normalization]);
 	add_side(json_add_object(json, "before"), comparison->before);
 	add_side(json_add_object(json, "after"), comparison->after);
@@ -78,31 +86,31 @@ static void write_json(const struct comparison *comparison, const diff_list *row
 		json_add_text(item, "object", row->object);
 		add_change(item, "self", row->self, settings->normalization);
 		add_change(item, "total", row->total, settings->normalization);
-		json_add_number(item, "self_before_ns", row->self_before_ns);
-		json_add_number(item, "self_after_ns", row->self_after_ns);
+		add_value(item, "self_before", comparison->before, row->self_before);
+		add_value(item, "self_after", comparison->after, row->self_after);
 		json_add_bool(item, "significant", row->significant);
 	}
 	json_print(json, stream);
 }
 
+/* Without a unit, the value is a fraction. */
 static void add_amount(struct table *table, const char *sign, double value,
-		       enum normalization normalization)
+		       const struct value_unit *unit)
 {
-	if (normalization == NORMALIZE_NONE)
-		table_cell(table, "%s%s", sign, duration_text(fmin(value, INT64_MAX)).text);
+	if (unit)
+		table_cell(table, "%s%s", sign, unit->text(fmin(value, INT64_MAX)).text);
 	else
 		table_cell(table, "%s%.1f%%", sign, 100 * value);
 }
 
-static void add_difference(struct table *table, struct change change,
-			   enum normalization normalization)
+static void add_difference(struct table *table, struct change change, const struct value_unit *unit)
 {
 	double difference = change.after - change.before;
 
 	if (difference == 0)
 		table_cell(table, "=");
 	else
-		add_amount(table, difference > 0 ? "+" : "-", fabs(difference), normalization);
+		add_amount(table, difference > 0 ? "+" : "-", fabs(difference), unit);
 }
 
 static const char *verdict(const struct diff_row *row)
@@ -122,13 +130,16 @@ static void write_table(const struct comparison *comparison, const diff_list *ro
 		[NORMALIZE_NONE] = "as measured",
 	};
 	enum normalization normalization = comparison->settings->normalization;
-	uint64_t before = total_ns(comparison->before), after = total_ns(comparison->after);
+	const struct value_unit *unit = comparison->after->type->unit;
+	const struct value_unit *row_unit = normalization == NORMALIZE_NONE ? unit : NULL;
+	uint64_t before = total_value(comparison->before), after = total_value(comparison->after);
 	size_t count = MIN(rows->count, comparison->settings->top);
 	AUTO_TABLE struct table table = { 0 };
 
-	fprintf(stream, "Total: %s before, %s after (%+.1f%%)\nSelf time %s:\n\n",
-		duration_text(before).text, duration_text(after).text,
-		percent((double)after - before, before), explanations[normalization]);
+	fprintf(stream, "Total: %s before, %s after (%+.1f%%)\nSelf %s %s:\n\n",
+		unit->text(before).text, unit->text(after).text,
+		percent((double)after - before, before), unit->measure,
+		explanations[normalization]);
 	table_column(&table, "Before", COLUMN_NUMBER);
 	table_column(&table, "After", COLUMN_NUMBER);
 	table_column(&table, "Change", COLUMN_NUMBER);
@@ -139,12 +150,12 @@ static void write_table(const struct comparison *comparison, const diff_list *ro
 	for (const struct diff_row *row = rows->items; row < rows->items + count; row++) {
 		enum style colour = row->self.after > row->self.before ? STYLE_RED : STYLE_GREEN;
 
-		add_amount(&table, "", row->self.before, normalization);
-		add_amount(&table, "", row->self.after, normalization);
-		add_difference(&table, row->self, normalization);
+		add_amount(&table, "", row->self.before, row_unit);
+		add_amount(&table, "", row->self.after, row_unit);
+		add_difference(&table, row->self, row_unit);
 		table_style(&table, row->significant ? colour : STYLE_DIM);
 		table_cell(&table, "%s", verdict(row));
-		add_difference(&table, row->total, normalization);
+		add_difference(&table, row->total, row_unit);
 		table_cell(&table, "%s", row->name);
 		table_cell(&table, "%s", row->object);
 		table_style(&table, STYLE_DIM);
@@ -175,17 +186,18 @@ static void write_result(const struct comparison *comparison, FILE *stream)
 	(settings->format == DIFF_JSON ? write_json : write_table)(comparison, &rows, stream);
 }
 
-static int build_side(struct source *source, const char *path, enum mode mode, struct profile **out)
+static int build_side(struct source *source, const char *path, const struct profile_type *type,
+		      struct profile **out)
 {
 	struct error error;
 
-	if (profile_build(source, mode, out, &error) < 0)
+	if (profile_build(source, type, out, &error) < 0)
 		return print_error("%s", error.text);
 	profile_drop_clone_suffixes(*out);
 	input_warn_of_losses(source);
 	if (!weight_sum(profile_total(*out)))
-		return print_error("%s has no %s to compare: %s", path,
-				   profile_mode(mode)->count_name, source_why_empty(source, mode));
+		return print_error("%s has no %s to compare: %s", path, type->count_name,
+				   profile_why_empty(source, type));
 	return EXIT_SUCCESS;
 }
 
@@ -212,19 +224,19 @@ static int compare(struct comparison *comparison, char *const paths[2])
 	const struct input *input = &comparison->settings->input;
 	struct source **sources = comparison->sources;
 	struct output output;
-	int mode, status = input_open_file(input, paths[0], &sources[0])
-				   ?: input_open_file(input, paths[1], &sources[1]);
+	const struct profile_type *type;
+	int status = input_open_file(input, paths[0], &sources[0])
+			     ?: input_open_file(input, paths[1], &sources[1]);
 
 	if (status != EXIT_SUCCESS)
 		return status;
-	mode = profile_default_mode(source_modes(sources[0]) & source_modes(sources[1]), NULL);
-	if (mode < 0)
+	type = first_profile(source_modes(sources[0]) & source_modes(sources[1]));
+	if (!type)
 		return print_error(
-			"%s and %s share none of sampling, trace and gpu mode; record both "
-			"with the same options",
-			paths[0], paths[1]);
-	status = build_side(sources[0], paths[0], mode, &comparison->before) ?:
-			 build_side(sources[1], paths[1], mode, &comparison->after) ?:
+			"%s and %s share none of %s mode; record both with the same options",
+			paths[0], paths[1], modes_with_stacks().text);
+	status = build_side(sources[0], paths[0], type, &comparison->before) ?:
+			 build_side(sources[1], paths[1], type, &comparison->after) ?:
 			 output_open(&output, comparison->settings->output, false);
 	if (status != EXIT_SUCCESS)
 		return status;

@@ -64,9 +64,7 @@ static void add_events(struct json_object *json, uint32_t modes, const struct ov
 
 	add_counts(json_add_object(json, "events"), &overview->counts);
 	by_mode = json_add_object(json, "events_by_mode");
-	for (int mode = 0; mode < MODE_COUNT; mode++) {
-		if (!(modes & MODE_BIT(mode)))
-			continue;
+	foreach_mode_in(mode, modes) {
 		json_add_text(names, NULL, mode_name(mode));
 		add_counts(json_add_object(by_mode, mode_name(mode)), &overview->mode_counts[mode]);
 	}
@@ -203,11 +201,9 @@ static void print_modes(uint32_t modes, const struct overview *overview)
 	table_column(&table, "Lost", COLUMN_NUMBER);
 	table_column(&table, "Filtered", COLUMN_NUMBER);
 	table_column(&table, "Overwritten", COLUMN_NUMBER);
-	for (int mode = 0; mode < MODE_COUNT; mode++) {
+	foreach_mode_in(mode, modes) {
 		const struct trace_counts *counts = &overview->mode_counts[mode];
 
-		if (!(modes & MODE_BIT(mode)))
-			continue;
 		table_cell(&table, "%s", mode_name(mode));
 		table_cell(&table, "%s", count_text(counts->recorded).text);
 		table_cell(&table, "%s", count_text(counts->lost).text);

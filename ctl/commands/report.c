@@ -1,6 +1,5 @@
 /* tracectl report: a summary of each mode in a trace. */
 #include "ctl/views/report.h"
-#include "analysis/calls/figures.h"
 #include "ctl/command.h"
 #include "ctl/input.h"
 #include "ctl/terminal/terminal.h"
@@ -18,11 +17,14 @@ struct settings {
 static int check_views(const struct report_options *options, uint32_t modes)
 {
 	const char *view = options->tree ? "--tree" : options->callers ? "--callers" : NULL;
+	bool has_lines = false;
 
-	if (view && profile_default_mode(modes, NULL) < 0)
-		return print_error("%s needs stacks, which only sampling, trace and gpu mode have",
-				   view);
-	if (options->lines && !(modes & (MODE_BIT(MODE_SAMPLING) | MODE_BIT(MODE_GPU))))
+	foreach_mode_in(mode, modes)
+		has_lines |= mode_views(mode)->has_lines;
+	if (view && !first_profile(modes))
+		return print_error("%s needs stacks, which only %s mode have", view,
+				   modes_with_stacks().text);
+	if (options->lines && !has_lines)
 		return print_error(
 			"--lines needs sampling or gpu mode; for coverage, --missed lists lines");
 	return EXIT_SUCCESS;
@@ -46,16 +48,6 @@ static int report_modes(struct source *source, const struct settings *settings)
 	return r == REPORT_FELL_SHORT ? print_error("%s", error.text) : EXIT_SUCCESS;
 }
 
-/* The first flag given that only trace mode's table has a use for, or NULL. */
-static const char *calls_flag(const struct report_options *options)
-{
-	if (options->histogram)
-		return "--histogram";
-	if (options->per_thread)
-		return "--per-thread";
-	return options->sort ? "--sort" : NULL;
-}
-
 static int report(void *parsed, const struct operands *operands)
 {
 	struct settings *settings = parsed;
@@ -66,24 +58,11 @@ static int report(void *parsed, const struct operands *operands)
 
 	if (options->tree + options->callers + options->lines > 1)
 		return usage_error("report", "choose one of --tree, --callers and --lines");
-	if (calls_flag(options) && (as_tree || options->lines))
-		return usage_error("report", "%s does not go with --tree, --callers or --lines",
-				   calls_flag(options));
-	if (options->sort && call_sort_key(options->sort) < 0)
-		return usage_error("report", "--sort takes one of: %s; not '%s'", CALL_SORT_KEYS,
-				   options->sort);
-	if (calls_flag(options)) {
-		if (*modes && !(*modes & MODE_BIT(MODE_CALLS)))
-			return usage_error("report", "%s is for the report of trace mode",
-					   calls_flag(options));
-		*modes = *modes ?: MODE_BIT(MODE_CALLS);
-	}
-	if (options->missed || options->fail_under >= 0) {
-		if (as_tree || options->lines || (*modes && !(*modes & MODE_BIT(MODE_COVERAGE))))
-			return usage_error(
-				"report",
-				"--missed and --fail-under are for the report of coverage mode");
-		*modes = *modes ?: MODE_BIT(MODE_COVERAGE);
+	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		const struct mode_views *views = mode_views(mode);
+
+		if (views->check_report_flags && views->check_report_flags(options, modes))
+			return EXIT_USAGE;
 	}
 	if (options->min_percent >= 0 && !as_tree)
 		return usage_error("report", "--min-percent goes with --tree or --callers");
@@ -116,32 +95,37 @@ static int set_percent(void *settings, const struct flag *flag, const char *valu
 	return 0;
 }
 
-#define FIELD(name) offsetof(struct report_options, name)
-
 static const struct flag flags[] = {
-	{ "tree", 0, FLAG_SWITCH, FIELD(tree),
+	{ "tree", 0, FLAG_SWITCH, REPORT_FIELD(tree),
 	  .help = "A call tree, from the outermost function in" },
-	{ "callers", 0, FLAG_SWITCH, FIELD(callers),
+	{ "callers", 0, FLAG_SWITCH, REPORT_FIELD(callers),
 	  .help = "A call tree, from the hot functions out to their callers" },
-	{ "lines", 0, FLAG_SWITCH, FIELD(lines), .help = "Source lines in place of functions" },
-	{ "top", 'n', FLAG_NUMBER, FIELD(top), "N",
+	{ "lines", 0, FLAG_SWITCH, REPORT_FIELD(lines),
+	  .help = "Source lines in place of functions" },
+	{ "top", 'n', FLAG_NUMBER, REPORT_FIELD(top), "N",
 	  .help = "At most this many rows, or branches at each fork of a tree; 0 for all",
 	  .fallback = "25; all in JSON and trees" },
-	{ "min-percent", 0, FLAG_CUSTOM, FIELD(min_percent), "PCT",
+	{ "min-percent", 0, FLAG_CUSTOM, REPORT_FIELD(min_percent), "PCT",
 	  .help = "Leave lighter branches out of a tree", .fallback = "1; 0 in JSON" },
-	{ "sort", 0, FLAG_TEXT, FIELD(sort), "KEY", .help = "Order traced functions by this column",
-	  .fallback = "total", .choices = CALL_SORT_KEYS },
-	{ "per-thread", 0, FLAG_SWITCH, FIELD(per_thread),
-	  .help = "A table of traced functions for each thread" },
-	{ "histogram", 0, FLAG_TEXT, FIELD(histogram), "FUNCTION",
-	  .help = "How long the calls of a traced function took" },
-	{ "missed", 0, FLAG_SWITCH, FIELD(missed), .help = "Coverage: list what never ran" },
-	{ "fail-under", 0, FLAG_CUSTOM, FIELD(fail_under), "PCT",
-	  .help = "Coverage: exit with status 1 if less than this ran" },
 	{ 0 },
 };
 
-static const struct flag_table table = { .flags = flags, .set = set_percent };
+/* The flags above, and then each mode's own. */
+static bool get_flag(size_t index, struct flag *out)
+{
+	for (int mode = -1; mode < MODE_COUNT; mode++) {
+		const struct flag *flag = mode < 0 ? flags : mode_views(mode)->report_flags;
+
+		for (; flag && flag->name; flag++) {
+			*out = *flag;
+			if (!index--)
+				return true;
+		}
+	}
+	return false;
+}
+
+static const struct flag_table table = { .get = get_flag, .set = set_percent };
 
 COMMAND(.name = "report", .group = COMMANDS_READING, .run = run,
 	.summary = "Show where the time went", .usage = "[OPTIONS] [FILE...]",

@@ -1,17 +1,12 @@
 /* tracectl timeline: what happened, in order. */
-#include "ctl/views/timeline.h"
 #include "ctl/command.h"
 #include "ctl/input.h"
+#include "ctl/modes/mode.h"
 #include "ctl/terminal/terminal.h"
 
 #define DEFAULT_ROWS 500
 #define DEFAULT_JSON_ROWS 100000
 #define UNSET (UINT64_MAX - 1)
-
-static timeline_view *const views[MODE_COUNT] = {
-	[MODE_CALLS] = timeline_calls,
-	[MODE_GPU] = timeline_gpu,
-};
 
 struct settings {
 	struct input input;
@@ -25,15 +20,17 @@ static int show_modes(struct source *source, const struct settings *settings)
 	bool first = true;
 	struct error error;
 
-	for (int mode = 0; mode < MODE_COUNT; mode++) {
-		if (!(source_modes(source) & MODE_BIT(mode)) || !views[mode])
+	foreach_mode_in(mode, source_modes(source)) {
+		timeline_view *view = mode_views(mode)->timeline;
+
+		if (!view)
 			continue;
 		if (!json && !first)
 			putchar('\n');
 		first = false;
 		source_begin(source, MODE_BIT(mode));
-		if (views[mode](source, &settings->options,
-				json ? json_add_object(json, mode_name(mode)) : NULL, &error) < 0)
+		if (view(source, &settings->options,
+			 json ? json_add_object(json, mode_name(mode)) : NULL, &error) < 0)
 			return print_error("%s", error.text);
 	}
 	if (first && settings->input.selection.modes)

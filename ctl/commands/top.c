@@ -218,7 +218,7 @@ static int mode_without_view(const struct settings *settings, bool command)
 	if (settings_resolve(&settings->capture, command, &options, NULL) < 0)
 		return -1;
 	for (int mode = 0; mode < MODE_COUNT; mode++) {
-		if ((options.modes & MODE_BIT(mode)) && !profile_mode(mode))
+		if ((options.modes & MODE_BIT(mode)) && !mode_views(mode)->profile)
 			return mode;
 	}
 	return -1;

@@ -16,9 +16,8 @@ struct json_object *capture_json(const struct capture_info *info)
 	json_add_text(capture, "state", capture_state_name(status->state));
 	json_add_text(capture, "reason", *status->reason.text ? status->reason.text : NULL);
 	part = json_add_array(capture, "modes");
-	for (int mode = 0; mode < MODE_COUNT; mode++)
-		if (info->modes & MODE_BIT(mode))
-			json_add_text(part, NULL, mode_name(mode));
+	foreach_mode_in(mode, info->modes)
+		json_add_text(part, NULL, mode_name(mode));
 	json_add_text(capture, "options", info->options);
 	json_add_text(capture, "output", info->output);
 	json_add_text(capture, "last_file", *info->last_file ? info->last_file : NULL);
@@ -59,18 +58,6 @@ static void state_cell(struct table *table, enum capture_state state)
 		table_style(table, STYLE_YELLOW);
 }
 
-static void modes_cell(struct table *table, uint32_t modes)
-{
-	char text[64] = "";
-	int used = 0;
-
-	for (int mode = 0; mode < MODE_COUNT; mode++)
-		if (modes & MODE_BIT(mode))
-			used += snprintf(text + used, sizeof(text) - used, "%s%s", used ? "," : "",
-					 mode_name(mode));
-	table_cell(table, "%s", text);
-}
-
 static void owner_cell(struct table *table, const struct capture_info *info)
 {
 	const struct passwd *user = getpwuid(info->uid);
@@ -104,7 +91,7 @@ void capture_print_details(const struct capture_info *info)
 	table_cell(&table, "Owner");
 	owner_cell(&table, info);
 	table_cell(&table, "Modes");
-	modes_cell(&table, info->modes);
+	table_cell(&table, "%s", mode_list(info->modes, ",", ",").text);
 	detail(&table, "Options", info->options);
 	detail(&table, "Processes", count_text(info->status.processes).text);
 	detail(&table, "Recorded", summary_line(&info->status).text);
@@ -134,7 +121,7 @@ void capture_print_table(const capture_list *captures)
 		table_cell(&table, "%s", info->name);
 		state_cell(&table, info->status.state);
 		owner_cell(&table, info);
-		modes_cell(&table, info->modes);
+		table_cell(&table, "%s", mode_list(info->modes, ",", ",").text);
 		table_cell(&table, "%s", duration_text(info->status.active_ns).text);
 		table_cell(&table, "%s", count_text(info->status.counts.recorded).text);
 		table_cell(&table, "%s", count_text(info->status.counts.lost).text);

@@ -4,13 +4,6 @@
 
 #include <stdarg.h>
 
-static report_section *const sections[MODE_COUNT] = {
-	[MODE_SAMPLING] = report_sampling,
-	[MODE_CALLS] = report_calls,
-	[MODE_COVERAGE] = report_coverage,
-	[MODE_GPU] = report_gpu,
-};
-
 void report_heading(const char *title, const char *format, ...)
 {
 	va_list arguments;
@@ -22,9 +15,9 @@ void report_heading(const char *title, const char *format, ...)
 	fputs("\n\n", stdout);
 }
 
-void report_nothing(const struct source *source, enum mode mode)
+void report_nothing(const struct source *source, const struct profile_type *type)
 {
-	printf("No %s: %s.\n", profile_mode(mode)->count_name, source_why_empty(source, mode));
+	printf("No %s: %s.\n", type->count_name, profile_why_empty(source, type));
 }
 
 void report_omitted(size_t shown, size_t count, const char *what)
@@ -38,15 +31,15 @@ static int report_mode(struct source *source, enum mode mode, const struct repor
 		       struct json_object *json, struct error *error)
 {
 	CLEANUP(profile_freep) struct profile *profile = NULL;
-	bool as_tree = (options->tree || options->callers) && profile_mode(mode);
+	bool as_tree = (options->tree || options->callers) && mode_views(mode)->profile;
 	int r = 0;
 
 	source_begin(source, MODE_BIT(mode));
 	if (json || !as_tree)
-		r = sections[mode](source, options, json, error);
+		r = mode_views(mode)->report(source, options, json, error);
 	if (r < 0 || !as_tree)
 		return r;
-	r = profile_build(source, mode, &profile, error);
+	r = profile_build(source, mode_views(mode)->profile, &profile, error);
 	if (r < 0)
 		return r;
 	report_tree(profile, options, json);
@@ -59,11 +52,9 @@ int report_all(struct source *source, const struct report_options *options,
 	bool first = true;
 	int outcome = 0;
 
-	for (int mode = 0; mode < MODE_COUNT; mode++) {
+	foreach_mode_in(mode, source_modes(source)) {
 		int r;
 
-		if (!(source_modes(source) & MODE_BIT(mode)) || !sections[mode])
-			continue;
 		if (!json && !first)
 			putchar('\n');
 		first = false;

@@ -1,10 +1,7 @@
 /* Views of any profile: its heading, its call trees and its hot lines. */
-#include "analysis/hotspots.h"
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "base/units.h"
-#include "ctl/terminal/table.h"
 #include "ctl/views/report.h"
 
 #include <fcntl.h>
@@ -16,22 +13,19 @@
 
 bool report_profile_heading(const struct profile *profile)
 {
-	static const char *const titles[MODE_COUNT] = {
-		[MODE_SAMPLING] = "Sampling", [MODE_CALLS] = "Calls", [MODE_GPU] = "GPU"
-	};
+	const struct profile_type *type = profile->type;
 	struct weight total = profile_total(profile);
 	uint64_t all = weight_sum(total);
-	struct quantity time = duration_text(profile_ns(profile, all));
+	struct quantity value = type->unit->text(profile_value(profile, all));
 	struct quantity span = duration_text(source_span(profile->source).duration_ns);
 
 	if (!all)
-		report_nothing(profile->source, profile->mode);
+		report_nothing(profile->source, type);
 	else if (profile->period_ns)
-		report_heading(titles[profile->mode], "%s samples, %s of %s time in %s",
-			       count_text(all).text, time.text, total.blocked ? "thread" : "CPU",
-			       span.text);
+		report_heading(type->title, "%s samples, %s of %s time in %s", count_text(all).text,
+			       value.text, total.blocked ? "thread" : "CPU", span.text);
 	else
-		report_heading(titles[profile->mode], "%s in %s", time.text, span.text);
+		report_heading(type->title, "%s in %s", value.text, span.text);
 	return all;
 }
 

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "ctl/modes/mode.h"
 #include "ctl/terminal/terminal.h"
 #include "options/settings.h"
 #include "trace/rotated_name.h"
@@ -56,16 +57,19 @@ void summary_print(const struct capture_status *status, uint32_t modes, const ch
 {
 	AUTO_FREE char *word = files_word(path ?: "");
 	AUTO_FREE char *shown = text_escape(word);
+	const char *command = NULL, *other_losses = NULL;
 
+	foreach_mode_in(mode, modes) {
+		other_losses = other_losses ?: mode_views(mode)->other_losses;
+		if (modes == MODE_BIT(mode))
+			command = mode_views(mode)->first_command;
+	}
 	fprintf(stderr, "Recorded %s\n", summary_line(status).text);
 	if (status->counts.lost)
 		print_warning("events were lost; try a larger --ring-size or --buffer-max, or "
-			      "record less%s",
-			      modes & MODE_BIT(MODE_CALLS)
-				      ? ", unless they are calls that the report marks as untimed"
-				      : "");
+			      "record less%s%s",
+			      other_losses ? ", unless they are " : "", other_losses ?: "");
 	if (path && status->bytes)
 		fprintf(stderr, "Next: %stracectl %s %s%s\n", style(stderr, STYLE_BOLD),
-			modes == MODE_BIT(MODE_GPU) ? "timeline" : "report", shown,
-			style(stderr, STYLE_PLAIN));
+			command ?: "report", shown, style(stderr, STYLE_PLAIN));
 }

@@ -2,15 +2,12 @@
 #pragma once
 
 #include "analysis/call_tree.h"
-#include "analysis/calls/figures.h"
-#include "analysis/hotspots.h"
-#include "ctl/terminal/table.h"
+#include "ctl/modes/mode.h"
 
 struct top_window {
 	struct source *source;
 	struct profile *profiles[MODE_COUNT]; /* for each mode that has stacks */
-	hotspot_list spots[MODE_COUNT];
-	struct call_figures calls;
+	void *rows[MODE_COUNT];		      /* those of its struct top_table */
 };
 
 /* Reads the files through, so that they can be removed. `selection` is borrowed. */
@@ -21,8 +18,6 @@ DEFINE_CLEANUP(struct top_window *, top_window_free)
 
 /* The name of one of the mode's orders. The numbers wrap around, and 0 is the default. */
 const char *top_order_name(enum mode mode, unsigned int order);
-
-typedef VEC(const char *) name_list;
 
 /* Fills in the table, and the function of each of its rows. Both start empty. */
 void top_window_functions(struct top_window *window, enum mode mode, unsigned int order,

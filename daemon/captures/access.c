@@ -35,7 +35,7 @@ int access_check_limits(const struct capture_options *options, const struct user
 				 "a user may run %u captures at once; stop one, or have root raise "
 				 "max-captures",
 				 limits->captures);
-	if ((options->modes & MODE_BIT(MODE_SAMPLING)) && options->frequency > limits->frequency)
+	if (options->sample_period_ns && options->frequency > limits->frequency)
 		return error_set(
 			error, EDQUOT,
 			"a user may sample at up to %u Hz; lower --frequency, or have root "

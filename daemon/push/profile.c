@@ -1,5 +1,6 @@
 #include "daemon/push/profile.h"
 
+#include "analysis/sampling/profile.h"
 #include "base/alloc.h"
 #include "daemon/push/query.h"
 #include "export/pprof.h"
@@ -120,8 +121,8 @@ int push_profile_spool(int trace_fd, struct spool *spool, struct error *error)
 	CLEANUP(profile_freep) struct profile *profile = NULL;
 	int r = source_open((const char *[]){ path }, 1, &everything, NULL, &source, error);
 
-	if (r < 0 || !(source_modes(source) & MODE_BIT(MODE_SAMPLING)))
+	if (r < 0 || !(source_modes(source) & MODE_BIT(sampling_profile.mode)))
 		return r;
-	r = profile_build(source, MODE_SAMPLING, &profile, error);
+	r = profile_build(source, &sampling_profile, &profile, error);
 	return r < 0 ? r : spool_profile(profile, spool, error);
 }

@@ -37,8 +37,27 @@ PROGRAMS = ("ctl", "daemon")
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<][^">]+[">])')
 # libbpf, the kernel's BPF interface and the generated skeletons.
 BPF_HEADER = re.compile(r'<bpf/.*|<linux/(bpf|btf).*|.*\.skel\.h.')
-MODE_FOLDER = re.compile(r"modes/(\w+)/")
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
+
+# The modes by their folders' names, each with how its kinds of record begin after TRACE_.
+MODES = {"sampling": "SAMPLE", "calls": "CALL|PROBE_|STATS_", "coverage": "COVERAGE", "gpu": "GPU"}
+# The files that may name any mode.
+MODE_LISTS = re.compile(r"""
+      userspace/modes/modes\.c             # the recording side's list
+    | ctl/modes/modes\.c                   # the reading side's
+    | userspace/base/mode\.[ch]            # their numbers and names
+    | userspace/trace/(model|schema)\.[ch] # the trace format
+    | userspace/options/(table|resolve)\.c # the options, and the rules between them
+    | userspace/capture/doctor_checks\.c   # what `tracectl doctor` tries
+""", re.VERBOSE)
+# The files of a mode that do not have its name in their path.
+MODE_FILES = {
+    "userspace/export/lcov.c": "coverage",
+    "ctl/commands/functions.c": "calls",
+    "userspace/trace/call_sum.c": "calls",
+    "userspace/analysis/source.c": "sampling",  # applies --state, and clips long waits
+    "daemon/push/profile.c": "sampling",  # only samples are pushed
+}
 
 X86_FOLDER = "arch/x86/"
 NEUTRAL_HEADER = re.compile(r"(bpf|userspace)/arch/[\w.]+\.h")
@@ -82,8 +101,6 @@ def objection(path: str, include: str) -> str | None:
     'write it as "layer/file.h"'
     >>> objection("userspace/target/x.c", '"vmlinux/core.h"')
     'it is for BPF programs only'
-    >>> objection("userspace/modes/gpu/x.c", '"modes/calls/x.h"')
-    'one mode may not depend on another'
     >>> objection("userspace/probes/x.c", '"modes/mode.h"')
     'it is not under probes'
     >>> objection("userspace/arch/x86/x.c", '"binary/code/sites.h"')
@@ -109,9 +126,6 @@ def objection(path: str, include: str) -> str | None:
         return f"it is not under {layer}"
     if layer_of(name) == "vmlinux" and not in_kernel:
         return "it is for BPF programs only"
-    own, other = MODE_FOLDER.search(path), MODE_FOLDER.search(name)
-    if own and other and other[1] != own[1]:
-        return "one mode may not depend on another"
     return None
 
 
@@ -143,6 +157,36 @@ def machine_objection(path: str, code: str) -> str | None:
         return "ask for the page size with getpagesize()"
     match = X86_KNOWLEDGE.search(code)
     return f"{match[0]} belongs under {X86_FOLDER}" if match else None
+
+
+def mode_of(path: str) -> str | None:
+    return next((word for word in re.split(r"[/_.]", path) if word in MODES), MODE_FILES.get(path))
+
+
+def mode_objection(path: str, code: str) -> str | None:
+    """Why that line may not name a mode, its records or its headers, if it does.
+
+    >>> mode_objection("ctl/modes/gpu/report.c", "counts[MODE_GPU]")
+    >>> mode_objection("userspace/export/perfetto_gpu.c", '#include "analysis/gpu/read.h"')
+    >>> mode_objection("ctl/modes/modes.c", "[MODE_GPU] = &gpu_views,")
+    >>> mode_objection("ctl/views/top_window.c", "if (mode == MODE_GPU)")
+    "only gpu mode's own files may name it"
+    >>> mode_objection("userspace/analysis/overview.c", "case TRACE_COVERAGE_HIT:")
+    "only coverage mode's own files may name it"
+    >>> mode_objection("ctl/input.c", "if (type == &calls_profile)")
+    "only calls mode's own files may name it"
+    >>> mode_objection("userspace/modes/gpu/x.c", '#include "modes/calls/x.h"')
+    "only calls mode's own files may name it"
+    """
+    if MODE_LISTS.fullmatch(path):
+        return None
+    include = INCLUDE.match(code)
+    for mode, records in MODES.items():
+        names = rf"MODE_{mode.upper()}\b|\bTRACE_({records})|\b{mode}_(ops|views|profile)\b"
+        named = mode_of(include[1][1:-1]) == mode if include else re.search(names, code)
+        if named and mode_of(path) != mode:
+            return f"only {mode} mode's own files may name it"
+    return None
 
 
 def code_lines(path: str) -> list[str]:
@@ -191,7 +235,7 @@ def violations(path: str) -> Iterator[str]:
         match = INCLUDE.match(line)
         if match and (reason := objection(path, match[1])):
             yield f"{path}:{number}: may not include {match[1]}: {reason}"
-        elif reason := machine_objection(path, line):
+        elif reason := machine_objection(path, line) or mode_objection(path, line):
             yield f"{path}:{number}: {reason}"
 
 

@@ -2,11 +2,15 @@
 #include "analysis/call_tree.h"
 #include "analysis/diff.h"
 #include "analysis/overview.h"
+#include "analysis/sampling/profile.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "tests/unit/synthetic_trace.h"
 #include "tests/unit/unit.h"
+
+#include "export/export.h"
+#include <zlib.h>
 
 struct fixture {
 	struct synthetic_trace trace;
@@ -70,7 +74,8 @@ static void build(struct fixture *fixture)
 	synthetic_finish(&fixture->trace, fixture->now_ns);
 	assert_int_equal(source_open(&path, 1, &fixture->selection, NULL, &fixture->source, NULL),
 			 0);
-	assert_int_equal(profile_build_default(fixture->source, &fixture->profile, NULL), 0);
+	assert_int_equal(profile_build(fixture->source, &sampling_profile, &fixture->profile, NULL),
+			 0);
 }
 
 static void assert_tree(struct call_tree *tree, bool with_totals, const char *expected)
@@ -222,6 +227,60 @@ static void test_diff_tells_change_from_noise(void **state UNUSED)
 	assert_false(rows.items[1].significant);
 }
 
+static int build_allocations(struct profile *profile, UNUSED struct source *source,
+			     UNUSED struct error *error)
+{
+	profile_add(profile, &(struct profile_entry){ .node = profile_label(profile, 0, "malloc"),
+						      .count = 3,
+						      .value = 4096 });
+	return 0;
+}
+
+/* pprof's is inflated. */
+static bool export_has(struct fixture *fixture, const struct export_modes *modes,
+		       const char *format, const char *text)
+{
+	AUTO_FREE char *data = xmalloc(1 << 20);
+	CLEANUP(fclosep) FILE *stream = tmpfile();
+	gzFile written;
+	int size;
+
+	assert_int_equal(exporter_find(format)->write(fixture->source, modes, stream, NULL), 0);
+	fflush(stream);
+	lseek(fileno(stream), 0, SEEK_SET);
+	written = gzdopen(dup(fileno(stream)), "r");
+	size = gzread(written, data, 1 << 20);
+	gzclose(written);
+	assert_true(size > 0);
+	return memmem(data, size, text, strlen(text));
+}
+
+static void test_exports_give_values_in_the_profiles_unit(UNUSED void **state)
+{
+	const struct profile_type allocations = { .count_name = "allocations",
+						  .value_name = "allocated",
+						  .unit = &unit_bytes,
+						  .build = build_allocations };
+	const struct export_modes modes = { .profiles = { &allocations } };
+	FIXTURE(fixture);
+
+	build(&fixture);
+	assert_true(export_has(&fixture, &modes, "folded", "malloc 4096\n"));
+	assert_true(export_has(&fixture, &modes, "flamegraph", "\"unit\":\"bytes\""));
+	assert_true(export_has(&fixture, &modes, "pprof", "bytes"));
+	assert_false(export_has(&fixture, &modes, "pprof", "nanoseconds"));
+}
+
+static void test_modes_are_listed_in_words(UNUSED void **state)
+{
+	assert_string_equal(mode_list(0, ", ", " or ").text, "");
+	assert_string_equal(mode_list(MODE_BIT(MODE_GPU), ", ", " or ").text, "gpu");
+	assert_string_equal(mode_list(PROBE_MODES | MODE_BIT(MODE_GPU), ", ", " or ").text,
+			    "trace, coverage or gpu");
+	/* Bits that a later version has added are left out, and the help has every name. */
+	assert_string_equal(mode_list(~0u, " ", " ").text, MODE_NAMES(" "));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -231,6 +290,8 @@ int main(void)
 		cmocka_unit_test(test_hotspots_and_callers),
 		cmocka_unit_test(test_overview_of_a_window),
 		cmocka_unit_test(test_diff_tells_change_from_noise),
+		cmocka_unit_test(test_exports_give_values_in_the_profiles_unit),
+		cmocka_unit_test(test_modes_are_listed_in_words),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -95,7 +95,7 @@ static uint64_t weight_of(const struct profile *profile, const char *path)
 	uint64_t ns = 0;
 
 	vec_foreach(entry, &profile->entries)
-		ns += node_is(profile, entry->node, path) ? entry->ns : 0;
+		ns += node_is(profile, entry->node, path) ? entry->value : 0;
 	return ns;
 }
 
@@ -114,7 +114,7 @@ static void stacks_show_where_callers_are_missing(void **state)
 	call(fixture, "top", 0, 8, 50, 20);
 	call(fixture, "late", 4, 60, 69, 9);
 	stats(fixture, "leaf", TRACE_STATS_UNRECORDED, 3);
-	assert_int_equal(profile_build(finish(fixture), MODE_CALLS, &profile, NULL), 0);
+	assert_int_equal(profile_build(finish(fixture), &calls_profile, &profile, NULL), 0);
 	assert_int_equal(weight_of(profile, "[partial];late"), 9);
 	assert_int_equal(weight_of(profile, "[partial];early"), 5);
 	assert_int_equal(weight_of(profile, "top"), 20);
@@ -132,7 +132,7 @@ static void a_stack_too_deep_keeps_its_time(void **state)
 
 	for (uint32_t depth = deepest; depth--;)
 		call(fixture, "recurse", depth, depth, 2 * deepest - depth, 2);
-	assert_int_equal(profile_build(finish(fixture), MODE_CALLS, &profile, NULL), 0);
+	assert_int_equal(profile_build(finish(fixture), &calls_profile, &profile, NULL), 0);
 	assert_int_equal(profile_node_count(profile), TRACE_MAX_DEPTH + 1);
 	assert_int_equal(weight_sum(profile_total(profile)), 2 * deepest);
 }

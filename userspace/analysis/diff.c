@@ -15,13 +15,13 @@ double diff_scale(const struct profile *profile, enum normalization normalizatio
 {
 	uint64_t total = weight_sum(profile_total(profile));
 	uint64_t duration_ns = source_span(profile->source).duration_ns;
-	double ns = profile_ns(profile, 1);
+	double value = profile_value(profile, 1);
 
 	if (normalization == NORMALIZE_SHARE)
 		return total ? 1.0 / total : 0;
 	if (normalization == NORMALIZE_RATE)
-		return duration_ns ? ns / duration_ns : 0;
-	return ns;
+		return duration_ns ? value / duration_ns : 0;
+	return value;
 }
 
 static struct side side_of(const struct profile *profile, enum normalization normalization)
@@ -58,8 +58,8 @@ static struct diff_row match(struct side *before, struct side *after, const char
 		.self = { old_self * before->scale, new_self * after->scale },
 		.total = { weight_sum(old.total) * before->scale,
 			   weight_sum(new.total) * after->scale },
-		.self_before_ns = profile_ns(before->profile, old_self),
-		.self_after_ns = profile_ns(after->profile, new_self),
+		.self_before = profile_value(before->profile, old_self),
+		.self_after = profile_value(after->profile, new_self),
 	};
 	/* Sample counts vary as Poisson counts do: the variance is the count. */
 	double error = sqrt(row.self.before * before->scale + row.self.after * after->scale);

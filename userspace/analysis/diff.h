@@ -9,7 +9,7 @@ enum normalization {
 	NORMALIZE_NONE,
 };
 
-/* Fractions for NORMALIZE_SHARE and NORMALIZE_RATE, nanoseconds for NORMALIZE_NONE. */
+/* Fractions for NORMALIZE_SHARE and NORMALIZE_RATE, the profile's values for NORMALIZE_NONE. */
 struct change {
 	double before, after;
 };
@@ -17,7 +17,7 @@ struct change {
 struct diff_row {
 	const char *name, *object; /* live as long as the profiles */
 	struct change self, total;
-	uint64_t self_before_ns, self_after_ns; /* as measured */
+	uint64_t self_before, self_after; /* as measured */
 	/* Chance alone could not well have moved that many samples. Always so for timed modes. */
 	bool significant;
 };

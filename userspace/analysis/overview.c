@@ -41,10 +41,19 @@ static void note_counter(struct overview *overview, const struct trace_reader *r
 	counter->max = MAX(counter->max, value);
 }
 
-static void note_recorded(struct overview *overview, const struct trace_reader *reader,
-			  const struct trace_event *event, uint32_t stack)
+static uint32_t stack_of(const struct trace_schema *schema, const struct trace_event *event)
 {
-	struct trace_counts *counts = &overview->mode_counts[trace_kind_mode(event->kind)];
+	for (size_t i = 0; i < schema->field_count; i++)
+		if (schema->fields[i].target == TRACE_DEF_STACK)
+			return trace_field_number(&schema->fields[i], event);
+	return 0;
+}
+
+static void note_recorded(struct overview *overview, const struct trace_reader *reader,
+			  const struct trace_schema *schema, const struct trace_event *event)
+{
+	struct trace_counts *counts = &overview->mode_counts[schema->mode];
+	uint32_t stack = stack_of(schema, event);
 	uint32_t partial = trace_stack(reader, stack)->partial;
 
 	note_thread(overview, reader, event->thread)->events++;
@@ -58,16 +67,9 @@ static void note_recorded(struct overview *overview, const struct trace_reader *
 static void note_event(struct overview *overview, const struct trace_reader *reader,
 		       const struct trace_event *event)
 {
+	const struct trace_schema *schema = trace_event_schema(event->kind);
+
 	switch (event->kind) {
-	case TRACE_SAMPLE:
-		note_recorded(overview, reader, event, event->sample.stack);
-		break;
-	case TRACE_CALL:
-		note_recorded(overview, reader, event, event->call.stack);
-		break;
-	case TRACE_GPU:
-		note_recorded(overview, reader, event, event->gpu.stack);
-		break;
 	case TRACE_LOST:
 		if (event->lost.mode < MODE_COUNT)
 			overview->mode_counts[event->lost.mode].lost += event->lost.count;
@@ -83,8 +85,8 @@ static void note_event(struct overview *overview, const struct trace_reader *rea
 		note_counter(overview, reader, event);
 		break;
 	default:
-		if (trace_event_schema(event->kind)->counted)
-			note_recorded(overview, reader, event, 0);
+		if (schema->counted)
+			note_recorded(overview, reader, schema, event);
 		else
 			note_thread(overview, reader, event->thread);
 	}
@@ -94,11 +96,9 @@ static void sum_counts(struct overview *overview, const struct source *source)
 {
 	const struct trace_summary *summary = trace_reader_summary(source_reader(source));
 
-	for (int mode = 0; mode < MODE_COUNT; mode++) {
+	foreach_mode_in(mode, source_modes(source)) {
 		struct trace_counts *counts = &overview->mode_counts[mode];
 
-		if (!(source_modes(source) & MODE_BIT(mode)))
-			continue;
 		if (!source_is_narrowed(source))
 			*counts = summary->mode_counts[mode];
 		counts->filtered = summary->mode_counts[mode].filtered;

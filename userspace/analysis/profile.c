@@ -5,45 +5,49 @@
 
 #define WAIT_BIT (1u << 31) /* sets a wait's id apart from thread ids */
 
-int profile_default_mode(uint32_t modes, struct error *error)
-{
-	for (int mode = 0; mode < MODE_COUNT; mode++) {
-		if ((modes & MODE_BIT(mode)) && profile_mode(mode))
-			return mode;
-	}
-	return error_set(
-		error, ENODATA,
-		"there are no stacks to show: only sampling, trace and gpu mode have them");
-}
-
-int profile_build(struct source *source, enum mode mode, struct profile **out, struct error *error)
+int profile_build(struct source *source, const struct profile_type *type, struct profile **out,
+		  struct error *error)
 {
 	CLEANUP(profile_freep) struct profile *profile = xcalloc(1, sizeof(*profile));
-	int r = profile_default_mode(MODE_BIT(mode), error);
+	int r;
 
-	if (r < 0)
-		return r;
 	profile->source = source;
 	profile->reader = source_reader(source);
-	profile->mode = mode;
+	profile->type = type;
 	vec_push(&profile->symbols, { .name = "[no stack]" });
-	source_begin(source, MODE_BIT(mode));
-	r = profile_mode(mode)->build(profile, source, error);
+	source_begin(source, MODE_BIT(type->mode));
+	r = type->build(profile, source, error);
 	if (r < 0)
 		return r;
 	*out = TAKE(profile);
 	return 0;
 }
 
-int profile_build_default(struct source *source, struct profile **out, struct error *error)
+int profile_build_or_warn(struct source *source, const struct profile_type *type,
+			  struct profile **out, struct error *error)
 {
-	int mode = profile_default_mode(source_modes(source), error);
-	int r = mode < 0 ? mode : profile_build(source, mode, out, error);
+	int r = profile_build(source, type, out, error);
 
 	if (r == 0 && !(*out)->entries.count)
-		notify(source_notifier(source), "no %s: %s", profile_mode(mode)->count_name,
-		       source_why_empty(source, mode));
+		notify(source_notifier(source), "no %s: %s", type->count_name,
+		       profile_why_empty(source, type));
 	return r;
+}
+
+const char *profile_why_empty(const struct source *source, const struct profile_type *type)
+{
+	const struct trace_summary *summary = trace_reader_summary(source_reader(source));
+	const struct trace_counts *counts = &summary->mode_counts[type->mode];
+
+	if (source_is_narrowed(source) && (counts->recorded || counts->filtered))
+		return "none match the filters; 'tracectl info' shows what the trace has";
+	if (!summary->complete)
+		return "the part of the trace that can be read has none";
+	if (counts->lost || counts->overwritten)
+		return "all were lost or overwritten";
+	if (counts->filtered)
+		return "all were shorter than --threshold";
+	return type->why_none;
 }
 
 void profile_free(struct profile *profile)
@@ -134,7 +138,7 @@ void profile_add(struct profile *profile, const struct profile_entry *entry)
 
 	if (position) {
 		profile->entries.items[position - 1].count += entry->count;
-		profile->entries.items[position - 1].ns += entry->ns;
+		profile->entries.items[position - 1].value += entry->value;
 	} else {
 		vec_push(&profile->entries, *entry);
 		idmap_set(&profile->entry_index, key, profile->entries.count);
@@ -189,7 +193,7 @@ const struct trace_object *profile_object(const struct profile *profile, uint32_
 struct weight profile_weight(const struct profile *profile, const struct profile_entry *entry)
 {
 	uint64_t period = profile->period_ns ?: 1;
-	uint64_t weight = (entry->ns + period / 2) / period;
+	uint64_t weight = (entry->value + period / 2) / period;
 
 	return entry->state == TRACE_RUNNING ? (struct weight){ .running = weight }
 					     : (struct weight){ .blocked = weight };

@@ -7,19 +7,21 @@
 #include "analysis/source.h"
 #include "base/idmap.h"
 #include "base/intern.h"
+#include "base/units.h"
 
 struct profile;
 
-/* How a mode's events become weighted stacks. The list is in profile_modes.c. */
-struct profile_mode {
+/* How a mode's events become weighted stacks. Each stack has a count and a value. */
+struct profile_type {
+	enum mode mode;
+	const char *title;	/* of its report: "Sampling" */
 	const char *count_name; /* what it counts, in the plural: "samples" */
-	const char *time_name;	/* what its time is, as one word for pprof: "cpu" */
+	const char *value_name; /* what its value is, as one word for pprof: "cpu" */
+	const struct value_unit *unit;
+	const char *why_none; /* why a sound trace may have nothing, to follow "No samples: " */
 	/* Reads the pass that has been begun, and calls profile_add(). */
 	int (*build)(struct profile *profile, struct source *source, struct error *error);
 };
-
-/* NULL for a mode that has no stacks. */
-const struct profile_mode *profile_mode(enum mode mode);
 
 /* Functions of one name in one object are one symbol, inlined or not. */
 struct profile_symbol {
@@ -37,14 +39,14 @@ struct profile_node {
 struct profile_entry {
 	uint32_t thread, node;
 	uint32_t state, waker; /* as in struct trace_sample */
-	uint64_t count, ns;
+	uint64_t count, value;
 };
 
 struct profile {
 	struct source *source;
 	const struct trace_reader *reader;
-	enum mode mode;
-	uint64_t period_ns; /* weights are numbers of these periods; 0: they are nanoseconds */
+	const struct profile_type *type;
+	uint64_t period_ns; /* weights are numbers of these periods; 0: they are values */
 	VEC(struct profile_entry) entries;
 	VEC(struct profile_symbol) symbols; /* by id; 0 stands for the empty stack */
 
@@ -55,15 +57,17 @@ struct profile {
 };
 
 /* `source` must outlive the profile. */
-int profile_build(struct source *source, enum mode mode, struct profile **out, struct error *error);
+int profile_build(struct source *source, const struct profile_type *type, struct profile **out,
+		  struct error *error);
 void profile_free(struct profile *profile);
 DEFINE_CLEANUP(struct profile *, profile_free)
 
-/* The first of these modes that has stacks, or an error. */
-int profile_default_mode(uint32_t modes, struct error *error);
+/* The same, with a warning if it is empty. */
+int profile_build_or_warn(struct source *source, const struct profile_type *type,
+			  struct profile **out, struct error *error);
 
-/* In that mode, with a warning if it is empty. */
-int profile_build_default(struct source *source, struct profile **out, struct error *error);
+/* After a pass that found nothing of that type: the likely cause, to follow "No samples: ". */
+const char *profile_why_empty(const struct source *source, const struct profile_type *type);
 
 /*
  * Building. These return nodes: that of a trace's stack, filtered and under "[partial]" if it is;
@@ -73,7 +77,7 @@ uint32_t profile_stack(struct profile *profile, uint32_t stack);
 uint32_t profile_call(struct profile *profile, uint32_t parent, uint32_t function);
 uint32_t profile_label(struct profile *profile, uint32_t parent, const char *text);
 
-/* Adds `count` and `ns`, the time in the innermost frame itself, to the entry that is like it. */
+/* Adds `count` and `value`, the innermost frame's own, to the entry that is like it. */
 void profile_add(struct profile *profile, const struct profile_entry *entry);
 
 /* Renames "f.constprop.0" and its like to "f": which copies exist changes from build to build. */
@@ -107,7 +111,7 @@ static inline double percent(double part, double whole)
 struct weight profile_weight(const struct profile *profile, const struct profile_entry *entry);
 struct weight profile_total(const struct profile *profile);
 
-static inline uint64_t profile_ns(const struct profile *profile, uint64_t weight)
+static inline uint64_t profile_value(const struct profile *profile, uint64_t weight)
 {
 	return weight * (profile->period_ns ?: 1);
 }

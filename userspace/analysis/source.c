@@ -23,7 +23,7 @@ struct source {
 	const struct notifier *notifier;
 	struct frame_filter frames;
 	bool narrowed;
-	bool must_warn_of_tallies;
+	bool short_window;
 	uint64_t from_ns, to_ns; /* on the reader's clock */
 	VEC(uint8_t) verdicts;	 /* by thread id */
 	void (*show_progress)(uint64_t done, uint64_t total);
@@ -113,18 +113,6 @@ static uint64_t reader_time(const struct trace_reader *reader, uint64_t wall_ns)
 	return time < 0 ? 0 : MIN(time, UINT64_MAX);
 }
 
-static int check_modes(uint32_t wanted, uint32_t present, struct error *error)
-{
-	for (int mode = 0; mode < MODE_COUNT; mode++) {
-		if (wanted & ~present & MODE_BIT(mode))
-			return error_set(error, ENODATA,
-					 "the trace was not recorded in %s mode; "
-					 "'tracectl info' lists its modes",
-					 mode_name(mode));
-	}
-	return 0;
-}
-
 int source_open(const char *const *paths, size_t count, const struct event_selection *selection,
 		const struct notifier *notifier, struct source **out, struct error *error)
 {
@@ -140,9 +128,11 @@ int source_open(const char *const *paths, size_t count, const struct event_selec
 	r = trace_reader_open(chosen.items, chosen.count, notifier, &source->reader, error);
 	if (r < 0)
 		return r;
-	r = check_modes(selection->modes, trace_reader_modes(source->reader), error);
-	if (r < 0)
-		return r;
+	foreach_mode_in(mode, selection->modes & ~trace_reader_modes(source->reader))
+		return error_set(error, ENODATA,
+				 "the trace was not recorded in %s mode; "
+				 "'tracectl info' lists its modes",
+				 mode_name(mode));
 	if (selection->state &&
 	    !((selection->modes ?: trace_reader_modes(source->reader)) & MODE_BIT(MODE_SAMPLING)))
 		return error_set(error, ENODATA,
@@ -151,7 +141,7 @@ int source_open(const char *const *paths, size_t count, const struct event_selec
 	if (selects_times(selection)) {
 		all = all.end ? all : reader_range(source->reader);
 		window = window_in(selection, all);
-		source->must_warn_of_tallies =
+		source->short_window =
 			MIN(window.end, all.end) - MAX(window.start, all.start) < TALLY_WINDOW_NS;
 	}
 	if (window.start > window.end)
@@ -232,17 +222,12 @@ bool source_selects_thread(struct source *source, uint32_t thread)
 	return source->verdicts.items[thread] == SELECTED;
 }
 
-bool source_selects_tally(struct source *source, const struct trace_event *stats)
+bool source_take_short_window(struct source *source)
 {
-	if (stats->call_stats.scope != TRACE_STATS_UNRECORDED ||
-	    !source_selects_thread(source, stats->thread))
-		return false;
-	if (source->must_warn_of_tallies)
-		notify(source->notifier,
-		       "calls under the threshold are counted once a second, so this window may "
-		       "have too few or too many; widen it, or record with --threshold 0");
-	source->must_warn_of_tallies = false;
-	return stats->time_ns >= source->from_ns && stats->time_ns <= source->to_ns;
+	bool is_short = source->short_window;
+
+	source->short_window = false;
+	return is_short;
 }
 
 static bool selects_state(enum state_choice choice, uint32_t state)
@@ -274,6 +259,7 @@ static bool clip_sample(const struct source *source, struct trace_event *event)
 
 static bool selects_event(struct source *source, struct trace_event *event)
 {
+	const struct trace_schema *schema;
 	uint64_t start_ns = event->time_ns;
 
 	if ((event->thread || event->kind == TRACE_SAMPLE) &&
@@ -291,15 +277,12 @@ static bool selects_event(struct source *source, struct trace_event *event)
 		    !(source->pass_modes & MODE_BIT(event->lost.mode)))
 			return false;
 		break;
-	case TRACE_CALL:
-		start_ns -= MIN(start_ns, event->call.duration_ns);
-		break;
-	case TRACE_CALL_STATS:
-	case TRACE_PROBE_NOTE:
-	case TRACE_COVERAGE_SITE:
-		return true;
 	default:
-		break;
+		schema = trace_event_schema(event->kind);
+		if (schema->whole_file)
+			return true;
+		if (schema->duration)
+			start_ns -= MIN(start_ns, trace_field_number(schema->duration, event));
 	}
 	return event->time_ns >= source->from_ns && start_ns <= source->to_ns;
 }
@@ -370,26 +353,6 @@ uint32_t source_modes(const struct source *source)
 bool source_is_narrowed(const struct source *source)
 {
 	return source->narrowed;
-}
-
-const char *source_why_empty(const struct source *source, enum mode mode)
-{
-	const struct trace_summary *summary = trace_reader_summary(source->reader);
-	const struct trace_counts *counts = &summary->mode_counts[mode];
-
-	if (source->narrowed && (counts->recorded || counts->filtered))
-		return "none match the filters; 'tracectl info' shows what the trace has";
-	if (!summary->complete)
-		return "the part of the trace that can be read has none";
-	if (counts->lost || counts->overwritten)
-		return "all were lost or overwritten";
-	if (counts->filtered)
-		return "all were shorter than --threshold";
-	if (mode == MODE_SAMPLING)
-		return "the target did not run for long enough; --clock wall also records waiting";
-	if (mode == MODE_GPU)
-		return "none went through the kernel's scheduler; for ROCm use --function @hip";
-	return "none of the chosen functions ran";
 }
 
 const id_list *source_stack(struct source *source, uint32_t stack)

@@ -2,13 +2,12 @@
  * The selected events of some trace files: what every analysis and export reads. Each makes its own
  * pass:
  *
- *	source_begin(source, MODE_BIT(MODE_GPU));
+ *	source_begin(source, MODE_BIT(mode));
  *	while ((r = source_next(source, &event, error)) > 0)
  *		...
  *
  * Events that belong to no thread pass the filters on threads. Those that describe a whole file
- * (call statistics, probe notes, coverage sites) pass the time filter, and a call passes it if any
- * part of it does.
+ * pass the time filter, and one that lasts passes it if any part of it does.
  */
 #pragma once
 
@@ -51,12 +50,8 @@ bool source_is_narrowed(const struct source *source);
 /* Whether a thread passes the filters; id 0 passes only if there are none. */
 bool source_selects_thread(struct source *source, uint32_t thread);
 
-/* Whether these are counts of unrecorded calls that pass the filters. Warns if that is too coarse.
- */
-bool source_selects_tally(struct source *source, const struct trace_event *stats);
-
-/* After a pass that found no events of the mode: the likely cause, to follow "No samples: ". */
-const char *source_why_empty(const struct source *source, enum mode mode);
+/* True the first time, if the window is too short for counts that come once a second. */
+bool source_take_short_window(struct source *source);
 
 /* A stack's frames after the frame filter, outermost first. Valid until the next call. */
 const id_list *source_stack(struct source *source, uint32_t stack);

@@ -1,6 +1,7 @@
 #include "base/mode.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <strings.h>
 
 const char *const mode_names[MODE_COUNT + 1] = {
@@ -21,4 +22,18 @@ int mode_from_name(const char *name)
 		if (strcasecmp(mode_names[mode], name) == 0)
 			return mode;
 	return -EINVAL;
+}
+
+struct mode_list mode_list(unsigned int modes, const char *comma, const char *last)
+{
+	struct mode_list list = { "" };
+	int used = 0;
+
+	foreach_mode_in(mode, modes) {
+		const char *gap = mode_next(modes, mode + 1) < MODE_COUNT ? comma : last;
+
+		used += snprintf(list.text + used, sizeof(list.text) - used, "%s%s",
+				 used ? gap : "", mode_names[mode]);
+	}
+	return list;
 }

@@ -156,3 +156,6 @@ struct quantity count_text(uint64_t count)
 	}
 	return out;
 }
+
+const struct value_unit unit_nanoseconds = { "time", "nanoseconds", "ns", duration_text };
+const struct value_unit unit_bytes = { "size", "bytes", "bytes", size_text };

@@ -21,3 +21,13 @@ struct quantity size_text(uint64_t bytes);
 
 /* Exact, with commas between thousands. */
 struct quantity count_text(uint64_t count);
+
+/* What the values of a profile are in. */
+struct value_unit {
+	const char *measure; /* "time" */
+	const char *name;    /* "nanoseconds" */
+	const char *symbol;  /* "ns" */
+	struct quantity (*text)(uint64_t value);
+};
+
+extern const struct value_unit unit_nanoseconds, unit_bytes;

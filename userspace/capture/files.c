@@ -63,14 +63,13 @@ static int make_writer(struct files *files, int fd, uint64_t wall_ns, struct err
 				       .options = request->options_text,
 				       .start_ns = files->started_ns,
 				       .wall_ns = wall_ns,
+				       .sample_period_ns = options->sample_period_ns,
 				       .cpu_count = sysconf(_SC_NPROCESSORS_ONLN),
 				       .labels = labels,
 				       .label_count = options->labels.count };
 	int r;
 
 	uname(&system);
-	if (options->modes & MODE_BIT(MODE_SAMPLING))
-		header.sample_period_ns = NS_PER_SEC / options->frequency;
 	for (size_t i = 0; i < header.label_count; i++) {
 		const char *label = options->labels.items[i], *equals = strchrnul(label, '=');
 

@@ -1,15 +1,25 @@
 /* The outside formats. Each is one file, and one line in the list in export.c. */
 #pragma once
 
-#include "analysis/source.h"
+#include "analysis/profile.h"
+#include "export/perfetto.h"
+
+/* What the modes of a trace have to offer. */
+struct export_modes {
+	const struct profile_type *profiles[MODE_COUNT + 1]; /* in order, ending with NULL */
+	perfetto_part *perfetto[MODE_COUNT]; /* by mode; NULL for one that is absent or has none */
+};
 
 struct exporter {
 	const char *name;
 	bool binary;
-	/* Negative if it could show nothing of a trace with these modes. NULL: any will do. */
-	int (*check_modes)(uint32_t modes, struct error *error);
+	/* The caller checks these three first, so that a capture can be refused before it starts.
+	 */
+	bool needs_stacks, needs_timeline;
+	int (*check_modes)(uint32_t modes, struct error *error); /* may be NULL */
 	/* The caller checks the stream for errors; a long export should stop at the first. */
-	int (*write)(struct source *source, FILE *stream, struct error *error);
+	int (*write)(struct source *source, const struct export_modes *modes, FILE *stream,
+		     struct error *error);
 };
 
 /* NULL past the last. */

@@ -32,12 +32,13 @@ static struct json_object *describe(const struct profile *profile)
 	struct json_object *about = json_object_new_object();
 
 	add_escaped(about, "host", header->host);
-	json_add_text(about, "mode", mode_name(profile->mode));
+	json_add_text(about, "mode", mode_name(profile->type->mode));
 	json_add_number(about, "start_ms",
 			source_wall_time(profile->source, span.start_ns) / NS_PER_MS);
 	json_add_number(about, "duration_ns", span.duration_ns);
 	json_add_number(about, "period_ns", profile->period_ns);
-	json_add_number(about, "lost", summary->mode_counts[profile->mode].lost);
+	json_add_text(about, "unit", profile->type->unit->symbol);
+	json_add_number(about, "lost", summary->mode_counts[profile->type->mode].lost);
 	json_add_bool(about, "complete", summary->complete);
 	return about;
 }
@@ -105,12 +106,13 @@ void flamegraph_write_diff(const struct profile *before, const struct profile *a
 	write_page(&tree, about, stream);
 }
 
-static int write_flamegraph(struct source *source, FILE *stream, struct error *error)
+static int write_flamegraph(struct source *source, const struct export_modes *modes, FILE *stream,
+			    struct error *error)
 {
 	CLEANUP(profile_freep) struct profile *profile = NULL;
 	CLEANUP(call_tree_clear) struct call_tree tree = { 0 };
 	AUTO_JSON struct json_object *about = NULL;
-	int r = profile_build_default(source, &profile, error);
+	int r = profile_build_or_warn(source, modes->profiles[0], &profile, error);
 
 	if (r < 0)
 		return r;
@@ -121,5 +123,5 @@ static int write_flamegraph(struct source *source, FILE *stream, struct error *e
 }
 
 const struct exporter flamegraph_exporter = { .name = "flamegraph",
-					      .check_modes = profile_default_mode,
+					      .needs_stacks = true,
 					      .write = write_flamegraph };

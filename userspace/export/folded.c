@@ -41,11 +41,12 @@ static void write_tree(const struct call_tree *tree, FILE *stream)
 	}
 }
 
-static int write_folded(struct source *source, FILE *stream, struct error *error)
+static int write_folded(struct source *source, const struct export_modes *modes, FILE *stream,
+			struct error *error)
 {
 	CLEANUP(profile_freep) struct profile *profile = NULL;
 	CLEANUP(call_tree_clear) struct call_tree tree = { 0 };
-	int r = profile_build_default(source, &profile, error);
+	int r = profile_build_or_warn(source, modes->profiles[0], &profile, error);
 
 	if (r < 0)
 		return r;
@@ -56,5 +57,5 @@ static int write_folded(struct source *source, FILE *stream, struct error *error
 }
 
 const struct exporter folded_exporter = { .name = "folded",
-					  .check_modes = profile_default_mode,
+					  .needs_stacks = true,
 					  .write = write_folded };

@@ -115,7 +115,8 @@ static char *render(struct source *source, const struct trace_event *event)
 	return json_line(json);
 }
 
-static int write_jsonl(struct source *source, FILE *stream, struct error *error)
+static int write_jsonl(struct source *source, UNUSED const struct export_modes *modes, FILE *stream,
+		       struct error *error)
 {
 	return write_in_time_order(source, render, stream, error);
 }

@@ -127,14 +127,12 @@ static int check_modes(uint32_t modes, struct error *error)
 	return 0;
 }
 
-static int write_lcov(struct source *source, FILE *stream, struct error *error)
+static int write_lcov(struct source *source, UNUSED const struct export_modes *modes, FILE *stream,
+		      struct error *error)
 {
 	CLEANUP(coverage_clear) struct coverage_result result = { 0 };
-	int r = check_modes(source_modes(source), error);
+	int r = coverage_build(source, &result, error) ?: check(source, &result, error);
 
-	if (r < 0)
-		return r;
-	r = coverage_build(source, &result, error) ?: check(source, &result, error);
 	if (r < 0)
 		return r;
 	vec_foreach(file, &result.sources)

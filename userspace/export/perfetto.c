@@ -3,16 +3,6 @@
 
 #include "export/export.h"
 
-perfetto_part perfetto_write_sampling;
-perfetto_part perfetto_write_calls;
-perfetto_part perfetto_write_gpu;
-
-static perfetto_part *const parts[MODE_COUNT] = {
-	[MODE_SAMPLING] = perfetto_write_sampling,
-	[MODE_CALLS] = perfetto_write_calls,
-	[MODE_GPU] = perfetto_write_gpu,
-};
-
 static void write_crash(struct perfetto *perfetto, const struct trace_event *event)
 {
 	const struct perfetto_arg args[] = {
@@ -72,26 +62,16 @@ void perfetto_mark(struct perfetto *perfetto, uint64_t time_ns, const char *name
 				   });
 }
 
-static int check_modes(uint32_t modes, struct error *error)
+static int write_perfetto(struct source *source, const struct export_modes *modes, FILE *stream,
+			  struct error *error)
 {
-	if (modes == MODE_BIT(MODE_COVERAGE))
-		return error_set(error, ENODATA, "coverage has no timeline; use --format lcov");
-	return 0;
-}
-
-static int write_perfetto(struct source *source, FILE *stream, struct error *error)
-{
-	CLEANUP(perfetto_freep) struct perfetto *perfetto = NULL;
+	CLEANUP(perfetto_freep) struct perfetto *perfetto = perfetto_new(source, stream);
 	struct trace_event event;
-	int r = check_modes(source_modes(source), error);
+	int r;
 
-	if (r < 0)
-		return r;
-	perfetto = perfetto_new(source, stream);
-	for (int mode = 0; mode < MODE_COUNT; mode++) {
+	foreach_mode_in(mode, source_modes(source)) {
 		source_begin(source, MODE_BIT(mode));
-		if (parts[mode] && (source_modes(source) & MODE_BIT(mode)))
-			r = parts[mode](perfetto, source, error);
+		r = modes->perfetto[mode] ? modes->perfetto[mode](perfetto, source, error) : 0;
 		if (r < 0)
 			return r;
 	}
@@ -102,5 +82,5 @@ static int write_perfetto(struct source *source, FILE *stream, struct error *err
 }
 
 const struct exporter perfetto_exporter = {
-	.name = "perfetto", .binary = true, .check_modes = check_modes, .write = write_perfetto
+	.name = "perfetto", .binary = true, .needs_timeline = true, .write = write_perfetto
 };

@@ -1,6 +1,6 @@
 /*
- * Writes Perfetto's native format as a stream, for the parts of its exporter: one for each mode,
- * listed in perfetto.c. Events may come in any order, since Perfetto sorts them. Times are the
+ * Writes Perfetto's native format as a stream, for the parts of its exporter: one for each mode
+ * that has a timeline. Events may come in any order, since Perfetto sorts them. Times are the
  * trace's. Names are interned, so memory follows distinct names and tracks.
  */
 #pragma once

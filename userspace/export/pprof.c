@@ -32,7 +32,7 @@ enum {
 
 enum measure {
 	MEASURE_COUNT,
-	MEASURE_TIME,
+	MEASURE_VALUE,
 	MEASURE_RUNNING,
 	MEASURE_BLOCKED,
 };
@@ -228,9 +228,9 @@ static uint64_t value_of(const struct profile_entry *entry, enum measure measure
 {
 	if (measure == MEASURE_COUNT)
 		return entry->count;
-	if (measure == MEASURE_TIME)
-		return entry->ns;
-	return (entry->state == TRACE_RUNNING) == (measure == MEASURE_RUNNING) ? entry->ns : 0;
+	if (measure == MEASURE_VALUE)
+		return entry->value;
+	return (entry->state == TRACE_RUNNING) == (measure == MEASURE_RUNNING) ? entry->value : 0;
 }
 
 static void write_label(struct encoder *encoder, const char *key, uint32_t field, uint64_t value)
@@ -311,35 +311,35 @@ static void write_samples(struct encoder *encoder, const struct profile *profile
 	encoder->location_of_node.count = 0;
 	vec_extend(&encoder->location_of_node, profile_node_count(profile));
 	for (size_t i = 0; i < count; i++)
-		heaviest = entries[i].ns > heaviest->ns ? &entries[i] : heaviest;
+		heaviest = entries[i].value > heaviest->value ? &entries[i] : heaviest;
 	if (count)
 		write_main_mapping(encoder, heaviest);
 	for (size_t i = 0; i < count; i++)
 		write_sample(encoder, &entries[i]);
 }
 
-/* Returns the name of the column that has all of the profile's time. */
+/* Returns the name of the column that has all of the profile's value. */
 static const char *add_columns(struct encoder *encoder, const struct profile *profile)
 {
-	const struct profile_mode *mode = profile_mode(profile->mode);
+	const struct profile_type *type = profile->type;
 
-	vec_push(&encoder->columns, { profile, mode->count_name, MEASURE_COUNT });
-	vec_push(&encoder->columns, { profile, mode->time_name, MEASURE_RUNNING });
+	vec_push(&encoder->columns, { profile, type->count_name, MEASURE_COUNT });
+	vec_push(&encoder->columns, { profile, type->value_name, MEASURE_RUNNING });
 	if (!profile_total(profile).blocked)
-		return mode->time_name;
+		return type->value_name;
 	if (!encoder->options->series_labels)
 		vec_push(&encoder->columns, { profile, "blocked", MEASURE_BLOCKED });
-	vec_push(&encoder->columns, { profile, "wall", MEASURE_TIME });
+	vec_push(&encoder->columns, { profile, "wall", MEASURE_VALUE });
 	return "wall";
 }
 
-static void write_value_type(struct encoder *encoder, uint32_t field, const char *name, bool timed)
+static void write_value_type(struct encoder *encoder, uint32_t field, const char *name,
+			     const char *unit)
 {
 	size_t start = protobuf_begin(&encoder->samples, field);
 
 	protobuf_number(&encoder->samples, VALUE_TYPE, text_index(encoder, name));
-	protobuf_number(&encoder->samples, VALUE_UNIT,
-			text_index(encoder, timed ? "nanoseconds" : "count"));
+	protobuf_number(&encoder->samples, VALUE_UNIT, text_index(encoder, unit));
 	protobuf_end(&encoder->samples, start);
 }
 
@@ -356,9 +356,11 @@ static void write_header(struct encoder *encoder, const struct profile *const *p
 		add_columns(encoder, profiles[i]);
 	vec_foreach(column, &encoder->columns)
 		write_value_type(encoder, PROFILE_SAMPLE_TYPE, column->name,
-				 column->measure != MEASURE_COUNT);
+				 column->measure == MEASURE_COUNT
+					 ? "count"
+					 : column->profile->type->unit->name);
 	protobuf_number(out, PROFILE_DEFAULT_TYPE, text_index(encoder, main_column));
-	write_value_type(encoder, PROFILE_PERIOD_TYPE, main_column, true);
+	write_value_type(encoder, PROFILE_PERIOD_TYPE, main_column, first->type->unit->name);
 	protobuf_number(out, PROFILE_PERIOD, first->period_ns ?: 1);
 	protobuf_number(out, PROFILE_TIME, source_wall_time(first->source, span.start_ns));
 	protobuf_number(out, PROFILE_DURATION, span.duration_ns);
@@ -392,16 +394,15 @@ int pprof_encode(const struct profile *profile, const struct pprof_options *opti
 }
 
 /* Each mode that has stacks gets sample types of its own. */
-static int write_pprof(struct source *source, FILE *stream, struct error *error)
+static int write_pprof(struct source *source, const struct export_modes *modes, FILE *stream,
+		       struct error *error)
 {
 	struct profile *profiles[MODE_COUNT] = { 0 };
-	int r = profile_default_mode(source_modes(source), error);
 	size_t count = 0;
+	int r = 0;
 
-	for (int mode = 0; r >= 0 && mode < MODE_COUNT; mode++) {
-		if ((source_modes(source) & MODE_BIT(mode)) && profile_mode(mode))
-			r = profile_build(source, mode, &profiles[count++], error);
-	}
+	for (; r >= 0 && modes->profiles[count]; count++)
+		r = profile_build(source, modes->profiles[count], &profiles[count], error);
 	if (r >= 0 && count)
 		r = encode((const struct profile *const *)profiles, count,
 			   &(struct pprof_options){ 0 }, stream, error);
@@ -411,5 +412,5 @@ static int write_pprof(struct source *source, FILE *stream, struct error *error)
 }
 
 const struct exporter pprof_exporter = {
-	.name = "pprof", .binary = true, .check_modes = profile_default_mode, .write = write_pprof
+	.name = "pprof", .binary = true, .needs_stacks = true, .write = write_pprof
 };

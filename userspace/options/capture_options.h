@@ -60,6 +60,7 @@ struct capture_options {
 	string_list labels;		/* KEY=VALUE */
 
 	uint32_t frequency;
+	uint64_t sample_period_ns; /* 0 if nothing is sampled */
 	enum sample_clock clock;
 	enum symbol_detail symbols;
 

@@ -1,5 +1,6 @@
 /* From settings to options: the defaults, and the rules that span several options. */
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/units.h"
 #include "options/settings.h"
 
@@ -27,6 +28,8 @@ static void fill_dependent_defaults(const setting_list *settings, struct capture
 		options->modes = MODE_BIT(options->functions.count ? MODE_CALLS : MODE_SAMPLING);
 	if (options->target == TARGET_ALL && !settings_find(settings, "frequency"))
 		options->frequency = FREQUENCY_FOR_ALL;
+	if (options->modes & MODE_BIT(MODE_SAMPLING))
+		options->sample_period_ns = NS_PER_SEC / options->frequency;
 	if (options->target == TARGET_ALL && !settings_find(settings, "symbols"))
 		options->symbols = SYMBOLS_NAMES;
 	if (options->flush.no_file_flush && !settings_find(settings, "flush")) {
@@ -58,9 +61,7 @@ static int check_modes(const setting_list *settings, const struct capture_option
 
 		if (needed && !(needed & options->modes))
 			return error_set(error, EINVAL, "--%s does nothing here: add %s to --mode",
-					 setting->spec->name,
-					 needed == PROBE_MODES ? "trace or coverage"
-							       : mode_name(__builtin_ctz(needed)));
+					 setting->spec->name, mode_list(needed, ", ", " or ").text);
 	}
 	if ((options->modes & MODE_BIT(MODE_CALLS)) && !options->functions.count)
 		return error_set(

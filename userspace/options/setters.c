@@ -106,7 +106,7 @@ static int add_mode(struct capture_options *options, const char *text, struct er
 	int mode = mode_from_name(text);
 
 	if (mode < 0)
-		return error_set(error, EINVAL, "expected any of sampling,trace,coverage,gpu");
+		return error_set(error, EINVAL, "expected any of " MODE_NAMES(","));
 	options->modes |= MODE_BIT(mode);
 	return 0;
 }

@@ -14,8 +14,6 @@
 #define BACKLOG_MAX (128 << 20)
 #define USER_BACKLOG_MAX (16 << 20)
 
-_Static_assert((int)EVENT_MODE_CORE == MODE_COUNT, "the kernel numbers the modes as we do");
-
 struct post {
 	uint64_t time_ns;
 	void (*run)(void *context);
@@ -349,7 +347,7 @@ bool pipeline_drain(struct pipeline *pipeline)
 }
 
 struct peek {
-	enum event_mode mode;
+	enum mode mode;
 	event_visitor visit;
 	void *context;
 };
@@ -362,8 +360,7 @@ static void peek_at(void *context, const struct event_header *event, size_t size
 		peek->visit(peek->context, event, size);
 }
 
-void pipeline_peek(struct pipeline *pipeline, enum event_mode mode, event_visitor visit,
-		   void *context)
+void pipeline_peek(struct pipeline *pipeline, enum mode mode, event_visitor visit, void *context)
 {
 	pipeline_drain(pipeline);
 	merge_visit(pipeline->merge, peek_at, &(struct peek){ mode, visit, context });

@@ -37,8 +37,7 @@ const struct bpf_program *pipeline_counting_program(const struct pipeline *pipel
 bool pipeline_drain(struct pipeline *pipeline);
 
 /* Drains the rings, and shows the mode's events that are still to be decoded, CPU by CPU. */
-void pipeline_peek(struct pipeline *pipeline, enum event_mode mode, event_visitor visit,
-		   void *context);
+void pipeline_peek(struct pipeline *pipeline, enum mode mode, event_visitor visit, void *context);
 
 /* What mode_post() does. */
 void pipeline_post(struct pipeline *pipeline, void (*run)(void *context), void *context);

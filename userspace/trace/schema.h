@@ -51,8 +51,10 @@ struct trace_schema {
 	const char *name;
 	const struct trace_field *fields;
 	size_t field_count;
-	int mode;     /* of an event; -1 if all modes share it */
-	bool counted; /* an event of struct trace_counts, not bookkeeping */
+	int mode;	 /* of an event; -1 if all modes share it */
+	bool counted;	 /* an event of struct trace_counts, not bookkeeping */
+	bool whole_file; /* it tells of the file and not of a moment, so no time filter drops it */
+	const struct trace_field *duration; /* if it lasts: the field that says how long */
 };
 
 /* NULL for a kind that this version does not know. */

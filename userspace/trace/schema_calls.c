@@ -39,7 +39,10 @@ static const struct trace_field note_fields[] = {
 };
 
 const struct trace_schema trace_schemas_calls[TRACE_KIND_COUNT] = {
-	[TRACE_CALL] = TRACE_SCHEMA("call", call_fields, .mode = MODE_CALLS, .counted = true),
-	[TRACE_CALL_STATS] = TRACE_SCHEMA("call_stats", stats_fields, .mode = MODE_CALLS),
-	[TRACE_PROBE_NOTE] = TRACE_SCHEMA("probe_note", note_fields, .mode = MODE_CALLS),
+	[TRACE_CALL] = TRACE_SCHEMA("call", call_fields, .mode = MODE_CALLS, .counted = true,
+				    .duration = &call_fields[2]),
+	[TRACE_CALL_STATS] =
+		TRACE_SCHEMA("call_stats", stats_fields, .mode = MODE_CALLS, .whole_file = true),
+	[TRACE_PROBE_NOTE] =
+		TRACE_SCHEMA("probe_note", note_fields, .mode = MODE_CALLS, .whole_file = true),
 };

@@ -17,7 +17,8 @@ static const struct trace_field hit_fields[] = {
 };
 
 const struct trace_schema trace_schemas_coverage[TRACE_KIND_COUNT] = {
-	[TRACE_COVERAGE_SITE] = TRACE_SCHEMA("coverage_site", site_fields, .mode = MODE_COVERAGE),
+	[TRACE_COVERAGE_SITE] = TRACE_SCHEMA("coverage_site", site_fields, .mode = MODE_COVERAGE,
+					     .whole_file = true),
 	[TRACE_COVERAGE_HIT] =
 		TRACE_SCHEMA("coverage_hit", hit_fields, .mode = MODE_COVERAGE, .counted = true),
 };

@@ -43,7 +43,7 @@ static __always_inline bool emit_urgent(enum call_event_kind kind, __u32 tid)
 
 	if (!event)
 		return false;
-	event_begin(event, EVENT_MODE_CALLS, kind, tid, bpf_ktime_get_ns());
+	event_begin(event, MODE_CALLS, kind, tid, bpf_ktime_get_ns());
 	bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);
 	return true;
 }
@@ -114,7 +114,7 @@ static __always_inline void frame_describe(const struct call_frame *frame, const
 		end_ns = frame->start_ns + 1;
 	duration = end_ns - frame->start_ns;
 
-	event_begin(&call->header, EVENT_MODE_CALLS, CALL_EVENT_ENDED, hit->tid, end_ns);
+	event_begin(&call->header, MODE_CALLS, CALL_EVENT_ENDED, hit->tid, end_ns);
 	call->duration_ns = duration;
 	/* A coroutine's calls may take longer than the call that resumed it. */
 	call->self_ns = duration > frame->callees_ns ? duration - frame->callees_ns : 0;

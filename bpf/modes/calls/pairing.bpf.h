@@ -169,7 +169,7 @@ static __always_inline void send_text(const struct hit *hit, __u64 address)
 
 	if (!event)
 		return;
-	event_begin(&event->header, EVENT_MODE_CALLS, CALL_EVENT_TEXT, hit->tid, hit->now);
+	event_begin(&event->header, MODE_CALLS, CALL_EVENT_TEXT, hit->tid, hit->now);
 	bpf_probe_read_user_str(event->text, sizeof(event->text), (const void *)address);
 	bpf_ringbuf_submit(event, ring_wakeup(ring, sizeof(*event)));
 }
@@ -181,7 +181,7 @@ __noinline __weak int count_untimed(const struct hit *hit, __u32 function)
 
 	if (!hit)
 		return 0;
-	event_begin(&call.header, EVENT_MODE_CALLS, CALL_EVENT_ENDED, hit->tid, hit->now);
+	event_begin(&call.header, MODE_CALLS, CALL_EVENT_ENDED, hit->tid, hit->now);
 	tally_unrecorded(&call);
 	return 0;
 }

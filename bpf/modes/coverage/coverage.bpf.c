@@ -50,7 +50,7 @@ static __always_inline void tracectl_cover(void *context, __u64 cookie)
 		return;
 	first = !(*word & bit) && !(__sync_fetch_and_or(word, bit) & bit);
 	if (first) {
-		event_begin(&event.header, EVENT_MODE_COVERAGE, 0, ids.tid, bpf_ktime_get_ns());
+		event_begin(&event.header, MODE_COVERAGE, 0, ids.tid, bpf_ktime_get_ns());
 		/*
 		 * If this fails too, the bit still tells of the hit, without its time and thread.
 		 */

@@ -30,7 +30,7 @@ bool list_dependencies;
 static __always_inline void begin(struct gpu_event *event, enum gpu_event_kind kind, __u32 tid)
 {
 	__builtin_memset(event, 0, sizeof(*event));
-	event_begin(&event->header, EVENT_MODE_GPU, kind, tid, bpf_ktime_get_ns());
+	event_begin(&event->header, MODE_GPU, kind, tid, bpf_ktime_get_ns());
 }
 
 /* For an event that the current task causes. Returns its pid if it is a target, or 0. */

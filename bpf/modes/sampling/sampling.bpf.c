@@ -17,7 +17,7 @@ int tracectl_sample(struct bpf_perf_event_data *context)
 
 	if (!current_is_target(&ids))
 		return 0;
-	event_begin(&event, EVENT_MODE_SAMPLING, 0, ids.tid, bpf_ktime_get_ns());
+	event_begin(&event, MODE_SAMPLING, 0, ids.tid, bpf_ktime_get_ns());
 	stack_emit(regs_are_user(&context->regs) ? NULL : context, &event, sizeof(event), ids.pid);
 	return 0;
 }

@@ -144,7 +144,7 @@ int tracectl_sleeper(struct bpf_iter__task *context)
 		return NEXT_TASK;
 	}
 
-	event_begin(&event.header, EVENT_MODE_SAMPLING,
+	event_begin(&event.header, MODE_SAMPLING,
 		    wall.settle ? WALL_WAIT_SETTLED : WALL_WAIT_GOES_ON, ids.tid, now);
 	wall_describe(&event, thread, now);
 	if (!event.since_ns || now < event.due_ns ||

@@ -115,7 +115,7 @@ static __always_inline void sample_wait(void *context, struct wall_cpu *cpu,
 	if (!task_is_target(task, &ids))
 		return;
 
-	event_begin(&event->header, EVENT_MODE_SAMPLING, WALL_WAIT_ENDED, ids.tid, now);
+	event_begin(&event->header, MODE_SAMPLING, WALL_WAIT_ENDED, ids.tid, now);
 	cpu->stack.end = STACK_BUSY;
 	cpu->stack.kernel_count = wall_kernel_stack(task, cpu->kernel);
 	registers = task_regs(task);
@@ -185,7 +185,7 @@ int BPF_PROG(tracectl_arrived)
 	if (scratch->stack.end == STACK_SHIPPED)
 		cpu->taken += ring_has_room() ? SHIPPING_COST : wall.budget / 4;
 	if (!stack_submit(scratch, sizeof(cpu->event)))
-		ring_count_lost(EVENT_MODE_SAMPLING);
+		ring_count_lost(MODE_SAMPLING);
 	return 0;
 }
 
@@ -264,7 +264,7 @@ int tracectl_sample(struct bpf_perf_event_data *context)
 
 	if (!current_is_target(&ids))
 		return 0;
-	event_begin(&event.header, EVENT_MODE_SAMPLING, WALL_RUNNING, ids.tid, bpf_ktime_get_ns());
+	event_begin(&event.header, MODE_SAMPLING, WALL_RUNNING, ids.tid, bpf_ktime_get_ns());
 	event.periods = weigh_sample(wall_find(bpf_get_current_task_btf()), event.header.time_ns);
 	if (event.periods)
 		stack_emit(regs_are_user(&context->regs) ? NULL : context, &event, sizeof(event),

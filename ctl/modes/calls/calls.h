@@ -1,8 +1,11 @@
-/* What the files of trace mode's report share. */
+/* What the files of trace mode's views share. */
 #pragma once
 
 #include "analysis/calls/figures.h"
 #include "ctl/views/report.h"
+
+report_section report_calls;
+timeline_view timeline_calls;
 
 void report_thread_title(const struct trace_reader *reader, uint32_t id);
 

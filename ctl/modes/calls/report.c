@@ -1,8 +1,5 @@
 /* The report of trace mode: each function's calls and times, and what could not be traced. */
-#include "ctl/views/report.h"
-#include "analysis/calls/figures.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "ctl/modes/calls/calls.h"
 
 #define LISTED_REMARKS 5
@@ -233,7 +230,7 @@ int report_calls(struct source *source, const struct report_options *options,
 	if (figures.rows.count)
 		print_functions(reader, &figures, options);
 	else
-		report_nothing(source, MODE_CALLS);
+		report_nothing(source, &calls_profile);
 	print_remarks(reader, &figures.throttled, TRACE_PROBE_THROTTLED, options->top);
 	print_remarks(reader, &figures.skipped, TRACE_PROBE_SKIPPED, options->top);
 	print_remarks(reader, &figures.late, TRACE_PROBE_LATE, options->top);

@@ -1,10 +1,8 @@
 /* The timeline of trace mode: each thread's calls, nested. */
-#include "ctl/views/timeline.h"
 #include "analysis/calls/list.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "ctl/terminal/table.h"
-#include "ctl/views/report.h"
+#include "ctl/modes/calls/calls.h"
 #include "export/stack_json.h"
 
 #include <inttypes.h>
@@ -177,7 +175,7 @@ static void print_footer(const struct source *source, const struct call_list *li
 	uint64_t filtered = summary->mode_counts[MODE_CALLS].filtered;
 
 	if (!list->calls.count)
-		report_nothing(source, MODE_CALLS);
+		report_nothing(source, &calls_profile);
 	if (list->omitted)
 		printf("... and %s later calls; see --max-rows, --from and --tid\n",
 		       count_text(list->omitted).text);

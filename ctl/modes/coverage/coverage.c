@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "ctl/command.h"
 #include "ctl/views/report.h"
 
 #define UNDECODED_ROWS 5
@@ -298,8 +299,8 @@ static void print_text(struct coverage_result *result, const struct report_optio
 	print_limits(result, false, "Could not be probed, and not counted");
 }
 
-int report_coverage(struct source *source, const struct report_options *options,
-		    struct json_object *json, struct error *error)
+static int report(struct source *source, const struct report_options *options,
+		  struct json_object *json, struct error *error)
 {
 	CLEANUP(coverage_clear) struct coverage_result result = { 0 };
 	int r = coverage_build(source, &result, error);
@@ -319,3 +320,29 @@ int report_coverage(struct source *source, const struct report_options *options,
 		     options->fail_under);
 	return REPORT_FELL_SHORT;
 }
+
+static const struct flag flags[] = {
+	{ "missed", 0, FLAG_SWITCH, REPORT_FIELD(missed), .help = "Coverage: list what never ran" },
+	{ "fail-under", 0, FLAG_CUSTOM, REPORT_FIELD(fail_under), "PCT",
+	  .help = "Coverage: exit with status 1 if less than this ran" },
+	{ 0 },
+};
+
+static int check_flags(const struct report_options *options, uint32_t *modes)
+{
+	if (!options->missed && options->fail_under < 0)
+		return 0;
+	*modes = *modes ?: MODE_BIT(MODE_COVERAGE);
+	if (options->tree || options->callers || options->lines ||
+	    !(*modes & MODE_BIT(MODE_COVERAGE)))
+		return usage_error("report",
+				   "--missed and --fail-under are for the report of coverage mode");
+	return 0;
+}
+
+const struct mode_views coverage_views = {
+	.report = report,
+	.report_flags = flags,
+	.check_report_flags = check_flags,
+	.own_format = "lcov",
+};

@@ -168,3 +168,15 @@ size_t gpu_print_caller_times(const struct gpu_summary *summary, uint64_t top)
 	table_print(&table, stdout);
 	return count;
 }
+
+perfetto_part perfetto_write_gpu;
+
+const struct mode_views gpu_views = {
+	.profile = &gpu_profile,
+	.report = report_gpu,
+	.has_lines = true,
+	.timeline = timeline_gpu,
+	.perfetto = perfetto_write_gpu,
+	.device = "GPU",
+	.first_command = "timeline",
+};

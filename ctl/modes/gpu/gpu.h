@@ -2,8 +2,10 @@
 #pragma once
 
 #include "analysis/gpu/summary.h"
-#include "base/json.h"
-#include "ctl/terminal/table.h"
+#include "ctl/views/report.h"
+
+report_section report_gpu;
+timeline_view timeline_gpu;
 
 /* Adds a job to an array, with null for each time that was not seen. */
 struct json_object *gpu_job_json(struct source *source, const struct gpu_job *job,

@@ -1,5 +1,4 @@
 /* The report of GPU mode: how busy the rings were, what was late, and what else the driver did. */
-#include "ctl/views/report.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "ctl/modes/gpu/gpu.h"
@@ -315,7 +314,7 @@ static void print_summary(const struct gpu_summary *summary, uint64_t top)
 	if (summary->rings.count)
 		print_rings(summary);
 	else
-		report_nothing(summary->source, MODE_GPU);
+		report_nothing(summary->source, &gpu_profile);
 	if (summary->jobs > summary->incomplete_jobs) {
 		size_t count;
 

@@ -1,10 +1,8 @@
 /* The timeline of GPU mode: a row of letters for each job, in the manner of llvm-mca. */
-#include "ctl/views/timeline.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "ctl/modes/gpu/gpu.h"
-#include "ctl/views/report.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -214,7 +212,7 @@ static void print_timeline(const struct gpu_summary *summary, const struct rows 
 	size_t cut = 0;
 
 	if (!rows->jobs.count) {
-		report_nothing(summary->source, MODE_GPU);
+		report_nothing(summary->source, &gpu_profile);
 		return;
 	}
 	for (size_t first = 0; first < rows->jobs.count; first += BLOCK_ROWS)

@@ -1,7 +1,5 @@
 /* The report of sampling mode: hot functions, and where threads waited and for whom. */
-#include "analysis/hotspots.h"
-#include "base/units.h"
-#include "ctl/terminal/table.h"
+#include "analysis/sampling/profile.h"
 #include "ctl/views/report.h"
 
 #define STATE_COUNT (TRACE_RUNNABLE + 1)
@@ -163,11 +161,11 @@ static void print_summary(const struct profile *profile, uint64_t top)
 		print_functions(&spots, STATE_RUNNING, total.running, top);
 }
 
-int report_sampling(struct source *source, const struct report_options *options,
-		    struct json_object *json, struct error *error)
+static int report(struct source *source, const struct report_options *options,
+		  struct json_object *json, struct error *error)
 {
 	CLEANUP(profile_freep) struct profile *profile = NULL;
-	int r = profile_build(source, MODE_SAMPLING, &profile, error);
+	int r = profile_build(source, &sampling_profile, &profile, error);
 
 	if (r < 0)
 		return r;
@@ -181,3 +179,13 @@ int report_sampling(struct source *source, const struct report_options *options,
 		print_summary(profile, options->top);
 	return 0;
 }
+
+perfetto_part perfetto_write_sampling;
+
+const struct mode_views sampling_views = {
+	.profile = &sampling_profile,
+	.report = report,
+	.has_lines = true,
+	.perfetto = perfetto_write_sampling,
+	.device = "CPU",
+};

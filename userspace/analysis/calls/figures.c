@@ -96,7 +96,7 @@ static void add_stats(struct gathering *gathering, const struct trace_event *eve
 		row = row_for(gathering, 0, stats->function);
 		row->has_whole = true;
 		call_sum_add_stats(&row->sum, stats);
-	} else if (source_selects_tally(gathering->source, event)) {
+	} else if (call_tally_is_selected(gathering->source, event)) {
 		call_sum_add_stats(&row_for(gathering, event->thread, stats->function)->parts,
 				   stats);
 	}
@@ -248,4 +248,18 @@ void call_figures_sort(struct call_figures *figures, int key)
 	if (figures->rows.count)
 		qsort_r(figures->rows.items, figures->rows.count, sizeof(struct call_row),
 			compare_rows, &key);
+}
+
+bool call_tally_is_selected(struct source *source, const struct trace_event *stats)
+{
+	uint64_t start_ns = stats->time_ns, end_ns = stats->time_ns;
+
+	if (stats->call_stats.scope != TRACE_STATS_UNRECORDED ||
+	    !source_selects_thread(source, stats->thread))
+		return false;
+	if (source_take_short_window(source))
+		notify(source_notifier(source),
+		       "calls under the threshold are counted once a second, so this window may "
+		       "have too few or too many; widen it, or record with --threshold 0");
+	return source_clip(source, &start_ns, &end_ns);
 }

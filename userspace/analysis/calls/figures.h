@@ -1,7 +1,7 @@
 /* Trace mode's figures for each function, from recorded calls and counted ones together. */
 #pragma once
 
-#include "analysis/source.h"
+#include "analysis/profile.h"
 #include "trace/call_sum.h"
 
 struct call_row {
@@ -50,3 +50,8 @@ int call_sort_key(const char *name);
 
 /* By thread, and then the highest first, or by name. */
 void call_figures_sort(struct call_figures *figures, int key);
+
+/* Whether these are counts of unrecorded calls that pass the filters. Warns of a short window. */
+bool call_tally_is_selected(struct source *source, const struct trace_event *stats);
+
+extern const struct profile_type calls_profile;

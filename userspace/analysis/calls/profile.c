@@ -3,7 +3,7 @@
  * from their leaves, and are handed to the profile when their outermost call ends. Equal branches
  * are merged as they come: memory follows distinct stacks, not calls.
  */
-#include "analysis/profile.h"
+#include "analysis/calls/figures.h"
 
 #include "analysis/calls/list.h"
 #include "base/alloc.h"
@@ -112,7 +112,7 @@ static void harvest(struct grower *grower, uint32_t thread)
 		profile_add(grower->profile, &(struct profile_entry){ .thread = thread,
 								      .node = step.parent,
 								      .count = branch->count,
-								      .ns = branch->ns });
+								      .value = branch->ns });
 		branch_dissolve(grower, step.branch, step);
 	}
 }
@@ -222,9 +222,9 @@ static void add_call(struct grower *grower, const struct trace_event *event)
 static void add_short_calls(struct profile *profile, const struct trace_event *event)
 {
 	const struct trace_call_stats *stats = &event->call_stats;
-	struct profile_entry entry = { .thread = event->thread, .ns = stats->self_ns };
+	struct profile_entry entry = { .thread = event->thread, .value = stats->self_ns };
 
-	if (!stats->self_ns || !source_selects_tally(profile->source, event))
+	if (!stats->self_ns || !call_tally_is_selected(profile->source, event))
 		return;
 	for (size_t i = 1; i < stats->histogram.count; i += 2)
 		entry.count += stats->histogram.items[i];
@@ -256,8 +256,12 @@ static int build(struct profile *profile, struct source *source, struct error *e
 	return r;
 }
 
-const struct profile_mode calls_profile = {
+const struct profile_type calls_profile = {
+	.mode = MODE_CALLS,
+	.title = "Calls",
 	.count_name = "calls",
-	.time_name = "self",
+	.value_name = "self",
+	.unit = &unit_nanoseconds,
+	.why_none = "none of the chosen functions ran",
 	.build = build,
 };

@@ -1,5 +1,4 @@
 /* The time that jobs held their rings, under the stacks that submitted them. */
-#include "analysis/profile.h"
 #include "analysis/gpu/read.h"
 
 #include "base/alloc.h"
@@ -17,7 +16,7 @@ static void add_job(void *context, const struct gpu_job *job)
 				     .node = profile_label(
 					     profile, profile_stack(profile, job->stack), label),
 				     .count = 1,
-				     .ns = gpu_busy_in_window(profile->source, job),
+				     .value = gpu_busy_in_window(profile->source, job),
 			     });
 }
 
@@ -26,8 +25,12 @@ static int build(struct profile *profile, struct source *source, struct error *e
 	return gpu_read(source, &(struct gpu_sink){ .job = add_job, .context = profile }, error);
 }
 
-const struct profile_mode gpu_profile = {
+const struct profile_type gpu_profile = {
+	.mode = MODE_GPU,
+	.title = "GPU",
 	.count_name = "jobs",
-	.time_name = "gpu",
+	.value_name = "gpu",
+	.unit = &unit_nanoseconds,
+	.why_none = "none went through the kernel's scheduler; for ROCm use --function @hip",
 	.build = build,
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/gpu/jobs.h"
+#include "analysis/profile.h"
 #include "analysis/source.h"
 
 /*
@@ -12,3 +13,5 @@ int gpu_read(struct source *source, const struct gpu_sink *sink, struct error *e
 
 /* The part of the job's time on its ring that lies in the window. */
 uint64_t gpu_busy_in_window(const struct source *source, const struct gpu_job *job);
+
+extern const struct profile_type gpu_profile;

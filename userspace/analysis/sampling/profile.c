@@ -1,7 +1,4 @@
-/* Samples as weighted stacks. */
-#include "analysis/profile.h"
-
-#include "base/units.h"
+#include "analysis/sampling/profile.h"
 
 /* Files that were sampled at different rates are weighed by time, in the shortest period. */
 static uint64_t common_period(const struct source *source)
@@ -41,7 +38,7 @@ static void add_samples(struct profile *profile, uint32_t thread, struct trace_s
 						      .state = sample.state,
 						      .waker = sample.waker,
 						      .count = count,
-						      .ns = count * period_ns });
+						      .value = count * period_ns });
 }
 
 static int compare_keys(const void *a, const void *b)
@@ -103,8 +100,12 @@ static int build(struct profile *profile, struct source *source, struct error *e
 	return r;
 }
 
-const struct profile_mode sampling_profile = {
+const struct profile_type sampling_profile = {
+	.mode = MODE_SAMPLING,
+	.title = "Sampling",
 	.count_name = "samples",
-	.time_name = "cpu",
+	.value_name = "cpu",
+	.unit = &unit_nanoseconds,
+	.why_none = "the target did not run for long enough; --clock wall also records waiting",
 	.build = build,
 };

@@ -56,14 +56,21 @@ function self(node, measure) {
   return Math.max(0, node.children.reduce((rest, child) => rest - measure(child), measure(node)));
 }
 
-function duration(ns) {
-  const [size, unit] = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]].find(([n]) => ns >= n) ?? [1, "ns"];
-  return `${Number((ns / size).toPrecision(3))} ${unit}`;
+const UNITS = {
+  ns: [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]],
+  bytes: [[2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"]],
+};
+
+function quantity(value, units) {
+  const [size, unit] = units.find(([n]) => value >= n || n === 1);
+  return `${Number((value / size).toPrecision(3))} ${unit}`;
 }
+
+const duration = ns => quantity(ns, UNITS.ns);
 
 function amount(value) {
   if (!about.period_ns)
-    return duration(value);
+    return quantity(value, UNITS[about.unit]);
   const count = Math.round(value);
   const samples = `${count.toLocaleString("en")} sample${count === 1 ? "" : "s"}`;
   return `${samples}, ${duration(value * about.period_ns)}`;

@@ -258,7 +258,7 @@ void call_log_write_open(struct call_log *log, uint64_t now_ns)
 
 	/* In this order, since a call is in a ring before it leaves the table. */
 	frame_table_list(log->frames, now_ns, &lookahead.calls);
-	pipeline_peek(log->functions->host->pipeline, EVENT_MODE_CALLS, add_if_open, &lookahead);
+	pipeline_peek(log->functions->host->pipeline, MODE_CALLS, add_if_open, &lookahead);
 	open_calls_settle(&lookahead.calls, now_ns);
 	vec_foreach(call, &lookahead.calls)
 		if (!call->frame.unwatched)

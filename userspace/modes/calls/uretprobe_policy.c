@@ -60,7 +60,7 @@ static bool take_file(const struct attached_probes *placed)
 	pid_t pid = placement->process->pid;
 
 	/* Coverage probes the same files, and would wait on this thread for us to give way. */
-	if (placed->tools->functions->host->options->modes & MODE_BIT(MODE_COVERAGE))
+	if (placed->tools->functions->host->options->modes & PROBE_MODES & ~MODE_BIT(MODE_CALLS))
 		return false;
 	/* A guard needs the first thread, and the very loading of the file would set it off. */
 	if (file->placements > 1 || file->was_trusted || attach_thread_of(pid) != pid ||

@@ -1,0 +1,86 @@
+/* What a mode is to the commands that read traces. Each describes itself in NAME/NAME.c. */
+#pragma once
+
+#include "base/json.h"
+#include "ctl/flags.h"
+#include "ctl/terminal/table.h"
+#include "export/export.h"
+
+struct report_options {
+	uint64_t top; /* rows of a table, at most; UINT64_MAX for all, the default in JSON */
+	bool lines;   /* source lines in place of functions, where the mode has them */
+	bool tree, callers;
+	double min_percent; /* lighter branches of a tree are left out */
+
+	/* Set by the modes' own flags. */
+	const char *sort;      /* a column, or NULL */
+	const char *histogram; /* a function, or NULL */
+	bool per_thread, missed;
+	double fail_under; /* percent; negative: none */
+};
+
+#define REPORT_FIELD(name) offsetof(struct report_options, name)
+
+/* From a section: the report stands, and then `error` is printed and the command fails. */
+#define REPORT_FELL_SHORT 1
+
+/*
+ * Makes its own pass over `source`. Fills in `json`, the object under the mode's name, or if that
+ * is NULL prints to standard output. The trees of a mode that has a profile are not its concern.
+ */
+typedef int report_section(struct source *source, const struct report_options *options,
+			   struct json_object *json, struct error *error);
+
+struct timeline_options {
+	uint64_t max_rows; /* UINT64_MAX for all */
+};
+
+/*
+ * Reads the pass that has been begun. Fills in `json`, the object under the mode's name, or if that
+ * is NULL prints to standard output.
+ */
+typedef int timeline_view(struct source *source, const struct timeline_options *options,
+			  struct json_object *json, struct error *error);
+
+typedef VEC(const char *) name_list;
+
+/* The table that `top` shows. What load() makes is passed to the others. */
+struct top_table {
+	const char *const *orders; /* the names of its sort orders, the default first */
+	size_t order_count;
+	int (*load)(const struct profile *profile, void **rows, struct error *error);
+	void (*free)(void *rows);
+	/* Fills in the table, and the function of each of its rows. */
+	void (*list)(void *rows, const struct profile *profile, size_t order, size_t limit,
+		     struct table *table, name_list *names);
+	uint64_t (*count)(const void *rows); /* NULL: the profile's own count */
+};
+
+/* Only `report` is required. */
+struct mode_views {
+	/* With it come trees, flame graphs, folded stacks, pprof, `diff` and `top`. */
+	const struct profile_type *profile;
+	report_section *report;
+	bool has_lines;			 /* the report heeds --lines */
+	const struct flag *report_flags; /* its own, ending in a zeroed one */
+	/* Returns 0 or usage_error(). If one of its flags is given, may narrow `modes` to itself.
+	 */
+	int (*check_report_flags)(const struct report_options *options, uint32_t *modes);
+	timeline_view *timeline;
+	perfetto_part *perfetto;
+	const struct top_table *top; /* NULL: the hot functions of the profile */
+	const char *device;	     /* whose load `top` gives: "CPU" */
+	const char *first_command;   /* to suggest for a trace of only this mode; NULL: report */
+	const char *own_format;	  /* to suggest in place of Perfetto; needed without `perfetto` */
+	const char *other_losses; /* lost events that no larger buffer would have kept */
+};
+
+const struct mode_views *mode_views(enum mode mode);
+
+struct export_modes modes_for_export(uint32_t modes);
+
+/* Of the first of these modes that has stacks, or NULL. */
+const struct profile_type *first_profile(uint32_t modes);
+
+/* Such as "sampling, trace and gpu". */
+struct mode_list modes_with_stacks(void);

@@ -1,0 +1,6 @@
+/* Samples as weighted stacks. */
+#pragma once
+
+#include "analysis/profile.h"
+
+extern const struct profile_type sampling_profile;
