@@ -1,4 +1,4 @@
-/* The contract between probe.bpf.h and modes/probes. */
+/* The contract between probe.bpf.h and userspace/probes. */
 #pragma once
 
 #include <linux/types.h>

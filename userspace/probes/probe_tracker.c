@@ -39,27 +39,27 @@ struct probe_tracker *probe_tracker_new(const struct mode_host *host, const stri
 	return tracker;
 }
 
-static void unplace_all(struct probe_tracker *tracker, struct probed_process *followed)
+static void unplace_all(struct probe_tracker *tracker, struct probed_process *target)
 {
-	idmap_foreach(entry, &followed->placements) {
+	idmap_foreach(entry, &target->placements) {
 		struct placement *placement = entry->pointer;
 
 		if (placement->file)
 			tracker->ops->unplace(tracker->mode, placement);
 		free(placement);
 	}
-	idmap_clear(&followed->placements);
+	idmap_clear(&target->placements);
 }
 
-static void probed_process_free(struct probe_tracker *tracker, struct probed_process *followed)
+static void probed_process_free(struct probe_tracker *tracker, struct probed_process *target)
 {
-	unplace_all(tracker, followed);
-	file_list_clear(&followed->expected);
-	file_list_clear(&followed->named);
-	if (followed->space)
-		address_space_unref(followed->space);
-	process_unref(followed->process);
-	free(followed);
+	unplace_all(tracker, target);
+	file_list_clear(&target->expected);
+	file_list_clear(&target->named);
+	if (target->space)
+		address_space_unref(target->space);
+	process_unref(target->process);
+	free(target);
 }
 
 static void probed_file_free(struct probed_file *probed)
@@ -121,13 +121,13 @@ static int examine(struct probe_tracker *tracker, struct mapped_file *file, bool
 	return result;
 }
 
-static int refuse_moving_code(const struct probed_process *followed, struct mapped_file *file,
+static int refuse_moving_code(const struct probed_process *target, struct mapped_file *file,
 			      struct error *error)
 {
 	const char *path = mapped_file_path(file);
-	pid_t pid = followed->process->pid;
+	pid_t pid = target->process->pid;
 	const char *request =
-		moved_code_request(pid, path, file == probed_process_executable(followed));
+		moved_code_request(pid, path, file == probed_process_executable(target));
 
 	if (!request)
 		return 0;
@@ -137,72 +137,72 @@ static int refuse_moving_code(const struct probed_process *followed, struct mapp
 			 path, pid, request);
 }
 
-static void tell_of_moved_code(struct probe_tracker *tracker, const struct probed_process *followed,
+static void tell_of_moved_code(struct probe_tracker *tracker, const struct probed_process *target,
 			       struct placement *placement, const char *outcome)
 {
 	struct error notice;
 
-	if (!placement->file || placement->has_moved || !followed->space || followed->execs_to_go ||
-	    !moved_code_in(followed->space, placement->file->file))
+	if (!placement->file || placement->has_moved || !target->space || target->execs_to_go ||
+	    !moved_code_in(target->space, placement->file->file))
 		return;
 	placement->has_moved = true;
 	error_format(&notice,
 		     "pid %d has put other memory in the place of code of %s, as programs do to "
 		     "get huge pages, and %s; turn that off, or use sampling",
-		     followed->process->pid, mapped_file_path(placement->file->file), outcome);
+		     target->process->pid, mapped_file_path(placement->file->file), outcome);
 	tell_failure(tracker, &notice);
 }
 
 /* A library may just have been unloaded, which we do not hear of. */
-static void check_executable(struct probe_tracker *tracker, const struct probed_process *followed)
+static void check_executable(struct probe_tracker *tracker, const struct probed_process *target)
 {
-	struct mapped_file *executable = probed_process_executable(followed);
+	struct mapped_file *executable = probed_process_executable(target);
 	struct placement *placement =
-		executable ? idmap_get_pointer(&followed->placements, mapped_file_id(executable))
+		executable ? idmap_get_pointer(&target->placements, mapped_file_id(executable))
 			   : NULL;
 
 	if (placement)
-		tell_of_moved_code(tracker, followed, placement,
+		tell_of_moved_code(tracker, target, placement,
 				   "will die of SIGTRAP if it runs a probe that it has copied");
 }
 
-static int place(struct probe_tracker *tracker, struct probed_process *followed,
+static int place(struct probe_tracker *tracker, struct probed_process *target,
 		 struct mapped_file *file, uint64_t late_since_ns, struct error *error)
 {
 	struct probed_file *probed = idmap_get_pointer(&tracker->files, mapped_file_id(file));
 	struct placement *placement;
 	int result;
 
-	if (!probed || idmap_get(&followed->placements, mapped_file_id(file)))
+	if (!probed || idmap_get(&target->placements, mapped_file_id(file)))
 		return 0;
-	if (!followed->placements.count)
-		followed->attach_thread = attach_thread_of(followed->process->pid);
+	if (!target->placements.count)
+		target->attach_thread = attach_thread_of(target->process->pid);
 	placement = xcalloc(1, sizeof(*placement));
-	*placement = (struct placement){ .process = followed->process,
+	*placement = (struct placement){ .process = target->process,
 					 .file = probed,
 					 .late_since_ns = late_since_ns };
-	result = refuse_moving_code(followed, file, error)
+	result = refuse_moving_code(target, file, error)
 			 ?: tracker->ops->place(tracker->mode, placement, error);
 	if (result < 0)
 		placement->file = NULL;
-	tell_of_moved_code(tracker, followed, placement, "probes do not see what runs there");
-	idmap_set_pointer(&followed->placements, mapped_file_id(file), placement);
+	tell_of_moved_code(tracker, target, placement, "probes do not see what runs there");
+	idmap_set_pointer(&target->placements, mapped_file_id(file), placement);
 	return result == -ESRCH ? 0 : result;
 }
 
 /* With `error` the first failure ends it; without, each is a warning. */
-static int catch_up(struct probe_tracker *tracker, struct probed_process *followed,
+static int catch_up(struct probe_tracker *tracker, struct probed_process *target,
 		    uint64_t late_since_ns, struct error *error)
 {
-	CLEANUP(file_list_clear) file_list files = probed_process_files_to_probe(followed);
+	CLEANUP(file_list_clear) file_list files = probed_process_files_to_probe(target);
 	struct error failure = { 0 };
 
 	vec_foreach(file, &files) {
-		int result = examine(tracker, *file, *file == probed_process_executable(followed),
+		int result = examine(tracker, *file, *file == probed_process_executable(target),
 				     &failure);
 
 		if (result == 0 && tracker->attached)
-			result = place(tracker, followed, *file, late_since_ns, &failure);
+			result = place(tracker, target, *file, late_since_ns, &failure);
 		if (result < 0 && error) {
 			*error = failure;
 			return result;
@@ -223,10 +223,10 @@ static struct file_opener opener_of(const struct probe_tracker *tracker)
 	return (struct file_opener){ open_file, tracker->host->pipeline };
 }
 
-static void find_named(struct probe_tracker *tracker, struct probed_process *followed)
+static void find_named(struct probe_tracker *tracker, struct probed_process *target)
 {
-	probed_process_find_named(followed, tracker->selection, opener_of(tracker),
-				  followed->process->pid);
+	probed_process_find_named(target, tracker->selection, opener_of(tracker),
+				  target->process->pid);
 }
 
 static struct probed_process *add_process(struct probe_tracker *tracker,
@@ -234,50 +234,50 @@ static struct probed_process *add_process(struct probe_tracker *tracker,
 {
 	const struct probed_process *parent =
 		change->parent ? idmap_get_pointer(&tracker->by_pid, change->parent) : NULL;
-	struct probed_process *followed = xcalloc(1, sizeof(*followed));
+	struct probed_process *target = xcalloc(1, sizeof(*target));
 
-	followed->process = process_ref(change->process);
-	followed->space = change->space ? address_space_ref(change->space) : NULL;
-	idmap_set_pointer(&tracker->processes, change->process->serial, followed);
-	idmap_set_pointer(&tracker->by_pid, change->process->pid, followed);
+	target->process = process_ref(change->process);
+	target->space = change->space ? address_space_ref(change->space) : NULL;
+	idmap_set_pointer(&tracker->processes, change->process->serial, target);
+	idmap_set_pointer(&tracker->by_pid, change->process->pid, target);
 	if (parent) {
 		vec_foreach(file, &parent->named)
-			file_list_add(&followed->named, *file);
+			file_list_add(&target->named, *file);
 	} else if (tracker->prepared) {
-		find_named(tracker, followed);
+		find_named(tracker, target);
 	}
-	return followed;
+	return target;
 }
 
 /* True if the probes were taken out, to be tied to another thread. */
-static bool lose_attach_thread(struct probe_tracker *tracker, struct probed_process *followed,
+static bool lose_attach_thread(struct probe_tracker *tracker, struct probed_process *target,
 			       pid_t tid)
 {
-	if (tid != followed->attach_thread || !followed->placements.count ||
-	    !attach_thread_of(followed->process->pid))
+	if (tid != target->attach_thread || !target->placements.count ||
+	    !attach_thread_of(target->process->pid))
 		return false;
-	unplace_all(tracker, followed);
+	unplace_all(tracker, target);
 	return true;
 }
 
 /* True if probes may be due. */
-static bool apply(struct probe_tracker *tracker, struct probed_process *followed,
+static bool apply(struct probe_tracker *tracker, struct probed_process *target,
 		  const struct target_change *change)
 {
-	if (change->space && change->space != followed->space) {
-		if (followed->space)
-			address_space_unref(followed->space);
-		followed->space = address_space_ref(change->space);
+	if (change->space && change->space != target->space) {
+		if (target->space)
+			address_space_unref(target->space);
+		target->space = address_space_ref(change->space);
 	}
 	switch (change->kind) {
 	case CHANGE_EXEC:
-		if (followed->execs_to_go)
-			followed->execs_to_go--;
+		if (target->execs_to_go)
+			target->execs_to_go--;
 		else
-			file_list_clear(&followed->expected);
+			file_list_clear(&target->expected);
 		return false;
 	case CHANGE_THREAD_EXIT:
-		return lose_attach_thread(tracker, followed, change->tid);
+		return lose_attach_thread(tracker, target, change->tid);
 	case CHANGE_MAP:
 		return change->mapping->kind == MAPPING_FILE;
 	default:
@@ -287,37 +287,36 @@ static bool apply(struct probe_tracker *tracker, struct probed_process *followed
 
 void probe_tracker_changed(struct probe_tracker *tracker, const struct target_change *change)
 {
-	struct probed_process *followed =
+	struct probed_process *target =
 		idmap_get_pointer(&tracker->processes, change->process->serial);
 
 	if (change->kind == CHANGE_EXIT) {
 		idmap_remove(&tracker->processes, change->process->serial);
 		idmap_remove(&tracker->by_pid, change->process->pid);
-		if (followed)
-			probed_process_free(tracker, followed);
+		if (target)
+			probed_process_free(tracker, target);
 		return;
 	}
-	followed = followed ?: add_process(tracker, change);
-	if (apply(tracker, followed, change) && tracker->attached)
-		catch_up(tracker, followed, change->time_ns, NULL);
+	target = target ?: add_process(tracker, change);
+	if (apply(tracker, target, change) && tracker->attached)
+		catch_up(tracker, target, change->time_ns, NULL);
 	if (change->kind == CHANGE_MAP && change->mapping->kind == MAPPING_ANONYMOUS &&
 	    change->mapping->replaced_ns)
-		check_executable(tracker, followed);
+		check_executable(tracker, target);
 }
 
 static int find_the_command(struct probe_tracker *tracker, struct error *error)
 {
 	const struct target_spec *target = tracker->host->target;
-	struct probed_process *followed = idmap_get_pointer(&tracker->by_pid, target->pids[0].pid);
+	struct probed_process *target = idmap_get_pointer(&tracker->by_pid, target->pids[0].pid);
 	CLEANUP(library_search_freep) struct library_search *search = NULL;
 	int execs;
 
-	if (!followed)
+	if (!target)
 		return error_set(error, ESRCH, "the command ended before it could be probed");
-	search = library_search_new(opener_of(tracker), followed->process->pid);
-	execs = library_search_add_command(search, target->command_path, &followed->expected,
-					   error);
-	followed->execs_to_go = MAX(execs, 0);
+	search = library_search_new(opener_of(tracker), target->process->pid);
+	execs = library_search_add_command(search, target->command_path, &target->expected, error);
+	target->execs_to_go = MAX(execs, 0);
 	return MIN(execs, 0);
 }
 
@@ -389,19 +388,19 @@ void probe_tracker_shed_strays(struct probe_tracker *tracker, struct prober *pro
 
 struct hazards probe_tracker_hazards(struct probe_tracker *tracker, const struct process *process)
 {
-	const struct probed_process *followed =
+	const struct probed_process *target =
 		idmap_get_pointer(&tracker->processes, process->serial);
 
-	return followed ? probed_process_hazards(followed)
-			: (struct hazards){ HAZARD_UNKNOWN, "it is no longer a target" };
+	return target ? probed_process_hazards(target)
+		      : (struct hazards){ HAZARD_UNKNOWN, "it is no longer a target" };
 }
 
 file_list probe_tracker_files(struct probe_tracker *tracker, const struct process *process)
 {
-	const struct probed_process *followed =
+	const struct probed_process *target =
 		idmap_get_pointer(&tracker->processes, process->serial);
 
-	return followed ? probed_process_files(followed) : (file_list){ 0 };
+	return target ? probed_process_files(target) : (file_list){ 0 };
 }
 
 bool probe_tracker_maps_file(struct probe_tracker *tracker, const struct process *process,
@@ -414,10 +413,10 @@ bool probe_tracker_maps_file(struct probe_tracker *tracker, const struct process
 
 uint64_t probe_tracker_code_pages(struct probe_tracker *tracker, const struct process *process)
 {
-	const struct probed_process *followed =
+	const struct probed_process *target =
 		idmap_get_pointer(&tracker->processes, process->serial);
 
-	return followed ? probed_process_code_pages(followed, &tracker->vdso_pages) : 0;
+	return target ? probed_process_code_pages(target, &tracker->vdso_pages) : 0;
 }
 
 uint32_t probe_tracker_function_id(struct probe_tracker *tracker, const struct probed_file *file,

@@ -6,20 +6,20 @@
 
 #include <fcntl.h>
 
-struct mapped_file *probed_process_executable(const struct probed_process *followed)
+struct mapped_file *probed_process_executable(const struct probed_process *target)
 {
-	if (followed->expected.count)
-		return followed->expected.items[0];
-	return followed->space && !followed->execs_to_go ? followed->space->executable : NULL;
+	if (target->expected.count)
+		return target->expected.items[0];
+	return target->space && !target->execs_to_go ? target->space->executable : NULL;
 }
 
-file_list probed_process_files(const struct probed_process *followed)
+file_list probed_process_files(const struct probed_process *target)
 {
-	const struct address_space *space = followed->execs_to_go ? NULL : followed->space;
+	const struct address_space *space = target->execs_to_go ? NULL : target->space;
 	file_list files = { 0 };
 
-	file_list_add(&files, probed_process_executable(followed));
-	vec_foreach(file, &followed->expected)
+	file_list_add(&files, probed_process_executable(target));
+	vec_foreach(file, &target->expected)
 		file_list_add(&files, *file);
 	for (size_t i = 0; space && i < space->count; i++)
 		if (space->mappings[i].kind == MAPPING_FILE &&
@@ -28,11 +28,11 @@ file_list probed_process_files(const struct probed_process *followed)
 	return files;
 }
 
-file_list probed_process_files_to_probe(const struct probed_process *followed)
+file_list probed_process_files_to_probe(const struct probed_process *target)
 {
-	file_list files = probed_process_files(followed);
+	file_list files = probed_process_files(target);
 
-	vec_foreach(file, &followed->named)
+	vec_foreach(file, &target->named)
 		file_list_add(&files, *file);
 	return files;
 }
@@ -45,11 +45,11 @@ static bool has_object(const file_list *files, const struct pattern *pattern)
 	return false;
 }
 
-void probed_process_find_named(struct probed_process *followed, const struct selection *selection,
+void probed_process_find_named(struct probed_process *target, const struct selection *selection,
 			       struct file_opener opener, pid_t pid)
 {
 	CLEANUP(library_search_freep) struct library_search *search = NULL;
-	CLEANUP(file_list_clear) file_list files = probed_process_files(followed);
+	CLEANUP(file_list_clear) file_list files = probed_process_files(target);
 	size_t count;
 	const struct selection_pattern *wanted = selection_patterns(selection, &count);
 
@@ -57,20 +57,20 @@ void probed_process_find_named(struct probed_process *followed, const struct sel
 		if (!wanted[i].pattern.object || has_object(&files, &wanted[i].pattern))
 			continue;
 		search = search ?: library_search_new(opener, pid);
-		library_search_add_named(search, probed_process_executable(followed),
-					 &wanted[i].pattern, &followed->named);
+		library_search_add_named(search, probed_process_executable(target),
+					 &wanted[i].pattern, &target->named);
 	}
 }
 
-void probed_process_look_around(const struct probed_process *followed, struct no_match *findings,
+void probed_process_look_around(const struct probed_process *target, struct no_match *findings,
 				struct idmap *seen)
 {
-	CLEANUP(file_list_clear) file_list files = probed_process_files_to_probe(followed);
+	CLEANUP(file_list_clear) file_list files = probed_process_files_to_probe(target);
 	const struct pattern *pattern = &findings->pattern->pattern;
 
 	vec_foreach(file, &files) {
 		const char *path = mapped_file_path(*file);
-		bool is_executable = *file == probed_process_executable(followed);
+		bool is_executable = *file == probed_process_executable(target);
 		bool is_main =
 			pattern->object ? pattern_matches_object(pattern, path) : is_executable;
 
@@ -83,11 +83,11 @@ void probed_process_look_around(const struct probed_process *followed, struct no
 	}
 }
 
-struct hazards probed_process_hazards(const struct probed_process *followed)
+struct hazards probed_process_hazards(const struct probed_process *target)
 {
 	static const struct hazards generated = { HAZARD_UNKNOWN, "generated code" };
-	const struct address_space *space = followed->execs_to_go ? NULL : followed->space;
-	CLEANUP(file_list_clear) file_list files = probed_process_files(followed);
+	const struct address_space *space = target->execs_to_go ? NULL : target->space;
+	CLEANUP(file_list_clear) file_list files = probed_process_files(target);
 	struct hazards hazards = { 0 };
 
 	vec_foreach(file, &files)
@@ -117,30 +117,30 @@ static uint64_t own_vdso_pages(void)
 	return (strtoull(end + 1, NULL, 16) - start) / getpagesize();
 }
 
-static bool is_expected(const struct probed_process *followed, const struct mapping *mapping)
+static bool is_expected(const struct probed_process *target, const struct mapping *mapping)
 {
-	return mapping->kind == MAPPING_FILE && followed->expected.count &&
+	return mapping->kind == MAPPING_FILE && target->expected.count &&
 	       (mapped_file_is_vdso(mapping->file) ||
-		file_list_has(&followed->expected, mapping->file));
+		file_list_has(&target->expected, mapping->file));
 }
 
-uint64_t probed_process_code_pages(const struct probed_process *followed, uint64_t *vdso_pages)
+uint64_t probed_process_code_pages(const struct probed_process *target, uint64_t *vdso_pages)
 {
-	const struct address_space *space = followed->execs_to_go ? NULL : followed->space;
+	const struct address_space *space = target->execs_to_go ? NULL : target->space;
 	uint64_t pages = 0;
 
-	if (followed->expected.count) {
+	if (target->expected.count) {
 		*vdso_pages = *vdso_pages ?: own_vdso_pages();
 		pages = *vdso_pages;
 	}
-	vec_foreach(file, &followed->expected)
+	vec_foreach(file, &target->expected)
 		pages += file_dynamic(*file)->code_pages;
 	for (size_t i = 0; space && i < space->count; i++) {
 		const struct mapping *mapping = &space->mappings[i];
 
 		/* [vsyscall] lies in the kernel's half, and is no mapping of the process. */
 		if (mapping->kind != MAPPING_PROBES && (int64_t)mapping->start >= 0 &&
-		    !is_expected(followed, mapping))
+		    !is_expected(target, mapping))
 			pages += (mapping->end - mapping->start) / getpagesize();
 	}
 	return pages;

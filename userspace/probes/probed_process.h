@@ -20,21 +20,21 @@ struct probed_process {
 };
 
 /* NULL in the middle of an exec. */
-struct mapped_file *probed_process_executable(const struct probed_process *followed);
+struct mapped_file *probed_process_executable(const struct probed_process *target);
 
 /* All that it has mapped or is about to, the executable first; the second adds `named`. */
-file_list probed_process_files(const struct probed_process *followed);
-file_list probed_process_files_to_probe(const struct probed_process *followed);
+file_list probed_process_files(const struct probed_process *target);
+file_list probed_process_files_to_probe(const struct probed_process *target);
 
 /* Fills in `named`. */
-void probed_process_find_named(struct probed_process *followed, const struct selection *selection,
+void probed_process_find_named(struct probed_process *target, const struct selection *selection,
 			       struct file_opener opener, pid_t pid);
 
 /* Shows its files to `findings`, but for those whose ids are in `seen`, which may be NULL. */
-void probed_process_look_around(const struct probed_process *followed, struct no_match *findings,
+void probed_process_look_around(const struct probed_process *target, struct no_match *findings,
 				struct idmap *seen);
 
-struct hazards probed_process_hazards(const struct probed_process *followed);
+struct hazards probed_process_hazards(const struct probed_process *target);
 
 /* `vdso_pages` is a cache that starts as 0. */
-uint64_t probed_process_code_pages(const struct probed_process *followed, uint64_t *vdso_pages);
+uint64_t probed_process_code_pages(const struct probed_process *target, uint64_t *vdso_pages);

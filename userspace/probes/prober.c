@@ -184,13 +184,13 @@ static int explain(int result, const struct probe_request *request, struct error
 int probe_set_attach(struct prober *prober, const struct probe_request *request,
 		     struct probe_set **out, struct error *error)
 {
-	pid_t attach_thread = attach_thread_of(request->pid);
+	pid_t tid = attach_thread_of(request->pid);
 	/* A link can only be tied to the first thread. */
-	bool by_link = prober->has_multi && attach_thread == request->pid;
+	bool by_link = prober->has_multi && tid == request->pid;
 	struct probe_set *set;
 	int result;
 
-	if (!attach_thread)
+	if (!tid)
 		return explain(-ESRCH, request, error);
 	if (request->session && !by_link)
 		return explain(-EOPNOTSUPP, request, error);
@@ -199,7 +199,7 @@ int probe_set_attach(struct prober *prober, const struct probe_request *request,
 		return result;
 	set = xcalloc(1, sizeof(*set));
 	set->prober = prober;
-	result = attach_around_refusals(set, request, by_link ? 0 : attach_thread);
+	result = attach_around_refusals(set, request, by_link ? 0 : tid);
 	if (result < 0) {
 		probe_set_close(set);
 		return explain(result, request, error);

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* A zeroed one claims nothing. */
+/* A zeroed one holds no lock. */
 struct uretprobe_lock {
 	bool joined, alone;
 	int public_fd, private_fd; /* the second is negative where tracefs cannot be had */

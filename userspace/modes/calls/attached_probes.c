@@ -30,31 +30,31 @@ static void ignore_refusal(void *context UNUSED, const struct probe *probe UNUSE
 {
 }
 
-static struct probe_request request_for(const struct attached_probes *placed, enum probe_role role,
-					const probe_list *probes)
+static struct probe_request request_for(const struct attached_probes *attached,
+					enum probe_role role, const probe_list *probes)
 {
-	struct mapped_file *file = placed->placement->file->file;
+	struct mapped_file *file = attached->placement->file->file;
 
 	return (struct probe_request){
 		.program = programs[role],
 		.at_return = role == ROLE_RETURNS,
 		.session = role == ROLE_GUARDS,
-		.pid = placed->placement->process->pid,
+		.pid = attached->placement->process->pid,
 		.file_fd = mapped_file_fd(file),
 		.path = mapped_file_path(file),
 		.probes = probes->items,
 		.count = probes->count,
 		.refused = role == ROLE_GUARDS ? ignore_refusal : note_refusal,
-		.context = placed->tools->functions,
+		.context = attached->tools->functions,
 	};
 }
 
-static int attach_set(struct attached_probes *placed, enum probe_role role,
+static int attach_set(struct attached_probes *attached, enum probe_role role,
 		      const probe_list *probes, struct probe_set **set, struct error *error)
 {
-	struct probe_request request = request_for(placed, role, probes);
+	struct probe_request request = request_for(attached, role, probes);
 
-	return probes->count ? probe_set_attach(placed->tools->prober, &request, set, error) : 0;
+	return probes->count ? probe_set_attach(attached->tools->prober, &request, set, error) : 0;
 }
 
 /* A function with an exit that has no probe would seem never to return from it. */
@@ -71,61 +71,62 @@ static void drop_unprobeable(struct function_table *functions, probe_list *entri
 	entries->count = kept;
 }
 
-int attached_probes_attach(struct attached_probes *placed, struct error *error)
+int attached_probes_attach(struct attached_probes *attached, struct error *error)
 {
 	CLEANUP(plan_clear) struct plan plan = { 0 };
 	int result = 0;
 
-	plan_make(&plan, placed->tools->functions, placed->placement->file, &placed->terms);
+	plan_make(&plan, attached->tools->functions, attached->placement->file, &attached->terms);
 	for (int role = 0; role < ROLE_COUNT && result == 0; role++) {
 		if (role == ROLE_ENTRIES)
-			drop_unprobeable(placed->tools->functions, &plan.probes[role]);
-		result = attach_set(placed, role, &plan.probes[role], &placed->sets[role], error);
+			drop_unprobeable(attached->tools->functions, &plan.probes[role]);
+		result = attach_set(attached, role, &plan.probes[role], &attached->sets[role],
+				    error);
 	}
 	if (result < 0)
-		close_sets(placed->sets);
+		close_sets(attached->sets);
 	return result;
 }
 
 /* By probes that do nothing: replacing its own would cost the calls that are open their guards. */
-void attached_probes_shed(struct attached_probes *placed)
+void attached_probes_shed(struct attached_probes *attached)
 {
 	static const enum probe_role roles[] = { ROLE_EXITS, ROLE_ENTRIES };
 	CLEANUP(plan_clear) struct plan plan = { 0 };
 
-	plan_make(&plan, placed->tools->functions, placed->placement->file, &placed->terms);
+	plan_make(&plan, attached->tools->functions, attached->placement->file, &attached->terms);
 	for (size_t i = 0; i < ARRAY_SIZE(roles); i++) {
 		struct probe_request request =
-			request_for(placed, roles[i], &plan.probes[roles[i]]);
+			request_for(attached, roles[i], &plan.probes[roles[i]]);
 		struct probe_set *set;
 
 		request.program = "calls_empty";
 		if (request.count &&
-		    probe_set_attach(placed->tools->prober, &request, &set, NULL) == 0)
+		    probe_set_attach(attached->tools->prober, &request, &set, NULL) == 0)
 			probe_set_close(set);
 	}
 }
 
 /* The call's function, if the call was opened by these probes. */
-static const struct traced_function *function_within(const struct attached_probes *placed,
+static const struct traced_function *function_within(const struct attached_probes *attached,
 						     const struct open_call *call)
 {
 	const struct traced_function *function =
-		function_get(placed->tools->functions, call->frame.function);
+		function_get(attached->tools->functions, call->frame.function);
 
-	if ((pid_t)call->frame.pid != placed->placement->process->pid || !function ||
-	    function->file != placed->placement->file)
+	if ((pid_t)call->frame.pid != attached->placement->process->pid || !function ||
+	    function->file != attached->placement->file)
 		return NULL;
 	return function;
 }
 
 /* Whether the probe that was to see the call's end has been replaced by one that will not. */
-static bool lost_its_exit(const struct attached_probes *placed, const struct open_call *call,
+static bool lost_its_exit(const struct attached_probes *attached, const struct open_call *call,
 			  enum exit_method method)
 {
 	bool by_return_probe = call->frame.flags & CALL_SITE_RETURN_PROBE;
 
-	if (call->frame.start_ns >= placed->replaced_ns)
+	if (call->frame.start_ns >= attached->replaced_ns)
 		return false;
 	/* A guard sees only the returns of calls that it has granted itself. */
 	return method == EXIT_BY_GUARDED_PROBE ||
@@ -141,81 +142,81 @@ static bool may_be_past_its_exits(const struct traced_function *function)
 	return function->sites->flags & FUNCTION_EXITS_UNKNOWN;
 }
 
-static void mark_calls(struct attached_probes *placed, const open_call_list *calls)
+static void mark_calls(struct attached_probes *attached, const open_call_list *calls)
 {
 	vec_foreach(call, calls) {
-		const struct traced_function *function = function_within(placed, call);
+		const struct traced_function *function = function_within(attached, call);
 
 		if (!function)
 			continue;
-		if (function->throttled || !placed->sets[ROLE_ENTRIES]) {
-			frame_table_unwatch(placed->tools->frames, call);
-		} else if (lost_its_exit(placed, call, plan_method(function, &placed->terms))) {
-			frame_table_stand_by(placed->tools->frames, call);
+		if (function->throttled || !attached->sets[ROLE_ENTRIES]) {
+			frame_table_unwatch(attached->tools->frames, call);
+		} else if (lost_its_exit(attached, call, plan_method(function, &attached->terms))) {
+			frame_table_stand_by(attached->tools->frames, call);
 			if (call->frame.flags & CALL_SITE_RETURN_PROBE &&
 			    may_be_past_its_exits(function))
-				frame_table_unwatch(placed->tools->frames, call);
+				frame_table_unwatch(attached->tools->frames, call);
 		}
 	}
 }
 
-void attached_probes_close(struct attached_probes *placed, bool lives_on)
+void attached_probes_close(struct attached_probes *attached, bool lives_on)
 {
 	AUTO_VEC open_call_list calls = { 0 };
 
-	close_sets(placed->sets);
-	probe_set_close(TAKE(placed->standby));
-	catch_probe_close(&placed->catches);
+	close_sets(attached->sets);
+	probe_set_close(TAKE(attached->standby));
+	catch_probe_close(&attached->catches);
 	if (!lives_on)
 		return;
-	prober_wait(placed->tools->prober);
-	frame_table_list(placed->tools->frames, UINT64_MAX, &calls);
-	mark_calls(placed, &calls);
+	prober_wait(attached->tools->prober);
+	frame_table_list(attached->tools->frames, UINT64_MAX, &calls);
+	mark_calls(attached, &calls);
 }
 
-static void refresh_standby(struct attached_probes *placed, const open_call_list *calls,
+static void refresh_standby(struct attached_probes *attached, const open_call_list *calls,
 			    bool shrink_only)
 {
 	AUTO_VEC probe_list probes = { 0 };
 	struct probe_set *standby = NULL;
 
 	vec_foreach(call, calls) {
-		const struct traced_function *function = function_within(placed, call);
+		const struct traced_function *function = function_within(attached, call);
 		enum exit_method method;
 
 		if (!function || function->throttled)
 			continue;
-		method = plan_method(function, &placed->terms);
+		method = plan_method(function, &attached->terms);
 		/* An open call may have passed the early exits before they had their probes. */
 		if ((method != EXIT_BY_SITES ||
-		     plan_exits_early(placed->tools->functions, function)) &&
-		    lost_its_exit(placed, call, method))
-			plan_standby(&probes, placed->tools->functions, call->frame.function);
+		     plan_exits_early(attached->tools->functions, function)) &&
+		    lost_its_exit(attached, call, method))
+			plan_standby(&probes, attached->tools->functions, call->frame.function);
 	}
-	if (shrink_only && probes.count == placed->standby_count)
+	if (shrink_only && probes.count == attached->standby_count)
 		return;
-	if (attach_set(placed, ROLE_EXITS, &probes, &standby, NULL) < 0)
+	if (attach_set(attached, ROLE_EXITS, &probes, &standby, NULL) < 0)
 		return;
-	probe_set_close(placed->standby);
-	placed->standby = standby;
-	placed->standby_count = probes.count;
+	probe_set_close(attached->standby);
+	attached->standby = standby;
+	attached->standby_count = probes.count;
 }
 
-static void attach_replacement(struct attached_probes *placed)
+static void attach_replacement(struct attached_probes *attached)
 {
 	struct error error;
 	int result;
 
-	memcpy(placed->old_sets, placed->sets, sizeof(placed->sets));
-	memset(placed->sets, 0, sizeof(placed->sets));
-	placed->terms.generation++;
-	result = attached_probes_attach(placed, &error);
+	memcpy(attached->old_sets, attached->sets, sizeof(attached->sets));
+	memset(attached->sets, 0, sizeof(attached->sets));
+	attached->terms.generation++;
+	result = attached_probes_attach(attached, &error);
 	if (result < 0 && result != -ESRCH)
-		notify(placed->tools->functions->host->notifier,
+		notify(attached->tools->functions->host->notifier,
 		       "%s; pid %d is no longer traced in that file", error.text,
-		       placed->placement->process->pid);
-	placed->replaced_ns = clock_now();
-	probe_set_close(TAKE(placed->old_sets[ROLE_ENTRIES]));
+		       attached->placement->process->pid);
+	attached->replaced_ns = clock_now();
+	probe_set_close(TAKE(attached->old_sets[ROLE_ENTRIES]));
 }
 
 /* Old exits stay until the old entries are gone, so that the calls which those open still end. */
@@ -224,22 +225,22 @@ void attached_probes_replace_due(const struct probe_tools *tools, const attached
 	AUTO_VEC open_call_list calls = { 0 };
 	bool any = false;
 
-	vec_foreach(placed, all) {
-		if ((*placed)->due)
-			attach_replacement(*placed);
-		any |= (*placed)->due;
+	vec_foreach(attached, all) {
+		if ((*attached)->due)
+			attach_replacement(*attached);
+		any |= (*attached)->due;
 	}
 	if (!any)
 		return;
 	prober_wait_removed(tools->prober);
 	frame_table_list(tools->frames, UINT64_MAX, &calls);
-	vec_foreach(placed, all) {
-		if (!(*placed)->due)
+	vec_foreach(attached, all) {
+		if (!(*attached)->due)
 			continue;
-		(*placed)->due = false;
-		mark_calls(*placed, &calls);
-		refresh_standby(*placed, &calls, false);
-		close_sets((*placed)->old_sets);
+		(*attached)->due = false;
+		mark_calls(*attached, &calls);
+		refresh_standby(*attached, &calls, false);
+		close_sets((*attached)->old_sets);
 	}
 }
 
@@ -248,12 +249,12 @@ void attached_probes_tidy(const struct probe_tools *tools, const attached_probes
 	AUTO_VEC open_call_list calls = { 0 };
 	bool listed = false;
 
-	vec_foreach(placed, all) {
-		if (!(*placed)->standby)
+	vec_foreach(attached, all) {
+		if (!(*attached)->standby)
 			continue;
 		if (!listed)
 			frame_table_list(tools->frames, UINT64_MAX, &calls);
 		listed = true;
-		refresh_standby(*placed, &calls, true);
+		refresh_standby(*attached, &calls, true);
 	}
 }

@@ -24,14 +24,12 @@ struct attached_probes {
 
 	bool due; /* to be replaced */
 	struct probe_set *old_sets[ROLE_COUNT];
-	/*
-	 * A new return probe does not see the end of a call that is already open: these exits do.
-	 */
+	/* A new return probe misses the end of a call that is already open. These exits see it. */
 	uint64_t replaced_ns;
 	struct probe_set *standby;
 	size_t standby_count;
 
-	/* The policy's. */
+	/* For uretprobe_policy.c. */
 	uint64_t review_ns; /* when to see whether it can be trusted more; 0: never */
 	bool distrusted;
 	struct catch_probe catches;
@@ -40,13 +38,13 @@ struct attached_probes {
 typedef VEC(struct attached_probes *) attached_probes_list;
 
 /* Attaches all or nothing. */
-int attached_probes_attach(struct attached_probes *placed, struct error *error);
+int attached_probes_attach(struct attached_probes *attached, struct error *error);
 
 /* With `lives_on`, also waits for the probes to go, and marks the calls that are left open. */
-void attached_probes_close(struct attached_probes *placed, bool lives_on);
+void attached_probes_close(struct attached_probes *attached, bool lives_on);
 
 /* Takes its breakpoints out of the processes that have only inherited them. */
-void attached_probes_shed(struct attached_probes *placed);
+void attached_probes_shed(struct attached_probes *attached);
 
 /* Gives those that are due the probes that their terms and the functions now call for. */
 void attached_probes_replace_due(const struct probe_tools *tools, const attached_probes_list *all);

@@ -11,77 +11,77 @@
 /* A process that has mapped no code for this long is taken to have all of its libraries. */
 #define SETTLING_NS (500 * NS_PER_MS)
 
-static struct traced_file *file_of(const struct attached_probes *placed)
+static struct traced_file *file_of(const struct attached_probes *attached)
 {
-	return placed->placement->file->data;
+	return attached->placement->file->data;
 }
 
-static struct probe_tracker *probe_tracker_of(const struct attached_probes *placed)
+static struct probe_tracker *tracker_of(const struct attached_probes *attached)
 {
-	return placed->tools->functions->tracker;
+	return attached->tools->functions->tracker;
 }
 
-static uint32_t hazards_of(const struct attached_probes *placed)
+static uint32_t hazards_of(const struct attached_probes *attached)
 {
-	return probe_tracker_hazards(probe_tracker_of(placed), placed->placement->process).found;
+	return probe_tracker_hazards(tracker_of(attached), attached->placement->process).found;
 }
 
-static uint64_t code_pages_of(const struct attached_probes *placed)
+static uint64_t code_pages_of(const struct attached_probes *attached)
 {
-	return probe_tracker_code_pages(probe_tracker_of(placed), placed->placement->process);
+	return probe_tracker_code_pages(tracker_of(attached), attached->placement->process);
 }
 
-static void lower_trust(struct attached_probes *placed, enum trust trust)
+static void lower_trust(struct attached_probes *attached, enum trust trust)
 {
-	if (trust >= placed->terms.trust)
+	if (trust >= attached->terms.trust)
 		return;
 	/* Its old return probes may stay on its stack for good. */
-	placed->distrusted |= placed->terms.trust == TRUST_ALL;
-	placed->terms.trust = trust;
-	placed->due = true;
+	attached->distrusted |= attached->terms.trust == TRUST_ALL;
+	attached->terms.trust = trust;
+	attached->due = true;
 }
 
 /* Makes the file safe to probe in any other process. */
 static void share_file(struct uretprobe_policy *policy, struct traced_file *file)
 {
-	vec_foreach(placed, &policy->placed)
-		if (file_of(*placed) == file)
-			lower_trust(*placed, TRUST_CLEAN);
+	vec_foreach(attached, &policy->placed)
+		if (file_of(*attached) == file)
+			lower_trust(*attached, TRUST_CLEAN);
 	attached_probes_replace_due(&policy->tools, &policy->placed);
 	prober_wait_removed(policy->tools.prober);
 	uretprobe_lock_give_way(&file->uretprobe_lock);
 }
 
 /* Whether return probes on all of the file's functions can be confined to this process. */
-static bool take_file(const struct attached_probes *placed)
+static bool take_file(const struct attached_probes *attached)
 {
-	const struct placement *placement = placed->placement;
-	struct traced_file *file = file_of(placed);
+	const struct placement *placement = attached->placement;
+	struct traced_file *file = file_of(attached);
 	pid_t pid = placement->process->pid;
 
-	/* Coverage probes the same files, and would wait on this thread for us to give way. */
-	if (placed->tools->functions->host->options->modes & PROBE_MODES & ~MODE_BIT(MODE_CALLS))
+	/* Coverage probes the same files, and would have to wait for us to give way. */
+	if (attached->tools->functions->host->options->modes & PROBE_MODES & ~MODE_BIT(MODE_CALLS))
 		return false;
 	/* A guard needs the first thread, and the very loading of the file would set it off. */
 	if (file->placements > 1 || file->was_trusted || attach_thread_of(pid) != pid ||
-	    !probe_tracker_maps_file(probe_tracker_of(placed), placement->process, placement->file))
+	    !probe_tracker_maps_file(tracker_of(attached), placement->process, placement->file))
 		return false;
 	file->was_trusted = uretprobe_lock_try_alone(&file->uretprobe_lock);
 	return file->was_trusted;
 }
 
 /* `settled`: all the code that the process starts with is known. */
-static void raise_trust(struct attached_probes *placed, bool settled)
+static void raise_trust(struct attached_probes *attached, bool settled)
 {
-	enum trust trust = exit_trust(placed->terms.rules, hazards_of(placed));
+	enum trust trust = exit_trust(attached->terms.rules, hazards_of(attached));
 
-	if (trust == TRUST_ALL && !(settled && take_file(placed)))
+	if (trust == TRUST_ALL && !(settled && take_file(attached)))
 		trust = TRUST_CLEAN;
-	if (trust <= placed->terms.trust)
+	if (trust <= attached->terms.trust)
 		return;
-	placed->terms.trust = trust;
-	placed->terms.code_pages = code_pages_of(placed);
-	placed->due = true;
+	attached->terms.trust = trust;
+	attached->terms.code_pages = code_pages_of(attached);
+	attached->due = true;
 }
 
 static int join_file(struct uretprobe_policy *policy, const struct placement *placement,
@@ -105,11 +105,12 @@ static void watch_catches(struct uretprobe_policy *policy, const struct process 
 {
 	struct attached_probes *holder = NULL;
 
-	vec_foreach(placed, &policy->placed)
-		if ((*placed)->placement->process == process && (!holder || (*placed)->catches.set))
-			holder = *placed;
+	vec_foreach(attached, &policy->placed)
+		if ((*attached)->placement->process == process &&
+		    (!holder || (*attached)->catches.set))
+			holder = *attached;
 	if (holder && hazards_of(holder) & HAZARD_UNWINDS)
-		catch_probe_update(&holder->catches, probe_tracker_of(holder), policy->tools.prober,
+		catch_probe_update(&holder->catches, tracker_of(holder), policy->tools.prober,
 				   process);
 }
 
@@ -131,30 +132,30 @@ static void note_gap(const struct mode_host *host, const struct placement *place
 int uretprobe_policy_place(struct uretprobe_policy *policy, struct placement *placement,
 			   struct error *error)
 {
-	AUTO_FREE struct attached_probes *placed = xcalloc(1, sizeof(*placed));
+	AUTO_FREE struct attached_probes *attached = xcalloc(1, sizeof(*attached));
 	int result = join_file(policy, placement, error);
 
 	if (result < 0)
 		return result;
-	*placed = (struct attached_probes){ .tools = &policy->tools,
-					    .placement = placement,
-					    .terms.rules = &policy->rules,
-					    .review_ns = placement->late_since_ns
-								 ? clock_now() + SETTLING_NS
-								 : 0 };
-	placed->terms.roams = hazards_of(placed) & HAZARD_SWITCHES;
-	file_of(placed)->placements++;
-	raise_trust(placed, !placement->late_since_ns);
-	placed->due = false;
-	result = attached_probes_attach(placed, error);
+	*attached = (struct attached_probes){ .tools = &policy->tools,
+					      .placement = placement,
+					      .terms.rules = &policy->rules,
+					      .review_ns = placement->late_since_ns
+								   ? clock_now() + SETTLING_NS
+								   : 0 };
+	attached->terms.roams = hazards_of(attached) & HAZARD_SWITCHES;
+	file_of(attached)->placements++;
+	raise_trust(attached, !placement->late_since_ns);
+	attached->due = false;
+	result = attached_probes_attach(attached, error);
 	if (placement->late_since_ns)
 		note_gap(policy->tools.functions->host, placement);
 	if (result < 0) {
-		file_of(placed)->placements--;
+		file_of(attached)->placements--;
 		return result;
 	}
-	vec_push(&policy->placed, placed);
-	placement->data = TAKE(placed);
+	vec_push(&policy->placed, attached);
+	placement->data = TAKE(attached);
 	watch_catches(policy, placement->process);
 	return 0;
 }
@@ -167,35 +168,35 @@ void uretprobe_policy_unplace(struct uretprobe_policy *policy, struct placement 
 	attached_probes_close(gone,
 			      !policy->detaching && attach_thread_of(placement->process->pid));
 	file_of(gone)->placements--;
-	vec_foreach(placed, &policy->placed) {
-		if (*placed == gone) {
-			*placed = policy->placed.items[--policy->placed.count];
+	vec_foreach(attached, &policy->placed) {
+		if (*attached == gone) {
+			*attached = policy->placed.items[--policy->placed.count];
 			break;
 		}
 	}
 	free(gone);
 }
 
-static void reconsider(struct attached_probes *placed)
+static void reconsider(struct attached_probes *attached)
 {
-	uint32_t hazards = hazards_of(placed);
+	uint32_t hazards = hazards_of(attached);
 
 	/* Its old return probes are still on its stack, and an unwinder may switch stacks too. */
-	if (placed->terms.trust == TRUST_ALL && hazards & HAZARD_UNWINDS)
-		lower_trust(placed, TRUST_NONE);
-	lower_trust(placed, exit_trust(placed->terms.rules, hazards));
-	if (placed->sets[ROLE_GUARDS] && placed->terms.code_pages != code_pages_of(placed))
-		lower_trust(placed, TRUST_CLEAN);
-	if (hazards & HAZARD_SWITCHES && !placed->terms.roams)
-		placed->terms.roams = placed->due = true;
-	placed->review_ns = clock_now() + SETTLING_NS;
+	if (attached->terms.trust == TRUST_ALL && hazards & HAZARD_UNWINDS)
+		lower_trust(attached, TRUST_NONE);
+	lower_trust(attached, exit_trust(attached->terms.rules, hazards));
+	if (attached->sets[ROLE_GUARDS] && attached->terms.code_pages != code_pages_of(attached))
+		lower_trust(attached, TRUST_CLEAN);
+	if (hazards & HAZARD_SWITCHES && !attached->terms.roams)
+		attached->terms.roams = attached->due = true;
+	attached->review_ns = clock_now() + SETTLING_NS;
 }
 
 void uretprobe_policy_reconsider(struct uretprobe_policy *policy, const struct process *process)
 {
-	vec_foreach(placed, &policy->placed)
-		if ((*placed)->placement->process == process)
-			reconsider(*placed);
+	vec_foreach(attached, &policy->placed)
+		if ((*attached)->placement->process == process)
+			reconsider(*attached);
 	watch_catches(policy, process);
 	attached_probes_replace_due(&policy->tools, &policy->placed);
 }
@@ -203,10 +204,10 @@ void uretprobe_policy_reconsider(struct uretprobe_policy *policy, const struct p
 void uretprobe_policy_distrust(struct uretprobe_policy *policy, const struct process *process,
 			       enum trust trust)
 {
-	vec_foreach(placed, &policy->placed) {
-		if ((*placed)->placement->process == process) {
-			lower_trust(*placed, trust);
-			(*placed)->distrusted = true;
+	vec_foreach(attached, &policy->placed) {
+		if ((*attached)->placement->process == process) {
+			lower_trust(*attached, trust);
+			(*attached)->distrusted = true;
 		}
 	}
 	attached_probes_replace_due(&policy->tools, &policy->placed);
@@ -215,9 +216,9 @@ void uretprobe_policy_distrust(struct uretprobe_policy *policy, const struct pro
 void uretprobe_policy_throttle(struct uretprobe_policy *policy,
 			       const struct probed_file *const *files, size_t count)
 {
-	vec_foreach(placed, &policy->placed)
+	vec_foreach(attached, &policy->placed)
 		for (size_t i = 0; i < count; i++)
-			(*placed)->due |= (*placed)->placement->file == files[i];
+			(*attached)->due |= (*attached)->placement->file == files[i];
 	attached_probes_replace_due(&policy->tools, &policy->placed);
 }
 
@@ -229,9 +230,9 @@ static uint64_t status_number(const char *status, const char *name)
 }
 
 /* We hear of no unmapping, so after one the guard would go off at the first call. */
-static bool code_is_as_known(const struct attached_probes *placed)
+static bool code_is_as_known(const struct attached_probes *attached)
 {
-	AUTO_FREE char *path = xasprintf("/proc/%d/status", placed->placement->process->pid);
+	AUTO_FREE char *path = xasprintf("/proc/%d/status", attached->placement->process->pid);
 	AUTO_FREE char *status = NULL;
 	uint64_t pages;
 
@@ -240,7 +241,7 @@ static bool code_is_as_known(const struct attached_probes *placed)
 	pages = (status_number(status, "\nVmExe:") + status_number(status, "\nVmLib:")) /
 		(getpagesize() / 1024);
 	/* One more is the kernel's page of probe code. */
-	return pages - code_pages_of(placed) <= 1;
+	return pages - code_pages_of(attached) <= 1;
 }
 
 void uretprobe_policy_tick(struct uretprobe_policy *policy)
@@ -251,13 +252,13 @@ void uretprobe_policy_tick(struct uretprobe_policy *policy)
 		if (uretprobe_lock_is_contested(&(*file)->uretprobe_lock))
 			share_file(policy, *file);
 	vec_foreach(each, &policy->placed) {
-		struct attached_probes *placed = *each;
+		struct attached_probes *attached = *each;
 
-		if (!placed->review_ns || now < placed->review_ns)
+		if (!attached->review_ns || now < attached->review_ns)
 			continue;
-		placed->review_ns = 0;
-		if (!placed->distrusted && placed->terms.trust != TRUST_ALL)
-			raise_trust(placed, code_is_as_known(placed));
+		attached->review_ns = 0;
+		if (!attached->distrusted && attached->terms.trust != TRUST_ALL)
+			raise_trust(attached, code_is_as_known(attached));
 	}
 	attached_probes_replace_due(&policy->tools, &policy->placed);
 }
