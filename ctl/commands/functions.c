@@ -174,7 +174,8 @@ static int list_file(struct listing *listing, struct selection *selection, struc
 	AUTO_VEC chosen_list functions = { 0 };
 	AUTO_VEC VEC(uint64_t) offsets = { 0 };
 	struct code *code = NULL;
-	int result = file_choose(file, is_executable, selection, &code, &functions, error);
+	int result =
+		file_choose(file, is_executable, selection, MODE_CALLS, &code, &functions, error);
 
 	vec_foreach(function, &functions)
 		vec_push(&offsets, function->offset);

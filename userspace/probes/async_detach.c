@@ -5,7 +5,7 @@
 #include "base/idmap.h"
 #include "base/io.h"
 #include "base/thread.h"
-#include "base/vec.h"
+#include "base/work_queue.h"
 
 #include <fcntl.h>
 
@@ -15,95 +15,81 @@
 #define LAST_PATIENCE_NS NS_PER_SEC
 
 struct async_detach {
+	struct work_queue *queue;
 	pthread_mutex_t lock;
 	pthread_cond_t progressed;
-	VEC(struct piece) queue;
 	struct idmap busy; /* the tids that are closing a piece */
-	size_t threads;
-	size_t events;	/* queued or closing */
-	bool abandoned; /* to the last thread */
+	size_t max_threads;
+	size_t pieces, events; /* queued or closing */
+	bool abandoned;	       /* to the last piece */
+};
+
+struct closing {
+	struct async_detach *detach;
+	struct piece piece;
 };
 
 struct async_detach *async_detach_new(void)
 {
 	struct async_detach *detach = xcalloc(1, sizeof(*detach));
 
-	*detach = (struct async_detach){ .lock = PTHREAD_MUTEX_INITIALIZER,
-					 .progressed = PTHREAD_COND_INITIALIZER };
+	/* The threads are prompt: until a set is closed, its probes go on slowing the target. */
+	*detach = (struct async_detach){ .queue = work_queue_new("unprobe", MAX_THREADS, true),
+					 .lock = PTHREAD_MUTEX_INITIALIZER,
+					 .progressed = PTHREAD_COND_INITIALIZER,
+					 .max_threads = MAX_THREADS };
 	return detach;
 }
 
-/* Lets go of the lock, and of the detach too if nobody is left to use them. */
+/* Lets go of the lock, and frees all if nobody is left to use it. */
 static void unlock_or_destroy(struct async_detach *detach)
 {
-	bool unused = detach->abandoned && !detach->threads;
+	bool unused = detach->abandoned && !detach->pieces;
 
 	pthread_mutex_unlock(&detach->lock);
 	if (!unused)
 		return;
-	vec_free(&detach->queue);
 	idmap_clear(&detach->busy);
 	free(detach);
 }
 
-/* With the lock held, which it lets go meanwhile. */
-static void close_one(struct async_detach *detach)
+static void close_piece(void *context)
 {
-	struct piece piece = detach->queue.items[--detach->queue.count];
-	bool is_event = piece.event;
+	AUTO_FREE struct closing *closing = context;
+	struct async_detach *detach = closing->detach;
+	bool is_event = closing->piece.event;
 
+	pthread_mutex_lock(&detach->lock);
 	idmap_set(&detach->busy, gettid(), true);
 	pthread_mutex_unlock(&detach->lock);
 	if (is_event)
-		uprobe_event_close(piece.event);
-	closep(&piece.link_fd);
+		uprobe_event_close(closing->piece.event);
+	closep(&closing->piece.link_fd);
 	pthread_mutex_lock(&detach->lock);
 	idmap_remove(&detach->busy, gettid());
+	detach->pieces--;
 	detach->events -= is_event;
 	pthread_cond_broadcast(&detach->progressed);
-}
-
-static void *run(void *argument)
-{
-	struct async_detach *detach = argument;
-
-	/* Until a set is closed, its probes go on slowing the target. */
-	thread_raise_priority();
-	pthread_mutex_lock(&detach->lock);
-	while (detach->queue.count)
-		close_one(detach);
-	detach->threads--;
 	unlock_or_destroy(detach);
-	return NULL;
-}
-
-static void add_thread(struct async_detach *detach)
-{
-	pthread_t thread;
-
-	if (thread_start(&thread, "unprobe", run, detach) == 0) {
-		pthread_detach(thread);
-		detach->threads++;
-	} else if (!detach->threads) {
-		close_one(detach);
-	}
 }
 
 void async_detach_add(struct async_detach *detach, struct piece piece)
 {
-	LOCK_SCOPE(&detach->lock);
+	struct closing *closing = xmemdup(&(struct closing){ detach, piece }, sizeof(*closing));
 
-	vec_push(&detach->queue, piece);
+	pthread_mutex_lock(&detach->lock);
+	detach->pieces++;
 	detach->events += piece.event != NULL;
-	if (detach->threads < MAX_THREADS)
-		add_thread(detach);
+	pthread_mutex_unlock(&detach->lock);
+	if (work_queue_add(detach->queue, close_piece, closing) < 0)
+		close_piece(closing);
 }
 
 bool async_detach_backed_up(struct async_detach *detach)
 {
 	LOCK_SCOPE(&detach->lock);
 
-	return detach->threads > MAX_THREADS / 2;
+	return detach->pieces > MAX_THREADS / 2;
 }
 
 /* Where the thread sleeps is the only sign that the kernel has got that far. */
@@ -125,22 +111,23 @@ void async_detach_wait(struct async_detach *detach, uint64_t patience_ns)
 	uint64_t deadline = clock_now() + patience_ns;
 	LOCK_SCOPE(&detach->lock);
 
-	while (detach->queue.count || detach->busy.count) {
-		struct timespec next = clock_timespec(clock_read(CLOCK_REALTIME) + POLL_NS);
-
-		if (clock_now() >= deadline && detach->busy.count == detach->threads &&
+	while (detach->pieces) {
+		if (clock_now() >= deadline &&
+		    detach->busy.count == MIN(detach->pieces, detach->max_threads) &&
 		    all_await_grace(detach)) {
-			if (!detach->queue.count)
+			if (detach->busy.count == detach->pieces)
 				return;
-			add_thread(detach);
+			detach->max_threads++;
+			work_queue_resize(detach->queue, 1);
 		}
-		pthread_cond_timedwait(&detach->progressed, &detach->lock, &next);
+		thread_wait_until(&detach->progressed, &detach->lock, clock_now() + POLL_NS);
 	}
 }
 
 void async_detach_free(struct async_detach *detach)
 {
 	async_detach_wait(detach, LAST_PATIENCE_NS);
+	work_queue_free(detach->queue);
 	pthread_mutex_lock(&detach->lock);
 	while (detach->events)
 		pthread_cond_wait(&detach->progressed, &detach->lock);

@@ -18,11 +18,14 @@ static size_t measure_code(const void *part)
 }
 
 int file_choose(struct mapped_file *file, bool is_executable, struct selection *selection,
-		struct code **code, chosen_list *chosen, struct error *error)
+		enum mode mode, struct code **code, chosen_list *chosen, struct error *error)
 {
-	static const struct file_part part = { .load = load_code,
-					       .free = free_code,
-					       .memory = measure_code };
+	static const struct file_part parts[MODE_COUNT] = {
+		[0 ... MODE_COUNT - 1] = { .load = load_code,
+					   .free = free_code,
+					   .memory = measure_code,
+					   .per_capture = true },
+	};
 	const char *path = mapped_file_path(file);
 
 	if (!selection_concerns(selection, path, is_executable))
@@ -33,7 +36,7 @@ int file_choose(struct mapped_file *file, bool is_executable, struct selection *
 		if (!symbols || !selection_finds_any(selection, path, false, symbols))
 			return 0;
 	}
-	*code = mapped_file_part(file, &part, error);
+	*code = mapped_file_part(file, &parts[mode], error);
 	if (!*code)
 		return error_set(error, ENOEXEC, "cannot probe %s: %s", path, error->text);
 	selection_choose(selection, path, is_executable, *code, chosen);

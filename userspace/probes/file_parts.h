@@ -1,4 +1,4 @@
-/* What probing works out of a mapped file. Each is loaded once, and lives as long as the file. */
+/* What probing works out of a mapped file. The first request for each waits for the file. */
 #pragma once
 
 #include "binary/code/code.h"
@@ -7,9 +7,10 @@
 #include "objects/mapped_file.h"
 #include "probes/selection.h"
 
-/* Appends the file's chosen functions. `code` is loaded only if there are any. */
+/* Appends the file's chosen functions. `code` is loaded only if there are any. It changes as it is
+ * used, so each mode has its own. */
 int file_choose(struct mapped_file *file, bool is_executable, struct selection *selection,
-		struct code **code, chosen_list *chosen, struct error *error);
+		enum mode mode, struct code **code, chosen_list *chosen, struct error *error);
 
 /* NULL if the file cannot be read. */
 const struct dynamic *file_dynamic(struct mapped_file *file);

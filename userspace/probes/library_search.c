@@ -44,6 +44,12 @@ void file_list_add(file_list *files, struct mapped_file *file)
 		vec_push(files, mapped_file_ref(file));
 }
 
+void file_list_add_all(file_list *files, const file_list *others)
+{
+	vec_foreach(file, others)
+		file_list_add(files, *file);
+}
+
 void file_list_clear(file_list *files)
 {
 	vec_foreach(file, files)

@@ -44,11 +44,14 @@ static bool repeats_object(const struct selection_pattern *patterns, size_t inde
 }
 
 int pattern_check(const struct mode_host *host, struct selection *selection,
-		  const struct idmap *processes, bool any_chosen, struct error *error)
+		  const struct idmap *processes, struct error *error)
 {
 	size_t count;
 	const struct selection_pattern *wanted = selection_patterns(selection, &count);
+	bool any_chosen = false;
 
+	for (size_t i = 0; i < count; i++)
+		any_chosen |= wanted[i].chose;
 	for (size_t i = 0; i < count; i++) {
 		CLEANUP(no_match_clear) struct no_match findings = { .pattern = &wanted[i] };
 		struct error reason;

@@ -10,4 +10,4 @@
  * struct probed_process for each target. `any_chosen`: some pattern has chosen a function.
  */
 int pattern_check(const struct mode_host *host, struct selection *selection,
-		  const struct idmap *processes, bool any_chosen, struct error *error);
+		  const struct idmap *processes, struct error *error);

@@ -5,29 +5,40 @@
 #include "base/idmap.h"
 #include "binary/symbols/naming.h"
 #include "probes/attach_thread.h"
-#include "probes/file_parts.h"
+#include "probes/file_examiner.h"
 #include "probes/moved_code.h"
-#include "probes/pattern_check.h"
-#include "probes/probed_process.h"
 
 #define MAX_FAILURES_TOLD 20
 /* Shedding may take one part in this many of the time. */
 #define SHED_SHARE 50
 
+enum stage {
+	STAGE_NEW,
+	STAGE_READING,
+	STAGE_CHECKING,
+	STAGE_PREPARED,
+};
+
 struct probe_tracker {
 	const struct mode_host *host;
 	const struct probe_tracker_ops *ops;
 	void *mode;
-	struct selection *selection;
+	struct file_examiner examiner;
 	struct idmap processes; /* by serial */
 	struct idmap by_pid;	/* the same */
 	struct idmap files;	/* probed files, by file id */
-	struct idmap examined;	/* by file id, and whether as an executable */
-	bool prepared, attached;
+	struct idmap unsettled; /* the processes with files that are yet to be read or placed */
+	size_t awaited;		/* how many of those prepare() or attach() waits for */
+	enum stage stage;
+	bool attached;
+	int result; /* of the first failure in a process that is awaited */
+	struct error error;
 	unsigned int failures_told;
 	uint64_t vdso_pages;
 	uint64_t strays_shed, shed_after_ns;
 };
+
+static void on_examined(void *context, struct examination *job);
 
 struct probe_tracker *probe_tracker_new(const struct mode_host *host, const string_list *patterns,
 					const struct probe_tracker_ops *ops, void *mode)
@@ -35,7 +46,14 @@ struct probe_tracker *probe_tracker_new(const struct mode_host *host, const stri
 	struct probe_tracker *tracker = xcalloc(1, sizeof(*tracker));
 
 	*tracker = (struct probe_tracker){ .host = host, .ops = ops, .mode = mode };
-	tracker->selection = selection_new(patterns, &host->options->excludes, ops->unnamed);
+	tracker->examiner = (struct file_examiner){
+		.host = host,
+		.ops = ops,
+		.mode = mode,
+		.selection = selection_new(patterns, &host->options->excludes, ops->unnamed),
+		.done = on_examined,
+		.context = tracker,
+	};
 	return tracker;
 }
 
@@ -51,22 +69,11 @@ static void unplace_all(struct probe_tracker *tracker, struct probed_process *ta
 	idmap_clear(&target->placements);
 }
 
-static void probed_process_free(struct probe_tracker *tracker, struct probed_process *target)
+static void free_file(struct probe_tracker *tracker, struct probed_file *file)
 {
-	unplace_all(tracker, target);
-	file_list_clear(&target->expected);
-	file_list_clear(&target->named);
-	if (target->space)
-		address_space_unref(target->space);
-	process_unref(target->process);
-	free(target);
-}
-
-static void probed_file_free(struct probed_file *probed)
-{
-	vec_free(&probed->functions);
-	mapped_file_unref(probed->file);
-	free(probed);
+	if (tracker->ops->free_file)
+		tracker->ops->free_file(tracker->mode, file);
+	probed_file_free(file);
 }
 
 void probe_tracker_free(struct probe_tracker *tracker)
@@ -74,17 +81,14 @@ void probe_tracker_free(struct probe_tracker *tracker)
 	if (!tracker)
 		return;
 	idmap_foreach(entry, &tracker->processes)
-		probed_process_free(tracker, entry->pointer);
-	idmap_foreach(entry, &tracker->files) {
-		if (tracker->ops->free_file)
-			tracker->ops->free_file(tracker->mode, entry->pointer);
-		probed_file_free(entry->pointer);
-	}
+		probed_process_free(entry->pointer);
+	idmap_foreach(entry, &tracker->files)
+		free_file(tracker, entry->pointer);
 	idmap_clear(&tracker->processes);
 	idmap_clear(&tracker->by_pid);
 	idmap_clear(&tracker->files);
-	idmap_clear(&tracker->examined);
-	selection_free(tracker->selection);
+	idmap_clear(&tracker->unsettled);
+	file_examiner_clear(&tracker->examiner);
 	free(tracker);
 }
 
@@ -97,28 +101,15 @@ static void tell_failure(struct probe_tracker *tracker, const struct error *erro
 			       : "");
 }
 
-/* Chooses the file's functions when it is first seen, and hands it to the mode if there are any. */
-static int examine(struct probe_tracker *tracker, struct mapped_file *file, bool is_executable,
-		   struct error *error)
+/* Fails the prepare() or attach() that is under way if `fatal`, and otherwise only warns. */
+static void fail(struct probe_tracker *tracker, bool fatal, int result, const struct error *error)
 {
-	uint64_t key = idmap_pair(mapped_file_id(file), is_executable);
-	struct probed_file *probed;
-	int result;
-
-	if (idmap_get(&tracker->examined, key) || idmap_get(&tracker->files, mapped_file_id(file)))
-		return 0;
-	idmap_set(&tracker->examined, key, true);
-	probed = xcalloc(1, sizeof(*probed));
-	probed->file = mapped_file_ref(file);
-	result = file_choose(file, is_executable, tracker->selection, &probed->code,
-			     &probed->functions, error);
-	if (probed->functions.count)
-		result = tracker->ops->add_file(tracker->mode, probed, error);
-	if (result < 0 || !probed->functions.count)
-		probed_file_free(probed);
-	else
-		idmap_set_pointer(&tracker->files, mapped_file_id(file), probed);
-	return result;
+	if (!fatal) {
+		tell_failure(tracker, error);
+	} else if (!tracker->result) {
+		tracker->result = result;
+		tracker->error = *error;
+	}
 }
 
 static int refuse_moving_code(const struct probed_process *target, struct mapped_file *file,
@@ -166,67 +157,129 @@ static void check_executable(struct probe_tracker *tracker, const struct probed_
 				   "will die of SIGTRAP if it runs a probe that it has copied");
 }
 
-static int place(struct probe_tracker *tracker, struct probed_process *target,
-		 struct mapped_file *file, uint64_t late_since_ns, struct error *error)
+/* False if it has to be tried again. */
+static bool place(struct probe_tracker *tracker, struct probed_process *target,
+		  struct probed_file *file)
 {
-	struct probed_file *probed = idmap_get_pointer(&tracker->files, mapped_file_id(file));
 	struct placement *placement;
+	struct error error;
 	int result;
 
-	if (!probed || idmap_get(&target->placements, mapped_file_id(file)))
-		return 0;
+	if (idmap_get(&target->placements, mapped_file_id(file->file)))
+		return true;
 	if (!target->placements.count)
 		target->attach_thread = attach_thread_of(target->process->pid);
 	placement = xcalloc(1, sizeof(*placement));
 	*placement = (struct placement){ .process = target->process,
-					 .file = probed,
-					 .late_since_ns = late_since_ns };
-	result = refuse_moving_code(target, file, error)
-			 ?: tracker->ops->place(tracker->mode, placement, error);
+					 .file = file,
+					 .late_since_ns = target->late_since_ns };
+	result = refuse_moving_code(target, file->file, &error)
+			 ?: tracker->ops->place(tracker->mode, placement, &error);
+	if (result == -EAGAIN) {
+		free(placement);
+		return false;
+	}
 	if (result < 0)
 		placement->file = NULL;
+	if (result < 0 && result != -ESRCH)
+		fail(tracker, target->is_awaited, result, &error);
 	tell_of_moved_code(tracker, target, placement, "probes do not see what runs there");
-	idmap_set_pointer(&target->placements, mapped_file_id(file), placement);
-	return result == -ESRCH ? 0 : result;
+	idmap_set_pointer(&target->placements, mapped_file_id(file->file), placement);
+	return true;
 }
 
-/* With `error` the first failure ends it; without, each is a warning. */
-static int catch_up(struct probe_tracker *tracker, struct probed_process *target,
-		    uint64_t late_since_ns, struct error *error)
+static struct probed_file *probed_file_of(struct probe_tracker *tracker, struct mapped_file *file)
+{
+	return idmap_get_pointer(&tracker->files, mapped_file_id(file));
+}
+
+/* Has its new files read, and places those that have been. True if nothing is left to do. */
+static bool catch_up(struct probe_tracker *tracker, struct probed_process *target)
 {
 	CLEANUP(file_list_clear) file_list files = probed_process_files_to_probe(target);
-	struct error failure = { 0 };
+	struct file_examiner *examiner = &tracker->examiner;
+	bool reading = false, is_probed = false, settled = true;
 
+	if (target->is_command && file_examiner_search(examiner, target))
+		return false;
 	vec_foreach(file, &files) {
-		int result = examine(tracker, *file, *file == probed_process_executable(target),
-				     &failure);
-
-		if (result == 0 && tracker->attached)
-			result = place(tracker, target, *file, late_since_ns, &failure);
-		if (result < 0 && error) {
-			*error = failure;
-			return result;
-		}
-		if (result < 0)
-			tell_failure(tracker, &failure);
+		is_probed |= probed_file_of(tracker, *file) != NULL;
+		reading |= !probed_file_of(tracker, *file) &&
+			   file_examiner_choose(examiner, target, *file);
 	}
-	return 0;
+	reading |= file_examiner_search(examiner, target);
+	reading |= is_probed && file_examiner_find_hazards(examiner, target);
+	/* A process that is running unseen gets its probes before its hazards are known. */
+	if (!tracker->attached || (reading && target->is_awaited))
+		return !reading;
+	vec_foreach(file, &files)
+		if (probed_file_of(tracker, *file))
+			settled &= place(tracker, target, probed_file_of(tracker, *file));
+	if (is_probed && !reading && tracker->ops->examined)
+		tracker->ops->examined(tracker->mode, target->process);
+	return settled && !reading;
 }
 
-static struct mapped_file *open_file(void *pipeline, pid_t pid, const char *path)
+static void settle(struct probe_tracker *tracker, struct probed_process *target)
 {
-	return pipeline_open_file(pipeline, pid, path);
+	tracker->awaited -= target->is_awaited;
+	target->is_awaited = false;
+	target->late_since_ns = 0;
+	idmap_remove(&tracker->unsettled, target->process->serial);
 }
 
-static struct file_opener opener_of(const struct probe_tracker *tracker)
+/* Without `all`, only as far as it takes to give the examiner its next job. */
+static void advance(struct probe_tracker *tracker, bool all)
 {
-	return (struct file_opener){ open_file, tracker->host->pipeline };
+	AUTO_VEC VEC(struct probed_process *) unsettled = { 0 };
+
+	idmap_foreach(entry, &tracker->unsettled) {
+		struct probed_process *target = entry->pointer;
+		struct mapped_file *executable = probed_process_executable(target);
+
+		/* Executables first: a name that one of them has is not looked for in libraries. */
+		if (executable && !target->is_command && !probed_file_of(tracker, executable))
+			file_examiner_choose(&tracker->examiner, target, executable);
+		vec_push(&unsettled, target);
+	}
+	vec_foreach(target, &unsettled)
+		if (!tracker->result && (all || !tracker->examiner.is_busy) &&
+		    catch_up(tracker, *target))
+			settle(tracker, *target);
 }
 
-static void find_named(struct probe_tracker *tracker, struct probed_process *target)
+static void on_examined(void *context, struct examination *job)
 {
-	probed_process_find_named(target, tracker->selection, opener_of(tracker),
-				  target->process->pid);
+	struct probe_tracker *tracker = context;
+	struct probed_process *target =
+		job->target ? idmap_get_pointer(&tracker->processes, job->target->process->serial)
+			    : NULL;
+	struct probed_file *file = job->file && job->file->functions.count ? TAKE(job->file) : NULL;
+	/* Among the members of a cgroup, one that cannot be read does not spoil it for the rest. */
+	bool fatal = !job->target ||
+		     (tracker->stage < STAGE_PREPARED && !tracker->host->target->by_cgroup);
+
+	if (file)
+		job->result = tracker->ops->add_file(tracker->mode, file, &job->error);
+	if (file && job->result < 0)
+		free_file(tracker, file);
+	else if (file)
+		idmap_set_pointer(&tracker->files, mapped_file_id(file->file), file);
+	if (job->result < 0)
+		fail(tracker, fatal, job->result, &job->error);
+	if (!job->target)
+		tracker->stage = STAGE_PREPARED;
+	if (target && job->is_search) {
+		if (target->is_command) {
+			file_list_add_all(&target->expected, &job->target->expected);
+			target->execs_to_go = job->target->execs_to_go;
+		}
+		file_list_add_all(&target->named, &job->target->named);
+		target->is_searched = true;
+		target->is_command = false;
+	}
+	if (tracker->stage < STAGE_PREPARED || tracker->attached)
+		advance(tracker, file != NULL);
 }
 
 static struct probed_process *add_process(struct probe_tracker *tracker,
@@ -237,14 +290,11 @@ static struct probed_process *add_process(struct probe_tracker *tracker,
 	struct probed_process *target = xcalloc(1, sizeof(*target));
 
 	target->process = process_ref(change->process);
-	target->space = change->space ? address_space_ref(change->space) : NULL;
 	idmap_set_pointer(&tracker->processes, change->process->serial, target);
 	idmap_set_pointer(&tracker->by_pid, change->process->pid, target);
 	if (parent) {
-		vec_foreach(file, &parent->named)
-			file_list_add(&target->named, *file);
-	} else if (tracker->prepared) {
-		find_named(tracker, target);
+		file_list_add_all(&target->named, &parent->named);
+		target->is_searched = parent->is_searched;
 	}
 	return target;
 }
@@ -293,82 +343,91 @@ void probe_tracker_changed(struct probe_tracker *tracker, const struct target_ch
 	if (change->kind == CHANGE_EXIT) {
 		idmap_remove(&tracker->processes, change->process->serial);
 		idmap_remove(&tracker->by_pid, change->process->pid);
-		if (target)
-			probed_process_free(tracker, target);
+		if (target) {
+			settle(tracker, target);
+			unplace_all(tracker, target);
+			probed_process_free(target);
+		}
 		return;
 	}
 	target = target ?: add_process(tracker, change);
-	if (apply(tracker, target, change) && tracker->attached)
-		catch_up(tracker, target, change->time_ns, NULL);
+	if (apply(tracker, target, change) && tracker->attached) {
+		if (!target->is_awaited)
+			target->late_since_ns = target->late_since_ns ?: change->time_ns;
+		idmap_set_pointer(&tracker->unsettled, change->process->serial, target);
+		if (catch_up(tracker, target))
+			settle(tracker, target);
+	}
 	if (change->kind == CHANGE_MAP && change->mapping->kind == MAPPING_ANONYMOUS &&
 	    change->mapping->replaced_ns)
 		check_executable(tracker, target);
 }
 
-static int find_the_command(struct probe_tracker *tracker, struct error *error)
+/* Processes that come later are not waited for, or a busy cgroup could hold up the start for ever.
+ */
+static void await_all(struct probe_tracker *tracker)
 {
-	const struct target_spec *target = tracker->host->target;
-	struct probed_process *target = idmap_get_pointer(&tracker->by_pid, target->pids[0].pid);
-	CLEANUP(library_search_freep) struct library_search *search = NULL;
-	int execs;
+	idmap_foreach(entry, &tracker->processes) {
+		((struct probed_process *)entry->pointer)->is_awaited = true;
+		idmap_set_pointer(&tracker->unsettled, entry->key, entry->pointer);
+	}
+	tracker->awaited = tracker->processes.count;
+}
 
-	if (!target)
-		return error_set(error, ESRCH, "the command ended before it could be probed");
-	search = library_search_new(opener_of(tracker), target->process->pid);
-	execs = library_search_add_command(search, target->command_path, &target->expected, error);
-	target->execs_to_go = MAX(execs, 0);
-	return MIN(execs, 0);
+static int progress(struct probe_tracker *tracker, bool is_complete, struct error *error)
+{
+	if (tracker->result)
+		*error = tracker->error;
+	return tracker->result ?: is_complete ? 0 : -EINPROGRESS;
 }
 
 int probe_tracker_prepare(struct probe_tracker *tracker, struct error *error)
 {
-	int result = tracker->host->target->command_path ? find_the_command(tracker, error) : 0;
-	/* Among the members of a cgroup, one that cannot be read does not spoil it for the rest. */
-	struct error *strict = tracker->host->target->by_cgroup ? NULL : error;
-	struct error failure = { 0 };
+	const struct target_spec *spec = tracker->host->target;
 
-	if (result < 0)
-		return result;
-	tracker->prepared = true;
-	/* Executables first: a name that one of them has is not looked for in libraries. */
-	idmap_foreach(entry, &tracker->processes) {
-		struct mapped_file *executable = probed_process_executable(entry->pointer);
+	if (tracker->stage == STAGE_NEW) {
+		struct probed_process *command =
+			spec->command_path ? idmap_get_pointer(&tracker->by_pid, spec->pids[0].pid)
+					   : NULL;
 
-		result = executable ? examine(tracker, executable, true, &failure) : 0;
-		if (result < 0 && strict)
-			return error_set(error, result, "%s", failure.text);
-		if (result < 0)
-			tell_failure(tracker, &failure);
+		if (spec->command_path && !command)
+			return error_set(error, ESRCH,
+					 "the command ended before it could be probed");
+		if (command)
+			command->is_command = true;
+		tracker->stage = STAGE_READING;
+		await_all(tracker);
+		advance(tracker, false);
 	}
-	idmap_foreach(entry, &tracker->processes) {
-		find_named(tracker, entry->pointer);
-		result = catch_up(tracker, entry->pointer, 0, strict);
-		if (result < 0)
-			return result;
+	if (tracker->stage == STAGE_READING && !tracker->result && !tracker->awaited &&
+	    !tracker->examiner.is_busy) {
+		tracker->stage = STAGE_CHECKING;
+		file_examiner_check(&tracker->examiner, &tracker->processes);
 	}
-	return pattern_check(tracker->host, tracker->selection, &tracker->processes,
-			     tracker->files.count, error);
+	return progress(tracker, tracker->stage == STAGE_PREPARED, error);
 }
 
 int probe_tracker_attach(struct probe_tracker *tracker, struct error *error)
 {
+	if (!tracker->attached)
+		await_all(tracker);
 	tracker->attached = true;
-	idmap_foreach(entry, &tracker->processes) {
-		int result = catch_up(tracker, entry->pointer, 0, error);
+	advance(tracker, false);
+	return progress(tracker, !tracker->awaited, error);
+}
 
-		if (result < 0) {
-			probe_tracker_detach(tracker);
-			return result;
-		}
-	}
-	return 0;
+void probe_tracker_maintain(struct probe_tracker *tracker)
+{
+	advance(tracker, false);
 }
 
 void probe_tracker_detach(struct probe_tracker *tracker)
 {
 	tracker->attached = false;
-	idmap_foreach(entry, &tracker->processes)
+	idmap_foreach(entry, &tracker->processes) {
+		settle(tracker, entry->pointer);
 		unplace_all(tracker, entry->pointer);
+	}
 }
 
 void probe_tracker_shed_strays(struct probe_tracker *tracker, struct prober *prober)
@@ -386,13 +445,22 @@ void probe_tracker_shed_strays(struct probe_tracker *tracker, struct prober *pro
 	tracker->shed_after_ns = start_ns + MAX((clock_now() - start_ns) * SHED_SHARE, NS_PER_SEC);
 }
 
-struct hazards probe_tracker_hazards(struct probe_tracker *tracker, const struct process *process)
+uint32_t probe_tracker_hazards(struct probe_tracker *tracker, const struct process *process)
 {
 	const struct probed_process *target =
 		idmap_get_pointer(&tracker->processes, process->serial);
+	CLEANUP(file_list_clear) file_list files = probe_tracker_files(tracker, process);
+	uint32_t hazards = !target || probed_process_generates_code(target) ? HAZARD_UNKNOWN : 0;
 
-	return target ? probed_process_hazards(target)
-		      : (struct hazards){ HAZARD_UNKNOWN, "it is no longer a target" };
+	vec_foreach(file, &files)
+		hazards |= idmap_get(&tracker->examiner.hazards, mapped_file_id(*file))
+				   ?: HAZARD_PENDING;
+	return hazards;
+}
+
+uint64_t probe_tracker_note(struct probe_tracker *tracker, const struct mapped_file *file)
+{
+	return idmap_get(&tracker->examiner.notes, mapped_file_id(file));
 }
 
 file_list probe_tracker_files(struct probe_tracker *tracker, const struct process *process)

@@ -1,7 +1,8 @@
 /*
  * Follows the targets for a mode that probes: finds the files in which the options choose
  * functions, ahead of their mapping where it can, and tells the mode where probes are due and no
- * longer due. The mode passes its own operations on to the functions of the same names.
+ * longer due. The mode passes its own operations on to the functions of the same names. All is for
+ * the control thread, unless it says otherwise.
  */
 #pragma once
 
@@ -30,16 +31,27 @@ struct placement {
 };
 
 struct probe_tracker_ops {
+	enum mode mode;
 	bool unnamed; /* wildcards also choose functions that only .eh_frame knows */
 
-	/* Once for each file, before it is first placed. On failure it is never placed. */
+	/* On a background thread, once for each file: does whatever is slow. */
+	void (*read_file)(void *mode, struct probed_file *file);
+	/*
+	 * Optional, and on a background thread: any number that the mode wants to keep of a file
+	 * that a probed process maps. Hazards are found only for a mode that has this.
+	 */
+	uint64_t (*note)(struct mapped_file *file, bool is_executable);
+	/* Optional. All files of the process have been read, so its hazards are known. */
+	void (*examined)(void *mode, const struct process *process);
+
+	/* After read_file(), and before it is first placed. On failure it is never placed. */
 	int (*add_file)(void *mode, struct probed_file *file, struct error *error);
-	/* Optional. At the end, for each file that was added. */
+	/* Optional. At the end, for each file that was read. */
 	void (*free_file)(void *mode, struct probed_file *file);
 
 	/*
 	 * Attach probes. A failure fails probe_tracker_attach(), and later is a warning; -ESRCH is
-	 * neither.
+	 * neither, and after -EAGAIN it is tried again.
 	 */
 	int (*place)(void *mode, struct placement *placement, struct error *error);
 	/* Close them: the process has ended, or the mode is detached. They stay through an exec. */
@@ -66,17 +78,20 @@ int probe_tracker_prepare(struct probe_tracker *tracker, struct error *error);
 int probe_tracker_attach(struct probe_tracker *tracker, struct error *error);
 void probe_tracker_detach(struct probe_tracker *tracker);
 
+/* Tries again what could not be placed. */
+void probe_tracker_maintain(struct probe_tracker *tracker);
+
 /*
- * For each tick. A child that is not traced inherits its parent's breakpoints, and pays for them.
+ * A child that is not traced inherits its parent's breakpoints, and pays for them.
  * If there has been one, this has the mode shed them.
  */
 void probe_tracker_shed_strays(struct probe_tracker *tracker, struct prober *prober);
 
-/*
- * Of all that the process has mapped or, for a command, is about to. The reason names the file.
- * Each file is examined once, so it is cheap to ask again after every change.
- */
-struct hazards probe_tracker_hazards(struct probe_tracker *tracker, const struct process *process);
+/* Of all that the process has mapped or, for a command, is about to. */
+uint32_t probe_tracker_hazards(struct probe_tracker *tracker, const struct process *process);
+
+/* What the mode's note() gave for the file, or 0. */
+uint64_t probe_tracker_note(struct probe_tracker *tracker, const struct mapped_file *file);
 
 /* Those files, for the caller to clear. */
 file_list probe_tracker_files(struct probe_tracker *tracker, const struct process *process);
@@ -85,10 +100,9 @@ file_list probe_tracker_files(struct probe_tracker *tracker, const struct proces
 bool probe_tracker_maps_file(struct probe_tracker *tracker, const struct process *process,
 			     const struct probed_file *file);
 
-/* The pages of the mappings that probe_tracker_hazards() covers, as the kernel's exec_vm counts
- * them. */
+/* The pages of the mappings that probe_tracker_hazards() covers, as exec_vm counts them. */
 uint64_t probe_tracker_code_pages(struct probe_tracker *tracker, const struct process *process);
 
-/* The function's id in the trace, for the writer's current generation. */
+/* For the sequencer: the function's id in the trace, for the writer's current generation. */
 uint32_t probe_tracker_function_id(struct probe_tracker *tracker, const struct probed_file *file,
 				   const struct chosen_function *function);

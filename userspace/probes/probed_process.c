@@ -1,10 +1,35 @@
 #include "probes/probed_process.h"
 
+#include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "probes/file_parts.h"
 
 #include <fcntl.h>
+
+struct probed_process *probed_process_copy(const struct probed_process *target)
+{
+	struct probed_process *copy = xcalloc(1, sizeof(*copy));
+
+	copy->process = process_ref(target->process);
+	copy->space = target->space ? address_space_ref(target->space) : NULL;
+	copy->execs_to_go = target->execs_to_go;
+	copy->is_command = target->is_command;
+	file_list_add_all(&copy->expected, &target->expected);
+	file_list_add_all(&copy->named, &target->named);
+	return copy;
+}
+
+void probed_process_free(struct probed_process *target)
+{
+	if (!target)
+		return;
+	file_list_clear(&target->expected);
+	file_list_clear(&target->named);
+	address_space_unref(target->space);
+	process_unref(target->process);
+	free(target);
+}
 
 struct mapped_file *probed_process_executable(const struct probed_process *target)
 {
@@ -19,8 +44,7 @@ file_list probed_process_files(const struct probed_process *target)
 	file_list files = { 0 };
 
 	file_list_add(&files, probed_process_executable(target));
-	vec_foreach(file, &target->expected)
-		file_list_add(&files, *file);
+	file_list_add_all(&files, &target->expected);
 	for (size_t i = 0; space && i < space->count; i++)
 		if (space->mappings[i].kind == MAPPING_FILE &&
 		    !mapped_file_is_vdso(space->mappings[i].file))
@@ -32,8 +56,7 @@ file_list probed_process_files_to_probe(const struct probed_process *target)
 {
 	file_list files = probed_process_files(target);
 
-	vec_foreach(file, &target->named)
-		file_list_add(&files, *file);
+	file_list_add_all(&files, &target->named);
 	return files;
 }
 
@@ -41,6 +64,19 @@ static bool has_object(const file_list *files, const struct pattern *pattern)
 {
 	vec_foreach(file, files)
 		if (pattern_matches_object(pattern, mapped_file_path(*file)))
+			return true;
+	return false;
+}
+
+bool probed_process_lacks_named(const struct probed_process *target,
+				const struct selection *selection)
+{
+	CLEANUP(file_list_clear) file_list files = probed_process_files(target);
+	size_t count;
+	const struct selection_pattern *wanted = selection_patterns(selection, &count);
+
+	for (size_t i = 0; i < count; i++)
+		if (wanted[i].pattern.object && !has_object(&files, &wanted[i].pattern))
 			return true;
 	return false;
 }
@@ -62,6 +98,20 @@ void probed_process_find_named(struct probed_process *target, const struct selec
 	}
 }
 
+struct look {
+	struct no_match *findings;
+	const char *path;
+	bool is_executable;
+	const struct symbols *symbols;
+};
+
+static void look_at(void *context, struct lines *lines)
+{
+	struct look *look = context;
+
+	no_match_examine(look->findings, look->path, look->is_executable, look->symbols, lines);
+}
+
 void probed_process_look_around(const struct probed_process *target, struct no_match *findings,
 				struct idmap *seen)
 {
@@ -69,33 +119,43 @@ void probed_process_look_around(const struct probed_process *target, struct no_m
 	const struct pattern *pattern = &findings->pattern->pattern;
 
 	vec_foreach(file, &files) {
-		const char *path = mapped_file_path(*file);
-		bool is_executable = *file == probed_process_executable(target);
-		bool is_main =
-			pattern->object ? pattern_matches_object(pattern, path) : is_executable;
+		struct look look = { findings, mapped_file_path(*file),
+				     *file == probed_process_executable(target), NULL };
 
 		if (seen && idmap_get(seen, mapped_file_id(*file)))
 			continue;
 		if (seen)
 			idmap_set(seen, mapped_file_id(*file), true);
-		no_match_examine(findings, path, is_executable, mapped_file_symbols(*file),
-				 is_main ? mapped_file_lines(*file) : NULL);
+		look.symbols = mapped_file_symbols(*file);
+		if (pattern->object ? pattern_matches_object(pattern, look.path)
+				    : look.is_executable)
+			mapped_file_use_lines(*file, look_at, &look);
+		else
+			look_at(&look, NULL);
 	}
+}
+
+bool probed_process_generates_code(const struct probed_process *target)
+{
+	const struct address_space *space = target->execs_to_go ? NULL : target->space;
+
+	for (size_t i = 0; space && i < space->count; i++)
+		if (space->mappings[i].kind == MAPPING_ANONYMOUS &&
+		    (int64_t)space->mappings[i].start >= 0)
+			return true;
+	return false;
 }
 
 struct hazards probed_process_hazards(const struct probed_process *target)
 {
 	static const struct hazards generated = { HAZARD_UNKNOWN, "generated code" };
-	const struct address_space *space = target->execs_to_go ? NULL : target->space;
 	CLEANUP(file_list_clear) file_list files = probed_process_files(target);
 	struct hazards hazards = { 0 };
 
 	vec_foreach(file, &files)
 		hazards_merge(&hazards, file_hazards(*file), path_base(mapped_file_path(*file)));
-	for (size_t i = 0; space && i < space->count; i++)
-		if (space->mappings[i].kind == MAPPING_ANONYMOUS &&
-		    (int64_t)space->mappings[i].start >= 0)
-			hazards_merge(&hazards, &generated, "it runs");
+	if (probed_process_generates_code(target))
+		hazards_merge(&hazards, &generated, "it runs");
 	return hazards;
 }
 

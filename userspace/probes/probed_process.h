@@ -14,10 +14,17 @@ struct probed_process {
 	file_list expected;
 	int execs_to_go; /* until it runs that program; its mappings mean nothing before */
 	file_list named; /* libraries that patterns name, and that it may load */
+	bool is_command, is_searched;
+	bool is_awaited;	/* the start of the capture waits for its files */
+	uint64_t late_since_ns; /* since when it has had files that are not dealt with; or 0 */
 	pid_t attach_thread;
 	/* By file id. A failure is remembered too, as a placement without a file. */
 	struct idmap placements;
 };
+
+/* The copy has the files, but no placements. */
+struct probed_process *probed_process_copy(const struct probed_process *target);
+void probed_process_free(struct probed_process *target);
 
 /* NULL in the middle of an exec. */
 struct mapped_file *probed_process_executable(const struct probed_process *target);
@@ -26,7 +33,11 @@ struct mapped_file *probed_process_executable(const struct probed_process *targe
 file_list probed_process_files(const struct probed_process *target);
 file_list probed_process_files_to_probe(const struct probed_process *target);
 
-/* Fills in `named`. */
+/* Whether a pattern names an object that is not among its files. */
+bool probed_process_lacks_named(const struct probed_process *target,
+				const struct selection *selection);
+
+/* Fills in `named`. It waits for the files. */
 void probed_process_find_named(struct probed_process *target, const struct selection *selection,
 			       struct file_opener opener, pid_t pid);
 
@@ -34,6 +45,10 @@ void probed_process_find_named(struct probed_process *target, const struct selec
 void probed_process_look_around(const struct probed_process *target, struct no_match *findings,
 				struct idmap *seen);
 
+/* Whether it has executable memory that is no file. */
+bool probed_process_generates_code(const struct probed_process *target);
+
+/* Waits for the files. */
 struct hazards probed_process_hazards(const struct probed_process *target);
 
 /* `vdso_pages` is a cache that starts as 0. */

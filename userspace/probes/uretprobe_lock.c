@@ -19,7 +19,6 @@
 /* The bytes before it are uprobe_event.c's. */
 #define FIRST_PLACE (INT64_C(1) << 32)
 #define PATIENCE_NS (10 * NS_PER_SEC)
-#define POLL_US 2000
 
 enum uretprobe_lock_byte {
 	BYTE_JOINED,
@@ -65,17 +64,18 @@ void uretprobe_lock_join(struct uretprobe_lock *lock, int file_fd)
 		uretprobe_lock_leave(lock);
 }
 
-bool uretprobe_lock_wait(const struct uretprobe_lock *lock)
+int uretprobe_lock_check(struct uretprobe_lock *lock, const char *path, struct error *error)
 {
-	uint64_t deadline = clock_now() + PATIENCE_NS;
-	int fd = lock->private_fd >= 0 ? lock->private_fd : lock->public_fd;
-
-	while (held_by_others(lock, fd, BYTE_ALONE)) {
-		if (clock_now() > deadline)
-			return false;
-		usleep(POLL_US);
+	if (!held_by_others(lock, lock->private_fd >= 0 ? lock->private_fd : lock->public_fd,
+			    BYTE_ALONE)) {
+		lock->give_up_ns = 0;
+		return 0;
 	}
-	return true;
+	lock->give_up_ns = lock->give_up_ns ?: clock_now() + PATIENCE_NS;
+	return error_set(error, clock_now() < lock->give_up_ns ? EAGAIN : EBUSY,
+			 "cannot probe %s: another capture has return probes in it and does not "
+			 "answer; continue or end that capture, or give it --exits safe",
+			 path);
 }
 
 /* Each side sets its byte before it looks at the other's, so they cannot both miss the other. */

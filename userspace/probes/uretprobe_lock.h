@@ -6,7 +6,10 @@
  */
 #pragma once
 
+#include "base/error.h"
+
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 /* A zeroed one holds no lock. */
@@ -14,13 +17,14 @@ struct uretprobe_lock {
 	bool joined, alone;
 	int public_fd, private_fd; /* the second is negative where tracefs cannot be had */
 	off_t place;
+	uint64_t give_up_ns;
 };
 
 /* Before the first probe goes into the file. Does nothing the second time. */
 void uretprobe_lock_join(struct uretprobe_lock *lock, int file_fd);
 
-/* Then waits until no other capture is alone in the file. False if one has not given way. */
-bool uretprobe_lock_wait(const struct uretprobe_lock *lock);
+/* Then: -EAGAIN while another capture is alone in the file, and -EBUSY if that lasts too long. */
+int uretprobe_lock_check(struct uretprobe_lock *lock, const char *path, struct error *error);
 
 /* Whether this capture may, from now on, use return probes that need the file to themselves. */
 bool uretprobe_lock_try_alone(struct uretprobe_lock *lock);

@@ -9,6 +9,7 @@ enum hazard {
 		1 << 1,		 /* runs code on more than one stack in a thread, or moves stacks */
 	HAZARD_SECCOMP = 1 << 2, /* links the means to install a seccomp filter */
 	HAZARD_UNKNOWN = 1 << 3, /* could not be read, or is not a file */
+	HAZARD_PENDING = 1 << 8, /* has not been read yet, and so may have any of the others */
 	/* These do no harm yet, but may bring code that does. */
 	HAZARD_LOADS = 1 << 4,
 	HAZARD_FORKS = 1 << 5, /* a child that goes on in this program */

@@ -53,6 +53,16 @@ struct calls {
 	distrust_list distrusted; /* on their way from the sequencer to the control thread */
 };
 
+static void read_file(void *mode, struct probed_file *file)
+{
+	function_table_read_file(file, ((struct calls *)mode)->policy.rules.return_probes);
+}
+
+static void examined(void *mode, const struct process *process)
+{
+	uretprobe_policy_reconsider(&((struct calls *)mode)->policy, process);
+}
+
 static int add_file(void *mode, struct probed_file *file, struct error *error)
 {
 	return function_table_add_file(&((struct calls *)mode)->functions, file, error);
@@ -74,6 +84,10 @@ static void shed(void *mode UNUSED, struct placement *placement)
 }
 
 static const struct probe_tracker_ops probe_tracker_ops = {
+	.mode = MODE_CALLS,
+	.read_file = read_file,
+	.note = catch_site_find,
+	.examined = examined,
 	.add_file = add_file,
 	.place = place,
 	.unplace = unplace,
@@ -311,6 +325,7 @@ static void maintain(void *mode)
 		uretprobe_policy_distrust(&calls->policy, distrust->process, distrust->trust);
 		process_unref(distrust->process);
 	}
+	probe_tracker_maintain(calls->functions.tracker);
 	uretprobe_policy_tick(&calls->policy);
 	probe_tracker_shed_strays(calls->functions.tracker, calls->policy.tools.prober);
 	if (clock_now() >= calls->tidied_ns + NS_PER_SEC) {

@@ -49,7 +49,7 @@ static const struct file_part catch_site = { .load = load_site,
 					     .memory = site_memory };
 
 /* The runtime is a library of its own, or is linked into the executable. */
-static uint64_t site_in(struct mapped_file *file, bool is_executable)
+uint64_t catch_site_find(struct mapped_file *file, bool is_executable)
 {
 	const char *name = path_base(mapped_file_path(file));
 	const uint64_t *site;
@@ -68,7 +68,7 @@ void catch_probe_update(struct catch_probe *probe, struct probe_tracker *tracker
 
 	vec_foreach(file, &files) {
 		union call_site site = { .exit = CALL_EXIT_CATCH };
-		struct probe where = { site_in(*file, file == files.items), site.cookie };
+		struct probe where = { probe_tracker_note(tracker, *file), site.cookie };
 		struct probe_request request = { .program = "calls_site",
 						 .pid = process->pid,
 						 .file_fd = mapped_file_fd(*file),

@@ -13,6 +13,9 @@ struct catch_probe {
 	uint32_t file_id;
 };
 
+/* The offset to probe in the file, or 0. It waits for the file: this is the tracker's note(). */
+uint64_t catch_site_find(struct mapped_file *file, bool is_executable);
+
 /* Attaches it, or moves it to the file that the process now has. It is optional, so never fails. */
 void catch_probe_update(struct catch_probe *probe, struct probe_tracker *tracker,
 			struct prober *prober, const struct process *process);

@@ -7,7 +7,7 @@ enum trust exit_trust(const struct exit_rules *rules, uint32_t hazards)
 	/* A return probe on one stack makes the kernel forget those on any stack below it. */
 	if (!rules->return_probes || hazards & HAZARD_SWITCHES)
 		return TRUST_NONE;
-	if (hazards & (HAZARD_UNWINDS | HAZARD_UNKNOWN))
+	if (hazards & (HAZARD_UNWINDS | HAZARD_UNKNOWN | HAZARD_PENDING))
 		return TRUST_CLEAN;
 	/* New code runs before we hear of it, so only a guard in the kernel is in time. */
 	if (!rules->guards && hazards & (HAZARD_LOADS | HAZARD_EXECS))

@@ -53,7 +53,7 @@ void function_table_clear(struct function_table *table)
 	vec_free(&table->presets);
 }
 
-static void decode_ahead(const struct probed_file *file)
+void function_table_read_file(const struct probed_file *file, bool return_probes)
 {
 	AUTO_VEC VEC(uint64_t) offsets = { 0 };
 
@@ -61,6 +61,12 @@ static void decode_ahead(const struct probed_file *file)
 		if (!chosen->skip)
 			vec_push(&offsets, chosen->offset);
 	code_decode_ahead(file->code, offsets.items, offsets.count);
+	/* The code keeps both answers, which may take decoding many more functions. */
+	vec_foreach(offset, &offsets)
+		code_sites(file->code, *offset);
+	vec_foreach(offset, &offsets)
+		if (return_probes && !code_sites(file->code, *offset)->skip)
+			code_is_clean(file->code, *offset);
 }
 
 /* Sets the function's sites, or returns why it is skipped. */
@@ -120,7 +126,6 @@ int function_table_add_file(struct function_table *table, struct probed_file *fi
 	traced->first = table->count + 1;
 	vec_push(&table->files, traced);
 
-	decode_ahead(file);
 	vec_foreach(chosen, &file->functions)
 		add_function(table, file, chosen);
 	return 0;

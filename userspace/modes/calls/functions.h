@@ -64,6 +64,9 @@ int function_table_expand(struct function_table *table, string_list *patterns, s
 
 void function_table_clear(struct function_table *table);
 
+/* For a background thread: decodes the file's functions, so that the rest need not. */
+void function_table_read_file(const struct probed_file *file, bool return_probes);
+
 /* Numbers the file's functions, and notes in the trace those that are skipped. */
 int function_table_add_file(struct function_table *table, struct probed_file *file,
 			    struct error *error);

@@ -23,7 +23,7 @@ static struct probe_tracker *tracker_of(const struct attached_probes *attached)
 
 static uint32_t hazards_of(const struct attached_probes *attached)
 {
-	return probe_tracker_hazards(tracker_of(attached), attached->placement->process).found;
+	return probe_tracker_hazards(tracker_of(attached), attached->placement->process);
 }
 
 static uint64_t code_pages_of(const struct attached_probes *attached)
@@ -73,11 +73,12 @@ static bool take_file(const struct attached_probes *attached)
 /* `settled`: all the code that the process starts with is known. */
 static void raise_trust(struct attached_probes *attached, bool settled)
 {
-	enum trust trust = exit_trust(attached->terms.rules, hazards_of(attached));
+	uint32_t hazards = hazards_of(attached);
+	enum trust trust = exit_trust(attached->terms.rules, hazards);
 
 	if (trust == TRUST_ALL && !(settled && take_file(attached)))
 		trust = TRUST_CLEAN;
-	if (trust <= attached->terms.trust)
+	if (trust <= attached->terms.trust || hazards & HAZARD_PENDING)
 		return;
 	attached->terms.trust = trust;
 	attached->terms.code_pages = code_pages_of(attached);
@@ -92,12 +93,8 @@ static int join_file(struct uretprobe_policy *policy, const struct placement *pl
 	uretprobe_lock_join(&file->uretprobe_lock, mapped_file_fd(placement->file->file));
 	if (file->uretprobe_lock.alone)
 		share_file(policy, file);
-	if (uretprobe_lock_wait(&file->uretprobe_lock))
-		return 0;
-	return error_set(error, EBUSY,
-			 "cannot probe %s in pid %d: another capture has return probes in "
-			 "it and does not answer; continue or end that capture",
-			 mapped_file_path(placement->file->file), placement->process->pid);
+	return uretprobe_lock_check(&file->uretprobe_lock, mapped_file_path(placement->file->file),
+				    error);
 }
 
 /* One of a process's placements holds the probe. They all go together. */
@@ -114,19 +111,33 @@ static void watch_catches(struct uretprobe_policy *policy, const struct process 
 				   process);
 }
 
+struct gap {
+	const struct mode_host *host;
+	uint64_t start_ns, end_ns;
+	char *what;
+};
+
+static void write_gap(void *context)
+{
+	AUTO_FREE struct gap *gap = context;
+	struct trace_event event = { .kind = TRACE_PROBE_NOTE,
+				     .time_ns = gap->end_ns,
+				     .probe_note = { .what = TRACE_PROBE_LATE,
+						     .gap_ns = gap->end_ns - gap->start_ns,
+						     .reason = gap->what } };
+
+	trace_write(gap->host->writer, &event, TRACE_QUEUED);
+	free(gap->what);
+}
+
 static void note_gap(const struct mode_host *host, const struct placement *placement)
 {
-	AUTO_FREE char *what =
-		xasprintf("%s in pid %d", path_base(mapped_file_path(placement->file->file)),
-			  placement->process->pid);
-	uint64_t now = clock_now();
-	struct trace_event event = { .kind = TRACE_PROBE_NOTE,
-				     .time_ns = now,
-				     .probe_note = { .what = TRACE_PROBE_LATE,
-						     .gap_ns = now - placement->late_since_ns,
-						     .reason = what } };
+	struct gap gap = { host, placement->late_since_ns, clock_now(),
+			   xasprintf("%s in pid %d",
+				     path_base(mapped_file_path(placement->file->file)),
+				     placement->process->pid) };
 
-	trace_write(host->writer, &event, TRACE_QUEUED);
+	mode_post(host, write_gap, xmemdup(&gap, sizeof(gap)));
 }
 
 int uretprobe_policy_place(struct uretprobe_policy *policy, struct placement *placement,
@@ -182,7 +193,7 @@ static void reconsider(struct attached_probes *attached)
 	uint32_t hazards = hazards_of(attached);
 
 	/* Its old return probes are still on its stack, and an unwinder may switch stacks too. */
-	if (attached->terms.trust == TRUST_ALL && hazards & HAZARD_UNWINDS)
+	if (attached->terms.trust == TRUST_ALL && hazards & (HAZARD_UNWINDS | HAZARD_PENDING))
 		lower_trust(attached, TRUST_NONE);
 	lower_trust(attached, exit_trust(attached->terms.rules, hazards));
 	if (attached->sets[ROLE_GUARDS] && attached->terms.code_pages != code_pages_of(attached))

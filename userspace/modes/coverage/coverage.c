@@ -15,7 +15,9 @@
 #define MAX_GAP_NOTICES 1000
 
 struct file {
+	struct coverage *coverage;
 	struct covered_file covered;
+	struct site_finder *finder; /* until its sites are in the trace */
 	struct uretprobe_lock uretprobe_lock;
 };
 
@@ -26,11 +28,24 @@ struct coverage {
 	struct prober *prober;
 	struct sweeper *sweeper;
 	struct probe_tracker *tracker;
+
+	/* The control thread's. */
+	VEC(struct file *) locked;
+	uint32_t next_site;
+	uint64_t gap_count, gaps_told, longest_gap_ns;
+
+	/* The sequencer's. */
 	VEC(struct file *) files; /* in the order of their sites' numbers */
-	uint32_t site_end;	  /* the next number */
+	uint32_t site_end;	  /* after the last of those */
 	VEC(uint64_t) written;	  /* a bit for each site of which all has been said */
 	uint64_t unsent_taken;
-	uint64_t gap_count, gaps_told, longest_gap_ns;
+};
+
+/* On its way to the sequencer: a site that the kernel has refused, or the text of a notice. */
+struct message {
+	struct coverage *coverage;
+	uint32_t site;
+	char *text;
 };
 
 static const struct covered_file *file_of_site(const struct coverage *coverage, uint32_t site)
@@ -77,38 +92,72 @@ static void write_hit(struct coverage *coverage, uint64_t number, uint32_t tid, 
 	trace_write(coverage->host->writer, &event, TRACE_PINNED);
 }
 
-static void write_refusal(void *context, uint32_t number)
+static void write_message(void *context)
 {
-	struct coverage *coverage = context;
+	AUTO_FREE struct message *message = context;
+	const struct mode_host *host = message->coverage->host;
 	uint32_t function;
-	const struct site *site = take_site(coverage, number, &function);
+	const struct site *site = take_site(message->coverage, message->site, &function);
 
 	if (site)
-		site_write_unprobed(coverage->host, function, site);
+		site_write_unprobed(host, function, site);
+	if (message->text)
+		trace_write(host->writer,
+			    &(struct trace_event){ .kind = TRACE_NOTICE,
+						   .time_ns = clock_now(),
+						   .notice = { message->text } },
+			    TRACE_QUEUED);
+	free(message->text);
+}
+
+static void post(struct message message)
+{
+	mode_post(message.coverage->host, write_message, xmemdup(&message, sizeof(message)));
+}
+
+static void note_refusal(void *coverage, uint32_t site)
+{
+	post((struct message){ coverage, site, NULL });
+}
+
+static void read_file(void *mode, struct probed_file *probed)
+{
+	struct coverage *coverage = mode;
+	struct file *file = probed->data = xcalloc(1, sizeof(*file));
+
+	file->coverage = coverage;
+	file->covered = (struct covered_file){ .probed = probed,
+					       .fd = mapped_file_fd(probed->file),
+					       .path = mapped_file_path(probed->file) };
+	file->finder = sites_find(coverage->host, coverage->tracker, probed, &file->covered.sites);
+}
+
+static void write_file(void *context)
+{
+	struct file *file = context;
+	struct coverage *coverage = file->coverage;
+
+	sites_write(file->finder);
+	site_finder_free(TAKE(file->finder));
+	coverage->site_end = file->covered.first_site + file->covered.sites.count;
+	vec_extend(&coverage->written, coverage->site_end / 64 + 1);
+	vec_push(&coverage->files, file);
 }
 
 static int add_file(void *mode, struct probed_file *probed, struct error *error)
 {
 	struct coverage *coverage = mode;
-	site_list sites = sites_find(coverage->host, coverage->tracker, probed);
-	struct file *file;
+	struct file *file = probed->data;
 
-	if (sites.count > COVERAGE_MAX_SITES - coverage->site_end) {
-		vec_free(&sites);
+	if (file->covered.sites.count > COVERAGE_MAX_SITES - coverage->next_site)
 		return error_set(
 			error, E2BIG,
 			"%s takes the capture past %s places to probe; choose fewer functions",
-			mapped_file_path(probed->file), count_text(COVERAGE_MAX_SITES).text);
-	}
-	file = probed->data = xcalloc(1, sizeof(*file));
-	file->covered = (struct covered_file){ .probed = probed,
-					       .sites = sites,
-					       .first_site = coverage->site_end,
-					       .fd = mapped_file_fd(probed->file),
-					       .path = mapped_file_path(probed->file) };
-	coverage->site_end += sites.count;
-	vec_extend(&coverage->written, coverage->site_end / 64 + 1);
-	vec_push(&coverage->files, file);
+			file->covered.path, count_text(COVERAGE_MAX_SITES).text);
+	file->covered.first_site = coverage->next_site;
+	coverage->next_site += file->covered.sites.count;
+	vec_push(&coverage->locked, file);
+	mode_post(coverage->host, write_file, file);
 	return 0;
 }
 
@@ -116,7 +165,7 @@ static void free_file(UNUSED void *mode, struct probed_file *probed)
 {
 	struct file *file = probed->data;
 
-	uretprobe_lock_leave(&file->uretprobe_lock);
+	site_finder_free(file->finder);
 	vec_free(&file->covered.sites);
 	free(file);
 }
@@ -124,18 +173,14 @@ static void free_file(UNUSED void *mode, struct probed_file *probed)
 static void note_gap(struct coverage *coverage, const struct placement *placement)
 {
 	uint64_t now_ns = clock_now(), gap_ns = now_ns - MIN(placement->late_since_ns, now_ns);
-	AUTO_FREE char *text = NULL;
 
 	coverage->longest_gap_ns = MAX(coverage->longest_gap_ns, gap_ns);
-	if (++coverage->gap_count > MAX_GAP_NOTICES)
-		return;
-	text = xasprintf("coverage of %s in pid %d began %s late",
-			 mapped_file_path(placement->file->file), placement->process->pid,
-			 duration_text(gap_ns).text);
-	trace_write(coverage->host->writer,
-		    &(struct trace_event){
-			    .kind = TRACE_NOTICE, .time_ns = now_ns, .notice = { text } },
-		    TRACE_QUEUED);
+	if (++coverage->gap_count <= MAX_GAP_NOTICES)
+		post((struct message){ coverage, 0,
+				       xasprintf("coverage of %s in pid %d began %s late",
+						 mapped_file_path(placement->file->file),
+						 placement->process->pid,
+						 duration_text(gap_ns).text) });
 }
 
 static int place(void *mode, struct placement *placement, struct error *error)
@@ -146,14 +191,10 @@ static int place(void *mode, struct placement *placement, struct error *error)
 	int result;
 
 	uretprobe_lock_join(&file->uretprobe_lock, file->covered.fd);
-	if (!uretprobe_lock_wait(&file->uretprobe_lock))
-		return error_set(
-			error, EBUSY,
-			"cannot probe %s: another capture has return probes in it and does "
-			"not give way; stop that one, or give it --exits safe",
-			file->covered.path);
-	result = sweeper_watch(coverage->sweeper, &file->covered, placement->process->pid,
-			       write_refusal, coverage, &watch, error);
+	result =
+		uretprobe_lock_check(&file->uretprobe_lock, file->covered.path, error)
+			?: sweeper_watch(coverage->sweeper, &file->covered, placement->process->pid,
+					 note_refusal, coverage, &watch, error);
 	placement->data = watch;
 	/* Also for a process that has come and gone unseen. */
 	if (placement->late_since_ns && (result == 0 || result == -ESRCH))
@@ -175,16 +216,13 @@ static void coverage_destroy(void *mode)
 {
 	struct coverage *coverage = mode;
 
-	if (coverage->tracker) {
-		probe_tracker_detach(coverage->tracker);
-		sweeper_wait(coverage->sweeper);
-	}
 	sweeper_free(coverage->sweeper);
 	probe_tracker_free(coverage->tracker);
 	prober_free(coverage->prober);
 	if (coverage->shared)
 		munmap(coverage->shared, sizeof(*coverage->shared));
 	coverage_bpf__destroy(coverage->skeleton);
+	vec_free(&coverage->locked);
 	vec_free(&coverage->files);
 	vec_free(&coverage->written);
 	free(coverage);
@@ -219,7 +257,9 @@ static int load(struct coverage *coverage, struct error *error)
 
 static int coverage_create(const struct mode_host *host, void **mode, struct error *error)
 {
-	static const struct probe_tracker_ops ops = { .unnamed = true,
+	static const struct probe_tracker_ops ops = { .mode = MODE_COVERAGE,
+						      .unnamed = true,
+						      .read_file = read_file,
 						      .add_file = add_file,
 						      .free_file = free_file,
 						      .place = place,
@@ -229,7 +269,7 @@ static int coverage_create(const struct mode_host *host, void **mode, struct err
 	int result;
 
 	coverage->host = host;
-	coverage->site_end = 1;
+	coverage->next_site = 1;
 	result = load(coverage, error);
 	if (result < 0) {
 		coverage_destroy(coverage);
@@ -276,7 +316,8 @@ static void write_unsent_hits(struct coverage *coverage, uint64_t until_ns)
 	while (more) {
 		site = next;
 		more = bpf_map_get_next_key(map, &site, &next) == 0;
-		if (bpf_map_lookup_elem(map, &site, &event) < 0 || event.header.time_ns > until_ns)
+		if (site >= coverage->site_end || bpf_map_lookup_elem(map, &site, &event) < 0 ||
+		    event.header.time_ns > until_ns)
 			continue;
 		write_hit(coverage, site, event.header.tid, event.header.time_ns);
 		coverage->unsent_taken += bpf_map_delete_elem(map, &site) == 0;
@@ -285,10 +326,15 @@ static void write_unsent_hits(struct coverage *coverage, uint64_t until_ns)
 
 static void coverage_tick(void *mode, uint64_t decoded_ns)
 {
+	write_unsent_hits(mode, decoded_ns);
+}
+
+static void coverage_maintain(void *mode)
+{
 	struct coverage *coverage = mode;
 	struct error error;
 
-	write_unsent_hits(coverage, decoded_ns);
+	probe_tracker_maintain(coverage->tracker);
 	probe_tracker_shed_strays(coverage->tracker, coverage->prober);
 	sweeper_tidy(coverage->sweeper);
 	if (sweeper_take_failure(coverage->sweeper, &error))
@@ -302,7 +348,7 @@ static void coverage_detach(void *mode)
 
 	probe_tracker_detach(coverage->tracker);
 	sweeper_wait(coverage->sweeper);
-	vec_foreach(file, &coverage->files)
+	vec_foreach(file, &coverage->locked)
 		uretprobe_lock_leave(&(*file)->uretprobe_lock);
 	if (coverage->gap_count > coverage->gaps_told)
 		notify(coverage->host->notifier,
@@ -320,7 +366,9 @@ static void coverage_summarize(void *mode, enum mode_summary why, uint64_t now_n
 	write_unsent_hits(coverage, UINT64_MAX);
 	/* Every event is in by now, so a bit without one is a hit for which there was no memory. */
 	for (uint32_t site = 1; why == SUMMARY_FINAL && site < coverage->site_end; site++)
-		if (coverage->shared->hit_sites[site / 64] >> site % 64 & 1)
+		if (__atomic_load_n(&coverage->shared->hit_sites[site / 64], __ATOMIC_RELAXED) >>
+			    site % 64 &
+		    1)
 			write_hit(coverage, site, 0, now_ns);
 }
 
@@ -334,6 +382,7 @@ const struct mode_ops coverage_ops = {
 	.changed = coverage_changed,
 	.prepare = coverage_prepare,
 	.attach = coverage_attach,
+	.maintain = coverage_maintain,
 	.decode = coverage_decode,
 	.tick = coverage_tick,
 	.detach = coverage_detach,

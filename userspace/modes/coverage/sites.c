@@ -1,5 +1,6 @@
 #include "modes/coverage/sites.h"
 
+#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/idmap.h"
 #include "base/intern.h"
@@ -13,26 +14,40 @@ struct statement {
 	uint32_t file, line;
 };
 
-struct finder {
+/* What the trace is to say of one place. */
+struct site_record {
+	uint64_t offset, size;
+	uint32_t function, flags;
+};
+
+struct site_finder {
 	const struct mode_host *host;
+	struct probe_tracker *tracker;
 	const struct probed_file *file;
 	site_list sites;
 	struct idmap probed; /* the offsets of probes, to those of their sites */
+	VEC(struct site_record) records;
 	VEC(struct statement) statements;
 	struct intern file_names;
-	struct trace_event event; /* of the site at hand */
-	uint32_t function;
+	struct trace_event event; /* of the site that is being written */
+	uint32_t function;	  /* that is being searched */
 };
 
 static void add_statement(void *context, const struct line_row *row)
 {
-	struct finder *finder = context;
+	struct site_finder *finder = context;
 
 	if (row->is_statement && row->line && row->file)
 		vec_push(&finder->statements,
 			 (struct statement){ row->offset,
 					     intern_string(&finder->file_names, row->file),
 					     row->line });
+}
+
+static void add_statements(void *finder, struct lines *lines)
+{
+	if (lines)
+		lines_visit(lines, add_statement, finder);
 }
 
 static int compare_statements(const void *left, const void *right)
@@ -42,7 +57,7 @@ static int compare_statements(const void *left, const void *right)
 	return COMPARE(a->offset, b->offset) ?: COMPARE(a->file, b->file) ?: COMPARE(a->line, b->line);
 }
 
-static size_t first_statement_from(const struct finder *finder, uint64_t offset)
+static size_t first_statement_from(const struct site_finder *finder, uint64_t offset)
 {
 	size_t low = 0, high = finder->statements.count;
 
@@ -57,7 +72,8 @@ static size_t first_statement_from(const struct finder *finder, uint64_t offset)
 	return low;
 }
 
-static void write_lines(struct finder *finder, uint32_t file, const uint64_t *lines, size_t count)
+static void write_lines(struct site_finder *finder, uint32_t file, const uint64_t *lines,
+			size_t count)
 {
 	struct trace_coverage_site *site = &finder->event.coverage_site;
 
@@ -71,14 +87,15 @@ static void write_lines(struct finder *finder, uint32_t file, const uint64_t *li
  * Only statements that start in the block count. Code without a line of its own inherits the one
  * before it in memory, which may belong to a branch that was not taken.
  */
-static void write_site(struct finder *finder, uint64_t offset, uint64_t size, uint32_t flags)
+static void write_site(struct site_finder *finder, const struct site_record *record)
 {
+	uint64_t offset = record->offset, size = record->size;
 	uint64_t lines[MAX_LINES];
 	uint32_t file = 0;
 	size_t count = 0;
 
 	finder->event.coverage_site.offset = offset;
-	finder->event.coverage_site.flags = flags;
+	finder->event.coverage_site.flags = record->flags;
 	for (size_t i = first_statement_from(finder, offset);
 	     i < finder->statements.count && finder->statements.items[i].offset < offset + size;
 	     i++) {
@@ -95,7 +112,12 @@ static void write_site(struct finder *finder, uint64_t offset, uint64_t size, ui
 	write_lines(finder, file, lines, count);
 }
 
-static void add_site(struct finder *finder, struct code_block block, uint32_t flags)
+static void add_record(struct site_finder *finder, uint64_t offset, uint64_t size, uint32_t flags)
+{
+	vec_push(&finder->records, { offset, size, finder->function, flags });
+}
+
+static void add_site(struct site_finder *finder, struct code_block block, uint32_t flags)
 {
 	/* Functions that were written by hand may overlap. */
 	uint64_t known = idmap_get(&finder->probed, block.offset + block.probe);
@@ -105,10 +127,10 @@ static void add_site(struct finder *finder, struct code_block block, uint32_t fl
 		vec_push(&finder->sites,
 			 (struct site){ block.offset, block.probe, finder->function });
 	}
-	write_site(finder, known ?: block.offset, block.size, flags);
+	add_record(finder, known ?: block.offset, block.size, flags);
 }
 
-static void add_entry(struct finder *finder, uint64_t offset, uint32_t flags)
+static void add_entry(struct site_finder *finder, uint64_t offset, uint32_t flags)
 {
 	uint64_t probe = code_first_probe(finder->file->code, offset);
 
@@ -116,10 +138,10 @@ static void add_entry(struct finder *finder, uint64_t offset, uint32_t flags)
 		add_site(finder, (struct code_block){ .offset = offset, .probe = probe - offset },
 			 TRACE_SITE_ENTRY | flags);
 	else
-		write_site(finder, offset, 0, TRACE_SITE_ENTRY | TRACE_SITE_UNPROBED);
+		add_record(finder, offset, 0, TRACE_SITE_ENTRY | TRACE_SITE_UNPROBED);
 }
 
-static void add_blocks(struct finder *finder, uint64_t offset)
+static void add_blocks(struct site_finder *finder, uint64_t offset)
 {
 	AUTO_VEC code_block_list blocks = { 0 };
 
@@ -134,36 +156,53 @@ static void add_blocks(struct finder *finder, uint64_t offset)
 			 TRACE_SITE_BLOCK | (block->offset == offset ? TRACE_SITE_ENTRY : 0));
 }
 
-site_list sites_find(const struct mode_host *host, struct probe_tracker *tracker,
-		     const struct probed_file *file)
+struct site_finder *sites_find(const struct mode_host *host, struct probe_tracker *tracker,
+			       const struct probed_file *file, site_list *sites)
 {
 	bool by_block = host->options->granularity == GRANULARITY_BLOCK;
-	struct lines *lines = by_block ? mapped_file_lines(file->file) : NULL;
-	struct finder finder = { .host = host,
-				 .file = file,
-				 .event = { .kind = TRACE_COVERAGE_SITE, .time_ns = clock_now() } };
+	struct site_finder *finder = xmalloc(sizeof(*finder));
 
-	if (lines)
-		lines_visit(lines, add_statement, &finder);
-	vec_sort(&finder.statements, compare_statements);
+	*finder = (struct site_finder){ .host = host, .tracker = tracker, .file = file };
+	if (by_block)
+		mapped_file_use_lines(file->file, add_statements, finder);
+	vec_sort(&finder->statements, compare_statements);
 	vec_foreach(function, &file->functions) {
 		if (function->is_part)
 			continue;
-		finder.function = function - file->functions.items;
-		finder.event.coverage_site.function =
-			probe_tracker_function_id(tracker, file, function);
+		finder->function = function - file->functions.items;
 		if (function->skip)
-			write_site(&finder, function->offset, 0,
+			add_record(finder, function->offset, 0,
 				   TRACE_SITE_ENTRY | TRACE_SITE_UNPROBED);
 		else if (by_block)
-			add_blocks(&finder, function->offset);
+			add_blocks(finder, function->offset);
 		else
-			add_entry(&finder, function->offset, 0);
+			add_entry(finder, function->offset, 0);
 	}
-	idmap_clear(&finder.probed);
-	intern_clear(&finder.file_names);
-	vec_free(&finder.statements);
-	return finder.sites;
+	idmap_clear(&finder->probed);
+	*sites = finder->sites;
+	return finder;
+}
+
+void sites_write(struct site_finder *finder)
+{
+	finder->event = (struct trace_event){ .kind = TRACE_COVERAGE_SITE, .time_ns = clock_now() };
+	vec_foreach(record, &finder->records) {
+		if (record == finder->records.items || record->function != record[-1].function)
+			finder->event.coverage_site.function = probe_tracker_function_id(
+				finder->tracker, finder->file,
+				&finder->file->functions.items[record->function]);
+		write_site(finder, record);
+	}
+}
+
+void site_finder_free(struct site_finder *finder)
+{
+	if (!finder)
+		return;
+	intern_clear(&finder->file_names);
+	vec_free(&finder->statements);
+	vec_free(&finder->records);
+	free(finder);
 }
 
 void site_write_unprobed(const struct mode_host *host, uint32_t function, const struct site *site)

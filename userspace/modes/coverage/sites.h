@@ -11,9 +11,17 @@ struct site {
 
 typedef VEC(struct site) site_list;
 
-/* Finds them, no two with one probe, and writes them to the trace for good. */
-site_list sites_find(const struct mode_host *host, struct probe_tracker *tracker,
-		     const struct probed_file *file);
+struct site_finder;
+
+/* Finds them, no two with one probe. It waits for the file. The result is for sites_write(). */
+struct site_finder *sites_find(const struct mode_host *host, struct probe_tracker *tracker,
+			       const struct probed_file *file, site_list *sites);
+void site_finder_free(struct site_finder *finder);
+
+/* The rest is for the sequencer. */
+
+/* Writes them to the trace for good. */
+void sites_write(struct site_finder *finder);
 
 /* Takes back a site that the kernel has refused. */
 void site_write_unprobed(const struct mode_host *host, uint32_t function, const struct site *site);

@@ -1,7 +1,7 @@
 /*
  * Takes out the probes that have been hit, by attaching a set of the rest and then closing the old
  * one. A hot probe all but stops its thread, so this has a thread of its own, which the BPF program
- * wakes. The functions are for the capture's thread.
+ * wakes. The functions are for the control thread.
  */
 #pragma once
 
