@@ -38,6 +38,8 @@ enum call_site_flags {
 	CALL_SITE_TRACED = 1 << 7,     /* the tail call goes to a function that is traced too */
 	CALL_SITE_STANDBY = 1 << 8,    /* an exit only for calls that are marked so */
 	CALL_SITE_FROM_FRAME = 1 << 9, /* `words_above` counts from the frame pointer */
+	CALL_SITE_AFTER_CALL =
+		1 << 10, /* a return site: it ends a call that has made a tail call */
 };
 
 /* The cookie of a probe. One site can be both an entry and an exit. */
@@ -59,6 +61,7 @@ enum call_event_kind {
 	CALL_EVENT_SLOW,      /* a header that only hastens the record of a slow call */
 	CALL_EVENT_NEW_CODE,  /* a header: the process has mapped code that nobody has examined */
 	CALL_EVENT_TOO_DEEP,  /* a header: the thread has used up its return probes */
+	CALL_EVENT_RETURN_SITE, /* struct event_return_site */
 };
 
 enum call_end {
@@ -89,6 +92,13 @@ struct event_call_long {
 struct event_call_text {
 	struct event_header header;
 	char text[CALL_TEXT_SIZE];
+};
+
+/* A call of the function has made a tail call, and will return to this address. */
+struct event_return_site {
+	struct event_header header;
+	__u64 address;
+	__u64 function;
 };
 
 /*
@@ -122,6 +132,8 @@ struct call_frame {
 	__u8 keep;	 /* record it however short it is */
 	__u8 unwatched;	 /* for some of its time, no probe would have seen it end */
 	__u8 standby;	 /* it is older than its function's return probe */
+	__u8 covered;	 /* a call that led to it by tail calls has a return probe */
+	__u8 awaited;	 /* a probe will see the return of the tail call that it has made */
 };
 
 /* `frame_arguments`, by the same slots. */
@@ -143,8 +155,9 @@ struct call_tally {
 	__u64 last_ns; /* set after each addition */
 	__u64 hits;    /* only ever rises */
 	__u64 total_ns, self_ns, min_ns, max_ns;
-	__u32 filtered; /* the others in the buckets did not fit the ring */
-	__u32 untimed, unwound, jumped;
+	__u32 filtered;	       /* the others in the buckets did not fit the ring */
+	__u32 untimed, jumped; /* these are in no bucket */
+	__u32 unwound;
 	__u32 buckets[CALL_TALLY_BUCKETS];
 };
 

@@ -118,16 +118,20 @@ def test_tail_calls_nest_in_their_callers(exits):
                                                        (2, "tail_last")]
 
 
-def test_a_call_that_ends_at_its_tail_call_says_so():
+def test_a_tail_call_to_an_untraced_function_is_part_of_the_call():
     support.record("-f", "tail_first", "--exits", "safe", "--", calls.plain(), "tail", 2)
-    assert calls.column("jumped") == calls.column("calls") == {"tail_first": 2}
-    assert "2 jumped" in support.tracectl("report").stdout
+    assert calls.column("calls") == {"tail_first": 2} and calls.column("jumped") == {}
+    assert calls.column("min_ns")["tail_first"] >= 7 * MS
 
 
-def test_a_tail_call_to_a_function_that_the_program_replaces_ends_at_the_jump():
+def test_a_tail_call_to_a_function_that_the_program_replaces_ends_without_it():
     support.record(*patterns("libstdc++:_Znam", "libstdc++:_Znwm"), *EXACT, "--",
                    support.workload("own_new.cc"))
-    assert calls.column("jumped") == calls.column("calls") == {"operator new[]": 6}
+    assert calls.column("calls") == {"operator new[]": 6}
+    assert calls.column("unwound") == calls.column("untimed") == {}
+    # The first call is made before its caller, in another file, has a probe.
+    assert calls.lanes()[0][0]["jumped"]
+    assert f'{calls.column("jumped")["operator new[]"]} jumped' in support.tracectl("report").stdout
     assert calls.outline(calls.lanes()[0]) == 6 * [(0, "operator new[](unsigned long)")]
 
 

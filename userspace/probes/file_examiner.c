@@ -10,6 +10,7 @@
 void file_examiner_clear(struct file_examiner *examiner)
 {
 	idmap_clear(&examiner->examined);
+	idmap_clear(&examiner->wanted);
 	idmap_clear(&examiner->hazards);
 	idmap_clear(&examiner->notes);
 	selection_free(examiner->selection);
@@ -106,7 +107,10 @@ static void choose(void *context)
 
 	job->result = file_choose(file->file, job->is_executable, examiner->selection,
 				  examiner->ops->mode, &file->code, &file->functions, &job->error);
-	if (!file->functions.count)
+	if (job->is_wanted)
+		file->code = file_code(file->file, examiner->ops->mode, NULL);
+	job->is_wanted = file->functions.count || (job->is_wanted && file->code);
+	if (!job->is_wanted)
 		return;
 	/* The control thread will ask for this part, and must not wait for it. */
 	file_dynamic(file->file);
@@ -125,7 +129,9 @@ bool file_examiner_choose(struct file_examiner *examiner, const struct probed_pr
 	if (examiner->is_busy)
 		return true;
 	idmap_set(&examiner->examined, key, true);
-	if (!selection_concerns(examiner->selection, mapped_file_path(file), job.is_executable))
+	job.is_wanted = idmap_get(&examiner->wanted, mapped_file_id(file));
+	if (!job.is_wanted &&
+	    !selection_concerns(examiner->selection, mapped_file_path(file), job.is_executable))
 		return false;
 	job.file = xcalloc(1, sizeof(*job.file));
 	job.file->file = examiner->choosing = mapped_file_ref(file);

@@ -21,6 +21,7 @@ struct file_examiner {
 	bool is_busy;
 	struct mapped_file *choosing; /* the file of the job at hand, if it has one */
 	struct idmap examined;	      /* by file id, and whether as an executable */
+	struct idmap wanted;	      /* by file id: those to probe even if no function is chosen */
 	struct idmap hazards, notes;  /* by file id */
 };
 
@@ -32,8 +33,8 @@ struct file_facts {
 struct examination {
 	struct file_examiner *examiner;
 	struct probed_process *target; /* a copy; a search fills in `expected` and `named` */
-	bool is_search, is_executable;
-	struct probed_file *file; /* for done() to take, if it has functions */
+	bool is_search, is_executable, is_wanted;
+	struct probed_file *file; /* for done() to take, if it has functions or is wanted */
 	VEC(struct file_facts) facts;
 	struct idmap targets; /* copies of all, for a check */
 	int result;

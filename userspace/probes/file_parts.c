@@ -17,8 +17,7 @@ static size_t measure_code(const void *part)
 	return code_memory(part);
 }
 
-int file_choose(struct mapped_file *file, bool is_executable, struct selection *selection,
-		enum mode mode, struct code **code, chosen_list *chosen, struct error *error)
+struct code *file_code(struct mapped_file *file, enum mode mode, struct error *error)
 {
 	static const struct file_part parts[MODE_COUNT] = {
 		[0 ... MODE_COUNT - 1] = { .load = load_code,
@@ -26,6 +25,13 @@ int file_choose(struct mapped_file *file, bool is_executable, struct selection *
 					   .memory = measure_code,
 					   .per_capture = true },
 	};
+
+	return mapped_file_part(file, &parts[mode], error);
+}
+
+int file_choose(struct mapped_file *file, bool is_executable, struct selection *selection,
+		enum mode mode, struct code **code, chosen_list *chosen, struct error *error)
+{
 	const char *path = mapped_file_path(file);
 
 	if (!selection_concerns(selection, path, is_executable))
@@ -36,7 +42,7 @@ int file_choose(struct mapped_file *file, bool is_executable, struct selection *
 		if (!symbols || !selection_finds_any(selection, path, false, symbols))
 			return 0;
 	}
-	*code = mapped_file_part(file, &parts[mode], error);
+	*code = file_code(file, mode, error);
 	if (!*code)
 		return error_set(error, ENOEXEC, "cannot probe %s: %s", path, error->text);
 	selection_choose(selection, path, is_executable, *code, chosen);

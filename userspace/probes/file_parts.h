@@ -7,8 +7,10 @@
 #include "objects/mapped_file.h"
 #include "probes/selection.h"
 
-/* Appends the file's chosen functions. `code` is loaded only if there are any. It changes as it is
- * used, so each mode has its own. */
+/* It changes as it is used, so each mode has its own. NULL if the file cannot be read. */
+struct code *file_code(struct mapped_file *file, enum mode mode, struct error *error);
+
+/* Appends the file's chosen functions. `code` is loaded only if there are any. */
 int file_choose(struct mapped_file *file, bool is_executable, struct selection *selection,
 		enum mode mode, struct code **code, chosen_list *chosen, struct error *error);
 

@@ -254,7 +254,7 @@ static void on_examined(void *context, struct examination *job)
 	struct probed_process *target =
 		job->target ? idmap_get_pointer(&tracker->processes, job->target->process->serial)
 			    : NULL;
-	struct probed_file *file = job->file && job->file->functions.count ? TAKE(job->file) : NULL;
+	struct probed_file *file = job->is_wanted ? TAKE(job->file) : NULL;
 	/* Among the members of a cgroup, one that cannot be read does not spoil it for the rest. */
 	bool fatal = !job->target ||
 		     (tracker->stage < STAGE_PREPARED && !tracker->host->target->by_cgroup);
@@ -414,6 +414,22 @@ int probe_tracker_attach(struct probe_tracker *tracker, struct error *error)
 	tracker->attached = true;
 	advance(tracker, false);
 	return progress(tracker, !tracker->awaited, error);
+}
+
+const struct probed_file *probe_tracker_want_file(struct probe_tracker *tracker,
+						  struct mapped_file *file)
+{
+	uint32_t id = mapped_file_id(file);
+
+	if (probed_file_of(tracker, file) || idmap_get(&tracker->examiner.wanted, id))
+		return probed_file_of(tracker, file);
+	idmap_set(&tracker->examiner.wanted, id, true);
+	idmap_remove(&tracker->examiner.examined, idmap_pair(id, false));
+	idmap_remove(&tracker->examiner.examined, idmap_pair(id, true));
+	idmap_foreach(entry, &tracker->processes)
+		idmap_set_pointer(&tracker->unsettled, entry->key, entry->pointer);
+	advance(tracker, false);
+	return NULL;
 }
 
 void probe_tracker_maintain(struct probe_tracker *tracker)

@@ -16,7 +16,7 @@
 struct probed_file {
 	struct mapped_file *file;
 	struct code *code;
-	chosen_list functions; /* by offset; at least one */
+	chosen_list functions; /* by offset; none only after probe_tracker_want_file() */
 	void *data;	       /* the mode's */
 };
 
@@ -77,6 +77,13 @@ int probe_tracker_prepare(struct probe_tracker *tracker, struct error *error);
 
 int probe_tracker_attach(struct probe_tracker *tracker, struct error *error);
 void probe_tracker_detach(struct probe_tracker *tracker);
+
+/*
+ * For a mode that has probes for a file in which no function may be chosen. Has it read, added and
+ * placed like the others. NULL until it has been added, and for good if it cannot be read.
+ */
+const struct probed_file *probe_tracker_want_file(struct probe_tracker *tracker,
+						  struct mapped_file *file);
 
 /* Tries again what could not be placed. */
 void probe_tracker_maintain(struct probe_tracker *tracker);

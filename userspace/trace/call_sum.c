@@ -40,12 +40,16 @@ static void widen(struct call_sum *sum, uint64_t min_ns, uint64_t max_ns)
 
 void call_sum_add_call(struct call_sum *sum, const struct trace_call *call)
 {
-	add_to_bucket(sum, duration_bucket(call->duration_ns), 1);
-	widen(sum, call->duration_ns, call->duration_ns);
+	if (call->flags & TRACE_CALL_JUMPED) {
+		sum->jumped++;
+		sum->jumped_untimed++;
+	} else {
+		add_to_bucket(sum, duration_bucket(call->duration_ns), 1);
+		widen(sum, call->duration_ns, call->duration_ns);
+	}
 	sum->total_ns += call->duration_ns;
 	sum->self_ns += call->self_ns;
 	sum->unwound += !!(call->flags & TRACE_CALL_UNWOUND);
-	sum->jumped += !!(call->flags & TRACE_CALL_JUMPED);
 }
 
 void call_sum_add_stats(struct call_sum *sum, const struct trace_call_stats *stats)
@@ -61,6 +65,7 @@ void call_sum_add_stats(struct call_sum *sum, const struct trace_call_stats *sta
 	sum->untimed += stats->untimed;
 	sum->unwound += stats->unwound;
 	sum->jumped += stats->jumped;
+	sum->jumped_untimed += stats->jumped_untimed;
 }
 
 struct trace_call_stats call_sum_stats(const struct call_sum *sum)
@@ -69,6 +74,7 @@ struct trace_call_stats call_sum_stats(const struct call_sum *sum)
 		.untimed = sum->untimed,
 		.unwound = sum->unwound,
 		.jumped = sum->jumped,
+		.jumped_untimed = sum->jumped_untimed,
 		.total_ns = sum->total_ns,
 		.self_ns = sum->self_ns,
 		.min_ns = sum->min_ns,

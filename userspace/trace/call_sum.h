@@ -9,15 +9,20 @@ struct call_bucket {
 };
 
 struct call_sum {
-	uint64_t timed, untimed;
+	uint64_t timed, untimed, jumped_untimed;
 	uint64_t unwound, jumped;
 	uint64_t total_ns, self_ns, min_ns, max_ns;
 	VEC(struct call_bucket) buckets; /* in order; only those that have calls */
 };
 
+static inline uint64_t call_sum_calls(const struct call_sum *sum)
+{
+	return sum->timed + sum->untimed + sum->jumped_untimed;
+}
+
 void call_sum_clear(struct call_sum *sum);
 
-/* The call must have ended. */
+/* The call must have ended. A jumped one stays out of the buckets, as its duration is not known. */
 void call_sum_add_call(struct call_sum *sum, const struct trace_call *call);
 
 /* `stats` may come from an untrusted file. */

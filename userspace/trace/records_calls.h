@@ -4,7 +4,7 @@
 enum trace_call_flags {
 	TRACE_CALL_UNFINISHED = 1 << 0, /* still open when the trace ends or pauses */
 	TRACE_CALL_UNWOUND = 1 << 1,	/* left by an exception, a jump or its thread's end */
-	TRACE_CALL_JUMPED = 1 << 2,	/* ended at a tail call, whose time it does not include */
+	TRACE_CALL_JUMPED = 1 << 2,	/* it made a tail call, and was seen only until then */
 	TRACE_CALL_HAS_RESULT = 1 << 3,
 };
 
@@ -40,16 +40,22 @@ enum trace_stats_scope {
 struct trace_call_stats {
 	uint32_t function;
 	uint32_t scope;
-	uint64_t untimed; /* calls whose end was not seen; the histogram holds all the others */
+	uint64_t untimed; /* calls whose end was not seen */
 	uint64_t unwound, jumped;
 	uint64_t total_ns, self_ns, min_ns, max_ns;
 	struct trace_numbers histogram; /* pairs: a bucket of base/duration_bucket.h, and a count */
+	/*
+	 * The jumped calls that are in the total and self times only. The histogram holds all but
+	 * these and the untimed ones. Older traces have jumped calls in it.
+	 */
+	uint64_t jumped_untimed;
 };
 
 enum trace_probe_what {
 	TRACE_PROBE_SKIPPED,
 	TRACE_PROBE_THROTTLED, /* at the event's time */
 	TRACE_PROBE_LATE,      /* the event's process ran `gap_ns` without probes; no function */
+	TRACE_PROBE_JUMPED, /* some of its calls are jumped; `reason` says what to probe instead */
 };
 
 struct trace_probe_note {

@@ -3,7 +3,7 @@
 
 static const char *const call_flags[] = { "unfinished", "unwound", "jumped", "has_result", NULL };
 static const char *const stats_scopes[] = { "unrecorded", "file", NULL };
-static const char *const note_kinds[] = { "skipped", "throttled", "late", NULL };
+static const char *const note_kinds[] = { "skipped", "throttled", "late", "jumped", NULL };
 
 static const struct trace_field call_fields[] = {
 	EVENT_FIELD(call, function, ID, .target = TRACE_DEF_FUNCTION),
@@ -29,6 +29,7 @@ static const struct trace_field stats_fields[] = {
 	EVENT_FIELD(call_stats, jumped, NUMBER),
 	EVENT_FIELD(call_stats, unwound, NUMBER),
 	EVENT_FIELD(call_stats, untimed, NUMBER),
+	EVENT_FIELD(call_stats, jumped_untimed, NUMBER),
 };
 
 static const struct trace_field note_fields[] = {

@@ -15,7 +15,7 @@ static __always_inline void hit_fill(struct call_context *thread, __u32 owner, s
 	struct hit *hit = &thread->hit;
 
 	hit->now = bpf_ktime_get_ns();
-	hit->goroutine = 0;
+	hit->address = hit->goroutine = 0;
 	hit->position = hit->stack_pointer = position;
 	hit->innermost = thread->innermost;
 	hit->owner = owner;
@@ -76,6 +76,8 @@ static __always_inline __u64 position_at(const volatile struct pt_regs *regs, un
 {
 	__u64 sp = PT_REGS_SP(regs), fp = PT_REGS_FP(regs);
 
+	if (site.flags & CALL_SITE_AFTER_CALL)
+		return return_slot(sp);
 	return (site.flags & CALL_SITE_FROM_FRAME ? fp : sp) + site.words_above * sizeof(__u64);
 }
 
@@ -104,6 +106,7 @@ static __always_inline void calls_site(struct pt_regs *regs, __u64 cookie)
 	}
 
 	hit->innermost = lane->innermost;
+	hit->address = PT_REGS_IP(regs);
 	hit->result = PT_REGS_RC(regs);
 	if (site.flags & CALL_SITE_ENTRY)
 		enter(regs, hit, thread, site.function);

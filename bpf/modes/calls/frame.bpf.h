@@ -28,7 +28,7 @@ struct {
 struct hit {
 	__u64 now;
 	__u64 goroutine, position;
-	__u64 stack_pointer, result;
+	__u64 address, stack_pointer, result;
 	struct call_link innermost; /* of the calls that are open on this thread or goroutine */
 	__u32 owner, pid, tid;
 	__u32 flags;		      /* the site's */
@@ -99,12 +99,31 @@ __noinline __weak int frame_adopt(struct hit *hit)
 	return newest != 0;
 }
 
+/* Whether there is a breakpoint where the call returns to. `unreadable` if that cannot be told. */
+static __always_inline bool return_site_is_probed(const struct call_frame *frame, bool unreadable)
+{
+	breakpoint_t code;
+
+	if (bpf_probe_read_user(&code, sizeof(code), (const void *)frame->return_address) != 0)
+		return unreadable;
+	return code == BREAKPOINT;
+}
+
+/* Whether nothing is known of the call after its tail call. */
+static __always_inline bool frame_ends_at_jump(const struct call_frame *frame, enum call_end end)
+{
+	if (!frame->jumped_ns || !frame->awaited)
+		return frame->jumped_ns;
+	/* It may well have returned, if the probe that waited for that has been taken out. */
+	return end == CALL_END_UNWOUND && !return_site_is_probed(frame, true);
+}
+
 static __always_inline void frame_describe(const struct call_frame *frame, const struct hit *hit,
 					   enum call_end end, struct event_call *call)
 {
 	__u64 end_ns = hit->now, duration;
 
-	if (frame->jumped_ns) {
+	if (frame_ends_at_jump(frame, end)) {
 		end = CALL_END_JUMPED;
 		end_ns = frame->jumped_ns;
 	} else if (end == CALL_END_UNWOUND && frame->unwatched) {
@@ -172,6 +191,8 @@ static __always_inline void frame_end(struct hit *hit, enum call_end end, const 
 		caller->callees_ns += event->call.end == CALL_END_UNSEEN ? frame->callees_ns
 									 : event->call.duration_ns;
 		caller->keep |= wanted || frame->keep;
+		if (frame->tail_calls && event->call.end == CALL_END_RETURNED)
+			caller->awaited = frame->awaited;
 	}
 	hit->innermost = frame->caller;
 	/* Only now that the record is in the ring: a snapshot must find the call in one of them. */

@@ -2,12 +2,17 @@
  * Pairs the entries and exits of traced functions. Stack positions do the pairing, so it does not
  * matter which kind of probe reports an exit, nor if two do. A call that was left without any exit
  * is ended at the first hit which shows that its frame is gone.
+ *
+ * A function that leaves by a tail call never comes back to its own exits. Its call stays open, and
+ * is ended by the traced function that it reaches, or by a probe on the instruction that it returns
+ * to in its caller. Without either it ends at the jump, and is marked so.
  */
 #pragma once
 
 #include "bpf/modes/calls/frame.bpf.h"
 
 #define LANES_MAX 65536
+#define RETURN_SITES_REMEMBERED 8192
 /* Tail calls can go on for ever. Past this many in a row, each ends the one before it. */
 #define TAIL_CALLS_MAX 4
 /* Positions closer than this are taken to be on one stack. */
@@ -33,6 +38,19 @@ struct {
 	__type(key, struct call_lane_key);
 	__type(value, struct call_context);
 } lanes SEC(".maps");
+
+struct return_site_key {
+	__u64 address;
+	__u32 owner, function;
+};
+
+/* The return sites that user space has been told of. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, RETURN_SITES_REMEMBERED);
+	__type(key, struct return_site_key);
+	__type(value, bool);
+} return_sites SEC(".maps");
 
 static __always_inline struct call_context *lane_get(__u32 owner, __u64 id, bool create)
 {
@@ -91,7 +109,10 @@ __noinline __weak int leave_innermost(struct hit *hit)
 		hit->innermost = frame->caller;
 		return true;
 	}
-	frame_abandon(hit, CALL_END_UNWOUND);
+	/* The breakpoint that a tail call was to return to may be an exit of the caller. */
+	frame_abandon(hit, frame->awaited && frame->return_address == hit->address
+				   ? CALL_END_RETURNED
+				   : CALL_END_UNWOUND);
 	return true;
 }
 
@@ -142,8 +163,9 @@ __noinline __weak int make_way(struct hit *hit, __u32 function, __u64 return_add
 		return false;
 	/* A call instruction would have written over the trampoline's address. */
 	if (return_address == trampoline_address() ||
-	    (frame->jumped_ns && return_address == frame->return_address)) {
-		frame->jumped_ns = 0;
+	    (frame->jumped_ns && return_address == frame->return_address &&
+	     (!frame->awaited || return_site_is_probed(frame, true)))) {
+		frame->jumped_ns = frame->awaited = 0;
 		if (frame->tail_calls >= TAIL_CALLS_MAX)
 			frame_abandon(hit, CALL_END_JUMPED);
 		return true;
@@ -201,7 +223,7 @@ static __always_inline struct call_frame *open_call(struct hit *hit, __u32 funct
 	frame->return_address = return_address;
 	frame->callees_ns = frame->jumped_ns = 0;
 	frame->ending = frame->depth = frame->tail_calls = 0;
-	frame->unwatched = frame->standby = false;
+	frame->unwatched = frame->standby = frame->covered = frame->awaited = false;
 	frame->caller = hit->innermost;
 	frame->pid = hit->pid;
 	frame->tid = hit->tid;
@@ -213,6 +235,9 @@ static __always_inline struct call_frame *open_call(struct hit *hit, __u32 funct
 		if (caller->position == hit->position) {
 			frame->tail_calls = caller->tail_calls + 1;
 			frame->return_address = caller->return_address;
+			frame->covered =
+				caller->covered ||
+				(caller->flags & CALL_SITE_RETURN_PROBE && !caller->unwatched);
 		}
 	}
 	barrier();
@@ -246,6 +271,42 @@ static __always_inline void enter(struct pt_regs *regs, struct hit *hit,
 	}
 }
 
+/* Asks for a probe where the call will return to, which serves the calls after it. */
+__noinline __weak int report_return_site(const struct hit *hit)
+{
+	const struct call_frame *frame = hit ? call_here(hit) : NULL;
+	struct event_return_site *event;
+	struct return_site_key key;
+	void *ring;
+
+	if (!frame)
+		return 0;
+	key = (struct return_site_key){ frame->return_address, hit->owner, frame->function };
+	ring = bpf_map_lookup_elem(&return_sites, &key) ? NULL : ring_get();
+	event = ring ? bpf_ringbuf_reserve(ring, sizeof(*event), 0) : NULL;
+	if (!event)
+		return 0;
+	event_begin(&event->header, MODE_CALLS, CALL_EVENT_RETURN_SITE, hit->tid, hit->now);
+	event->address = key.address;
+	event->function = key.function;
+	bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);
+	bpf_map_update_elem(&return_sites, &key, &(bool){ true }, BPF_ANY);
+	return 0;
+}
+
+/* The call makes a tail call. True if it stays open, since a later probe will see more of it. */
+static __always_inline bool follow_jump(const struct hit *hit, struct call_frame *frame)
+{
+	frame->jumped_ns = hit->now;
+	if (hit->flags & CALL_SITE_TRACED)
+		return true;
+	/* Also if there is a breakpoint already, since that may be another tool's. */
+	if (!frame->covered)
+		report_return_site(hit);
+	frame->awaited = frame->covered || return_site_is_probed(frame, false);
+	return frame->awaited;
+}
+
 /* Ends the call at the hit's position, and those that reached it by tail calls. */
 __noinline __weak int leave(struct hit *hit, enum call_end end)
 {
@@ -260,17 +321,14 @@ __noinline __weak int leave(struct hit *hit, enum call_end end)
 	frame = call_here(hit);
 	if (!frame || (hit->flags & CALL_SITE_STANDBY && !frame->standby))
 		return 0;
-	if (end == CALL_END_JUMPED && hit->flags & CALL_SITE_TRACED) {
-		frame->jumped_ns = hit->now;
+	/* Other calls return there too, and jumps may lead there. */
+	if (hit->flags & CALL_SITE_AFTER_CALL &&
+	    (!frame->awaited || frame->return_address != hit->address))
 		return 0;
-	}
-	for (int i = 0; frame && i <= TAIL_CALLS_MAX; i++) {
+	if (end == CALL_END_JUMPED && follow_jump(hit, frame))
+		return 0;
+	for (int i = 0; i <= TAIL_CALLS_MAX && call_here(hit); i++)
 		frame_finish(hit, end);
-		frame = call_here(hit);
-		/* Its return probe will see the real end. */
-		if (frame && end == CALL_END_JUMPED && frame->flags & CALL_SITE_RETURN_PROBE)
-			break;
-	}
 	return 0;
 }
 

@@ -66,19 +66,21 @@ __noinline __weak int tally_add(const struct event_call *call, int filtered)
 		barrier_var(bucket);
 		if (bucket >= CALL_TALLY_BUCKETS)
 			return false;
-		__sync_fetch_and_add(&tally->buckets[bucket], 1);
+		if (call->end == CALL_END_JUMPED) {
+			__sync_fetch_and_add(&tally->jumped, 1);
+		} else {
+			__sync_fetch_and_add(&tally->buckets[bucket], 1);
+			if (call->duration_ns <= tally->min_ns - 1)
+				tally->min_ns = call->duration_ns;
+			if (call->duration_ns > tally->max_ns)
+				tally->max_ns = call->duration_ns;
+		}
 		__sync_fetch_and_add(&tally->total_ns, call->duration_ns);
 		__sync_fetch_and_add(&tally->self_ns, call->self_ns);
-		if (call->duration_ns <= tally->min_ns - 1)
-			tally->min_ns = call->duration_ns;
-		if (call->duration_ns > tally->max_ns)
-			tally->max_ns = call->duration_ns;
 		if (filtered)
 			__sync_fetch_and_add(&tally->filtered, 1);
 		if (call->end == CALL_END_UNWOUND)
 			__sync_fetch_and_add(&tally->unwound, 1);
-		if (call->end == CALL_END_JUMPED)
-			__sync_fetch_and_add(&tally->jumped, 1);
 	}
 	tally->hits++;
 	barrier();

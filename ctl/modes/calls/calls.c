@@ -67,7 +67,7 @@ static void add_row(struct table *table, const struct call_row *row, uint64_t du
 {
 	const uint64_t latencies[] = { call_sum_quantile(&row->sum, 0.5),
 				       call_sum_quantile(&row->sum, 0.99), row->sum.max_ns };
-	double rate = (double)(row->sum.timed + row->sum.untimed) * NS_PER_SEC / (duration_ns ?: 1);
+	double rate = (double)call_sum_calls(&row->sum) * NS_PER_SEC / (duration_ns ?: 1);
 
 	if (row->throttled_ns)
 		table_cell(table, "-");
@@ -106,7 +106,7 @@ static uint64_t count_calls(const void *rows)
 	uint64_t count = 0;
 
 	vec_foreach(row, &figures->rows)
-		count += row->sum.timed + row->sum.untimed;
+		count += call_sum_calls(&row->sum);
 	return count;
 }
 

@@ -21,7 +21,7 @@ struct call_row {
 
 static inline uint64_t call_row_calls(const struct call_row *row)
 {
-	return row->sum.timed + row->sum.untimed + row->unfinished;
+	return call_sum_calls(&row->sum) + row->unfinished;
 }
 
 struct probe_remark {

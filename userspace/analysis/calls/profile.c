@@ -222,7 +222,9 @@ static void add_call(struct grower *grower, const struct trace_event *event)
 static void add_short_calls(struct profile *profile, const struct trace_event *event)
 {
 	const struct trace_call_stats *stats = &event->call_stats;
-	struct profile_entry entry = { .thread = event->thread, .value = stats->self_ns };
+	struct profile_entry entry = { .thread = event->thread,
+				       .count = stats->jumped_untimed,
+				       .value = stats->self_ns };
 
 	if (!stats->self_ns || !call_tally_is_selected(profile->source, event))
 		return;

@@ -97,11 +97,15 @@ static void add_exit(const struct body *body, const struct instruction *instruct
 
 	if (instruction->flow != FLOW_RETURN) {
 		uint64_t target = add_callee(body, instruction, true, facts), start;
+		const struct symbol *symbol =
+			target ? image_function(body->image, target, &start) : NULL;
 
+		site.name = find_destination(body, instruction).name;
 		/* The loader may bind a name to another file's definition, which has no probe. */
-		if (target && !find_destination(body, instruction).name &&
-		    image_function(body->image, target, &start) && start == target)
+		if (!site.name && symbol && start == target) {
 			site.target = image_offset(body->image, target);
+			site.name = symbol->name;
+		}
 		site.kind = instruction->flow == FLOW_BRANCH ? EXIT_CONDITIONAL : EXIT_JUMP;
 		site.condition = instruction->flow == FLOW_BRANCH ? instruction->detail : 0;
 	}

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "binary/code/call_graph.h"
 #include "binary/code/sites.h"
 
 #include <assert.h>
@@ -30,6 +31,7 @@ struct function {
 struct code {
 	struct image *image;
 	struct far_targets far_targets; /* found at the first need */
+	struct call_graph *call_graph;	/* likewise */
 	struct idmap functions;		/* by address */
 	struct body *body;
 	bool first_bytes;
@@ -68,6 +70,7 @@ void code_free(struct code *code)
 	idmap_clear(&code->functions);
 	body_free(code->body);
 	free(code->far_targets.bits);
+	call_graph_free(code->call_graph);
 	image_free(code->image);
 	free(code);
 }
@@ -321,6 +324,18 @@ bool code_is_clean(struct code *code, uint64_t offset)
 	if (function->verdict == VERDICT_OPEN)
 		judge(code, function);
 	return function->verdict == VERDICT_CLEAN;
+}
+
+const struct call_graph *code_call_graph(struct code *code)
+{
+	if (!code->call_graph)
+		code->call_graph = call_graph_new(code->image);
+	return code->call_graph;
+}
+
+bool code_is_return_site(const struct code *code, uint64_t offset, bool *emulated)
+{
+	return body_check_return_site(code->body, image_address(code->image, offset), emulated);
 }
 
 size_t code_implementations(struct code *code, uint64_t offset,

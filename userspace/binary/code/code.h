@@ -27,7 +27,8 @@ enum exit_kind {
 /* May be the entry site as well. */
 struct exit_site {
 	uint64_t offset;
-	uint64_t target; /* the function of this file that a direct tail call reaches, or 0 */
+	uint64_t target;  /* the function of this file that a direct tail call reaches, or 0 */
+	const char *name; /* of the function that a tail call goes to, if that is known */
 	uint8_t kind;
 	uint8_t condition; /* for probe_condition_holds() of bpf/lib/probe.bpf.h */
 	bool emulated;
@@ -73,6 +74,7 @@ struct function_sites {
 	struct exit_sites early_exits;
 };
 
+struct call_graph;
 struct code;
 struct image;
 
@@ -94,6 +96,12 @@ const struct function_sites *code_sites(struct code *code, uint64_t offset);
  * stacks. Such a function can take a return probe in any process.
  */
 bool code_is_clean(struct code *code, uint64_t offset);
+
+/* Made at the first need, which takes a scan of all the code. Lives as long as `code`. */
+const struct call_graph *code_call_graph(struct code *code);
+
+/* Whether a call returns to `offset`, and a probe can go there. */
+bool code_is_return_site(const struct code *code, uint64_t offset, bool *emulated);
 
 #define CODE_MAX_IMPLEMENTATIONS 32
 

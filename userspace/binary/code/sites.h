@@ -49,5 +49,16 @@ void body_find_early_exits(const struct body *body, struct function_facts *facts
 size_t body_find_implementations(const struct body *body,
 				 uint64_t addresses[CODE_MAX_IMPLEMENTATIONS]);
 
+/*
+ * Visits what look like direct calls and jumps, with the address after each. The code is not
+ * decoded, so most of those that lead to no function's first byte are parts of other instructions.
+ */
+typedef void (*transfer_visitor)(void *context, uint64_t after, uint64_t target, bool is_call);
+void image_find_transfers(const struct image *image, transfer_visitor visit, void *context);
+
+/* Whether a call ends at `address`, and the instruction there can be probed. Leaves `body` as it
+ * is. */
+bool body_check_return_site(const struct body *body, uint64_t address, bool *emulated);
+
 /* An address where the code changes to another stack by hand, as coroutines do, or may; else 0. */
 uint64_t image_find_stack_switch(const struct image *image);

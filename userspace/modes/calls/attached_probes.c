@@ -3,9 +3,8 @@
 #include "base/clock.h"
 
 static const char *const programs[ROLE_COUNT] = {
-	[ROLE_EXITS] = "calls_site",
-	[ROLE_RETURNS] = "calls_return",
-	[ROLE_GUARDS] = "calls_guarded",
+	[ROLE_EXITS] = "calls_site",	 [ROLE_RETURN_SITES] = "calls_site",
+	[ROLE_RETURNS] = "calls_return", [ROLE_GUARDS] = "calls_guarded",
 	[ROLE_ENTRIES] = "calls_site",
 };
 
@@ -25,7 +24,7 @@ static void note_refusal(void *context, const struct probe *probe)
 			"the kernel refused one of its probes");
 }
 
-/* The entry probe is refused too, and its cookie tells of which function. */
+/* A guard's function has its entry refused too, and a function can do without a return site. */
 static void ignore_refusal(void *context UNUSED, const struct probe *probe UNUSED)
 {
 }
@@ -44,7 +43,8 @@ static struct probe_request request_for(const struct attached_probes *attached,
 		.path = mapped_file_path(file),
 		.probes = probes->items,
 		.count = probes->count,
-		.refused = role == ROLE_GUARDS ? ignore_refusal : note_refusal,
+		.refused = role == ROLE_GUARDS || role == ROLE_RETURN_SITES ? ignore_refusal
+									    : note_refusal,
 		.context = attached->tools->functions,
 	};
 }
@@ -91,7 +91,7 @@ int attached_probes_attach(struct attached_probes *attached, struct error *error
 /* By probes that do nothing: replacing its own would cost the calls that are open their guards. */
 void attached_probes_shed(struct attached_probes *attached)
 {
-	static const enum probe_role roles[] = { ROLE_EXITS, ROLE_ENTRIES };
+	static const enum probe_role roles[] = { ROLE_EXITS, ROLE_RETURN_SITES, ROLE_ENTRIES };
 	CLEANUP(plan_clear) struct plan plan = { 0 };
 
 	plan_make(&plan, attached->tools->functions, attached->placement->file, &attached->terms);
@@ -242,6 +242,27 @@ void attached_probes_replace_due(const struct probe_tools *tools, const attached
 		refresh_standby(*attached, &calls, false);
 		close_sets((*attached)->old_sets);
 	}
+}
+
+void attached_probes_add_return_sites(const struct probe_tools *tools,
+				      const attached_probes_list *all)
+{
+	vec_foreach(each, all) {
+		struct attached_probes *attached = *each;
+		const struct probed_file *file = attached->placement->file;
+		AUTO_VEC probe_list probes = { 0 };
+		struct probe_set *set = NULL;
+
+		if (!((const struct traced_file *)file->data)->has_new_return_sites)
+			continue;
+		plan_return_sites(&probes, tools->functions, file, &attached->terms);
+		if (attach_set(attached, ROLE_RETURN_SITES, &probes, &set, NULL) < 0)
+			continue;
+		probe_set_close(attached->sets[ROLE_RETURN_SITES]);
+		attached->sets[ROLE_RETURN_SITES] = set;
+	}
+	vec_foreach(file, &tools->functions->files)
+		(*file)->has_new_return_sites = false;
 }
 
 void attached_probes_tidy(const struct probe_tools *tools, const attached_probes_list *all)

@@ -49,5 +49,9 @@ void attached_probes_shed(struct attached_probes *attached);
 /* Gives those that are due the probes that their terms and the functions now call for. */
 void attached_probes_replace_due(const struct probe_tools *tools, const attached_probes_list *all);
 
+/* Brings the return sites of the files that have new ones up to date, and leaves all else alone. */
+void attached_probes_add_return_sites(const struct probe_tools *tools,
+				      const attached_probes_list *all);
+
 /* Removes standby probes whose calls have ended. */
 void attached_probes_tidy(const struct probe_tools *tools, const attached_probes_list *all);

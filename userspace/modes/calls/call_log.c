@@ -146,6 +146,8 @@ void call_log_call(struct call_log *log, const struct event_header *event, size_
 	function->hits++;
 	call_sum_add_call(&function->sum, &out.call);
 	write_call(log, function, event->tid, &out, TRACE_QUEUED);
+	if (call->end == CALL_END_JUMPED)
+		function_explain_jumps(log->functions, function);
 	/* An unwound call may have ended long before that was noticed. */
 	if (slow_ns && call->duration_ns >= slow_ns && call->end != CALL_END_UNWOUND)
 		trigger_slow(host, function, call->duration_ns);
@@ -274,7 +276,7 @@ void call_log_write_sums(struct call_log *log, uint64_t now_ns, bool restart)
 					     .call_stats = call_sum_stats(&function->sum) };
 
 		/* That a function which was asked for by name was never called is worth saying. */
-		if (!function->sum.timed && !function->sum.untimed &&
+		if (!call_sum_calls(&function->sum) &&
 		    !(function->chosen->exact && function->sites))
 			continue;
 		event.call_stats.function = function_trace_id(log->functions, function);

@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/thread.h"
 #include "modes/calls/call_log.h"
+#include "modes/calls/return_sites.h"
 #include "modes/calls/throttle.h"
 
 #include "calls.skel.h"
@@ -38,6 +39,7 @@ struct calls {
 	struct function_table functions;
 	struct frame_table frames;
 	struct tallies tallies;
+	struct return_sites return_sites;
 
 	/* The control thread's. */
 	struct uretprobe_policy policy;
@@ -56,6 +58,7 @@ struct calls {
 static void read_file(void *mode, struct probed_file *file)
 {
 	function_table_read_file(file, ((struct calls *)mode)->policy.rules.return_probes);
+	return_sites_read_file(file);
 }
 
 static void examined(void *mode, const struct process *process)
@@ -65,7 +68,12 @@ static void examined(void *mode, const struct process *process)
 
 static int add_file(void *mode, struct probed_file *file, struct error *error)
 {
-	return function_table_add_file(&((struct calls *)mode)->functions, file, error);
+	struct calls *calls = mode;
+	int r = function_table_add_file(&calls->functions, file, error);
+
+	if (r == 0)
+		return_sites_find(&calls->return_sites, file);
+	return r;
 }
 
 static int place(void *mode, struct placement *placement, struct error *error)
@@ -111,6 +119,7 @@ static void destroy(void *mode)
 	prober_free(calls->policy.tools.prober);
 	throttle_clear(&calls->throttle);
 	tallies_clear(&calls->tallies);
+	return_sites_clear(&calls->return_sites);
 	call_log_clear(&calls->log);
 	function_table_clear(&calls->functions);
 	vec_foreach(array, &calls->arrays)
@@ -191,6 +200,8 @@ static void connect_parts(struct calls *calls, const struct mode_host *host)
 	calls->throttle = (struct throttle){ .policy = &calls->policy,
 					     .budget.share = host->options->max_overhead / 100 };
 	calls->tallies.functions = &calls->functions;
+	calls->return_sites = (struct return_sites){ .functions = &calls->functions,
+						     .lock = PTHREAD_MUTEX_INITIALIZER };
 }
 
 static int create(const struct mode_host *host, void **mode, struct error *error)
@@ -283,6 +294,8 @@ static void decode(void *mode, const struct event_header *event, size_t size)
 		tallies_add(&calls->tallies, (const void *)event);
 	else if (event->kind == CALL_EVENT_TEXT && size >= sizeof(struct event_call_text))
 		call_log_text(&calls->log, (const void *)event);
+	else if (event->kind == CALL_EVENT_RETURN_SITE && size >= sizeof(struct event_return_site))
+		return_sites_report(&calls->return_sites, (const void *)event);
 	else if (event->kind == CALL_EVENT_NEW_CODE)
 		distrust(calls, event, TRUST_CLEAN);
 	else if (event->kind == CALL_EVENT_TOO_DEEP)
@@ -326,6 +339,8 @@ static void maintain(void *mode)
 		process_unref(distrust->process);
 	}
 	probe_tracker_maintain(calls->functions.tracker);
+	if (return_sites_learn(&calls->return_sites))
+		attached_probes_add_return_sites(&calls->policy.tools, &calls->policy.placed);
 	uretprobe_policy_tick(&calls->policy);
 	probe_tracker_shed_strays(calls->functions.tracker, calls->policy.tools.prober);
 	if (clock_now() >= calls->tidied_ns + NS_PER_SEC) {

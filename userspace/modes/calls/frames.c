@@ -22,6 +22,8 @@ frame_table_list(const struct frame_table *table, uint64_t before_ns, open_call_
 		if (!start_ns || start_ns >= before_ns)
 			continue;
 		call = (struct open_call){ .frame = *frame, .slot = slot };
+		if (call.frame.awaited)
+			call.frame.jumped_ns = 0; /* it is still being timed */
 		if (table->arguments)
 			call.arguments = table->arguments[slot];
 		__atomic_thread_fence(__ATOMIC_ACQUIRE);

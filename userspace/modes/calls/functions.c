@@ -47,6 +47,7 @@ void function_table_clear(struct function_table *table)
 		free(table->blocks[i]);
 	vec_foreach(file, &table->files) {
 		uretprobe_lock_leave(&(*file)->uretprobe_lock);
+		vec_free(&(*file)->return_sites);
 		free(*file);
 	}
 	vec_free(&table->files);
@@ -173,35 +174,76 @@ char *function_name(const struct traced_function *function)
 	return demangle(symbol) ?: xstrdup(symbol);
 }
 
+void function_write_note(struct function_table *table, struct traced_function *function,
+			 struct trace_probe_note note, uint64_t time_ns, enum trace_keep keep)
+{
+	struct trace_event event = { .kind = TRACE_PROBE_NOTE,
+				     .time_ns = time_ns,
+				     .probe_note = note };
+
+	event.probe_note.function = function_trace_id(table, function);
+	trace_write(table->host->writer, &event, keep);
+}
+
 struct posted_note {
 	struct function_table *table;
 	struct traced_function *function;
-	struct trace_event event;
+	enum trace_probe_what what;
+	uint64_t time_ns;
 	char reason[];
 };
 
-static void write_note(void *context)
+static void write_posted_note(void *context)
 {
 	AUTO_FREE struct posted_note *note = context;
 
-	note->event.probe_note.function = function_trace_id(note->table, note->function);
-	trace_write(note->table->host->writer, &note->event, TRACE_PINNED);
+	function_write_note(note->table, note->function,
+			    (struct trace_probe_note){ .what = note->what, .reason = note->reason },
+			    note->time_ns, TRACE_PINNED);
 }
 
 void function_note(struct function_table *table, struct traced_function *function,
 		   enum trace_probe_what what, const char *reason)
 {
-	struct posted_note *note = xcalloc(1, sizeof(*note) + strlen(reason) + 1);
+	size_t size = strlen(reason) + 1;
+	struct posted_note *note = xmalloc(sizeof(*note) + size);
 
-	note->table = table;
-	note->function = function;
-	note->event = (struct trace_event){
-		.kind = TRACE_PROBE_NOTE,
-		.time_ns = clock_now(),
-		.probe_note = { .what = what,
-				.reason = memcpy(note->reason, reason, strlen(reason)) },
-	};
-	mode_post(table->host, write_note, note);
+	*note = (struct posted_note){ table, function, what, clock_now() };
+	memcpy(note->reason, reason, size);
+	mode_post(table->host, write_posted_note, note);
+}
+
+static char *jump_advice(const struct traced_function *function)
+{
+	AUTO_FREE char *name = NULL;
+	const char *symbol = NULL;
+	bool others = false;
+
+	vec_foreach(exit, &function->sites->exits) {
+		if (exit->kind == EXIT_RETURN)
+			continue;
+		symbol = symbol ?: exit->name;
+		others |= !exit->name || !streq(exit->name, symbol);
+	}
+	if (!symbol)
+		return xstrdup("its caller, or the function that it jumps to");
+	name = demangle(symbol);
+	return xasprintf("its caller, or %s%s", name ?: symbol,
+			 others ? " and the others that it jumps to" : "");
+}
+
+void function_explain_jumps(struct function_table *table, struct traced_function *function)
+{
+	AUTO_FREE char *advice = NULL;
+
+	if (function->jumps_explained || !function->sites)
+		return;
+	function->jumps_explained = true;
+	advice = jump_advice(function);
+	function_write_note(
+		table, function,
+		(struct trace_probe_note){ .what = TRACE_PROBE_JUMPED, .reason = advice },
+		clock_now(), TRACE_PINNED);
 }
 
 void function_refuse(struct function_table *table, struct traced_function *function,

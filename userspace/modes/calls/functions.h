@@ -36,11 +36,21 @@ struct traced_function {
 	struct call_sum sum; /* since the trace file began */
 	uint64_t generation; /* of the writer, for which `trace_id` holds */
 	uint32_t trace_id;
+	bool jumps_explained;
+};
+
+/* An instruction that calls of a function return to: see return_sites.h. */
+struct return_site {
+	uint64_t offset;
+	uint32_t function;
+	bool emulated;
 };
 
 /* The data of a struct probed_file. */
 struct traced_file {
 	uint32_t first; /* the number of its first chosen function; the others follow */
+	VEC(struct return_site) return_sites; /* in this file, of the functions of any */
+	bool has_new_return_sites;
 	uint32_t placements;
 	bool was_trusted; /* some process has had TRUST_ALL in it */
 	struct uretprobe_lock uretprobe_lock;
@@ -85,6 +95,11 @@ static inline struct traced_function *function_get(struct function_table *table,
 	for (struct traced_function * (function) = function_get(table, 1); function; \
 	     (function) = function_get(table, (function)->number + 1))
 
+static inline bool function_is_probed(const struct traced_function *function)
+{
+	return function->sites && !function->throttled && !function->unprobeable;
+}
+
 /* The file's function that starts at `offset`, if it has probes; or NULL. */
 struct traced_function *function_probed_at(struct function_table *table,
 					   const struct probed_file *file, uint64_t offset);
@@ -95,9 +110,16 @@ uint32_t function_trace_id(struct function_table *table, struct traced_function 
 /* For messages. The caller frees it. */
 char *function_name(const struct traced_function *function);
 
+/* For the sequencer. Fills in the note's function. */
+void function_write_note(struct function_table *table, struct traced_function *function,
+			 struct trace_probe_note note, uint64_t time_ns, enum trace_keep keep);
+
 /* For any thread. Leaves a note that is repeated in every snapshot and rotated file. */
 void function_note(struct function_table *table, struct traced_function *function,
 		   enum trace_probe_what what, const char *reason);
+
+/* For the sequencer, after a jumped call. Notes once what could be probed instead. */
+void function_explain_jumps(struct function_table *table, struct traced_function *function);
 
 /* For the control thread. Notes once that the function is skipped in some process. */
 void function_refuse(struct function_table *table, struct traced_function *function,

@@ -123,19 +123,27 @@ static uint16_t entry_flags(const struct function_table *table,
 	return flags;
 }
 
+/* What all of a function's probes have in their cookies. */
+static union call_site common_site(const struct traced_function *function,
+				   const struct plan_terms *terms)
+{
+	union call_site site = { .function = function->number, .generation = terms->generation };
+
+	if (function->sites->flags & FUNCTION_GO)
+		site.flags = CALL_SITE_GO;
+	else if (terms->roams)
+		site.flags = CALL_SITE_ROAMS;
+	return site;
+}
+
 static void add_function(struct plan *plan, struct function_table *table, uint32_t number,
 			 const struct plan_terms *terms)
 {
 	struct traced_function *function = function_get(table, number);
 	enum exit_method method = plan_method(function, terms);
 	const struct entry_site *site = entry_of(table, function);
-	union call_site common = { .function = number, .generation = terms->generation }, entry;
+	union call_site common = common_site(function, terms), entry = common;
 
-	if (function->sites->flags & FUNCTION_GO)
-		common.flags = CALL_SITE_GO;
-	else if (terms->roams)
-		common.flags = CALL_SITE_ROAMS;
-	entry = common;
 	entry.flags |= entry_flags(table, function);
 
 	switch (method) {
@@ -178,6 +186,23 @@ static void drop_repeats(probe_list *probes)
 	probes->count = kept;
 }
 
+void plan_return_sites(probe_list *probes, struct function_table *table,
+		       const struct probed_file *file, const struct plan_terms *terms)
+{
+	vec_foreach(place, &((const struct traced_file *)file->data)->return_sites) {
+		const struct traced_function *function = function_get(table, place->function);
+		union call_site site = common_site(function, terms);
+
+		site.exit = CALL_EXIT_RETURN;
+		site.flags |= CALL_SITE_AFTER_CALL;
+		/* The terms are this file's, and say nothing of how another's functions end. */
+		if (function_is_probed(function) &&
+		    (function->file != file || plan_method(function, terms) == EXIT_BY_SITES))
+			vec_push(probes, (struct probe){ place->offset, site.cookie });
+	}
+	drop_repeats(probes);
+}
+
 void plan_make(struct plan *plan, struct function_table *table, const struct probed_file *file,
 	       const struct plan_terms *terms)
 {
@@ -186,11 +211,12 @@ void plan_make(struct plan *plan, struct function_table *table, const struct pro
 	for (uint32_t i = 0; i < file->functions.count; i++) {
 		const struct traced_function *function = function_get(table, traced->first + i);
 
-		if (function->sites && !function->throttled && !function->unprobeable)
+		if (function_is_probed(function))
 			add_function(plan, table, traced->first + i, terms);
 	}
 	for (int role = 0; role < ROLE_COUNT; role++)
 		drop_repeats(&plan->probes[role]);
+	plan_return_sites(&plan->probes[ROLE_RETURN_SITES], table, file, terms);
 }
 
 void plan_clear(struct plan *plan)

@@ -8,6 +8,7 @@
 /* In the order of attaching: no entry is seen before its exit can be. */
 enum probe_role {
 	ROLE_EXITS,
+	ROLE_RETURN_SITES,
 	ROLE_RETURNS,
 	ROLE_GUARDS,
 	ROLE_ENTRIES,
@@ -32,6 +33,10 @@ struct plan {
 void plan_make(struct plan *plan, struct function_table *table, const struct probed_file *file,
 	       const struct plan_terms *terms);
 void plan_clear(struct plan *plan);
+
+/* Only the probes of ROLE_RETURN_SITES, which can be replaced without the others. */
+void plan_return_sites(probe_list *probes, struct function_table *table,
+		       const struct probed_file *file, const struct plan_terms *terms);
 
 enum exit_method plan_method(const struct traced_function *function,
 			     const struct plan_terms *terms);

@@ -112,6 +112,8 @@ static void write_stats(struct tallies *tallies, uint64_t key, struct trace_call
 	trace_count_filtered(host->writer, MODE_CALLS, filtered);
 	count_lost(host, stats.untimed, now_ns);
 	call_sum_add_stats(&function->sum, &stats);
+	if (stats.jumped)
+		function_explain_jumps(tallies->functions, function);
 }
 
 static void write_tally(struct tallies *tallies, uint64_t key, struct call_tally *tally,
@@ -134,7 +136,7 @@ static void write_tally(struct tallies *tallies, uint64_t key, struct call_tally
 	stats.max_ns = TAKE_COUNT(tally->max_ns);
 	stats.untimed = TAKE_COUNT(tally->untimed);
 	stats.unwound = TAKE_COUNT(tally->unwound);
-	stats.jumped = TAKE_COUNT(tally->jumped);
+	stats.jumped = stats.jumped_untimed = TAKE_COUNT(tally->jumped);
 	write_stats(tallies, key, stats, TAKE_COUNT(tally->filtered), last_ns, now_ns);
 }
 
@@ -179,7 +181,8 @@ void tallies_write(struct tallies *tallies, uint64_t now_ns)
 		const struct untallied *untallied = entry->pointer;
 
 		write_stats(tallies, entry->key, call_sum_stats(&untallied->sum),
-			    untallied->sum.timed, untallied->last_ns, now_ns);
+			    untallied->sum.timed + untallied->sum.jumped_untimed,
+			    untallied->last_ns, now_ns);
 	}
 	clear_overflow(tallies);
 }

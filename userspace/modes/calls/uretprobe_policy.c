@@ -76,6 +76,8 @@ static void raise_trust(struct attached_probes *attached, bool settled)
 	uint32_t hazards = hazards_of(attached);
 	enum trust trust = exit_trust(attached->terms.rules, hazards);
 
+	if (!attached->placement->file->functions.count)
+		return;
 	if (trust == TRUST_ALL && !(settled && take_file(attached)))
 		trust = TRUST_CLEAN;
 	if (trust <= attached->terms.trust || hazards & HAZARD_PENDING)
@@ -159,7 +161,7 @@ int uretprobe_policy_place(struct uretprobe_policy *policy, struct placement *pl
 	raise_trust(attached, !placement->late_since_ns);
 	attached->due = false;
 	result = attached_probes_attach(attached, error);
-	if (placement->late_since_ns)
+	if (placement->late_since_ns && placement->file->functions.count)
 		note_gap(policy->tools.functions->host, placement);
 	if (result < 0) {
 		file_of(attached)->placements--;
