@@ -5,15 +5,20 @@
 
 #include <sys/socket.h>
 
-const struct flag_table socket_flag = {
-	.flags = (const struct flag[]){ { .name = "socket",
-					  .type = FLAG_TEXT,
-					  .offset = offsetof(struct client, socket),
-					  .value = "PATH",
-					  .help = "The daemon's socket",
-					  .fallback = "$TRACECTL_SOCKET, then " DEFAULT_SOCKET },
-					{ 0 } },
+static void disconnect(void *settings)
+{
+	struct client *client = settings;
+
+	client->bus = sd_bus_close_unref(client->bus);
+}
+
+static const struct flag flags[] = {
+	{ "socket", 0, FLAG_TEXT, offsetof(struct client, socket), "PATH",
+	  .help = "The daemon's socket", .fallback = "$TRACECTL_SOCKET, then " DEFAULT_SOCKET },
+	{ 0 },
 };
+
+const struct flag_table socket_flag = { .flags = flags, .clear = disconnect };
 
 static const char *socket_path(const struct client *client)
 {
@@ -128,9 +133,4 @@ void capture_list_clear(capture_list *captures)
 	vec_foreach(info, captures)
 		capture_info_clear(info);
 	vec_free(captures);
-}
-
-void client_close(struct client *client)
-{
-	client->bus = sd_bus_close_unref(client->bus);
 }

@@ -7,10 +7,8 @@
 struct client {
 	const char *socket; /* NULL: TRACECTL_SOCKET, then the default */
 	bool json;
-	sd_bus *bus; /* from the first call on */
+	sd_bus *bus; /* from the first call on, until the command returns */
 };
-
-#define AUTO_CLIENT CLEANUP(client_close)
 
 extern const struct flag_table socket_flag;
 
@@ -39,5 +37,3 @@ typedef VEC(struct capture_info) capture_list;
 /* Every capture that we may see. The list borrows from `reply`. */
 int client_list(struct client *client, sd_bus_message **reply, capture_list *captures);
 void capture_list_clear(capture_list *captures);
-
-void client_close(struct client *client);

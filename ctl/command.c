@@ -6,6 +6,7 @@
 
 #include <stdarg.h>
 
+#define FLAGS_PARSED (-1) /* in place of an exit status */
 #define HELP_MAX_WIDTH 100
 #define HELP_COLUMN 30
 
@@ -124,7 +125,6 @@ int usage_error(const char *command, const char *format, ...)
 
 struct parser {
 	const struct command *command;
-	char *settings;
 	char **next; /* in argv */
 };
 
@@ -143,7 +143,8 @@ static int apply(struct parser *parser, const struct flag_use *use, const struct
 					   flag->value);
 		value = *parser->next++;
 	}
-	if (flag_store(use->table, parser->settings + use->offset, flag, value, &error) < 0) {
+	if (flag_store(use->table, (char *)parser->command->settings + use->offset, flag, value,
+		       &error) < 0) {
 		print_error("%s", error.text);
 		return EXIT_USAGE;
 	}
@@ -177,11 +178,12 @@ static int parse_flag(struct parser *parser, const char *word)
 	return usage_error(command->name, "unknown option '%.*s'", (int)length, word);
 }
 
-int flags_parse(int argc, char **argv, void *settings, struct operands *operands)
+static int parse_flags(const struct command *command, int argc, char **argv,
+		       struct operands *operands)
 {
-	struct parser parser = { command_find(argv[0]), settings, argv + 1 };
+	struct parser parser = { command, argv + 1 };
 
-	*operands = (struct operands){ .words = argv + 1 };
+	*operands = (struct operands){ .command = command->name, .words = argv + 1 };
 	while (*parser.next) {
 		char *word = *parser.next++;
 		int status;
@@ -194,7 +196,7 @@ int flags_parse(int argc, char **argv, void *settings, struct operands *operands
 			break;
 		}
 		if (streq(word, "--help") || streq(word, "-h")) {
-			command_print_help(parser.command);
+			command_print_help(command);
 			return EXIT_SUCCESS;
 		}
 		if (word[0] != '-' || !word[1]) {
@@ -208,16 +210,14 @@ int flags_parse(int argc, char **argv, void *settings, struct operands *operands
 	return FLAGS_PARSED;
 }
 
-int flags_run(int argc, char **argv, void *settings,
-	      int (*work)(void *settings, const struct operands *operands))
+int command_run(const struct command *command, int argc, char **argv)
 {
-	const struct command *command = command_find(argv[0]);
 	struct operands operands;
-	int status = flags_parse(argc, argv, settings, &operands);
+	int status = parse_flags(command, argc, argv, &operands);
 
 	if (status == FLAGS_PARSED)
-		status = work(settings, &operands);
+		status = command->run(command->settings, &operands);
 	for (const struct flag_use *use = command->flags; use && use->table; use++)
-		flag_table_clear(use->table, (char *)settings + use->offset);
+		flag_table_clear(use->table, (char *)command->settings + use->offset);
 	return status;
 }

@@ -16,7 +16,7 @@ struct example {
 	const char *purpose, *line;
 };
 
-/* All but `run` is for --help, the manual and the shell completions. */
+/* All but `settings` and `run` is for --help, the manual and the shell completions. */
 struct command {
 	const char *name;
 	enum command_group group;
@@ -25,8 +25,9 @@ struct command {
 	const char *description;	/* may be NULL; a newline starts a paragraph */
 	const struct flag_use *flags;	/* FLAGS(...), or NULL */
 	const struct example *examples; /* EXAMPLES(...), or NULL */
-	/* argv[0] is the command's name. Returns the exit status. */
-	int (*run)(int argc, char **argv);
+	void *settings;			/* holds the defaults, and the flags fill it in */
+	/* Returns the exit status. */
+	int (*run)(void *settings, const struct operands *operands);
 };
 
 /* Lists that end in a zeroed item. */
@@ -55,14 +56,5 @@ void command_print_help(const struct command *command);
 /* Prints the message and a pointer to the command's help, and returns EXIT_USAGE. */
 PRINTF_LIKE(2, 3) int usage_error(const char *command, const char *format, ...);
 
-#define FLAGS_PARSED (-1)
-
-/*
- * Fills in `settings` by the tables of the command argv[0], and reorders argv. Returns
- * FLAGS_PARSED, or the status to exit with, having printed the help or a usage error.
- */
-int flags_parse(int argc, char **argv, void *settings, struct operands *operands);
-
-/* Parses, calls `work` if that went well, and frees what the flags stored. Returns the status. */
-int flags_run(int argc, char **argv, void *settings,
-	      int (*work)(void *settings, const struct operands *operands));
+/* Parses the flags, reordering argv, and runs the command if they are good. Returns the status. */
+int command_run(const struct command *command, int argc, char **argv);

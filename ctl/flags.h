@@ -52,6 +52,7 @@ struct flag_use {
 
 /* The words that are not flags. Both lists are in argv, and `rest` ends in NULL. */
 struct operands {
+	const char *command;
 	char **words; /* those before "--", and right behind them `rest` */
 	size_t count;
 	char **rest; /* those after "--"; NULL without one */

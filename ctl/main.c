@@ -80,7 +80,7 @@ static int dispatch(int argc, char **argv)
 		return EXIT_SUCCESS;
 	}
 	command = command_find(argv[0]);
-	return command ? command->run(argc, argv) : unknown_command(argv[0]);
+	return command ? command_run(command, argc, argv) : unknown_command(argv[0]);
 }
 
 /*

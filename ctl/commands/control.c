@@ -8,20 +8,16 @@
 
 struct control_settings {
 	struct client client;
-	const char *output;
+	const char *method, *output;
 };
 
-static const struct flag_table snapshot_flags = {
-	.flags =
-		(const struct flag[]){
-			{ .name = "output",
-			  .letter = 'o',
-			  .type = FLAG_TEXT,
-			  .offset = offsetof(struct control_settings, output),
-			  .value = "FILE",
-			  .help = "The trace to write; a file already there is kept as FILE.old" },
-			{ 0 } },
+static const struct flag flags[] = {
+	{ "output", 'o', FLAG_TEXT, offsetof(struct control_settings, output), "FILE",
+	  .help = "The trace to write; a file already there is kept as FILE.old" },
+	{ 0 },
 };
+
+static const struct flag_table snapshot_flags = { .flags = flags };
 
 static int call_snapshot(struct control_settings *settings, const char *name,
 			 sd_bus_message **reply)
@@ -43,14 +39,19 @@ static int call_snapshot(struct control_settings *settings, const char *name,
 	return client_send(&settings->client, call, r, reply);
 }
 
-static int call_and_show(struct control_settings *settings, const char *method, const char *name)
+static int control(void *parsed, const struct operands *operands)
 {
+	struct control_settings *settings = parsed;
 	CLEANUP(capture_info_clear) struct capture_info info = { 0 };
 	AUTO_MESSAGE sd_bus_message *reply = NULL;
-	int status = streq(method, "Snapshot")
-			     ? call_snapshot(settings, name, &reply)
-			     : client_call(&settings->client, method, name, &reply);
+	const char *name = operands->words[0];
+	int status;
 
+	if (operands->count + operands->rest_count != 1)
+		return usage_error(operands->command, "give the name of one capture");
+	status = streq(settings->method, "Snapshot")
+			 ? call_snapshot(settings, name, &reply)
+			 : client_call(&settings->client, settings->method, name, &reply);
 	if (status == EXIT_SUCCESS)
 		status = client_read_capture(reply, &info);
 	if (status == EXIT_SUCCESS && settings->client.json)
@@ -58,47 +59,12 @@ static int call_and_show(struct control_settings *settings, const char *method, 
 	return status;
 }
 
-static int control(const char *method, int argc, char **argv)
-{
-	struct control_settings settings = { 0 };
-	struct operands operands;
-	int status = flags_parse(argc, argv, &settings, &operands);
-
-	if (status != FLAGS_PARSED)
-		return status;
-	if (operands.count + operands.rest_count != 1)
-		return usage_error(argv[0], "give the name of one capture");
-	status = call_and_show(&settings, method, operands.words[0]);
-	client_close(&settings.client);
-	return status;
-}
-
-static int run_flush(int argc, char **argv)
-{
-	return control("Flush", argc, argv);
-}
-
-static int run_pause(int argc, char **argv)
-{
-	return control("Pause", argc, argv);
-}
-
-static int run_resume(int argc, char **argv)
-{
-	return control("Resume", argc, argv);
-}
-
-static int run_snapshot(int argc, char **argv)
-{
-	return control("Snapshot", argc, argv);
-}
-
 COMMAND(.name = "flush", .group = COMMANDS_RECORDING,
 	.summary = "Move a capture's buffers to its file now", .usage = "NAME",
 	.description = "Returns once all that the capture has recorded so far is in its file.",
 	.flags = FLAGS(CLIENT_FLAGS(0)),
-	.examples = EXAMPLES({ "Bring the file up to date", "tracectl flush db" }),
-	.run = run_flush);
+	.examples = EXAMPLES({ "Bring the file up to date", "tracectl flush db" }), .run = control,
+	.settings = &(struct control_settings){ .method = "Flush" });
 
 COMMAND(.name = "pause", .group = COMMANDS_RECORDING,
 	.summary = "Take a capture's probes out for a while", .usage = "NAME",
@@ -106,11 +72,12 @@ COMMAND(.name = "pause", .group = COMMANDS_RECORDING,
 		"The target runs at full speed until 'tracectl resume'. What was recorded is kept.",
 	.flags = FLAGS(CLIENT_FLAGS(0)),
 	.examples = EXAMPLES({ "Leave out the nightly backup", "tracectl pause db" }),
-	.run = run_pause);
+	.run = control, .settings = &(struct control_settings){ .method = "Pause" });
 
 COMMAND(.name = "resume", .group = COMMANDS_RECORDING, .summary = "Go on with a paused capture",
 	.usage = "NAME", .flags = FLAGS(CLIENT_FLAGS(0)),
-	.examples = EXAMPLES({ "Record again", "tracectl resume db" }), .run = run_resume);
+	.examples = EXAMPLES({ "Record again", "tracectl resume db" }), .run = control,
+	.settings = &(struct control_settings){ .method = "Resume" });
 
 COMMAND(.name = "snapshot", .group = COMMANDS_RECORDING,
 	.summary = "Save a capture's newest events, and let it go on", .usage = "NAME -o FILE",
@@ -120,4 +87,4 @@ COMMAND(.name = "snapshot", .group = COMMANDS_RECORDING,
 		       CLIENT_FLAGS(offsetof(struct control_settings, client))),
 	.examples = EXAMPLES({ "Save the last moments of a flight recording",
 			       "tracectl snapshot db -o incident.trace" }),
-	.run = run_snapshot);
+	.run = control, .settings = &(struct control_settings){ .method = "Snapshot" });

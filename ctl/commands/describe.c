@@ -42,7 +42,7 @@ static void add_command(struct json_object *item, const struct command *command)
 		json_add_text(json_add_object(examples, NULL), example->purpose, example->line);
 }
 
-static int run(UNUSED int argc, UNUSED char **argv)
+static int run(UNUSED void *settings, UNUSED const struct operands *operands)
 {
 	AUTO_JSON struct json_object *commands = json_object_new_array();
 	const struct command *command = NULL;

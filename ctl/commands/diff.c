@@ -269,11 +269,6 @@ static int diff(void *parsed, const struct operands *operands)
 	return status;
 }
 
-static int run(int argc, char **argv)
-{
-	return flags_run(argc, argv, &(struct settings){ .top = UNSET }, diff);
-}
-
 #define FIELD(name) offsetof(struct settings, name)
 
 static int set_choice(void *settings, const struct flag *flag, const char *value,
@@ -308,8 +303,9 @@ static const struct flag flags[] = {
 
 static const struct flag_table table = { .flags = flags, .set = set_choice };
 
-COMMAND(.name = "diff", .group = COMMANDS_READING, .run = run,
-	.summary = "Show what got slower or faster", .usage = "[OPTIONS] BEFORE AFTER",
+COMMAND(.name = "diff", .group = COMMANDS_READING, .run = diff,
+	.settings = &(struct settings){ .top = UNSET }, .summary = "Show what got slower or faster",
+	.usage = "[OPTIONS] BEFORE AFTER",
 	.description = "Compares two traces in the first of sampling, trace and gpu mode that both "
 		       "have. Functions are matched by name, so the builds may differ. Filters "
 		       "apply to both.",

@@ -63,20 +63,16 @@ static void print_text(const finding_list *findings, const char *kernel, bool re
 	       ready ? "ready to record" : "no capture can start until what FAILED is mended");
 }
 
-static int run(int argc, char **argv)
+static int run(void *json, const struct operands *operands)
 {
 	AUTO_VEC finding_list findings = { 0 };
 	const struct doctor_check *checks;
-	bool json = false, ready = true;
-	struct operands operands;
+	bool ready = true;
 	struct utsname system;
 	size_t count;
-	int status = flags_parse(argc, argv, &json, &operands);
 
-	if (status != FLAGS_PARSED)
-		return status;
-	if (operands.count + operands.rest_count)
-		return usage_error("doctor", "unexpected '%s'", operands.words[0]);
+	if (operands->count + operands->rest_count)
+		return usage_error("doctor", "unexpected '%s'", operands->words[0]);
 	program_prepare_for_captures();
 	checks = doctor_checks(&count);
 	for (size_t i = 0; i < count; i++) {
@@ -87,7 +83,7 @@ static int run(int argc, char **argv)
 		vec_push(&findings, finding);
 	}
 	uname(&system);
-	(json ? print_json : print_text)(&findings, system.release, ready);
+	(*(bool *)json ? print_json : print_text)(&findings, system.release, ready);
 	return ready ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -97,4 +93,5 @@ COMMAND(.name = "doctor", .group = COMMANDS_HOST,
 		"Tries each thing that captures need, with the rights that it is run with. It "
 		"traces nothing, and fails if no capture could start.",
 	.flags = FLAGS({ &json_flag, 0 }),
-	.examples = EXAMPLES({ "Check a new host", "sudo tracectl doctor" }), .run = run);
+	.examples = EXAMPLES({ "Check a new host", "sudo tracectl doctor" }), .run = run,
+	.settings = &(bool){ false });

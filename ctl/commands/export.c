@@ -23,11 +23,6 @@ static int export(void *parsed, const struct operands *operands)
 		       ?: export_source(source, exporter, settings->output);
 }
 
-static int run(int argc, char **argv)
-{
-	return flags_run(argc, argv, &(struct settings){ 0 }, export);
-}
-
 static const struct flag flags[] = {
 	{ "format", 0, FLAG_TEXT, offsetof(struct settings, format), "FORMAT",
 	  .help = "One of: " EXPORT_FORMATS, .choices = EXPORT_FORMATS },
@@ -38,7 +33,8 @@ static const struct flag flags[] = {
 
 static const struct flag_table table = { .flags = flags };
 
-COMMAND(.name = "export", .group = COMMANDS_READING, .run = run,
+COMMAND(.name = "export", .group = COMMANDS_READING, .run = export,
+	.settings = &(struct settings){ 0 },
 	.summary = "Write a trace as a flame graph, or for another tool",
 	.usage = "[FILE...] --format FORMAT [-o OUT]",
 	.description =

@@ -258,8 +258,9 @@ static int list_scan(struct offline_scan *scan, struct selection *selection, boo
 	return status;
 }
 
-static int list(const struct settings *settings, const struct operands *operands)
+static int list(void *parsed, const struct operands *operands)
 {
+	const struct settings *settings = parsed;
 	size_t count = operands->count + operands->rest_count, first = settings->pid ? 0 : 1;
 	CLEANUP(selection_freep) struct selection *selection = NULL;
 	CLEANUP(offline_scan_freep) struct offline_scan *scan = NULL;
@@ -284,18 +285,6 @@ static int list(const struct settings *settings, const struct operands *operands
 	return list_scan(scan, selection, settings->json);
 }
 
-static int run(int argc, char **argv)
-{
-	struct settings settings = { 0 };
-	struct operands operands;
-	int status = flags_parse(argc, argv, &settings, &operands);
-
-	if (status == FLAGS_PARSED)
-		status = list(&settings, &operands);
-	vec_free(&settings.excludes);
-	return status;
-}
-
 static const struct flag flags[] = {
 	{ "pid", 'p', FLAG_NUMBER, offsetof(struct settings, pid), "PID",
 	  .help = "The files that this process has mapped" },
@@ -306,8 +295,8 @@ static const struct flag flags[] = {
 
 static const struct flag_table table = { .flags = flags };
 
-COMMAND(.name = "functions", .group = COMMANDS_HOST, .run = run,
-	.summary = "List what can be probed, how, and why not",
+COMMAND(.name = "functions", .group = COMMANDS_HOST, .run = list,
+	.settings = &(struct settings){ 0 }, .summary = "List what can be probed, how, and why not",
 	.usage = "[OPTIONS] (--pid PID | BINARY) [PATTERN]",
 	.description =
 		"Lists the functions that --function PATTERN would choose, by default all of "

@@ -329,12 +329,7 @@ static int info(void *parsed, const struct operands *operands)
 	return EXIT_SUCCESS;
 }
 
-static int run(int argc, char **argv)
-{
-	return flags_run(argc, argv, &(struct settings){ 0 }, info);
-}
-
-COMMAND(.name = "info", .group = COMMANDS_READING, .run = run,
+COMMAND(.name = "info", .group = COMMANDS_READING, .run = info, .settings = &(struct settings){ 0 },
 	.summary = "Show what a trace holds, and what it lost", .usage = "[OPTIONS] [FILE...]",
 	.description = "Shows where and how a trace (by default tracectl.trace) was recorded, its "
 		       "events and losses, how many stacks are whole, and its processes, counters "

@@ -12,17 +12,14 @@ struct record_settings {
 	const char *format;
 };
 
-static const struct flag_table record_flags = {
-	.flags =
-		(const struct flag[]){
-			{ .name = "format",
-			  .type = FLAG_TEXT,
-			  .offset = offsetof(struct record_settings, format),
-			  .value = "FORMAT",
-			  .help = "Export to --output, or to standard output, and keep no trace",
-			  .choices = EXPORT_FORMATS },
-			{ 0 } },
+static const struct flag flags[] = {
+	{ "format", 0, FLAG_TEXT, offsetof(struct record_settings, format), "FORMAT",
+	  .help = "Export to --output, or to standard output, and keep no trace",
+	  .choices = EXPORT_FORMATS },
+	{ 0 },
 };
+
+static const struct flag_table record_flags = { .flags = flags };
 
 static void show_progress(struct foreground *foreground)
 {
@@ -88,11 +85,6 @@ static int record(void *given, const struct operands *operands)
 	return foreground_finish(foreground) ?: status;
 }
 
-static int run(int argc, char **argv)
-{
-	return flags_run(argc, argv, &(struct record_settings){ 0 }, record);
-}
-
 COMMAND(.name = "record", .group = COMMANDS_RECORDING,
 	.summary = "Record a command or a running target, in the foreground",
 	.usage = "[OPTIONS] (TARGET | -- COMMAND...)",
@@ -111,4 +103,4 @@ COMMAND(.name = "record", .group = COMMANDS_RECORDING,
 			   "tracectl record -f 'libsqlite3:sqlite3_*' -- sqlite3 app.db vacuum" },
 			 { "Go straight to a flame graph",
 			   "tracectl record --format flamegraph -o flame.html -- make" }),
-	.run = run);
+	.run = record, .settings = &(struct record_settings){ .format = NULL });

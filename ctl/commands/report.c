@@ -75,13 +75,6 @@ static int report(void *parsed, const struct operands *operands)
 	return input_open(&settings->input, operands, &source) ?: report_modes(source, settings);
 }
 
-static int run(int argc, char **argv)
-{
-	const struct report_options unset = { .top = UNSET, .min_percent = -1, .fail_under = -1 };
-
-	return flags_run(argc, argv, &(struct settings){ .options = unset }, report);
-}
-
 static int set_percent(void *settings, const struct flag *flag, const char *value,
 		       struct error *error)
 {
@@ -127,7 +120,10 @@ static bool get_flag(size_t index, struct flag *out)
 
 static const struct flag_table table = { .get = get_flag, .set = set_percent };
 
-COMMAND(.name = "report", .group = COMMANDS_READING, .run = run,
+COMMAND(.name = "report", .group = COMMANDS_READING, .run = report,
+	.settings = &(struct settings){ .options = { .top = UNSET,
+						     .min_percent = -1,
+						     .fail_under = -1 } },
 	.summary = "Show where the time went", .usage = "[OPTIONS] [FILE...]",
 	.description = "Summarises each mode of a trace, by default tracectl.trace. Several files "
 		       "are merged. Self is the time in a function's own code; total includes all "

@@ -11,15 +11,13 @@ struct start_settings {
 	struct client client;
 };
 
-static const struct flag_table start_flags = {
-	.flags = (const struct flag[]){ { .name = "name",
-					  .type = FLAG_TEXT,
-					  .offset = offsetof(struct start_settings, name),
-					  .value = "NAME",
-					  .help = "What to call the capture",
-					  .fallback = "after its target" },
-					{ 0 } },
+static const struct flag flags[] = {
+	{ "name", 0, FLAG_TEXT, offsetof(struct start_settings, name), "NAME",
+	  .help = "What to call the capture", .fallback = "after its target" },
+	{ 0 },
 };
+
+static const struct flag_table start_flags = { .flags = flags };
 
 static int append_options(sd_bus_message *call, const setting_list *settings)
 {
@@ -103,15 +101,6 @@ static int start(void *given, const struct operands *operands)
 	return output_check_trace("start", options.output) ?: send_request(settings, &options);
 }
 
-static int run(int argc, char **argv)
-{
-	struct start_settings settings = { 0 };
-	int status = flags_run(argc, argv, &settings, start);
-
-	client_close(&settings.client);
-	return status;
-}
-
 COMMAND(.name = "start", .group = COMMANDS_RECORDING, .summary = "Start a capture in the daemon",
 	.usage = "[OPTIONS] [--name NAME] TARGET",
 	.description =
@@ -124,4 +113,4 @@ COMMAND(.name = "start", .group = COMMANDS_RECORDING, .summary = "Start a captur
 		{ "Keep the last moments of a service, and save them if a call is slow",
 		  "tracectl start --unit app -f 'handle_*' --flight --trigger slow=200ms" },
 		{ "Profile the host all day", "tracectl start --all --rotate 10m --name host" }),
-	.run = run);
+	.run = start, .settings = &(struct start_settings){ .name = NULL });

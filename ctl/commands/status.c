@@ -74,21 +74,16 @@ static int show_metrics(struct client *client)
 	return EXIT_SUCCESS;
 }
 
-static int run(int argc, char **argv)
+static int run(void *client, const struct operands *operands)
 {
-	AUTO_CLIENT struct client client = { 0 };
-	size_t most = streq(argv[0], "status");
-	struct operands operands;
-	int status = flags_parse(argc, argv, &client, &operands);
+	size_t most = streq(operands->command, "status");
 
-	if (status != FLAGS_PARSED)
-		return status;
-	if (operands.count + operands.rest_count > most)
-		return usage_error(argv[0], "unexpected '%s'", operands.words[most]);
-	if (streq(argv[0], "metrics"))
-		return show_metrics(&client);
-	return operands.count + operands.rest_count ? show_one(&client, operands.words[0])
-						    : show_all(&client);
+	if (operands->count + operands->rest_count > most)
+		return usage_error(operands->command, "unexpected '%s'", operands->words[most]);
+	if (streq(operands->command, "metrics"))
+		return show_metrics(client);
+	return operands->count + operands->rest_count ? show_one(client, operands->words[0])
+						      : show_all(client);
 }
 
 COMMAND(.name = "list", .group = COMMANDS_RECORDING, .summary = "List the daemon's captures",
@@ -99,7 +94,7 @@ COMMAND(.name = "list", .group = COMMANDS_RECORDING, .summary = "List the daemon
 	.examples = EXAMPLES(
 		{ "Name the active captures",
 		  "tracectl list --json | jq -r '.[] | select(.state == \"active\").name'" }),
-	.run = run);
+	.run = run, .settings = &(struct client){ 0 });
 
 COMMAND(.name = "status", .group = COMMANDS_RECORDING, .summary = "Show how a capture stands",
 	.usage = "[NAME]",
@@ -107,9 +102,11 @@ COMMAND(.name = "status", .group = COMMANDS_RECORDING, .summary = "Show how a ca
 		"Shows a capture's state, counts, output and newest warnings. With no name, lists "
 		"all captures.",
 	.flags = FLAGS(CLIENT_FLAGS(0)),
-	.examples = EXAMPLES({ "See whether events were lost", "tracectl status db" }), .run = run);
+	.examples = EXAMPLES({ "See whether events were lost", "tracectl status db" }), .run = run,
+	.settings = &(struct client){ 0 });
 
 COMMAND(.name = "metrics", .group = COMMANDS_HOST,
 	.summary = "Print the daemon's metrics for Prometheus", .usage = "[OPTIONS]",
 	.flags = FLAGS(CLIENT_FLAGS(0)),
-	.examples = EXAMPLES({ "See what was lost", "tracectl metrics | grep lost" }), .run = run);
+	.examples = EXAMPLES({ "See what was lost", "tracectl metrics | grep lost" }), .run = run,
+	.settings = &(struct client){ 0 });

@@ -7,12 +7,13 @@ struct stop_settings {
 	struct client client;
 };
 
-static const struct flag_table stop_flags = {
-	.flags = (const struct flag[]){ { .name = "all",
-					  .offset = offsetof(struct stop_settings, all),
-					  .help = "Stop every capture that you can see" },
-					{ 0 } },
+static const struct flag flags[] = {
+	{ "all", 0, FLAG_SWITCH, offsetof(struct stop_settings, all),
+	  .help = "Stop every capture that you can see" },
+	{ 0 },
 };
+
+static const struct flag_table stop_flags = { .flags = flags };
 
 /* With --json, adds the capture to `results`, or prints it if that is NULL. */
 static int stop_one(struct client *client, const char *name, struct json_object *results)
@@ -49,24 +50,19 @@ static int stop_all(struct client *client)
 	return status;
 }
 
-static int run(int argc, char **argv)
+static int run(void *parsed, const struct operands *operands)
 {
-	struct stop_settings settings = { 0 };
-	struct operands operands;
-	int status = flags_parse(argc, argv, &settings, &operands);
+	struct stop_settings *settings = parsed;
 
-	if (status != FLAGS_PARSED)
-		return status;
-	if (operands.count + operands.rest_count + settings.all != 1)
+	if (operands->count + operands->rest_count + settings->all != 1)
 		return usage_error("stop", "give the name of one capture, or --all");
-	status = settings.all ? stop_all(&settings.client)
-			      : stop_one(&settings.client, operands.words[0], NULL);
-	client_close(&settings.client);
-	return status;
+	return settings->all ? stop_all(&settings->client)
+			     : stop_one(&settings->client, operands->words[0], NULL);
 }
 
 COMMAND(.name = "stop", .group = COMMANDS_RECORDING, .summary = "End a capture of the daemon",
 	.usage = "NAME | --all",
 	.description = "Returns once the capture's file is complete, and fails if the capture has.",
 	.flags = FLAGS({ &stop_flags, 0 }, CLIENT_FLAGS(offsetof(struct stop_settings, client))),
-	.examples = EXAMPLES({ "End one capture", "tracectl stop db" }), .run = run);
+	.examples = EXAMPLES({ "End one capture", "tracectl stop db" }), .run = run,
+	.settings = &(struct stop_settings){ 0 });

@@ -131,11 +131,6 @@ static int symbolize_file(void *parsed, const struct operands *operands)
 	return EXIT_SUCCESS;
 }
 
-static int run(int argc, char **argv)
-{
-	return flags_run(argc, argv, &(struct settings){ 0 }, symbolize_file);
-}
-
 static const struct flag flags[] = {
 	{ "output", 'o', FLAG_TEXT, offsetof(struct settings, output), "FILE",
 	  .help = "The new trace. A file that is there is kept as FILE.old" },
@@ -146,7 +141,8 @@ static const struct flag flags[] = {
 
 static const struct flag_table table = { .flags = flags };
 
-COMMAND(.name = "symbolize", .group = COMMANDS_READING, .run = run,
+COMMAND(.name = "symbolize", .group = COMMANDS_READING, .run = symbolize_file,
+	.settings = &(struct settings){ 0 },
 	.summary = "Add names and source lines to a trace, from debug files",
 	.usage = "[FILE] -o OUT [--debug-dir DIR]",
 	.description =

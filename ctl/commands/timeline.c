@@ -61,11 +61,6 @@ static int timeline(void *parsed, const struct operands *operands)
 	return input_open(&settings->input, operands, &source) ?: show_modes(source, settings);
 }
 
-static int run(int argc, char **argv)
-{
-	return flags_run(argc, argv, &(struct settings){ .options.max_rows = UNSET }, timeline);
-}
-
 static const struct flag flags[] = {
 	{ "max-rows", 'n', FLAG_NUMBER, offsetof(struct timeline_options, max_rows), "N",
 	  .help = "At most this many rows, the earliest; 0 for all",
@@ -75,7 +70,8 @@ static const struct flag flags[] = {
 
 static const struct flag_table table = { .flags = flags };
 
-COMMAND(.name = "timeline", .group = COMMANDS_READING, .run = run,
+COMMAND(.name = "timeline", .group = COMMANDS_READING, .run = timeline,
+	.settings = &(struct settings){ .options.max_rows = UNSET },
 	.summary = "Show calls or GPU jobs in the order of time", .usage = "[OPTIONS] [FILE...]",
 	.description = "Shows the recorded calls of each thread in a trace (by default "
 		       "tracectl.trace), nested as they were made, with their durations. Draws "

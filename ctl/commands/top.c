@@ -266,13 +266,6 @@ static int watch(void *parsed, const struct operands *operands)
 	return *top.failure.text ? print_error("%s", top.failure.text) : status;
 }
 
-static int run(int argc, char **argv)
-{
-	struct settings defaults = { .interval_ns = NS_PER_SEC, .rows = DEFAULT_ROWS };
-
-	return flags_run(argc, argv, &defaults, watch);
-}
-
 /* The capture options that make a difference where no trace is kept. */
 static bool get_capture_flag(size_t index, struct flag *flag)
 {
@@ -321,7 +314,8 @@ static const struct flag_table capture_table = { .title = "Capture",
 						 .set = set_capture_flag,
 						 .clear = clear_capture_flags };
 
-COMMAND(.name = "top", .group = COMMANDS_RECORDING, .run = run,
+COMMAND(.name = "top", .group = COMMANDS_RECORDING, .run = watch,
+	.settings = &(struct settings){ .interval_ns = NS_PER_SEC, .rows = DEFAULT_ROWS },
 	.summary = "Watch the hottest functions live",
 	.usage = "[OPTIONS] (TARGET | -- COMMAND...)",
 	.description = "Shows the hottest functions, or with --function their call rates and "
