@@ -120,6 +120,7 @@ void top_window_callers(const struct top_window *window, enum mode mode, const c
 char *top_window_summary(const struct top_window *window, enum mode mode)
 {
 	const struct profile *profile = window->profiles[mode];
+	const struct top_table *top = table_of(mode);
 	const char *device = mode_views(mode)->device;
 	uint64_t duration_ns = source_span(window->source).duration_ns, count = 0;
 	uint64_t lost = trace_reader_summary(profile->reader)->mode_counts[mode].lost;
@@ -131,8 +132,8 @@ char *top_window_summary(const struct top_window *window, enum mode mode)
 
 	vec_foreach(entry, &profile->entries)
 		count += entry->count;
-	if (table_of(mode)->count)
-		count = table_of(mode)->count(window->rows[mode]);
+	if (top->count)
+		count = top->count(window->rows[mode]);
 	return xasprintf("%s %s in %s%s%s", count_text(count).text, profile->type->count_name,
 			 duration_text(duration_ns).text, device ? load : "", lost ? losses : "");
 }

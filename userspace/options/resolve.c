@@ -28,7 +28,7 @@ static void fill_dependent_defaults(const setting_list *settings, struct capture
 		options->modes = MODE_BIT(options->functions.count ? MODE_CALLS : MODE_SAMPLING);
 	if (options->target == TARGET_ALL && !settings_find(settings, "frequency"))
 		options->frequency = FREQUENCY_FOR_ALL;
-	if (options->modes & MODE_BIT(MODE_SAMPLING))
+	if ((options->modes & MODE_BIT(MODE_SAMPLING)) && options->frequency)
 		options->sample_period_ns = NS_PER_SEC / options->frequency;
 	if (options->target == TARGET_ALL && !settings_find(settings, "symbols"))
 		options->symbols = SYMBOLS_NAMES;
