@@ -122,14 +122,15 @@ static void test_built_in_frame_filter(void **state UNUSED)
 		{ "main tracy::Zone@t.h rdtsc@t.h", "main" },
 		{ "main tracy::Zone@t.h callee", "main tracy::Zone callee" },
 		{ "main tracy::Worker", "main tracy::Worker" },
-		{ "main f k:asm_exc_int3 k:exc_int3 k:handler_chain", "main f" },
-		{ "main f u:slot", "main f" },
+		{ "main f k:asm_exc_int3 k:exc_int3 k:handler_chain", TRACER_OVERHEAD_LABEL },
+		{ "main f u:slot", TRACER_OVERHEAD_LABEL },
+		{ "main u:trampoline f", "main f" },
 		{ "read k:entry_SYSCALL_64 k:vfs_read k:asm_sysvec_timer k:perf_swevent_hrtimer "
 		  "k:x",
 		  "read entry_SYSCALL_64 vfs_read" },
 		{ "main k:asm_sysvec_timer k:softirq", "main asm_sysvec_timer softirq" },
 		{ "main uprobe_notify_resume", "main uprobe_notify_resume" },
-		{ "k:asm_exc_int3 k:exc_int3", "asm_exc_int3" },
+		{ "k:asm_sysvec_timer k:perf_swevent_hrtimer", "asm_sysvec_timer" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)

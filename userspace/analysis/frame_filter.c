@@ -1,5 +1,6 @@
 #include "analysis/frame_filter.h"
 
+#include "analysis/kernel_functions.h"
 #include "base/text.h"
 
 #include <fnmatch.h>
@@ -13,18 +14,6 @@ static const char *const folded_paths[] = {
 
 /* Instrumentation, hidden where it is inlined at the top of a stack. */
 static const char *const helper_names[] = { "tracy::*" };
-
-/* Kernel functions that run only because of the tracer. */
-static const char *const tracer_names[] = {
-	"asm_exc_int3",	       "asm_exc_debug",	       "uprobe_notify_resume", "__x64_sys_uprobe",
-	"__x64_sys_uretprobe", "perf_swevent_hrtimer", "bpf_overflow_handler",
-};
-
-/* Where the kernel is entered, by an interrupt, a trap or a system call. */
-static const char *const entry_names[] = { "asm_*", "entry_SYSCALL*" };
-
-/* Where the kernel keeps return trampolines and the instructions that it steps through. */
-static const char *const trampoline_objects[] = { "\\[uprobes*\\]" };
 
 enum trait {
 	KNOWN = 1 << 0,
@@ -61,17 +50,18 @@ static bool path_matches(const char *path, const char *const *globs, size_t coun
 static uint8_t built_in_traits(const char *name, const char *file, const char *object,
 			       uint8_t known)
 {
+	uint32_t roles = known & KERNEL ? kernel_function_roles(name) : 0;
 	uint8_t traits = 0;
 
 	if ((known & INLINED) && path_matches(file, LIST(folded_paths)))
 		traits |= FOLDED;
 	if ((known & INLINED) && name_matches(name, LIST(helper_names)))
 		traits |= HELPER;
-	if ((known & KERNEL) && name_matches(name, LIST(tracer_names)))
+	if (roles & (KERNEL_PROBE_TRAP | KERNEL_PROBE_SYSTEM_CALL | KERNEL_SAMPLING_INTERRUPT))
 		traits |= TRACER;
-	if ((known & KERNEL) && name_matches(name, LIST(entry_names)))
+	if (roles & (KERNEL_INTERRUPT_ENTRY | KERNEL_SYSTEM_CALL_ENTRY))
 		traits |= ENTRY;
-	if (name_matches(object, LIST(trampoline_objects)))
+	if (is_probe_trampoline(object))
 		traits |= HIDDEN;
 	return traits;
 }

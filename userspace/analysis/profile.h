@@ -9,6 +9,9 @@
 #include "base/intern.h"
 #include "base/units.h"
 
+/* The made-up frame that has the time which threads have spent on probes. */
+#define TRACER_OVERHEAD_LABEL "[tracer overhead]"
+
 struct profile;
 
 /* How a mode's events become weighted stacks. Each stack has a count and a value. */

@@ -360,6 +360,11 @@ const id_list *source_stack(struct source *source, uint32_t stack)
 	return frame_filter_apply(&source->frames, stack);
 }
 
+bool source_has_raw_frames(const struct source *source)
+{
+	return source->selection->frames.raw;
+}
+
 const event_list *source_crashes(const struct source *source)
 {
 	return &source->crashes;

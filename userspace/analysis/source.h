@@ -56,6 +56,9 @@ bool source_take_short_window(struct source *source);
 /* A stack's frames after the frame filter, outermost first. Valid until the next call. */
 const id_list *source_stack(struct source *source, uint32_t stack);
 
+/* Whether the built-in lists of the frame filter are turned off. */
+bool source_has_raw_frames(const struct source *source);
+
 /* The first crashes that the last pass came by. */
 #define SOURCE_MAX_CRASHES 100
 typedef VEC(struct trace_event) event_list;

@@ -60,8 +60,8 @@ void perfetto_mark(struct perfetto *perfetto, uint64_t time_ns, const char *name
 void perfetto_counter(struct perfetto *perfetto, uint64_t parent, uint64_t time_ns,
 		      const struct trace_counter *counter);
 
-/* A sample of a running thread. */
-void perfetto_sample(struct perfetto *perfetto, const struct trace_event *event);
+/* A sample of a running thread. If it is the tracer's overhead, its stack says only that. */
+void perfetto_sample(struct perfetto *perfetto, const struct trace_event *event, bool is_overhead);
 
 /* For perfetto.c. Freeing writes what is still buffered. */
 struct perfetto *perfetto_new(struct source *source, FILE *stream);

@@ -1,12 +1,14 @@
 #include "export/perfetto_intern.h"
 
+#include "analysis/profile.h"
 #include "base/text.h"
 #include "export/perfetto_fields.h"
 
-/* Ids are the trace's plus this, as 0 means none and two frames are our own. */
+/* Ids are the trace's plus this, as 0 means none and three frames are our own. */
 enum {
 	FRAME_PARTIAL = 1,
 	FRAME_NO_STACK,
+	FRAME_TRACER_OVERHEAD, /* also the id of the callstack that has only this frame */
 	FIRST_ID,
 };
 
@@ -142,6 +144,20 @@ uint64_t perfetto_intern_callstack(struct perfetto_interner *interner, uint32_t 
 	start = begin_definition(interner, INTERNED_CALLSTACK, id);
 	vec_foreach(frame, &frames)
 		protobuf_number(&interner->pending, CALLSTACK_FRAME, *frame);
+	protobuf_end(&interner->pending, start);
+	return id;
+}
+
+uint64_t perfetto_intern_overhead_callstack(struct perfetto_interner *interner)
+{
+	uint32_t id = FRAME_TRACER_OVERHEAD;
+	size_t start;
+
+	if (!first_use(interner, INTERNED_CALLSTACK, id))
+		return id;
+	intern_frame(interner, id, TRACER_OVERHEAD_LABEL, 0, 0);
+	start = begin_definition(interner, INTERNED_CALLSTACK, id);
+	protobuf_number(&interner->pending, CALLSTACK_FRAME, id);
 	protobuf_end(&interner->pending, start);
 	return id;
 }

@@ -3,6 +3,7 @@
  * graphs. Those of blocked threads would be taken for CPU time there, so they become slices.
  */
 #include "analysis/profile.h"
+#include "analysis/sampling/tracer_overhead.h"
 #include "export/perfetto.h"
 
 #define MAX_REPEATS 1000
@@ -18,13 +19,13 @@ perfetto_part perfetto_write_sampling;
 
 /* Perfetto's samples have no weight, so one that stands for several periods is repeated. */
 static void write_running(struct perfetto *perfetto, const struct source *source,
-			  struct trace_event event)
+			  struct trace_event event, bool is_overhead)
 {
 	uint64_t period = source_sample_period(source), end_ns = event.time_ns;
 
 	for (uint64_t left = MIN(event.sample.extra_periods, MAX_REPEATS) + 1; left--;) {
 		event.time_ns = end_ns - MIN(end_ns, left * period);
-		perfetto_sample(perfetto, &event);
+		perfetto_sample(perfetto, &event, is_overhead);
 	}
 }
 
@@ -77,17 +78,40 @@ static void add_to_wait(struct perfetto *perfetto, struct source *source,
 	wait->periods += periods;
 }
 
-int perfetto_write_sampling(struct perfetto *perfetto, struct source *source, struct error *error)
+/* In a trace with probes, this reads the pass that has been begun, and begins another. */
+static int observe_overhead(struct tracer_overhead *overhead, struct source *source,
+			    struct error *error)
 {
-	AUTO_VEC VEC(struct wait) waits = { 0 }; /* by thread */
 	struct trace_event event;
 	int r;
 
+	if (!(trace_reader_modes(source_reader(source)) & PROBE_MODES))
+		return 0;
+	while ((r = source_next(source, &event, error)) > 0) {
+		if (event.kind == TRACE_SAMPLE && event.sample.state == TRACE_RUNNING)
+			tracer_overhead_observe(overhead, event.sample.stack,
+						(uint64_t)event.sample.extra_periods + 1);
+	}
+	source_begin(source, MODE_BIT(MODE_SAMPLING));
+	return r;
+}
+
+int perfetto_write_sampling(struct perfetto *perfetto, struct source *source, struct error *error)
+{
+	CLEANUP(tracer_overhead_freep)
+	struct tracer_overhead *overhead = tracer_overhead_new(source);
+	AUTO_VEC VEC(struct wait) waits = { 0 }; /* by thread */
+	struct trace_event event;
+	int r = observe_overhead(overhead, source, error);
+
+	if (r < 0)
+		return r;
 	while ((r = perfetto_next(perfetto, &event, error)) > 0) {
 		if (event.kind != TRACE_SAMPLE)
 			continue;
 		if (event.sample.state == TRACE_RUNNING) {
-			write_running(perfetto, source, event);
+			write_running(perfetto, source, event,
+				      tracer_overhead_includes(overhead, event.sample.stack));
 			continue;
 		}
 		vec_extend(&waits, (size_t)event.thread + 1);

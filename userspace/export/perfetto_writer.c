@@ -304,7 +304,7 @@ static bool ends_in_kernel(const struct trace_reader *reader, uint32_t stack)
 	return trace_function_object(reader, function)->kind == TRACE_OBJECT_KERNEL;
 }
 
-void perfetto_sample(struct perfetto *perfetto, const struct trace_event *event)
+void perfetto_sample(struct perfetto *perfetto, const struct trace_event *event, bool is_overhead)
 {
 	const struct trace_thread *thread = trace_thread(perfetto->reader, event->thread);
 	uint32_t stack = event->sample.stack, cpu = MIN(event->sample.cpu, MAX_CPU);
@@ -319,7 +319,8 @@ void perfetto_sample(struct perfetto *perfetto, const struct trace_event *event)
 	protobuf_number(out, SAMPLE_PID, trace_process(perfetto->reader, thread->process)->pid);
 	protobuf_number(out, SAMPLE_TID, thread->tid);
 	protobuf_number(out, SAMPLE_CALLSTACK,
-			perfetto_intern_callstack(&perfetto->interner, stack));
+			is_overhead ? perfetto_intern_overhead_callstack(&perfetto->interner)
+				    : perfetto_intern_callstack(&perfetto->interner, stack));
 	protobuf_number(out, SAMPLE_CPU_MODE,
 			ends_in_kernel(perfetto->reader, stack) ? CPU_MODE_KERNEL : CPU_MODE_USER);
 	protobuf_number(out, SAMPLE_TIMEBASE, perfetto->sampled_ns.items[cpu]);

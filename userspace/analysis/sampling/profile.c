@@ -1,5 +1,7 @@
 #include "analysis/sampling/profile.h"
 
+#include "analysis/sampling/tracer_overhead.h"
+
 /* Files that were sampled at different rates are weighed by time, in the shortest period. */
 static uint64_t common_period(const struct source *source)
 {
@@ -22,23 +24,42 @@ static uint64_t common_period(const struct source *source)
 }
 
 /*
- * Plain running samples, counted by thread and stack. That touches one cache line for a sample,
- * where profile_add() touches three.
+ * Running samples, counted by thread and stack. That touches one cache line for a sample, where
+ * profile_add() touches three, and lets the tracer's overhead be judged once all have been seen.
  */
 struct sample_tally {
 	struct idmap counts;
 	uint64_t period_ns;
+	struct tracer_overhead *overhead;
 };
 
-static void add_samples(struct profile *profile, uint32_t thread, struct trace_sample sample,
-			uint64_t count, uint64_t period_ns)
+static void add_blocked(struct profile *profile, const struct trace_event *event,
+			uint64_t period_ns)
 {
-	profile_add(profile, &(struct profile_entry){ .thread = thread,
-						      .node = profile_stack(profile, sample.stack),
-						      .state = sample.state,
-						      .waker = sample.waker,
+	const struct trace_sample *sample = &event->sample;
+	uint64_t count = (uint64_t)sample->extra_periods + 1;
+
+	profile_add(profile, &(struct profile_entry){ .thread = event->thread,
+						      .node = profile_stack(profile, sample->stack),
+						      .state = sample->state,
+						      .waker = sample->waker,
 						      .count = count,
 						      .value = count * period_ns });
+}
+
+/* The overhead stands by itself, so that it swells neither a function's self time nor its total. */
+static void add_running(struct profile *profile, const struct sample_tally *tally,
+			const struct idmap_entry *counted)
+{
+	uint32_t stack = (uint32_t)counted->key;
+	uint32_t node = tracer_overhead_includes(tally->overhead, stack)
+				? profile_label(profile, 0, TRACER_OVERHEAD_LABEL)
+				: profile_stack(profile, stack);
+
+	profile_add(profile, &(struct profile_entry){ .thread = counted->key >> 32,
+						      .node = node,
+						      .count = counted->value,
+						      .value = counted->value * tally->period_ns });
 }
 
 static int compare_keys(const void *a, const void *b)
@@ -56,14 +77,16 @@ static void settle(struct profile *profile, struct sample_tally *tally)
 	idmap_clear(&tally->counts);
 	vec_sort(&entries, compare_keys);
 	vec_foreach(entry, &entries)
-		add_samples(profile, entry->key >> 32,
-			    (struct trace_sample){ .stack = (uint32_t)entry->key }, entry->value,
-			    tally->period_ns);
+		tracer_overhead_observe(tally->overhead, (uint32_t)entry->key, entry->value);
+	vec_foreach(entry, &entries)
+		add_running(profile, tally, entry);
 }
 
-static void count_sample(struct profile *profile, struct sample_tally *tally, uint64_t key,
-			 uint64_t period_ns)
+static void count_running(struct profile *profile, struct sample_tally *tally,
+			  const struct trace_event *event, uint64_t period_ns)
 {
+	uint64_t key = idmap_pair(event->thread, event->sample.stack);
+	uint64_t count = (uint64_t)event->sample.extra_periods + 1;
 	struct idmap_entry *slot;
 
 	if (period_ns != tally->period_ns)
@@ -71,30 +94,27 @@ static void count_sample(struct profile *profile, struct sample_tally *tally, ui
 	tally->period_ns = period_ns;
 	slot = tally->counts.slots ? idmap_slot(&tally->counts, key) : NULL;
 	if (slot && slot->value)
-		slot->value++;
+		slot->value += count;
 	else
-		idmap_set(&tally->counts, key, 1);
+		idmap_set(&tally->counts, key, count);
 }
 
 static int build(struct profile *profile, struct source *source, struct error *error)
 {
-	struct sample_tally tally = { 0 };
+	CLEANUP(tracer_overhead_freep)
+	struct tracer_overhead *overhead = tracer_overhead_new(source);
+	struct sample_tally tally = { .overhead = overhead };
 	struct trace_event event;
 	int r;
 
 	profile->period_ns = common_period(source);
 	while ((r = source_next(source, &event, error)) > 0) {
-		const struct trace_sample *sample = &event.sample;
-
 		if (event.kind != TRACE_SAMPLE)
 			continue;
-		if (sample->state != TRACE_RUNNING || sample->extra_periods)
-			add_samples(profile, event.thread, *sample,
-				    (uint64_t)sample->extra_periods + 1,
-				    source_sample_period(source));
+		if (event.sample.state == TRACE_RUNNING)
+			count_running(profile, &tally, &event, source_sample_period(source));
 		else
-			count_sample(profile, &tally, idmap_pair(event.thread, sample->stack),
-				     source_sample_period(source));
+			add_blocked(profile, &event, source_sample_period(source));
 	}
 	settle(profile, &tally);
 	return r;

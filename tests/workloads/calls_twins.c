@@ -1,0 +1,33 @@
+/* Calls two functions of equal cost in turn, for as many milliseconds of CPU time as it is told. */
+#include "calls.h"
+
+static volatile unsigned long addend;
+
+static inline __attribute__((always_inline)) unsigned long compute(unsigned long value)
+{
+	for (int i = 0; i < 3000; i++)
+		value = value * value + addend;
+	return value;
+}
+
+TRACED unsigned long probed_twin(unsigned long value)
+{
+	return compute(value);
+}
+
+TRACED unsigned long plain_twin(unsigned long value)
+{
+	return compute(value);
+}
+
+int main(int argc, char **argv)
+{
+	clock_t end = clock() + atol(argv[argc - 1]) * (CLOCKS_PER_SEC / 1000);
+	unsigned long value = 0;
+
+	while (clock() < end) {
+		for (int i = 0; i < 1000; i++)
+			value += plain_twin(probed_twin(value));
+	}
+	return 0;
+}

@@ -1,0 +1,134 @@
+#include "analysis/sampling/tracer_overhead.h"
+
+#include "analysis/kernel_functions.h"
+#include "base/alloc.h"
+
+/*
+ * The instruction at which a program resumes may also be hot by itself, as the head of a loop can
+ * be. Traps leave up to three samples there in user space for each one in the kernel. An
+ * instruction with many more than that is taken to be the program's own.
+ */
+#define MAX_USER_SAMPLES_PER_TRAP_SAMPLE 8
+
+#define ROLES_KNOWN (1u << 31)
+
+/* What has been seen with one frame as the innermost in user space. */
+struct instruction {
+	uint64_t trap_samples, user_samples;
+	bool makes_probe_system_call;
+};
+
+struct tracer_overhead {
+	const struct trace_reader *reader;
+	bool disabled, has_probes;
+	VEC(uint32_t) roles;		      /* by the id of a kernel frame */
+	VEC(struct instruction) instructions; /* by the id of a user frame */
+};
+
+/* The inner end of a stack. */
+struct stack_top {
+	uint32_t user_frame; /* the innermost, or 0 if it stands for no single instruction */
+	uint32_t roles;	     /* of all the kernel's frames */
+	bool in_kernel, in_trampoline;
+};
+
+struct tracer_overhead *tracer_overhead_new(const struct source *source)
+{
+	struct tracer_overhead *overhead = xcalloc(1, sizeof(*overhead));
+
+	overhead->reader = source_reader(source);
+	overhead->disabled = source_has_raw_frames(source);
+	overhead->has_probes = trace_reader_modes(overhead->reader) & PROBE_MODES;
+	return overhead;
+}
+
+void tracer_overhead_free(struct tracer_overhead *overhead)
+{
+	if (!overhead)
+		return;
+	vec_free(&overhead->roles);
+	vec_free(&overhead->instructions);
+	free(overhead);
+}
+
+static uint32_t roles_of(struct tracer_overhead *overhead, uint32_t frame)
+{
+	vec_extend(&overhead->roles, (size_t)frame + 1);
+	if (!overhead->roles.items[frame])
+		overhead->roles.items[frame] =
+			ROLES_KNOWN |
+			kernel_function_roles(trace_frame_name(overhead->reader, frame));
+	return overhead->roles.items[frame];
+}
+
+static struct stack_top find_top(struct tracer_overhead *overhead, uint32_t stack)
+{
+	const struct trace_reader *reader = overhead->reader;
+	struct stack_top top = { 0 };
+
+	for (const struct trace_stack *node = trace_stack(reader, stack); node->depth;
+	     node = trace_stack(reader, node->parent)) {
+		const struct trace_object *object =
+			trace_function_object(reader, trace_frame(reader, node->frame)->function);
+
+		if (object->kind != TRACE_OBJECT_KERNEL) {
+			top.user_frame = object->kind == TRACE_OBJECT_SCRIPT ? 0 : node->frame;
+			top.in_trampoline = is_probe_trampoline(object->path);
+			break;
+		}
+		top.in_kernel = true;
+		top.roles |= roles_of(overhead, node->frame);
+	}
+	return top;
+}
+
+void tracer_overhead_observe(struct tracer_overhead *overhead, uint32_t stack, uint64_t count)
+{
+	struct stack_top top = find_top(overhead, stack);
+	struct instruction *instruction;
+
+	if (!top.user_frame)
+		return;
+	vec_extend(&overhead->instructions, (size_t)top.user_frame + 1);
+	instruction = &overhead->instructions.items[top.user_frame];
+	if (!top.in_kernel)
+		instruction->user_samples += count;
+	if (top.roles & (KERNEL_PROBE_TRAP | KERNEL_PROBE_SYSTEM_CALL))
+		instruction->trap_samples += count;
+	if (top.roles & KERNEL_PROBE_SYSTEM_CALL)
+		instruction->makes_probe_system_call = true;
+}
+
+/* For a stack in which no frame names the tracer, at an instruction where a probe has trapped. */
+static bool belongs_to_trap(const struct instruction *instruction, struct stack_top top)
+{
+	if (!top.in_kernel)
+		return instruction->user_samples / MAX_USER_SAMPLES_PER_TRAP_SAMPLE <=
+		       instruction->trap_samples;
+	/* An interrupt or a page fault would have happened without the probe too. */
+	if (top.roles & KERNEL_INTERRUPT_ENTRY)
+		return false;
+	/* A probed `ret` can follow a system call of the program's own. */
+	if (top.roles & KERNEL_SYSTEM_CALL_ENTRY)
+		return instruction->makes_probe_system_call;
+	/* The kernel's unwinder has stopped short of the entry, as it does in BPF programs. */
+	return true;
+}
+
+bool tracer_overhead_includes(struct tracer_overhead *overhead, uint32_t stack)
+{
+	const struct instruction *instruction;
+	struct stack_top top;
+
+	if (overhead->disabled)
+		return false;
+	top = find_top(overhead, stack);
+	if (top.in_trampoline || (top.roles & (KERNEL_PROBE_TRAP | KERNEL_PROBE_SYSTEM_CALL)))
+		return true;
+	if (overhead->has_probes && (top.roles & KERNEL_PROBE_UPKEEP))
+		return true;
+	if (top.user_frame >= overhead->instructions.count)
+		return false;
+	instruction = &overhead->instructions.items[top.user_frame];
+	return instruction->trap_samples && belongs_to_trap(instruction, top);
+}

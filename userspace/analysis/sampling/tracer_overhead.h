@@ -1,0 +1,28 @@
+/*
+ * Tells the samples that the tracer caused from those of the program.
+ *
+ * Most are known by their stack, which shows the kernel at work on a breakpoint, a single step or a
+ * return probe. But the kernel enters and leaves a trap with interrupts off, and a timer that
+ * expires then is served only once the thread is back in user space. That sample looks like the
+ * program's own, and always lands on the instruction at which the program resumes.
+ *
+ * A trace does not list those instructions, but it gives them away: they are the innermost user
+ * frames of the samples that were taken within traps. So all samples are first shown to
+ * tracer_overhead_observe(), and only then judged.
+ */
+#pragma once
+
+#include "analysis/source.h"
+
+struct tracer_overhead;
+
+/* `source` must outlive the result. */
+struct tracer_overhead *tracer_overhead_new(const struct source *source);
+void tracer_overhead_free(struct tracer_overhead *overhead);
+DEFINE_CLEANUP(struct tracer_overhead *, tracer_overhead_free)
+
+/* Notes that `count` samples of running threads have this stack. */
+void tracer_overhead_observe(struct tracer_overhead *overhead, uint32_t stack, uint64_t count);
+
+/* Whether a running thread with this stack is paying for the tracer. Never with --raw-frames. */
+bool tracer_overhead_includes(struct tracer_overhead *overhead, uint32_t stack);
