@@ -1,0 +1,119 @@
+"""Redis against its commandstats and its SLOWLOG, and against itself without probes."""
+import json
+import re
+import statistics
+from typing import Any
+
+import pytest
+
+from field.sandbox import LOOPBACK, Sandbox, free_port
+from field.tracing import Trace, choose, recording
+
+OVERHEAD = "[tracer overhead]"
+
+
+class Redis:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+        self.programs = sandbox.unpack("redis-tools") / "usr/bin"
+        self.port = free_port()
+        # One program is the server or a checker, by the name under which it is run.
+        server = (self.programs / "redis-check-rdb").rename(self.programs / "redis-server")
+        self.server = sandbox.start(server, "--bind", LOOPBACK, "--port", self.port, "--save", "",
+                                    "--enable-debug-command", "local")
+        self.server.wait_until(lambda: "Ready to accept" in self.server.log(), "its start")
+
+    def run(self, program: str, *arguments: object) -> str:
+        return self.sandbox.run(self.programs / program, "-h", LOOPBACK, "-p", self.port,
+                                *arguments)
+
+    def command(self, *words: object) -> str:
+        return self.run("redis-cli", *words)
+
+    def benchmark(self, commands: str, count: int) -> None:
+        self.run("redis-benchmark", "-q", "-t", commands, "-n", count, "-c", 10, "-P", 20)
+
+    def commandstats(self) -> dict[str, int]:
+        """How often each command has run since the server started."""
+        found = re.findall(r"cmdstat_(\S+):calls=(\d+)", self.command("info", "commandstats"))
+        return {name: int(calls) for name, calls in found}
+
+    def slowlog_ns(self, command: str) -> list[int]:
+        """The durations of that command's entries, oldest first."""
+        entries = json.loads(self.command("--json", "slowlog", "get", -1))
+        return [entry[2] * 1000 for entry in reversed(entries) if entry[3][0] == command]
+
+
+def test_counts_are_those_of_commandstats(sandbox: Sandbox) -> None:
+    redis = Redis(sandbox)
+    with recording(sandbox, redis.server,
+                   *choose("call", "setCommand", "getCommand", "incrCommand")) as trace:
+        redis.benchmark("set,get,incr", 20_000)
+        redis.benchmark("get,lpush", 10_000)
+    stats = redis.commandstats()
+    redis.server.stop()
+
+    counts = trace.call_counts()
+    print(f"Redis: {stats}; traced: {counts}")
+    assert stats["get"] >= 30_000
+    assert counts == {"call": sum(stats.values()), "setCommand": stats["set"],
+                      "getCommand": stats["get"], "incrCommand": stats["incr"]}
+    trace.assert_nothing_is_missing()
+
+
+def test_slow_calls_are_those_of_the_slowlog(sandbox: Sandbox) -> None:
+    redis = Redis(sandbox)
+    redis.command("debug", "populate", 300_000)
+    redis.command("config", "set", "slowlog-log-slower-than", 1000)
+    with recording(sandbox, redis.server, *choose("keysCommand"), "--threshold", "1ms") as trace:
+        redis.command("-r", 20, "keys", "*absent*")
+    logged = redis.slowlog_ns("keys")
+    redis.server.stop()
+
+    (thread,) = trace.query("timeline")["trace"]["threads"]
+    traced = [call["duration_ns"] for call in thread["calls"]]
+    assert len(traced) == len(logged) == 20
+    ratios = [ours / own for ours, own in zip(traced, logged)]
+    print(f"Redis: median {statistics.median(logged) / 1e6:.2f} ms; traced: "
+          f"{min(ratios):.4f} to {max(ratios):.4f} times each entry")
+    # Redis reads its clock outside the function. It can be preempted in between, so a single entry
+    # may be much longer than the call, but none can be shorter.
+    assert max(ratios) < 1.01
+    assert statistics.median(ratios) == pytest.approx(1, abs=0.02)
+    trace.assert_nothing_is_missing()
+
+
+def shares(trace: Trace) -> dict[str, float]:
+    """The parts of the program's own samples that are within `call`, by two measures.
+
+    The whole is the time within processInputBuffer(), which parses and runs commands. Time in the
+    network stack is left out, since it depends on how the client and the server take turns.
+    """
+    rows: dict[str, Any] = trace.functions("sampling")
+    whole = rows["processInputBuffer"]["total"]
+    assert whole > 1000
+    return {key: rows["call"][key] / whole for key in ("self", "total")}
+
+
+def test_the_cost_of_probes_is_one_row_of_the_samples(sandbox: Sandbox) -> None:
+    redis = Redis(sandbox)
+    traces = []
+    for options in ["--mode", "sampling"], ["--mode", "sampling,trace", *choose("call")]:
+        with recording(sandbox, redis.server, "--frequency", 9999, *options) as trace:
+            redis.benchmark("set,get", 500_000)
+        traces.append(trace)
+    redis.server.stop()
+
+    alone, probed = traces
+    rows = probed.functions("sampling")
+    raw = probed.query("report", "--mode", "sampling", "--raw-frames")["sampling"]["samples"]
+    own, ours = shares(alone), shares(probed)
+    print(f"Redis: call has {own['self']:.1%} self and {own['total']:.1%} total; probed: "
+          f"{ours['self']:.1%} and {ours['total']:.1%}, and "
+          f"{rows.get(OVERHEAD, {'self': 0})['self'] / raw:.1%} of all samples are overhead")
+    assert probed.query("report", "--mode", "sampling")["sampling"]["samples"] == raw
+    assert OVERHEAD not in alone.functions("sampling")
+    assert rows[OVERHEAD]["self"] > rows["call"]["total"]
+    # A trap leaves the caches and the branch predictor cold, which the function does pay for.
+    assert ours["self"] == pytest.approx(own["self"], abs=0.06)
+    assert ours["total"] == pytest.approx(own["total"], abs=0.15)
