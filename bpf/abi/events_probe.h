@@ -1,4 +1,4 @@
-/* The contract between probe.bpf.h and userspace/probes. */
+/* The contract of probe.bpf.h and debuggers.bpf.c with userspace/probes. */
 #pragma once
 
 #include <linux/types.h>
@@ -10,4 +10,11 @@
 struct probe_key {
 	__u64 event; /* its id in tracefs */
 	__u64 offset;
+};
+
+/* What the iterator of debuggers.bpf.c writes for each thread that is under ptrace. */
+struct debugged_thread {
+	__u32 pid, tid;
+	__u64 code_version; /* differs once the process has other code mapped */
+	__u64 has_had_probes;
 };

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "bpf/abi/events_probe.h"
+#include "bpf/lib/target.bpf.h"
 #include "vmlinux/uprobe.h"
 
 #include <linux/bpf.h>
@@ -22,6 +23,27 @@ struct {
 	__type(key, struct probe_key);
 	__type(value, __u64);
 } probe_cookies SEC(".maps");
+
+/* Its one value counts the hits of processes that are no targets. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} stranger_hits SEC(".maps");
+
+/* File-wide probes run for every process that maps the file, so each handler asks this first. */
+static __always_inline bool probe_hit_is_target(struct task_ids *ids)
+{
+	__u64 *hits;
+
+	if (current_is_target(ids))
+		return true;
+	hits = bpf_map_lookup_elem(&stranger_hits, &(__u32){ 0 });
+	if (hits)
+		__sync_fetch_and_add(hits, 1);
+	return false;
+}
 
 /*
  * A tracefs event has no cookie for each probe. The kernel notes in the task which probe it is

@@ -50,20 +50,23 @@ __noinline __weak int task_pid_in(__u64 task, __u32 pid_namespace)
 	return 0;
 }
 
+static __always_inline __u64 mm_flags(struct mm_struct *mm)
+{
+	__u64 flags = 0;
+
+	if (bpf_core_field_exists(mm->flags))
+		return BPF_CORE_READ(mm, flags);
+	bpf_core_read(&flags, sizeof(flags), &((struct mm_struct___bitmap *)mm)->flags);
+	return flags;
+}
+
 static __always_inline bool task_is_dumpable(struct task_struct *task)
 {
 	struct mm_struct *mm = BPF_CORE_READ(task, mm);
-	__u64 flags = 0;
 
 	if (bpf_core_field_exists(task->exec_state))
 		return BPF_CORE_READ(task, exec_state, dumpable) == DUMPABLE_BY_OWNER;
-	if (!mm)
-		return true;
-	if (bpf_core_field_exists(mm->flags))
-		flags = BPF_CORE_READ(mm, flags);
-	else
-		bpf_core_read(&flags, sizeof(flags), &((struct mm_struct___bitmap *)mm)->flags);
-	return (flags & DUMPABLE_MASK) == DUMPABLE_BY_OWNER;
+	return !mm || (mm_flags(mm) & DUMPABLE_MASK) == DUMPABLE_BY_OWNER;
 }
 
 /* The kernel's rule for ptrace, less the security modules. */

@@ -1,6 +1,10 @@
 """Driving tests/workloads/on_demand.c under probes."""
+import shutil
 import signal
 import subprocess
+from pathlib import Path
+
+import pytest
 
 import support
 
@@ -68,3 +72,16 @@ def coverage(*arguments):
 
 def ran(*arguments):
     return {row["name"] for row in coverage(*arguments)["functions"] if row["hit"]}
+
+
+BOTH_MODES = pytest.mark.parametrize("mode", ["trace", "coverage"])
+
+
+def private_copy(program, name=None):
+    """A copy in the current folder, which no process but the test's own maps."""
+    return Path(shutil.copy(program, name or Path(program).name)).resolve()
+
+
+def seen(mode, *arguments):
+    """The names of the functions that ran under probes."""
+    return ran(*arguments) if mode == "coverage" else set(call_counts(*arguments))

@@ -1,4 +1,5 @@
 """Trace mode on programs that a careless return probe would kill."""
+import shutil
 import signal
 
 import pytest
@@ -120,13 +121,13 @@ def test_return_probes_for_one_process_do_not_reach_another(spawn, daemon, cgrou
 
 
 def test_fork_and_exec_inside_traced_calls(spawn):
-    program = support.workload("calls_family.c")
+    program = shutil.copy(support.workload("calls_family.c"), "./family")
     recording = calls.start_recording(spawn, "-f", "family_*", *EXACT, "--", program)
     calls.expect(recording, "child")
-    support.wait_for(lambda: support.query("report")["trace"]["late"], "the child's probes")
     assert calls.finish(recording) == "child ended with 3\nagain\n"
     assert calls.column("calls") == {"family_work": 7, "family_fork": 1, "family_exec": 1}
     assert calls.column("unwound") == {"family_exec": 1}
+    assert not support.query("report")["trace"]["late"]
 
 
 def test_a_program_outlives_a_killed_tracer_in_the_middle_of_a_call(spawn):

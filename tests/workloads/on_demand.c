@@ -6,6 +6,7 @@
  *	compare		calls memcmp 1,000 times
  *	versions	calls realpath's old version twice, and its new one three times
  *	load PATH	loads a library, and answers 1 if its plugin_work has a breakpoint
+ *	unload		unloads it
  *	plugin		calls its plugin_work 10 times
  *	fork		goes on in a child, for which the parent waits
  *	thread		goes on in a new thread, and the present one leaves
@@ -137,6 +138,8 @@ static void *obey(__attribute__((unused)) void *argument)
 			answer = library ? *(const volatile unsigned char *)dlsym(
 						   library, "plugin_work") == BREAKPOINT
 					 : -1;
+		} else if (strcmp(line, "unload") == 0) {
+			answer = library ? dlclose(library) : -1;
 		} else if (strcmp(line, "plugin") == 0) {
 			for (int i = 0; i < 10; i++)
 				answer = ((int (*)(void))dlsym(library, "plugin_work"))();

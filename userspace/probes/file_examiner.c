@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "probes/file_parts.h"
+#include "probes/file_table.h"
 #include "probes/pattern_check.h"
 
 /* Marks an entry of `hazards`, which could not be 0. */
@@ -9,20 +10,20 @@
 
 void file_examiner_clear(struct file_examiner *examiner)
 {
-	idmap_clear(&examiner->examined);
-	idmap_clear(&examiner->wanted);
 	idmap_clear(&examiner->hazards);
 	idmap_clear(&examiner->notes);
 	selection_free(examiner->selection);
 }
 
-void probed_file_free(struct probed_file *file)
+uint32_t file_examiner_hazards(const struct file_examiner *examiner,
+			       const struct probed_process *target)
 {
-	if (!file)
-		return;
-	vec_free(&file->functions);
-	mapped_file_unref(file->file);
-	free(file);
+	CLEANUP(file_list_clear) file_list files = probed_process_files(target);
+	uint32_t hazards = probed_process_generates_code(target) ? HAZARD_UNKNOWN : 0;
+
+	vec_foreach(file, &files)
+		hazards |= idmap_get(&examiner->hazards, mapped_file_id(*file)) ?: HAZARD_PENDING;
+	return hazards;
 }
 
 static void finish(void *context)
@@ -35,24 +36,21 @@ static void finish(void *context)
 		idmap_set(&examiner->notes, facts->id, facts->note);
 	}
 	examiner->is_busy = false;
-	examiner->choosing = NULL;
-	examiner->done(examiner->context, job);
+	examiner->done(examiner->owner, job);
 	idmap_foreach(entry, &job->targets)
 		probed_process_free(entry->pointer);
 	idmap_clear(&job->targets);
 	probed_process_free(job->target);
-	probed_file_free(job->file);
+	tracked_file_free(job->file);
 	vec_free(&job->facts);
 	free(job);
 }
 
-static void start(struct file_examiner *examiner, const struct probed_process *target,
-		  void (*work)(void *job), struct examination job)
+static void start(struct file_examiner *examiner, void (*work)(void *job), struct examination job)
 {
 	job.examiner = examiner;
-	job.target = target ? probed_process_copy(target) : NULL;
 	examiner->is_busy = true;
-	mode_offload(examiner->host, work, finish, xmemdup(&job, sizeof(job)));
+	mode_offload(examiner->context->host, work, finish, xmemdup(&job, sizeof(job)));
 }
 
 static struct mapped_file *open_file(void *pipeline, pid_t pid, const char *path)
@@ -63,7 +61,7 @@ static struct mapped_file *open_file(void *pipeline, pid_t pid, const char *path
 static void search(void *context)
 {
 	struct examination *job = context;
-	const struct mode_host *host = job->examiner->host;
+	const struct mode_host *host = job->examiner->context->host;
 	struct probed_process *target = job->target;
 	struct file_opener opener = { open_file, host->pipeline };
 
@@ -78,65 +76,56 @@ static void search(void *context)
 	probed_process_find_named(target, job->examiner->selection, opener, target->process->pid);
 }
 
-bool file_examiner_search(struct file_examiner *examiner, struct probed_process *target)
+void file_examiner_search(struct file_examiner *examiner, const struct probed_process *target)
 {
-	if (!target->is_command && !target->is_searched)
-		target->is_searched = !probed_process_lacks_named(target, examiner->selection);
-	if (target->is_searched)
-		return false;
-	if (!examiner->is_busy)
-		start(examiner, target, search, (struct examination){ .is_search = true });
-	return true;
+	start(examiner, search,
+	      (struct examination){ .kind = EXAMINE_SEARCH,
+				    .target = probed_process_copy(target) });
 }
 
-static void add_facts(struct examination *job, struct mapped_file *file)
+static void add_facts(struct examination *job, struct mapped_file *file, bool is_executable)
 {
-	const struct probe_tracker_ops *ops = job->examiner->ops;
-	bool is_executable = file == probed_process_executable(job->target);
+	const struct probe_tracker_ops *ops = job->examiner->context->ops;
+	struct file_facts facts = { .id = mapped_file_id(file) };
 
-	if (ops->note && !idmap_get(&job->examiner->hazards, mapped_file_id(file)))
-		vec_push(&job->facts, { mapped_file_id(file), file_hazards(file)->found,
-					ops->note(file, is_executable) });
+	if (idmap_get(&job->examiner->hazards, facts.id))
+		return;
+	facts.hazards = (ops->note ? file_hazards(file) : file_quick_hazards(file))->found;
+	facts.note = ops->note ? ops->note(file, is_executable) : 0;
+	vec_push(&job->facts, facts);
 }
 
 static void choose(void *context)
 {
 	struct examination *job = context;
-	const struct file_examiner *examiner = job->examiner;
-	struct probed_file *file = job->file;
+	const struct probe_tracker_ops *ops = job->examiner->context->ops;
+	struct probed_file *file = &job->file->probed;
 
-	job->result = file_choose(file->file, job->is_executable, examiner->selection,
-				  examiner->ops->mode, &file->code, &file->functions, &job->error);
+	job->result = file_choose(file->file, job->file->is_executable, job->examiner->selection,
+				  ops->mode, &file->code, &file->functions, &job->error);
 	if (job->is_wanted)
-		file->code = file_code(file->file, examiner->ops->mode, NULL);
+		file->code = file_code(file->file, ops->mode, NULL);
 	job->is_wanted = file->functions.count || (job->is_wanted && file->code);
 	if (!job->is_wanted)
 		return;
 	/* The control thread will ask for this part, and must not wait for it. */
 	file_dynamic(file->file);
-	add_facts(job, file->file);
-	examiner->ops->read_file(examiner->mode, file);
+	add_facts(job, file->file, job->file->is_executable);
+	tracked_file_describe(job->file);
+	ops->read_file(job->examiner->context->mode, file);
 }
 
-bool file_examiner_choose(struct file_examiner *examiner, const struct probed_process *target,
-			  struct mapped_file *file)
+void file_examiner_choose(struct file_examiner *examiner, struct mapped_file *file,
+			  bool is_executable, bool is_wanted)
 {
-	struct examination job = { .is_executable = file == probed_process_executable(target) };
-	uint64_t key = idmap_pair(mapped_file_id(file), job.is_executable);
+	struct tracked_file *tracked = xcalloc(1, sizeof(*tracked));
 
-	if (idmap_get(&examiner->examined, key) && file != examiner->choosing)
-		return false;
-	if (examiner->is_busy)
-		return true;
-	idmap_set(&examiner->examined, key, true);
-	job.is_wanted = idmap_get(&examiner->wanted, mapped_file_id(file));
-	if (!job.is_wanted &&
-	    !selection_concerns(examiner->selection, mapped_file_path(file), job.is_executable))
-		return false;
-	job.file = xcalloc(1, sizeof(*job.file));
-	job.file->file = examiner->choosing = mapped_file_ref(file);
-	start(examiner, target, choose, job);
-	return true;
+	tracked->probed.file = mapped_file_ref(file);
+	tracked->context = examiner->context;
+	tracked->is_executable = is_executable;
+	start(examiner, choose,
+	      (struct examination){
+		      .kind = EXAMINE_CHOOSE, .file = tracked, .is_wanted = is_wanted });
 }
 
 static void find_hazards(void *context)
@@ -145,36 +134,29 @@ static void find_hazards(void *context)
 	CLEANUP(file_list_clear) file_list files = probed_process_files(job->target);
 
 	vec_foreach(file, &files)
-		add_facts(job, *file);
+		add_facts(job, *file, *file == probed_process_executable(job->target));
 }
 
-bool file_examiner_find_hazards(struct file_examiner *examiner, const struct probed_process *target)
+void file_examiner_find_hazards(struct file_examiner *examiner, const struct probed_process *target)
 {
-	CLEANUP(file_list_clear) file_list files = probed_process_files(target);
-
-	vec_foreach(file, &files) {
-		if (!examiner->ops->note || idmap_get(&examiner->hazards, mapped_file_id(*file)))
-			continue;
-		if (!examiner->is_busy)
-			start(examiner, target, find_hazards, (struct examination){ 0 });
-		return true;
-	}
-	return false;
+	start(examiner, find_hazards,
+	      (struct examination){ .kind = EXAMINE_HAZARDS,
+				    .target = probed_process_copy(target) });
 }
 
 static void check(void *context)
 {
 	struct examination *job = context;
 
-	job->result = pattern_check(job->examiner->host, job->examiner->selection, &job->targets,
-				    &job->error);
+	job->result = pattern_check(job->examiner->context->host, job->examiner->selection,
+				    &job->targets, &job->error);
 }
 
 void file_examiner_check(struct file_examiner *examiner, const struct idmap *targets)
 {
-	struct examination job = { 0 };
+	struct examination job = { .kind = EXAMINE_CHECK };
 
 	idmap_foreach(entry, targets)
 		idmap_set_pointer(&job.targets, entry->key, probed_process_copy(entry->pointer));
-	start(examiner, NULL, check, job);
+	start(examiner, check, job);
 }

@@ -90,9 +90,28 @@ static int load_hazards(struct binary *binary, void **part, struct error *error)
 	return result;
 }
 
+static int load_quick_hazards(struct binary *binary, void **part, struct error *error)
+{
+	struct hazards hazards;
+	int result = hazards_find_quickly(binary, &hazards, error);
+
+	if (result == 0)
+		*part = xmemdup(&hazards, sizeof(hazards));
+	return result;
+}
+
 static size_t measure_hazards(UNUSED const void *part)
 {
 	return sizeof(struct hazards);
+}
+
+static const struct hazards *hazards_part(struct mapped_file *file, const struct file_part *part)
+{
+	static const struct hazards none, unknown = { HAZARD_UNKNOWN, "cannot be read" };
+
+	if (mapped_file_is_vdso(file))
+		return &none;
+	return mapped_file_part(file, part, NULL) ?: &unknown;
 }
 
 const struct hazards *file_hazards(struct mapped_file *file)
@@ -100,9 +119,15 @@ const struct hazards *file_hazards(struct mapped_file *file)
 	static const struct file_part part = { .load = load_hazards,
 					       .free = free,
 					       .memory = measure_hazards };
-	static const struct hazards none, unknown = { HAZARD_UNKNOWN, "cannot be read" };
 
-	if (mapped_file_is_vdso(file))
-		return &none;
-	return mapped_file_part(file, &part, NULL) ?: &unknown;
+	return hazards_part(file, &part);
+}
+
+const struct hazards *file_quick_hazards(struct mapped_file *file)
+{
+	static const struct file_part part = { .load = load_quick_hazards,
+					       .free = free,
+					       .memory = measure_hazards };
+
+	return hazards_part(file, &part);
 }

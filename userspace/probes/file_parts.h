@@ -20,3 +20,6 @@ const struct dynamic *file_try_dynamic(struct mapped_file *file, struct error *e
 
 /* Never NULL. */
 const struct hazards *file_hazards(struct mapped_file *file);
+
+/* Likewise, by hazards_find_quickly(). */
+const struct hazards *file_quick_hazards(struct mapped_file *file);

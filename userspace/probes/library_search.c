@@ -50,6 +50,17 @@ void file_list_add_all(file_list *files, const file_list *others)
 		file_list_add(files, *file);
 }
 
+void file_list_remove(file_list *files, struct mapped_file *file)
+{
+	vec_foreach(listed, files) {
+		if (*listed == file) {
+			*listed = files->items[--files->count];
+			mapped_file_unref(file);
+			return;
+		}
+	}
+}
+
 void file_list_clear(file_list *files)
 {
 	vec_foreach(file, files)

@@ -14,6 +14,7 @@ typedef VEC(struct mapped_file *) file_list;
 bool file_list_has(const file_list *files, const struct mapped_file *file);
 void file_list_add(file_list *files, struct mapped_file *file);
 void file_list_add_all(file_list *files, const file_list *others);
+void file_list_remove(file_list *files, struct mapped_file *file);
 void file_list_clear(file_list *files);
 
 /* Gives a reference to the file at an absolute path, as the process would open it, or NULL. */

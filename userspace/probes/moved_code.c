@@ -9,6 +9,7 @@
 #include <fnmatch.h>
 
 #define MAX_WORDS_SIZE (8 << 20)
+#define NODE_FILES "?(lib)node*"
 
 static const struct request {
 	const char *name;
@@ -16,9 +17,9 @@ static const struct request {
 	const char *word;
 	const char *file; /* NULL: the executable */
 } requests[] = {
-	{ "--use-largepages", "cmdline", "--use[-_]largepages?(=on|=silent)", "?(lib)node*" },
+	{ "--use-largepages", "cmdline", "--use[-_]largepages?(=on|=silent)", NODE_FILES },
 	{ "--use-largepages in NODE_OPTIONS", "environ",
-	  "NODE_OPTIONS=*--use[-_]largepages=@(on|silent)*", "?(lib)node*" },
+	  "NODE_OPTIONS=*--use[-_]largepages=@(on|silent)*", NODE_FILES },
 	{ "libhugetlbfs's HUGETLB_ELFMAP", "environ", "HUGETLB_ELFMAP=*[Rr]*", NULL },
 	{ "the preloaded liblppreload", "environ", "LD_PRELOAD=*liblppreload*", "*" },
 };
@@ -46,6 +47,11 @@ const char *moved_code_request(pid_t pid, const char *path, bool is_executable)
 		    has_word(pid, request))
 			return request->name;
 	return NULL;
+}
+
+bool moved_code_is_common(const char *path)
+{
+	return fnmatch(NODE_FILES, path_base(path), FNM_EXTMATCH) == 0;
 }
 
 bool moved_code_in(const struct address_space *space, struct mapped_file *file)

@@ -12,5 +12,8 @@
 /* What among the process's arguments or environment asks for a copy of the file's code, or NULL. */
 const char *moved_code_request(pid_t pid, const char *path, bool is_executable);
 
+/* Whether the file is one that its programs are often asked to copy. */
+bool moved_code_is_common(const char *path);
+
 /* Whether some of the file's code, which is all mapped at first, has given way to other memory. */
 bool moved_code_in(const struct address_space *space, struct mapped_file *file);

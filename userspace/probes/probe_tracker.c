@@ -2,13 +2,22 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/idmap.h"
 #include "binary/symbols/naming.h"
 #include "probes/attach_thread.h"
 #include "probes/file_examiner.h"
-#include "probes/moved_code.h"
+#include "probes/file_table.h"
+#include "probes/unread_files.h"
 
-#define MAX_FAILURES_TOLD 20
+/* The longest that probes are tied to one process after another without a look at anything else. */
+#define SLICE_NS (20 * NS_PER_MS)
+#define CHECK_PERIOD_NS (10 * NS_PER_MS)
+/* A gap that lasts is recorded in pieces, so that it is in every file that it touches. */
+#define GAP_PERIOD_NS NS_PER_SEC
+/* A file stays probed this long after its last process, for a program that runs again and again. */
+#define LINGER_NS (2 * NS_PER_SEC)
+/* After so many searches for libraries, a process is taken to find the same as the last of its
+ * kind. */
+#define MAX_SEPARATE_SEARCHES 16
 /* Shedding may take one part in this many of the time. */
 #define SHED_SHARE 50
 
@@ -20,387 +29,581 @@ enum stage {
 };
 
 struct probe_tracker {
-	const struct mode_host *host;
-	const struct probe_tracker_ops *ops;
-	void *mode;
+	struct probe_context context;
 	struct file_examiner examiner;
+	struct file_table files;
+	struct debugger_watch *debuggers;
+	enum stage stage;
+	bool may_place; /* the files of the processes that were there at attach() have been read */
+
 	struct idmap processes; /* by serial */
 	struct idmap by_pid;	/* the same */
-	struct idmap files;	/* probed files, by file id */
-	struct idmap unsettled; /* the processes with files that are yet to be read or placed */
-	size_t awaited;		/* how many of those prepare() or attach() waits for */
-	enum stage stage;
-	bool attached;
-	int result; /* of the first failure in a process that is awaited */
-	struct error error;
-	unsigned int failures_told;
+	struct idmap unsettled; /* those whose libraries or hazards are yet to be found */
+	uint64_t process_count, search_count, last_searched;
+
+	unread_list unread;
+	struct unread_file *reading;
+	struct idmap ignored; /* by file id, and whether as an executable: nothing to probe there */
+	struct idmap wanted;  /* by file id: those to probe even if no function is chosen */
+
+	uint64_t checked_ns, gaps_written_ns;
 	uint64_t vdso_pages;
 	uint64_t strays_shed, shed_after_ns;
 };
 
-static void on_examined(void *context, struct examination *job);
-
-struct probe_tracker *probe_tracker_new(const struct mode_host *host, const string_list *patterns,
-					const struct probe_tracker_ops *ops, void *mode)
+static struct probed_process *target_of(const struct probe_tracker *tracker,
+					const struct process *process)
 {
-	struct probe_tracker *tracker = xcalloc(1, sizeof(*tracker));
+	return idmap_get_pointer(&tracker->processes, process->serial);
+}
 
-	*tracker = (struct probe_tracker){ .host = host, .ops = ops, .mode = mode };
+/* Files as processes map them */
+
+static bool is_ignored(struct probe_tracker *tracker, struct mapped_file *file, bool is_executable)
+{
+	uint64_t key = idmap_pair(mapped_file_id(file), is_executable);
+
+	if (!idmap_get(&tracker->ignored, key) &&
+	    !idmap_get(&tracker->wanted, mapped_file_id(file)) &&
+	    !selection_concerns(tracker->examiner.selection, mapped_file_path(file), is_executable))
+		idmap_set(&tracker->ignored, key, true);
+	return idmap_get(&tracker->ignored, key);
+}
+
+/* `parent` is the process that it was just forked from, or NULL. */
+static void see_file(struct probe_tracker *tracker, struct probed_process *target,
+		     const struct probed_process *parent, struct mapped_file *file,
+		     uint64_t mapped_ns)
+{
+	struct tracked_file *tracked = file_table_find(&tracker->files, file);
+	bool is_executable = file == probed_process_executable(target);
+	struct file_user *user;
+
+	if (!tracked) {
+		if (!is_ignored(tracker, file, is_executable))
+			unread_files_add(&tracker->unread, file, is_executable, target->process,
+					 mapped_ns);
+		return;
+	}
+	user = tracked_file_use(tracked, target,
+				parent ? idmap_get_pointer(&parent->uses, (uintptr_t)tracked)
+				       : NULL);
+	if (mapped_ns != NOT_MAPPED)
+		file_user_map(user, GAP_NEW_PROCESS, mapped_ns);
+}
+
+static void unsettle(struct probe_tracker *tracker, struct probed_process *target)
+{
+	idmap_set_pointer(&tracker->unsettled, target->process->serial, target);
+}
+
+static void see_files(struct probe_tracker *tracker, struct probed_process *target,
+		      const struct probed_process *parent, uint64_t time_ns)
+{
+	CLEANUP(file_list_clear) file_list files = probed_process_files(target);
+
+	vec_foreach(file, &files)
+		see_file(tracker, target, parent, *file, time_ns);
+	vec_foreach(file, &target->named)
+		see_file(tracker, target, parent, *file, NOT_MAPPED);
+	unsettle(tracker, target);
+}
+
+static void see_all(struct probe_tracker *tracker)
+{
+	idmap_foreach(entry, &tracker->processes)
+		see_files(tracker, entry->pointer, NULL, clock_now());
+}
+
+/* Reading */
+
+static bool is_reading_allowed(const struct probe_tracker *tracker)
+{
+	return !tracker->context.result &&
+	       (tracker->stage == STAGE_READING || tracker->context.state != PROBING_OFF);
+}
+
+/* False if a search has been started instead. */
+static bool knows_named(struct probe_tracker *tracker, struct probed_process *target)
+{
+	const struct probed_process *last =
+		idmap_get_pointer(&tracker->processes, tracker->last_searched);
+
+	if (target->is_searched ||
+	    (!target->is_command &&
+	     !probed_process_lacks_named(target, tracker->examiner.selection)))
+		return target->is_searched = true;
+	if (tracker->search_count >= MAX_SEPARATE_SEARCHES && last &&
+	    probed_process_executable(last) == probed_process_executable(target)) {
+		file_list_add_all(&target->named, &last->named);
+		see_files(tracker, target, NULL, clock_now());
+		return target->is_searched = true;
+	}
+	tracker->search_count++;
+	tracker->last_searched = target->process->serial;
+	file_examiner_search(&tracker->examiner, target);
+	return false;
+}
+
+/* Starts the next job that the process needs, or else takes it off the list. */
+static void settle(struct probe_tracker *tracker, struct probed_process *target)
+{
+	const struct probe_context *context = &tracker->context;
+	uint32_t hazards;
+
+	if (!knows_named(tracker, target) || tracker->unread.count)
+		return;
+	hazards = target->uses.count ? file_examiner_hazards(&tracker->examiner, target) : 0;
+	if (hazards & HAZARD_PENDING) {
+		file_examiner_find_hazards(&tracker->examiner, target);
+		return;
+	}
+	idmap_remove(&tracker->unsettled, target->process->serial);
+	idmap_foreach(entry, &target->uses) {
+		struct tracked_file *file = ((struct file_user *)entry->pointer)->file;
+
+		file->is_due |= (hazards & ~file->hazards) != 0;
+		file->hazards |= hazards;
+	}
+	if (target->uses.count && context->state != PROBING_OFF && context->ops->examined)
+		context->ops->examined(context->mode, target->process);
+}
+
+static void write_missed_runs(struct probe_tracker *tracker, const struct unread_file *unread)
+{
+	const struct probe_context *context = &tracker->context;
+
+	vec_foreach(run, &unread->missed)
+		if (context->state == PROBING_ON && run->end_ns > context->on_since_ns)
+			gap_log_write(context->host, context->ops->mode, run->pid,
+				      mapped_file_path(unread->file),
+				      (struct gap){ GAP_NEW_FILE,
+						    MAX(run->start_ns, context->on_since_ns) },
+				      run->end_ns);
+}
+
+static void add_waiting_users(struct probe_tracker *tracker, struct tracked_file *file,
+			      const struct unread_file *unread)
+{
+	if (file->probed.functions.count)
+		write_missed_runs(tracker, unread);
+	file->hazards |= idmap_get(&tracker->examiner.hazards, mapped_file_id(unread->file));
+	idmap_foreach(entry, &unread->waiting) {
+		struct probed_process *target = idmap_get_pointer(&tracker->processes, entry->key);
+		struct file_user *user = tracked_file_use(file, target, NULL);
+
+		if (entry->value != NOT_MAPPED)
+			file_user_map(user, GAP_NEW_FILE, entry->value);
+		unsettle(tracker, target);
+	}
+}
+
+/* Goes on until the examiner has a job, or there is nothing left to read. */
+static void read_on(struct probe_tracker *tracker)
+{
+	while (!tracker->examiner.is_busy && is_reading_allowed(tracker)) {
+		struct unread_file *next = unread_files_next(&tracker->unread);
+		struct tracked_file *known =
+			next ? file_table_find(&tracker->files, next->file) : NULL;
+
+		/* It may have been read meanwhile as an executable, or as a library. */
+		if (known)
+			add_waiting_users(tracker, known, next);
+		if (known || (next && is_ignored(tracker, next->file, next->is_executable))) {
+			unread_files_remove(&tracker->unread, next);
+		} else if (next) {
+			tracker->reading = next;
+			file_examiner_choose(
+				&tracker->examiner, next->file, next->is_executable,
+				idmap_get(&tracker->wanted, mapped_file_id(next->file)));
+		} else if (tracker->unsettled.count) {
+			settle(tracker, idmap_next(&tracker->unsettled, NULL)->pointer);
+		} else {
+			return;
+		}
+	}
+}
+
+static bool has_read_all(const struct probe_tracker *tracker)
+{
+	return !tracker->examiner.is_busy && !tracker->unread.count && !tracker->unsettled.count;
+}
+
+static void on_chosen(struct probe_tracker *tracker, struct examination *job)
+{
+	struct unread_file *unread = TAKE(tracker->reading);
+	struct tracked_file *file = NULL;
+
+	if (job->is_wanted)
+		file = file_table_add(&tracker->files, TAKE(job->file), &job->result, &job->error);
+	if (file)
+		add_waiting_users(tracker, file, unread);
+	else
+		idmap_set(&tracker->ignored,
+			  idmap_pair(mapped_file_id(unread->file), unread->is_executable), true);
+	unread_files_remove(&tracker->unread, unread);
+}
+
+static void on_searched(struct probe_tracker *tracker, const struct probed_process *found)
+{
+	struct probed_process *target = target_of(tracker, found->process);
+
+	if (!target)
+		return;
+	if (target->is_command) {
+		file_list_add_all(&target->expected, &found->expected);
+		target->execs_to_go = found->execs_to_go;
+	}
+	file_list_add_all(&target->named, &found->named);
+	target->is_searched = true;
+	target->is_command = false;
+	see_files(tracker, target, NULL, clock_now());
+}
+
+static void on_examined(void *owner, struct examination *job)
+{
+	struct probe_tracker *tracker = owner;
+	/* Among the members of a cgroup, one that cannot be read does not spoil it for the rest. */
+	bool fatal = job->kind == EXAMINE_CHECK ||
+		     (tracker->stage < STAGE_PREPARED && !tracker->context.host->target->by_cgroup);
+
+	/* After a pause or a stop it is dropped, and done again if the capture resumes. */
+	if (job->kind == EXAMINE_CHOOSE && !tracker->reading)
+		job->result = 0;
+	else if (job->kind == EXAMINE_CHOOSE)
+		on_chosen(tracker, job);
+	else if (job->kind == EXAMINE_SEARCH)
+		on_searched(tracker, job->target);
+	else if (job->kind == EXAMINE_CHECK)
+		tracker->stage = STAGE_PREPARED;
+	if (job->result < 0)
+		probe_context_fail(&tracker->context, fatal, job->result, &job->error);
+	read_on(tracker);
+	mode_wake(tracker->context.host);
+}
+
+/* Whether they have chosen functions will not be known now, so they are taken to. */
+static void give_up_unread(struct probe_tracker *tracker)
+{
+	idmap_foreach(entry, &tracker->processes)
+		unread_files_leave(&tracker->unread,
+				   ((struct probed_process *)entry->pointer)->process, clock_now());
+	while (tracker->unread.count) {
+		struct unread_file *unread = tracker->unread.items[0];
+
+		if (selection_concerns(tracker->examiner.selection, mapped_file_path(unread->file),
+				       unread->is_executable))
+			write_missed_runs(tracker, unread);
+		unread_files_remove(&tracker->unread, unread);
+	}
+	tracker->reading = NULL;
+}
+
+/* Changes of the targets */
+
+static struct probed_process *add_process(struct probe_tracker *tracker, struct process *process,
+					  const struct probed_process *parent)
+{
+	struct probed_process *target = xcalloc(1, sizeof(*target));
+
+	target->process = process_ref(process);
+	idmap_set_pointer(&tracker->processes, process->serial, target);
+	idmap_set_pointer(&tracker->by_pid, process->pid, target);
+	if (parent) {
+		file_list_add_all(&target->named, &parent->named);
+		target->is_searched = parent->is_searched;
+	}
+	if (++tracker->process_count == 2) {
+		tracker->context.has_family = true;
+		vec_foreach(file, &tracker->files.live)
+			(*file)->is_due = true;
+	}
+	return target;
+}
+
+static void remove_process(struct probe_tracker *tracker, struct probed_process *target,
+			   uint64_t time_ns)
+{
+	unread_files_leave(&tracker->unread, target->process, time_ns);
+	while (target->uses.count)
+		file_user_remove(idmap_next(&target->uses, NULL)->pointer, time_ns);
+	idmap_remove(&tracker->processes, target->process->serial);
+	idmap_remove(&tracker->by_pid, target->process->pid);
+	idmap_remove(&tracker->unsettled, target->process->serial);
+	probed_process_free(target);
+}
+
+static void on_exec(struct probe_tracker *tracker, struct probed_process *target, uint64_t time_ns)
+{
+	target->attach_thread = target->attach_thread ? target->process->pid : 0;
+	if (target->execs_to_go) {
+		target->execs_to_go--;
+		return;
+	}
+	file_list_clear(&target->expected);
+	unread_files_leave(&tracker->unread, target->process, time_ns);
+	idmap_foreach(entry, &target->uses)
+		file_user_exec(entry->pointer, time_ns);
+}
+
+/* Tied probes work only as long as the thread that they are tied to. */
+static void on_thread_exit(struct probed_process *target, pid_t tid, uint64_t time_ns)
+{
+	if (tid != target->attach_thread || !attach_thread_of(target->process->pid))
+		return;
+	target->attach_thread = 0;
+	idmap_foreach(entry, &target->uses)
+		file_user_retie(entry->pointer, time_ns);
+}
+
+/* Only the executable: a library may just have been unloaded, which we do not hear of. */
+static void check_executable(struct probe_tracker *tracker, const struct probed_process *target)
+{
+	struct mapped_file *executable = probed_process_executable(target);
+	struct tracked_file *file =
+		executable ? file_table_find(&tracker->files, executable) : NULL;
+	struct file_user *user = idmap_get_pointer(&target->uses, (uintptr_t)file);
+
+	if (user)
+		file_user_check_code(user,
+				     "will die of SIGTRAP if it runs a probe that it has copied");
+}
+
+static void on_mapping(struct probe_tracker *tracker, struct probed_process *target,
+		       const struct target_change *change)
+{
+	const struct mapping *mapping = change->mapping;
+
+	if (!mapping || target->execs_to_go)
+		return;
+	if (mapping->kind == MAPPING_ANONYMOUS && mapping->replaced_ns)
+		check_executable(tracker, target);
+	if (mapping->kind != MAPPING_FILE || mapped_file_is_vdso(mapping->file))
+		return;
+	see_file(tracker, target, NULL, mapping->file, change->time_ns);
+	unsettle(tracker, target);
+}
+
+static void release_unused(struct probe_tracker *tracker)
+{
+	for (size_t i = tracker->files.live.count; i-- > 0;) {
+		struct tracked_file *file = tracker->files.live.items[i];
+
+		if (!file->users.count && file->lease_state != LEASE_TAKING &&
+		    clock_now() >= file->unused_since_ns + LINGER_NS)
+			file_table_release(&tracker->files, file);
+	}
+}
+
+void probe_tracker_changed(struct probe_tracker *tracker, const struct target_change *change)
+{
+	struct probed_process *target = target_of(tracker, change->process);
+	const struct probed_process *parent =
+		!target && change->parent ? idmap_get_pointer(&tracker->by_pid, change->parent)
+					  : NULL;
+	bool is_on = tracker->context.state != PROBING_OFF;
+
+	if (change->kind == CHANGE_EXIT) {
+		if (target)
+			remove_process(tracker, target, change->time_ns);
+		/* Nothing else is called during a pause. */
+		if (!is_on && tracker->stage == STAGE_PREPARED)
+			release_unused(tracker);
+		return;
+	}
+	target = target ?: add_process(tracker, change->process, parent);
+	if (change->space && change->space != target->space) {
+		address_space_unref(target->space);
+		target->space = address_space_ref(change->space);
+	}
+	if (change->kind == CHANGE_EXEC)
+		on_exec(tracker, target, change->time_ns);
+	else if (change->kind == CHANGE_THREAD_EXIT)
+		on_thread_exit(target, change->tid, change->time_ns);
+	if (!is_on || change->kind == CHANGE_THREAD)
+		return;
+	if (change->kind == CHANGE_MAP)
+		on_mapping(tracker, target, change);
+	else if (change->kind != CHANGE_THREAD_EXIT)
+		see_files(tracker, target, parent, change->time_ns);
+	read_on(tracker);
+	vec_foreach(file, &tracker->files.live)
+		if ((*file)->is_due)
+			mode_wake(tracker->context.host);
+}
+
+/* Keeping the probes as they should be */
+
+/* Its users may load the new build next, so that is probed ahead like a library that is named. */
+static void replace_stale(struct probe_tracker *tracker, struct tracked_file *file)
+{
+	struct mapped_file *successor = TAKE(file->successor);
+	AUTO_VEC VEC(struct probed_process *) targets = { 0 };
+
+	idmap_foreach(entry, &tracker->files.by_id) {
+		if (entry->pointer != file)
+			continue;
+		idmap_set(&tracker->ignored, idmap_pair(entry->key, false), true);
+		idmap_set(&tracker->ignored, idmap_pair(entry->key, true), true);
+	}
+	while (file->users.count) {
+		struct file_user *user = idmap_next(&file->users, NULL)->pointer;
+
+		file_list_remove(&user->target->named, file->probed.file);
+		vec_push(&targets, user->target);
+		file_user_remove(user, clock_now());
+	}
+	file_table_release(&tracker->files, file);
+	vec_foreach(target, &targets) {
+		file_list_add(&(*target)->named, successor);
+		if (successor)
+			see_file(tracker, *target, NULL, successor, NOT_MAPPED);
+	}
+	mapped_file_unref(successor);
+}
+
+static void update_files(struct probe_tracker *tracker)
+{
+	uint64_t deadline_ns = clock_now() + SLICE_NS;
+
+	/* Of two twins, the one with file-wide probes has to give them up first. */
+	vec_foreach(file, &tracker->files.live)
+		if ((*file)->wide)
+			tracked_file_update(*file, deadline_ns);
+	vec_foreach(file, &tracker->files.live)
+		tracked_file_update(*file, deadline_ns);
+	file_table_watch_strangers(&tracker->files);
+}
+
+void probe_tracker_maintain(struct probe_tracker *tracker)
+{
+	struct probe_context *context = &tracker->context;
+	uint64_t now_ns = clock_now();
+
+	if (debugger_watch_take(tracker->debuggers, &context->debugged)) {
+		vec_foreach(file, &tracker->files.live)
+			(*file)->is_due = true;
+		if (context->ops->debuggers_changed)
+			context->ops->debuggers_changed(context->mode);
+	}
+	if (now_ns >= tracker->checked_ns + CHECK_PERIOD_NS) {
+		tracker->checked_ns = now_ns;
+		vec_foreach(file, &tracker->files.live)
+			tracked_file_check(*file);
+		release_unused(tracker);
+	}
+	for (size_t i = tracker->files.live.count; i-- > 0;)
+		if (tracker->files.live.items[i]->lease_state == LEASE_STALE)
+			replace_stale(tracker, tracker->files.live.items[i]);
+	read_on(tracker);
+	tracker->may_place |= has_read_all(tracker);
+	if (tracker->may_place)
+		update_files(tracker);
+	if (now_ns >= tracker->gaps_written_ns + GAP_PERIOD_NS)
+		probe_tracker_catch_up(tracker);
+}
+
+void probe_tracker_catch_up(struct probe_tracker *tracker)
+{
+	tracker->gaps_written_ns = clock_now();
+	vec_foreach(file, &tracker->files.live)
+		tracked_file_write_gaps(*file);
+}
+
+void probe_tracker_shed_strays(struct probe_tracker *tracker)
+{
+	const struct probe_context *context = &tracker->context;
+	uint64_t strays = pipeline_strays(context->host->pipeline), start_ns = clock_now();
+
+	if (strays == tracker->strays_shed || start_ns < tracker->shed_after_ns ||
+	    prober_is_backed_up(context->prober))
+		return;
+	tracker->strays_shed = strays;
+	vec_foreach(file, &tracker->files.live) {
+		idmap_foreach(entry, &(*file)->users) {
+			struct file_user *user = entry->pointer;
+
+			if (user->tied)
+				context->ops->shed(context->mode, user->tied);
+		}
+	}
+	tracker->shed_after_ns = start_ns + MAX((clock_now() - start_ns) * SHED_SHARE, NS_PER_SEC);
+}
+
+/* The capture's states */
+
+int probe_tracker_new(const struct mode_host *host, const string_list *patterns,
+		      struct prober *prober, const struct probe_tracker_ops *ops, void *mode,
+		      struct probe_tracker **out, struct error *error)
+{
+	struct probe_tracker *tracker;
+	struct debugger_watch *debuggers;
+	int result = debugger_watch_new(host, &debuggers, error);
+
+	if (result < 0)
+		return result;
+	*out = tracker = xcalloc(1, sizeof(*tracker));
+	tracker->debuggers = debuggers;
+	tracker->context =
+		(struct probe_context){ .host = host, .ops = ops, .mode = mode, .prober = prober };
 	tracker->examiner = (struct file_examiner){
-		.host = host,
-		.ops = ops,
-		.mode = mode,
+		.context = &tracker->context,
 		.selection = selection_new(patterns, &host->options->excludes, ops->unnamed),
 		.done = on_examined,
-		.context = tracker,
+		.owner = tracker,
 	};
-	return tracker;
-}
-
-static void unplace_all(struct probe_tracker *tracker, struct probed_process *target)
-{
-	idmap_foreach(entry, &target->placements) {
-		struct placement *placement = entry->pointer;
-
-		if (placement->file)
-			tracker->ops->unplace(tracker->mode, placement);
-		free(placement);
-	}
-	idmap_clear(&target->placements);
-}
-
-static void free_file(struct probe_tracker *tracker, struct probed_file *file)
-{
-	if (tracker->ops->free_file)
-		tracker->ops->free_file(tracker->mode, file);
-	probed_file_free(file);
+	tracker->files = (struct file_table){ .context = &tracker->context,
+					      .targets_fd = debugger_watch_targets_fd(debuggers) };
+	return 0;
 }
 
 void probe_tracker_free(struct probe_tracker *tracker)
 {
 	if (!tracker)
 		return;
-	idmap_foreach(entry, &tracker->processes)
-		probed_process_free(entry->pointer);
-	idmap_foreach(entry, &tracker->files)
-		free_file(tracker, entry->pointer);
+	give_up_unread(tracker);
+	while (tracker->processes.count)
+		remove_process(tracker, idmap_next(&tracker->processes, NULL)->pointer, 0);
+	debugger_watch_free(tracker->debuggers);
+	debugged_list_clear(&tracker->context.debugged);
+	file_table_clear(&tracker->files);
+	file_examiner_clear(&tracker->examiner);
+	vec_free(&tracker->unread);
 	idmap_clear(&tracker->processes);
 	idmap_clear(&tracker->by_pid);
-	idmap_clear(&tracker->files);
 	idmap_clear(&tracker->unsettled);
-	file_examiner_clear(&tracker->examiner);
+	idmap_clear(&tracker->ignored);
+	idmap_clear(&tracker->wanted);
 	free(tracker);
 }
 
-static void tell_failure(struct probe_tracker *tracker, const struct error *error)
+static int progress(const struct probe_tracker *tracker, bool is_complete, struct error *error)
 {
-	if (++tracker->failures_told <= MAX_FAILURES_TOLD)
-		notify(tracker->host->notifier, "%s%s", error->text,
-		       tracker->failures_told == MAX_FAILURES_TOLD
-			       ? " (more like this are not shown)"
-			       : "");
-}
-
-/* Fails the prepare() or attach() that is under way if `fatal`, and otherwise only warns. */
-static void fail(struct probe_tracker *tracker, bool fatal, int result, const struct error *error)
-{
-	if (!fatal) {
-		tell_failure(tracker, error);
-	} else if (!tracker->result) {
-		tracker->result = result;
-		tracker->error = *error;
-	}
-}
-
-static int refuse_moving_code(const struct probed_process *target, struct mapped_file *file,
-			      struct error *error)
-{
-	const char *path = mapped_file_path(file);
-	pid_t pid = target->process->pid;
-	const char *request =
-		moved_code_request(pid, path, file == probed_process_executable(target));
-
-	if (!request)
-		return 0;
-	return error_set(error, EPERM,
-			 "cannot probe %s in pid %d: with %s it runs a copy of its code, where "
-			 "probes would see nothing or kill it; turn that off, or use sampling",
-			 path, pid, request);
-}
-
-static void tell_of_moved_code(struct probe_tracker *tracker, const struct probed_process *target,
-			       struct placement *placement, const char *outcome)
-{
-	struct error notice;
-
-	if (!placement->file || placement->has_moved || !target->space || target->execs_to_go ||
-	    !moved_code_in(target->space, placement->file->file))
-		return;
-	placement->has_moved = true;
-	error_format(&notice,
-		     "pid %d has put other memory in the place of code of %s, as programs do to "
-		     "get huge pages, and %s; turn that off, or use sampling",
-		     target->process->pid, mapped_file_path(placement->file->file), outcome);
-	tell_failure(tracker, &notice);
-}
-
-/* A library may just have been unloaded, which we do not hear of. */
-static void check_executable(struct probe_tracker *tracker, const struct probed_process *target)
-{
-	struct mapped_file *executable = probed_process_executable(target);
-	struct placement *placement =
-		executable ? idmap_get_pointer(&target->placements, mapped_file_id(executable))
-			   : NULL;
-
-	if (placement)
-		tell_of_moved_code(tracker, target, placement,
-				   "will die of SIGTRAP if it runs a probe that it has copied");
-}
-
-/* False if it has to be tried again. */
-static bool place(struct probe_tracker *tracker, struct probed_process *target,
-		  struct probed_file *file)
-{
-	struct placement *placement;
-	struct error error;
-	int result;
-
-	if (idmap_get(&target->placements, mapped_file_id(file->file)))
-		return true;
-	if (!target->placements.count)
-		target->attach_thread = attach_thread_of(target->process->pid);
-	placement = xcalloc(1, sizeof(*placement));
-	*placement = (struct placement){ .process = target->process,
-					 .file = file,
-					 .late_since_ns = target->late_since_ns };
-	result = refuse_moving_code(target, file->file, &error)
-			 ?: tracker->ops->place(tracker->mode, placement, &error);
-	if (result == -EAGAIN) {
-		free(placement);
-		return false;
-	}
-	if (result < 0)
-		placement->file = NULL;
-	if (result < 0 && result != -ESRCH)
-		fail(tracker, target->is_awaited, result, &error);
-	tell_of_moved_code(tracker, target, placement, "probes do not see what runs there");
-	idmap_set_pointer(&target->placements, mapped_file_id(file->file), placement);
-	return true;
-}
-
-static struct probed_file *probed_file_of(struct probe_tracker *tracker, struct mapped_file *file)
-{
-	return idmap_get_pointer(&tracker->files, mapped_file_id(file));
-}
-
-/* Has its new files read, and places those that have been. True if nothing is left to do. */
-static bool catch_up(struct probe_tracker *tracker, struct probed_process *target)
-{
-	CLEANUP(file_list_clear) file_list files = probed_process_files_to_probe(target);
-	struct file_examiner *examiner = &tracker->examiner;
-	bool reading = false, is_probed = false, settled = true;
-
-	if (target->is_command && file_examiner_search(examiner, target))
-		return false;
-	vec_foreach(file, &files) {
-		is_probed |= probed_file_of(tracker, *file) != NULL;
-		reading |= !probed_file_of(tracker, *file) &&
-			   file_examiner_choose(examiner, target, *file);
-	}
-	reading |= file_examiner_search(examiner, target);
-	reading |= is_probed && file_examiner_find_hazards(examiner, target);
-	/* A process that is running unseen gets its probes before its hazards are known. */
-	if (!tracker->attached || (reading && target->is_awaited))
-		return !reading;
-	vec_foreach(file, &files)
-		if (probed_file_of(tracker, *file))
-			settled &= place(tracker, target, probed_file_of(tracker, *file));
-	if (is_probed && !reading && tracker->ops->examined)
-		tracker->ops->examined(tracker->mode, target->process);
-	return settled && !reading;
-}
-
-static void settle(struct probe_tracker *tracker, struct probed_process *target)
-{
-	tracker->awaited -= target->is_awaited;
-	target->is_awaited = false;
-	target->late_since_ns = 0;
-	idmap_remove(&tracker->unsettled, target->process->serial);
-}
-
-/* Without `all`, only as far as it takes to give the examiner its next job. */
-static void advance(struct probe_tracker *tracker, bool all)
-{
-	AUTO_VEC VEC(struct probed_process *) unsettled = { 0 };
-
-	idmap_foreach(entry, &tracker->unsettled) {
-		struct probed_process *target = entry->pointer;
-		struct mapped_file *executable = probed_process_executable(target);
-
-		/* Executables first: a name that one of them has is not looked for in libraries. */
-		if (executable && !target->is_command && !probed_file_of(tracker, executable))
-			file_examiner_choose(&tracker->examiner, target, executable);
-		vec_push(&unsettled, target);
-	}
-	vec_foreach(target, &unsettled)
-		if (!tracker->result && (all || !tracker->examiner.is_busy) &&
-		    catch_up(tracker, *target))
-			settle(tracker, *target);
-}
-
-static void on_examined(void *context, struct examination *job)
-{
-	struct probe_tracker *tracker = context;
-	struct probed_process *target =
-		job->target ? idmap_get_pointer(&tracker->processes, job->target->process->serial)
-			    : NULL;
-	struct probed_file *file = job->is_wanted ? TAKE(job->file) : NULL;
-	/* Among the members of a cgroup, one that cannot be read does not spoil it for the rest. */
-	bool fatal = !job->target ||
-		     (tracker->stage < STAGE_PREPARED && !tracker->host->target->by_cgroup);
-
-	if (file)
-		job->result = tracker->ops->add_file(tracker->mode, file, &job->error);
-	if (file && job->result < 0)
-		free_file(tracker, file);
-	else if (file)
-		idmap_set_pointer(&tracker->files, mapped_file_id(file->file), file);
-	if (job->result < 0)
-		fail(tracker, fatal, job->result, &job->error);
-	if (!job->target)
-		tracker->stage = STAGE_PREPARED;
-	if (target && job->is_search) {
-		if (target->is_command) {
-			file_list_add_all(&target->expected, &job->target->expected);
-			target->execs_to_go = job->target->execs_to_go;
-		}
-		file_list_add_all(&target->named, &job->target->named);
-		target->is_searched = true;
-		target->is_command = false;
-	}
-	if (tracker->stage < STAGE_PREPARED || tracker->attached)
-		advance(tracker, file != NULL);
-}
-
-static struct probed_process *add_process(struct probe_tracker *tracker,
-					  const struct target_change *change)
-{
-	const struct probed_process *parent =
-		change->parent ? idmap_get_pointer(&tracker->by_pid, change->parent) : NULL;
-	struct probed_process *target = xcalloc(1, sizeof(*target));
-
-	target->process = process_ref(change->process);
-	idmap_set_pointer(&tracker->processes, change->process->serial, target);
-	idmap_set_pointer(&tracker->by_pid, change->process->pid, target);
-	if (parent) {
-		file_list_add_all(&target->named, &parent->named);
-		target->is_searched = parent->is_searched;
-	}
-	return target;
-}
-
-/* True if the probes were taken out, to be tied to another thread. */
-static bool lose_attach_thread(struct probe_tracker *tracker, struct probed_process *target,
-			       pid_t tid)
-{
-	if (tid != target->attach_thread || !target->placements.count ||
-	    !attach_thread_of(target->process->pid))
-		return false;
-	unplace_all(tracker, target);
-	return true;
-}
-
-/* True if probes may be due. */
-static bool apply(struct probe_tracker *tracker, struct probed_process *target,
-		  const struct target_change *change)
-{
-	if (change->space && change->space != target->space) {
-		if (target->space)
-			address_space_unref(target->space);
-		target->space = address_space_ref(change->space);
-	}
-	switch (change->kind) {
-	case CHANGE_EXEC:
-		if (target->execs_to_go)
-			target->execs_to_go--;
-		else
-			file_list_clear(&target->expected);
-		return false;
-	case CHANGE_THREAD_EXIT:
-		return lose_attach_thread(tracker, target, change->tid);
-	case CHANGE_MAP:
-		return change->mapping->kind == MAPPING_FILE;
-	default:
-		return change->kind != CHANGE_THREAD;
-	}
-}
-
-void probe_tracker_changed(struct probe_tracker *tracker, const struct target_change *change)
-{
-	struct probed_process *target =
-		idmap_get_pointer(&tracker->processes, change->process->serial);
-
-	if (change->kind == CHANGE_EXIT) {
-		idmap_remove(&tracker->processes, change->process->serial);
-		idmap_remove(&tracker->by_pid, change->process->pid);
-		if (target) {
-			settle(tracker, target);
-			unplace_all(tracker, target);
-			probed_process_free(target);
-		}
-		return;
-	}
-	target = target ?: add_process(tracker, change);
-	if (apply(tracker, target, change) && tracker->attached) {
-		if (!target->is_awaited)
-			target->late_since_ns = target->late_since_ns ?: change->time_ns;
-		idmap_set_pointer(&tracker->unsettled, change->process->serial, target);
-		if (catch_up(tracker, target))
-			settle(tracker, target);
-	}
-	if (change->kind == CHANGE_MAP && change->mapping->kind == MAPPING_ANONYMOUS &&
-	    change->mapping->replaced_ns)
-		check_executable(tracker, target);
-}
-
-/* Processes that come later are not waited for, or a busy cgroup could hold up the start for ever.
- */
-static void await_all(struct probe_tracker *tracker)
-{
-	idmap_foreach(entry, &tracker->processes) {
-		((struct probed_process *)entry->pointer)->is_awaited = true;
-		idmap_set_pointer(&tracker->unsettled, entry->key, entry->pointer);
-	}
-	tracker->awaited = tracker->processes.count;
-}
-
-static int progress(struct probe_tracker *tracker, bool is_complete, struct error *error)
-{
-	if (tracker->result)
-		*error = tracker->error;
-	return tracker->result ?: is_complete ? 0 : -EINPROGRESS;
+	if (tracker->context.result)
+		*error = tracker->context.error;
+	return tracker->context.result ?: is_complete ? 0 : -EINPROGRESS;
 }
 
 int probe_tracker_prepare(struct probe_tracker *tracker, struct error *error)
 {
-	const struct target_spec *spec = tracker->host->target;
+	const struct target_spec *spec = tracker->context.host->target;
 
-	if (tracker->stage == STAGE_NEW) {
+	if (tracker->stage == STAGE_NEW && spec->command_path) {
 		struct probed_process *command =
-			spec->command_path ? idmap_get_pointer(&tracker->by_pid, spec->pids[0].pid)
-					   : NULL;
+			idmap_get_pointer(&tracker->by_pid, spec->pids[0].pid);
 
-		if (spec->command_path && !command)
+		if (!command)
 			return error_set(error, ESRCH,
 					 "the command ended before it could be probed");
-		if (command)
-			command->is_command = true;
-		tracker->stage = STAGE_READING;
-		await_all(tracker);
-		advance(tracker, false);
+		/* What it maps now is still our own program. */
+		command->is_command = true;
+		unsettle(tracker, command);
+	} else if (tracker->stage == STAGE_NEW) {
+		see_all(tracker);
 	}
-	if (tracker->stage == STAGE_READING && !tracker->result && !tracker->awaited &&
-	    !tracker->examiner.is_busy) {
+	tracker->stage = MAX(tracker->stage, STAGE_READING);
+	read_on(tracker);
+	if (tracker->stage == STAGE_READING && !tracker->context.result && has_read_all(tracker)) {
 		tracker->stage = STAGE_CHECKING;
 		file_examiner_check(&tracker->examiner, &tracker->processes);
 	}
@@ -409,69 +612,109 @@ int probe_tracker_prepare(struct probe_tracker *tracker, struct error *error)
 
 int probe_tracker_attach(struct probe_tracker *tracker, struct error *error)
 {
-	if (!tracker->attached)
-		await_all(tracker);
-	tracker->attached = true;
-	advance(tracker, false);
-	return progress(tracker, !tracker->awaited, error);
-}
+	struct probe_context *context = &tracker->context;
+	bool is_complete;
 
-const struct probed_file *probe_tracker_want_file(struct probe_tracker *tracker,
-						  struct mapped_file *file)
-{
-	uint32_t id = mapped_file_id(file);
-
-	if (probed_file_of(tracker, file) || idmap_get(&tracker->examiner.wanted, id))
-		return probed_file_of(tracker, file);
-	idmap_set(&tracker->examiner.wanted, id, true);
-	idmap_remove(&tracker->examiner.examined, idmap_pair(id, false));
-	idmap_remove(&tracker->examiner.examined, idmap_pair(id, true));
-	idmap_foreach(entry, &tracker->processes)
-		idmap_set_pointer(&tracker->unsettled, entry->key, entry->pointer);
-	advance(tracker, false);
-	return NULL;
-}
-
-void probe_tracker_maintain(struct probe_tracker *tracker)
-{
-	advance(tracker, false);
+	if (context->state == PROBING_OFF) {
+		context->state = PROBING_STARTING;
+		see_all(tracker);
+	}
+	probe_tracker_maintain(tracker);
+	is_complete = tracker->may_place && !context->result;
+	vec_foreach(file, &tracker->files.live)
+		is_complete &= !(*file)->is_due;
+	if (is_complete) {
+		context->state = PROBING_ON;
+		context->on_since_ns = clock_now();
+		/* From now on, whoever has no probes has a gap. */
+		vec_foreach(file, &tracker->files.live)
+			(*file)->is_due = !(*file)->wide;
+		update_files(tracker);
+	}
+	return progress(tracker, is_complete, error);
 }
 
 void probe_tracker_detach(struct probe_tracker *tracker)
 {
-	tracker->attached = false;
+	struct probe_context *context = &tracker->context;
+
+	give_up_unread(tracker);
+	vec_foreach(file, &tracker->files.live)
+		tracked_file_unplace(*file);
+	context->state = PROBING_OFF;
+	tracker->may_place = false;
+	context->ops->wait_removed(context->mode);
+	vec_foreach(file, &tracker->files.live)
+		tracked_file_drop_lease(*file);
+}
+
+/* Questions */
+
+const struct probed_file *probe_tracker_want_file(struct probe_tracker *tracker,
+						  struct mapped_file *file)
+{
+	const struct tracked_file *tracked = file_table_find(&tracker->files, file);
+	uint32_t id = mapped_file_id(file);
+
+	if (tracked || idmap_get(&tracker->wanted, id))
+		return tracked ? &tracked->probed : NULL;
+	idmap_set(&tracker->wanted, id, true);
+	idmap_remove(&tracker->ignored, idmap_pair(id, false));
+	idmap_remove(&tracker->ignored, idmap_pair(id, true));
+	see_all(tracker);
+	read_on(tracker);
+	return NULL;
+}
+
+void probe_tracker_lose(struct placement *placement, const struct error *error)
+{
+	struct tracked_file *file = tracked_file_of(placement->file);
+
+	placement->is_lost = file->is_due = true;
+	probe_context_warn(file->context, "%s", error->text);
+	mode_wake(file->context->host);
+}
+
+void probe_tracker_list_processes(const struct probe_tracker *tracker, process_list *processes)
+{
 	idmap_foreach(entry, &tracker->processes) {
-		settle(tracker, entry->pointer);
-		unplace_all(tracker, entry->pointer);
+		const struct probed_process *target = entry->pointer;
+
+		if (target->uses.count)
+			vec_push(processes, target->process);
 	}
 }
 
-void probe_tracker_shed_strays(struct probe_tracker *tracker, struct prober *prober)
+bool probe_tracker_is_active(const struct probe_tracker *tracker)
 {
-	uint64_t strays = pipeline_strays(tracker->host->pipeline), start_ns = clock_now();
+	return tracker->context.state == PROBING_ON;
+}
 
-	if (strays == tracker->strays_shed || start_ns < tracker->shed_after_ns ||
-	    prober_is_backed_up(prober))
-		return;
-	tracker->strays_shed = strays;
-	idmap_foreach(process, &tracker->processes)
-		idmap_foreach(entry, &((struct probed_process *)process->pointer)->placements)
-			if (((struct placement *)entry->pointer)->file)
-				tracker->ops->shed(tracker->mode, entry->pointer);
-	tracker->shed_after_ns = start_ns + MAX((clock_now() - start_ns) * SHED_SHARE, NS_PER_SEC);
+bool probe_tracker_disturbs_debugger(const struct probe_tracker *tracker,
+				     const struct process *process, struct mapped_file *file)
+{
+	struct file_identity identity;
+
+	if (!tracker->context.debugged.count)
+		return false;
+	identity = file_identity_of(mapped_file_fd(file), mapped_file_path(file));
+	vec_foreach(debugged, &tracker->context.debugged)
+		if (debugged->pid == process->pid ||
+		    (debugged->has_had_probes && debugged_process_maps(debugged, &identity)))
+			return true;
+	return false;
 }
 
 uint32_t probe_tracker_hazards(struct probe_tracker *tracker, const struct process *process)
 {
-	const struct probed_process *target =
-		idmap_get_pointer(&tracker->processes, process->serial);
-	CLEANUP(file_list_clear) file_list files = probe_tracker_files(tracker, process);
-	uint32_t hazards = !target || probed_process_generates_code(target) ? HAZARD_UNKNOWN : 0;
+	const struct probed_process *target = target_of(tracker, process);
 
-	vec_foreach(file, &files)
-		hazards |= idmap_get(&tracker->examiner.hazards, mapped_file_id(*file))
-				   ?: HAZARD_PENDING;
-	return hazards;
+	return target ? file_examiner_hazards(&tracker->examiner, target) : HAZARD_UNKNOWN;
+}
+
+uint32_t probe_tracker_file_hazards(const struct probed_file *file)
+{
+	return tracked_file_of(file)->hazards;
 }
 
 uint64_t probe_tracker_note(struct probe_tracker *tracker, const struct mapped_file *file)
@@ -481,8 +724,7 @@ uint64_t probe_tracker_note(struct probe_tracker *tracker, const struct mapped_f
 
 file_list probe_tracker_files(struct probe_tracker *tracker, const struct process *process)
 {
-	const struct probed_process *target =
-		idmap_get_pointer(&tracker->processes, process->serial);
+	const struct probed_process *target = target_of(tracker, process);
 
 	return target ? probed_process_files(target) : (file_list){ 0 };
 }
@@ -490,33 +732,39 @@ file_list probe_tracker_files(struct probe_tracker *tracker, const struct proces
 bool probe_tracker_maps_file(struct probe_tracker *tracker, const struct process *process,
 			     const struct probed_file *file)
 {
-	CLEANUP(file_list_clear) file_list files = probe_tracker_files(tracker, process);
+	const struct probed_process *target = target_of(tracker, process);
+	const struct file_user *user =
+		target ? idmap_get_pointer(&target->uses, (uintptr_t)tracked_file_of(file)) : NULL;
 
-	return file_list_has(&files, file->file);
+	return user && user->maps;
 }
 
 uint64_t probe_tracker_code_pages(struct probe_tracker *tracker, const struct process *process)
 {
-	const struct probed_process *target =
-		idmap_get_pointer(&tracker->processes, process->serial);
+	const struct probed_process *target = target_of(tracker, process);
 
 	return target ? probed_process_code_pages(target, &tracker->vdso_pages) : 0;
+}
+
+bool probed_file_has_code(const struct probed_file *file)
+{
+	return tracked_file_of(file)->named_by != NULL;
 }
 
 uint32_t probe_tracker_function_id(struct probe_tracker *tracker, const struct probed_file *file,
 				   const struct chosen_function *function)
 {
+	const struct tracked_file *tracked = tracked_file_of(file);
+	const struct mode_host *host = tracker->context.host;
 	const struct symbol *symbol = function->symbol;
-	struct trace_writer *writer = tracker->host->writer;
-	struct trace_object object = { .path = mapped_file_path(file->file) };
+	struct trace_object object = { .path = file->path, .build_id = tracked->build_id };
 
-	if (!(symbol->flags & SYMBOL_ALIAS) || !symbol->name)
-		return pipeline_function(tracker->host->pipeline, file->file, symbol->offset);
-	/* It goes by the name that it was asked for. */
-	object.build_id = mapped_file_build_id(file->file);
+	/* An alias goes by the name that it was asked for. */
+	if (tracked->named_by && (!(symbol->flags & SYMBOL_ALIAS) || !symbol->name))
+		return pipeline_function(host->pipeline, tracked->named_by, symbol->offset);
 	return naming_define_function(
-		writer,
-		(struct trace_function){ .object = trace_define_object(writer, &object),
+		host->writer,
+		(struct trace_function){ .object = trace_define_object(host->writer, &object),
 					 .offset = symbol->offset },
 		symbol->name);
 }

@@ -26,6 +26,7 @@ void probed_process_free(struct probed_process *target)
 		return;
 	file_list_clear(&target->expected);
 	file_list_clear(&target->named);
+	idmap_clear(&target->uses);
 	address_space_unref(target->space);
 	process_unref(target->process);
 	free(target);

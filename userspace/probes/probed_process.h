@@ -15,14 +15,11 @@ struct probed_process {
 	int execs_to_go; /* until it runs that program; its mappings mean nothing before */
 	file_list named; /* libraries that patterns name, and that it may load */
 	bool is_command, is_searched;
-	bool is_awaited;	/* the start of the capture waits for its files */
-	uint64_t late_since_ns; /* since when it has had files that are not dealt with; or 0 */
-	pid_t attach_thread;
-	/* By file id. A failure is remembered too, as a placement without a file. */
-	struct idmap placements;
+	pid_t attach_thread; /* that its own probes are tied to; 0 if it has had none */
+	struct idmap uses;   /* its struct file_user for each tracked file, by that one's address */
 };
 
-/* The copy has the files, but no placements. */
+/* The copy has the files, but uses none. */
 struct probed_process *probed_process_copy(const struct probed_process *target);
 void probed_process_free(struct probed_process *target);
 

@@ -9,6 +9,7 @@
 #include "probes/attach_thread.h"
 #include "probes/uprobe_multi.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
 /* Far longer than any program runs, even on a busy machine. */
@@ -112,7 +113,7 @@ static int program_fd(const struct prober *prober, const char *name, const char 
 	return program ? bpf_program__fd(program) : -ENOENT;
 }
 
-/* `tid` is 0 for a link. */
+/* `tid` is 0 for a link, and -1 for an event of all processes. */
 static int attach_piece(struct probe_set *set, const struct probe_request *request, pid_t tid)
 {
 	struct prober *prober = set->prober;
@@ -177,6 +178,8 @@ static int explain(int result, const struct probe_request *request, struct error
 		remedy = "; choose fewer functions";
 	else if (result == -EIO)
 		remedy = "; its file system does not support uprobes";
+	if (!request->pid)
+		return error_set(error, result, "cannot probe %s: %m%s", request->path, remedy);
 	return error_set(error, result, "cannot probe %s in pid %d: %m%s", request->path,
 			 request->pid, remedy);
 }
@@ -184,9 +187,9 @@ static int explain(int result, const struct probe_request *request, struct error
 int probe_set_attach(struct prober *prober, const struct probe_request *request,
 		     struct probe_set **out, struct error *error)
 {
-	pid_t tid = attach_thread_of(request->pid);
+	pid_t tid = request->pid ? attach_thread_of(request->pid) : -1;
 	/* A link can only be tied to the first thread. */
-	bool by_link = prober->has_multi && tid == request->pid;
+	bool by_link = prober->has_multi && (!request->pid || tid == request->pid);
 	struct probe_set *set;
 	int result;
 
@@ -216,6 +219,15 @@ void probe_set_close(struct probe_set *set)
 		async_detach_add(set->prober->detach, *piece);
 	vec_free(&set->pieces);
 	free(set);
+}
+
+uint64_t prober_stranger_hits(const struct prober *prober)
+{
+	uint64_t hits = 0;
+
+	bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(prober->object, "stranger_hits"),
+			    &(uint32_t){ 0 }, &hits);
+	return hits;
 }
 
 bool prober_is_backed_up(struct prober *prober)

@@ -1,7 +1,7 @@
 /*
- * Attaches a BPF program to many places of one file in one process, with a cookie for each: by one
- * uprobe_multi link, or by one tracefs event where that cannot be had. The program is written with
- * PROBE_PROGRAM() of bpf/lib/probe.bpf.h. Any thread may attach and close.
+ * Attaches a BPF program to many places of one file, in one process or in all, with a cookie for
+ * each: by one uprobe_multi link, or by one tracefs event where that cannot be had. The program is
+ * written with PROBE_PROGRAM() of bpf/lib/probe.bpf.h. Any thread may attach and close.
  */
 #pragma once
 
@@ -46,9 +46,10 @@ struct probe_request {
 	bool at_return;	     /* return probes, whose offsets are entry sites */
 	/* Entry and return, for NAME_session. -EOPNOTSUPP once the first thread has left. */
 	bool session;
-	pid_t pid;	  /* all its threads, through execs; the file need not be mapped yet */
-	int file_fd;	  /* O_PATH will do */
-	const char *path; /* for errors */
+	/* All its threads, through execs; the file need not be mapped yet. 0: every process. */
+	pid_t pid;
+	int file_fd;		    /* O_PATH will do */
+	const char *path;	    /* for errors */
 	const struct probe *probes; /* at least one, and no offset twice */
 	size_t count;
 	/* Told of each probe that the kernel refuses; without it, one such fails them all. */
@@ -65,6 +66,9 @@ int probe_set_attach(struct prober *prober, const struct probe_request *request,
 
 /* Returns at once: the kernel takes a while, so sets close on other threads, many at a time. */
 void probe_set_close(struct probe_set *set);
+
+/* How often the program has run for a process that is no target. */
+uint64_t prober_stranger_hits(const struct prober *prober);
 
 /* Whether so many sets are still closing that none should be added without need. */
 bool prober_is_backed_up(struct prober *prober);

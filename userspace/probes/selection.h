@@ -43,9 +43,9 @@ void selection_choose(struct selection *selection, const char *path, bool is_exe
 
 struct selection_pattern {
 	struct pattern pattern;
-	bool matched; /* a function, even one that is excluded or skipped */
-	bool matched_in_executable;
-	bool chose; /* a function that is not excluded */
+	bool matched;			    /* a function, even one that is excluded or skipped */
+	_Atomic bool matched_in_executable; /* selection_concerns() is for any thread */
+	bool chose;			    /* a function that is not excluded */
 };
 
 /* Those of --function. */

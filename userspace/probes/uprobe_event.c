@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/perf_event.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
@@ -206,8 +207,9 @@ static int enable(struct uprobe_event *event, int id, int program_fd, pid_t tid)
 		.sample_period = 1,
 	};
 
-	event->perf_fd =
-		syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	/* An event of all processes needs a CPU, but its program runs on every one. */
+	event->perf_fd = syscall(SYS_perf_event_open, &attributes, tid,
+				 tid < 0 ? sched_getcpu() : -1, -1, PERF_FLAG_FD_CLOEXEC);
 	if (event->perf_fd < 0 || ioctl(event->perf_fd, PERF_EVENT_IOC_SET_BPF, program_fd) < 0)
 		return -errno;
 	return 0;

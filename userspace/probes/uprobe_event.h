@@ -17,7 +17,8 @@ int tracefs_open(struct tracefs **out, struct error *error);
 void tracefs_free(struct tracefs *tracefs);
 DEFINE_CLEANUP(struct tracefs *, tracefs_free)
 
-/* The probes fire for the whole process while its thread `tid` lives. Returns a negative errno. */
+/* The probes fire for the whole process while its thread `tid` lives, or with -1 for every process.
+ * Returns a negative errno. */
 int uprobe_event_attach(struct tracefs *tracefs, int program_fd, int cookie_map_fd,
 			const struct probe_request *request, pid_t tid, struct uprobe_event **out);
 void uprobe_event_close(struct uprobe_event *event);

@@ -31,7 +31,7 @@ static __always_inline struct call_context *hit_begin(__u64 position, __u32 flag
 	struct task_ids ids;
 	struct call_context *thread;
 
-	if (state == CALLS_OFF || !current_is_target(&ids))
+	if (state == CALLS_OFF || !probe_hit_is_target(&ids))
 		return NULL;
 	thread = lane_get(kernel_ids >> 32, (__u32)kernel_ids, true);
 	if (thread)

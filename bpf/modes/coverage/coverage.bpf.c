@@ -46,7 +46,7 @@ static __always_inline void tracectl_cover(void *context, __u64 cookie)
 	struct task_ids ids;
 	bool first;
 
-	if (!current_is_target(&ids))
+	if (!probe_hit_is_target(&ids))
 		return;
 	first = !(*word & bit) && !(__sync_fetch_and_or(word, bit) & bit);
 	if (first) {

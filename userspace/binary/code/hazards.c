@@ -10,6 +10,7 @@
 #include <inttypes.h>
 
 #define HAZARDS_GRAVE (HAZARD_UNWINDS | HAZARD_SWITCHES | HAZARD_UNKNOWN)
+#define HAZARDS_HELD (HAZARDS_PRESENT | HAZARD_FORKS | HAZARD_SPAWNS)
 
 static int gravity(uint32_t found)
 {
@@ -45,7 +46,7 @@ static void note_definitions(const struct symbols *defined, struct hazards *haza
 
 	for (size_t i = 0; i < count; i++)
 		if (symbols[i].name)
-			note(hazards, known_hazards(symbols[i].name) & HAZARDS_PRESENT, "holds",
+			note(hazards, known_hazards(symbols[i].name) & HAZARDS_HELD, "holds",
 			     symbols[i].name);
 }
 
@@ -91,7 +92,8 @@ static bool is_c_library(const struct dynamic *dynamic)
 	return false;
 }
 
-int hazards_find(struct binary *binary, struct hazards *hazards, struct error *error)
+static int find(struct binary *binary, bool thoroughly, struct hazards *hazards,
+		struct error *error)
 {
 	CLEANUP(dynamic_freep) struct dynamic *dynamic = NULL;
 	int result = dynamic_load(binary, &dynamic, error);
@@ -103,6 +105,9 @@ int hazards_find(struct binary *binary, struct hazards *hazards, struct error *e
 		return 0;
 	if (!dynamic_visit_relocations(binary, note_import, hazards))
 		note(hazards, HAZARD_UNKNOWN, "has damaged", "relocations");
+	/* Libraries use it all the time, for futexes and thread ids. */
+	if (dynamic->soname)
+		hazards->found &= ~HAZARD_SYSCALLS;
 	if (elf_file_section(binary->file, ".gcc_except_table"))
 		note(hazards, HAZARD_UNWINDS, "has", "exception handlers");
 	/* A static program imports nothing, and without its names anything may be inside. */
@@ -110,9 +115,19 @@ int hazards_find(struct binary *binary, struct hazards *hazards, struct error *e
 	    binary->file->header.e_entry)
 		note(hazards, HAZARD_UNKNOWN, "is linked", "statically");
 	/* Decoding is the costly part, and would take an unwinder's landing for a switch. */
-	if (!(hazards->found & HAZARDS_GRAVE))
+	if (thoroughly && !(hazards->found & HAZARDS_GRAVE))
 		note_code(binary, hazards);
 	else if (!dynamic->soname && !(hazards->found & HAZARD_SWITCHES))
 		note_program(binary, hazards);
 	return 0;
+}
+
+int hazards_find(struct binary *binary, struct hazards *hazards, struct error *error)
+{
+	return find(binary, true, hazards, error);
+}
+
+int hazards_find_quickly(struct binary *binary, struct hazards *hazards, struct error *error)
+{
+	return find(binary, false, hazards, error);
 }

@@ -14,7 +14,8 @@ enum hazard {
 	HAZARD_LOADS = 1 << 4,
 	HAZARD_FORKS = 1 << 5, /* a child that goes on in this program */
 	HAZARD_EXECS = 1 << 6,
-	HAZARD_SPAWNS = 1 << 7, /* a child that runs another program */
+	HAZARD_SPAWNS = 1 << 7,	  /* a child that runs another program */
+	HAZARD_SYSCALLS = 1 << 9, /* a program that calls syscall(), which can make a child too */
 };
 
 #define HAZARDS_PRESENT (HAZARD_UNWINDS | HAZARD_SWITCHES | HAZARD_SECCOMP | HAZARD_UNKNOWN)
@@ -30,6 +31,9 @@ struct hazards {
  * program.
  */
 int hazards_find(struct binary *binary, struct hazards *hazards, struct error *error);
+
+/* Without decoding, so it may miss unwinders and stack switches. */
+int hazards_find_quickly(struct binary *binary, struct hazards *hazards, struct error *error);
 
 /* Adds what `other` has found. `file` is put before its reason. */
 void hazards_merge(struct hazards *hazards, const struct hazards *other, const char *file);

@@ -145,6 +145,7 @@ uint32_t known_hazards(const char *name)
 		{ HAZARD_LOADS, "dlopen dlmopen" },
 		{ HAZARD_FORKS, "fork _Fork __fork daemon forkpty clone" },
 		{ HAZARD_SPAWNS, "vfork system popen posix_spawn posix_spawnp" },
+		{ HAZARD_SYSCALLS, "syscall" },
 		{ HAZARD_EXECS,
 		  "execl execle execlp execv execve execveat execvp execvpe fexecve" },
 	};

@@ -38,7 +38,7 @@ static struct probe_request request_for(const struct attached_probes *attached,
 		.program = programs[role],
 		.at_return = role == ROLE_RETURNS,
 		.session = role == ROLE_GUARDS,
-		.pid = attached->placement->process->pid,
+		.pid = placement_pid(attached->placement),
 		.file_fd = mapped_file_fd(file),
 		.path = mapped_file_path(file),
 		.probes = probes->items,
@@ -113,8 +113,9 @@ static const struct traced_function *function_within(const struct attached_probe
 {
 	const struct traced_function *function =
 		function_get(attached->tools->functions, call->frame.function);
+	pid_t pid = placement_pid(attached->placement);
 
-	if ((pid_t)call->frame.pid != attached->placement->process->pid || !function ||
+	if ((pid && (pid_t)call->frame.pid != pid) || !function ||
 	    function->file != attached->placement->file)
 		return NULL;
 	return function;
@@ -160,18 +161,10 @@ static void mark_calls(struct attached_probes *attached, const open_call_list *c
 	}
 }
 
-void attached_probes_close(struct attached_probes *attached, bool lives_on)
+void attached_probes_close(struct attached_probes *attached)
 {
-	AUTO_VEC open_call_list calls = { 0 };
-
 	close_sets(attached->sets);
 	probe_set_close(TAKE(attached->standby));
-	catch_probe_close(&attached->catches);
-	if (!lives_on)
-		return;
-	prober_wait(attached->tools->prober);
-	frame_table_list(attached->tools->frames, UINT64_MAX, &calls);
-	mark_calls(attached, &calls);
 }
 
 static void refresh_standby(struct attached_probes *attached, const open_call_list *calls,
@@ -202,6 +195,15 @@ static void refresh_standby(struct attached_probes *attached, const open_call_li
 	attached->standby_count = probes.count;
 }
 
+void attached_probes_take_over(struct attached_probes *attached)
+{
+	AUTO_VEC open_call_list calls = { 0 };
+
+	attached->replaced_ns = clock_now();
+	frame_table_list(attached->tools->frames, UINT64_MAX, &calls);
+	refresh_standby(attached, &calls, false);
+}
+
 static void attach_replacement(struct attached_probes *attached)
 {
 	struct error error;
@@ -212,9 +214,7 @@ static void attach_replacement(struct attached_probes *attached)
 	attached->terms.generation++;
 	result = attached_probes_attach(attached, &error);
 	if (result < 0 && result != -ESRCH)
-		notify(attached->tools->functions->host->notifier,
-		       "%s; pid %d is no longer traced in that file", error.text,
-		       attached->placement->process->pid);
+		probe_tracker_lose(attached->placement, &error);
 	attached->replaced_ns = clock_now();
 	probe_set_close(TAKE(attached->old_sets[ROLE_ENTRIES]));
 }

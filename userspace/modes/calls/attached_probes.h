@@ -1,10 +1,9 @@
 /*
- * The probes of one file in one process: attaching them, and replacing them without losing or
+ * The probes of one placement: attaching them, and replacing them without losing or
  * repeating a call. uretprobe_policy.c says on which terms.
  */
 #pragma once
 
-#include "modes/calls/catches.h"
 #include "modes/calls/frames.h"
 #include "modes/calls/plan.h"
 
@@ -32,7 +31,6 @@ struct attached_probes {
 	/* For uretprobe_policy.c. */
 	uint64_t review_ns; /* when to see whether it can be trusted more; 0: never */
 	bool distrusted;
-	struct catch_probe catches;
 };
 
 typedef VEC(struct attached_probes *) attached_probes_list;
@@ -40,8 +38,10 @@ typedef VEC(struct attached_probes *) attached_probes_list;
 /* Attaches all or nothing. */
 int attached_probes_attach(struct attached_probes *attached, struct error *error);
 
-/* With `lives_on`, also waits for the probes to go, and marks the calls that are left open. */
-void attached_probes_close(struct attached_probes *attached, bool lives_on);
+void attached_probes_close(struct attached_probes *attached);
+
+/* For new probes that replace another placement's: sees to it that open calls still end. */
+void attached_probes_take_over(struct attached_probes *attached);
 
 /* Takes its breakpoints out of the processes that have only inherited them. */
 void attached_probes_shed(struct attached_probes *attached);

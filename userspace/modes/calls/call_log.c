@@ -277,7 +277,7 @@ void call_log_write_sums(struct call_log *log, uint64_t now_ns, bool restart)
 
 		/* That a function which was asked for by name was never called is worth saying. */
 		if (!call_sum_calls(&function->sum) &&
-		    !(function->chosen->exact && function->sites))
+		    !(function->chosen->exact && function->is_timed))
 			continue;
 		event.call_stats.function = function_trace_id(log->functions, function);
 		event.call_stats.scope = TRACE_STATS_FILE;

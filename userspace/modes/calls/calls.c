@@ -59,11 +59,20 @@ static void read_file(void *mode, struct probed_file *file)
 {
 	function_table_read_file(file, ((struct calls *)mode)->policy.rules.return_probes);
 	return_sites_read_file(file);
+	file->prefers_tied = function_table_needs_results(&((struct calls *)mode)->functions, file);
 }
 
-static void examined(void *mode, const struct process *process)
+static void examined(void *mode, struct process *process)
 {
-	uretprobe_policy_reconsider(&((struct calls *)mode)->policy, process);
+	uretprobe_policy_examined(&((struct calls *)mode)->policy, process);
+}
+
+static void debuggers_changed(void *mode)
+{
+	struct calls *calls = mode;
+
+	catch_probes_update(&calls->policy.catches, calls->functions.tracker,
+			    calls->policy.tools.prober, true);
 }
 
 static int add_file(void *mode, struct probed_file *file, struct error *error)
@@ -81,9 +90,24 @@ static int place(void *mode, struct placement *placement, struct error *error)
 	return uretprobe_policy_place(&((struct calls *)mode)->policy, placement, error);
 }
 
-static void unplace(void *mode, struct placement *placement)
+static void release_file(void *mode UNUSED, struct probed_file *file)
 {
-	uretprobe_policy_unplace(&((struct calls *)mode)->policy, placement);
+	function_table_release_file(file);
+}
+
+static void reopen_file(void *mode, struct probed_file *file)
+{
+	function_table_reopen_file(&((struct calls *)mode)->functions, file);
+}
+
+static void unplace(void *mode, struct placement *placement, enum unplacing why)
+{
+	uretprobe_policy_unplace(&((struct calls *)mode)->policy, placement, why);
+}
+
+static void wait_removed(void *mode)
+{
+	prober_wait_removed(((struct calls *)mode)->policy.tools.prober);
 }
 
 static void shed(void *mode UNUSED, struct placement *placement)
@@ -96,9 +120,13 @@ static const struct probe_tracker_ops probe_tracker_ops = {
 	.read_file = read_file,
 	.note = catch_site_find,
 	.examined = examined,
+	.debuggers_changed = debuggers_changed,
 	.add_file = add_file,
+	.release_file = release_file,
+	.reopen_file = reopen_file,
 	.place = place,
 	.unplace = unplace,
+	.wait_removed = wait_removed,
 	.shed = shed,
 };
 
@@ -222,8 +250,10 @@ static int create(const struct mode_host *host, void **mode, struct error *error
 			host->options->exits == EXITS_AUTO && !return_probes_trip_seccomp(),
 		.guards = prober_has_sessions(calls->policy.tools.prober),
 	};
-	calls->functions.tracker =
-		probe_tracker_new(host, &calls->patterns, &probe_tracker_ops, calls);
+	r = probe_tracker_new(host, &calls->patterns, calls->policy.tools.prober,
+			      &probe_tracker_ops, calls, &calls->functions.tracker, error);
+	if (r < 0)
+		return r;
 	*mode = TAKE(calls);
 	return 0;
 }
@@ -237,8 +267,7 @@ static void changed(void *mode, const struct target_change *change)
 		if ((*preset)->changed)
 			(*preset)->changed(calls->host, change);
 	probe_tracker_changed(calls->functions.tracker, change);
-	if (change->kind == CHANGE_MAP || change->kind == CHANGE_RESCAN)
-		uretprobe_policy_reconsider(&calls->policy, change->process);
+	uretprobe_policy_changed(&calls->policy, change);
 }
 
 static int prepare(void *mode, struct error *error)
@@ -342,13 +371,18 @@ static void maintain(void *mode)
 	if (return_sites_learn(&calls->return_sites))
 		attached_probes_add_return_sites(&calls->policy.tools, &calls->policy.placed);
 	uretprobe_policy_tick(&calls->policy);
-	probe_tracker_shed_strays(calls->functions.tracker, calls->policy.tools.prober);
+	probe_tracker_shed_strays(calls->functions.tracker);
 	if (clock_now() >= calls->tidied_ns + NS_PER_SEC) {
 		attached_probes_tidy(&calls->policy.tools, &calls->policy.placed);
 		calls->tidied_ns = clock_now();
 	}
 	if (calls->throttle.budget.share > 0 && !calls->closing_ns)
 		throttle_tick(&calls->throttle);
+}
+
+static void catch_up(void *mode)
+{
+	probe_tracker_catch_up(((struct calls *)mode)->functions.tracker);
 }
 
 static bool in_flight(void *mode)
@@ -413,6 +447,7 @@ const struct mode_ops calls_ops = {
 	.prepare = prepare,
 	.attach = attach,
 	.maintain = maintain,
+	.catch_up = catch_up,
 	.in_flight = in_flight,
 	.detach = detach,
 	.destroy = destroy,

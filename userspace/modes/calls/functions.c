@@ -70,6 +70,17 @@ void function_table_read_file(const struct probed_file *file, bool return_probes
 			code_is_clean(file->code, *offset);
 }
 
+bool function_table_needs_results(const struct function_table *table,
+				  const struct probed_file *file)
+{
+	vec_foreach(preset, &table->presets)
+		vec_foreach(chosen, &file->functions)
+			if ((*preset)->never_unwinds && chosen->symbol->name &&
+			    (*preset)->covers(file->path, chosen->symbol->name))
+				return true;
+	return false;
+}
+
 /* Sets the function's sites, or returns why it is skipped. */
 static const char *examine(struct function_table *table, struct traced_function *function)
 {
@@ -83,7 +94,7 @@ static const char *examine(struct function_table *table, struct traced_function 
 		return sites->skip;
 	vec_foreach(preset, &table->presets)
 		if (chosen->symbol->name &&
-		    (*preset)->covers(mapped_file_path(function->file->file), chosen->symbol->name))
+		    (*preset)->covers(function->file->path, chosen->symbol->name))
 			function->preset = *preset;
 	if (sites->flags & FUNCTION_STRAIGHT_LEAF && !chosen->exact && !function->preset &&
 	    table->host->options->threshold_ns)
@@ -106,6 +117,7 @@ static void add_function(struct function_table *table, struct probed_file *file,
 					      .file = file,
 					      .chosen = chosen };
 	reason = examine(table, function);
+	function->is_timed = !reason;
 	table->count++;
 	table->probed += !reason;
 	table->first_reason = table->first_reason ?: reason;
@@ -122,7 +134,7 @@ int function_table_add_file(struct function_table *table, struct probed_file *fi
 		return error_set(
 			error, E2BIG,
 			"cannot trace %s: a capture takes at most %s functions; choose fewer",
-			mapped_file_path(file->file), count_text(CALL_FUNCTIONS_MAX - 1).text);
+			file->path, count_text(CALL_FUNCTIONS_MAX - 1).text);
 	file->data = traced = xcalloc(1, sizeof(*traced));
 	traced->first = table->count + 1;
 	vec_push(&table->files, traced);
@@ -130,6 +142,26 @@ int function_table_add_file(struct function_table *table, struct probed_file *fi
 	vec_foreach(chosen, &file->functions)
 		add_function(table, file, chosen);
 	return 0;
+}
+
+void function_table_release_file(struct probed_file *file)
+{
+	struct traced_file *traced = file->data;
+
+	uretprobe_lock_leave(&traced->uretprobe_lock);
+	traced->was_trusted = false;
+}
+
+void function_table_reopen_file(struct function_table *table, struct probed_file *file)
+{
+	const struct traced_file *traced = file->data;
+
+	for (uint32_t i = 0; i < file->functions.count; i++) {
+		struct traced_function *function = function_get(table, traced->first + i);
+
+		if (function->sites)
+			function->sites = code_sites(file->code, function->chosen->offset);
+	}
 }
 
 static int compare_offset(const void *offset, const void *chosen)
@@ -169,7 +201,7 @@ char *function_name(const struct traced_function *function)
 	const char *symbol = function->chosen->symbol->name;
 
 	if (!symbol)
-		return xasprintf("%s+0x%" PRIx64, path_base(mapped_file_path(function->file->file)),
+		return xasprintf("%s+0x%" PRIx64, path_base(function->file->path),
 				 function->chosen->offset);
 	return demangle(symbol) ?: xstrdup(symbol);
 }
@@ -236,7 +268,7 @@ void function_explain_jumps(struct function_table *table, struct traced_function
 {
 	AUTO_FREE char *advice = NULL;
 
-	if (function->jumps_explained || !function->sites)
+	if (function->jumps_explained || !probed_file_has_code(function->file) || !function->sites)
 		return;
 	function->jumps_explained = true;
 	advice = jump_advice(function);

@@ -22,8 +22,11 @@ struct traced_function {
 	uint32_t number;
 	struct probed_file *file;
 	const struct chosen_function *chosen;
-	const struct function_sites *sites; /* NULL if it is skipped */
+	/* NULL if it is skipped. It points into the file's code, and is void while that is
+	 * released. */
+	const struct function_sites *sites;
 	const struct call_preset *preset;
+	bool is_timed; /* it is not skipped */
 
 	/* The control thread's. */
 	bool throttled;
@@ -52,7 +55,9 @@ struct traced_file {
 	VEC(struct return_site) return_sites; /* in this file, of the functions of any */
 	bool has_new_return_sites;
 	uint32_t placements;
-	bool was_trusted; /* some process has had TRUST_ALL in it */
+	uint8_t generation; /* for a new placement */
+	bool is_wide;	    /* one of them is file-wide */
+	bool was_trusted;   /* some process has had TRUST_ALL in it */
 	struct uretprobe_lock uretprobe_lock;
 };
 
@@ -77,9 +82,17 @@ void function_table_clear(struct function_table *table);
 /* For a background thread: decodes the file's functions, so that the rest need not. */
 void function_table_read_file(const struct probed_file *file, bool return_probes);
 
+/* For any thread: whether a preset reads results there that only return probes can see. */
+bool function_table_needs_results(const struct function_table *table,
+				  const struct probed_file *file);
+
 /* Numbers the file's functions, and notes in the trace those that are skipped. */
 int function_table_add_file(struct function_table *table, struct probed_file *file,
 			    struct error *error);
+
+/* For the tracker's operations of these names. */
+void function_table_release_file(struct probed_file *file);
+void function_table_reopen_file(struct function_table *table, struct probed_file *file);
 
 /* NULL for a number that no function has. */
 static inline struct traced_function *function_get(struct function_table *table, uint32_t number)
@@ -97,7 +110,8 @@ static inline struct traced_function *function_get(struct function_table *table,
 
 static inline bool function_is_probed(const struct traced_function *function)
 {
-	return function->sites && !function->throttled && !function->unprobeable;
+	return function->file->code && function->sites && !function->throttled &&
+	       !function->unprobeable;
 }
 
 /* The file's function that starts at `offset`, if it has probes; or NULL. */

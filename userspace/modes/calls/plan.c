@@ -191,13 +191,15 @@ void plan_return_sites(probe_list *probes, struct function_table *table,
 {
 	vec_foreach(place, &((const struct traced_file *)file->data)->return_sites) {
 		const struct traced_function *function = function_get(table, place->function);
-		union call_site site = common_site(function, terms);
+		union call_site site;
 
+		if (!function_is_probed(function))
+			continue;
+		site = common_site(function, terms);
 		site.exit = CALL_EXIT_RETURN;
 		site.flags |= CALL_SITE_AFTER_CALL;
 		/* The terms are this file's, and say nothing of how another's functions end. */
-		if (function_is_probed(function) &&
-		    (function->file != file || plan_method(function, terms) == EXIT_BY_SITES))
+		if (function->file != file || plan_method(function, terms) == EXIT_BY_SITES)
 			vec_push(probes, (struct probe){ place->offset, site.cookie });
 	}
 	drop_repeats(probes);

@@ -106,8 +106,9 @@ void return_sites_report(struct return_sites *sites, const struct event_return_s
 	const struct mapping *mapping = space ? address_space_find(space, event->address) : NULL;
 	LOCK_SCOPE(&sites->lock);
 
-	if (!function || !function->sites || !needs_return_sites(function->sites) || !mapping ||
-	    mapping->kind != MAPPING_FILE || sites->reports.count >= MAX_SITES)
+	if (!function || !probed_file_has_code(function->file) || !function->sites ||
+	    !needs_return_sites(function->sites) || !mapping || mapping->kind != MAPPING_FILE ||
+	    sites->reports.count >= MAX_SITES)
 		return;
 	vec_push(&sites->reports,
 		 (struct return_site_report){ mapped_file_ref(mapping->file),

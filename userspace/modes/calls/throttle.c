@@ -56,14 +56,14 @@ void throttle_clear(struct throttle *throttle)
 static uint64_t time_taken(struct throttle *throttle, uint64_t period_ns)
 {
 	struct idmap cpu_ns = { 0 }, queued_ns = { 0 };
+	AUTO_VEC process_list processes = { 0 };
 	uint64_t running = 0, queued = 0;
 
-	vec_foreach(placed, &throttle->policy->placed) {
-		const struct process *process = (*placed)->placement->process;
+	probe_tracker_list_processes(throttle->policy->tools.functions->tracker, &processes);
+	vec_foreach(each, &processes) {
+		const struct process *process = *each;
 		uint64_t ran, waited;
 
-		if (idmap_get(&cpu_ns, process->serial))
-			continue;
 		ran = rise(&throttle->cpu_ns, &cpu_ns, process->serial, cpu_time_of(process->pid));
 		if (!ran)
 			continue;

@@ -10,6 +10,8 @@
 
 /* A process that has mapped no code for this long is taken to have all of its libraries. */
 #define SETTLING_NS (500 * NS_PER_MS)
+/* Most children end sooner than this, and a probe for each would slow their parent. */
+#define YOUNG_NS (200 * NS_PER_MS)
 
 static struct traced_file *file_of(const struct attached_probes *attached)
 {
@@ -23,7 +25,10 @@ static struct probe_tracker *tracker_of(const struct attached_probes *attached)
 
 static uint32_t hazards_of(const struct attached_probes *attached)
 {
-	return probe_tracker_hazards(tracker_of(attached), attached->placement->process);
+	const struct placement *placement = attached->placement;
+
+	return placement->process ? probe_tracker_hazards(tracker_of(attached), placement->process)
+				  : probe_tracker_file_hazards(placement->file);
 }
 
 static uint64_t code_pages_of(const struct attached_probes *attached)
@@ -41,12 +46,12 @@ static void lower_trust(struct attached_probes *attached, enum trust trust)
 	attached->due = true;
 }
 
-/* Makes the file safe to probe in any other process. */
-static void share_file(struct uretprobe_policy *policy, struct traced_file *file)
+/* Makes the file safe to probe in any other target, or with TRUST_NONE in any process at all. */
+static void share_file(struct uretprobe_policy *policy, struct traced_file *file, enum trust trust)
 {
 	vec_foreach(attached, &policy->placed)
 		if (file_of(*attached) == file)
-			lower_trust(*attached, TRUST_CLEAN);
+			lower_trust(*attached, trust);
 	attached_probes_replace_due(&policy->tools, &policy->placed);
 	prober_wait_removed(policy->tools.prober);
 	uretprobe_lock_give_way(&file->uretprobe_lock);
@@ -76,7 +81,7 @@ static void raise_trust(struct attached_probes *attached, bool settled)
 	uint32_t hazards = hazards_of(attached);
 	enum trust trust = exit_trust(attached->terms.rules, hazards);
 
-	if (!attached->placement->file->functions.count)
+	if (!attached->placement->file->functions.count || file_of(attached)->is_wide)
 		return;
 	if (trust == TRUST_ALL && !(settled && take_file(attached)))
 		trust = TRUST_CLEAN;
@@ -93,93 +98,93 @@ static int join_file(struct uretprobe_policy *policy, const struct placement *pl
 	struct traced_file *file = placement->file->data;
 
 	uretprobe_lock_join(&file->uretprobe_lock, mapped_file_fd(placement->file->file));
-	if (file->uretprobe_lock.alone)
-		share_file(policy, file);
+	if (!placement->process && file->placements)
+		share_file(policy, file, TRUST_NONE);
+	else if (file->uretprobe_lock.alone)
+		share_file(policy, file, TRUST_CLEAN);
 	return uretprobe_lock_check(&file->uretprobe_lock, mapped_file_path(placement->file->file),
 				    error);
 }
 
-/* One of a process's placements holds the probe. They all go together. */
-static void watch_catches(struct uretprobe_policy *policy, const struct process *process)
+/* Where two placements overlap, the BPF program tells the older by its lower generation. */
+static void outdate(const struct attached_probes *attached)
 {
-	struct attached_probes *holder = NULL;
+	struct traced_file *file = file_of(attached);
 
-	vec_foreach(attached, &policy->placed)
-		if ((*attached)->placement->process == process &&
-		    (!holder || (*attached)->catches.set))
-			holder = *attached;
-	if (holder && hazards_of(holder) & HAZARD_UNWINDS)
-		catch_probe_update(&holder->catches, tracker_of(holder), policy->tools.prober,
-				   process);
+	if ((int8_t)(attached->terms.generation - file->generation) >= 0)
+		file->generation = attached->terms.generation + 1;
 }
 
-struct gap {
-	const struct mode_host *host;
-	uint64_t start_ns, end_ns;
-	char *what;
-};
-
-static void write_gap(void *context)
+/* Returns whether any of the placements that this one will replace has standby probes. */
+static bool outdate_replaced(struct uretprobe_policy *policy, const struct placement *placement)
 {
-	AUTO_FREE struct gap *gap = context;
-	struct trace_event event = { .kind = TRACE_PROBE_NOTE,
-				     .time_ns = gap->end_ns,
-				     .probe_note = { .what = TRACE_PROBE_LATE,
-						     .gap_ns = gap->end_ns - gap->start_ns,
-						     .reason = gap->what } };
+	bool has_standby = false;
 
-	trace_write(gap->host->writer, &event, TRACE_QUEUED);
-	free(gap->what);
-}
-
-static void note_gap(const struct mode_host *host, const struct placement *placement)
-{
-	struct gap gap = { host, placement->late_since_ns, clock_now(),
-			   xasprintf("%s in pid %d",
-				     path_base(mapped_file_path(placement->file->file)),
-				     placement->process->pid) };
-
-	mode_post(host, write_gap, xmemdup(&gap, sizeof(gap)));
+	vec_foreach(other, &policy->placed) {
+		if ((*other)->placement->file != placement->file ||
+		    ((*other)->placement->process && placement->process))
+			continue;
+		outdate(*other);
+		has_standby |= (*other)->standby != NULL;
+	}
+	return has_standby;
 }
 
 int uretprobe_policy_place(struct uretprobe_policy *policy, struct placement *placement,
 			   struct error *error)
 {
 	AUTO_FREE struct attached_probes *attached = xcalloc(1, sizeof(*attached));
+	struct traced_file *file = placement->file->data;
 	int result = join_file(policy, placement, error);
+	bool inherits_calls;
 
 	if (result < 0)
 		return result;
-	*attached = (struct attached_probes){ .tools = &policy->tools,
-					      .placement = placement,
-					      .terms.rules = &policy->rules,
-					      .review_ns = placement->late_since_ns
-								   ? clock_now() + SETTLING_NS
-								   : 0 };
+	inherits_calls = outdate_replaced(policy, placement);
+	*attached = (struct attached_probes){
+		.tools = &policy->tools,
+		.placement = placement,
+		.terms = { .rules = &policy->rules, .generation = file->generation },
+	};
 	attached->terms.roams = hazards_of(attached) & HAZARD_SWITCHES;
-	file_of(attached)->placements++;
-	raise_trust(attached, !placement->late_since_ns);
+	file->placements++;
+	if (placement->process) {
+		raise_trust(attached, !placement->is_late);
+		attached->review_ns = placement->is_late ? clock_now() + SETTLING_NS : 0;
+	}
 	attached->due = false;
 	result = attached_probes_attach(attached, error);
-	if (placement->late_since_ns && placement->file->functions.count)
-		note_gap(policy->tools.functions->host, placement);
 	if (result < 0) {
-		file_of(attached)->placements--;
+		file->placements--;
 		return result;
 	}
+	if (!placement->process)
+		file->is_wide = file->was_trusted = true;
+	if (inherits_calls)
+		attached_probes_take_over(attached);
 	vec_push(&policy->placed, attached);
 	placement->data = TAKE(attached);
-	watch_catches(policy, placement->process);
 	return 0;
 }
 
-void uretprobe_policy_unplace(struct uretprobe_policy *policy, struct placement *placement)
+void uretprobe_policy_unplace(struct uretprobe_policy *policy, struct placement *placement,
+			      enum unplacing why)
 {
 	struct attached_probes *gone = placement->data;
+	pid_t pid = placement_pid(placement);
 
-	/* A process that lives on may be probed anew at once. */
-	attached_probes_close(gone,
-			      !policy->detaching && attach_thread_of(placement->process->pid));
+	attached_probes_close(gone);
+	/* A process may live on outside the targets, and come back. */
+	if (why == UNPLACE_SUSPENDED ||
+	    (why == UNPLACE_UNUSED && !policy->detaching && pid && attach_thread_of(pid))) {
+		vec_push(&policy->suspended, { placement->file, pid });
+		outdate(gone);
+	}
+	/* No return probe may go in while strangers still have these breakpoints. */
+	if (!pid && !policy->detaching)
+		prober_wait_removed(policy->tools.prober);
+	if (!pid)
+		file_of(gone)->is_wide = false;
 	file_of(gone)->placements--;
 	vec_foreach(attached, &policy->placed) {
 		if (*attached == gone) {
@@ -188,6 +193,25 @@ void uretprobe_policy_unplace(struct uretprobe_policy *policy, struct placement 
 		}
 	}
 	free(gone);
+}
+
+/* Their ends may go unseen, which must not be taken for an exception. */
+static void mark_suspended_calls(struct uretprobe_policy *policy)
+{
+	AUTO_VEC open_call_list calls = { 0 };
+
+	prober_wait_removed(policy->tools.prober);
+	frame_table_list(policy->tools.frames, UINT64_MAX, &calls);
+	vec_foreach(call, &calls) {
+		const struct traced_function *function =
+			function_get(policy->tools.functions, call->frame.function);
+
+		vec_foreach(suspension, &policy->suspended)
+			if (function && function->file == suspension->file &&
+			    (!suspension->pid || suspension->pid == (pid_t)call->frame.pid))
+				frame_table_unwatch(policy->tools.frames, call);
+	}
+	policy->suspended.count = 0;
 }
 
 static void reconsider(struct attached_probes *attached)
@@ -202,16 +226,39 @@ static void reconsider(struct attached_probes *attached)
 		lower_trust(attached, TRUST_CLEAN);
 	if (hazards & HAZARD_SWITCHES && !attached->terms.roams)
 		attached->terms.roams = attached->due = true;
-	attached->review_ns = clock_now() + SETTLING_NS;
+	if (attached->placement->process)
+		attached->review_ns = clock_now() + SETTLING_NS;
 }
 
-void uretprobe_policy_reconsider(struct uretprobe_policy *policy, const struct process *process)
+static void reconsider_process(struct uretprobe_policy *policy, const struct process *process)
 {
 	vec_foreach(attached, &policy->placed)
-		if ((*attached)->placement->process == process)
+		if ((*attached)->placement->process == process || !(*attached)->placement->process)
 			reconsider(*attached);
-	watch_catches(policy, process);
 	attached_probes_replace_due(&policy->tools, &policy->placed);
+}
+
+void uretprobe_policy_changed(struct uretprobe_policy *policy, const struct target_change *change)
+{
+	if (change->kind == CHANGE_MAP || change->kind == CHANGE_RESCAN)
+		reconsider_process(policy, change->process);
+	else if (change->kind == CHANGE_EXIT ||
+		 (change->kind == CHANGE_EXEC &&
+		  !(probe_tracker_hazards(policy->tools.functions->tracker, change->process) &
+		    HAZARD_UNWINDS)))
+		catch_probes_remove(&policy->catches, change->process);
+}
+
+void uretprobe_policy_examined(struct uretprobe_policy *policy, struct process *process)
+{
+	struct probe_tracker *tracker = policy->tools.functions->tracker;
+
+	reconsider_process(policy, process);
+	if (!(probe_tracker_hazards(tracker, process) & HAZARD_UNWINDS))
+		return;
+	catch_probes_add(&policy->catches, process,
+			 probe_tracker_is_active(tracker) ? process->start_ns + YOUNG_NS : 1);
+	catch_probes_update(&policy->catches, tracker, policy->tools.prober, false);
 }
 
 void uretprobe_policy_distrust(struct uretprobe_policy *policy, const struct process *process,
@@ -261,9 +308,13 @@ void uretprobe_policy_tick(struct uretprobe_policy *policy)
 {
 	uint64_t now = clock_now();
 
+	if (policy->suspended.count)
+		mark_suspended_calls(policy);
+	catch_probes_update(&policy->catches, policy->tools.functions->tracker,
+			    policy->tools.prober, false);
 	vec_foreach(file, &policy->tools.functions->files)
 		if (uretprobe_lock_is_contested(&(*file)->uretprobe_lock))
-			share_file(policy, *file);
+			share_file(policy, *file, TRUST_CLEAN);
 	vec_foreach(each, &policy->placed) {
 		struct attached_probes *attached = *each;
 
@@ -279,6 +330,7 @@ void uretprobe_policy_tick(struct uretprobe_policy *policy)
 void uretprobe_policy_detach(struct uretprobe_policy *policy)
 {
 	policy->detaching = true;
+	catch_probes_clear(&policy->catches);
 	probe_tracker_detach(policy->tools.functions->tracker);
 	policy->detaching = false;
 	prober_wait(policy->tools.prober);
@@ -287,4 +339,5 @@ void uretprobe_policy_detach(struct uretprobe_policy *policy)
 		(*file)->was_trusted = false;
 	}
 	vec_free(&policy->placed);
+	vec_free(&policy->suspended);
 }

@@ -1,22 +1,36 @@
-/* Decides how far each process is trusted with return probes, and follows that as it changes. */
+/*
+ * Decides how far each process is trusted with return probes, and follows that as it changes. A
+ * file that has file-wide probes gets none, since the kernel would give them to strangers too.
+ */
 #pragma once
 
 #include "modes/calls/attached_probes.h"
+#include "modes/calls/catches.h"
+
+/* Probes that have been closed while their processes live on. */
+struct suspension {
+	const struct probed_file *file;
+	pid_t pid; /* 0: all */
+};
 
 struct uretprobe_policy {
 	struct probe_tools tools;
 	struct exit_rules rules;
 	attached_probes_list placed;
+	struct catch_probes catches;
+	VEC(struct suspension) suspended; /* whose open calls have yet to be marked */
 	bool detaching;
 };
 
 /* For the tracker's operations of these names. */
 int uretprobe_policy_place(struct uretprobe_policy *policy, struct placement *placement,
 			   struct error *error);
-void uretprobe_policy_unplace(struct uretprobe_policy *policy, struct placement *placement);
+void uretprobe_policy_unplace(struct uretprobe_policy *policy, struct placement *placement,
+			      enum unplacing why);
 
-/* The process's mappings have changed. */
-void uretprobe_policy_reconsider(struct uretprobe_policy *policy, const struct process *process);
+/* After the tracker has heard of it. */
+void uretprobe_policy_changed(struct uretprobe_policy *policy, const struct target_change *change);
+void uretprobe_policy_examined(struct uretprobe_policy *policy, struct process *process);
 
 /* The kernel has met something in the process that calls for no more trust than this. */
 void uretprobe_policy_distrust(struct uretprobe_policy *policy, const struct process *process,

@@ -12,8 +12,6 @@
 #include <bpf/bpf.h>
 #include <sys/mman.h>
 
-#define MAX_GAP_NOTICES 1000
-
 struct file {
 	struct coverage *coverage;
 	struct covered_file covered;
@@ -32,7 +30,6 @@ struct coverage {
 	/* The control thread's. */
 	VEC(struct file *) locked;
 	uint32_t next_site;
-	uint64_t gap_count, gaps_told, longest_gap_ns;
 
 	/* The sequencer's. */
 	VEC(struct file *) files; /* in the order of their sites' numbers */
@@ -41,11 +38,10 @@ struct coverage {
 	uint64_t unsent_taken;
 };
 
-/* On its way to the sequencer: a site that the kernel has refused, or the text of a notice. */
-struct message {
+/* A site that the kernel has refused, on its way to the sequencer. */
+struct refusal {
 	struct coverage *coverage;
 	uint32_t site;
-	char *text;
 };
 
 static const struct covered_file *file_of_site(const struct coverage *coverage, uint32_t site)
@@ -92,32 +88,21 @@ static void write_hit(struct coverage *coverage, uint64_t number, uint32_t tid, 
 	trace_write(coverage->host->writer, &event, TRACE_PINNED);
 }
 
-static void write_message(void *context)
+static void write_refusal(void *context)
 {
-	AUTO_FREE struct message *message = context;
-	const struct mode_host *host = message->coverage->host;
+	AUTO_FREE struct refusal *refusal = context;
 	uint32_t function;
-	const struct site *site = take_site(message->coverage, message->site, &function);
+	const struct site *site = take_site(refusal->coverage, refusal->site, &function);
 
 	if (site)
-		site_write_unprobed(host, function, site);
-	if (message->text)
-		trace_write(host->writer,
-			    &(struct trace_event){ .kind = TRACE_NOTICE,
-						   .time_ns = clock_now(),
-						   .notice = { message->text } },
-			    TRACE_QUEUED);
-	free(message->text);
+		site_write_unprobed(refusal->coverage->host, function, site);
 }
 
-static void post(struct message message)
+static void note_refusal(void *context, uint32_t site)
 {
-	mode_post(message.coverage->host, write_message, xmemdup(&message, sizeof(message)));
-}
+	struct refusal refusal = { context, site };
 
-static void note_refusal(void *coverage, uint32_t site)
-{
-	post((struct message){ coverage, site, NULL });
+	mode_post(refusal.coverage->host, write_refusal, xmemdup(&refusal, sizeof(refusal)));
 }
 
 static void read_file(void *mode, struct probed_file *probed)
@@ -128,7 +113,7 @@ static void read_file(void *mode, struct probed_file *probed)
 	file->coverage = coverage;
 	file->covered = (struct covered_file){ .probed = probed,
 					       .fd = mapped_file_fd(probed->file),
-					       .path = mapped_file_path(probed->file) };
+					       .path = probed->path };
 	file->finder = sites_find(coverage->host, coverage->tracker, probed, &file->covered.sites);
 }
 
@@ -170,17 +155,14 @@ static void free_file(UNUSED void *mode, struct probed_file *probed)
 	free(file);
 }
 
-static void note_gap(struct coverage *coverage, const struct placement *placement)
+static void release_file(UNUSED void *mode, struct probed_file *probed)
 {
-	uint64_t now_ns = clock_now(), gap_ns = now_ns - MIN(placement->late_since_ns, now_ns);
+	uretprobe_lock_leave(&((struct file *)probed->data)->uretprobe_lock);
+}
 
-	coverage->longest_gap_ns = MAX(coverage->longest_gap_ns, gap_ns);
-	if (++coverage->gap_count <= MAX_GAP_NOTICES)
-		post((struct message){ coverage, 0,
-				       xasprintf("coverage of %s in pid %d began %s late",
-						 mapped_file_path(placement->file->file),
-						 placement->process->pid,
-						 duration_text(gap_ns).text) });
+static void reopen_file(UNUSED void *mode, struct probed_file *probed)
+{
+	((struct file *)probed->data)->covered.fd = mapped_file_fd(probed->file);
 }
 
 static int place(void *mode, struct placement *placement, struct error *error)
@@ -191,20 +173,25 @@ static int place(void *mode, struct placement *placement, struct error *error)
 	int result;
 
 	uretprobe_lock_join(&file->uretprobe_lock, file->covered.fd);
-	result =
-		uretprobe_lock_check(&file->uretprobe_lock, file->covered.path, error)
-			?: sweeper_watch(coverage->sweeper, &file->covered, placement->process->pid,
-					 note_refusal, coverage, &watch, error);
+	result = uretprobe_lock_check(&file->uretprobe_lock, file->covered.path, error)
+			 ?: sweeper_watch(coverage->sweeper, &file->covered,
+					  placement_pid(placement), note_refusal, coverage, &watch,
+					  error);
 	placement->data = watch;
-	/* Also for a process that has come and gone unseen. */
-	if (placement->late_since_ns && (result == 0 || result == -ESRCH))
-		note_gap(coverage, placement);
 	return result;
 }
 
-static void unplace(void *mode, struct placement *placement)
+static void unplace(void *mode, struct placement *placement, UNUSED enum unplacing why)
 {
 	sweeper_unwatch(((struct coverage *)mode)->sweeper, placement->data);
+}
+
+static void wait_removed(void *mode)
+{
+	struct coverage *coverage = mode;
+
+	sweeper_wait(coverage->sweeper);
+	prober_wait_removed(coverage->prober);
 }
 
 static void shed(void *mode, struct placement *placement)
@@ -261,21 +248,25 @@ static int coverage_create(const struct mode_host *host, void **mode, struct err
 						      .unnamed = true,
 						      .read_file = read_file,
 						      .add_file = add_file,
+						      .release_file = release_file,
+						      .reopen_file = reopen_file,
 						      .free_file = free_file,
 						      .place = place,
 						      .unplace = unplace,
+						      .wait_removed = wait_removed,
 						      .shed = shed };
 	struct coverage *coverage = xcalloc(1, sizeof(*coverage));
 	int result;
 
 	coverage->host = host;
 	coverage->next_site = 1;
-	result = load(coverage, error);
+	result = load(coverage, error)
+			 ?: probe_tracker_new(host, &host->options->functions, coverage->prober,
+					      &ops, coverage, &coverage->tracker, error);
 	if (result < 0) {
 		coverage_destroy(coverage);
 		return result;
 	}
-	coverage->tracker = probe_tracker_new(host, &host->options->functions, &ops, coverage);
 	*mode = coverage;
 	return 0;
 }
@@ -335,11 +326,16 @@ static void coverage_maintain(void *mode)
 	struct error error;
 
 	probe_tracker_maintain(coverage->tracker);
-	probe_tracker_shed_strays(coverage->tracker, coverage->prober);
+	probe_tracker_shed_strays(coverage->tracker);
 	sweeper_tidy(coverage->sweeper);
 	if (sweeper_take_failure(coverage->sweeper, &error))
 		notify(coverage->host->notifier, "probes that were hit stay in, and cost time: %s",
 		       error.text);
+}
+
+static void coverage_catch_up(void *mode)
+{
+	probe_tracker_catch_up(((struct coverage *)mode)->tracker);
 }
 
 static void coverage_detach(void *mode)
@@ -347,16 +343,9 @@ static void coverage_detach(void *mode)
 	struct coverage *coverage = mode;
 
 	probe_tracker_detach(coverage->tracker);
-	sweeper_wait(coverage->sweeper);
+	prober_wait(coverage->prober);
 	vec_foreach(file, &coverage->locked)
 		uretprobe_lock_leave(&(*file)->uretprobe_lock);
-	if (coverage->gap_count > coverage->gaps_told)
-		notify(coverage->host->notifier,
-		       "coverage began late in %s new processes or libraries, by up to %s; code "
-		       "that ran only before then is shown as missed",
-		       count_text(coverage->gap_count).text,
-		       duration_text(coverage->longest_gap_ns).text);
-	coverage->gaps_told = coverage->gap_count;
 }
 
 static void coverage_summarize(void *mode, enum mode_summary why, uint64_t now_ns)
@@ -383,6 +372,7 @@ const struct mode_ops coverage_ops = {
 	.prepare = coverage_prepare,
 	.attach = coverage_attach,
 	.maintain = coverage_maintain,
+	.catch_up = coverage_catch_up,
 	.decode = coverage_decode,
 	.tick = coverage_tick,
 	.detach = coverage_detach,

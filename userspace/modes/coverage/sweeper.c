@@ -323,7 +323,6 @@ void sweeper_wait(struct sweeper *sweeper)
 	while (sweeper->current_is_unwatched)
 		pthread_cond_wait(&sweeper->let_go, &sweeper->lock);
 	pthread_mutex_unlock(&sweeper->lock);
-	prober_wait(sweeper->prober);
 }
 
 void sweeper_tidy(struct sweeper *sweeper)

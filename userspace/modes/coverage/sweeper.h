@@ -32,8 +32,8 @@ int sweeper_new(struct prober *prober, struct sweeper_maps maps, struct sweeper 
 void sweeper_free(struct sweeper *sweeper);
 
 /*
- * Probes the sites of the file that have not been hit, in one process. `refused` is told the number
- * of each site that the kernel will not probe, before this returns.
+ * Probes the sites of the file that have not been hit, in one process or with pid 0 in all.
+ * `refused` is told the number of each site that the kernel will not probe, before this returns.
  */
 int sweeper_watch(struct sweeper *sweeper, const struct covered_file *file, pid_t pid,
 		  void (*refused)(void *context, uint32_t site), void *context, struct watch **out,
@@ -43,7 +43,7 @@ void sweeper_unwatch(struct sweeper *sweeper, struct watch *watch);
 /* Has its sets replaced when they are next tidied, even if none of their probes is spent. */
 void sweeper_shed(struct sweeper *sweeper, struct watch *watch);
 
-/* Waits until the program runs no more for anything that is no longer watched. */
+/* Waits until the sets of all that is no longer watched have been closed. */
 void sweeper_wait(struct sweeper *sweeper);
 
 /* Has spent probes that are not hot taken out as well, as far as that is cheap. */

@@ -1,0 +1,116 @@
+"""Files that are written while they have probes."""
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import calls
+import probed
+import support
+
+OLD_RESULT = 1
+
+
+def build(*flags):
+    return support.workload("two_builds.c", "-shared", "-fPIC", *flags, name="libplugin.so")
+
+
+@pytest.fixture
+def host(spawn):
+    """on_demand.c, which would find the old build as ./libplugin.so."""
+    probed.private_copy(build())
+    return probed.Puppet(spawn, probed.private_copy(support.workload("on_demand.c")),
+                         env={**os.environ, "LD_LIBRARY_PATH": os.getcwd()})
+
+
+@pytest.fixture
+def new_result(spawn):
+    puppet = probed.Puppet(spawn, support.workload("on_demand.c"))
+    puppet.do(f"load {build('-DNEW')}")
+    return puppet.do("plugin")
+
+
+def start(daemon, host, mode, *options):
+    daemon.ctl("start", "--name", "c", "--pid", host.pid, "--mode", mode, "-f", "libplugin:*",
+               "--threshold" if mode == "trace" else "--granularity",
+               0 if mode == "trace" else "block", "-o", "tracectl.trace", *options)
+
+
+def overwrite_in_place(source):
+    inode = os.stat("libplugin.so").st_ino
+    support.run("cp", source, "libplugin.so")
+    assert os.stat("libplugin.so").st_ino == inode
+
+
+def assert_runs_and_is_probed(daemon, host, mode, result):
+    host.do("load libplugin.so")
+    assert host.do("plugin") == result
+
+    def is_recorded():
+        assert host.do("plugin") == result
+        daemon.ctl("snapshot", "c", "-o", "now.trace")
+        return "plugin_work" in probed.seen(mode, "now.trace")
+
+    support.wait_for(is_recorded, "the new build's probes")
+    daemon.ctl("stop", "c")
+    host.finish()
+
+
+@pytest.mark.guest
+@probed.BOTH_MODES
+@pytest.mark.parametrize("options", [[], ["--no-children"]], ids=["file-wide", "tied"])
+def test_a_library_that_is_overwritten_before_it_is_loaded(daemon, host, new_result, mode, options):
+    start(daemon, host, mode, *options)
+    overwrite_in_place(build("-DNEW"))
+    assert_runs_and_is_probed(daemon, host, mode, new_result)
+
+
+@pytest.mark.guest
+@probed.BOTH_MODES
+def test_a_library_that_is_overwritten_during_a_pause(daemon, host, new_result, mode):
+    host.do("load libplugin.so")
+    start(daemon, host, mode)
+    assert calls.breakpoints(host.pid, "libplugin.so")
+    host.do("unload")
+    daemon.ctl("pause", "c")
+    overwrite_in_place(build("-DNEW"))
+    daemon.ctl("resume", "c")
+    assert_runs_and_is_probed(daemon, host, mode, new_result)
+
+
+def test_a_build_of_the_same_size_and_time_is_told_from_the_old(daemon, host, new_result):
+    shutil.copy(build("-DNEW"), "new.so")
+    for name in ("libplugin.so", "new.so"):
+        os.truncate(name, 1 << 16)
+        os.utime(name, (1, 1))
+    start(daemon, host, "trace")
+    daemon.ctl("pause", "c")
+    support.run("cp", "--preserve=timestamps", "new.so", "libplugin.so")
+    daemon.ctl("resume", "c")
+    assert_runs_and_is_probed(daemon, host, "trace", new_result)
+
+
+def test_a_file_has_no_probes_while_it_is_open_for_writing(daemon, host):
+    host.do("load libplugin.so")
+    start(daemon, host, "trace")
+    probes = calls.breakpoints(host.pid, "libplugin.so")
+    with open("libplugin.so", "r+b"):
+        assert probes and not calls.breakpoints(host.pid, "libplugin.so")
+        assert host.do("plugin") == OLD_RESULT
+    support.wait_for(lambda: calls.breakpoints(host.pid, "libplugin.so") == probes, "the probes")
+    host.do("plugin")
+    daemon.ctl("stop", "c")
+    assert probed.call_counts()["plugin_work"] == [10]
+
+
+def test_a_file_whose_mode_has_changed_is_not_probed_twice(daemon, host):
+    start(daemon, host, "trace")
+    Path("libplugin.so").chmod(0o700)
+    for _ in range(2):
+        host.do("load libplugin.so")
+        daemon.ctl("pause", "c")
+        daemon.ctl("resume", "c")
+        host.do("plugin")
+    daemon.ctl("stop", "c")
+    assert probed.call_counts()["plugin_work"] == [20]
