@@ -39,7 +39,9 @@ enum call_site_flags {
 	CALL_SITE_STANDBY = 1 << 8,    /* an exit only for calls that are marked so */
 	CALL_SITE_FROM_FRAME = 1 << 9, /* `words_above` counts from the frame pointer */
 	CALL_SITE_AFTER_CALL =
-		1 << 10, /* a return site: it ends a call that has made a tail call */
+		1 << 10,	       /* a return site: it ends a call that has made a tail call */
+	CALL_SITE_STEPPED = 1 << 11,   /* the kernel cannot emulate the instruction */
+	CALL_SITE_REMOVABLE = 1 << 12, /* the budget may take the probe out */
 };
 
 /* The cookie of a probe. One site can be both an entry and an exit. */
@@ -153,12 +155,24 @@ struct call_arguments {
 
 struct call_tally {
 	__u64 last_ns; /* set after each addition */
-	__u64 hits;    /* only ever rises */
 	__u64 total_ns, self_ns, min_ns, max_ns;
 	__u32 filtered;	       /* the others in the buckets did not fit the ring */
 	__u32 untimed, jumped; /* these are in no bucket */
 	__u32 unwound;
 	__u32 buckets[CALL_TALLY_BUCKETS];
+};
+
+/*
+ * `charges` has what each function's probes have cost since user space last took it, by the
+ * function's number modulo the size. Its calls are counted in the bits above the nanoseconds.
+ */
+#define CALL_CHARGES (1 << 18)
+#define CALL_CHARGE_PER_CALL (1ULL << 40)
+
+struct call_meter {
+	__u32 emulated_ns, stepped_ns, returned_ns; /* what a hit is charged */
+	__u32 ringing;	/* set by the kernel, and cleared by user space */
+	__u64 alarm_ns; /* it rings when removable probes have cost this much on one CPU */
 };
 
 /* `lanes` has the innermost open call of each thread and goroutine. */

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from bench.measure import Bench, background, measure, sqlite_query
-from harness import workloads
+from bench.measure import Bench, background, children_cpu, measure, sqlite_query
+from harness import large_programs, workloads
 from harness.daemon import Daemon
 from harness.paths import TRACECTL, WORKLOADS, tool
 
@@ -105,6 +105,18 @@ def whole_library(bench: Bench) -> None:
                  100 * (seconds["budget"] / seconds["alone"] - 1), "%", at_most=15)
 
 
+def large_program(bench: Bench, name: str, program: large_programs.Program) -> None:
+    env = [tool("env"), f"LD_LIBRARY_PATH={Path.cwd()}"]
+    cpu = bench.medians({
+        "alone": lambda: measure(*env, *program.command).cpu,
+        "traced": lambda: children_cpu(*env, TRACECTL, "record", *program.options, "--",
+                                       *program.command),
+    })
+    bench.figure(f"all of {name}, default budget: its own CPU time", cpu["traced"], "s",
+                 at_most=1.15 * cpu["alone"] + 0.1)
+    bench.figure("  untraced", cpu["alone"], "s")
+
+
 def many_functions(bench: Bench) -> None:
     function = (".globl f{0}\n.type f{0}, @function\nf{0}:\n.cfi_startproc\npush %rbx\n"
                 ".cfi_def_cfa_offset 16\ncall getpid@plt\npop %rbx\n.cfi_def_cfa_offset 8\nret\n"
@@ -121,7 +133,8 @@ def many_functions(bench: Bench) -> None:
 
         assert target.stdout and target.stdout.readline() == "ready\n"
         seconds = bench.medians({
-            "start": lambda: time_of("start", "--name", "many", "--pid", target.pid, "-f", "f*"),
+            "start": lambda: time_of("start", "--name", "many", "--pid", target.pid, "-f", "f*",
+                                     *UNTHROTTLED),
             "stop": lambda: time_of("stop", "many"),
         })
     for step, value in seconds.items():
@@ -155,6 +168,8 @@ def cxx_exits(bench: Bench) -> None:
 def run(bench: Bench) -> None:
     one_call(bench)
     whole_library(bench)
+    large_program(bench, "cc1plus", large_programs.cc1plus())
+    large_program(bench, "node", large_programs.node())
     cxx_exits(bench)
     many_functions(bench)
     losses(bench)

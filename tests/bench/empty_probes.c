@@ -2,6 +2,7 @@
  * The floor for a timed call: an entry probe and a return probe whose BPF program does nothing.
  * They stay until standard input ends.
  */
+#include "bpf/abi/events_calls.h"
 #include "probes/prober.h"
 
 #include "calls.skel.h"

@@ -1,5 +1,6 @@
 """Measuring commands, and printing figures beside their targets."""
 import contextlib
+import ctypes
 import functools
 import os
 import statistics
@@ -48,6 +49,23 @@ def measure(*command: object, keep_stdout: bool = True) -> Usage:
             raise RuntimeError(f"{words} ended with status {process.returncode}: {err.read()}")
         return Usage(wall, usage.ru_utime, usage.ru_stime, int(peak.read()) * 1024, out.read(),
                      err.read())
+
+
+def children_cpu(*command: object) -> float:
+    """The CPU time of a command's children, without its own. It must succeed."""
+    words = [str(word) for word in command]
+    with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
+                          stderr=subprocess.DEVNULL) as process:
+        # Its own clock can be read for as long as it has not been reaped.
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        clock = ctypes.c_int()
+        ctypes.CDLL(None).clock_getcpuclockid(process.pid, ctypes.byref(clock))
+        own = time.clock_gettime(clock.value)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise RuntimeError(f"{words} ended with status {process.returncode}")
+    return float(usage.ru_utime + usage.ru_stime - own)
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 /* The parts of trace mode that need no kernel: its rules, its arithmetic and its tables. */
 #include "base/alloc.h"
 #include "base/duration_bucket.h"
-#include "modes/calls/budget.h"
 #include "modes/calls/exit_rules.h"
 #include "modes/calls/frames.h"
 #include "probes/uretprobe_lock.h"
@@ -10,8 +9,6 @@
 #include "trace/call_sum.h"
 
 #include <sys/mman.h>
-
-#define MS ((double)NS_PER_MS)
 
 static void buckets_tile_all_durations(void **state UNUSED)
 {
@@ -96,45 +93,6 @@ static void the_method_follows_trust_and_function(void **state UNUSED)
 			 EXIT_BY_NOTHING);
 }
 
-/* A period of 100 ms, in which functions 1, 2 and 3 cost this much; the last is named exactly. */
-static struct budget_verdict book(struct budget *budget, double first, double second, double exact,
-				  uint32_t *costliest)
-{
-	AUTO_VEC expense_list expenses = { 0 };
-	struct budget_verdict verdict;
-
-	vec_push(&expenses, (struct expense){ 1, true, first * MS });
-	vec_push(&expenses, (struct expense){ 2, true, second * MS });
-	vec_push(&expenses, (struct expense){ 3, false, exact * MS });
-	verdict = budget_book(budget, &expenses, 100 * MS);
-	*costliest = expenses.items[0].function;
-	return verdict;
-}
-
-static void the_budget_forgives_a_burst_and_not_a_habit(void **state UNUSED)
-{
-	struct budget budget = { .share = 0.1 };
-	uint32_t costliest;
-
-	assert_int_equal(book(&budget, 1, 40, 0, &costliest).remove, 0);
-	for (int i = 0; i < 100; i++)
-		assert_int_equal(book(&budget, 4, 4, 0, &costliest).remove, 0);
-	assert_int_equal(book(&budget, 1, 40, 0, &costliest).remove, 0);
-	assert_int_equal(book(&budget, 1, 40, 0, &costliest).remove, 1);
-	assert_int_equal(costliest, 2);
-}
-
-static void the_budget_never_removes_what_was_named(void **state UNUSED)
-{
-	struct budget budget = { .share = 0.1 };
-	uint32_t costliest;
-	struct budget_verdict verdict = book(&budget, 10, 0.1, 70, &costliest);
-
-	assert_true(verdict.exceeded);
-	assert_int_equal(verdict.remove, 1);
-	assert_int_equal(costliest, 1);
-}
-
 static void open_calls_come_innermost_first_and_once(void **state UNUSED)
 {
 	struct frame_table table = { .frames = xcalloc(CALL_FRAMES, sizeof(struct call_frame)) };
@@ -174,7 +132,7 @@ static void only_one_capture_is_alone_in_a_file(void **state UNUSED)
 	assert_true(uretprobe_lock_is_contested(&first));
 	assert_false(uretprobe_lock_try_alone(&second));
 	uretprobe_lock_give_way(&first);
-	assert_true(uretprobe_lock_wait(&second));
+	assert_int_equal(uretprobe_lock_check(&second, "probed", NULL), 0);
 	uretprobe_lock_leave(&first);
 	assert_true(uretprobe_lock_try_alone(&second));
 	uretprobe_lock_leave(&second);
@@ -188,8 +146,6 @@ int main(void)
 		cmocka_unit_test(a_hostile_histogram_adds_only_real_buckets),
 		cmocka_unit_test(trust_follows_the_hazards),
 		cmocka_unit_test(the_method_follows_trust_and_function),
-		cmocka_unit_test(the_budget_forgives_a_burst_and_not_a_habit),
-		cmocka_unit_test(the_budget_never_removes_what_was_named),
 		cmocka_unit_test(open_calls_come_innermost_first_and_once),
 		cmocka_unit_test(only_one_capture_is_alone_in_a_file),
 	};

@@ -56,6 +56,9 @@ enum trace_probe_what {
 	TRACE_PROBE_THROTTLED, /* at the event's time */
 	TRACE_PROBE_LATE,      /* the event's process ran `gap_ns` without probes; no function */
 	TRACE_PROBE_JUMPED, /* some of its calls are jumped; `reason` says what to probe instead */
+	TRACE_PROBE_DEFERRED, /* the budget had no room for its probes until the event's time */
+	TRACE_PROBE_UNPROBED, /* nor has it any at the end of the file */
+	TRACE_PROBE_OVERHEAD, /* what all probes have cost in this file's time; no function */
 };
 
 struct trace_probe_note {
@@ -63,4 +66,8 @@ struct trace_probe_note {
 	uint32_t what;
 	uint64_t gap_ns;
 	const char *reason;
+	/* For TRACE_PROBE_OVERHEAD. All are estimates. */
+	uint64_t cost_ns;
+	uint64_t work_ns;   /* the time that the targets would have taken without probes */
+	uint64_t excess_ns; /* the part of the cost that the budget did not cover when it arose */
 };

@@ -3,7 +3,8 @@
 
 static const char *const call_flags[] = { "unfinished", "unwound", "jumped", "has_result", NULL };
 static const char *const stats_scopes[] = { "unrecorded", "file", NULL };
-static const char *const note_kinds[] = { "skipped", "throttled", "late", "jumped", NULL };
+static const char *const note_kinds[] = { "skipped",  "throttled", "late",     "jumped",
+					  "deferred", "unprobed",  "overhead", NULL };
 
 static const struct trace_field call_fields[] = {
 	EVENT_FIELD(call, function, ID, .target = TRACE_DEF_FUNCTION),
@@ -37,6 +38,9 @@ static const struct trace_field note_fields[] = {
 	EVENT_FIELD(probe_note, what, NUMBER, .names = note_kinds),
 	EVENT_FIELD(probe_note, reason, TEXT),
 	EVENT_FIELD(probe_note, gap_ns, NUMBER),
+	EVENT_FIELD(probe_note, cost_ns, NUMBER),
+	EVENT_FIELD(probe_note, work_ns, NUMBER),
+	EVENT_FIELD(probe_note, excess_ns, NUMBER),
 };
 
 const struct trace_schema trace_schemas_calls[TRACE_KIND_COUNT] = {

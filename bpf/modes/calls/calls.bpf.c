@@ -3,6 +3,7 @@
 #include "vmlinux/calls.h"
 #include "bpf/lib/probe.bpf.h"
 #include "bpf/lib/target.bpf.h"
+#include "bpf/modes/calls/meter.bpf.h"
 #include "bpf/modes/calls/pairing.bpf.h"
 
 #define GO_STACK_TOP 8 /* the offset of stack.hi in the runtime's struct g */
@@ -10,11 +11,11 @@
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 static __always_inline void hit_fill(struct call_context *thread, __u32 owner, struct task_ids ids,
-				     __u64 position, __u32 flags)
+				     __u64 position, __u32 flags, __u64 now)
 {
 	struct hit *hit = &thread->hit;
 
-	hit->now = bpf_ktime_get_ns();
+	hit->now = now;
 	hit->address = hit->goroutine = 0;
 	hit->position = hit->stack_pointer = position;
 	hit->innermost = thread->innermost;
@@ -25,17 +26,17 @@ static __always_inline void hit_fill(struct call_context *thread, __u32 owner, s
 }
 
 /* The current thread's lane, with its hit filled in; or NULL if the hit is to be ignored. */
-static __always_inline struct call_context *hit_begin(__u64 position, __u32 flags)
+static __always_inline struct call_context *hit_begin(struct task_ids ids, __u64 position,
+						      __u32 flags, __u64 now)
 {
 	__u64 kernel_ids = bpf_get_current_pid_tgid();
-	struct task_ids ids;
 	struct call_context *thread;
 
-	if (state == CALLS_OFF || !probe_hit_is_target(&ids))
+	if (state == CALLS_OFF)
 		return NULL;
 	thread = lane_get(kernel_ids >> 32, (__u32)kernel_ids, true);
 	if (thread)
-		hit_fill(thread, kernel_ids >> 32, ids, position, flags);
+		hit_fill(thread, kernel_ids >> 32, ids, position, flags, now);
 	return thread;
 }
 
@@ -85,12 +86,19 @@ static __always_inline void calls_site(struct pt_regs *regs, __u64 cookie)
 {
 	union call_site site = { .cookie = cookie };
 	struct call_context *thread, *lane;
+	struct task_ids ids;
 	struct hit *hit;
+	__u64 now;
 
+	if (!probe_hit_is_target(&ids))
+		return;
+	now = bpf_ktime_get_ns();
+	if (with_budget)
+		meter_charge(cookie, PT_REGS_IP(regs), ids.tid, now);
 	site.exit = exit_taken(regs, site);
 	if (site.exit == CALL_EXIT_NONE && !(site.flags & CALL_SITE_ENTRY))
 		return;
-	lane = thread = hit_begin(position_at(regs, site), site.flags);
+	lane = thread = hit_begin(ids, position_at(regs, site), site.flags, now);
 	if (!thread ||
 	    (site.flags & CALL_SITE_ENTRY && is_echo(thread, PT_REGS_IP(regs), site.generation)))
 		return;
@@ -120,9 +128,17 @@ static __always_inline void calls_site(struct pt_regs *regs, __u64 cookie)
 }
 PROBE_PROGRAM(calls_site)
 
+/* For a hit that has no site of its own. */
+static __always_inline struct call_context *plain_hit_begin(__u64 position)
+{
+	struct task_ids ids;
+
+	return probe_hit_is_target(&ids) ? hit_begin(ids, position, 0, bpf_ktime_get_ns()) : NULL;
+}
+
 static __always_inline void calls_return(struct pt_regs *regs, __u64 cookie)
 {
-	struct call_context *thread = hit_begin(return_slot(PT_REGS_SP(regs)), 0);
+	struct call_context *thread = plain_hit_begin(return_slot(PT_REGS_SP(regs)));
 
 	if (!thread)
 		return;
@@ -159,7 +175,7 @@ int calls_guarded_session(struct pt_regs *regs)
 	}
 	if (has_code_pages(bpf_get_attach_cookie(regs)))
 		return 0;
-	thread = hit_begin(PT_REGS_SP(regs), 0);
+	thread = plain_hit_begin(PT_REGS_SP(regs));
 	if (!thread)
 		return 1;
 	frame = call_here(&thread->hit);
@@ -221,7 +237,8 @@ static __always_inline void end_thread(struct task_struct *task, __u32 thread_id
 	if (!set || !thread)
 		return;
 	hit = &thread->hit;
-	hit_fill(thread, owner, task_ids_in(set, task), PT_REGS_SP(task_regs(task)), 0);
+	hit_fill(thread, owner, task_ids_in(set, task), PT_REGS_SP(task_regs(task)), 0,
+		 bpf_ktime_get_ns());
 	/* Another thread may yet resume a coroutine: end only what was on this stack. */
 	if (state != CALLS_OFF && roams && !last)
 		leave_dead_calls(hit);

@@ -82,7 +82,6 @@ __noinline __weak int tally_add(const struct event_call *call, int filtered)
 		if (call->end == CALL_END_UNWOUND)
 			__sync_fetch_and_add(&tally->unwound, 1);
 	}
-	tally->hits++;
 	barrier();
 	tally->last_ns = call->header.time_ns;
 	return true;

@@ -150,7 +150,7 @@ static void mark_calls(struct attached_probes *attached, const open_call_list *c
 
 		if (!function)
 			continue;
-		if (function->throttled || !attached->sets[ROLE_ENTRIES]) {
+		if (!function_is_probed(function) || !attached->sets[ROLE_ENTRIES]) {
 			frame_table_unwatch(attached->tools->frames, call);
 		} else if (lost_its_exit(attached, call, plan_method(function, &attached->terms))) {
 			frame_table_stand_by(attached->tools->frames, call);
@@ -177,7 +177,7 @@ static void refresh_standby(struct attached_probes *attached, const open_call_li
 		const struct traced_function *function = function_within(attached, call);
 		enum exit_method method;
 
-		if (!function || function->throttled)
+		if (!function || !function_is_probed(function))
 			continue;
 		method = plan_method(function, &attached->terms);
 		/* An open call may have passed the early exits before they had their probes. */

@@ -143,7 +143,6 @@ void call_log_call(struct call_log *log, const struct event_header *event, size_
 		return;
 	if (size >= sizeof(struct event_call_long))
 		add_details(log, function, (const void *)event, size, &out.call);
-	function->hits++;
 	call_sum_add_call(&function->sum, &out.call);
 	write_call(log, function, event->tid, &out, TRACE_QUEUED);
 	if (call->end == CALL_END_JUMPED)

@@ -57,9 +57,13 @@ struct calls {
 
 static void read_file(void *mode, struct probed_file *file)
 {
-	function_table_read_file(file, ((struct calls *)mode)->policy.rules.return_probes);
+	const struct calls *calls = mode;
+
+	function_table_read_file(file, calls->policy.rules.return_probes);
 	return_sites_read_file(file);
-	file->prefers_tied = function_table_needs_results(&((struct calls *)mode)->functions, file);
+	file->prefers_tied = function_table_needs_results(&calls->functions, file);
+	if (calls->host->options->max_overhead)
+		probe_admission_read_file(file);
 }
 
 static void examined(void *mode, struct process *process)
@@ -80,24 +84,35 @@ static int add_file(void *mode, struct probed_file *file, struct error *error)
 	struct calls *calls = mode;
 	int r = function_table_add_file(&calls->functions, file, error);
 
-	if (r == 0)
-		return_sites_find(&calls->return_sites, file);
-	return r;
+	if (r < 0)
+		return r;
+	throttle_add_file(&calls->throttle, file);
+	return_sites_find(&calls->return_sites, file);
+	return 0;
 }
 
 static int place(void *mode, struct placement *placement, struct error *error)
 {
-	return uretprobe_policy_place(&((struct calls *)mode)->policy, placement, error);
+	struct calls *calls = mode;
+	int r = uretprobe_policy_place(&calls->policy, placement, error);
+
+	if (r == 0)
+		throttle_place(&calls->throttle, placement);
+	return r;
 }
 
-static void release_file(void *mode UNUSED, struct probed_file *file)
+static void release_file(void *mode, struct probed_file *file)
 {
+	probe_admission_release_file(&((struct calls *)mode)->throttle.admission, file);
 	function_table_release_file(file);
 }
 
 static void reopen_file(void *mode, struct probed_file *file)
 {
-	function_table_reopen_file(&((struct calls *)mode)->functions, file);
+	struct calls *calls = mode;
+
+	function_table_reopen_file(&calls->functions, file);
+	probe_admission_reopen_file(&calls->throttle.admission, file);
 }
 
 static void unplace(void *mode, struct placement *placement, enum unplacing why)
@@ -180,11 +195,15 @@ static int map_arrays(struct calls *calls, bool with_arguments, struct error *er
 	calls->frames.frames = map_array(calls, calls->bpf->maps.frames);
 	calls->tallies.keys = map_array(calls, calls->bpf->maps.tally_keys);
 	calls->tallies.kernel = map_array(calls, calls->bpf->maps.tallies);
+	calls->throttle.charges = map_array(calls, calls->bpf->maps.charges);
 	if (with_arguments)
 		calls->frames.arguments = map_array(calls, calls->bpf->maps.frame_arguments);
 	if (!calls->globals || !calls->frames.frames || !calls->tallies.keys ||
-	    !calls->tallies.kernel || (with_arguments && !calls->frames.arguments))
+	    !calls->tallies.kernel || !calls->throttle.charges ||
+	    (with_arguments && !calls->frames.arguments))
 		return error_set(error, errno, "cannot map the tables of trace mode: %m");
+	calls->throttle.meter = &calls->globals->meter;
+	throttle_init(&calls->throttle);
 	return 0;
 }
 
@@ -201,6 +220,9 @@ static int load(struct calls *calls, struct error *error)
 	calls->bpf->rodata->threshold_ns = MIN(options->threshold_ns, slow_ns ?: UINT64_MAX);
 	calls->bpf->rodata->slow_ns = slow_ns;
 	calls->bpf->rodata->with_stacks = options->stacks;
+	calls->bpf->rodata->with_budget = options->max_overhead > 0;
+	if (options->max_overhead)
+		bpf_map__set_max_entries(calls->bpf->maps.charges, CALL_CHARGES);
 	if (with_arguments)
 		bpf_map__set_max_entries(calls->bpf->maps.frame_arguments, CALL_FRAMES);
 	r = prober_new(calls->bpf->obj, &calls->policy.tools.prober, error);
@@ -263,6 +285,7 @@ static void changed(void *mode, const struct target_change *change)
 	struct calls *calls = mode;
 
 	tallies_changed(&calls->tallies, change);
+	throttle_changed(&calls->throttle, change);
 	vec_foreach(preset, &calls->functions.presets)
 		if ((*preset)->changed)
 			(*preset)->changed(calls->host, change);
@@ -294,9 +317,10 @@ static int attach(void *mode, struct error *error)
 	struct calls *calls = mode;
 	int r = probe_tracker_attach(calls->functions.tracker, error);
 
+	if (r == 0)
+		r = throttle_start(&calls->throttle, bpf_map__fd(calls->bpf->maps.alarms), error);
 	if (r < 0)
 		return r;
-	throttle_reset(&calls->throttle);
 	mode_post(calls->host, resume_log, calls);
 	set_state(calls, CALLS_ON);
 	return 0;
@@ -345,8 +369,6 @@ static void tick(void *mode, uint64_t decoded_ns)
 
 	if (decoded_ns >= calls->tallied_ns + period_ns)
 		write_tallies(calls, decoded_ns);
-	else if (calls->host->options->max_overhead > 0)
-		tallies_count_hits(&calls->tallies);
 }
 
 static distrust_list take_distrusted(struct calls *calls)
@@ -367,6 +389,8 @@ static void maintain(void *mode)
 		uretprobe_policy_distrust(&calls->policy, distrust->process, distrust->trust);
 		process_unref(distrust->process);
 	}
+	if (!calls->closing_ns)
+		throttle_tick(&calls->throttle);
 	probe_tracker_maintain(calls->functions.tracker);
 	if (return_sites_learn(&calls->return_sites))
 		attached_probes_add_return_sites(&calls->policy.tools, &calls->policy.placed);
@@ -376,8 +400,6 @@ static void maintain(void *mode)
 		attached_probes_tidy(&calls->policy.tools, &calls->policy.placed);
 		calls->tidied_ns = clock_now();
 	}
-	if (calls->throttle.budget.share > 0 && !calls->closing_ns)
-		throttle_tick(&calls->throttle);
 }
 
 static void catch_up(void *mode)
@@ -416,7 +438,9 @@ static void detach(void *mode)
 	/* At one stroke, since the probes go one by one and exits might go before their entries. */
 	set_state(calls, CALLS_OFF);
 	now_ns = clock_now();
+	throttle_stop(&calls->throttle);
 	uretprobe_policy_detach(&calls->policy);
+	throttle_stop(&calls->throttle);
 	call_log_cut_off(&calls->log, now_ns);
 	forget_lanes(calls);
 }
@@ -431,6 +455,7 @@ static void summarize(void *mode, enum mode_summary why, uint64_t now_ns)
 	if (why == SUMMARY_SNAPSHOT)
 		call_log_write_open(&calls->log, now_ns);
 	call_log_write_sums(&calls->log, now_ns, why == SUMMARY_ROTATE);
+	throttle_summarize(&calls->throttle, now_ns, why == SUMMARY_ROTATE);
 }
 
 /* Enough for about a tenth of a second of calls, made as fast as the threshold lets them come. */

@@ -136,6 +136,7 @@ int function_table_add_file(struct function_table *table, struct probed_file *fi
 			"cannot trace %s: a capture takes at most %s functions; choose fewer",
 			file->path, count_text(CALL_FUNCTIONS_MAX - 1).text);
 	file->data = traced = xcalloc(1, sizeof(*traced));
+	traced->file = file;
 	traced->first = table->count + 1;
 	vec_push(&table->files, traced);
 
@@ -181,7 +182,7 @@ struct traced_function *function_probed_at(struct function_table *table,
 	if (!chosen)
 		return NULL;
 	function = function_get(table, traced->first + (chosen - file->functions.items));
-	return function->sites && !function->throttled && !function->refused ? function : NULL;
+	return function_is_probed(function) && !function->refused ? function : NULL;
 }
 
 uint32_t function_trace_id(struct function_table *table, struct traced_function *function)
@@ -235,12 +236,12 @@ static void write_posted_note(void *context)
 }
 
 void function_note(struct function_table *table, struct traced_function *function,
-		   enum trace_probe_what what, const char *reason)
+		   enum trace_probe_what what, const char *reason, uint64_t time_ns)
 {
 	size_t size = strlen(reason) + 1;
 	struct posted_note *note = xmalloc(sizeof(*note) + size);
 
-	*note = (struct posted_note){ table, function, what, clock_now() };
+	*note = (struct posted_note){ table, function, what, time_ns };
 	memcpy(note->reason, reason, size);
 	mode_post(table->host, write_posted_note, note);
 }
@@ -284,7 +285,7 @@ void function_refuse(struct function_table *table, struct traced_function *funct
 	if (function->refused)
 		return;
 	function->refused = true;
-	function_note(table, function, TRACE_PROBE_SKIPPED, reason);
+	function_note(table, function, TRACE_PROBE_SKIPPED, reason, clock_now());
 	if (function->chosen->exact) {
 		AUTO_FREE char *name = function_name(function);
 

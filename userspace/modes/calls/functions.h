@@ -12,18 +12,12 @@
 
 #define FUNCTIONS_PER_BLOCK 1024
 
-/* The probes that one call meets. */
-struct call_price {
-	uint8_t emulated, stepped, returned;
-};
-
 struct traced_function {
 	/* These do not change once the function is in the table. */
 	uint32_t number;
 	struct probed_file *file;
 	const struct chosen_function *chosen;
-	/* NULL if it is skipped. It points into the file's code, and is void while that is
-	 * released. */
+	/* NULL if it is skipped. Points into the file's code, so is void while that is released. */
 	const struct function_sites *sites;
 	const struct call_preset *preset;
 	bool is_timed; /* it is not skipped */
@@ -32,8 +26,12 @@ struct traced_function {
 	bool throttled;
 	bool refused;	  /* in some process */
 	bool unprobeable; /* in any: the kernel refuses one of its sites */
-	struct call_price price;
-	_Atomic uint64_t hits; /* added by the sequencer, and taken by the budget */
+	uint32_t probes;  /* about how many it takes */
+	uint64_t cost_ns; /* of its probes so far */
+
+	/* Set by the control thread, and read by both: see probe_admission.h. */
+	_Atomic bool waiting;
+	_Atomic uint64_t admitted_ns; /* when it last stopped waiting; or 0 */
 
 	/* The sequencer's. */
 	struct call_sum sum; /* since the trace file began */
@@ -51,6 +49,7 @@ struct return_site {
 
 /* The data of a struct probed_file. */
 struct traced_file {
+	const struct probed_file *file;
 	uint32_t first; /* the number of its first chosen function; the others follow */
 	VEC(struct return_site) return_sites; /* in this file, of the functions of any */
 	bool has_new_return_sites;
@@ -58,6 +57,8 @@ struct traced_file {
 	uint8_t generation; /* for a new placement */
 	bool is_wide;	    /* one of them is file-wide */
 	bool was_trusted;   /* some process has had TRUST_ALL in it */
+	size_t probes;	    /* about how many its removable functions have now */
+	size_t processes;   /* that had them when the budget last looked, at a guess */
 	struct uretprobe_lock uretprobe_lock;
 };
 
@@ -111,7 +112,13 @@ static inline struct traced_function *function_get(struct function_table *table,
 static inline bool function_is_probed(const struct traced_function *function)
 {
 	return function->file->code && function->sites && !function->throttled &&
-	       !function->unprobeable;
+	       !function->unprobeable && !function->waiting;
+}
+
+/* Whether the budget may take its probes away. */
+static inline bool function_is_removable(const struct traced_function *function)
+{
+	return function->is_timed && !function->chosen->exact;
 }
 
 /* The file's function that starts at `offset`, if it has probes; or NULL. */
@@ -130,7 +137,7 @@ void function_write_note(struct function_table *table, struct traced_function *f
 
 /* For any thread. Leaves a note that is repeated in every snapshot and rotated file. */
 void function_note(struct function_table *table, struct traced_function *function,
-		   enum trace_probe_what what, const char *reason);
+		   enum trace_probe_what what, const char *reason, uint64_t time_ns);
 
 /* For the sequencer, after a jumped call. Notes once what could be probed instead. */
 void function_explain_jumps(struct function_table *table, struct traced_function *function);

@@ -64,6 +64,8 @@ static void describe_exit(union call_site *site, struct function_table *table,
 	site->words_above = exit->above / sizeof(uint64_t);
 	if (exit->from_frame)
 		site->flags |= CALL_SITE_FROM_FRAME;
+	if (!exit->emulated)
+		site->flags |= CALL_SITE_STEPPED;
 	site->condition = exit->condition;
 	if (exit->target && function_probed_at(table, function->file, exit->target))
 		site->flags |= CALL_SITE_TRACED;
@@ -86,28 +88,6 @@ static void add_exits(probe_list *probes, struct function_table *table,
 	}
 }
 
-/* Which exit a call takes is not known, so the dearest is assumed. */
-static struct call_price price_of(struct exit_sites exits, const struct entry_site *entry,
-				  enum exit_method method)
-{
-	struct call_price price = { .emulated = entry->emulated, .stepped = !entry->emulated };
-	bool apart = false, stepped = false;
-
-	vec_foreach(exit, &exits) {
-		if (exit->offset == entry->offset)
-			continue;
-		apart = true;
-		stepped |= !exit->emulated;
-	}
-	if (method != EXIT_BY_SITES)
-		price.returned = 1;
-	else if (stepped)
-		price.stepped++;
-	else
-		price.emulated += apart;
-	return price;
-}
-
 static uint16_t entry_flags(const struct function_table *table,
 			    const struct traced_function *function)
 {
@@ -116,6 +96,8 @@ static uint16_t entry_flags(const struct function_table *table,
 
 	if (function->sites->flags & FUNCTION_ENTRY_REPEATS)
 		flags |= CALL_SITE_REPEATS;
+	if (!entry_of(table, function)->emulated)
+		flags |= CALL_SITE_STEPPED;
 	if (takes_arguments(table, function))
 		flags |= CALL_SITE_ARGUMENTS;
 	if (preset && preset->wants_text && preset->wants_text(function->chosen->symbol->name))
@@ -133,6 +115,8 @@ static union call_site common_site(const struct traced_function *function,
 		site.flags = CALL_SITE_GO;
 	else if (terms->roams)
 		site.flags = CALL_SITE_ROAMS;
+	if (function_is_removable(function))
+		site.flags |= CALL_SITE_REMOVABLE;
 	return site;
 }
 
@@ -166,7 +150,6 @@ static void add_function(struct plan *plan, struct function_table *table, uint32
 		break;
 	}
 	vec_push(&plan->probes[ROLE_ENTRIES], (struct probe){ site->offset, entry.cookie });
-	function->price = price_of(exits_of(table, function), site, method);
 }
 
 static int compare_probes(const void *a, const void *b)
@@ -197,7 +180,7 @@ void plan_return_sites(probe_list *probes, struct function_table *table,
 			continue;
 		site = common_site(function, terms);
 		site.exit = CALL_EXIT_RETURN;
-		site.flags |= CALL_SITE_AFTER_CALL;
+		site.flags |= CALL_SITE_AFTER_CALL | (place->emulated ? 0 : CALL_SITE_STEPPED);
 		/* The terms are this file's, and say nothing of how another's functions end. */
 		if (function->file != file || plan_method(function, terms) == EXIT_BY_SITES)
 			vec_push(probes, (struct probe){ place->offset, site.cookie });

@@ -29,7 +29,7 @@ struct plan {
 	probe_list probes[ROLE_COUNT];
 };
 
-/* Also sets the functions' prices, and notes those that cannot be timed on these terms. */
+/* Also notes the functions that cannot be timed on these terms. */
 void plan_make(struct plan *plan, struct function_table *table, const struct probed_file *file,
 	       const struct plan_terms *terms);
 void plan_clear(struct plan *plan);

@@ -9,11 +9,17 @@
 
 #define BATCHES 7
 #define BATCH_CALLS 32
+#define IDLE_PROBES 64 /* so many that the cost of their set is small beside theirs */
+#define QUOTE(text) #text
+#define QUOTE_VALUE(macro) QUOTE(macro)
 
-void cost_emulated(void), cost_stepped(void), cost_returned(void);
+void cost_emulated(void), cost_stepped(void), cost_returned(void), cost_idle(void),
+	cost_idle_end(void);
 __asm__(".pushsection .text\n"
 	"cost_emulated: " ARCH_EMULATED_FUNCTION "cost_returned: " ARCH_EMULATED_FUNCTION
-	"cost_stepped: " ARCH_STEPPED_FUNCTION ".popsection");
+	"cost_stepped: " ARCH_STEPPED_FUNCTION
+	"cost_idle: .rept " QUOTE_VALUE(IDLE_PROBES) "\n" ARCH_EMULATED_FUNCTION ".endr\n"
+						     "cost_idle_end: .popsection");
 
 /* The first object is the program. Turns *data from an address into an offset in its file. */
 static int to_file_offset(struct dl_phdr_info *program, size_t size UNUSED, void *data)
@@ -55,8 +61,8 @@ static double time_calls(void (*volatile function)(void))
 int probe_costs_measure(struct prober *prober, const char *program, bool return_probes,
 			struct probe_costs *costs, struct error *error)
 {
-	const struct probe probes[] = { probe_on(cost_returned), probe_on(cost_emulated),
-					probe_on(cost_stepped) };
+	struct probe probes[3 + IDLE_PROBES] = { probe_on(cost_returned), probe_on(cost_emulated),
+						 probe_on(cost_stepped) };
 	AUTO_CLOSE int self = open("/proc/self/exe", O_PATH | O_CLOEXEC);
 	struct probe_request request = { .program = program,
 					 .pid = getpid(),
@@ -65,13 +71,22 @@ int probe_costs_measure(struct prober *prober, const char *program, bool return_
 					 .probes = probes,
 					 .count = ARRAY_SIZE(probes) };
 	struct probe_set *entries, *returns = NULL;
+	uint64_t start_ns;
 	int result;
 
 	if (self < 0)
 		return error_set(error, errno, "cannot open /proc/self/exe: %m");
+	for (size_t i = 0; i < IDLE_PROBES; i++) {
+		probes[3 + i] = probe_on(cost_idle);
+		probes[3 + i].offset +=
+			i * ((uintptr_t)cost_idle_end - (uintptr_t)cost_idle) / IDLE_PROBES;
+	}
+	start_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	result = probe_set_attach(prober, &request, &entries, error);
 	if (result < 0)
 		return result;
+	costs->placed =
+		(double)(clock_read(CLOCK_THREAD_CPUTIME_ID) - start_ns) / (double)request.count;
 	request.at_return = true;
 	request.count = 1;
 	if (return_probes)

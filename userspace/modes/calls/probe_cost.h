@@ -7,6 +7,7 @@
 struct probe_costs {
 	double emulated, stepped;
 	double returned; /* what a return probe adds to its entry probe */
+	double placed;	 /* not for a hit: to put one probe into one process */
 };
 
 /* `program` should do nothing. Without `return_probes`, none is set and their cost is 0. */

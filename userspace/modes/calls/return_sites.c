@@ -5,7 +5,7 @@
 
 /* Most call sites of a large program never run, so only so many get probes on speculation. */
 #define MAX_SITES_AHEAD 64
-#define MAX_FUNCTIONS_AHEAD 256 /* that a wildcard chooses in one file */
+#define MAX_FUNCTIONS_AHEAD 512 /* that wildcards have probed in one file */
 #define MAX_SITES (1 << 16)
 /* Each batch of new sites replaces a set of probes, so the batches come further and further apart.
  */
@@ -37,16 +37,18 @@ static bool needs_return_sites(const struct function_sites *sites)
 	return false;
 }
 
-static bool is_found_ahead(const struct probed_file *file, const struct chosen_function *chosen)
+/* `probed` is the number of functions in its file that have probes. */
+static bool is_found_ahead(const struct probed_file *file, const struct chosen_function *chosen,
+			   size_t probed)
 {
-	return !chosen->skip && (chosen->exact || file->functions.count <= MAX_FUNCTIONS_AHEAD) &&
+	return !chosen->skip && (chosen->exact || probed <= MAX_FUNCTIONS_AHEAD) &&
 	       needs_return_sites(code_sites(file->code, chosen->offset));
 }
 
 void return_sites_read_file(const struct probed_file *file)
 {
 	vec_foreach(chosen, &file->functions)
-		if (is_found_ahead(file, chosen))
+		if (is_found_ahead(file, chosen, file->functions.count))
 			code_call_graph(file->code);
 }
 
@@ -79,13 +81,17 @@ static bool jumps_out_of_sight(struct function_table *table, const struct traced
 void return_sites_find(struct return_sites *sites, const struct probed_file *file)
 {
 	const struct traced_file *traced = file->data;
+	size_t probed = 0;
 
+	for (uint32_t i = 0; i < file->functions.count; i++)
+		probed += function_is_probed(function_get(sites->functions, traced->first + i));
 	for (uint32_t i = 0; i < file->functions.count; i++) {
 		const struct traced_function *function =
 			function_get(sites->functions, traced->first + i);
 		AUTO_VEC offset_list offsets = { 0 };
 
-		if (!function->sites || !is_found_ahead(file, function->chosen) ||
+		if (!function_is_probed(function) ||
+		    !is_found_ahead(file, function->chosen, probed) ||
 		    !jumps_out_of_sight(sites->functions, function))
 			continue;
 		call_graph_return_sites(code_call_graph(file->code), function->chosen->offset,

@@ -79,21 +79,6 @@ void tallies_changed(struct tallies *tallies, const struct target_change *change
 		idmap_set(&tallies->ended, change->tid, change->time_ns + THREAD_END_SLACK_NS);
 }
 
-void tallies_count_hits(struct tallies *tallies)
-{
-	for (uint32_t slot = 0; slot < CALL_TALLIES; slot++) {
-		uint32_t number = __atomic_load_n(&tallies->keys[slot], __ATOMIC_RELAXED);
-		struct traced_function *function = function_get(tallies->functions, number);
-		uint64_t hits;
-
-		if (!function)
-			continue;
-		hits = __atomic_load_n(&tallies->kernel[slot].hits, __ATOMIC_RELAXED);
-		function->hits += hits - tallies->hits_seen[slot];
-		tallies->hits_seen[slot] = hits;
-	}
-}
-
 /* `last_ns` is a time at which the thread was alive. */
 static void write_stats(struct tallies *tallies, uint64_t key, struct trace_call_stats stats,
 			uint64_t filtered, uint64_t last_ns, uint64_t now_ns)
@@ -158,7 +143,6 @@ void tallies_write(struct tallies *tallies, uint64_t now_ns)
 	CLEANUP(idmap_clear) struct idmap begun = take_times(tallies, &tallies->begun, now_ns);
 	CLEANUP(idmap_clear) struct idmap ended = take_times(tallies, &tallies->ended, now_ns);
 
-	tallies_count_hits(tallies);
 	for (uint32_t slot = 0; slot < CALL_TALLIES; slot++) {
 		uint64_t key = __atomic_load_n(&tallies->keys[slot], __ATOMIC_RELAXED);
 		uint64_t last_ns, ended_ns;

@@ -10,7 +10,6 @@ struct tallies {
 	struct function_table *functions;
 	__u64 *keys; /* both point into mapped BPF arrays */
 	struct call_tally *kernel;
-	uint64_t hits_seen[CALL_TALLIES];
 	struct idmap overflow;	   /* key to struct untallied, for calls that found no room there */
 	pthread_mutex_t lock;	   /* for the next two */
 	struct idmap begun, ended; /* tid to time, until decoding has come that far */
@@ -23,9 +22,6 @@ void tallies_add(struct tallies *tallies, const struct event_call *call);
 
 /* For the control thread. The tallies of a thread that has ended are freed once written. */
 void tallies_changed(struct tallies *tallies, const struct target_change *change);
-
-/* Adds to each function's `hits` those that the kernel has counted since the last time. */
-void tallies_count_hits(struct tallies *tallies);
 
 /* Writes what has been counted since the last time. Events before `now_ns` have been decoded. */
 void tallies_write(struct tallies *tallies, uint64_t now_ns);
