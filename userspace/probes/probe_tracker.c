@@ -187,6 +187,7 @@ static void add_waiting_users(struct probe_tracker *tracker, struct tracked_file
 {
 	if (file->probed.functions.count)
 		write_missed_runs(tracker, unread);
+	file->has_more_to_come |= unread->missed.count > 0 && tracker->context.has_family;
 	file->hazards |= idmap_get(&tracker->examiner.hazards, mapped_file_id(unread->file));
 	idmap_foreach(entry, &unread->waiting) {
 		struct probed_process *target = idmap_get_pointer(&tracker->processes, entry->key);
@@ -313,11 +314,7 @@ static struct probed_process *add_process(struct probe_tracker *tracker, struct 
 		file_list_add_all(&target->named, &parent->named);
 		target->is_searched = parent->is_searched;
 	}
-	if (++tracker->process_count == 2) {
-		tracker->context.has_family = true;
-		vec_foreach(file, &tracker->files.live)
-			(*file)->is_due = true;
-	}
+	tracker->context.has_family = ++tracker->process_count > 1;
 	return target;
 }
 

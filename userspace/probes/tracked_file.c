@@ -10,6 +10,8 @@
 /* The kernel's work to tie probes to N processes grows faster than N squared. */
 #define MAX_TIED 256
 #define MAX_TIED_CHEAPLY 16
+/* A program that runs a few commands is not taken for one that serves from its children. */
+#define MAX_UNFORESEEN_CHILDREN 3
 /* Tied probes stay through an exec, in case the new program maps the file too. */
 #define EXEC_PATIENCE_NS NS_PER_SEC
 /* Most writers are done within this time, and their file may be loaded right after. */
@@ -142,6 +144,9 @@ struct file_user *tracked_file_use(struct tracked_file *file, struct probed_proc
 				   : moved_code_request(target->process->pid, file->probed.path,
 							file->is_executable) != NULL;
 	file->copier_count += user->copies_code;
+	file->child_count += parent != NULL;
+	file->has_more_to_come |=
+		parent ? file->child_count > MAX_UNFORESEEN_CHILDREN : file->context->has_family;
 	file->unused_since_ns = 0;
 	file->is_due |= !file->wide || user->copies_code;
 	idmap_set_pointer(&file->users, target->process->serial, user);
@@ -340,7 +345,7 @@ bool tracked_file_wants_wide(const struct tracked_file *file)
 	if (file->probed.prefers_tied)
 		return false;
 	return target->by_cgroup ||
-	       (target->children && (context->has_family || file->hazards & ways));
+	       (target->children && (file->has_more_to_come || file->hazards & ways));
 }
 
 static bool strangers_allow_wide(const struct tracked_file *file)

@@ -40,12 +40,13 @@ struct tracked_file {
 	bool is_due; /* its probes may not be as they should */
 
 	struct idmap users; /* by their processes' serials */
-	size_t tied_count, copier_count;
+	size_t tied_count, copier_count, child_count;
 	uint64_t unused_since_ns; /* 0 while it has users */
 	uint32_t hazards;	  /* of all users so far */
 	uint32_t told;		  /* a bit for each warning that has been given */
 
 	struct placement *wide; /* its file-wide probes, or NULL */
+	bool has_more_to_come;	/* its processes so far suggest that there will be new ones */
 	bool wide_is_refused;
 	bool has_twin; /* another tracked file may be the same one, seen through another overlay */
 	bool knows_strangers;
