@@ -94,7 +94,7 @@ def test_a_stranger_that_comes_later_is_rid_of_the_probes_and_no_call_is_lost(sp
     stranger = probed.Puppet(spawn, program)
     assert stranger.do("call 2") == 1
     support.wait_for(lambda: call_until(stranger, 0), "the probes to be tied to the target")
-    assert not calls.breakpoints(stranger.pid, program)
+    support.wait_for(lambda: not calls.breakpoints(stranger.pid, program), "the last to go")
     assert probed.has_breakpoint(target.pid, program, "step_2")
     stranger.finish()
     daemon.ctl("stop", "c")
