@@ -56,6 +56,9 @@ union call_site {
 	__u64 cookie;
 };
 
+/* The cookie of a guard is a number of pages, or this: grant the return probe to every target. */
+#define CALL_GUARD_ANY_TARGET (~0ULL)
+
 enum call_event_kind {
 	CALL_EVENT_ENDED,     /* struct event_call; or event_call_long, which a stack may follow */
 	CALL_EVENT_UNTALLIED, /* struct event_call that is only to be counted: it found no tally */

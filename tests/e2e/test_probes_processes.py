@@ -122,6 +122,22 @@ def test_a_stranger_may_throw_through_a_function_with_file_wide_probes(spawn, da
     assert calls.column("calls") == {"relay": 10}
 
 
+@pytest.mark.guest
+def test_a_stranger_keeps_its_return_addresses(spawn, daemon):
+    program = probed.private_copy(support.workload("spinner.c"))
+    target = calls.start(spawn, program)
+    calls.expect(target, "ready")
+    daemon.ctl("start", "--name", "c", "--pid", target.pid, "-f", "spin", *EXACT,
+               "-o", "tracectl.trace")
+    stranger = calls.start(spawn, program)
+    calls.expect(stranger, "ready")
+    assert calls.breakpoints(stranger.pid, program)
+    assert calls.finish(stranger) == "kept\n"
+    assert calls.finish(target) == ("replaced\n" if calls.kernel_has_guards() else "kept\n")
+    daemon.ctl("stop", "c")
+    assert calls.column("recorded") == {"spin": 1}
+
+
 @probed.BOTH_MODES
 def test_files_are_let_go_after_their_last_process_and_probed_again_if_they_return(
         spawn, daemon, cgroup, mode):

@@ -64,8 +64,8 @@ static void a_hostile_histogram_adds_only_real_buckets(void **state UNUSED)
 
 static void trust_follows_the_hazards(void **state UNUSED)
 {
-	const struct exit_rules guarded = { true, true }, unguarded = { true, false };
-	const struct exit_rules safe = { false, true };
+	const struct exit_rules guarded = { true, true, false }, unguarded = { true, false, false };
+	const struct exit_rules safe = { false, true, false };
 
 	assert_int_equal(exit_trust(&safe, 0), TRUST_NONE);
 	assert_int_equal(exit_trust(&guarded, HAZARD_SWITCHES), TRUST_NONE);
@@ -78,9 +78,21 @@ static void trust_follows_the_hazards(void **state UNUSED)
 	assert_int_equal(exit_trust(&unguarded, HAZARD_FORKS), TRUST_ALL);
 }
 
+static void file_wide_return_probes_are_guarded_and_only_on_clean_functions(void **state UNUSED)
+{
+	const struct exit_rules wide = { .return_probes = true, .guards = true, .file_wide = true };
+	const struct exit_rules unguarded = { .return_probes = true, .file_wide = true };
+
+	assert_int_equal(exit_trust(&unguarded, 0), TRUST_NONE);
+	assert_int_equal(exit_trust(&wide, 0), TRUST_CLEAN);
+	assert_int_equal(exit_trust(&wide, HAZARD_SWITCHES), TRUST_NONE);
+	assert_int_equal(exit_method(&wide, TRUST_CLEAN, 0, true), EXIT_BY_GUARDED_PROBE);
+	assert_int_equal(exit_method(&wide, TRUST_CLEAN, 0, false), EXIT_BY_SITES);
+}
+
 static void the_method_follows_trust_and_function(void **state UNUSED)
 {
-	const struct exit_rules rules = { true, true };
+	const struct exit_rules rules = { true, true, false };
 
 	assert_int_equal(exit_method(&rules, TRUST_NONE, 0, true), EXIT_BY_SITES);
 	assert_int_equal(exit_method(&rules, TRUST_CLEAN, 0, true), EXIT_BY_RETURN_PROBE);
@@ -145,6 +157,7 @@ int main(void)
 		cmocka_unit_test(quantiles_are_within_a_bucket),
 		cmocka_unit_test(a_hostile_histogram_adds_only_real_buckets),
 		cmocka_unit_test(trust_follows_the_hazards),
+		cmocka_unit_test(file_wide_return_probes_are_guarded_and_only_on_clean_functions),
 		cmocka_unit_test(the_method_follows_trust_and_function),
 		cmocka_unit_test(open_calls_come_innermost_first_and_once),
 		cmocka_unit_test(only_one_capture_is_alone_in_a_file),

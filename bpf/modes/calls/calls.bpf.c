@@ -173,6 +173,9 @@ int calls_guarded_session(struct pt_regs *regs)
 		calls_return(regs, 0);
 		return 0;
 	}
+	/* A file-wide one keeps return probes from strangers, whose code nobody has examined. */
+	if (bpf_get_attach_cookie(regs) == CALL_GUARD_ANY_TARGET)
+		return !current_is_target(&(struct task_ids){ 0 });
 	if (has_code_pages(bpf_get_attach_cookie(regs)))
 		return 0;
 	thread = plain_hit_begin(PT_REGS_SP(regs));

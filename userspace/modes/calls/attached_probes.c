@@ -201,6 +201,7 @@ void attached_probes_take_over(struct attached_probes *attached)
 
 	attached->replaced_ns = clock_now();
 	frame_table_list(attached->tools->frames, UINT64_MAX, &calls);
+	mark_calls(attached, &calls);
 	refresh_standby(attached, &calls, false);
 }
 

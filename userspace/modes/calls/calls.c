@@ -61,7 +61,8 @@ static void read_file(void *mode, struct probed_file *file)
 
 	function_table_read_file(file, calls->policy.rules.return_probes);
 	return_sites_read_file(file);
-	file->prefers_tied = function_table_needs_results(&calls->functions, file);
+	file->prefers_tied = !calls->policy.rules.guards &&
+			     function_table_needs_results(&calls->functions, file);
 	if (calls->host->options->max_overhead)
 		probe_admission_read_file(file);
 }
@@ -272,6 +273,8 @@ static int create(const struct mode_host *host, void **mode, struct error *error
 			host->options->exits == EXITS_AUTO && !return_probes_trip_seccomp(),
 		.guards = prober_has_sessions(calls->policy.tools.prober),
 	};
+	calls->policy.wide_rules = calls->policy.rules;
+	calls->policy.wide_rules.file_wide = true;
 	r = probe_tracker_new(host, &calls->patterns, calls->policy.tools.prober,
 			      &probe_tracker_ops, calls, &calls->functions.tracker, error);
 	if (r < 0)

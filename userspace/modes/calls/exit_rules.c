@@ -7,6 +7,9 @@ enum trust exit_trust(const struct exit_rules *rules, uint32_t hazards)
 	/* A return probe on one stack makes the kernel forget those on any stack below it. */
 	if (!rules->return_probes || hazards & HAZARD_SWITCHES)
 		return TRUST_NONE;
+	/* Only a guard can keep a return probe from the strangers that map the file. */
+	if (rules->file_wide)
+		return rules->guards ? TRUST_CLEAN : TRUST_NONE;
 	if (hazards & (HAZARD_UNWINDS | HAZARD_UNKNOWN | HAZARD_PENDING))
 		return TRUST_CLEAN;
 	/* New code runs before we hear of it, so only a guard in the kernel is in time. */
@@ -30,7 +33,7 @@ enum exit_method exit_method(const struct exit_rules *rules, enum trust trust, u
 	if (flags & FUNCTION_RECURSIVE && fallback == EXIT_BY_SITES)
 		return fallback;
 	if (clean)
-		return EXIT_BY_RETURN_PROBE;
+		return rules->file_wide ? EXIT_BY_GUARDED_PROBE : EXIT_BY_RETURN_PROBE;
 	if (trust == TRUST_ALL)
 		return rules->guards ? EXIT_BY_GUARDED_PROBE : EXIT_BY_RETURN_PROBE;
 	return fallback;

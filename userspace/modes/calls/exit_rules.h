@@ -21,10 +21,11 @@ enum exit_method {
 #define EXIT_BY_NOTHING_REASON \
 	"one of its exits cannot be probed, and a return probe is not safe here"
 
-/* What holds for the whole capture. */
+/* What holds for all tied placements of a capture, or for all file-wide ones. */
 struct exit_rules {
 	bool return_probes; /* neither the user nor the kernel rules them out */
 	bool guards;	    /* the kernel can grant them call by call */
+	bool file_wide;
 };
 
 /* The most that a process with these hazards allows. */

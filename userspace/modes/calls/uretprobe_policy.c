@@ -33,7 +33,18 @@ static uint32_t hazards_of(const struct attached_probes *attached)
 
 static uint64_t code_pages_of(const struct attached_probes *attached)
 {
+	if (!attached->placement->process)
+		return CALL_GUARD_ANY_TARGET;
 	return probe_tracker_code_pages(tracker_of(attached), attached->placement->process);
+}
+
+static bool covers(const struct attached_probes *attached, const struct process *process)
+{
+	const struct placement *placement = attached->placement;
+
+	return placement->process
+		       ? placement->process == process
+		       : probe_tracker_maps_file(tracker_of(attached), process, placement->file);
 }
 
 static void lower_trust(struct attached_probes *attached, enum trust trust)
@@ -81,7 +92,9 @@ static void raise_trust(struct attached_probes *attached, bool settled)
 	uint32_t hazards = hazards_of(attached);
 	enum trust trust = exit_trust(attached->terms.rules, hazards);
 
-	if (!attached->placement->file->functions.count || file_of(attached)->is_wide)
+	/* While tied probes overlap with file-wide ones, theirs would reach strangers. */
+	if (!attached->placement->file->functions.count ||
+	    (attached->placement->process && file_of(attached)->is_wide))
 		return;
 	if (trust == TRUST_ALL && !(settled && take_file(attached)))
 		trust = TRUST_CLEAN;
@@ -115,19 +128,19 @@ static void outdate(const struct attached_probes *attached)
 		file->generation = attached->terms.generation + 1;
 }
 
-/* Returns whether any of the placements that this one will replace has standby probes. */
+/* Returns whether this placement will replace any. */
 static bool outdate_replaced(struct uretprobe_policy *policy, const struct placement *placement)
 {
-	bool has_standby = false;
+	bool any = false;
 
 	vec_foreach(other, &policy->placed) {
 		if ((*other)->placement->file != placement->file ||
 		    ((*other)->placement->process && placement->process))
 			continue;
 		outdate(*other);
-		has_standby |= (*other)->standby != NULL;
+		any = true;
 	}
-	return has_standby;
+	return any;
 }
 
 int uretprobe_policy_place(struct uretprobe_policy *policy, struct placement *placement,
@@ -144,14 +157,13 @@ int uretprobe_policy_place(struct uretprobe_policy *policy, struct placement *pl
 	*attached = (struct attached_probes){
 		.tools = &policy->tools,
 		.placement = placement,
-		.terms = { .rules = &policy->rules, .generation = file->generation },
+		.terms = { .rules = placement->process ? &policy->rules : &policy->wide_rules,
+			   .generation = file->generation },
 	};
 	attached->terms.roams = hazards_of(attached) & HAZARD_SWITCHES;
 	file->placements++;
-	if (placement->process) {
-		raise_trust(attached, !placement->is_late);
-		attached->review_ns = placement->is_late ? clock_now() + SETTLING_NS : 0;
-	}
+	raise_trust(attached, !placement->is_late);
+	attached->review_ns = placement->is_late ? clock_now() + SETTLING_NS : 0;
 	attached->due = false;
 	result = attached_probes_attach(attached, error);
 	if (result < 0) {
@@ -233,7 +245,7 @@ static void reconsider(struct attached_probes *attached)
 static void reconsider_process(struct uretprobe_policy *policy, const struct process *process)
 {
 	vec_foreach(attached, &policy->placed)
-		if ((*attached)->placement->process == process || !(*attached)->placement->process)
+		if (!(*attached)->placement->process || covers(*attached, process))
 			reconsider(*attached);
 	attached_probes_replace_due(&policy->tools, &policy->placed);
 }
@@ -265,7 +277,7 @@ void uretprobe_policy_distrust(struct uretprobe_policy *policy, const struct pro
 			       enum trust trust)
 {
 	vec_foreach(attached, &policy->placed) {
-		if ((*attached)->placement->process == process) {
+		if (covers(*attached, process)) {
 			lower_trust(*attached, trust);
 			(*attached)->distrusted = true;
 		}
@@ -322,7 +334,8 @@ void uretprobe_policy_tick(struct uretprobe_policy *policy)
 			continue;
 		attached->review_ns = 0;
 		if (!attached->distrusted && attached->terms.trust != TRUST_ALL)
-			raise_trust(attached, code_is_as_known(attached));
+			raise_trust(attached,
+				    attached->placement->process && code_is_as_known(attached));
 	}
 	attached_probes_replace_due(&policy->tools, &policy->placed);
 }

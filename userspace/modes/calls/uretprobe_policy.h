@@ -1,7 +1,4 @@
-/*
- * Decides how far each process is trusted with return probes, and follows that as it changes. A
- * file that has file-wide probes gets none, since the kernel would give them to strangers too.
- */
+/* Decides how far each placement is trusted with return probes, and follows that as it changes. */
 #pragma once
 
 #include "modes/calls/attached_probes.h"
@@ -15,7 +12,7 @@ struct suspension {
 
 struct uretprobe_policy {
 	struct probe_tools tools;
-	struct exit_rules rules;
+	struct exit_rules rules, wide_rules;
 	attached_probes_list placed;
 	struct catch_probes catches;
 	VEC(struct suspension) suspended; /* whose open calls have yet to be marked */
