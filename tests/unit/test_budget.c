@@ -94,6 +94,20 @@ static void the_excess_is_what_was_spent_without_credit(void **state UNUSED)
 	assert_float_equal(budget.excess_ns / MS, 10 * 45 - 50, 0.01);
 }
 
+static void there_is_no_room_until_a_debt_is_paid(void **state UNUSED)
+{
+	struct budget budget = ten_percent();
+
+	for (int i = 0; i < 10; i++)
+		book(&budget, (struct period){ .first = 50 }, NULL);
+	/* That leaves a debt of 400 ms, and each of these earns 10. */
+	for (int i = 0; i < 40; i++)
+		assert_int_equal(book(&budget, (struct period){ 0 }, NULL).room, 0);
+	for (int i = 0; i < 4; i++)
+		book(&budget, (struct period){ 0 }, NULL);
+	assert_true(book(&budget, (struct period){ 0 }, NULL).room > 0);
+}
+
 static void room_grows_with_the_credit_up_to_a_limit(void **state UNUSED)
 {
 	struct budget budget = ten_percent();
@@ -120,6 +134,7 @@ int main(void)
 		cmocka_unit_test(it_acts_sooner_the_longer_removal_takes),
 		cmocka_unit_test(putting_probes_into_new_processes_counts),
 		cmocka_unit_test(the_excess_is_what_was_spent_without_credit),
+		cmocka_unit_test(there_is_no_room_until_a_debt_is_paid),
 		cmocka_unit_test(room_grows_with_the_credit_up_to_a_limit),
 	};
 

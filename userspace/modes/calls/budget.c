@@ -27,6 +27,8 @@
 #define LARGEST_RESERVE 0.8 /* of the most credit that there can be */
 /* However much credit there is, a hot function must not hold a target up for longer. */
 #define LONGEST_REPLACEMENT_NS (250.0 * NS_PER_MS)
+/* Debt is paid off before any probe is added, but not that of hours of a function named exactly. */
+#define DEEPEST_DEBT_NS (5.0 * NS_PER_SEC)
 #define SHORTEST_ALARM_NS (1.0 * NS_PER_MS)
 
 static int compare_expenses(const void *first, const void *second)
@@ -51,7 +53,7 @@ static double settle(struct budget *budget, double balance_ns, double most_ns)
 	double before = BUDGET_GRACE_NS - budget->used_ns, credit = before + balance_ns;
 
 	budget->excess_ns += fmax(0, fmin(before, 0) - credit);
-	credit = fmax(fmin(credit, most_ns), -(double)BUDGET_GRACE_NS);
+	credit = fmax(fmin(credit, most_ns), -DEEPEST_DEBT_NS);
 	budget->used_ns = BUDGET_GRACE_NS - credit;
 	return credit;
 }
