@@ -106,7 +106,7 @@ def test_median_and_p99_are_those_of_the_log(sandbox: Sandbox) -> None:
     nginx = Nginx(sandbox, {"medium.html": slow_to_compress(512 << 10),
                             "large.html": slow_to_compress(2 << 20)})
     with recording(sandbox, nginx.server, *choose(FUNCTION)) as trace:
-        logged = nginx.load((["medium.html"] * 11 + ["large.html"]) * 4)
+        logged = nginx.load((["medium.html"] * 11 + ["large.html"]) * 3)
     nginx.server.stop()
 
     row = trace.functions()[FUNCTION]

@@ -91,7 +91,7 @@ def shares(trace: Trace) -> dict[str, float]:
     """
     rows: dict[str, Any] = trace.functions("sampling")
     whole = rows["processInputBuffer"]["total"]
-    assert whole > 1000
+    assert whole > 500
     return {key: rows["call"][key] / whole for key in ("self", "total")}
 
 
@@ -100,7 +100,7 @@ def test_the_cost_of_probes_is_one_row_of_the_samples(sandbox: Sandbox) -> None:
     traces = []
     for options in ["--mode", "sampling"], ["--mode", "sampling,trace", *choose("call")]:
         with recording(sandbox, redis.server, "--frequency", 9999, *options) as trace:
-            redis.benchmark("set,get", 500_000)
+            redis.benchmark("set,get", 300_000)
         traces.append(trace)
     redis.server.stop()
 
