@@ -111,7 +111,7 @@ static void generate(struct generator *generator, enum mode mode, uint64_t count
 			usleep(1000);
 	}
 	trace_writer_finish(generator->writer, START_NS + count * STEP_NS,
-			    (struct trace_done){ finished, generator });
+			    (struct trace_done){ .call = finished, .context = generator });
 	poll(&(struct pollfd){ generator->finished, POLLIN, 0 }, 1, -1);
 }
 

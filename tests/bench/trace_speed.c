@@ -87,7 +87,8 @@ static void write_trace(const char *path, uint64_t count)
 		write_call(writer, &names, i, &time_ns);
 	}
 	sem_init(&done, 0, 0);
-	trace_writer_finish(writer, time_ns, (struct trace_done){ finished, &done });
+	trace_writer_finish(writer, time_ns,
+			    (struct trace_done){ .call = finished, .context = &done });
 	sem_wait(&done);
 }
 

@@ -170,7 +170,8 @@ int main(void)
 		while (maker.scratch.count)
 			free(maker.scratch.items[--maker.scratch.count]);
 	}
-	trace_writer_finish(maker.writer, end_ns, (struct trace_done){ finished, &maker });
+	trace_writer_finish(maker.writer, end_ns,
+			    (struct trace_done){ .call = finished, .context = &maker });
 	poll(&(struct pollfd){ maker.finished, POLLIN, 0 }, 1, -1);
 	trace_writer_free(maker.writer);
 	vec_free(&maker.scratch);

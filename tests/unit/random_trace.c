@@ -64,6 +64,9 @@ static void make_fields(struct maker *maker, const struct trace_schema *schema, 
 		void *place = (char *)record + field->offset;
 		uint64_t value = any_number(state);
 
+		/* A definition's ticket is not read back, but answered: see test_late_names.c. */
+		if (streq(field->name, "ticket"))
+			value = 0;
 		if (field->type == TRACE_FIELD_ID) {
 			*(uint32_t *)place = make_definition(maker, field->target, state);
 		} else if (field->type == TRACE_FIELD_TEXT) {

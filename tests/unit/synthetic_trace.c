@@ -146,7 +146,7 @@ struct trace_done request_done(struct request *request)
 {
 	*request = (struct request){ .wakeup = wakeup_new() };
 	assert_true(request->wakeup >= 0);
-	return (struct trace_done){ answer, request };
+	return (struct trace_done){ .call = answer, .context = request };
 }
 
 int request_wait(struct request *request)

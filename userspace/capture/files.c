@@ -172,7 +172,8 @@ static struct trace_done when_done(struct files *files, const char *name, struct
 	request.files = files;
 	request.name = name ? xstrdup(name) : NULL;
 	files->pending++;
-	return (struct trace_done){ on_done, xmemdup(&request, sizeof(request)) };
+	return (struct trace_done){ .call = on_done,
+				    .context = xmemdup(&request, sizeof(request)) };
 }
 
 void files_flush(struct files *files, const struct action *action, uint64_t time_ns)

@@ -1,6 +1,7 @@
 #include "trace/decoder.h"
 
 #include "base/alloc.h"
+#include "trace/late_names.h"
 #include "trace/reader.h"
 
 static struct trace_event blank_event(const struct catalog *catalog, const struct event_plan *plan,
@@ -122,6 +123,62 @@ static void get_fields(struct decoder *decoder, const struct trace_schema *schem
 	*source = record;
 }
 
+/* A stack that inlined frames make too deep loses its callers. */
+static uint32_t push_frame(struct catalog *catalog, uint32_t parent, uint32_t frame)
+{
+	union definition node;
+
+	memset(&node, 0, sizeof(node));
+	if (((const struct trace_stack *)catalog_get(catalog, TRACE_DEF_STACK, parent))->depth ==
+	    TRACE_MAX_DEPTH) {
+		node.stack.partial = TRACE_PARTIAL_TOO_DEEP;
+		parent = catalog_add(catalog, TRACE_DEF_STACK, &node);
+	}
+	node.stack = (struct trace_stack){ .parent = parent, .frame = frame };
+	return catalog_add(catalog, TRACE_DEF_STACK, &node);
+}
+
+/* Puts the frames of the late name, if there is one, in the place of a frame that has a ticket. */
+static uint32_t add_stack(struct decoder *decoder, struct trace_stack stack)
+{
+	struct catalog *catalog = decoder->catalog;
+	uint32_t frames[LATE_NAME_MAX_FRAMES] = { stack.frame }, answer;
+	size_t count = 0;
+	union definition own;
+
+	memcpy(&own, catalog_get(catalog, TRACE_DEF_FRAME, stack.frame), sizeof(own.frame));
+	answer = late_names_find(decoder->late_names, TRACE_LATE_FRAME, own.frame.ticket);
+	for (const struct trace_stack *late = catalog_get(catalog, TRACE_DEF_STACK, answer);
+	     late->depth && count < LATE_NAME_MAX_FRAMES;
+	     late = catalog_get(catalog, TRACE_DEF_STACK, late->parent))
+		frames[count++] = late->frame;
+	if (!count && own.frame.ticket) {
+		own.frame.ticket = 0;
+		frames[0] = catalog_add(catalog, TRACE_DEF_FRAME, &own);
+	}
+	for (count = count ?: 1; count--;)
+		stack.parent = push_frame(catalog, stack.parent, frames[count]);
+	return stack.parent;
+}
+
+static uint32_t add_definition(struct decoder *decoder, enum trace_definition kind,
+			       union definition *definition)
+{
+	if (kind == TRACE_DEF_STACK && decoder->has_late_frames && definition->stack.frame)
+		return add_stack(decoder, definition->stack);
+	if (kind == TRACE_DEF_FRAME)
+		decoder->has_late_frames |= definition->frame.ticket != 0;
+	if (kind == TRACE_DEF_FUNCTION) {
+		uint32_t answer = late_names_find(decoder->late_names, TRACE_LATE_FUNCTION,
+						  definition->function.ticket);
+
+		if (answer)
+			return answer;
+		definition->function.ticket = 0;
+	}
+	return catalog_add(decoder->catalog, kind, definition);
+}
+
 static bool get_definition(struct decoder *decoder, enum trace_definition kind,
 			   struct record_cursor record)
 {
@@ -138,7 +195,7 @@ static bool get_definition(struct decoder *decoder, enum trace_definition kind,
 		memset(&definition, 0, sizeof(definition));
 		get_fields(decoder, trace_definition_schema(kind), UINT32_MAX,
 			   decoder->deltas.fields[kind], &record, &definition);
-		known = record.malformed ? 0 : catalog_add(decoder->catalog, kind, &definition);
+		known = record.malformed ? 0 : add_definition(decoder, kind, &definition);
 	}
 	if (known)
 		remember_id(decoder, kind, id, known);
@@ -147,7 +204,7 @@ static bool get_definition(struct decoder *decoder, enum trace_definition kind,
 
 static bool is_over_limit(const struct decoder *decoder)
 {
-	size_t memory = catalog_memory(decoder->catalog) +
+	size_t memory = catalog_memory(decoder->catalog) + late_names_memory(decoder->late_names) +
 			decoder->sparse_ids.capacity * sizeof(struct idmap_entry);
 
 	for (int kind = 0; kind < TRACE_DEF_COUNT; kind++)

@@ -7,10 +7,14 @@
 #include "trace/record.h"
 #include "trace/scanner.h"
 
+struct late_names;
+
 struct decoder {
 	struct catalog *catalog;
 	struct scanner scanner;
 	uint8_t lane;
+	struct late_names *late_names; /* borrowed; without them tickets are ignored */
+	bool has_late_frames;
 
 	uint32_t generation;
 	/* From the file's ids to the catalog's. They count from 1, unless damage has left a gap. */

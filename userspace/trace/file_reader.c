@@ -95,17 +95,21 @@ void file_reader_init(struct file_reader *reader, struct trace_file *file, struc
 {
 	*reader = (struct file_reader){
 		.file = file,
-		.wanted = (1u << LANE_COUNT) - 1,
+		.wanted = (1u << EVENT_LANE_COUNT) - 1,
 		.end_ns = file->header.start_ns,
 	};
-	for (int lane = 0; lane < LANE_COUNT; lane++)
+	late_names_init(&reader->late_names, catalog, &file->source);
+	for (int lane = 0; lane < EVENT_LANE_COUNT; lane++) {
 		decoder_init(&reader->decoders[lane], catalog, &file->source, lane);
+		reader->decoders[lane].late_names = &reader->late_names;
+	}
 }
 
 void file_reader_release(struct file_reader *reader)
 {
-	for (int lane = 0; lane < LANE_COUNT; lane++)
+	for (int lane = 0; lane < EVENT_LANE_COUNT; lane++)
 		decoder_release(&reader->decoders[lane]);
+	late_names_release(&reader->late_names);
 	reader->file = NULL;
 }
 
@@ -135,10 +139,10 @@ static void count_event(struct file_reader *reader, const struct trace_event *ev
 static int merge_next(struct file_reader *reader, struct trace_event *event)
 {
 	/* Of events at one time, what is pinned explains the others, and a summary closes them. */
-	static const int order[LANE_COUNT] = { TRACE_PINNED, TRACE_QUEUED, TRACE_SUMMARY };
+	static const int order[EVENT_LANE_COUNT] = { TRACE_PINNED, TRACE_QUEUED, TRACE_SUMMARY };
 	int earliest = -1;
 
-	for (int i = 0; i < LANE_COUNT; i++) {
+	for (int i = 0; i < EVENT_LANE_COUNT; i++) {
 		int lane = order[i];
 
 		/* Not until now, since that overwrites the lists of the event before. */
@@ -240,8 +244,13 @@ bool file_reader_finish(struct file_reader *reader, const struct notifier *notif
 	bool damaged;
 
 	for (int lane = 0; lane < LANE_COUNT; lane++) {
-		damage_add(&verdict.damage, &reader->decoders[lane].scanner.bad_bodies);
-		verdict.lacks_definitions |= reader->decoders[lane].lacks_definitions;
+		const struct decoder *decoder =
+			lane < EVENT_LANE_COUNT
+				? &reader->decoders[lane]
+				: &reader->late_names.decoders[lane - EVENT_LANE_COUNT];
+
+		damage_add(&verdict.damage, &decoder->scanner.bad_bodies);
+		verdict.lacks_definitions |= decoder->lacks_definitions;
 	}
 	damaged = verdict.damage.places || verdict.lacks_definitions ||
 		  (verdict.ended && !file->has_header);

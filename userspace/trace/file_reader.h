@@ -1,7 +1,7 @@
 /* One pass over one file: merges its lanes by time, counts its events and says what it lacks. */
 #pragma once
 
-#include "trace/decoder.h"
+#include "trace/late_names.h"
 #include "trace/reader.h"
 
 struct trace_file {
@@ -23,8 +23,9 @@ uint64_t trace_file_end_ns(const struct trace_file *file);
 
 struct file_reader {
 	struct trace_file *file;
-	struct decoder decoders[LANE_COUNT];
-	struct trace_event next[LANE_COUNT];
+	struct decoder decoders[EVENT_LANE_COUNT];
+	struct late_names late_names;
+	struct trace_event next[EVENT_LANE_COUNT];
 	unsigned int ready, wanted; /* bits: the lanes whose `next` is filled, or is to be */
 
 	struct trace_counts counts[MODE_COUNT];

@@ -5,7 +5,7 @@
 
 #include <stddef.h>
 
-#define TRACE_FORMAT_VERSION 1
+#define TRACE_FORMAT_VERSION 2
 #define TRACE_MAGIC "\x89TRACE\r\n"
 #define TRACE_MAGIC_SIZE 8
 #define CHUNK_MARKER "\xf7\x43\x4b\x9d"
@@ -31,8 +31,13 @@ enum chunk_kind {
 	CHUNK_END,
 };
 
-/* A file interleaves one stream for each enum trace_keep, each with definitions of its own. */
-#define LANE_COUNT 3
+/*
+ * A file interleaves streams that each have definitions of their own: one for each enum trace_keep,
+ * and after those one for each enum trace_late.
+ */
+#define EVENT_LANE_COUNT 3
+#define NAME_LANE_COUNT 2
+#define LANE_COUNT (EVENT_LANE_COUNT + NAME_LANE_COUNT)
 
 struct chunk_head {
 	char marker[CHUNK_MARKER_SIZE];

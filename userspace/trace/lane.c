@@ -103,6 +103,12 @@ void lane_collect_all(struct trace_lane *lane, block_list *out)
 			  out);
 }
 
+void lane_collect_unflushed(struct trace_lane *lane, block_list *out)
+{
+	dictionary_seal(&lane->dictionary);
+	queue_collect_unflushed(&lane->queue, out);
+}
+
 void lane_renew(struct trace_lane *lane)
 {
 	lane_seal(lane);

@@ -37,6 +37,9 @@ void lane_seal(struct trace_lane *lane);
 /* Adds all that the lane holds to `out`. The open buffer is copied, and stays open. */
 void lane_collect_all(struct trace_lane *lane, block_list *out);
 
+/* Adds the sealed buffers that have not been handed over, which now have. */
+void lane_collect_unflushed(struct trace_lane *lane, block_list *out);
+
 static inline size_t lane_unflushed_bytes(const struct trace_lane *lane)
 {
 	return lane->queue.unflushed_bytes + lane->encoder.bytes.count;

@@ -57,6 +57,7 @@ struct trace_function {
 	uint32_t line;
 	uint32_t object;
 	uint64_t offset; /* of its first byte in the object's file; 0 for an inlined one */
+	uint32_t ticket; /* a late name takes its place; always 0 when read */
 };
 
 enum trace_frame_flags {
@@ -69,6 +70,7 @@ struct trace_frame {
 	uint64_t offset; /* in the object's file; for a caller, the call's last byte */
 	const char *file;
 	uint32_t line;
+	uint32_t ticket; /* as a function's */
 };
 
 /* Why a stack does not reach its thread's first frame. */
@@ -122,6 +124,7 @@ enum trace_kind {
 	TRACE_COVERAGE_HIT,
 	TRACE_GPU,
 	TRACE_CRASH,
+	TRACE_LATE_NAME,
 	TRACE_KIND_COUNT,
 };
 
@@ -163,6 +166,19 @@ struct trace_crash {
 	uint32_t stack;
 };
 
+enum trace_late {
+	TRACE_LATE_FRAME,
+	TRACE_LATE_FUNCTION,
+};
+
+/* What a frame or function with this ticket turned out to be. Readers apply these unseen. */
+struct trace_late_name {
+	uint32_t ticket;
+	uint32_t stack; /* for a frame: it, and those that are inlined in it */
+	uint32_t function;
+	uint32_t interim; /* a better answer is to come */
+};
+
 /* A list of numbers. One that was read is valid until the next event. */
 struct trace_numbers {
 	const uint64_t *items;
@@ -183,6 +199,7 @@ struct trace_event {
 		struct trace_notice notice;
 		struct trace_counter counter;
 		struct trace_crash crash;
+		struct trace_late_name late_name;
 		struct trace_call call;
 		struct trace_call_stats call_stats;
 		struct trace_probe_note probe_note;

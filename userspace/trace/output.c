@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/idmap.h"
 #include "base/thread.h"
 #include "trace/sink.h"
 
@@ -14,6 +15,12 @@ struct output_task {
 	struct output_task *next;
 	struct output_batch batch;
 	size_t memory; /* of the blocks that are left */
+};
+
+struct open_file {
+	uint64_t number;
+	struct sink *sink;
+	int failure;
 };
 
 struct output {
@@ -32,9 +39,8 @@ struct output {
 	 */
 	pthread_mutex_t answering;
 
-	/* The thread's own. */
-	struct sink *sink;
-	int file_failure;
+	uint64_t last_file; /* the owner's */
+	struct idmap files; /* the thread's own, by number */
 };
 
 int output_explain(int failure, struct error *error)
@@ -70,6 +76,8 @@ static void answer(struct trace_done done, int result)
 
 	if (result < 0)
 		output_explain(result, &error);
+	if (done.events_written)
+		done.events_written(done.context, result);
 	if (done.call)
 		done.call(done.context, result, &error);
 }
@@ -92,35 +100,48 @@ static void output_unref(struct output *output)
 	free(output);
 }
 
-static void note_result(struct output *output, ssize_t result)
+static void note_result(struct output *output, struct open_file *file, ssize_t result)
 {
 	LOCK_SCOPE(&output->lock);
 
 	if (result >= 0) {
-		output->status.file_bytes += result;
+		output->status.file_bytes += file->number == output->status.files ? result : 0;
 		output->status.total_bytes += result;
 		return;
 	}
-	output->file_failure = output->file_failure ?: result;
+	file->failure = file->failure ?: result;
 	output->status.failure = output->status.failure ?: result;
 }
 
-static void open_file(struct output *output, int fd)
+static void open_file(struct output *output, struct output_batch *batch)
 {
+	struct open_file file = { batch->file, sink_new(take_fd(&batch->fd), &output->abandoned),
+				  0 };
 	LOCK_SCOPE(&output->lock);
 
-	output->sink = sink_new(fd, &output->abandoned);
-	output->file_failure = 0;
-	output->status.files++;
+	idmap_set_pointer(&output->files, file.number, xmemdup(&file, sizeof(file)));
+	output->status.files = file.number;
 	output->status.file_bytes = 0;
 }
 
+static int close_file(struct output *output, struct open_file *file)
+{
+	int failure;
+
+	note_result(output, file, sink_close(file->sink));
+	failure = file->failure;
+	idmap_remove(&output->files, file->number);
+	free(file);
+	return failure;
+}
+
 /* Returns whether to hurry with the next. */
-static bool release_block(struct output *output, struct output_task *task, struct block *block)
+static bool release_block(struct output *output, struct output_task *task, struct block *block,
+			  bool written)
 {
 	LOCK_SCOPE(&output->lock);
 
-	if (!output->file_failure)
+	if (written)
 		tally_add(&output->status.written, &block->tally);
 	task->memory -= block_memory(block);
 	output->status.backlog -= block_memory(block);
@@ -132,24 +153,26 @@ static bool release_block(struct output *output, struct output_task *task, struc
 static int run_task(struct output *output, struct output_task *task)
 {
 	struct output_batch *batch = &task->batch;
+	struct open_file *file;
 	bool hurry = false;
 
 	if (batch->refusal)
 		return batch->refusal;
 	if (batch->opens)
-		open_file(output, take_fd(&batch->fd));
+		open_file(output, batch);
+	file = idmap_get_pointer(&output->files, batch->file);
+	if (!file)
+		return 0;
 	vec_foreach(block, &batch->blocks) {
 		if (output->abandoned)
 			return -ECANCELED;
-		if (!output->file_failure)
-			note_result(output, sink_write(output->sink, *block, hurry));
-		hurry = release_block(output, task, TAKE(*block));
+		if (!file->failure)
+			note_result(output, file, sink_write(file->sink, *block, hurry));
+		hurry = release_block(output, task, TAKE(*block), !file->failure);
 	}
-	if (batch->syncs && !output->file_failure)
-		note_result(output, sink_sync(output->sink));
-	if (batch->closes)
-		note_result(output, sink_close(TAKE(output->sink)));
-	return output->file_failure;
+	if (batch->syncs && !file->failure)
+		note_result(output, file, sink_sync(file->sink));
+	return batch->closes ? close_file(output, file) : file->failure;
 }
 
 static struct output_task *wait_for_task(struct output *output)
@@ -186,7 +209,9 @@ static void *run(void *argument)
 		finish_task(output, task, output->abandoned ? -ECANCELED : run_task(output, task));
 		task_free(task);
 	}
-	sink_close(output->sink);
+	while (output->files.count)
+		close_file(output, idmap_next(&output->files, NULL)->pointer);
+	idmap_clear(&output->files);
 	output_unref(output);
 	return NULL;
 }
@@ -220,7 +245,7 @@ static void abandon(struct output *output)
 	/* No task leaves the list without `answering`, and only our caller adds any. */
 	for (struct output_task *task = output->first; task; task = task->next) {
 		answer(task->batch.done, -ECANCELED);
-		task->batch.done.call = NULL;
+		task->batch.done = (struct trace_done){ 0 };
 	}
 	pthread_mutex_lock(&output->lock);
 	output->abandoned = true;
@@ -241,12 +266,14 @@ void output_free(struct output *output)
 	output_unref(output);
 }
 
-void output_submit(struct output *output, const struct output_batch *batch)
+uint64_t output_submit(struct output *output, const struct output_batch *batch)
 {
 	struct output_task *task = xcalloc(1, sizeof(*task));
 	LOCK_SCOPE(&output->lock);
 
 	task->batch = *batch;
+	output->last_file += batch->opens && !batch->refusal;
+	task->batch.file = batch->file ?: output->last_file;
 	vec_foreach(block, &batch->blocks)
 		task->memory += block_memory(*block);
 	*(output->first ? &output->last->next : &output->first) = task;
@@ -254,6 +281,7 @@ void output_submit(struct output *output, const struct output_batch *batch)
 	output->status.backlog += task->memory;
 	output->status.batches++;
 	pthread_cond_signal(&output->wake);
+	return task->batch.file;
 }
 
 struct output_status output_status(struct output *output)

@@ -1,5 +1,7 @@
 #include "trace/queue.h"
 
+#include "base/macros.h"
+
 static struct block *chain_pop(struct block_chain *chain)
 {
 	struct block *block = chain->first;
@@ -35,19 +37,13 @@ struct block *queue_pop(struct queue *queue)
 	return chain_pop(&queue->buffers);
 }
 
-/* Generations are compared by their distance, which stays right when the numbers wrap. */
-static bool is_before(uint32_t generation, uint32_t other)
-{
-	return (int32_t)(generation - other) < 0;
-}
-
 void queue_drop_definitions(struct queue *queue, uint32_t generation)
 {
 	struct block_chain *chain = &queue->definitions;
 
 	if (queue->buffers.first)
 		generation = queue->buffers.first->head.generation;
-	while (chain->first && is_before(chain->first->head.generation, generation))
+	while (chain->first && serial_is_before(chain->first->head.generation, generation))
 		block_unref(chain_pop(chain));
 }
 
@@ -57,7 +53,7 @@ static struct block *collect(struct block *definitions, struct block *buffer, bl
 	for (; buffer; buffer = buffer->next) {
 		uint32_t generation = buffer->head.generation;
 
-		for (; definitions && !is_before(generation, definitions->head.generation);
+		for (; definitions && !serial_is_before(generation, definitions->head.generation);
 		     definitions = definitions->next)
 			if (definitions->head.generation == generation)
 				vec_push(out, block_ref(definitions));

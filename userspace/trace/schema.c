@@ -34,6 +34,7 @@ static const struct trace_field function_fields[] = {
 	DEFINITION_FIELD(function, file, TEXT),
 	DEFINITION_FIELD(function, line, NUMBER),
 	DEFINITION_FIELD(function, symbol, TEXT),
+	DEFINITION_FIELD(function, ticket, NUMBER),
 };
 
 static const struct trace_field frame_fields[] = {
@@ -42,6 +43,7 @@ static const struct trace_field frame_fields[] = {
 	DEFINITION_FIELD(frame, file, TEXT),
 	DEFINITION_FIELD(frame, line, NUMBER),
 	DEFINITION_FIELD(frame, flags, NUMBER, .names = frame_flags, .flags = true),
+	DEFINITION_FIELD(frame, ticket, NUMBER),
 };
 
 /* The depth follows from the parent. The dictionary relies on this order. */
@@ -105,6 +107,13 @@ static const struct trace_field counter_fields[] = {
 	EVENT_FIELD(counter, value, SIGNED),
 };
 
+static const struct trace_field late_name_fields[] = {
+	EVENT_FIELD(late_name, ticket, NUMBER, .delta = true),
+	EVENT_FIELD(late_name, stack, ID, .target = TRACE_DEF_STACK, .delta = true),
+	EVENT_FIELD(late_name, function, ID, .target = TRACE_DEF_FUNCTION),
+	EVENT_FIELD(late_name, interim, NUMBER),
+};
+
 static const struct trace_schema common_events[TRACE_KIND_COUNT] = {
 	[TRACE_SAMPLE] =
 		TRACE_SCHEMA("sample", sample_fields, .mode = MODE_SAMPLING, .counted = true),
@@ -112,6 +121,7 @@ static const struct trace_schema common_events[TRACE_KIND_COUNT] = {
 	[TRACE_NOTICE] = TRACE_SCHEMA("notice", notice_fields, .mode = -1),
 	[TRACE_CRASH] = TRACE_SCHEMA("crash", crash_fields, .mode = -1),
 	[TRACE_COUNTER] = TRACE_SCHEMA("counter", counter_fields, .mode = -1),
+	[TRACE_LATE_NAME] = TRACE_SCHEMA("late_name", late_name_fields, .mode = -1),
 };
 
 const struct trace_schema *trace_event_schema(uint64_t kind)

@@ -5,6 +5,7 @@
 #include "trace/metadata.h"
 #include "trace/output.h"
 #include "trace/policy.h"
+#include "trace/waiting_file.h"
 
 /* Pinned and summary events are not in the circular queue, so its buffer size is not theirs. */
 #define SIDE_BUFFER_SIZE 16384
@@ -12,12 +13,16 @@
 /* A smaller change of the wall clock against ours is only the jitter of reading both. */
 #define CLOCK_STEP_NS (100 * NS_PER_MS)
 
+/* What goes into a file ahead of the queue's buffers. */
+static const int side_lanes[] = { TRACE_PINNED, EVENT_LANE_COUNT + TRACE_LATE_FRAME,
+				  EVENT_LANE_COUNT + TRACE_LATE_FUNCTION };
+
 /* What starts anew with each rotation. */
 struct current_file {
 	bool starts_later;
 	struct totals totals;
 	struct totals flushed; /* as they were last written */
-	bool has_batch;
+	bool has_batch, is_finished;
 	struct tally evicted; /* what has left the queue, flushed or not */
 	uint64_t evicted_until_ns;
 };
@@ -34,6 +39,11 @@ struct trace_writer {
 	uint64_t file_count;
 	uint64_t flush_due_ns;
 
+	struct dictionary *defining; /* the queued lane's, except while a ticket is answered */
+	uint32_t last_ticket;
+	size_t open_tickets;
+	STAILQ_HEAD(, waiting_file) waiting; /* oldest first */
+
 	/* Over all files. */
 	uint64_t lost, filtered, overwritten;
 	struct tally gone;	/* events that left the queue without reaching a file */
@@ -43,6 +53,11 @@ struct trace_writer {
 static struct trace_lane *queued(struct trace_writer *writer)
 {
 	return &writer->lanes[TRACE_QUEUED];
+}
+
+static struct trace_lane *names(struct trace_writer *writer, enum trace_late kind)
+{
+	return &writer->lanes[EVENT_LANE_COUNT + kind];
 }
 
 static uint64_t wall_offset(void)
@@ -119,15 +134,23 @@ int trace_writer_new(int fd, const struct trace_header *header, const struct flu
 	for (int keep = 0; keep < LANE_COUNT; keep++)
 		lane_init(&writer->lanes[keep], keep,
 			  keep == TRACE_QUEUED ? flush->buffer_size : SIDE_BUFFER_SIZE);
+	writer->defining = &queued(writer)->dictionary;
+	STAILQ_INIT(&writer->waiting);
 	begin_file(writer, take_fd(&file));
 	*out = writer;
 	return 0;
 }
 
+static void release_oldest_waiting(struct trace_writer *writer);
+
 void trace_writer_free(struct trace_writer *writer)
 {
 	if (!writer)
 		return;
+	while (!STAILQ_EMPTY(&writer->waiting)) {
+		STAILQ_FIRST(&writer->waiting)->last_batch.refusal = -ECANCELED;
+		release_oldest_waiting(writer);
+	}
 	output_free(writer->output);
 	output_free(writer->snapshots);
 	for (int keep = 0; keep < LANE_COUNT; keep++)
@@ -143,33 +166,33 @@ uint64_t trace_writer_generation(const struct trace_writer *writer)
 
 uint32_t trace_define_object(struct trace_writer *writer, const struct trace_object *object)
 {
-	return dictionary_define(&queued(writer)->dictionary, TRACE_DEF_OBJECT, object);
+	return dictionary_define(writer->defining, TRACE_DEF_OBJECT, object);
 }
 
 uint32_t trace_define_function(struct trace_writer *writer, const struct trace_function *function)
 {
-	return dictionary_define(&queued(writer)->dictionary, TRACE_DEF_FUNCTION, function);
+	return dictionary_define(writer->defining, TRACE_DEF_FUNCTION, function);
 }
 
 uint32_t trace_define_frame(struct trace_writer *writer, const struct trace_frame *frame)
 {
-	return dictionary_define(&queued(writer)->dictionary, TRACE_DEF_FRAME, frame);
+	return dictionary_define(writer->defining, TRACE_DEF_FRAME, frame);
 }
 
 uint32_t trace_define_process(struct trace_writer *writer, const struct trace_process *process)
 {
-	return dictionary_define(&queued(writer)->dictionary, TRACE_DEF_PROCESS, process);
+	return dictionary_define(writer->defining, TRACE_DEF_PROCESS, process);
 }
 
 uint32_t trace_define_thread(struct trace_writer *writer, const struct trace_thread *thread)
 {
-	return dictionary_define(&queued(writer)->dictionary, TRACE_DEF_THREAD, thread);
+	return dictionary_define(writer->defining, TRACE_DEF_THREAD, thread);
 }
 
 uint32_t trace_define_stack(struct trace_writer *writer, const uint32_t *frames, size_t count,
 			    enum trace_partial partial)
 {
-	return dictionary_stack(&queued(writer)->dictionary, frames, count, partial);
+	return dictionary_stack(writer->defining, frames, count, partial);
 }
 
 /*
@@ -190,12 +213,6 @@ static size_t leave_slot(block_list *blocks)
 	return blocks->count - 1;
 }
 
-static void collect_unflushed(struct trace_lane *lane, block_list *blocks)
-{
-	dictionary_seal(&lane->dictionary);
-	queue_collect_unflushed(&lane->queue, blocks);
-}
-
 static void collect_summary(struct trace_writer *writer, block_list *blocks)
 {
 	lane_collect_all(&writer->lanes[TRACE_SUMMARY], blocks);
@@ -213,9 +230,11 @@ static struct output_batch make_batch(struct trace_writer *writer, bool with_sum
 	if (!file->has_batch && (file->evicted_until_ns || file->starts_later))
 		vec_push(&batch.blocks, encode_header(writer));
 	slot = leave_slot(&batch.blocks);
-	lane_seal(&writer->lanes[TRACE_PINNED]);
-	collect_unflushed(&writer->lanes[TRACE_PINNED], &batch.blocks);
-	collect_unflushed(queued(writer), &batch.blocks);
+	for (size_t i = 0; i < ARRAY_SIZE(side_lanes); i++) {
+		lane_seal(&writer->lanes[side_lanes[i]]);
+		lane_collect_unflushed(&writer->lanes[side_lanes[i]], &batch.blocks);
+	}
+	lane_collect_unflushed(queued(writer), &batch.blocks);
 	if (with_summary)
 		collect_summary(writer, &batch.blocks);
 	fill_in_totals(&file->totals, &batch.blocks, slot);
@@ -316,10 +335,11 @@ void trace_count_missing(struct trace_writer *writer, enum mode mode, uint64_t l
 static void apply_flush_policy(struct trace_writer *writer, uint64_t now_ns)
 {
 	const struct current_file *file = &writer->file;
-	size_t unflushed = lane_unflushed_bytes(queued(writer)) +
-			   lane_unflushed_bytes(&writer->lanes[TRACE_PINNED]);
+	size_t unflushed = lane_unflushed_bytes(queued(writer));
 	bool due = now_ns >= writer->flush_due_ns;
 
+	for (size_t i = 0; i < ARRAY_SIZE(side_lanes); i++)
+		unflushed += lane_unflushed_bytes(&writer->lanes[side_lanes[i]]);
 	if ((!due && !policy_size_is_reached(&writer->flush, unflushed)) || !can_stream(writer))
 		return;
 	if (due)
@@ -332,14 +352,40 @@ static void apply_flush_policy(struct trace_writer *writer, uint64_t now_ns)
 	stream(writer);
 }
 
+/* A frame's late name serves the generation in which it came, and those before. */
+static void drop_unused_names(struct trace_writer *writer)
+{
+	const struct block *oldest = queued(writer)->queue.buffers.first;
+	uint32_t generation = oldest ? oldest->head.generation : trace_writer_generation(writer);
+	struct trace_lane *lane = names(writer, TRACE_LATE_FRAME);
+	struct queue *queue = &lane->queue;
+
+	while (queue->buffers.first &&
+	       serial_is_before(queue->buffers.first->head.generation, generation) &&
+	       (queue_oldest_is_flushed(queue) || !policy_streams(&writer->flush)))
+		block_unref(queue_pop(queue));
+	queue_drop_definitions(queue, lane->dictionary.generation);
+}
+
+uint64_t trace_writer_flush_due(const struct trace_writer *writer)
+{
+	return can_stream(writer) ? writer->flush_due_ns : UINT64_MAX;
+}
+
 int trace_writer_tick(struct trace_writer *writer, uint64_t now_ns, struct error *error)
 {
 	int failure = output_status(writer->output).failure;
+	struct waiting_file *file;
 
+	STAILQ_FOREACH(file, &writer->waiting, link)
+		waiting_file_flush(file);
 	apply_flush_policy(writer, now_ns);
-	if (policy_wants_generation(&writer->flush, queued(writer)))
+	if (policy_wants_generation(&writer->flush, queued(writer))) {
 		lane_renew(queued(writer));
+		lane_renew(names(writer, TRACE_LATE_FRAME));
+	}
 	make_room(writer);
+	drop_unused_names(writer);
 	return failure ? output_explain(failure, error) : 0;
 }
 
@@ -388,7 +434,27 @@ uint64_t trace_writer_total_size(const struct trace_writer *writer)
 	       (writer->snapshots ? output_status(writer->snapshots).total_bytes : 0);
 }
 
-void trace_writer_flush(struct trace_writer *writer, uint64_t now_ns, struct trace_done done)
+static void wait_for_names(struct trace_writer *writer, struct output *output,
+			   const struct output_batch *last_batch)
+{
+	struct waiting_file *file =
+		waiting_file_new(output, names(writer, TRACE_LATE_FRAME), last_batch);
+
+	file->last_ticket = writer->last_ticket;
+	file->unanswered = writer->open_tickets;
+	STAILQ_INSERT_TAIL(&writer->waiting, file, link);
+}
+
+/* Leaves `batch` to tell that the events are written, and returns what tells of the rest. */
+static struct trace_done split_done(struct output_batch *batch)
+{
+	struct trace_done rest = { .call = batch->done.call, .context = batch->done.context };
+
+	batch->done.call = NULL;
+	return rest;
+}
+
+static struct output_batch make_flush(struct trace_writer *writer, struct trace_done done)
 {
 	struct output_batch batch = { 0 };
 
@@ -399,14 +465,105 @@ void trace_writer_flush(struct trace_writer *writer, uint64_t now_ns, struct tra
 	} else {
 		lane_seal(queued(writer));
 		batch = make_batch(writer, false);
-		writer->flush_due_ns = policy_next_due(&writer->flush, now_ns, now_ns);
 	}
 	batch.done = done;
+	return batch;
+}
+
+void trace_writer_flush(struct trace_writer *writer, uint64_t now_ns, struct trace_done done)
+{
+	struct output_batch batch = make_flush(writer, done);
+
+	if (!batch.refusal)
+		writer->flush_due_ns = policy_next_due(&writer->flush, now_ns, now_ns);
+	if (!batch.refusal && writer->open_tickets && done.call)
+		wait_for_names(writer, NULL, &(struct output_batch){ .done = split_done(&batch) });
 	output_submit(writer->output, &batch);
 	make_room(writer);
 }
 
-static void collect_snapshot(struct trace_writer *writer, uint64_t now_ns, block_list *blocks)
+/* Submits a batch that may close its file. While tickets are open, the end is held back. */
+static void submit_last(struct trace_writer *writer, struct output *output,
+			struct output_batch *batch, const struct totals *totals, uint64_t now_ns)
+{
+	struct output_batch last = { .syncs = batch->syncs, .closes = true };
+	bool ends = batch->closes && !batch->refusal;
+
+	if (ends && writer->open_tickets) {
+		vec_push(&batch->blocks, totals_encode(totals, CHUNK_TOTALS, now_ns));
+		vec_push(&last.blocks, totals_encode(totals, CHUNK_END, now_ns));
+		batch->syncs = batch->closes = false;
+		last.done = split_done(batch);
+		last.file = output_submit(output, batch);
+		wait_for_names(writer, output, &last);
+		return;
+	}
+	if (ends)
+		vec_push(&batch->blocks, totals_encode(totals, CHUNK_END, now_ns));
+	output_submit(output, batch);
+}
+
+static void release_oldest_waiting(struct trace_writer *writer)
+{
+	struct waiting_file *file = STAILQ_FIRST(&writer->waiting);
+
+	STAILQ_REMOVE_HEAD(&writer->waiting, link);
+	if (!file->output) {
+		struct output_batch batch = file->last_batch;
+
+		/* The file may have been rotated since. */
+		for (struct waiting_file *later = file; (later = STAILQ_NEXT(later, link));)
+			waiting_file_flush(later);
+		if (!batch.refusal && !writer->file.is_finished)
+			batch = make_flush(writer, batch.done);
+		output_submit(writer->output, &batch);
+	}
+	waiting_file_close(file);
+}
+
+uint32_t trace_new_ticket(struct trace_writer *writer)
+{
+	writer->open_tickets++;
+	return ++writer->last_ticket ?: ++writer->last_ticket;
+}
+
+size_t trace_writer_open_tickets(const struct trace_writer *writer)
+{
+	return writer->open_tickets;
+}
+
+static void write_answer(struct trace_writer *writer, struct trace_lane *lane,
+			 const struct trace_answer *answer)
+{
+	struct trace_event event = { .kind = TRACE_LATE_NAME,
+				     .late_name = { .ticket = answer->ticket,
+						    .interim = answer->interim } };
+
+	writer->defining = &lane->dictionary;
+	*(answer->kind == TRACE_LATE_FRAME ? &event.late_name.stack : &event.late_name.function) =
+		answer->define(answer->context);
+	writer->defining = &queued(writer)->dictionary;
+	lane_write(lane, &event);
+}
+
+void trace_answer_ticket(struct trace_writer *writer, const struct trace_answer *answer)
+{
+	struct waiting_file *file;
+
+	write_answer(writer, names(writer, answer->kind), answer);
+	writer->open_tickets -= !answer->interim;
+	STAILQ_FOREACH(file, &writer->waiting, link) {
+		if (serial_is_before(file->last_ticket, answer->ticket))
+			continue;
+		if (file->output)
+			write_answer(writer, &file->lanes[answer->kind], answer);
+		file->unanswered -= !answer->interim;
+	}
+	while ((file = STAILQ_FIRST(&writer->waiting)) && !file->unanswered)
+		release_oldest_waiting(writer);
+}
+
+static struct totals collect_snapshot(struct trace_writer *writer, block_list *blocks)
 {
 	struct totals totals = writer->file.totals;
 	size_t slot;
@@ -418,11 +575,12 @@ static void collect_snapshot(struct trace_writer *writer, uint64_t now_ns, block
 	}
 	vec_push(blocks, encode_header(writer));
 	slot = leave_slot(blocks);
-	lane_collect_all(&writer->lanes[TRACE_PINNED], blocks);
+	for (size_t i = 0; i < ARRAY_SIZE(side_lanes); i++)
+		lane_collect_all(&writer->lanes[side_lanes[i]], blocks);
 	lane_collect_all(queued(writer), blocks);
 	collect_summary(writer, blocks);
 	fill_in_totals(&totals, blocks, slot);
-	vec_push(blocks, totals_encode(&totals, CHUNK_END, now_ns));
+	return totals;
 }
 
 void trace_writer_snapshot(struct trace_writer *writer, int fd, uint64_t now_ns,
@@ -435,6 +593,7 @@ void trace_writer_snapshot(struct trace_writer *writer, int fd, uint64_t now_ns,
 		.closes = true,
 		.done = done,
 	};
+	struct totals totals = { 0 };
 
 	if (!writer->snapshots)
 		batch.refusal = output_new(&writer->snapshots, NULL);
@@ -444,8 +603,8 @@ void trace_writer_snapshot(struct trace_writer *writer, int fd, uint64_t now_ns,
 	if (batch.refusal)
 		lane_clear(&writer->lanes[TRACE_SUMMARY]);
 	else
-		collect_snapshot(writer, now_ns, &batch.blocks);
-	output_submit(writer->snapshots ?: writer->output, &batch);
+		totals = collect_snapshot(writer, &batch.blocks);
+	submit_last(writer, writer->snapshots ?: writer->output, &batch, &totals, now_ns);
 }
 
 void trace_writer_finish(struct trace_writer *writer, uint64_t now_ns, struct trace_done done)
@@ -458,12 +617,12 @@ void trace_writer_finish(struct trace_writer *writer, uint64_t now_ns, struct tr
 		vec_foreach(block, &batch.blocks)
 			if ((*block)->head.lane == TRACE_SUMMARY)
 				tally_add(&writer->summaries, &(*block)->tally);
-		vec_push(&batch.blocks, totals_encode(&writer->file.totals, CHUNK_END, now_ns));
 		batch.syncs = writer->flush.sync != SYNC_NEVER;
 		batch.closes = true;
 	}
 	batch.done = done;
-	output_submit(writer->output, &batch);
+	writer->file.is_finished = true;
+	submit_last(writer, writer->output, &batch, &writer->file.totals, now_ns);
 }
 
 static void follow_wall_clock(struct trace_writer *writer)
@@ -495,7 +654,9 @@ void trace_writer_rotate(struct trace_writer *writer, int fd, uint64_t now_ns,
 
 	lane_clear(lane);
 	lane_clear(&writer->lanes[TRACE_SUMMARY]);
+	lane_clear(names(writer, TRACE_LATE_FRAME));
 	queue_mark_unflushed(&writer->lanes[TRACE_PINNED].queue);
+	queue_mark_unflushed(&names(writer, TRACE_LATE_FUNCTION)->queue);
 	move_start(&writer->header, now_ns);
 	follow_wall_clock(writer);
 	begin_file(writer, fd);

@@ -45,6 +45,26 @@ uint32_t trace_define_thread(struct trace_writer *writer, const struct trace_thr
 uint32_t trace_define_stack(struct trace_writer *writer, const uint32_t *frames, size_t count,
 			    enum trace_partial partial);
 
+/*
+ * Late names. A frame or function whose source is still being looked up is defined with what is
+ * known of it and a ticket, and the ticket is answered once the rest is known. A ticket holds
+ * through all generations until then. Files and flushes are not complete before their tickets are.
+ */
+uint32_t trace_new_ticket(struct trace_writer *writer);
+
+struct trace_answer {
+	enum trace_late kind;
+	uint32_t ticket;
+	bool interim; /* it may be answered again */
+	/* Defines the stack or function, and returns its id. Called for each file that needs it. */
+	uint32_t (*define)(void *context);
+	void *context;
+};
+
+void trace_answer_ticket(struct trace_writer *writer, const struct trace_answer *answer);
+
+size_t trace_writer_open_tickets(const struct trace_writer *writer);
+
 /* What happens to an event after it is written. */
 enum trace_keep {
 	/* Goes through the queue. If the disk is too slow it is counted as lost. */
@@ -75,6 +95,9 @@ void trace_count_missing(struct trace_writer *writer, enum mode mode, uint64_t l
  */
 int trace_writer_tick(struct trace_writer *writer, uint64_t now_ns, struct error *error);
 
+/* When the flush interval is next over; UINT64_MAX if there is none. */
+uint64_t trace_writer_flush_due(const struct trace_writer *writer);
+
 /* The queue is nearly full of buffers that wait for the disk: a producer that can wait should. */
 bool trace_writer_congested(const struct trace_writer *writer);
 
@@ -94,6 +117,8 @@ uint64_t trace_writer_total_size(const struct trace_writer *writer);
 struct trace_done {
 	void (*call)(void *context, int result, const struct error *error);
 	void *context;
+	/* Optional, and called first: all is in the file but for late names. */
+	void (*events_written)(void *context, int result);
 };
 
 /* Moves all that is queued to the file. */
@@ -107,5 +132,5 @@ void trace_writer_snapshot(struct trace_writer *writer, int fd, uint64_t now_ns,
 void trace_writer_rotate(struct trace_writer *writer, int fd, uint64_t now_ns,
 			 struct trace_done done);
 
-/* Completes the file. Nothing may be written afterwards. */
+/* Completes the file. Only tickets may be answered afterwards. */
 void trace_writer_finish(struct trace_writer *writer, uint64_t now_ns, struct trace_done done);

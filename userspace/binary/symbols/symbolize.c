@@ -257,7 +257,7 @@ static int wait_for(void (*ask)(struct trace_writer *, uint64_t, struct trace_do
 	struct request request = { .error = error };
 
 	sem_init(&request.answered, 0, 0);
-	ask(writer, now_ns, (struct trace_done){ answer, &request });
+	ask(writer, now_ns, (struct trace_done){ .call = answer, .context = &request });
 	TEMP_FAILURE_RETRY(sem_wait(&request.answered));
 	sem_destroy(&request.answered);
 	return request.result;
