@@ -229,12 +229,17 @@ static void on_file(struct foreground *foreground, const char *name)
 	if (handles_is_snapshot(&foreground->handles, name)) {
 		status_line_clear();
 		fprintf(stderr, "Wrote the snapshot %s\n", shown);
-	} else if (foreground->slices.take) {
-		foreground->slices.take(foreground->slices.context, path);
-	} else if (capture_rotates(&foreground->options)) {
+	} else if (!foreground->slices.take && capture_rotates(&foreground->options)) {
 		free(foreground->trace_path);
 		foreground->trace_path = TAKE(path);
 	}
+}
+
+static void on_slice(const struct foreground *foreground, const char *name)
+{
+	AUTO_FREE char *path = sibling_path(foreground->trace_path, name);
+
+	foreground->slices.take(foreground->slices.context, path);
 }
 
 static void read_messages(struct foreground *foreground)
@@ -244,6 +249,8 @@ static void read_messages(struct foreground *foreground)
 	while (capture_next_message(foreground->capture, &message)) {
 		if (message.kind == CAPTURE_STATE_CHANGED)
 			on_state(foreground, message.state);
+		else if (message.kind == CAPTURE_FILE_READABLE && foreground->slices.take)
+			on_slice(foreground, message.text.text);
 		else if (message.kind == CAPTURE_FILE_DONE)
 			on_file(foreground, message.text.text);
 		else if (message.kind == CAPTURE_WARNING || message.result < 0)

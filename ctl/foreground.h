@@ -8,7 +8,7 @@
 #include "ctl/flags.h"
 #include "options/settings.h"
 
-/* Cuts a temporary trace into files, and hands each over once it is complete. */
+/* Cuts a temporary trace into files, and hands each over once it has all of its events. */
 struct foreground_slices {
 	uint64_t interval_ns; /* 0: one file */
 	void (*take)(void *context, const char *path);

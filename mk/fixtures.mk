@@ -42,7 +42,7 @@ $(FIXTURES)/go-pie: tests/workloads/go_stacks.go
 	$(Q)go build -buildmode=pie -ldflags='-s -w -linkmode=external -extldflags=-fuse-ld=lld' -o $@ $<
 
 $(B)/unit/test_symbols $(B)/unit/test_debug_file $(B)/unit/test_unwind_table: | $(AWKWARD)
-$(B)/unit/test_unwind_every_instruction: | $(AWKWARD)
+$(B)/unit/test_unwind_every_instruction $(B)/unit/test_store: | $(AWKWARD)
 $(B)/unit/test_code $(B)/unit/test_selection: | $(SITES)
 $(B)/unit/test_lines: | $(INLINED) $(FIXTURES)/go $(FIXTURES)/go-pie
 $(B)/unit/test_symbols: | $(FIXTURES)/go $(FIXTURES)/go-pie

@@ -4,6 +4,8 @@
 
 UNIT ?= $(patsubst tests/unit/test_%.c,%,$(wildcard tests/unit/test_*.c))
 UNIT_SUPPORT := $(filter-out $(B)/obj/tests/unit/test_%,$(call objects,tests/unit))
+# These run under TSan too.
+THREADED_UNITS := base late_names replay store
 # Where the tests leave inputs for the fuzzers.
 SEEDS := build/seeds
 
@@ -11,6 +13,8 @@ SEEDS := build/seeds
 
 test-unit:
 	$(Q)$(SUBMAKE) --keep-going --output-sync=target $(ASAN_BUILD) run-unit
+	$(Q)$(SUBMAKE) --keep-going --output-sync=target $(TSAN_BUILD) run-unit \
+		UNIT='$(filter $(THREADED_UNITS),$(UNIT))'
 
 run-unit: $(UNIT:%=run-unit-%)
 

@@ -16,8 +16,7 @@
 struct event_header {
 	__u64 time_ns;
 	__u32 tid;
-	__u32 cpu : 14;
-	__u32 stack_at : 6; /* where a shipped stack is in the record, in words; otherwise 0 */
+	__u32 cpu : 20;
 	__u32 mode : 4;
 	__u32 kind : 8; /* the mode's own */
 };

@@ -4,10 +4,11 @@
 #include "bpf/abi/events.h"
 
 enum wall_kind {
-	WALL_RUNNING,	   /* struct event_running and a stack */
-	WALL_WAIT_ENDED,   /* struct event_wait and a stack */
-	WALL_WAIT_GOES_ON, /* struct event_wait, and a stack unless it has been sent already */
-	WALL_WAIT_SETTLED, /* the same, when nothing may be left for later */
+	SAMPLE_BY_CPU_CLOCK, /* only the header and a stack */
+	WALL_RUNNING,	     /* struct event_running and a stack */
+	WALL_WAIT_ENDED,     /* struct event_wait and a stack */
+	WALL_WAIT_GOES_ON,   /* struct event_wait, and a stack unless it has been sent already */
+	WALL_WAIT_SETTLED,   /* the same, when nothing may be left for later */
 };
 
 /* The same numbers as enum trace_thread_state. */

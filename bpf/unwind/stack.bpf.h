@@ -150,8 +150,6 @@ __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size,
 	if (rest_size > STACK_MAX_RETURNS)
 		return false;
 	rest_size = sizeof(scratch->rest) + rest_size * sizeof(scratch->returns[0]);
-	if (scratch->stack.end == STACK_SHIPPED)
-		((struct event_header *)stack_record(scratch, head_size))->stack_at = head_size / 8;
 	size += head_size;
 	rest_at = size + scratch->stack.runtime_size;
 

@@ -134,6 +134,8 @@ char *top_window_summary(const struct top_window *window, enum mode mode)
 		count += entry->count;
 	if (top->count)
 		count = top->count(window->rows[mode]);
-	return xasprintf("%s %s in %s%s%s", count_text(count).text, profile->type->count_name,
-			 duration_text(duration_ns).text, device ? load : "", lost ? losses : "");
+	return xasprintf("%s %s in %s%s%s%s", count_text(count).text, profile->type->count_name,
+			 duration_text(duration_ns).text, device ? load : "", lost ? losses : "",
+			 trace_reader_summary(profile->reader)->complete ? ""
+									 : ", names still loading");
 }

@@ -21,7 +21,7 @@ uint64_t access_memory_needed(const struct capture_options *options)
 
 	for (int mode = 0; !options->ring_size && mode < MODE_COUNT; mode++)
 		if ((options->modes & MODE_BIT(mode)) && mode_ops(mode))
-			ring = MAX(ring, mode_ops(mode)->ring_size(options));
+			ring = MAX(ring, mode_ops(mode)->needs(options).ring_size);
 	return ring * get_nprocs_conf() + options->flush.buffer_size * options->flush.buffer_max;
 }
 

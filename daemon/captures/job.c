@@ -220,6 +220,8 @@ static int on_messages(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uin
 			on_file(job, message.text.text);
 		} else if (message.kind == CAPTURE_ACTION_DONE) {
 			on_action_done(job, &message);
+		} else if (message.kind == CAPTURE_FILE_READABLE) {
+			continue;
 		} else if (!capture_state_ended(message.state)) {
 			on_live_state(job, message.state);
 		} else {
@@ -243,6 +245,7 @@ int job_run(struct capture_job *job, struct job_waiter started, struct error *er
 	int r;
 
 	job->request = (struct capture_request){ .name = job->name,
+						 .store = job->hooks->store,
 						 .options_text = job->options_text,
 						 .snapshots = &job->snapshots,
 						 .client = client,

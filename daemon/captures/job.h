@@ -18,12 +18,14 @@ struct job_waiter {
 	void *context;
 };
 
+/* What all jobs share. */
 struct job_hooks {
 	void (*accepted)(void *context, struct capture_job *job);
 	void (*file_done)(void *context, struct capture_job *job, const char *name);
 	/* The last thing that a job does, so this may free it. */
 	void (*ended)(void *context, struct capture_job *job);
 	void *context;
+	struct object_store *store;
 };
 
 enum job_wait {

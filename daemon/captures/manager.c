@@ -5,6 +5,7 @@
 #include "daemon/captures/access.h"
 #include "daemon/captures/housekeeping.h"
 #include "daemon/log.h"
+#include "objects/store.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -210,6 +211,7 @@ void manager_reconfigure(struct manager *manager, struct config *config)
 	config_clear(&manager->config);
 	manager->config = *config;
 	*config = (struct config){ 0 };
+	object_store_set_budget(manager->hooks.store, manager->config.symbols_memory);
 	housekeeping_reconfigure(manager->housekeeping, new_push);
 	vec_foreach(each, &manager->jobs) {
 		struct capture_job *job = *each;
@@ -260,7 +262,8 @@ int manager_new(sd_event *loop, const char *state_path, struct config *config, s
 
 	*manager = (struct manager){ .loop = loop,
 				     .state_dir = -1,
-				     .hooks = { on_accepted, on_file_done, on_ended, manager } };
+				     .hooks = { on_accepted, on_file_done, on_ended, manager,
+						object_store_new(config->symbols_memory) } };
 	r = sd_event_add_defer(loop, &manager->tidying, on_tidy, manager);
 	if (r < 0)
 		r = error_set(error, r, "cannot set up the loop: %m");
@@ -286,6 +289,7 @@ void manager_free(struct manager *manager)
 	vec_foreach(job, &manager->jobs)
 		job_free(*job);
 	vec_free(&manager->jobs);
+	object_store_unref(manager->hooks.store);
 	housekeeping_free(manager->housekeeping);
 	sd_event_source_disable_unref(manager->tidying);
 	sd_event_source_disable_unref(manager->retry);

@@ -38,6 +38,7 @@ static const struct key {
 	KEY("users", "max-frequency", KEY_COUNT, users.frequency, "1000"),
 	KEY("users", "max-memory", KEY_SIZE, users.memory, "256M"),
 	KEY("users", "max-disk", KEY_SIZE, users.disk, "1G"),
+	KEY("symbols", "max-memory", KEY_SIZE, symbols_memory, "1G"),
 	KEY("retention", "max-age", KEY_DURATION, retention.max_age_ns, NULL),
 	KEY("retention", "max-size", KEY_SIZE, retention.max_size, NULL),
 	KEY("push", "url", KEY_TEXT, push.url, NULL),

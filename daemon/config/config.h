@@ -26,6 +26,7 @@ struct configured_capture {
 /* Owns all that it points to. */
 struct config {
 	struct user_limits users;
+	uint64_t symbols_memory; /* the budget of the object store */
 	struct retention_settings retention;
 	struct push_settings push;
 	char *metrics_file; /* may be NULL */

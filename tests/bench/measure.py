@@ -69,10 +69,11 @@ def children_cpu(*command: object) -> float:
 
 
 @contextlib.contextmanager
-def background(*command: object) -> Iterator["subprocess.Popen[str]"]:
+def background(*command: object, quiet: bool = False) -> Iterator["subprocess.Popen[str]"]:
     """A process that lives as long as the block. Its standard input and output are pipes."""
     with subprocess.Popen([str(word) for word in command], text=True, stdin=subprocess.PIPE,
-                          stdout=subprocess.PIPE) as process:
+                          stdout=subprocess.PIPE,
+                          stderr=subprocess.DEVNULL if quiet else None) as process:
         try:
             yield process
         finally:

@@ -32,7 +32,8 @@ def test_every_key_of_the_example_is_valid_and_in_the_manual():
     Path("example.conf").write_text(example)
     result = check("example.conf")
     assert "[capture host]" in result.stdout, result.stderr
-    keys = re.findall(r'KEY\("\w+", "([\w-]+)"', (support.ROOT / "daemon" / "config.c").read_text())
+    source = (support.ROOT / "daemon" / "config" / "config.c").read_text()
+    keys = re.findall(r'KEY\("\w+", "([\w-]+)"', source)
     manual = (packaging / "man" / "tracectld.conf.5.in").read_text().replace("\\-", "-")
     assert keys and [key for key in keys if f".BI {key} " not in manual] == []
 

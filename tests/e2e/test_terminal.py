@@ -130,7 +130,7 @@ def test_top_sorts_pauses_opens_callers_and_survives_resizing(tmux, server, tmp_
     tmux.shows(r"by name.*^> [^\n]* _\w+ .* _start ", "s")
     tmux.shows(r"by self.*leaf", "s")
 
-    frozen = tmux.shows("PAUSED", "p")
+    frozen = tmux.shows("PAUSED.*p resume", "p")
     files = set(tmp_path.glob("tracectl-*/*"))
     wait_for(lambda: len(set(tmp_path.glob("tracectl-*/*")) - files) > 1, "more files")
     assert tmux("capture-pane", "-p") == frozen

@@ -39,8 +39,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	table = table ?: libc_table();
 	frames.count = 0;
-	if (walk_finish(rest, size, &(struct walk_code){ find_in_libc, table }, &frames) ==
-		    TRACE_WHOLE &&
+	if (walk_finish(rest, size, &(struct walk_code){ .find = find_in_libc, .context = table },
+			&frames) == TRACE_WHOLE &&
 	    !frames.count)
 		abort();
 	return 0;

@@ -12,8 +12,8 @@ static void wrap_bodies(int fd, const uint8_t *data, size_t size)
 		size_t length = MIN((size_t)(data[1] | data[2] << 8), size - 3);
 		struct chunk_head head = {
 			.kind = data[0] & 7,
-			.lane = data[0] >> 3 & 3,
-			.generation = data[0] >> 5,
+			.lane = data[0] >> 3 & 7,
+			.generation = data[0] >> 6,
 			.sequence = sequence,
 		};
 

@@ -31,12 +31,13 @@ static inline uint32_t *fake_ring_put(struct ring *ring, const void *event, uint
 	uint8_t *data = (uint8_t *)ring->data;
 	uint32_t *word = (uint32_t *)(data + (*produced & mask));
 
-	if (*produced + ring_record_span(size) - *ring->consumed > ring->size)
+	if (*produced + ring_record_span(size) - __atomic_load_n(ring->consumed, __ATOMIC_ACQUIRE) >
+	    ring->size)
 		return NULL;
 	*word = size | flags;
 	for (uint32_t i = 0; i < size; i += 8)
 		memcpy(data + ((*produced + BPF_RINGBUF_HDR_SZ + i) & mask),
 		       (const char *)event + i, 8);
-	*produced += ring_record_span(size);
+	__atomic_store_n(produced, *produced + ring_record_span(size), __ATOMIC_RELEASE);
 	return word;
 }

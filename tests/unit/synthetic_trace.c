@@ -4,7 +4,10 @@
 #include "base/hash.h"
 #include "base/io.h"
 #include "base/vec.h"
+#include "tests/unit/fixture.h"
+#include "tests/unit/seed.h"
 #include "tests/unit/unit.h"
+#include "trace/scanner.h"
 
 #include <poll.h>
 #include <sys/mman.h>
@@ -157,4 +160,29 @@ int request_wait(struct request *request)
 	wakeup_clear(request->wakeup);
 	closep(&request->wakeup);
 	return request->result;
+}
+
+/* In the form that fuzz_trace.c takes. */
+void synthetic_seed(const struct synthetic_trace *trace)
+{
+	AUTO_VEC VEC(uint8_t) seed = { 0 };
+	struct trace_source source;
+	struct record_cursor body;
+	struct scanner scanner;
+
+	assert_int_equal(trace_source_open(trace->file.path, &source, NULL), 0);
+	scanner_init(&scanner, &source);
+	while (scanner_next(&scanner) && scanner_body(&scanner, &body)) {
+		vec_push(&seed,
+			 scanner.head.kind | scanner.head.lane << 3 | scanner.head.generation << 6);
+		vec_push(&seed, cursor_left(&body));
+		vec_push(&seed, cursor_left(&body) >> 8);
+		while (cursor_left(&body))
+			vec_push(&seed, *body.at++);
+	}
+	unit_seed("trace", seed.items, seed.count);
+	unit_seed("exports", seed.items, seed.count);
+	fixture_seed("trace", trace->file.path);
+	scanner_release(&scanner);
+	close(source.fd);
 }

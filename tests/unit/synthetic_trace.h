@@ -48,6 +48,9 @@ void synthetic_sample(struct synthetic_trace *trace, uint32_t thread, uint64_t t
 /* Completes the file, and returns `trace->reader`, open on it. */
 struct trace_reader *synthetic_finish(struct synthetic_trace *trace, uint64_t end_ns);
 
+/* Offers the finished file to the fuzzers that read traces. */
+void synthetic_seed(const struct synthetic_trace *trace);
+
 void synthetic_free(struct synthetic_trace *trace);
 
 /* Waiting for a request: pass request_done() to the writer, then call request_wait(). */

@@ -25,7 +25,7 @@ static void lay(struct address_space **space, struct mapped_file *file, uint64_t
 
 static void agrees_with_a_table_of_pages(UNUSED void **state)
 {
-	struct file_cache *cache = file_cache_new(NULL, NULL);
+	struct file_cache *cache = file_cache_new(&(struct file_cache_owner){ 0 });
 	struct root *root = root_of(getpid(), NULL);
 	struct mapped_file *files[] = { file_cache_get_path(cache, root, "/bin/sh"),
 					file_cache_get_path(cache, root, "/bin/ls"), NULL };
@@ -64,7 +64,7 @@ static void agrees_with_a_table_of_pages(UNUSED void **state)
 
 static void only_other_code_counts_as_a_replacement(UNUSED void **state)
 {
-	struct file_cache *cache = file_cache_new(NULL, NULL);
+	struct file_cache *cache = file_cache_new(&(struct file_cache_owner){ 0 });
 	struct mapped_file *file = file_cache_get_vdso(cache);
 	struct address_space *space = address_space_new(1);
 

@@ -1,5 +1,7 @@
 #include "tests/unit/unit.h"
 
+#include "base/alloc.h"
+#include "base/cache.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/error.h"
@@ -7,6 +9,7 @@
 #include "base/intern.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "base/work_queue.h"
 
 static void idmap_agrees_with_an_array(UNUSED void **state)
 {
@@ -79,11 +82,60 @@ static void untrusted_text_stays_text(UNUSED void **state)
 	assert_int_equal(text_distance("duratoin", "duration"), 1);
 }
 
+static void a_cache_keeps_what_is_used_within_its_limit(UNUSED void **state)
+{
+	struct cache cache = { .limit = 100, .release = free };
+
+	cache_add(&cache, 0, (uintptr_t)xstrdup("hot"));
+	for (uint64_t key = 1; key <= 1000; key++) {
+		cache_add(&cache, key, (uintptr_t)xstrdup("cold"));
+		assert_string_equal(cache_get_pointer(&cache, 0) ?: "", "hot");
+		assert_true(cache.young.count + cache.old.count <= cache.limit);
+	}
+	assert_null(cache_get_pointer(&cache, 1));
+	assert_non_null(cache_get_pointer(&cache, 1000));
+	cache_set_generation(&cache, 1);
+	assert_null(cache_get_pointer(&cache, 0));
+}
+
+struct meeting {
+	_Atomic int arrived, present, too_many;
+};
+
+/* The first three can only return by running at the same time. */
+static void meet(void *context)
+{
+	struct meeting *meeting = context;
+
+	meeting->too_many += ++meeting->present > 3;
+	meeting->arrived++;
+	for (int waited = 0; meeting->arrived < 3; waited++, usleep(1000))
+		if (waited > 20000)
+			abort();
+	usleep(1000);
+	meeting->present--;
+}
+
+static void a_work_queue_runs_all_on_as_many_threads_as_allowed(UNUSED void **state)
+{
+	struct work_queue *queue = work_queue_new("test", 3, 0);
+	struct meeting meeting = { 0 };
+
+	for (int i = 0; i < 50; i++)
+		assert_int_equal(work_queue_add(queue, meet, &meeting), 0);
+	work_queue_wait(queue);
+	assert_int_equal(meeting.arrived, 50);
+	assert_int_equal(meeting.present + meeting.too_many, 0);
+	work_queue_free(queue);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(idmap_agrees_with_an_array),
 		cmocka_unit_test(interned_bytes_keep_their_id_and_place),
+		cmocka_unit_test(a_cache_keeps_what_is_used_within_its_limit),
+		cmocka_unit_test(a_work_queue_runs_all_on_as_many_threads_as_allowed),
 		cmocka_unit_test(durations_and_sizes_parse),
 		cmocka_unit_test(quantities_read_well),
 		cmocka_unit_test(untrusted_text_stays_text),

@@ -6,23 +6,33 @@
 
 #include <unistd.h>
 
+#define SEEN_SIZE 128
+
+static void describe_change(void *context, const struct target_change *change)
+{
+	static const char *const words[CHANGE_EXIT + 1] = {
+		[CHANGE_PROCESS] = "process", [CHANGE_RESCAN] = "rescan", [CHANGE_EXIT] = "exit"
+	};
+	char *seen = context;
+
+	if (words[change->kind])
+		snprintf(seen + strlen(seen), SEEN_SIZE - strlen(seen), "%s %d;",
+			 words[change->kind], (int)change->process->serial);
+}
+
 /*
  * Tells of a fork of our pid, `ticks` after /proc says that we began. Then rescans, and expects
  * those changes of processes: a kind, and whose it is by serial.
  */
 static void expect_rescan(int ticks, const char *expected)
 {
-	static const char *const words[CHANGE_EXIT + 1] = {
-		[CHANGE_PROCESS] = "process", [CHANGE_RESCAN] = "rescan", [CHANGE_EXIT] = "exit"
-	};
 	struct lifecycle_event forked = { .kind = LIFECYCLE_FORK, .pid = getpid() };
 	int64_t tick_ns = NS_PER_SEC / sysconf(_SC_CLK_TCK);
-	struct file_cache *files = file_cache_new(NULL, NULL);
+	struct file_cache *files = file_cache_new(&(struct file_cache_owner){ 0 });
 	struct members *members = members_new(files);
-	AUTO_VEC change_list changes = { 0 };
 	AUTO_VEC pid_list pids = { 0 };
 	struct proc_stat stat;
-	char seen[128] = "";
+	char seen[SEEN_SIZE] = "";
 
 	assert_int_equal(proc_read_stat(getpid(), &stat), 0);
 	forked.time_ns = stat.start_ns + ticks * tick_ns;
@@ -30,13 +40,7 @@ static void expect_rescan(int ticks, const char *expected)
 	vec_push(&pids, getpid());
 	members_scan(members, &pids, clock_now());
 
-	members_take_changes(members, &changes);
-	vec_foreach(change, &changes) {
-		if (words[change->kind])
-			snprintf(seen + strlen(seen), sizeof(seen) - strlen(seen), "%s %d;",
-				 words[change->kind], (int)change->process->serial);
-		target_change_release(change);
-	}
+	members_tell_changes(members, true, describe_change, seen);
 	members_free(members);
 	file_cache_free(files);
 	assert_string_equal(seen, expected);

@@ -11,7 +11,6 @@ static void tell(struct process_history *history, enum change_kind kind, uint64_
 	struct target_change change = { .kind = kind,
 					.time_ns = time_ns,
 					.process = xmemdup(&process, sizeof(process)),
-					.space = address_space_new(1),
 					.tid = tid,
 					.name = "name" };
 
@@ -44,7 +43,7 @@ static void what_has_ended_is_let_go(UNUSED void **state)
 	tell(&history, CHANGE_THREAD, 1, 100, 10);
 	tell(&history, CHANGE_EXIT, 1, 100, 20);
 	process_history_expire(&history, NS_PER_SEC);
-	assert_null(process_history_thread(&history, 100, 15, false)->owner->space);
+	assert_non_null(process_history_thread(&history, 100, 15, false));
 	process_history_expire(&history, 60 * NS_PER_SEC);
 	assert_int_equal(history.threads.count + history.processes.count, 0);
 	process_history_clear(&history);

@@ -2,7 +2,6 @@
 #include "base/text.h"
 #include "tests/unit/crafted_trace.h"
 #include "tests/unit/random_trace.h"
-#include "tests/unit/seed.h"
 #include "tests/unit/unit.h"
 #include "trace/rotated_name.h"
 #include "trace/scanner.h"
@@ -67,31 +66,6 @@ static struct replay replay_bytes(const struct specimen *specimen, const void *b
 	return replay;
 }
 
-/* In the form that fuzz_trace.c takes. */
-static void offer_seed(const struct specimen *specimen)
-{
-	AUTO_VEC VEC(uint8_t) seed = { 0 };
-	struct trace_source source;
-	struct record_cursor body;
-	struct scanner scanner;
-
-	assert_int_equal(trace_source_open(specimen->trace.file.path, &source, NULL), 0);
-	scanner_init(&scanner, &source);
-	while (scanner_next(&scanner) && scanner_body(&scanner, &body)) {
-		vec_push(&seed,
-			 scanner.head.kind | scanner.head.lane << 3 | scanner.head.generation << 5);
-		vec_push(&seed, cursor_left(&body));
-		vec_push(&seed, cursor_left(&body) >> 8);
-		while (cursor_left(&body))
-			vec_push(&seed, *body.at++);
-	}
-	unit_seed("trace", seed.items, seed.count);
-	unit_seed("exports", seed.items, seed.count);
-	unit_seed("trace", specimen->bytes, specimen->size);
-	scanner_release(&scanner);
-	close(source.fd);
-}
-
 static void random_events_read_back_equal(UNUSED void **state)
 {
 	for (uint64_t seed = 1; seed <= 12; seed++) {
@@ -109,7 +83,7 @@ static void random_events_read_back_equal(UNUSED void **state)
 		assert_memory_equal(&counts, &replay.summary.counts, sizeof(counts));
 		assert_int_equal(trace_writer_size(specimen.trace.writer), specimen.size);
 		if (seed < 3)
-			offer_seed(&specimen);
+			synthetic_seed(&specimen.trace);
 		free_specimen(&specimen);
 	}
 }
@@ -281,10 +255,10 @@ static void other_files_and_newer_versions_are_refused(UNUSED void **state)
 	struct memory_file text = memory_file_new(), newer = memory_file_new();
 
 	assert_int_equal(write_all(text.fd, "PERFILE2", 8), 0);
-	assert_int_equal(craft_preamble(newer.fd, 2), 0);
+	assert_int_equal(craft_preamble(newer.fd, 99), 0);
 	assert_refused(memory_file_new(), "is empty");
 	assert_refused(text, "is not a trace");
-	assert_refused(newer, "format version 2");
+	assert_refused(newer, "format version 99");
 }
 
 static void add_chunk(int fd, uint32_t sequence, uint8_t kind, const void *body, size_t size)

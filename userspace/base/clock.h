@@ -25,3 +25,10 @@ static inline struct timespec clock_timespec(uint64_t ns)
 {
 	return (struct timespec){ .tv_sec = ns / NS_PER_SEC, .tv_nsec = ns % NS_PER_SEC };
 }
+
+static inline struct timespec clock_time_until(uint64_t deadline_ns)
+{
+	uint64_t now = clock_now();
+
+	return clock_timespec(deadline_ns > now ? deadline_ns - now : 0);
+}

@@ -1,10 +1,12 @@
 #include "base/io.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/vec.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 
 int write_all(int fd, const void *data, size_t size)
@@ -82,4 +84,12 @@ void wakeup_clear(int fd)
 	eventfd_t count;
 
 	eventfd_read(fd, &count);
+}
+
+void wakeup_wait(int fd, uint64_t deadline_ns)
+{
+	struct timespec timeout = clock_time_until(deadline_ns);
+
+	if (ppoll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, &timeout, NULL) > 0)
+		wakeup_clear(fd);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 int write_all(int fd, const void *data, size_t size);
@@ -20,3 +21,6 @@ int read_file_at(int dir_fd, const char *path, size_t limit, char **data, size_t
 int wakeup_new(void);
 void wakeup_signal(int fd);
 void wakeup_clear(int fd);
+
+/* Until it is signalled, and then clears it, or until clock_now() reaches the deadline. */
+void wakeup_wait(int fd, uint64_t deadline_ns);

@@ -8,6 +8,9 @@
 /* The thread has a name and takes no signals: those are for the program's own loop. */
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
 
+/* The same with a small stack, for one that demangles nothing. Stacks count against `ulimit -d`. */
+int thread_start_shallow(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);
+
 /* For a thread that must answer the kernel promptly. Does nothing without CAP_SYS_NICE. */
 void thread_raise_priority(void);
 

@@ -39,6 +39,16 @@ __attribute__((returns_nonnull)) void *vec_grow(void *items, size_t *capacity, s
 		}                                                                 \
 	} while (0)
 
+#define vec_last(vec) ((vec)->items[(vec)->count - 1])
+
+#define vec_drop_first(vec, dropped)                                    \
+	do {                                                            \
+		(vec)->count -= (dropped);                              \
+		if (dropped)                                            \
+			memmove((vec)->items, (vec)->items + (dropped), \
+				(vec)->count * sizeof(*(vec)->items));  \
+	} while (0)
+
 #define vec_sort(vec, compare)                                                             \
 	do {                                                                               \
 		if ((vec)->count > 1)                                                      \

@@ -17,7 +17,7 @@ struct work {
 
 struct work_queue {
 	const char *name;
-	bool prompt;
+	unsigned int flags;
 
 	pthread_mutex_t lock;
 	pthread_cond_t has_work, is_empty;
@@ -27,12 +27,12 @@ struct work_queue {
 	bool closed;
 };
 
-struct work_queue *work_queue_new(const char *name, size_t max_threads, bool prompt)
+struct work_queue *work_queue_new(const char *name, size_t max_threads, unsigned int flags)
 {
 	struct work_queue *queue = xmalloc(sizeof(*queue));
 
 	*queue = (struct work_queue){ .name = name,
-				      .prompt = prompt,
+				      .flags = flags,
 				      .lock = PTHREAD_MUTEX_INITIALIZER,
 				      .has_work = PTHREAD_COND_INITIALIZER,
 				      .is_empty = PTHREAD_COND_INITIALIZER,
@@ -69,7 +69,7 @@ static void *serve(void *context)
 {
 	struct work_queue *queue = context;
 
-	if (queue->prompt)
+	if (queue->flags & WORK_PROMPT)
 		thread_raise_priority();
 	else
 		thread_reset_priority();
@@ -94,7 +94,8 @@ static int start_thread_if_needed(struct work_queue *queue, size_t work_count)
 
 	if (queue->threads >= MIN(work_count, queue->max_threads))
 		return 0;
-	r = thread_start(&thread, queue->name, serve, queue);
+	r = (queue->flags & WORK_DEEP ? thread_start : thread_start_shallow)(&thread, queue->name,
+									     serve, queue);
 	if (r < 0)
 		return queue->threads ? 0 : r;
 	pthread_detach(thread);

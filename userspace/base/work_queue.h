@@ -4,13 +4,17 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 
 struct work_queue;
 
-/* `name` is borrowed. Threads that are `prompt` have the priority of thread_raise_priority(). */
-struct work_queue *work_queue_new(const char *name, size_t max_threads, bool prompt);
+enum work_flags {
+	WORK_PROMPT = 1 << 0, /* its threads have the priority of thread_raise_priority() */
+	WORK_DEEP = 1 << 1,   /* they have full stacks, not those of thread_start_shallow() */
+};
+
+/* `name` is borrowed. */
+struct work_queue *work_queue_new(const char *name, size_t max_threads, unsigned int flags);
 
 /* Does not wait: work that was added still runs, and the last thread frees the queue. */
 void work_queue_free(struct work_queue *queue);

@@ -1,4 +1,7 @@
-/* The state machine, on the capture's own thread. */
+/*
+ * The control thread: a capture's states and timers. It attaches and detaches on time, because it
+ * leaves all reading of files to the loaders and all decoding to the sequencer.
+ */
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
@@ -12,7 +15,9 @@
 #include <poll.h>
 
 #define CGROUP_CHECK_NS (250 * NS_PER_MS)
-#define GRACE_STEP_MS 2
+/* A rotation this close to the planned end would only leave a file with nothing in it. */
+#define LAST_FILE_MIN_NS (50 * NS_PER_MS)
+#define GRACE_STEP_NS (2 * NS_PER_MS)
 
 struct life {
 	struct capture *capture;
@@ -20,45 +25,14 @@ struct life {
 	const struct target_spec *target;
 	struct recorder recorder;
 	enum capture_state state;
-	struct capture_status progress;
-	uint64_t active_since_ns; /* 0 unless attached */
-	uint64_t active_ns;	  /* before that */
 	uint64_t next_cgroup_check_ns;
-	bool was_populated;
+	bool was_populated, target_ended;
 };
 
 static void enter(struct life *life, enum capture_state state)
 {
 	life->state = state;
 	mailbox_set_state(life->capture, state, NULL);
-}
-
-static void set_active(struct life *life, bool active)
-{
-	uint64_t now = clock_now();
-
-	if (life->active_since_ns)
-		life->active_ns += now - life->active_since_ns;
-	life->active_since_ns = active ? now : 0;
-}
-
-static void publish_progress(struct life *life)
-{
-	struct capture_status *progress = &life->progress;
-	const struct trace_writer *writer = life->recorder.files.writer;
-
-	set_active(life, life->active_since_ns);
-	progress->active_ns = life->active_ns;
-	if (writer) {
-		uint64_t bytes = trace_writer_total_size(writer);
-
-		if (life->capture->request.disk_left)
-			*life->capture->request.disk_left -= (int64_t)(bytes - progress->bytes);
-		progress->bytes = bytes;
-		trace_writer_counts(writer, &progress->counts);
-		progress->processes = pipeline_process_count(life->recorder.pipeline);
-	}
-	mailbox_set_progress(life->capture, progress);
 }
 
 /* The first of the named processes that is still a target, or NULL. */
@@ -69,7 +43,7 @@ static const struct target_pid *remaining_pid(const struct life *life)
 
 		if (!target_pid_exited(pid) &&
 		    (life->state < CAPTURE_ACTIVE ||
-		     pipeline_has_target(life->recorder.pipeline, pid->pid)))
+		     pipeline_has_target(life->recorder.host.pipeline, pid->pid)))
 			return pid;
 	}
 	return NULL;
@@ -95,25 +69,25 @@ static bool cgroup_ended(struct life *life)
 static bool should_stop(struct life *life)
 {
 	if (life->target->by_cgroup ? cgroup_ended(life)
-				    : life->target->pid_count && !remaining_pid(life))
-		life->progress.target_ended = true;
-	return life->progress.target_ended || life->capture->stop_requested;
+				    : life->target->pid_count && !remaining_pid(life)) {
+		life->target_ended = true;
+		mailbox_set_target_ended(life->capture);
+	}
+	return life->target_ended || life->capture->stop_requested;
 }
 
-/* Until woken, the target ends, `timeout_ms` have passed or `deadline_ns` has come. */
-static void sleep_until(struct life *life, int timeout_ms, uint64_t deadline_ns)
+/* Until woken, the target ends, a tick has passed or `deadline_ns` has come. */
+static void sleep_until(struct life *life, uint64_t deadline_ns)
 {
 	const struct target_pid *pid = remaining_pid(life);
 	struct pollfd fds[] = { { .fd = life->capture->wakeup, .events = POLLIN },
 				{ .fd = pid ? pid->pidfd : -1, .events = POLLIN } };
-	uint64_t now = clock_now();
 	struct timespec timeout =
-		clock_timespec(MIN(timeout_ms * NS_PER_MS, deadline_ns - MIN(now, deadline_ns)));
+		clock_time_until(MIN(deadline_ns, clock_now() + life->recorder.sequencer.tick_ns));
 
 	if (life->target->pid_count && !pid)
 		return;
 	ppoll(fds, ARRAY_SIZE(fds), &timeout, NULL);
-	life->recorder.woken = fds[0].revents;
 	if (fds[0].revents)
 		wakeup_clear(fds[0].fd);
 }
@@ -126,49 +100,50 @@ static int wait_out_delay(struct life *life, struct error *error)
 		return 0;
 	enter(life, CAPTURE_DELAYED);
 	while (clock_now() < start_ns && !should_stop(life))
-		sleep_until(life, 1000, start_ns);
-	if (life->progress.target_ended)
+		sleep_until(life, start_ns);
+	if (life->target_ended)
 		return error_set(error, ESRCH,
 				 "the target ended before the --delay did; shorten it");
 	return 0;
 }
 
-static int set_paused(struct life *life, bool paused, struct error *error)
+/* Calls `step` until the modes are through with it. -ECANCELED if a stop is asked for first. */
+static int see_through(struct life *life, int (*step)(struct recorder *, struct error *),
+		       struct error *error)
 {
-	struct recorder *recorder = &life->recorder;
 	int r;
 
-	if (paused == (life->state == CAPTURE_PAUSED))
-		return 0;
-	if (paused)
-		recorder_detach(recorder);
-	r = recorder_run(recorder, true, error);
-	if (r >= 0 && !paused)
-		r = recorder_attach(recorder, error);
-	if (r < 0)
-		return r;
-	recorder_mark(recorder, paused ? "paused" : "resumed");
-	set_active(life, !paused);
-	publish_progress(life);
-	enter(life, paused ? CAPTURE_PAUSED : CAPTURE_ACTIVE);
-	return 0;
+	while ((r = step(&life->recorder, error)) == -EINPROGRESS) {
+		if (life->capture->stop_requested)
+			return error_set(error, ECANCELED, "stopped before the probes were in");
+		wakeup_wait(life->capture->wakeup, clock_now() + life->recorder.sequencer.tick_ns);
+	}
+	return r;
 }
 
-static int act(struct life *life, const struct action *action, struct error *error)
+static int act(struct life *life, struct action *action, struct error *error)
 {
 	struct recorder *recorder = &life->recorder;
-	bool pausing = action->kind == CAPTURE_PAUSE || action->kind == CAPTURE_RESUME;
-	int r = pausing ? set_paused(life, action->kind == CAPTURE_PAUSE, error)
-			: recorder_run(recorder, true, error);
+	bool is_paused = life->state == CAPTURE_PAUSED;
 
-	publish_progress(life);
-	if (r < 0 || pausing)
-		mailbox_answer(life->capture, action->cookie, MIN(r, 0), r < 0 ? error : NULL);
-	else if (action->kind == CAPTURE_FLUSH)
-		files_flush(&recorder->files, action, recorder->time_ns);
-	else
-		recorder_snapshot(recorder, action);
-	return r;
+	if (action->kind == CAPTURE_PAUSE && !is_paused) {
+		recorder_detach(recorder);
+	} else if (action->kind == CAPTURE_RESUME && is_paused) {
+		int r = see_through(life, recorder_attach, error);
+
+		if (r < 0) {
+			mailbox_answer(life->capture, action->cookie, r, error);
+			return r == -ECANCELED ? 0 : r;
+		}
+	} else {
+		recorder_catch_up(recorder);
+		sequencer_act(&recorder->sequencer, action);
+		return 0;
+	}
+	mailbox_set_active(life->capture, is_paused);
+	enter(life, is_paused ? CAPTURE_ACTIVE : CAPTURE_PAUSED);
+	sequencer_act(&recorder->sequencer, action);
+	return 0;
 }
 
 static bool is_over_limit(struct life *life)
@@ -182,49 +157,63 @@ static bool is_over_limit(struct life *life)
 	return true;
 }
 
-static int record(struct life *life, struct error *error)
+static int record(struct life *life, uint64_t end_ns, struct error *error)
 {
-	uint64_t end_ns =
-		life->options->duration_ns ? clock_now() + life->options->duration_ns : UINT64_MAX;
 	struct action action;
 
-	for (;;) {
-		int wait_ms = recorder_run(&life->recorder, false, error), r = wait_ms;
+	while (clock_now() < end_ns && !life->recorder.sequencer.has_ended && !should_stop(life) &&
+	       !is_over_limit(life)) {
+		recorder_maintain(&life->recorder);
+		while (mailbox_next_action(life->capture, &action)) {
+			int r = act(life, &action, error);
 
-		while (r >= 0 && mailbox_next_action(life->capture, &action)) {
-			r = act(life, &action, error);
 			action_release(&action);
+			if (r < 0)
+				return r;
 		}
-		if (r < 0)
-			return r;
-		publish_progress(life);
-		sleep_until(life, wait_ms, end_ns);
-		if (clock_now() >= end_ns || should_stop(life) || is_over_limit(life))
-			return 0;
+		sleep_until(life, end_ns);
 	}
+	return 0;
 }
 
 static int finalize(struct life *life, struct error *error)
 {
 	uint64_t end_ns = clock_now() + life->options->grace_period_ns;
 	struct recorder *recorder = &life->recorder;
+	struct sequencer *sequencer = &recorder->sequencer;
 
+	sequencer->last_rotation_ns = MIN(sequencer->last_rotation_ns, clock_now());
 	enter(life, CAPTURE_FINALIZING);
-	while (clock_now() < end_ns && recorder_in_flight(recorder)) {
-		int r = recorder_run(recorder, false, error);
-
-		if (r < 0)
-			return r;
-		usleep(GRACE_STEP_MS * 1000);
+	while (clock_now() < end_ns && !sequencer->has_ended && recorder_in_flight(recorder)) {
+		pipeline_hurry(recorder->host.pipeline);
+		wakeup_wait(life->capture->wakeup, clock_now() + GRACE_STEP_NS);
+		recorder_maintain(recorder);
 	}
-	set_active(life, false);
-	return recorder_finish(recorder, error);
+	mailbox_set_active(life->capture, false);
+	recorder_finish(recorder);
+	while (!sequencer->has_ended)
+		wakeup_wait(life->capture->wakeup, UINT64_MAX);
+	*error = sequencer->failure;
+	return sequencer->result;
+}
+
+/* The trace's time counts from here. */
+static int begin(struct life *life, struct error *error)
+{
+	struct files *files = &life->recorder.sequencer.files;
+	uint64_t start_ns = clock_now();
+	int r = see_through(life, recorder_attach, error);
+
+	/* A running target has events from the first probe on, but a command waits for the last. */
+	files_start_later(files, life->target->command_path ? clock_now() : start_ns);
+	return r ?: files_publish(files, error);
 }
 
 static int live(struct life *life, struct error *error)
 {
 	struct recorder *recorder = &life->recorder;
-	int r = files_check(&recorder->files, error);
+	uint64_t end_ns = UINT64_MAX;
+	int r = files_check(&recorder->sequencer.files, error);
 
 	/* Better now than after the delay. */
 	if (r == 0 && life->options->delay_ns)
@@ -235,17 +224,22 @@ static int live(struct life *life, struct error *error)
 		return r;
 
 	enter(life, CAPTURE_PRE_INIT);
-	r = recorder_prepare(recorder, error);
+	r = recorder_open(recorder, error) ?: see_through(life, recorder_prepare, error);
 	if (r < 0)
 		return r;
 	enter(life, CAPTURE_INIT);
-	r = recorder_begin(recorder, error) ?: files_publish(&recorder->files, error);
+	r = begin(life, error);
 	if (r < 0)
 		return r;
-	set_active(life, true);
-	publish_progress(life);
+	if (life->options->duration_ns)
+		end_ns = clock_now() + life->options->duration_ns;
+	recorder->sequencer.last_rotation_ns = end_ns - LAST_FILE_MIN_NS;
+	mailbox_set_active(life->capture, true);
+	r = sequencer_start(&recorder->sequencer, error);
+	if (r < 0)
+		return r;
 	enter(life, CAPTURE_ACTIVE);
-	return record(life, error) ?: finalize(life, error);
+	return record(life, end_ns, error) ?: finalize(life, error);
 }
 
 static void *run(void *context)
@@ -259,7 +253,7 @@ static void *run(void *context)
 
 	recorder_init(&life.recorder, capture);
 	r = live(&life, &error);
-	publish_progress(&life);
+	mailbox_set_active(capture, false);
 	recorder_close(&life.recorder);
 	malloc_trim(0);
 	mailbox_set_state(capture, r < 0 ? CAPTURE_FAILED : CAPTURE_FINALIZED, &error);
@@ -269,6 +263,7 @@ static void *run(void *context)
 static void release(struct capture *capture)
 {
 	closep(&capture->wakeup);
+	closep(&capture->sequencer_wakeup);
 	closep(&capture->messages_fd);
 	vec_free(&capture->messages);
 	vec_free(&capture->actions);
@@ -286,9 +281,10 @@ int capture_start(const struct capture_request *request, struct capture **out, s
 	pthread_mutex_init(&capture->lock, NULL);
 	capture->wakeup = wakeup_new();
 	capture->messages_fd = wakeup_new();
-	r = MIN(capture->wakeup, capture->messages_fd);
+	capture->sequencer_wakeup = wakeup_new();
+	r = MIN(MIN(capture->wakeup, capture->sequencer_wakeup), capture->messages_fd);
 	if (r >= 0)
-		r = thread_start(&capture->thread, "tracectl-decode", run, capture);
+		r = thread_start(&capture->thread, "tracectl-ctl", run, capture);
 	if (r < 0) {
 		release(capture);
 		return error_set(error, r,

@@ -1,5 +1,5 @@
 /*
- * One capture's life, from its options to a complete file. It runs on a thread of its own: no
+ * One capture's life, from its options to a complete file. It runs on threads of its own: no
  * function here waits, except capture_free() on a capture that has not ended. `tracectl record` and
  * the daemon both poll capture_fd() and read messages.
  */
@@ -39,9 +39,12 @@ struct snapshot_series {
 	size_t triggered_count;
 };
 
+struct object_store;
+
 /* All that this points to is borrowed, and must outlive the capture. */
 struct capture_request {
 	const char *name;
+	struct object_store *store; /* NULL: one of its own */
 	const struct capture_options *options;
 	const char *options_text; /* for the trace's header */
 	struct target_spec target;
@@ -69,8 +72,9 @@ enum capture_message_kind {
 	CAPTURE_STATE_CHANGED,
 	CAPTURE_WARNING,
 	CAPTURE_ACTION_DONE,
-	CAPTURE_FILE_DONE, /* `text` is the name of a rotated, triggered or final file, now complete
-			    */
+	/* In these two, `text` is the name of a rotated, triggered or final file. */
+	CAPTURE_FILE_READABLE, /* it has all of its events, and may lack some names */
+	CAPTURE_FILE_DONE,
 };
 
 struct capture_message {

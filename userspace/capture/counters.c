@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/idmap.h"
 #include "pipeline/task_iterator.h"
 
 #include <bpf/libbpf.h>
@@ -28,25 +29,43 @@ static const struct {
 };
 
 struct counted {
-	pid_t pid;
-	uint64_t end_ns;     /* 0 while it is a target */
 	uint64_t generation; /* of the writer, when the values were written */
 	uint32_t thread;     /* that they were written for */
 	bool finished;
 	uint64_t values[COUNTER_COUNT];
 };
 
-void counters_changed(struct counters *counters, const struct target_change *change)
-{
-	struct counted *process = idmap_get_pointer(&counters->processes, change->process->serial);
+struct counters {
+	const struct mode_host *host;
 
-	if (change->kind == CHANGE_PROCESS && !process) {
-		process = xcalloc(1, sizeof(*process));
-		process->pid = change->process->pid;
-		idmap_set_pointer(&counters->processes, change->process->serial, process);
-	} else if (change->kind == CHANGE_EXIT && process) {
-		process->end_ns = change->time_ns;
-	}
+	/* The control thread's. */
+	struct idmap pids; /* by serial */
+	struct bpf_link *all_tasks;
+	bool failed;
+	uint64_t measured_ns;
+	uint64_t cost_ns; /* of the latest measuring, in the kernel */
+
+	_Atomic uint64_t from_ns, until_ns; /* of the latest time attached */
+	_Atomic uint64_t in_full_ns; /* what is measured before this is written even if unchanged */
+
+	/* The sequencer's. */
+	struct idmap written; /* a struct counted by serial */
+	uint64_t swept_ns;
+};
+
+static int create(const struct mode_host *host, void **out, UNUSED struct error *error)
+{
+	*out = xmemdup(&(struct counters){ .host = host }, sizeof(struct counters));
+	return 0;
+}
+
+static void changed(void *mode, const struct target_change *change)
+{
+	struct counters *counters = mode;
+
+	if (change->kind == CHANGE_PROCESS || change->kind == CHANGE_EXIT)
+		idmap_set(&counters->pids, change->process->serial,
+			  change->kind == CHANGE_PROCESS ? change->process->pid : 0);
 }
 
 static int run_round(struct counters *counters, const struct bpf_link *link)
@@ -58,16 +77,13 @@ static int run_round(struct counters *counters, const struct bpf_link *link)
 
 static int measure_each(struct counters *counters, const struct bpf_program *program)
 {
-	idmap_foreach(entry, &counters->processes) {
-		const struct counted *process = entry->pointer;
-		union bpf_iter_link_info only = { .task.tid = process->pid };
+	idmap_foreach(entry, &counters->pids) {
+		union bpf_iter_link_info only = { .task.tid = entry->value };
 		LIBBPF_OPTS(bpf_iter_attach_opts, options, .link_info = &only,
 			    .link_info_len = sizeof(only));
 		struct bpf_link *link;
 		int r;
 
-		if (process->end_ns)
-			continue;
 		link = bpf_program__attach_iter(program, &options);
 		r = run_round(counters, link);
 		bpf_link__destroy(link);
@@ -83,7 +99,7 @@ static void measure(struct counters *counters)
 	uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	int r;
 
-	if (counters->processes.count <= FEW_PROCESSES) {
+	if (counters->pids.count <= FEW_PROCESSES) {
 		r = measure_each(counters, program);
 	} else {
 		counters->all_tasks =
@@ -98,48 +114,64 @@ static void measure(struct counters *counters)
 	counters->failed |= r < 0;
 }
 
-void counters_catch_up(struct counters *counters)
+static void catch_up(void *mode)
 {
-	if (!counters->attached)
-		return;
+	struct counters *counters = mode;
+
+	counters->in_full_ns = UINT64_MAX;
 	measure(counters);
 	counters->in_full_ns = counters->measured_ns;
 }
 
-void counters_attach(struct counters *counters)
+static int attach(void *mode, UNUSED struct error *error)
 {
+	struct counters *counters = mode;
 	/* A command is still a copy of us, waiting for its exec. */
 	bool too_early = !counters->from_ns && counters->host->options->target == TARGET_COMMAND;
 
-	counters->attached = true;
-	counters->from_ns = clock_now();
+	counters->from_ns = counters->measured_ns = clock_now();
 	counters->until_ns = UINT64_MAX;
-	counters->measured_ns = counters->from_ns;
 	if (!too_early)
-		counters_catch_up(counters);
+		catch_up(counters);
+	return 0;
 }
 
-void counters_detach(struct counters *counters)
+static void maintain(void *mode)
 {
-	counters_catch_up(counters);
-	counters->attached = false;
-	counters->until_ns = MIN(counters->until_ns, clock_now());
+	struct counters *counters = mode;
+	uint64_t cost_ns = counters->cost_ns + counters->pids.count * WRITE_COST_NS;
+
+	if (clock_now() >=
+	    counters->measured_ns + MIN(MAX(INTERVAL_NS, cost_ns * CPU_SHARE), INTERVAL_MAX_NS))
+		measure(counters);
 }
 
-void counters_decode(struct counters *counters, const struct event_header *header, size_t size)
+static void detach(void *mode)
 {
+	struct counters *counters = mode;
+
+	catch_up(counters);
+	counters->until_ns = clock_now();
+}
+
+static void decode(void *mode, const struct event_header *header, size_t size)
+{
+	struct counters *counters = mode;
 	const struct event_counters *measured = (const struct event_counters *)header;
 	const struct mode_host *host = counters->host;
 	const struct process *process =
 		pipeline_process(host->pipeline, header->tid, header->time_ns);
-	struct counted *last =
-		process ? idmap_get_pointer(&counters->processes, process->serial) : NULL;
+	struct counted *last;
 	struct trace_event event = { .kind = TRACE_COUNTER, .time_ns = header->time_ns };
 	uint64_t generation = trace_writer_generation(host->writer);
 	bool in_full;
 
-	if (!last || last->finished || size < sizeof(*measured) ||
-	    header->time_ns < counters->from_ns || header->time_ns > counters->until_ns)
+	if (!process || size < sizeof(*measured) || header->time_ns < counters->from_ns ||
+	    header->time_ns > counters->until_ns)
+		return;
+	last = idmap_get_pointer(&counters->written, process->serial) ?: xcalloc(1, sizeof(*last));
+	idmap_set_pointer(&counters->written, process->serial, last);
+	if (last->finished)
 		return;
 	event.thread = pipeline_thread(host->pipeline, header->tid, header->time_ns);
 	last->finished = header->kind == CORE_LAST_COUNTERS;
@@ -166,40 +198,43 @@ void counters_decode(struct counters *counters, const struct event_header *heade
 	}
 }
 
-static void forget_ended(struct counters *counters, uint64_t decoded_ns)
+static void forget_ended(void *mode, uint64_t decoded_ns)
 {
+	struct counters *counters = mode;
 	AUTO_VEC VEC(uint64_t) serials = { 0 };
 
-	idmap_foreach(entry, &counters->processes) {
-		const struct counted *process = entry->pointer;
-
-		if (process->end_ns && process->end_ns < decoded_ns)
-			vec_push(&serials, entry->key);
-	}
-	vec_foreach(serial, &serials) {
-		free(idmap_get_pointer(&counters->processes, *serial));
-		idmap_remove(&counters->processes, *serial);
-	}
-}
-
-void counters_tick(struct counters *counters, uint64_t decoded_ns)
-{
-	uint64_t cost_ns = counters->cost_ns + counters->processes.count * WRITE_COST_NS;
-	uint64_t interval_ns = MIN(MAX(INTERVAL_NS, cost_ns * CPU_SHARE), INTERVAL_MAX_NS);
-
-	if (clock_now() < counters->measured_ns + interval_ns)
+	if (decoded_ns < counters->swept_ns + INTERVAL_NS)
 		return;
-	forget_ended(counters, decoded_ns - MIN(decoded_ns, INTERVAL_NS));
-	if (counters->attached)
-		measure(counters);
-	else
-		counters->measured_ns = clock_now();
+	counters->swept_ns = decoded_ns;
+	idmap_foreach(entry, &counters->written)
+		if (!pipeline_remembers(counters->host->pipeline, entry->key))
+			vec_push(&serials, entry->key);
+	vec_foreach(serial, &serials) {
+		free(idmap_get_pointer(&counters->written, *serial));
+		idmap_remove(&counters->written, *serial);
+	}
 }
 
-void counters_close(struct counters *counters)
+static void destroy(void *mode)
 {
-	idmap_foreach(entry, &counters->processes)
+	struct counters *counters = mode;
+
+	idmap_foreach(entry, &counters->written)
 		free(entry->pointer);
-	idmap_clear(&counters->processes);
-	bpf_link__destroy(TAKE(counters->all_tasks));
+	idmap_clear(&counters->written);
+	idmap_clear(&counters->pids);
+	bpf_link__destroy(counters->all_tasks);
+	free(counters);
 }
+
+const struct mode_ops counters_ops = {
+	.create = create,
+	.changed = changed,
+	.attach = attach,
+	.maintain = maintain,
+	.catch_up = catch_up,
+	.detach = detach,
+	.destroy = destroy,
+	.decode = decode,
+	.tick = forget_ended,
+};

@@ -12,6 +12,8 @@
 
 /* Each holds a copy of the queue until the disk has taken it. */
 #define SNAPSHOTS_PENDING_MAX 4
+/* Files that stay open for their names. Past this, the next rotation waits too. */
+#define PENDING_MAX 64
 /*
  * At the end, a disk that takes nothing for this long fails the capture rather than hang its stop.
  */
@@ -135,6 +137,17 @@ int files_tick(struct files *files, uint64_t time_ns, struct error *error)
 	return r < 0 ? output_file_blame(&file, r, error) : 0;
 }
 
+static void on_events_written(void *context, int result)
+{
+	struct request *request = context;
+	struct files *files = request->files;
+
+	if (result >= 0 && request->name && request->announce)
+		mailbox_tell_of_file(files->capture, CAPTURE_FILE_READABLE, request->name);
+	files->unwritten--;
+	wakeup_signal(files->wakeup);
+}
+
 static void on_done(void *context, int result, const struct error *failure)
 {
 	struct request *request = context;
@@ -151,7 +164,7 @@ static void on_done(void *context, int result, const struct error *failure)
 	} else if (request->name) {
 		snprintf(text.text, sizeof(text.text), "%s", request->name);
 		if (request->announce)
-			mailbox_file_done(capture, request->name);
+			mailbox_tell_of_file(capture, CAPTURE_FILE_DONE, request->name);
 	}
 	if (request->answer) {
 		mailbox_answer(capture, request->cookie, result, &text);
@@ -164,7 +177,7 @@ static void on_done(void *context, int result, const struct error *failure)
 	free(request->name);
 	free(request);
 	files->pending--;
-	wakeup_signal(capture->wakeup);
+	wakeup_signal(files->wakeup);
 }
 
 static struct trace_done when_done(struct files *files, const char *name, struct request request)
@@ -172,8 +185,10 @@ static struct trace_done when_done(struct files *files, const char *name, struct
 	request.files = files;
 	request.name = name ? xstrdup(name) : NULL;
 	files->pending++;
+	files->unwritten++;
 	return (struct trace_done){ .call = on_done,
-				    .context = xmemdup(&request, sizeof(request)) };
+				    .context = xmemdup(&request, sizeof(request)),
+				    .events_written = on_events_written };
 }
 
 void files_flush(struct files *files, const struct action *action, uint64_t time_ns)
@@ -230,7 +245,7 @@ void files_snapshot(struct files *files, const struct action *action, uint64_t t
 	if (!file.name)
 		fd = error_set(&error, EINVAL,
 			       "the capture has no folder for snapshots; name a file");
-	else if (files->pending >= SNAPSHOTS_PENDING_MAX)
+	else if (files->unwritten >= SNAPSHOTS_PENDING_MAX || files->pending >= PENDING_MAX)
 		fd = error_set(&error, EBUSY,
 			       "the disk has yet to take the last snapshots; try later");
 	else
@@ -249,15 +264,15 @@ void files_snapshot(struct files *files, const struct action *action, uint64_t t
 	}
 }
 
-bool files_rotation_due(const struct files *files, uint64_t time_ns)
+uint64_t files_rotation_time(const struct files *files, uint64_t time_ns)
 {
 	const struct capture_options *options = files->capture->request.options;
 
-	/* The size is not the new file's until the writer has completed the old. */
-	return rotates(files) && files->name && !files->pending &&
-	       ((options->rotate_ns && time_ns >= files->started_ns + options->rotate_ns) ||
-		(options->rotate_size && trace_writer_size(files->writer) >= options->rotate_size &&
-		 time_ns > files->started_ns + NS_PER_MS));
+	if (!rotates(files) || !files->name || files->unwritten || files->pending >= PENDING_MAX)
+		return UINT64_MAX;
+	if (options->rotate_size && trace_writer_size(files->writer) >= options->rotate_size)
+		return MAX(time_ns, files->started_ns + NS_PER_MS);
+	return options->rotate_ns ? files->started_ns + options->rotate_ns : UINT64_MAX;
 }
 
 int files_rotate(struct files *files, uint64_t time_ns, void (*summarize)(void *context),
@@ -282,7 +297,7 @@ int files_rotate(struct files *files, uint64_t time_ns, void (*summarize)(void *
 int files_finish(struct files *files, uint64_t time_ns, struct error *error)
 {
 	struct request request = { .announce = true, .last = true };
-	struct pollfd wakeup = { .fd = files->capture->wakeup, .events = POLLIN };
+	struct pollfd wakeup = { .fd = files->wakeup, .events = POLLIN };
 
 	trace_writer_finish(files->writer, time_ns, when_done(files, files->name, request));
 	while (files->pending) {

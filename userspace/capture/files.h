@@ -4,15 +4,17 @@
 #include "capture/mailbox.h"
 #include "trace/writer.h"
 
-/* Zero it, then set `capture`. */
+/* Zero it, then set the first two. */
 struct files {
 	struct capture *capture;
+	int wakeup; /* signalled when the writer is through with a request */
 	struct trace_writer *writer;
-	uint32_t modes;		      /* those that could be loaded */
-	char *name, *draft;	      /* of the current file */
-	uint64_t started_ns;	      /* of the current file */
-	_Atomic unsigned int pending; /* requests that the writer has not answered */
-	struct error failure;	      /* of the last file's completion */
+	uint32_t modes;			/* those that could be loaded */
+	char *name, *draft;		/* of the current file */
+	uint64_t started_ns;		/* of the current file */
+	_Atomic unsigned int pending;	/* requests that the writer has not answered */
+	_Atomic unsigned int unwritten; /* those of them whose events are not on the disk yet */
+	struct error failure;		/* of the last file's completion */
 	int result;
 };
 
@@ -32,7 +34,8 @@ void files_flush(struct files *files, const struct action *action, uint64_t time
 void files_snapshot(struct files *files, const struct action *action, uint64_t time_ns,
 		    void (*summarize)(void *context), void *context);
 
-bool files_rotation_due(const struct files *files, uint64_t time_ns);
+/* When the next rotation is due, with all before `time_ns` written; UINT64_MAX if none is. */
+uint64_t files_rotation_time(const struct files *files, uint64_t time_ns);
 int files_rotate(struct files *files, uint64_t time_ns, void (*summarize)(void *context),
 		 void *context, struct error *error);
 

@@ -1,6 +1,7 @@
 #include "capture/mailbox.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/thread.h"
 
@@ -8,8 +9,6 @@
 
 /* Past this many unread messages, warnings are dropped. The trace still has them. */
 #define MESSAGES_MAX 256
-
-#define SHIFT(vec) memmove((vec)->items, (vec)->items + 1, --(vec)->count * sizeof(*(vec)->items))
 
 const char *capture_state_name(enum capture_state state)
 {
@@ -40,10 +39,10 @@ void mailbox_warn(struct capture *capture, const char *text)
 	post(capture, (struct capture_message){ .kind = CAPTURE_WARNING }, text);
 }
 
-void mailbox_file_done(struct capture *capture, const char *name)
+void mailbox_tell_of_file(struct capture *capture, enum capture_message_kind kind, const char *name)
 {
 	LOCK_SCOPE(&capture->lock);
-	post(capture, (struct capture_message){ .kind = CAPTURE_FILE_DONE }, name);
+	post(capture, (struct capture_message){ .kind = kind }, name);
 }
 
 void mailbox_answer(struct capture *capture, void *cookie, int result, const struct error *error)
@@ -92,13 +91,36 @@ void mailbox_set_state(struct capture *capture, enum capture_state state,
 	     capture->status.reason.text);
 }
 
-void mailbox_set_progress(struct capture *capture, const struct capture_status *progress)
+void mailbox_set_progress(struct capture *capture, const struct trace_counts *counts,
+			  uint64_t bytes, uint32_t processes)
 {
 	LOCK_SCOPE(&capture->lock);
-	enum capture_state state = capture->status.state;
 
-	capture->status = *progress;
-	capture->status.state = state;
+	capture->status.counts = *counts;
+	capture->status.bytes = bytes;
+	capture->status.processes = processes;
+}
+
+/* Under the lock. */
+static uint64_t active_time(const struct capture *capture)
+{
+	return capture->status.active_ns +
+	       (capture->active_since_ns ? clock_now() - capture->active_since_ns : 0);
+}
+
+void mailbox_set_active(struct capture *capture, bool active)
+{
+	LOCK_SCOPE(&capture->lock);
+
+	capture->status.active_ns = active_time(capture);
+	capture->active_since_ns = active ? clock_now() : 0;
+}
+
+void mailbox_set_target_ended(struct capture *capture)
+{
+	LOCK_SCOPE(&capture->lock);
+
+	capture->status.target_ended = true;
 }
 
 bool mailbox_next_action(struct capture *capture, struct action *action)
@@ -108,7 +130,7 @@ bool mailbox_next_action(struct capture *capture, struct action *action)
 	if (!capture->actions.count)
 		return false;
 	*action = capture->actions.items[0];
-	SHIFT(&capture->actions);
+	vec_drop_first(&capture->actions, 1);
 	return true;
 }
 
@@ -126,7 +148,7 @@ bool capture_next_message(struct capture *capture, struct capture_message *messa
 	if (!capture->messages.count)
 		return false;
 	*message = capture->messages.items[0];
-	SHIFT(&capture->messages);
+	vec_drop_first(&capture->messages, 1);
 	if (!capture->messages.count)
 		wakeup_clear(capture->messages_fd);
 	return true;
@@ -136,6 +158,7 @@ void capture_get_status(struct capture *capture, struct capture_status *status)
 {
 	LOCK_SCOPE(&capture->lock);
 	*status = capture->status;
+	status->active_ns = active_time(capture);
 }
 
 void capture_stop(struct capture *capture)

@@ -73,7 +73,7 @@ void triggers_decode_crash(struct triggers *triggers, const struct mode_host *ho
 	triggers->last_crashed = process->serial;
 	written.thread = pipeline_thread(host->pipeline, event->tid, event->time_ns);
 	written.crash.signal = crash->signal;
-	written.crash.stack = pipeline_stack(host->pipeline, event, size, sizeof(*crash));
+	written.crash.stack = pipeline_stack(host->pipeline, event, size);
 	trace_write(host->writer, &written, TRACE_QUEUED);
 
 	cause = xasprintf("pid %d died of SIG%s", process->pid,

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "pipeline/mode_host.h"
-#include "target/process.h"
+#include "target/watcher.h"
 
 enum mode_summary {
 	SUMMARY_SNAPSHOT, /* the capture and its file go on */
@@ -15,10 +15,20 @@ enum mode_summary {
 	SUMMARY_FINAL,
 };
 
+/* What a mode needs of the pipeline, with a capture's options. */
+struct mode_needs {
+	uint64_t ring_size;   /* bytes for each CPU */
+	enum watch_pace pace; /* WATCH_EAGER if it has probes; only then is it told of mappings */
+	bool has_stacks;
+};
+
 /* Those marked optional may be NULL. */
 struct mode_ops {
-	/* Bytes that each CPU's ring should have for this mode. */
-	uint64_t (*ring_size)(const struct capture_options *options);
+	struct mode_needs (*needs)(const struct capture_options *options);
+
+	/* Optional, and for any thread. Where an event's stack starts, if it is longer than that.
+	 */
+	size_t (*stack_offset)(const struct event_header *event);
 
 	/* On the control thread, in the order of their first call. */
 

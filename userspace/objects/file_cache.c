@@ -9,10 +9,11 @@
 #include <stdatomic.h>
 
 #define DELETED " (deleted)"
-/* Tables of files that nobody maps are kept for a program that runs again, within these bounds. */
+/* A file that nobody maps keeps its id for this long, and so its tables in the kernel. */
 #define IDLE_MAX_NS (120 * NS_PER_SEC)
-#define IDLE_MAX_BYTES (8 << 20)
-#define IDLE_GRACE_NS (2 * NS_PER_SEC)
+#define IDLE_MAX_FILES 1024
+#define SWEEP_NS (2 * NS_PER_SEC)
+#define MAX_NOTICES 1000
 
 static struct mapped_file *file_new(struct file_cache *cache, const char *path)
 {
@@ -27,25 +28,79 @@ static struct mapped_file *file_new(struct file_cache *cache, const char *path)
 	return file;
 }
 
-struct file_cache *file_cache_new(const struct credentials *client, const struct notifier *notifier)
+struct file_cache *file_cache_new(const struct file_cache_owner *owner)
 {
-	struct file_cache *cache = xcalloc(1, sizeof(*cache));
+	struct file_cache *cache = xmalloc(sizeof(*cache));
 
-	pthread_mutex_init(&cache->lock, NULL);
-	cache->client = client;
-	cache->notifier = notifier;
+	*cache = (struct file_cache){
+		.references = 1,
+		.store = owner->store ? object_store_ref(owner->store)
+				      : object_store_new(STORE_DEFAULT_BUDGET),
+		.client = owner->client ? xmemdup(owner->client, sizeof(*owner->client)) : NULL,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.parts_lock = PTHREAD_MUTEX_INITIALIZER,
+		.part_changed = PTHREAD_COND_INITIALIZER,
+		.owner_lock = PTHREAD_MUTEX_INITIALIZER,
+		.owner = *owner,
+	};
 	cache->vdso = file_new(cache, "[vdso]");
+	object_store_join(cache->store);
 	return cache;
 }
 
-void file_cache_set_meanwhile(struct file_cache *cache, struct meanwhile meanwhile)
+struct object_store *file_cache_store(const struct file_cache *cache)
 {
-	cache->meanwhile = meanwhile;
+	return cache->store;
+}
+
+const struct credentials *file_cache_client(const struct file_cache *cache)
+{
+	return cache->client;
+}
+
+void file_cache_tell_loaded(struct file_cache *cache)
+{
+	LOCK_SCOPE(&cache->owner_lock);
+
+	if (!cache->closed && cache->owner.loaded)
+		cache->owner.loaded(cache->owner.context);
+}
+
+void file_cache_tell_once(struct file_cache *cache, const char *text)
+{
+	LOCK_SCOPE(&cache->owner_lock);
+	uint32_t told = intern_count(&cache->told);
+
+	if (!cache->closed && told < MAX_NOTICES && intern_string(&cache->told, text) > told)
+		notify(cache->owner.notifier, "%s", text);
+}
+
+void file_cache_close(struct file_cache *cache)
+{
+	pthread_mutex_lock(&cache->owner_lock);
+	cache->closed = true;
+	pthread_mutex_unlock(&cache->owner_lock);
+	LOCK_SCOPE(&cache->parts_lock);
+	pthread_cond_broadcast(&cache->part_changed);
 }
 
 void file_cache_free(struct file_cache *cache)
 {
 	if (!cache)
+		return;
+	file_cache_close(cache);
+	file_cache_unref(cache);
+}
+
+struct file_cache *file_cache_ref(struct file_cache *cache)
+{
+	cache->references++;
+	return cache;
+}
+
+void file_cache_unref(struct file_cache *cache)
+{
+	if (--cache->references)
 		return;
 	idmap_foreach(entry, &cache->by_inode) {
 		for (struct mapped_file *file = entry->pointer, *next; file; file = next) {
@@ -57,7 +112,9 @@ void file_cache_free(struct file_cache *cache)
 	idmap_clear(&cache->by_inode);
 	idmap_clear(&cache->stalled_until);
 	intern_clear(&cache->told);
-	pthread_mutex_destroy(&cache->lock);
+	object_store_leave(cache->store);
+	object_store_unref(cache->store);
+	free(cache->client);
 	free(cache);
 }
 
@@ -274,11 +331,11 @@ static int newest_first(const void *a, const void *b)
 void file_cache_sweep(struct file_cache *cache, uint64_t now_ns)
 {
 	AUTO_VEC VEC(struct mapped_file *) idle = { 0 };
-	size_t kept = 0;
 
 	if (!atomic_exchange(&cache->released, false) && now_ns < cache->next_sweep_ns)
 		return;
-	cache->next_sweep_ns = now_ns + IDLE_GRACE_NS;
+	cache->next_sweep_ns = now_ns + SWEEP_NS;
+	object_store_trim(cache->store, now_ns);
 
 	LOCK_SCOPE(&cache->lock);
 	idmap_foreach(entry, &cache->by_inode) {
@@ -295,9 +352,10 @@ void file_cache_sweep(struct file_cache *cache, uint64_t now_ns)
 	vec_foreach(file, &idle) {
 		uint64_t age = now_ns - (*file)->idle_since_ns;
 
-		kept += mapped_file_memory(*file);
-		if (!(*file)->parts.count || age > IDLE_MAX_NS ||
-		    (kept > IDLE_MAX_BYTES && age > IDLE_GRACE_NS))
+		if (age > SWEEP_NS)
+			mapped_file_release_parts(*file);
+		if (!((*file)->slots || (*file)->build_id) || age > IDLE_MAX_NS ||
+		    file - idle.items >= IDLE_MAX_FILES)
 			forget(cache, *file);
 	}
 }

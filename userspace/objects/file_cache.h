@@ -5,21 +5,40 @@
  */
 #pragma once
 
+#include "base/credentials.h"
 #include "base/procfs.h"
-#include "objects/file_loader.h"
+#include "objects/mapped_file.h"
 #include "objects/root.h"
+#include "objects/store.h"
 
 struct file_cache;
 
-/* Both are borrowed and may be NULL. Files are read with the client's rights. */
-struct file_cache *file_cache_new(const struct credentials *client,
-				  const struct notifier *notifier);
+/* All is optional. The functions are called on loaders, one at a time. */
+struct file_cache_owner {
+	struct object_store *store;	  /* without one, the cache has a store to itself */
+	const struct credentials *client; /* whose rights files are read with; it is copied */
+	const struct notifier *notifier;
+	void (*loaded)(void *context); /* some load has ended */
+	void *context;
+};
 
-/* What the capture's thread is to do while it waits for a part of a file. */
-void file_cache_set_meanwhile(struct file_cache *cache, struct meanwhile meanwhile);
+struct file_cache *file_cache_new(const struct file_cache_owner *owner);
 
-/* Nobody may hold a file any more. */
+/* Makes every wait for a part fail at once, and calls the owner no more. */
+void file_cache_close(struct file_cache *cache);
+
+/* Closes it too. The owner may hold no file any more; loads that are under way keep theirs. */
 void file_cache_free(struct file_cache *cache);
+
+/* For other loads than those of parts, which keep the cache while they use these. */
+struct file_cache *file_cache_ref(struct file_cache *cache);
+void file_cache_unref(struct file_cache *cache);
+struct object_store *file_cache_store(const struct file_cache *cache);
+const struct credentials *file_cache_client(const struct file_cache *cache);
+void file_cache_tell_loaded(struct file_cache *cache);
+
+/* Passes a notice on, unless the same one has been already. */
+void file_cache_tell_once(struct file_cache *cache, const char *text);
 
 /* These return a reference. The first never fails: a file that is gone still has its path. */
 struct mapped_file *file_cache_get_mapped(struct file_cache *cache, pid_t tid, struct root *root,
@@ -33,5 +52,5 @@ struct mapped_file *file_cache_get_path(struct file_cache *cache, struct root *r
 /* Whether `map` is of this file. */
 bool mapped_file_matches(const struct mapped_file *file, const struct map_report *map);
 
-/* For the capture's thread: unpins the files that nobody holds, and forgets the oldest of them. */
+/* For one thread: unpins the files that nobody holds, and forgets the oldest of them. */
 void file_cache_sweep(struct file_cache *cache, uint64_t now_ns);

@@ -2,196 +2,202 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/procfs.h"
 #include "base/thread.h"
-#include "base/vec.h"
+#include "objects/stall_guard.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 
-#define STALL_NS (3 * NS_PER_SEC)
-#define MEANWHILE_NS (2 * NS_PER_MS)
 #define MAX_NOTICES 8
+/* After one file stalls, its neighbours are not tried for this long. */
+#define STALL_MEMORY_NS (30 * NS_PER_SEC)
 
-/* Owns copies of all that it uses, since its thread may outlive the capture. */
-struct load_task {
+/* Shared by the loader and its reading thread, which may outlive the loader and the capture. */
+struct load {
 	_Atomic unsigned int references;
+	struct mapped_file *file;
 	const struct file_part *part;
-	int fd, root;
-	char *path;
-	struct statx stat;
-	struct credentials *client;
 
+	_Atomic(struct stored_table *) table; /* held */
+	bool is_reading;		      /* it has the table's lock */
 	int result;
-	void *loaded;
-	char build_id[BUILD_ID_TEXT_SIZE];
 	struct error error;
-	VEC(char *) notices;
 };
 
-static void job_unref(struct load_task *job)
+static void load_unref(struct load *load)
 {
-	if (--job->references)
+	if (--load->references)
 		return;
-	if (job->loaded)
-		job->part->free(job->loaded);
-	closep(&job->fd);
-	closep(&job->root);
-	vec_foreach(notice, &job->notices)
-		free(*notice);
-	vec_free(&job->notices);
-	free(job->client);
-	free(job->path);
-	free(job);
+	object_store_release(load->file->cache->store, load->table);
+	mapped_file_release_with_cache(load->file);
+	free(load);
 }
 
-static void keep_notice(void *context, const char *text)
+/* What is noticed while reading a table is kept with it, for each capture that takes it. */
+static void on_notice(void *context, const char *text)
 {
-	struct load_task *job = context;
+	struct load *load = context;
+	struct stored_table *table = load->table;
 
-	if (job->notices.count < MAX_NOTICES)
-		vec_push(&job->notices, xstrdup(text));
+	if (!load->is_reading)
+		file_cache_tell_once(load->file->cache, text);
+	else if (table->notices.count < MAX_NOTICES)
+		vec_push(&table->notices, xstrdup(text));
 }
 
-static int reopen(struct load_task *job)
+static int reopen(const struct mapped_file *file, struct error *error)
 {
-	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", job->fd);
+	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", file->fd);
 	AUTO_CLOSE int fd = open(link, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 	struct stat now;
 
 	if (fd < 0 || fstat(fd, &now) < 0)
-		return error_set(&job->error, errno, "cannot read %s: %m", job->path);
+		return error_set(error, errno, "cannot read %s: %m", file->path);
 	/* Not by ctime, which deleting the file changes too. */
-	if ((uint64_t)now.st_size != job->stat.stx_size ||
-	    now.st_mtim.tv_sec != job->stat.stx_mtime.tv_sec ||
-	    now.st_mtim.tv_nsec != job->stat.stx_mtime.tv_nsec)
-		return error_set(&job->error, ESTALE, "%s was overwritten after it was mapped",
-				 job->path);
+	if ((uint64_t)now.st_size != file->stat.stx_size ||
+	    now.st_mtim.tv_sec != file->stat.stx_mtime.tv_sec ||
+	    now.st_mtim.tv_nsec != file->stat.stx_mtime.tv_nsec)
+		return error_set(error, ESTALE, "%s was overwritten after it was mapped",
+				 file->path);
 	return take_fd(&fd);
 }
 
-static int load_part(void *context)
+static struct stored_table *hold_table(const struct load *load, struct binary *binary)
 {
-	struct load_task *job = context;
-	struct debug_search search = { .root = job->root, .path = job->path };
-	struct notifier notifier = { keep_notice, job };
+	const struct mapped_file *file = load->file;
+	struct table_key key;
+
+	memset(&key, 0, sizeof(key));
+	key.part = load->part;
+	/* A FUSE server can give a file any identity that it likes. */
+	if (!binary_identify(binary, load->part->urgency != LOAD_URGENT, &key.identity) ||
+	    load->part->per_capture)
+		key.owner = (uintptr_t)file;
+	/* Notices name the file, and another capture may know it by another path. */
+	key.path_hash = hash_bytes(0, file->path, strlen(file->path));
+	return object_store_hold(file->cache->store, &key);
+}
+
+/* If another capture is reading the same table, this waits for that one. */
+static int read_table(struct load *load, struct binary *binary)
+{
+	struct stored_table *table = load->table = hold_table(load, binary);
+	int r = 0;
+
+	if (!table->loaded) {
+		if (!lock_without_stalling(&table->lock, &table->stalled))
+			return -ETIMEDOUT;
+		load->is_reading = true;
+		if (!table->loaded)
+			r = load->part->load(binary, &table->data, &load->error);
+		table->loaded = r == 0;
+		table->stalled = load->is_reading = false;
+		object_store_measure(load->file->cache->store, table);
+		pthread_mutex_unlock(&table->lock);
+	}
+	for (size_t i = 0; r == 0 && i < table->notices.count; i++)
+		on_notice(load, table->notices.items[i]);
+	return r;
+}
+
+static int open_and_read(void *context)
+{
+	struct load *load = context;
+	struct mapped_file *file = load->file;
+	struct debug_search search = { .root = file->root ? file->root->fd : -1,
+				       .path = file->path };
+	struct notifier notifier = { on_notice, load };
 	CLEANUP(binary_freep) struct binary *binary = NULL;
 	AUTO_CLOSE int fd = -1;
 	int r;
 
-	if (job->fd < 0) {
-		r = binary_open_vdso(&binary, &job->error);
+	if (mapped_file_is_vdso(file)) {
+		r = binary_open_vdso(&binary, &load->error);
 	} else {
-		fd = reopen(job);
+		fd = reopen(file, &load->error);
 		if (fd < 0)
 			return fd;
-		r = binary_open(fd, &search, &notifier, &binary, &job->error);
+		r = binary_open(fd, &search, &notifier, &binary, &load->error);
 	}
 	if (r == 0) {
-		snprintf(job->build_id, sizeof(job->build_id), "%s", binary_build_id(binary));
-		r = job->part->load(binary, &job->loaded, &job->error);
+		char *none = NULL, *build_id = xstrdup(binary_build_id(binary));
+
+		if (!atomic_compare_exchange_strong(&file->build_id, &none, build_id))
+			free(build_id);
+		r = read_table(load, binary);
+		if (load->part->urgency != LOAD_URGENT && !lines_may_exist(binary))
+			file->no_lines_until_ns = UINT64_MAX;
 	}
-	return r < 0 ? error_set(&job->error, r, "cannot read %s: %s", job->path, job->error.text)
-		     : r;
+	return r < 0 ? error_set(&load->error, r, "cannot read %s: %s", file->path,
+				 load->error.text)
+		     : 0;
 }
 
-static void *run_job(void *context)
+static void *read_as_client(void *context)
 {
-	struct load_task *job = context;
+	struct load *load = context;
 
-	job->result = credentials_run(job->client, load_part, job);
-	if (job->result < 0 && !job->error.text[0])
-		error_format(&job->error, "cannot read %s as its user: %s", job->path,
-			     strerror(-job->result));
-	job_unref(job);
+	load->result = credentials_run(load->file->cache->client, open_and_read, load);
+	if (load->result < 0 && !load->error.text[0])
+		error_format(&load->error, "cannot read %s as its user: %s", load->file->path,
+			     strerror(-load->result));
+	load_unref(load);
 	return NULL;
 }
 
-static bool join_within(pthread_t thread, uint64_t limit_ns, struct meanwhile meanwhile)
+static int load_guarded(struct mapped_file *file, const struct file_part *part,
+			struct stored_table **out, struct error *error)
 {
-	uint64_t end_ns = clock_now() + limit_ns;
-
-	do {
-		struct timespec deadline = clock_timespec(
-			clock_read(CLOCK_REALTIME) + (meanwhile.run ? MEANWHILE_NS : limit_ns));
-
-		if (pthread_timedjoin_np(thread, NULL, &deadline) == 0)
-			return true;
-		if (meanwhile.run)
-			meanwhile.run(meanwhile.context);
-	} while (clock_now() < end_ns);
-	return false;
-}
-
-/* The kernel's id of a thread's clock is its inverted tid, above three bits of flags. */
-static bool is_runnable(clockid_t thread_clock)
-{
-	struct proc_stat stat;
-
-	return proc_read_stat(~(thread_clock >> 3), &stat) == 0 && stat.state == 'R';
-}
-
-/* A large file is slow too, but keeps the thread busy; so is a machine that has no CPU to spare. */
-bool join_unless_stalled(pthread_t thread, struct meanwhile meanwhile)
-{
-	uint64_t worked = 0;
-
-	for (;;) {
-		struct timespec used;
-		clockid_t clock;
-		uint64_t before = worked;
-
-		if (join_within(thread, STALL_NS / 2, meanwhile))
-			return true;
-		if (pthread_getcpuclockid(thread, &clock) != 0 || clock_gettime(clock, &used) < 0)
-			continue;
-		worked = used.tv_sec * NS_PER_SEC + used.tv_nsec;
-		if (worked == before && !is_runnable(clock)) {
-			pthread_detach(thread);
-			return false;
-		}
-	}
-}
-
-static int duplicate(int fd)
-{
-	return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
-}
-
-int file_load(const struct file_load *load, const struct notifier *notifier, void **part,
-	      char build_id[BUILD_ID_TEXT_SIZE], struct error *error)
-{
-	struct load_task *job = xcalloc(1, sizeof(*job));
-	pthread_t thread = 0;
+	struct load *load = xmalloc(sizeof(*load));
 	int r;
 
-	job->references = 2;
-	job->part = load->part;
-	job->fd = duplicate(load->fd);
-	r = load->fd >= 0 && job->fd < 0 ? negative_errno(errno) : 0;
-	job->root = duplicate(load->root);
-	job->path = xstrdup(load->path);
-	job->stat = *load->stat;
-	job->client = load->client ? xmemdup(load->client, sizeof(*load->client)) : NULL;
+	*load = (struct load){ .references = 2,
+			       .file = mapped_file_hold_with_cache(file),
+			       .part = part };
+	r = run_unless_stalled(read_as_client, load);
+	if (r == -ETIMEDOUT) {
+		struct stored_table *table = load->table;
 
-	if (r == 0)
-		r = thread_start(&thread, "tracectl-load", run_job, job);
-	if (r < 0) {
-		job->references--;
-		r = error_set(error, r, "cannot read %s: %m", load->path);
-	} else if (!join_unless_stalled(thread, load->meanwhile)) {
-		r = error_set(error, ETIMEDOUT, "the file system of %s does not answer",
-			      load->path);
+		if (table)
+			table->stalled = true;
+	} else if (r < 0) {
+		load->references--;
+		r = error_set(error, r, "cannot read %s: %m", file->path);
+	} else if ((r = load->result) < 0) {
+		*error = load->error;
 	} else {
-		vec_foreach(notice, &job->notices)
-			notify(notifier, "%s", *notice);
-		if (job->build_id[0])
-			memcpy(build_id, job->build_id, BUILD_ID_TEXT_SIZE);
-		r = job->result;
-		if (r < 0)
-			*error = job->error;
-		else
-			*part = TAKE(job->loaded);
+		*out = atomic_exchange(&load->table, NULL);
 	}
-	job_unref(job);
+	load_unref(load);
 	return r;
+}
+
+/* Returns until when the file's device counts as stalled, after extending that to `until_ns`. */
+static uint64_t stalled_until(const struct mapped_file *file, uint64_t until_ns)
+{
+	uint64_t device = idmap_pair(file->stat.stx_dev_major, file->stat.stx_dev_minor);
+	LOCK_SCOPE(&file->cache->parts_lock);
+
+	if (until_ns)
+		idmap_set(&file->cache->stalled_until, device, until_ns);
+	return idmap_get(&file->cache->stalled_until, device);
+}
+
+int file_load(struct mapped_file *file, const struct file_part *part, struct stored_table **out,
+	      struct error *error)
+{
+	if (file->cache->closed)
+		return error_set(error, ECANCELED, "the capture ended before %s was read",
+				 file->path);
+	if (file->fd < 0 && !mapped_file_is_vdso(file))
+		return error_set(error, ENOENT, "%s was gone before it could be opened",
+				 file->path);
+	if (stalled_until(file, 0) <= clock_now()) {
+		int r = load_guarded(file, part, out, error);
+
+		if (r != -ETIMEDOUT)
+			return r;
+		stalled_until(file, clock_now() + STALL_MEMORY_NS);
+	}
+	return error_set(error, ETIMEDOUT, "the file system of %s does not answer", file->path);
 }

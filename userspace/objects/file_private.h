@@ -1,17 +1,21 @@
-/* What mapped_file.c and file_cache.c share. */
+/* What the files of this folder share. */
 #pragma once
 
 #include "base/idmap.h"
 #include "base/intern.h"
-#include "base/vec.h"
 #include "objects/file_cache.h"
 
-#include <pthread.h>
+#include <sys/stat.h>
 
-struct loaded_part {
+/* One part of one file. It changes under the cache's `parts_lock`; one that is ready does not. */
+struct part_slot {
+	struct part_slot *next;
+	struct mapped_file *file;
 	const struct file_part *part;
-	void *data; /* NULL if it failed */
-	struct error *failure;
+	_Atomic enum part_state state;
+	struct stored_table *table; /* held while it is ready */
+	int result;
+	char *failure;
 	uint64_t retry_ns; /* 0 unless the cause of the failure may pass */
 };
 
@@ -21,8 +25,8 @@ struct mapped_file {
 	uint32_t id;
 	char *path;
 	struct statx stat;
-	_Atomic uint64_t
-		map_device; /* as mappings report it, which on an overlay is not as stat does */
+	/* As mappings report it, which on an overlay is not as stat does. */
+	_Atomic uint64_t map_device;
 
 	/* Under the cache's lock, and fixed while there is a reference. */
 	int fd;
@@ -30,27 +34,42 @@ struct mapped_file {
 	struct mapped_file *next; /* with the same inode number */
 	uint64_t idle_since_ns;
 
-	/* For the capture's thread. */
-	VEC(struct loaded_part) parts;
-	char build_id[BUILD_ID_TEXT_SIZE];
-	bool warned;
+	_Atomic(struct part_slot *) slots;
+	_Atomic(char *) build_id;
+	_Atomic bool warned;
+
+	/* Its lines are not held, but asked of the store for each use. */
+	_Atomic(struct table_key *) lines_key;
+	_Atomic uint64_t no_lines_until_ns;
 };
 
 struct file_cache {
+	_Atomic unsigned int references; /* the owner's, and one for each load */
+	struct object_store *store;
+	struct credentials *client;
+
 	pthread_mutex_t lock;
 	struct idmap by_inode;
 	struct mapped_file *vdso;
 	uint32_t last_id;
 	_Atomic bool released; /* some file has lost its last reference */
-
-	/* For the capture's thread. */
-	const struct credentials *client;
-	const struct notifier *notifier;
-	struct meanwhile meanwhile;
-	struct idmap stalled_until; /* by device */
-	struct intern told;	    /* notices, which each part of a file would repeat */
 	uint64_t next_sweep_ns;
+
+	pthread_mutex_t parts_lock;
+	pthread_cond_t part_changed;
+	struct idmap stalled_until; /* by device */
+
+	/* Held to call the owner, so that no call comes after file_cache_close(). */
+	pthread_mutex_t owner_lock;
+	struct file_cache_owner owner;
+	struct intern told; /* notices, which each part of a file would repeat */
+	_Atomic bool closed;
 };
 
+/* For a load, which may outlive the capture. */
+struct mapped_file *mapped_file_hold_with_cache(struct mapped_file *file);
+void mapped_file_release_with_cache(struct mapped_file *file);
+
+/* For a file that nobody holds: gives its tables back to the store. */
+void mapped_file_release_parts(struct mapped_file *file);
 void mapped_file_destroy(struct mapped_file *file);
-size_t mapped_file_memory(const struct mapped_file *file);

@@ -1,12 +1,12 @@
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "objects/file_private.h"
+#include "base/thread.h"
+#include "objects/file_loader.h"
 
-/* After one file stalls, its neighbours are not tried for this long. */
-#define STALL_MEMORY_NS (30 * NS_PER_SEC)
+#include <stdatomic.h>
+
 #define RETRY_NS NS_PER_SEC
 #define STALL_RETRY_NS (600 * NS_PER_SEC) /* each stalled load leaves a thread behind */
-#define MAX_NOTICES 1000
 
 struct mapped_file *mapped_file_ref(struct mapped_file *file)
 {
@@ -22,27 +22,40 @@ void mapped_file_unref(struct mapped_file *file)
 		cache->released = true;
 }
 
-void mapped_file_destroy(struct mapped_file *file)
+struct mapped_file *mapped_file_hold_with_cache(struct mapped_file *file)
 {
-	vec_foreach(loaded, &file->parts) {
-		if (loaded->data)
-			loaded->part->free(loaded->data);
-		free(loaded->failure);
-	}
-	vec_free(&file->parts);
-	closep(&file->fd);
-	root_unref(file->root);
-	free(file->path);
-	free(file);
+	file_cache_ref(file->cache);
+	return mapped_file_ref(file);
 }
 
-size_t mapped_file_memory(const struct mapped_file *file)
+void mapped_file_release_with_cache(struct mapped_file *file)
 {
-	size_t bytes = sizeof(*file);
+	struct file_cache *cache = file->cache;
 
-	vec_foreach(loaded, &file->parts)
-		bytes += loaded->data ? loaded->part->memory(loaded->data) : sizeof(struct error);
-	return bytes;
+	mapped_file_unref(file);
+	file_cache_unref(cache);
+}
+
+void mapped_file_release_parts(struct mapped_file *file)
+{
+	for (struct part_slot *slot = atomic_exchange(&file->slots, NULL), *next; slot;
+	     slot = next) {
+		next = slot->next;
+		object_store_release(file->cache->store, slot->table);
+		free(slot->failure);
+		free(slot);
+	}
+}
+
+void mapped_file_destroy(struct mapped_file *file)
+{
+	mapped_file_release_parts(file);
+	closep(&file->fd);
+	root_unref(file->root);
+	free(file->lines_key);
+	free(file->build_id);
+	free(file->path);
+	free(file);
 }
 
 uint32_t mapped_file_id(const struct mapped_file *file)
@@ -65,57 +78,9 @@ int mapped_file_fd(const struct mapped_file *file)
 	return file->fd;
 }
 
-static void tell_once(void *context, const char *text)
+const char *mapped_file_build_id(const struct mapped_file *file)
 {
-	struct file_cache *cache = context;
-	uint32_t told = intern_count(&cache->told);
-
-	if (told < MAX_NOTICES && intern_string(&cache->told, text) > told)
-		notify(cache->notifier, "%s", text);
-}
-
-static struct file_load request_for(const struct mapped_file *file, const struct file_part *part)
-{
-	return (struct file_load){ .part = part,
-				   .fd = file->fd,
-				   .root = file->root ? file->root->fd : -1,
-				   .path = file->path,
-				   .stat = &file->stat,
-				   .client = file->cache->client };
-}
-
-void *mapped_file_load_apart(const struct mapped_file *file, const struct file_part *part)
-{
-	struct file_load request = request_for(file, part);
-	char build_id[BUILD_ID_TEXT_SIZE];
-	struct error error;
-	void *data = NULL;
-
-	if (file->fd >= 0)
-		file_load(&request, NULL, &data, build_id, &error);
-	return data;
-}
-
-static int load(struct mapped_file *file, const struct file_part *part, void **data,
-		struct error *error)
-{
-	struct file_cache *cache = file->cache;
-	uint64_t device = idmap_pair(file->stat.stx_dev_major, file->stat.stx_dev_minor);
-	struct notifier notifier = { tell_once, cache };
-	struct file_load request = request_for(file, part);
-	int r;
-
-	if (file->fd < 0 && !mapped_file_is_vdso(file))
-		return error_set(error, ENOENT, "%s was gone before it could be opened",
-				 file->path);
-	if (idmap_get(&cache->stalled_until, device) > clock_now())
-		return error_set(error, ETIMEDOUT, "the file system of %s does not answer",
-				 file->path);
-	request.meanwhile = cache->meanwhile;
-	r = file_load(&request, &notifier, data, file->build_id, error);
-	if (r == -ETIMEDOUT)
-		idmap_set(&cache->stalled_until, device, clock_now() + STALL_MEMORY_NS);
-	return r;
+	return atomic_load(&file->build_id) ?: "";
 }
 
 /* 0 for never. */
@@ -126,66 +91,126 @@ static uint64_t when_to_retry(int code)
 	return code == -ETIMEDOUT ? clock_now() + STALL_RETRY_NS : 0;
 }
 
-/* Loading one part can load another meanwhile, which moves the list. */
-static const struct loaded_part *load_into_list(struct mapped_file *file,
-						const struct file_part *part, size_t index)
+static int load_or_warn(struct mapped_file *file, const struct file_part *part,
+			struct stored_table **table, struct error *error)
 {
-	struct loaded_part loaded = { .part = part };
-	struct error failure = { 0 };
-	int r;
+	int r = file_load(file, part, table, error);
 
-	if (index == file->parts.count)
-		vec_push(&file->parts, loaded);
-	r = load(file, part, &loaded.data, &failure);
-	if (r < 0)
-		loaded.failure = xmemdup(&failure, sizeof(failure));
-	loaded.retry_ns = when_to_retry(r);
-	free(file->parts.items[index].failure);
-	file->parts.items[index] = loaded;
-	return &file->parts.items[index];
+	if (r < 0 && part->warns && !atomic_exchange(&file->warned, true)) {
+		AUTO_FREE char *text =
+			xasprintf("%s; its frames may lack names or callers", error->text);
+
+		file_cache_tell_once(file->cache, text);
+	}
+	return r;
 }
 
-/* Valid until another part is loaded. */
-static const struct loaded_part *find_or_load(struct mapped_file *file,
-					      const struct file_part *part)
+/* Under the parts' lock. */
+static void settle(struct part_slot *slot, int result, const struct error *error)
 {
-	const struct loaded_part *parts = file->parts.items;
-	size_t i = 0;
+	free(slot->failure);
+	slot->failure = result < 0 ? xstrdup(error->text) : NULL;
+	slot->result = result;
+	slot->retry_ns = when_to_retry(result);
+	slot->state = result < 0 ? PART_FAILED : PART_READY;
+	pthread_cond_broadcast(&slot->file->cache->part_changed);
+}
 
-	while (i < file->parts.count && parts[i].part != part)
-		i++;
-	if (i < file->parts.count && (!parts[i].retry_ns || clock_now() < parts[i].retry_ns))
-		return &parts[i];
-	return load_into_list(file, part, i);
+static void load_slot(void *context)
+{
+	struct part_slot *slot = context;
+	struct file_cache *cache = slot->file->cache;
+	struct error error = { 0 };
+	int r = load_or_warn(slot->file, slot->part, &slot->table, &error);
+
+	pthread_mutex_lock(&cache->parts_lock);
+	settle(slot, r, &error);
+	pthread_mutex_unlock(&cache->parts_lock);
+	file_cache_tell_loaded(cache);
+	mapped_file_release_with_cache(slot->file);
+}
+
+static struct part_slot *find_slot(const struct mapped_file *file, const struct file_part *part)
+{
+	struct part_slot *slot = file->slots;
+
+	while (slot && slot->part != part)
+		slot = slot->next;
+	return slot;
+}
+
+/* Under the parts' lock. Starts a load if one is due. */
+static struct part_slot *request(struct mapped_file *file, const struct file_part *part)
+{
+	struct part_slot *slot = find_slot(file, part);
+	struct error error;
+	int r;
+
+	if (!slot) {
+		slot = xmalloc(sizeof(*slot));
+		*slot = (struct part_slot){ .next = file->slots, .file = file, .part = part };
+		file->slots = slot;
+	} else if (slot->state != PART_FAILED || !slot->retry_ns || clock_now() < slot->retry_ns) {
+		return slot;
+	}
+	slot->state = PART_LOADING;
+	mapped_file_hold_with_cache(file);
+	r = object_store_run(file->cache->store, part->urgency, load_slot, slot);
+	if (r < 0) {
+		settle(slot, error_set(&error, r, "cannot read %s: %m", file->path), &error);
+		mapped_file_release_with_cache(file);
+	}
+	return slot;
+}
+
+static int get_part(struct mapped_file *file, const struct file_part *part, bool wait, void **out,
+		    struct error *error)
+{
+	struct file_cache *cache = file->cache;
+	struct part_slot *slot = find_slot(file, part);
+
+	*out = NULL;
+	if (!slot || slot->state != PART_READY) {
+		LOCK_SCOPE(&cache->parts_lock);
+
+		slot = request(file, part);
+		while (wait && slot->state == PART_LOADING && !cache->closed)
+			pthread_cond_wait(&cache->part_changed, &cache->parts_lock);
+		if (slot->state == PART_FAILED)
+			return error ? error_set(error, slot->result, "%s", slot->failure)
+				     : slot->result;
+		if (slot->state == PART_LOADING && wait)
+			return error_set(error, ECANCELED, "the capture ended before %s was read",
+					 file->path);
+		if (slot->state == PART_LOADING)
+			return -EINPROGRESS;
+	}
+	*out = slot->table->data;
+	return 0;
+}
+
+int mapped_file_try_part(struct mapped_file *file, const struct file_part *part, void **out)
+{
+	return get_part(file, part, false, out, NULL);
 }
 
 void *mapped_file_part(struct mapped_file *file, const struct file_part *part, struct error *error)
 {
-	const struct loaded_part *loaded = find_or_load(file, part);
+	void *data;
 
-	if (loaded->failure && error)
-		*error = *loaded->failure;
-	return loaded->data;
+	get_part(file, part, true, &data, error);
+	return data;
 }
 
-static void *part_or_warn(struct mapped_file *file, const struct file_part *part)
+enum part_state mapped_file_part_state(const struct mapped_file *file, const struct file_part *part)
 {
-	const struct loaded_part *loaded = find_or_load(file, part);
+	const struct part_slot *slot = find_slot(file, part);
 
-	if (loaded->failure && !file->warned) {
-		AUTO_FREE char *text = xasprintf("%s; its frames may lack names or callers",
-						 loaded->failure->text);
-
-		file->warned = true;
-		tell_once(file->cache, text);
-	}
-	return loaded->data;
+	return slot ? slot->state : PART_ABSENT;
 }
 
-/*
- * Adapts binary/'s NAME_load(), NAME_free() and NAME_memory(). Having none to load is no failure.
- */
-#define DEFINE_PART(name)                                                               \
+/* Adapts binary/'s NAME_load(), NAME_free() and NAME_memory(). Having none is no failure. */
+#define DEFINE_PART(name, load_class)                                                   \
 	static int load_##name(struct binary *binary, void **part, struct error *error) \
 	{                                                                               \
 		struct name *loaded = NULL;                                             \
@@ -201,38 +226,129 @@ static void *part_or_warn(struct mapped_file *file, const struct file_part *part
 	{                                                                               \
 		return name##_memory(part);                                             \
 	}                                                                               \
-	static const struct file_part name##_part = { .load = load_##name,              \
-						      .free = free_##name,              \
-						      .memory = measure_##name }
+	const struct file_part name##_part = { .load = load_##name,                     \
+					       .free = free_##name,                     \
+					       .memory = measure_##name,                \
+					       .urgency = (load_class),                 \
+					       .warns = true }
 
-DEFINE_PART(symbols);
-DEFINE_PART(unwind_table);
-DEFINE_PART(lines);
+DEFINE_PART(symbols, LOAD_SYMBOLS);
+DEFINE_PART(unwind_table, LOAD_URGENT);
+DEFINE_PART(lines, LOAD_LINES);
 
 const struct symbols *mapped_file_symbols(struct mapped_file *file)
 {
-	return part_or_warn(file, &symbols_part);
+	return mapped_file_part(file, &symbols_part, NULL);
 }
 
-struct unwind_table *mapped_file_unwind_table(struct mapped_file *file)
+bool mapped_file_may_have_lines(const struct mapped_file *file)
 {
-	return part_or_warn(file, &unwind_table_part);
+	return clock_now() >= file->no_lines_until_ns;
 }
 
-struct lines *mapped_file_lines(struct mapped_file *file)
+/* Having had its key shows that the client may read them, so the files need not be opened again. */
+static struct stored_table *hold_lines(struct mapped_file *file)
 {
-	return part_or_warn(file, &lines_part);
+	struct table_key *key = file->lines_key, *none = NULL;
+	struct stored_table *table = key ? object_store_hold(file->cache->store, key) : NULL;
+	struct error error = { 0 };
+	int r;
+
+	if (table && table->loaded)
+		return table;
+	object_store_release(file->cache->store, TAKE(table));
+	r = load_or_warn(file, &lines_part, &table, &error);
+	if (r < 0 || !table->data)
+		file->no_lines_until_ns = when_to_retry(r) ?: UINT64_MAX;
+	key = r < 0 ? NULL : xmemdup(&table->key, sizeof(*key));
+	if (!atomic_compare_exchange_strong(&file->lines_key, &none, key))
+		free(key);
+	return table;
 }
 
-void mapped_file_use_lines(struct mapped_file *file,
-			   void (*use)(void *context, struct lines *lines), void *context)
+struct lines_request {
+	struct mapped_file *file;
+	lines_user use;
+	void *context;
+};
+
+static void lend_lines(void *context)
 {
-	use(context, mapped_file_lines(file));
+	AUTO_FREE struct lines_request *request = context;
+	struct mapped_file *file = request->file;
+	struct stored_table *table = mapped_file_may_have_lines(file) ? hold_lines(file) : NULL;
+
+	if (table) {
+		LOCK_SCOPE(&table->lock);
+
+		request->use(request->context, table->data);
+		object_store_measure(file->cache->store, table);
+	} else {
+		request->use(request->context, NULL);
+	}
+	object_store_release(file->cache->store, table);
+	file_cache_tell_loaded(file->cache);
+	mapped_file_release_with_cache(file);
 }
 
-const char *mapped_file_build_id(struct mapped_file *file)
+void mapped_file_request_lines(struct mapped_file *file, lines_user use, void *context)
 {
-	if (!file->parts.count)
-		mapped_file_symbols(file);
-	return file->build_id;
+	struct lines_request *request = xmalloc(sizeof(*request));
+
+	*request = (struct lines_request){ mapped_file_hold_with_cache(file), use, context };
+	if (object_store_run(file->cache->store, LOAD_LINES, lend_lines, request) < 0) {
+		file->no_lines_until_ns = when_to_retry(-EAGAIN);
+		lend_lines(request);
+	}
+}
+
+/* Whoever is the last to be done with it frees it. Its state is under the parts' lock. */
+struct lines_wait {
+	struct file_cache *cache;
+	lines_user use;
+	void *context;
+	enum {
+		WAIT_QUEUED,
+		WAIT_IN_USE,
+		WAIT_DONE,
+		WAIT_GIVEN_UP
+	} state;
+};
+
+static void use_unless_given_up(void *context, struct lines *lines)
+{
+	struct lines_wait *wait = context;
+	struct file_cache *cache = wait->cache;
+	LOCK_SCOPE(&cache->parts_lock);
+
+	if (wait->state == WAIT_GIVEN_UP) {
+		free(wait);
+		return;
+	}
+	wait->state = WAIT_IN_USE;
+	pthread_mutex_unlock(&cache->parts_lock);
+	wait->use(wait->context, lines);
+	pthread_mutex_lock(&cache->parts_lock);
+	wait->state = WAIT_DONE;
+	pthread_cond_broadcast(&cache->part_changed);
+}
+
+void mapped_file_use_lines(struct mapped_file *file, lines_user use, void *context)
+{
+	struct file_cache *cache = file->cache;
+	struct lines_wait *wait = xmalloc(sizeof(*wait));
+	bool was_used;
+
+	*wait = (struct lines_wait){ cache, use, context, WAIT_QUEUED };
+	mapped_file_request_lines(file, use_unless_given_up, wait);
+	pthread_mutex_lock(&cache->parts_lock);
+	while (wait->state == WAIT_IN_USE || (wait->state == WAIT_QUEUED && !cache->closed))
+		pthread_cond_wait(&cache->part_changed, &cache->parts_lock);
+	was_used = wait->state == WAIT_DONE;
+	wait->state = WAIT_GIVEN_UP;
+	pthread_mutex_unlock(&cache->parts_lock);
+	if (was_used)
+		free(wait);
+	else
+		use(context, NULL);
 }

@@ -1,13 +1,14 @@
 /*
  * A file that a target has mapped, pinned from the moment it was seen so that it can be read after
- * it is deleted or its process is gone. One object stands for one (device, inode, size, ctime). Any
- * thread may hold a reference; the rest is for the capture's thread.
+ * it is deleted or its process is gone. One object stands for one (device, inode, size, ctime). It
+ * is one capture's view of the file, with that client's rights. All of this is for any thread.
  */
 #pragma once
 
 #include "binary/symbols/lines.h"
 #include "binary/symbols/symbols.h"
 #include "binary/unwind/unwind_table.h"
+#include "objects/file_part.h"
 
 struct mapped_file;
 
@@ -25,34 +26,43 @@ bool mapped_file_is_vdso(const struct mapped_file *file);
 /* An O_PATH descriptor, borrowed, for /proc/self/fd/N. -1 if the file could not be pinned. */
 int mapped_file_fd(const struct mapped_file *file);
 
-/* Each is loaded at its first use. NULL, after one warning, if the file cannot be read. */
-const struct symbols *mapped_file_symbols(struct mapped_file *file);
-struct unwind_table *mapped_file_unwind_table(struct mapped_file *file);
-struct lines *mapped_file_lines(struct mapped_file *file);
-const char *mapped_file_build_id(struct mapped_file *file);
+/* "" until some part has been loaded. */
+const char *mapped_file_build_id(const struct mapped_file *file);
 
 /*
- * Lends the file's lines to `use`, which may run on another thread, and waits for it to return.
- * They are NULL if the file has none. `use` may not ask for a part that is not loaded yet.
+ * A part is loaded when it is first asked for, and then stays for as long as the caller holds the
+ * file. These two are a struct symbols and a struct unwind_table.
  */
-void mapped_file_use_lines(struct mapped_file *file,
-			   void (*use)(void *context, struct lines *lines), void *context);
+extern const struct file_part symbols_part, unwind_table_part;
 
-/* Something else that is worked out from the file once. The address of this struct is its key. */
-struct file_part {
-	/*
-	 * Runs on a thread of its own with the client's rights, and is abandoned if the file
-	 * stalls.
-	 */
-	int (*load)(struct binary *binary, void **part, struct error *error);
-	void (*free)(void *part);
-	size_t (*memory)(const void *part);
-	/* It changes as it is used, so each capture has its own. Other parts are shared. */
-	bool per_capture;
+/* Answers at once: 0, a failure, or -EINPROGRESS until the cache's owner hears of a load. */
+int mapped_file_try_part(struct mapped_file *file, const struct file_part *part, void **out);
+
+enum part_state {
+	PART_ABSENT,
+	PART_LOADING,
+	PART_READY,
+	PART_FAILED,
 };
 
-/* Lives as long as the file. NULL with `error` set, if given, when it cannot be loaded. */
-void *mapped_file_part(struct mapped_file *file, const struct file_part *part, struct error *error);
+/* Starts no load. */
+enum part_state mapped_file_part_state(const struct mapped_file *file,
+				       const struct file_part *part);
 
-/* For any thread: a copy of the part that is the caller's to free, or NULL. */
-void *mapped_file_load_apart(const struct mapped_file *file, const struct file_part *part);
+/* These wait for the load. NULL, with `error` set if it is given, when it cannot be loaded. */
+void *mapped_file_part(struct mapped_file *file, const struct file_part *part, struct error *error);
+const struct symbols *mapped_file_symbols(struct mapped_file *file);
+
+/*
+ * Lines are large, and are indexed as they are used, so they are only lent, to one user at a time.
+ * The user is called exactly once, on a loader, and with NULL if the file has none. It may not wait
+ * for a part.
+ */
+typedef void (*lines_user)(void *context, struct lines *lines);
+
+/* The first returns at once, and the second once `use` has. */
+void mapped_file_request_lines(struct mapped_file *file, lines_user use, void *context);
+void mapped_file_use_lines(struct mapped_file *file, lines_user use, void *context);
+
+/* False once some load has found that there are none. */
+bool mapped_file_may_have_lines(const struct mapped_file *file);

@@ -205,7 +205,7 @@ const struct option_spec option_table[] = {
 	{ .name = "workers",
 	  .value = "COUNT",
 	  .usual = "by CPUs",
-	  .help = "Threads that drain the rings",
+	  .help = "Threads that drain the rings, and as many that resolve stacks",
 	  .group = OPTIONS_WRITING,
 	  .set = set_workers },
 	{ 0 },

@@ -9,47 +9,75 @@
 /* All is borrowed, and must outlive the pipeline. */
 struct pipeline_config {
 	const struct target_spec *target;
+	struct object_store *store;
 	const struct credentials *client;
 	const struct notifier *notifier;
 	uint64_t ring_size;
 	uint32_t workers; /* 0: by CPUs */
 	enum symbol_detail symbols;
 	enum watch_pace pace;
-	int wakeup; /* signalled when it is worth collecting early */
+	int wakeup; /* the sequencer's */
 
+	/* On any thread, one at a time, as soon as it is known. */
 	void (*changed)(void *context, const struct target_change *change);
+	/* On the workers: see struct workers_config. */
+	size_t (*stack_offset)(void *context, const struct event_header *event);
+	/* On the sequencer. */
 	void (*decode)(void *context, const struct event_header *event, size_t size);
 	void *context;
 };
 
+/* For the control thread. */
+
 /* Loads the BPF side. */
 int pipeline_new(const struct pipeline_config *config, struct pipeline **out, struct error *error);
 
-/* Finds the targets, which the next collection tells of. */
+/* Finds the targets, and tells of them. */
 int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struct error *error);
+
+/* Tells of every change of the targets up to now. */
+void pipeline_catch_up(struct pipeline *pipeline);
+
+/* Ends the watching of the targets, and every wait for a file. The sequencer must have ended. */
+void pipeline_stop(struct pipeline *pipeline);
 
 /* The modes must have let go of all processes and files. */
 void pipeline_free(struct pipeline *pipeline);
 
-/*
- * Fetches what the rings and the watcher have, and tells of the changes. Returns the time up to
- * which it has everything, which may be decoded.
- */
-uint64_t pipeline_collect(struct pipeline *pipeline);
+/* For any thread. */
 
-/* Decodes the next event, if there is one from before `until_ns`, and returns its time; else 0. */
-uint64_t pipeline_decode_next(struct pipeline *pipeline, uint64_t until_ns);
+/* Asks for all up to now to be decoded soon, not at the sequencer's next tick. */
+void pipeline_hurry(struct pipeline *pipeline);
+
+bool pipeline_has_target(const struct pipeline *pipeline, pid_t pid);
+uint32_t pipeline_process_count(const struct pipeline *pipeline);
+
+/* For the sequencer. */
+
+struct pipeline_progress {
+	uint64_t ready_ns; /* all events before this have come back from the workers */
+	uint64_t again_ns; /* when to call again at the latest, unless the wake-up is signalled */
+};
+
+/*
+ * Moves events on from the rings to the workers and from there into time order. It collects from
+ * the rings once `due_ns` has come, or if hurried.
+ */
+struct pipeline_progress pipeline_advance(struct pipeline *pipeline, uint64_t due_ns);
+
+/* Decodes the next event or runs the next post, if there is one from before `until_ns`. */
+bool pipeline_decode_next(struct pipeline *pipeline, uint64_t until_ns);
+
+/* Writes some of the late names that have been found. True if there are more to write at once. */
+bool pipeline_write_names(struct pipeline *pipeline);
+
+bool pipeline_has_posts(const struct pipeline *pipeline);
 
 /* Runs all that has been posted, whatever its time. */
 void pipeline_flush_posts(struct pipeline *pipeline);
-
-bool pipeline_has_events(const struct pipeline *pipeline);
 
 /* All before `time_ns` has been decoded: catches up with the changes, and writes the losses. */
 void pipeline_settle(struct pipeline *pipeline, uint64_t time_ns);
 
 /* Lets go of what has ended. The modes must first have written what they hold of those threads. */
 void pipeline_forget(struct pipeline *pipeline, uint64_t time_ns);
-
-bool pipeline_has_target(const struct pipeline *pipeline, pid_t pid);
-uint32_t pipeline_process_count(const struct pipeline *pipeline);

@@ -30,7 +30,7 @@ void mode_post(const struct mode_host *host, void (*run)(void *context), void *c
 
 void mode_wake(const struct mode_host *host)
 {
-	wakeup_signal(host->offloads->wakeup);
+	wakeup_signal(host->wakeup);
 }
 
 static void run_offload(void *context)
@@ -60,7 +60,7 @@ struct offloads *offloads_new(int wakeup)
 	struct offloads *offloads = xmalloc(sizeof(*offloads));
 
 	*offloads = (struct offloads){
-		.queue = work_queue_new("tracectl-task", OFFLOAD_THREADS, false),
+		.queue = work_queue_new("tracectl-task", OFFLOAD_THREADS, WORK_DEEP),
 		.wakeup = wakeup,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};

@@ -23,6 +23,7 @@ struct mode_host {
 	void (*trigger)(void *context, const char *cause);
 	void *context;
 
+	int wakeup; /* the control thread's */
 	struct offloads *offloads;
 };
 

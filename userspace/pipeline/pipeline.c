@@ -4,6 +4,8 @@
 #include "base/thread.h"
 #include "pipeline/control.h"
 #include "pipeline/core_object.h"
+#include "pipeline/drainers.h"
+#include "pipeline/merge.h"
 #include "pipeline/process_history.h"
 #include "pipeline/workers.h"
 #include "stacks/stacks.h"
@@ -13,6 +15,11 @@
 /* Bytes of events that may wait to be decoded, for root and for another user. */
 #define BACKLOG_MAX (128 << 20)
 #define USER_BACKLOG_MAX (16 << 20)
+/* An event gets its time a little before it reaches its ring, so the newest wait for stragglers. */
+#define STRAGGLER_NS (2 * NS_PER_MS)
+/* While events are left in a ring, this much of the backlog's oldest is taken to be before them. */
+#define BACKLOG_STEP_NS (50 * NS_PER_MS)
+#define NEVER UINT64_MAX
 
 struct post {
 	uint64_t time_ns;
@@ -20,103 +27,138 @@ struct post {
 	void *context;
 };
 
-struct pipeline {
-	pthread_mutex_t lock;
+/* What other threads have handed to the sequencer, each in time order. */
+struct inputs {
+	change_list changes;
 	VEC(struct post) posts;
-	size_t posts_run;
+};
+
+struct pipeline {
 	struct pipeline_config config;
 	struct core_object core;
-	struct workers *workers;
-	struct merge *merge;
 	struct file_cache *files;
 	struct watcher *watcher;
-	struct stacks stacks;
+	struct drainers *drainers;
+	struct workers *workers;
+	_Atomic uint32_t process_count;
+	_Atomic uint64_t loads_ended;
+	_Atomic size_t backlog;
 
-	/* The kernel's tables know them all, the modes the first `told`, the history `applied`. */
-	change_list changes;
-	size_t told, applied;
+	pthread_mutex_t lock;
+	struct inputs incoming;
+	uint64_t first_hurry_ns, last_hurry_ns; /* since the last collection; NEVER and 0 if none */
+
+	/* The sequencer's own. */
+	struct merge *merge;
+	struct inputs inputs;
+	size_t changes_applied, posts_run;
+	uint64_t collected_ns, ready_ns, decoded_ns;
 	struct process_history history;
-	uint32_t process_count;
+	struct stacks stacks;
 	bool seen_exec;
-	uint32_t current_tid; /* of the event that is being decoded */
-
+	uint32_t current_tid;	   /* of the event that is being decoded */
 	struct ring_losses losses; /* written down so far */
 	bool told_of_refusal;
 };
 
-static void take_changes(struct pipeline *pipeline, bool busy)
+/* Under the lock. Returns the time. */
+static uint64_t note_hurry(struct pipeline *pipeline)
 {
-	size_t known = pipeline->changes.count;
-
-	kernel_tables_resume(pipeline->stacks.tables);
-	watcher_take(pipeline->watcher, &pipeline->changes, busy);
-	for (size_t i = known; i < pipeline->changes.count; i++)
-		kernel_tables_changed(pipeline->stacks.tables, &pipeline->changes.items[i]);
+	pipeline->last_hurry_ns = clock_now();
+	if (pipeline->first_hurry_ns == NEVER) {
+		pipeline->first_hurry_ns = pipeline->last_hurry_ns;
+		wakeup_signal(pipeline->config.wakeup);
+	}
+	return pipeline->last_hurry_ns;
 }
 
-static void foresee(void *stacks, const struct event_header *event, size_t size)
+void pipeline_hurry(struct pipeline *pipeline)
 {
-	size_t at = event->stack_at * sizeof(uint64_t);
+	LOCK_SCOPE(&pipeline->lock);
 
-	if (at && at < size)
-		stacks_foresee(stacks, (const void *)((const char *)event + at), size - at);
+	note_hurry(pipeline);
 }
 
-/*
- * Reading a file's names can take seconds. If the kernel had to ship every stack for that long, it
- * would fill the backlog and then the rings, so it goes on getting its tables.
- */
-static void while_loading(void *context)
+static void hurry(void *pipeline)
+{
+	pipeline_hurry(pipeline);
+}
+
+void pipeline_post(struct pipeline *pipeline, void (*run)(void *context), void *context)
+{
+	LOCK_SCOPE(&pipeline->lock);
+
+	vec_push(&pipeline->incoming.posts, { note_hurry(pipeline), run, context });
+}
+
+static void on_loaded(void *context)
 {
 	struct pipeline *pipeline = context;
 
-	if (!pipeline->stacks.naming)
+	runtimes_loaded(pipeline->stacks.sources.runtimes);
+	pipeline->loads_ended++;
+	wakeup_signal(pipeline->config.wakeup);
+}
+
+static void on_change(void *context, const struct target_change *change)
+{
+	struct pipeline *pipeline = context;
+	const struct stack_sources *sources = &pipeline->stacks.sources;
+	struct target_change kept = *change;
+
+	space_history_apply(sources->spaces, change);
+	kernel_tables_changed(sources->tables, change);
+	runtimes_changed(sources->runtimes, change);
+	pipeline->process_count += (change->kind == CHANGE_PROCESS) - (change->kind == CHANGE_EXIT);
+	pipeline->config.changed(pipeline->config.context, change);
+	if (change->kind == CHANGE_MAP)
 		return;
-	pipeline->stacks.naming = false; /* unwind tables are loaded too */
-	take_changes(pipeline, true);
-	if (pipeline->config.pace == WATCH_EAGER && pipeline->told < pipeline->changes.count)
-		wakeup_signal(pipeline->config.wakeup);
-	workers_visit_newest(pipeline->workers, foresee, &pipeline->stacks);
-	pipeline->stacks.naming = true;
+
+	/* The history of threads needs nothing of the mappings. */
+	kept.process = process_ref(change->process);
+	kept.space = NULL;
+	LOCK_SCOPE(&pipeline->lock);
+	vec_push(&pipeline->incoming.changes, kept);
 }
 
 int pipeline_new(const struct pipeline_config *config, struct pipeline **out, struct error *error)
 {
-	struct pipeline *pipeline = xcalloc(1, sizeof(*pipeline));
+	struct pipeline *pipeline = xmalloc(sizeof(*pipeline));
+	struct stack_sources *sources = &pipeline->stacks.sources;
 	struct core_object *core = &pipeline->core;
+	size_t worker_count;
 	int r;
 
-	pipeline->config = *config;
+	*pipeline = (struct pipeline){ .config = *config,
+				       .lock = PTHREAD_MUTEX_INITIALIZER,
+				       .first_hurry_ns = NEVER };
 	r = core_object_open(core, config->target, config->ring_size, error);
+	worker_count = config->workers ?: howmany(core->cpu_count, CPUS_PER_WORKER);
 	if (r == 0)
-		r = workers_new(core->rings, core->ring_fds, core->cpu_count,
-				config->workers ?: howmany(core->cpu_count, CPUS_PER_WORKER),
-				config->client ? USER_BACKLOG_MAX : BACKLOG_MAX, config->wakeup,
-				&pipeline->workers, error);
+		r = drainers_new(
+			&(struct drainers_config){ core->rings, core->ring_fds, core->cpu_count,
+						   worker_count,
+						   config->client ? USER_BACKLOG_MAX : BACKLOG_MAX,
+						   &pipeline->backlog, hurry, pipeline },
+			&pipeline->drainers, error);
 	if (r < 0) {
-		pipeline_free(pipeline);
+		core_object_close(core);
+		free(pipeline);
 		return r;
 	}
 	pipeline->merge = merge_new(core->cpu_count);
-	pipeline->files = file_cache_new(config->client, config->notifier);
-	if (config->pace != WATCH_SPARSE)
-		file_cache_set_meanwhile(pipeline->files,
-					 (struct meanwhile){ while_loading, pipeline });
-	pipeline->stacks.tables = kernel_tables_new(core->unwind_spaces, core->unwind_blocks);
-	pipeline->stacks.runtimes = runtimes_new(core->runtime_processes, config->notifier);
-	pipeline->stacks.jit =
-		(struct jit_names){ .client = config->client, .notifier = config->notifier };
+	pipeline->files = file_cache_new(&(struct file_cache_owner){
+		config->store, config->client, config->notifier, on_loaded, pipeline });
+	sources->spaces = space_history_new(pipeline->files);
+	sources->tables =
+		kernel_tables_new(core->unwind_spaces, core->unwind_blocks, sources->spaces);
+	sources->runtimes =
+		runtimes_new(core->runtime_processes, sources->spaces, config->notifier);
+	pipeline->workers = workers_new(&(struct workers_config){
+		*sources, worker_count, config->stack_offset, config->context,
+		&pipeline->loads_ended, config->wakeup });
 	*out = pipeline;
 	return 0;
-}
-
-static void on_mapped(void *context, const struct target_change *change)
-{
-	struct stacks *stacks = context;
-
-	if (change->mapping->replaced_ns)
-		kernel_tables_revoke(stacks->tables, change->process->pid);
-	runtimes_hurry(stacks->runtimes, change);
 }
 
 int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struct error *error)
@@ -127,30 +169,60 @@ int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struc
 					.targets_map = pipeline->core.targets,
 					.lifecycle_map = pipeline->core.lifecycle,
 					.reports_lost = pipeline->core.reports_lost,
-					.wakeup = config->wakeup,
-					.mapped = on_mapped,
-					.context = &pipeline->stacks,
-					.pace = config->pace };
+					.pace = config->pace,
+					.changed = on_change,
+					.held_back = hurry,
+					.context = pipeline };
 
 	pipeline->stacks.writer = writer;
 	pipeline->stacks.namer = namer_new(writer, config->symbols, &pipeline->core.kernel_names);
 	return watcher_new(&watch, &pipeline->watcher, error);
 }
 
+void pipeline_catch_up(struct pipeline *pipeline)
+{
+	watcher_catch_up(pipeline->watcher);
+}
+
+void pipeline_stop(struct pipeline *pipeline)
+{
+	watcher_free(TAKE(pipeline->watcher));
+	file_cache_close(pipeline->files);
+	workers_stop(pipeline->workers);
+}
+
+/* Moves what is incoming to the sequencer's own lists, and drops from those what it has used. */
+static void take_inputs(struct pipeline *pipeline)
+{
+	LOCK_SCOPE(&pipeline->lock);
+
+	vec_drop_first(&pipeline->inputs.changes, pipeline->changes_applied);
+	vec_drop_first(&pipeline->inputs.posts, pipeline->posts_run);
+	pipeline->changes_applied = pipeline->posts_run = 0;
+	vec_foreach(change, &pipeline->incoming.changes)
+		vec_push(&pipeline->inputs.changes, *change);
+	vec_foreach(post, &pipeline->incoming.posts)
+		vec_push(&pipeline->inputs.posts, *post);
+	vec_free(&pipeline->incoming.changes);
+	vec_free(&pipeline->incoming.posts);
+}
+
 void pipeline_free(struct pipeline *pipeline)
 {
 	if (!pipeline)
 		return;
-	watcher_free(pipeline->watcher);
+	drainers_free(pipeline->drainers);
 	workers_free(pipeline->workers);
 	merge_free(pipeline->merge);
-	vec_foreach(change, &pipeline->changes)
+	take_inputs(pipeline);
+	vec_foreach(change, &pipeline->inputs.changes)
 		target_change_release(change);
-	vec_free(&pipeline->changes);
-	vec_free(&pipeline->posts);
+	vec_free(&pipeline->inputs.changes);
+	vec_free(&pipeline->inputs.posts);
 	process_history_clear(&pipeline->history);
-	kernel_tables_free(pipeline->stacks.tables);
-	runtimes_free(pipeline->stacks.runtimes);
+	kernel_tables_free(pipeline->stacks.sources.tables);
+	runtimes_free(pipeline->stacks.sources.runtimes);
+	space_history_free(pipeline->stacks.sources.spaces);
 	namer_free(pipeline->stacks.namer);
 	stacks_clear(&pipeline->stacks);
 	file_cache_free(pipeline->files);
@@ -180,114 +252,143 @@ struct mapped_file *pipeline_open_file(struct pipeline *pipeline, pid_t pid, con
 	return file;
 }
 
-static void tell_changes(struct pipeline *pipeline)
+/* Hands over all that the rings have, once the changes that came before it are known. */
+static bool collect(struct pipeline *pipeline)
 {
-	size_t count = pipeline->changes.count;
+	AUTO_VEC drained_list drained = { 0 };
+	bool emptied = drainers_collect(pipeline->drainers, &drained);
 
-	for (size_t i = pipeline->told; i < count; i++)
-		runtimes_changed(pipeline->stacks.runtimes, &pipeline->changes.items[i]);
-	while (pipeline->told < count) {
-		/* A copy, since the list can grow while a mode has a stack named. */
-		struct target_change change = pipeline->changes.items[pipeline->told++];
-
-		pipeline->process_count +=
-			(change.kind == CHANGE_PROCESS) - (change.kind == CHANGE_EXIT);
-		pipeline->config.changed(pipeline->config.context, &change);
-	}
+	/* These count while the watcher catches up, which can take a while. */
+	vec_foreach(each, &drained)
+		pipeline->backlog += each->batch->size;
+	watcher_catch_up(pipeline->watcher);
+	vec_foreach(each, &drained)
+		workers_add(pipeline->workers, (struct work_item){ each->batch, each->cpu });
+	return emptied;
 }
 
-uint64_t pipeline_collect(struct pipeline *pipeline)
+/* When the events up to `due_ns`, and those that somebody is in a hurry for, can be collected. */
+static uint64_t collection_time(struct pipeline *pipeline, uint64_t due_ns)
 {
-	change_list *changes = &pipeline->changes;
-	uint64_t now = clock_now();
-	size_t size;
+	LOCK_SCOPE(&pipeline->lock);
+	uint64_t wanted_ns =
+		MIN(pipeline->first_hurry_ns, due_ns > pipeline->collected_ns ? due_ns : NEVER);
 
-	if (pipeline->applied) {
-		changes->count -= pipeline->applied;
-		memmove(changes->items, changes->items + pipeline->applied,
-			changes->count * sizeof(*changes->items));
-		pipeline->told -= pipeline->applied;
-		pipeline->applied = 0;
+	return wanted_ns == NEVER ? NEVER : wanted_ns + STRAGGLER_NS;
+}
+
+/* An item without a batch ends each collection. Its tag is the time up to which that is whole. */
+static void collect_until(struct pipeline *pipeline, uint64_t until_ns)
+{
+	bool is_whole;
+
+	pthread_mutex_lock(&pipeline->lock);
+	pipeline->first_hurry_ns =
+		pipeline->last_hurry_ns > until_ns ? pipeline->last_hurry_ns : NEVER;
+	pthread_mutex_unlock(&pipeline->lock);
+	is_whole = collect(pipeline);
+	take_inputs(pipeline);
+	workers_add(pipeline->workers, (struct work_item){ NULL, is_whole ? until_ns : 0 });
+	pipeline->collected_ns = until_ns;
+	if (!is_whole)
+		pipeline_hurry(pipeline);
+	space_history_expire(pipeline->stacks.sources.spaces, pipeline->decoded_ns);
+}
+
+static void merge_finished_batches(struct pipeline *pipeline)
+{
+	struct work_item item;
+
+	workers_retry(pipeline->workers);
+	while (workers_take(pipeline->workers, &item)) {
+		const struct event_header *first;
+		size_t size;
+
+		if (item.batch) {
+			merge_add(pipeline->merge, item.tag, item.batch);
+			continue;
+		}
+		if (!item.tag && (first = merge_first(pipeline->merge, &size)))
+			item.tag = MIN(first->time_ns + BACKLOG_STEP_NS, pipeline->collected_ns);
+		pipeline->ready_ns = MAX(pipeline->ready_ns, item.tag);
 	}
-	/* With events left in a ring, only the backlog's oldest are sure to be ahead of them. */
-	if (!workers_collect(pipeline->workers, pipeline->merge) &&
-	    merge_first(pipeline->merge, &size))
-		now = MIN(now, merge_first(pipeline->merge, &size)->time_ns + 50 * NS_PER_MS);
-	take_changes(pipeline, false);
-	tell_changes(pipeline);
-	return now;
+	pipeline->backlog = workers_bytes(pipeline->workers) + merge_bytes(pipeline->merge);
+}
+
+bool pipeline_write_names(struct pipeline *pipeline)
+{
+	return namer_poll(pipeline->stacks.namer);
+}
+
+struct pipeline_progress pipeline_advance(struct pipeline *pipeline, uint64_t due_ns)
+{
+	uint64_t now = clock_now();
+
+	if (now >= collection_time(pipeline, due_ns))
+		collect_until(pipeline, now - STRAGGLER_NS);
+	merge_finished_batches(pipeline);
+	return (struct pipeline_progress){ pipeline->ready_ns, collection_time(pipeline, due_ns) };
 }
 
 static void apply_changes(struct pipeline *pipeline, uint64_t time_ns)
 {
-	for (; pipeline->applied < pipeline->told; pipeline->applied++) {
-		struct target_change *change = &pipeline->changes.items[pipeline->applied];
+	const change_list *changes = &pipeline->inputs.changes;
+
+	pipeline->decoded_ns = MAX(pipeline->decoded_ns, time_ns);
+	for (; pipeline->changes_applied < changes->count; pipeline->changes_applied++) {
+		struct target_change *change = &changes->items[pipeline->changes_applied];
 
 		if (change->time_ns > time_ns)
 			break;
 		pipeline->seen_exec |= change->kind == CHANGE_EXEC;
 		process_history_apply(&pipeline->history, change);
-		jit_names_apply(&pipeline->stacks.jit, change);
 		target_change_release(change);
 	}
-	jit_names_advance(&pipeline->stacks.jit, time_ns);
-}
-
-void pipeline_post(struct pipeline *pipeline, void (*run)(void *context), void *context)
-{
-	LOCK_SCOPE(&pipeline->lock);
-
-	vec_push(&pipeline->posts, { clock_now(), run, context });
 }
 
 static bool run_post(struct pipeline *pipeline, uint64_t until_ns)
 {
-	struct post post = { 0 };
+	struct post post;
 
-	pthread_mutex_lock(&pipeline->lock);
-	if (pipeline->posts_run == pipeline->posts.count)
-		pipeline->posts_run = pipeline->posts.count = 0;
-	else if (pipeline->posts.items[pipeline->posts_run].time_ns <= until_ns)
-		post = pipeline->posts.items[pipeline->posts_run++];
-	pthread_mutex_unlock(&pipeline->lock);
-	if (!post.run)
+	if (pipeline->posts_run == pipeline->inputs.posts.count ||
+	    pipeline->inputs.posts.items[pipeline->posts_run].time_ns > until_ns)
 		return false;
+	post = pipeline->inputs.posts.items[pipeline->posts_run++];
 	apply_changes(pipeline, post.time_ns);
 	post.run(post.context);
 	return true;
 }
 
-void pipeline_flush_posts(struct pipeline *pipeline)
+bool pipeline_has_posts(const struct pipeline *pipeline)
 {
-	while (run_post(pipeline, UINT64_MAX))
-		continue;
+	return pipeline->posts_run < pipeline->inputs.posts.count;
 }
 
-uint64_t pipeline_decode_next(struct pipeline *pipeline, uint64_t until_ns)
+void pipeline_flush_posts(struct pipeline *pipeline)
+{
+	for (take_inputs(pipeline); pipeline_has_posts(pipeline); take_inputs(pipeline))
+		while (run_post(pipeline, NEVER))
+			continue;
+}
+
+bool pipeline_decode_next(struct pipeline *pipeline, uint64_t until_ns)
 {
 	size_t size;
 	const struct event_header *event = merge_first(pipeline->merge, &size);
-	uint64_t time_ns;
 
 	if (run_post(pipeline, event ? MIN(event->time_ns, until_ns) : until_ns))
-		return 1;
+		return true;
 	if (!event || event->time_ns >= until_ns)
-		return 0;
-	time_ns = event->time_ns;
-	apply_changes(pipeline, time_ns);
+		return false;
+	apply_changes(pipeline, event->time_ns);
 	pipeline->current_tid = event->tid;
 	if (event->mode == EVENT_MODE_CORE && event->kind == CORE_RUNTIME)
-		runtimes_decode(pipeline->stacks.runtimes, event, size);
+		runtimes_decode(pipeline->stacks.sources.runtimes, event, size);
 	else
 		pipeline->config.decode(pipeline->config.context, event, size);
 	pipeline->current_tid = 0;
 	merge_pop(pipeline->merge);
-	return time_ns ?: 1;
-}
-
-bool pipeline_has_events(const struct pipeline *pipeline)
-{
-	return merge_bytes(pipeline->merge) > 0;
+	return true;
 }
 
 static void write_losses(struct pipeline *pipeline, uint64_t time_ns)
@@ -321,7 +422,7 @@ void pipeline_settle(struct pipeline *pipeline, uint64_t time_ns)
 
 void pipeline_forget(struct pipeline *pipeline, uint64_t time_ns)
 {
-	runtimes_expire(pipeline->stacks.runtimes, time_ns);
+	runtimes_expire(pipeline->stacks.sources.runtimes, time_ns);
 	process_history_expire(&pipeline->history, time_ns);
 	file_cache_sweep(pipeline->files, clock_now());
 }
@@ -343,7 +444,11 @@ const struct bpf_program *pipeline_counting_program(const struct pipeline *pipel
 
 bool pipeline_drain(struct pipeline *pipeline)
 {
-	return workers_collect(pipeline->workers, pipeline->merge);
+	bool emptied = drainers_collect(pipeline->drainers, NULL);
+
+	if (!emptied)
+		pipeline_hurry(pipeline);
+	return emptied;
 }
 
 struct peek {
@@ -362,8 +467,17 @@ static void peek_at(void *context, const struct event_header *event, size_t size
 
 void pipeline_peek(struct pipeline *pipeline, enum mode mode, event_visitor visit, void *context)
 {
-	pipeline_drain(pipeline);
-	merge_visit(pipeline->merge, peek_at, &(struct peek){ mode, visit, context });
+	struct peek peek = { mode, visit, context };
+
+	if (pipeline->watcher)
+		collect(pipeline);
+	merge_visit(pipeline->merge, peek_at, &peek);
+	workers_visit(pipeline->workers, peek_at, &peek);
+}
+
+bool pipeline_remembers(const struct pipeline *pipeline, uint64_t serial)
+{
+	return idmap_get(&pipeline->history.processes, serial);
 }
 
 static struct past_thread *find_thread(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns)
@@ -386,10 +500,12 @@ bool pipeline_before_command(const struct pipeline *pipeline)
 
 const struct address_space *pipeline_space(struct pipeline *pipeline, const struct process *process)
 {
-	const struct past_process *past =
-		idmap_get_pointer(&pipeline->history.processes, process->serial);
+	CLEANUP(space_span_release) struct space_span span;
 
-	return past ? past->space : NULL;
+	/* The history keeps the space at least until the next collection. */
+	space_history_find(pipeline->stacks.sources.spaces, process->pid, pipeline->decoded_ns,
+			   &span);
+	return span.process == process ? span.space : NULL;
 }
 
 uint32_t pipeline_thread(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns)
@@ -399,18 +515,19 @@ uint32_t pipeline_thread(struct pipeline *pipeline, uint32_t tid, uint64_t time_
 	return thread ? process_history_define(thread, pipeline->stacks.writer) : 0;
 }
 
-uint32_t pipeline_stack(struct pipeline *pipeline, const struct event_header *event, size_t size,
-			size_t head_size)
+uint32_t pipeline_stack(struct pipeline *pipeline, const struct event_header *event, size_t size)
 {
-	struct past_thread *thread = find_thread(pipeline, event->tid, event->time_ns);
+	const struct pipeline_config *config = &pipeline->config;
+	size_t offset = config->stack_offset ? config->stack_offset(config->context, event) : size;
 
-	return stacks_define(&pipeline->stacks, thread ? thread->owner->process : NULL,
-			     thread ? thread->owner->space : NULL,
-			     (const void *)((const char *)event + head_size),
-			     size - MIN(size, head_size));
+	if (offset >= size)
+		return 0;
+	return stacks_define(&pipeline->stacks, (const void *)((const char *)event + offset),
+			     event->time_ns);
 }
 
-uint32_t pipeline_function(struct pipeline *pipeline, struct mapped_file *file, uint64_t offset)
+uint32_t pipeline_function(struct pipeline *pipeline, struct mapped_file *file,
+			   const struct symbol *symbol)
 {
-	return namer_function(pipeline->stacks.namer, file, offset);
+	return namer_function(pipeline->stacks.namer, file, symbol);
 }

@@ -1,7 +1,7 @@
 /*
- * The way of an event from a BPF program to a mode: per-CPU rings, the workers that drain them,
- * ordering against changes of the targets, and finishing and naming stacks. For the capture's
- * thread.
+ * The way of an event from a BPF program to a mode. Drainers copy the per-CPU rings to memory,
+ * workers resolve the stacks in it, and the sequencer merges it into time order, together with the
+ * changes of the targets, and names the stacks. docs/architecture.md has a picture.
  */
 #pragma once
 
@@ -36,13 +36,16 @@ const struct bpf_program *pipeline_counting_program(const struct pipeline *pipel
 /* Moves what is in the rings to memory. False if the bound on that has left something in them. */
 bool pipeline_drain(struct pipeline *pipeline);
 
-/* Drains the rings, and shows the mode's events that are still to be decoded, CPU by CPU. */
-void pipeline_peek(struct pipeline *pipeline, enum mode mode, event_visitor visit, void *context);
-
 /* What mode_post() does. */
 void pipeline_post(struct pipeline *pipeline, void (*run)(void *context), void *context);
 
-/* The following are for decoding: they answer for the time of the event that is being decoded. */
+/* The rest is for the sequencer, and answers for the time of the event that is being decoded. */
+
+/* Drains the rings, and shows the mode's events that are still to be decoded, in no order. */
+void pipeline_peek(struct pipeline *pipeline, enum mode mode, event_visitor visit, void *context);
+
+/* False once the process with that serial has been gone for some seconds. */
+bool pipeline_remembers(const struct pipeline *pipeline, uint64_t serial);
 
 /* The target that had this thread at the time, or NULL. */
 struct process *pipeline_process(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns);
@@ -60,12 +63,9 @@ const struct address_space *pipeline_space(struct pipeline *pipeline,
  */
 uint32_t pipeline_thread(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns);
 
-/*
- * Finishes and names the stack that follows the event's first `head_size` bytes. Its id in the
- * trace.
- */
-uint32_t pipeline_stack(struct pipeline *pipeline, const struct event_header *event, size_t size,
-			size_t head_size);
+/* Names the event's stack, and returns its id in the trace; 0 if it has none. */
+uint32_t pipeline_stack(struct pipeline *pipeline, const struct event_header *event, size_t size);
 
-/* The id in the trace of the function that holds this offset: the same as in stacks. */
-uint32_t pipeline_function(struct pipeline *pipeline, struct mapped_file *file, uint64_t offset);
+/* The id in the trace of a function of that file: the same as in stacks. */
+uint32_t pipeline_function(struct pipeline *pipeline, struct mapped_file *file,
+			   const struct symbol *symbol);

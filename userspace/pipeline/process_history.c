@@ -5,8 +5,6 @@
 #include "base/text.h"
 
 #define ALIVE UINT64_MAX
-/* A process is reported gone while it still has its memory, and may be sampled for a while yet. */
-#define KEEP_SPACE_NS (200 * NS_PER_MS)
 #define KEEP_NS (10 * NS_PER_SEC)
 
 static void rename_to(char *name, const char *new_name, uint64_t *generation)
@@ -49,8 +47,6 @@ void process_history_apply(struct process_history *history, const struct target_
 		memcpy(process->name, change->name, TASK_NAME_SIZE);
 		idmap_set_pointer(&history->processes, change->process->serial, process);
 	}
-	address_space_unref(process->space);
-	process->space = address_space_ref(change->space);
 
 	switch (change->kind) {
 	case CHANGE_THREAD:
@@ -64,7 +60,6 @@ void process_history_apply(struct process_history *history, const struct target_
 		break;
 	case CHANGE_EXIT:
 		process->end_ns = change->time_ns;
-		vec_push(&history->ended, process);
 		break;
 	default:
 		break;
@@ -97,22 +92,12 @@ static void sweep(struct process_history *history, uint64_t time_ns)
 
 		idmap_remove(&history->processes, *serial);
 		process_unref(process->process);
-		address_space_unref(process->space);
 		free(process);
 	}
 }
 
 void process_history_expire(struct process_history *history, uint64_t time_ns)
 {
-	size_t kept = 0;
-
-	vec_foreach(process, &history->ended) {
-		if ((*process)->end_ns + KEEP_SPACE_NS < time_ns)
-			address_space_unref(TAKE((*process)->space));
-		else
-			history->ended.items[kept++] = *process;
-	}
-	history->ended.count = kept;
 	if (time_ns >= history->next_sweep_ns && time_ns > KEEP_NS) {
 		sweep(history, time_ns - KEEP_NS);
 		history->next_sweep_ns = time_ns + KEEP_NS / 4;
@@ -124,7 +109,6 @@ void process_history_clear(struct process_history *history)
 	sweep(history, ALIVE);
 	idmap_clear(&history->processes);
 	idmap_clear(&history->threads);
-	vec_free(&history->ended);
 }
 
 struct past_thread *process_history_thread(const struct process_history *history, pid_t tid,

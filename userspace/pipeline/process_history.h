@@ -7,7 +7,6 @@
 
 struct past_process {
 	struct process *process;
-	struct address_space *space; /* NULL soon after its end, so that its files are let go */
 	char name[TASK_NAME_SIZE];
 	uint64_t end_ns;
 	uint64_t generation; /* of the writer, for trace_id */
@@ -25,9 +24,8 @@ struct past_thread {
 
 /* A zeroed one is empty. */
 struct process_history {
-	struct idmap processes;		  /* by serial */
-	struct idmap threads;		  /* by tid */
-	VEC(struct past_process *) ended; /* that still have their space */
+	struct idmap processes; /* by serial */
+	struct idmap threads;	/* by tid */
 	uint64_t next_sweep_ns;
 };
 

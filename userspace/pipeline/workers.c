@@ -1,195 +1,200 @@
 #include "pipeline/workers.h"
 
 #include "base/alloc.h"
-#include "base/cleanup.h"
 #include "base/io.h"
 #include "base/thread.h"
+#include "base/work_queue.h"
 
-#include <stdatomic.h>
-#include <sys/epoll.h>
+#include <sys/queue.h>
 
-struct inbox {
-	pthread_mutex_t lock; /* also makes one reader of the ring */
-	struct batch *first, *last;
+enum task_state {
+	TASK_WITH_WORKER,
+	TASK_PUT_ASIDE,
+	TASK_DONE,
 };
 
-struct worker {
+struct batch_task {
+	STAILQ_ENTRY(batch_task) link;
 	struct workers *all;
-	pthread_t thread;
-	int epoll_fd;
-	bool running;
+	struct work_item item; /* no worker changes its batch */
+	_Atomic enum task_state state;
+
+	uint64_t loads_ended; /* when it was last begun */
+	size_t copied;	      /* of the batch, to the result */
+	VEC(uint8_t) result;  /* a struct batch; empty until the first stack */
 };
 
 struct workers {
-	struct ring *rings;
-	struct inbox *inboxes;
-	size_t cpu_count;
-	struct worker *threads;
-	size_t thread_count;
-	int wakeup, stop_fd;
-	size_t backlog_max;
-	_Atomic size_t inbox_bytes, merge_bytes;
+	struct workers_config config;
+	struct work_queue *queue;
+	STAILQ_HEAD(, batch_task) tasks;
+	size_t bytes;
+
+	pthread_mutex_t lock;
+	VEC(struct resolver *) idle_resolvers;
 };
 
-/* Takes at most one ring's worth, so that a busy CPU cannot keep a worker from the others. */
-static bool drain(struct workers *workers, size_t cpu)
+struct workers *workers_new(const struct workers_config *config)
 {
-	struct inbox *inbox = &workers->inboxes[cpu];
-	struct ring *ring = &workers->rings[cpu];
-	uint64_t produced = __atomic_load_n(ring->produced, __ATOMIC_ACQUIRE);
+	struct workers *workers = xmalloc(sizeof(*workers));
 
-	while (*ring->consumed < produced) {
-		struct batch *batch;
-
-		if (workers->inbox_bytes + workers->merge_bytes > workers->backlog_max)
-			return false;
-		batch = ring_take(ring);
-		if (!batch)
-			break;
-		workers->inbox_bytes += batch->size;
-		*(inbox->last ? &inbox->last->next : &inbox->first) = batch;
-		inbox->last = batch;
-	}
-	return true;
+	*workers = (struct workers){ .config = *config,
+				     .queue = work_queue_new("tracectl-stack", config->count, 0),
+				     .tasks = STAILQ_HEAD_INITIALIZER(workers->tasks),
+				     .lock = PTHREAD_MUTEX_INITIALIZER };
+	return workers;
 }
 
-static void *work(void *context)
+void workers_stop(struct workers *workers)
 {
-	struct worker *worker = context;
-	struct workers *workers = worker->all;
-	struct epoll_event ready[32];
-
-	thread_raise_priority();
-	for (;;) {
-		int count = epoll_wait(worker->epoll_fd, ready, ARRAY_SIZE(ready), -1);
-
-		for (int i = 0; i < count; i++) {
-			size_t cpu = ready[i].data.u64;
-
-			if (cpu == workers->cpu_count)
-				return NULL;
-			LOCK_SCOPE(&workers->inboxes[cpu].lock);
-			drain(workers, cpu);
-		}
-		wakeup_signal(workers->wakeup);
-	}
-}
-
-/*
- * By edge: a ring counts as readable with one record in it, and we want only the kernel's wake-ups.
- */
-static int watch(int epoll_fd, int fd, size_t cpu)
-{
-	struct epoll_event wanted = { .events = EPOLLIN | EPOLLET, .data.u64 = cpu };
-
-	return epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &wanted) < 0 ? negative_errno(errno) : 0;
-}
-
-static int start_worker(struct workers *workers, size_t index, const int *ring_fds)
-{
-	struct worker *worker = &workers->threads[index];
-	size_t first = index * workers->cpu_count / workers->thread_count;
-	size_t end = (index + 1) * workers->cpu_count / workers->thread_count;
-	int r;
-
-	worker->all = workers;
-	worker->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (worker->epoll_fd < 0)
-		return negative_errno(errno);
-	r = watch(worker->epoll_fd, workers->stop_fd, workers->cpu_count);
-	for (size_t cpu = first; r == 0 && cpu < end; cpu++)
-		r = watch(worker->epoll_fd, ring_fds[cpu], cpu);
-	if (r == 0)
-		r = thread_start(&worker->thread, "tracectl-drain", work, worker);
-	worker->running = r == 0;
-	return r;
-}
-
-int workers_new(struct ring *rings, const int *ring_fds, size_t cpu_count, size_t worker_count,
-		size_t backlog_max, int wakeup, struct workers **out, struct error *error)
-{
-	struct workers *workers = xcalloc(1, sizeof(*workers));
-	int r;
-
-	workers->rings = rings;
-	workers->cpu_count = cpu_count;
-	workers->wakeup = wakeup;
-	workers->backlog_max = backlog_max;
-	workers->inboxes = xcalloc(cpu_count, sizeof(*workers->inboxes));
-	for (size_t cpu = 0; cpu < cpu_count; cpu++)
-		pthread_mutex_init(&workers->inboxes[cpu].lock, NULL);
-	workers->thread_count = MIN(worker_count, cpu_count);
-	workers->threads = xcalloc(workers->thread_count, sizeof(*workers->threads));
-	r = workers->stop_fd = wakeup_new();
-	for (size_t i = 0; r >= 0 && i < workers->thread_count; i++)
-		r = start_worker(workers, i, ring_fds);
-	if (r < 0) {
-		workers_free(workers);
-		return error_set(error, r, "cannot start the workers: %m; try fewer --workers");
-	}
-	*out = workers;
-	return 0;
+	work_queue_wait(workers->queue);
 }
 
 void workers_free(struct workers *workers)
 {
-	if (!workers)
-		return;
-	if (workers->stop_fd >= 0)
-		wakeup_signal(workers->stop_fd);
-	for (size_t i = 0; i < workers->thread_count && workers->threads[i].all; i++) {
-		if (workers->threads[i].running)
-			pthread_join(workers->threads[i].thread, NULL);
-		closep(&workers->threads[i].epoll_fd);
+	struct work_item item;
+
+	work_queue_free(workers->queue);
+	for (struct batch_task *task; (task = STAILQ_FIRST(&workers->tasks));) {
+		task->state = TASK_DONE;
+		if (workers_take(workers, &item))
+			free(item.batch);
 	}
-	for (size_t cpu = 0; cpu < workers->cpu_count; cpu++) {
-		batches_free(workers->inboxes[cpu].first);
-		pthread_mutex_destroy(&workers->inboxes[cpu].lock);
-	}
-	closep(&workers->stop_fd);
-	free(workers->inboxes);
-	free(workers->threads);
+	vec_foreach(resolver, &workers->idle_resolvers)
+		resolver_free(*resolver);
+	vec_free(&workers->idle_resolvers);
 	free(workers);
 }
 
-bool workers_collect(struct workers *workers, struct merge *merge)
+static void append(struct batch_task *task, const void *data, size_t size)
 {
-	bool emptied = true;
-
-	for (size_t cpu = 0; cpu < workers->cpu_count; cpu++) {
-		struct inbox *inbox = &workers->inboxes[cpu];
-
-		LOCK_SCOPE(&inbox->lock);
-		workers->merge_bytes = merge_bytes(merge);
-		emptied &= drain(workers, cpu);
-		while (inbox->first) {
-			struct batch *batch = inbox->first;
-
-			inbox->first = TAKE(batch->next);
-			workers->inbox_bytes -= batch->size;
-			merge_add(merge, cpu, batch);
-		}
-		inbox->last = NULL;
-	}
-	workers->merge_bytes = merge_bytes(merge);
-	return emptied;
+	vec_reserve(&task->result, task->result.count + size);
+	memcpy(task->result.items + task->result.count, data, size);
+	task->result.count += size;
 }
 
-/* The batch can be read without the lock: only workers_collect()'s caller ever frees one. */
-static const struct batch *newest_batch(struct workers *workers, size_t cpu)
+/* Copies the records before the one at `at`, and then that one with its stack replaced. */
+static void append_resolved(struct batch_task *task, size_t at, size_t head_size,
+			    const struct resolved_stack *stack)
 {
-	LOCK_SCOPE(&workers->inboxes[cpu].lock);
+	const struct batch *batch = task->item.batch;
+	size_t stack_size = sizeof(*stack) + stack->word_count * sizeof(*stack->words);
+	uint32_t record_header[2] = { head_size + stack_size };
 
-	drain(workers, cpu);
-	return workers->inboxes[cpu].last;
+	if (!task->result.count)
+		append(task, &(struct batch){ 0 }, sizeof(*batch));
+	append(task, batch->data + task->copied, at - task->copied);
+	append(task, record_header, sizeof(record_header));
+	append(task, batch_event(batch, at), head_size);
+	append(task, stack, stack_size);
+	task->copied = batch_skip(batch, at);
 }
 
-void workers_visit_newest(struct workers *workers, event_visitor visit, void *context)
+static enum task_state resolve(struct batch_task *task, struct resolver *resolver)
 {
-	for (size_t cpu = 0; cpu < workers->cpu_count; cpu++) {
-		const struct batch *batch = newest_batch(workers, cpu);
+	const struct workers_config *config = &task->all->config;
+	const struct batch *batch = task->item.batch;
 
-		if (batch)
-			batch_visit(batch, 0, visit, context);
+	for (size_t at = task->copied; (at = batch_seek_event(batch, at)) < batch->size;
+	     at = batch_skip(batch, at)) {
+		const struct event_header *event = batch_event(batch, at);
+		size_t size = batch_word(batch, at),
+		       offset = config->stack_offset(config->context, event);
+		const struct resolved_stack *stack;
+
+		if (offset >= size)
+			continue;
+		stack = resolver_run(resolver, event->time_ns,
+				     (const void *)((const char *)event + offset), size - offset);
+		if (!stack)
+			return TASK_PUT_ASIDE;
+		append_resolved(task, at, offset, stack);
 	}
+	if (task->result.count)
+		append(task, batch->data + task->copied, batch->size - task->copied);
+	return TASK_DONE;
+}
+
+static void work(void *context)
+{
+	struct batch_task *task = context;
+	struct workers *workers = task->all;
+	struct resolver *resolver;
+	enum task_state state;
+
+	pthread_mutex_lock(&workers->lock);
+	resolver = workers->idle_resolvers.count
+			   ? workers->idle_resolvers.items[--workers->idle_resolvers.count]
+			   : resolver_new(&workers->config.sources);
+	pthread_mutex_unlock(&workers->lock);
+
+	task->loads_ended = *workers->config.loads_ended;
+	state = resolve(task, resolver);
+	resolver_rest(resolver);
+
+	pthread_mutex_lock(&workers->lock);
+	vec_push(&workers->idle_resolvers, resolver);
+	pthread_mutex_unlock(&workers->lock);
+	task->state = state;
+	wakeup_signal(workers->config.wakeup);
+}
+
+static void begin(struct batch_task *task)
+{
+	task->state = TASK_WITH_WORKER;
+	if (work_queue_add(task->all->queue, work, task) < 0)
+		work(task);
+}
+
+void workers_add(struct workers *workers, struct work_item item)
+{
+	struct batch_task *task = xmalloc(sizeof(*task));
+
+	*task = (struct batch_task){ .all = workers, .item = item, .state = TASK_DONE };
+	STAILQ_INSERT_TAIL(&workers->tasks, task, link);
+	workers->bytes += item.batch ? item.batch->size : 0;
+	if (item.batch && workers->config.stack_offset)
+		begin(task);
+}
+
+void workers_retry(struct workers *workers)
+{
+	struct batch_task *task;
+
+	STAILQ_FOREACH(task, &workers->tasks, link)
+		if (task->state == TASK_PUT_ASIDE &&
+		    task->loads_ended != *workers->config.loads_ended)
+			begin(task);
+}
+
+bool workers_take(struct workers *workers, struct work_item *item)
+{
+	struct batch_task *task = STAILQ_FIRST(&workers->tasks);
+
+	if (!task || task->state != TASK_DONE)
+		return false;
+	STAILQ_REMOVE_HEAD(&workers->tasks, link);
+	*item = task->item;
+	workers->bytes -= item->batch ? item->batch->size : 0;
+	if (task->result.count) {
+		free(item->batch);
+		item->batch = xreallocarray(task->result.items, task->result.count, 1);
+		item->batch->size = task->result.count - sizeof(*item->batch);
+	}
+	free(task);
+	return true;
+}
+
+size_t workers_bytes(const struct workers *workers)
+{
+	return workers->bytes;
+}
+
+void workers_visit(const struct workers *workers, event_visitor visit, void *context)
+{
+	const struct batch_task *task;
+
+	STAILQ_FOREACH(task, &workers->tasks, link)
+		if (task->item.batch)
+			batch_visit(task->item.batch, 0, visit, context);
 }

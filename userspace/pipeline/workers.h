@@ -1,25 +1,45 @@
 /*
- * Threads that drain the rings into memory whenever the kernel says that one is filling. They do
- * nothing else, so nothing holds them up. Past a bound on that memory they leave the rings to fill,
- * and the kernel counts what it then loses.
+ * The threads that resolve stacks. Each takes a whole batch, from any CPU, and gives back the same
+ * events with a struct resolved_stack in the place of each stack. A batch that needs a file which
+ * is still being read is put aside, and its worker goes on to another. The functions here are for
+ * the sequencer, which gets the batches back in the order in which it added them.
  */
 #pragma once
 
-#include "base/error.h"
-#include "pipeline/merge.h"
+#include "pipeline/ring.h"
+#include "stacks/resolver.h"
+
+struct workers_config {
+	struct stack_sources sources;
+	size_t count;
+	/* Where in an event its stack starts, if it is longer than that. NULL: none has one. */
+	size_t (*stack_offset)(void *context, const struct event_header *event);
+	void *context;
+	const _Atomic uint64_t *loads_ended; /* counts the loads that a batch may be waiting for */
+	int wakeup;			     /* signalled whenever a worker leaves a batch */
+};
 
 struct workers;
 
-/* The arrays are borrowed, and have an entry per CPU. `wakeup` is signalled after each drain. */
-int workers_new(struct ring *rings, const int *ring_fds, size_t cpu_count, size_t worker_count,
-		size_t backlog_max, int wakeup, struct workers **out, struct error *error);
+struct workers *workers_new(const struct workers_config *config);
+
+/* Waits until no worker is running. That must come before they are freed. */
+void workers_stop(struct workers *workers);
 void workers_free(struct workers *workers);
 
-/*
- * Drains the rings on the calling thread too, and moves all that has been drained to `merge`. False
- * if the bound on memory has left something in a ring.
- */
-bool workers_collect(struct workers *workers, struct merge *merge);
+struct work_item {
+	struct batch *batch; /* NULL in an item that only marks a point in the order */
+	uint64_t tag;	     /* the caller's */
+};
 
-/* Shows each CPU's last few events that are yet to be collected. For the thread that collects. */
-void workers_visit_newest(struct workers *workers, event_visitor visit, void *context);
+void workers_add(struct workers *workers, struct work_item item);
+
+/* Gives the workers again the batches whose files may have been read by now. */
+void workers_retry(struct workers *workers);
+
+/* The oldest item, if it is done. */
+bool workers_take(struct workers *workers, struct work_item *item);
+
+/* Of the batches that have been added and not taken. The events' stacks may not be used. */
+size_t workers_bytes(const struct workers *workers);
+void workers_visit(const struct workers *workers, event_visitor visit, void *context);

@@ -34,10 +34,11 @@ struct async_detach *async_detach_new(void)
 	struct async_detach *detach = xcalloc(1, sizeof(*detach));
 
 	/* The threads are prompt: until a set is closed, its probes go on slowing the target. */
-	*detach = (struct async_detach){ .queue = work_queue_new("unprobe", MAX_THREADS, true),
-					 .lock = PTHREAD_MUTEX_INITIALIZER,
-					 .progressed = PTHREAD_COND_INITIALIZER,
-					 .max_threads = MAX_THREADS };
+	*detach =
+		(struct async_detach){ .queue = work_queue_new("unprobe", MAX_THREADS, WORK_PROMPT),
+				       .lock = PTHREAD_MUTEX_INITIALIZER,
+				       .progressed = PTHREAD_COND_INITIALIZER,
+				       .max_threads = MAX_THREADS };
 	return detach;
 }
 

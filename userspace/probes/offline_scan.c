@@ -29,7 +29,8 @@ static struct offline_scan *offline_scan_new(pid_t tid, const struct notifier *n
 	if (!root)
 		return NULL;
 	scan = xcalloc(1, sizeof(*scan));
-	*scan = (struct offline_scan){ .files = file_cache_new(NULL, notifier),
+	*scan = (struct offline_scan){ .files = file_cache_new(
+					       &(struct file_cache_owner){ .notifier = notifier }),
 				       .root = root,
 				       .tid = tid };
 	scan->search = library_search_new((struct file_opener){ open_file, scan }, tid);

@@ -758,7 +758,7 @@ uint32_t probe_tracker_function_id(struct probe_tracker *tracker, const struct p
 
 	/* An alias goes by the name that it was asked for. */
 	if (tracked->named_by && (!(symbol->flags & SYMBOL_ALIAS) || !symbol->name))
-		return pipeline_function(host->pipeline, tracked->named_by, symbol->offset);
+		return pipeline_function(host->pipeline, tracked->named_by, symbol);
 	return naming_define_function(
 		host->writer,
 		(struct trace_function){ .object = trace_define_object(host->writer, &object),

@@ -11,14 +11,12 @@
 struct runtime_ops {
 	/* How the names of its interpreter's files usually start. NULL ends the list. */
 	const char *const *file_prefixes;
-	/* A function by which its interpreter is known under any other name. */
-	const char *marker;
 
 	/* What it needs to know of a file that may be its interpreter. */
 	const struct file_part *file_part;
-	/* False unless the mapping is of an interpreter that can be read. Tells of a file once. */
-	bool (*describe)(void *part, const struct mapping *mapping, const struct notifier *notifier,
-			 struct runtime_process *out);
+	/* False unless the mapping is of an interpreter that can be read. For any thread. */
+	bool (*describe)(const void *part, const struct mapping *mapping,
+			 const struct notifier *notifier, struct runtime_process *out);
 
 	/* The rest keeps what the kernel has said of the functions that it met. */
 	void *(*create)(void);

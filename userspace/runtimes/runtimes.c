@@ -2,42 +2,47 @@
 
 #include "base/alloc.h"
 #include "base/idmap.h"
+#include "base/intern.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "runtimes/python/python.h"
-#include "runtimes/scout.h"
 
 #include <bpf/bpf.h>
 
-#define FILES_MAX 65536
+#define NOTICES_MAX 1000
 
 static const struct runtime_ops *const all[RUNTIME_COUNT] = {
 	[RUNTIME_PYTHON] = &python_ops,
 };
 
-enum process_state {
-	PROCESS_NEW = 1,
-	PROCESS_CONSIDERED,
-	PROCESS_DESCRIBED,
+/* What has become of a process since its last exec. */
+enum {
+	PROCESS_CONSIDERED = 1 << 0, /* its program is looked into, whatever its name */
+	PROCESS_WAITING = 1 << 1,    /* for a file to be read */
+	PROCESS_DESCRIBED = 1 << 2,  /* to the kernel */
 };
 
 struct runtimes {
 	int map;
+	struct space_history *spaces;
 	const struct notifier *notifier;
-	struct scout *scout;
 	void *states[RUNTIME_COUNT];
-	struct idmap processes; /* enum process_state, by serial */
-	struct idmap
-		programs; /* by file id: 1 + the kind whose marker it has, or 1 + RUNTIME_COUNT */
-	_Atomic bool map_used;
+
+	pthread_mutex_t lock;
+	struct idmap processes; /* those flags, by pid */
+	pid_list waiting;
+	struct intern told;
 };
 
-struct runtimes *runtimes_new(int processes_map, const struct notifier *notifier)
+struct runtimes *runtimes_new(int processes_map, struct space_history *spaces,
+			      const struct notifier *notifier)
 {
-	struct runtimes *runtimes = xcalloc(1, sizeof(*runtimes));
+	struct runtimes *runtimes = xmalloc(sizeof(*runtimes));
 
-	runtimes->map = processes_map;
-	runtimes->notifier = notifier;
-	runtimes->scout = scout_new(processes_map);
+	*runtimes = (struct runtimes){ .map = processes_map,
+				       .spaces = spaces,
+				       .notifier = notifier,
+				       .lock = PTHREAD_MUTEX_INITIALIZER };
 	for (int kind = 0; kind < RUNTIME_COUNT; kind++)
 		runtimes->states[kind] = all[kind]->create();
 	return runtimes;
@@ -47,138 +52,121 @@ void runtimes_free(struct runtimes *runtimes)
 {
 	if (!runtimes)
 		return;
-	scout_free(runtimes->scout);
 	for (int kind = 0; kind < RUNTIME_COUNT; kind++)
 		all[kind]->destroy(runtimes->states[kind]);
 	idmap_clear(&runtimes->processes);
-	idmap_clear(&runtimes->programs);
+	vec_free(&runtimes->waiting);
+	intern_clear(&runtimes->told);
 	free(runtimes);
 }
 
-/* These two return RUNTIME_COUNT for none. */
-
-static enum runtime_kind kind_by_name(const struct mapped_file *file)
+static bool has_its_name(const struct runtime_ops *runtime, const struct mapped_file *file)
 {
-	const char *name = path_base(mapped_file_path(file));
-
-	for (int kind = 0; kind < RUNTIME_COUNT; kind++)
-		for (const char *const *prefix = all[kind]->file_prefixes; *prefix; prefix++)
-			if (text_after(name, *prefix))
-				return kind;
-	return RUNTIME_COUNT;
-}
-
-static enum runtime_kind kind_by_marker(struct mapped_file *file)
-{
-	const struct symbols *symbols = mapped_file_symbols(file);
-	size_t count = 0;
-	const struct symbol *list = symbols ? symbols_all(symbols, &count) : NULL;
-
-	for (size_t i = 0; i < count; i++)
-		for (int kind = 0; kind < RUNTIME_COUNT; kind++)
-			if (list[i].name && streq(list[i].name, all[kind]->marker))
-				return kind;
-	return RUNTIME_COUNT;
-}
-
-static void withdraw(struct runtimes *runtimes, pid_t pid)
-{
-	if (runtimes->map_used)
-		bpf_map_delete_elem(runtimes->map, &pid);
-}
-
-void runtimes_hurry(struct runtimes *runtimes, const struct target_change *change)
-{
-	const struct mapping *mapping = change->mapping;
-	enum runtime_kind kind = mapping->file ? kind_by_name(mapping->file) : RUNTIME_COUNT;
-
-	if (change->space->count == 1) /* the first of a new program's */
-		withdraw(runtimes, change->process->pid);
-	if (kind == RUNTIME_COUNT)
-		return;
-	runtimes->map_used = true;
-	scout_send(runtimes->scout, change->process->pid, mapping, all[kind]);
-}
-
-static bool try_mapping(struct runtimes *runtimes, pid_t pid, const struct mapping *mapping)
-{
-	struct runtime_process described = { 0 };
-	enum runtime_kind kind;
-	uint64_t known;
-	void *file;
-
-	if (!mapping->file)
-		return false;
-	known = idmap_get(&runtimes->programs, mapped_file_id(mapping->file));
-	kind = known && known - 1 < RUNTIME_COUNT ? known - 1 : kind_by_name(mapping->file);
-	if (kind == RUNTIME_COUNT)
-		return false;
-	file = mapped_file_part(mapping->file, all[kind]->file_part, NULL);
-	if (!file || !all[kind]->describe(file, mapping, runtimes->notifier, &described))
-		return false;
-	runtimes->map_used = true;
-	if (bpf_map_update_elem(runtimes->map, &pid, &described, BPF_ANY) < 0)
-		notify(runtimes->notifier,
-		       "pid %d gets only native frames: there are too many interpreters", pid);
-	return true;
-}
-
-static bool try_space(struct runtimes *runtimes, pid_t pid, const struct address_space *space)
-{
-	for (size_t i = 0; i < space->count; i++)
-		if (try_mapping(runtimes, pid, &space->mappings[i]))
+	for (const char *const *prefix = runtime->file_prefixes; *prefix; prefix++)
+		if (text_after(path_base(mapped_file_path(file)), *prefix))
 			return true;
 	return false;
 }
 
-void runtimes_changed(struct runtimes *runtimes, const struct target_change *change)
+/* Each process of one program would repeat it. */
+static void tell_once(void *context, const char *text)
 {
-	const struct process *process = change->process;
-	enum process_state state = idmap_get(&runtimes->processes, process->serial);
-	bool found = false;
+	struct runtimes *runtimes = context;
+	uint32_t told = intern_count(&runtimes->told);
 
-	switch (change->kind) {
-	case CHANGE_PROCESS:
-	case CHANGE_RESCAN:
-		state = PROCESS_NEW;
-		found = try_space(runtimes, process->pid, change->space);
-		break;
-	case CHANGE_MAP:
-		found = state != PROCESS_DESCRIBED && change->mapping &&
-			try_mapping(runtimes, process->pid, change->mapping);
-		break;
-	case CHANGE_EXEC:
-		if (state != PROCESS_NEW)
-			withdraw(runtimes, process->pid);
-		state = PROCESS_NEW;
-		break;
-	case CHANGE_EXIT:
-		withdraw(runtimes, process->pid);
-		state = 0;
-		break;
-	default:
-		return;
-	}
-	idmap_set(&runtimes->processes, process->serial, found ? PROCESS_DESCRIBED : state);
+	if (told < NOTICES_MAX && intern_string(&runtimes->told, text) > told)
+		notify(runtimes->notifier, "%s", text);
 }
 
-void runtimes_consider(struct runtimes *runtimes, const struct process *process,
-		       const struct address_space *space)
+/* Returns the flags that the process gains. */
+static unsigned int try_mapping(struct runtimes *runtimes, pid_t pid, const struct mapping *mapping,
+				bool by_any_name)
 {
-	struct mapped_file *program = space->executable;
+	for (int kind = 0; mapping->file && kind < RUNTIME_COUNT; kind++) {
+		const struct runtime_ops *runtime = all[kind];
+		struct runtime_process described = { 0 };
+		void *part;
 
-	if (!program || idmap_get(&runtimes->processes, process->serial) != PROCESS_NEW)
+		/* A file that has been looked into once is known in every process from then on. */
+		if (!by_any_name && !has_its_name(runtime, mapping->file) &&
+		    mapped_file_part_state(mapping->file, runtime->file_part) != PART_READY)
+			continue;
+		if (mapped_file_try_part(mapping->file, runtime->file_part, &part) == -EINPROGRESS)
+			return PROCESS_WAITING;
+		if (!part ||
+		    !runtime->describe(part, mapping, &(struct notifier){ tell_once, runtimes },
+				       &described))
+			continue;
+		if (bpf_map_update_elem(runtimes->map, &pid, &described, BPF_ANY) < 0)
+			notify(runtimes->notifier,
+			       "pid %d gets only native frames: there are too many interpreters",
+			       pid);
+		return PROCESS_DESCRIBED;
+	}
+	return 0;
+}
+
+/* Under the lock. Looks at one mapping, or without one at all that the process has now. */
+static void examine(struct runtimes *runtimes, pid_t pid, const struct mapping *only)
+{
+	CLEANUP(space_span_release) struct space_span now = { 0 };
+	unsigned int before = idmap_get(&runtimes->processes, pid), flags = before;
+
+	if (flags & PROCESS_DESCRIBED)
 		return;
-	if (runtimes->programs.count > FILES_MAX)
-		idmap_clear(&runtimes->programs);
-	if (!idmap_get(&runtimes->programs, mapped_file_id(program)))
-		idmap_set(&runtimes->programs, mapped_file_id(program),
-			  1 + kind_by_marker(program));
-	/* Stacks are named late, so `space` may be from before an exec, and prove nothing. */
-	if (idmap_get(&runtimes->programs, mapped_file_id(program)) == 1 + RUNTIME_COUNT)
+	if (only)
+		flags |= try_mapping(runtimes, pid, only, false);
+	else
+		space_history_find(runtimes->spaces, pid, UINT64_MAX, &now);
+	for (size_t i = 0; now.space && i < now.space->count && !(flags & PROCESS_DESCRIBED); i++) {
+		const struct mapping *mapping = &now.space->mappings[i];
+
+		flags |= try_mapping(runtimes, pid, mapping,
+				     flags & PROCESS_CONSIDERED &&
+					     mapping->file == now.space->executable);
+	}
+	if (flags & ~before & PROCESS_WAITING)
+		vec_push(&runtimes->waiting, pid);
+	idmap_set(&runtimes->processes, pid, only || now.space ? flags : 0);
+}
+
+void runtimes_changed(struct runtimes *runtimes, const struct target_change *change)
+{
+	LOCK_SCOPE(&runtimes->lock);
+	pid_t pid = change->process->pid;
+	unsigned int flags = idmap_get(&runtimes->processes, pid);
+
+	if (change->kind == CHANGE_THREAD || change->kind == CHANGE_THREAD_EXIT)
 		return;
-	try_space(runtimes, process->pid, space);
-	idmap_set(&runtimes->processes, process->serial, PROCESS_CONSIDERED);
+	if (change->kind != CHANGE_MAP)
+		idmap_remove(&runtimes->processes, pid);
+	examine(runtimes, pid, change->mapping);
+	if (flags & ~idmap_get(&runtimes->processes, pid) & PROCESS_DESCRIBED)
+		bpf_map_delete_elem(runtimes->map, &pid);
+}
+
+void runtimes_consider(struct runtimes *runtimes, pid_t pid)
+{
+	LOCK_SCOPE(&runtimes->lock);
+	unsigned int flags = idmap_get(&runtimes->processes, pid);
+
+	if (flags & PROCESS_CONSIDERED)
+		return;
+	idmap_set(&runtimes->processes, pid, flags | PROCESS_CONSIDERED);
+	examine(runtimes, pid, NULL);
+}
+
+void runtimes_loaded(struct runtimes *runtimes)
+{
+	LOCK_SCOPE(&runtimes->lock);
+	AUTO_VEC pid_list waiting = runtimes->waiting;
+
+	runtimes->waiting = (pid_list){ 0 };
+	vec_foreach(pid, &waiting) {
+		idmap_set(&runtimes->processes, *pid,
+			  idmap_get(&runtimes->processes, *pid) & ~PROCESS_WAITING);
+		examine(runtimes, *pid, NULL);
+	}
 }
 
 void runtimes_decode(struct runtimes *runtimes, const struct event_header *header, size_t size)

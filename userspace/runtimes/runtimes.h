@@ -1,28 +1,32 @@
 /*
  * Finds the interpreters among the targets, tells the kernel how to walk their frames, and names
- * the frames that it sends. For the capture's thread.
+ * the frames that it sends.
  */
 #pragma once
 
 #include "bpf/abi/events_runtime.h"
-#include "target/process.h"
+#include "target/space_history.h"
 #include "trace/writer.h"
 
 struct runtimes;
 
-/* The map, `runtime_processes`, and the notifier are borrowed. */
-struct runtimes *runtimes_new(int processes_map, const struct notifier *notifier);
+/* All is borrowed. The map is `runtime_processes`. */
+struct runtimes *runtimes_new(int processes_map, struct space_history *spaces,
+			      const struct notifier *notifier);
 void runtimes_free(struct runtimes *runtimes);
 
-/* For any thread: a CHANGE_MAP, ahead of its turn. Does not wait. */
-void runtimes_hurry(struct runtimes *runtimes, const struct target_change *change);
+/* These three are for any thread, and wait for no file. */
 
-/* To be told of each change at once. */
+/* To be told of each change after `spaces`. Knows an interpreter by the name of its file. */
 void runtimes_changed(struct runtimes *runtimes, const struct target_change *change);
 
-/* A stack of this process is being named: looks for an interpreter among its program's symbols. */
-void runtimes_consider(struct runtimes *runtimes, const struct process *process,
-		       const struct address_space *space);
+/* The process has had a stack taken, so it is worth looking into its program, whatever the name. */
+void runtimes_consider(struct runtimes *runtimes, pid_t pid);
+
+/* Some part of a file has been loaded. */
+void runtimes_loaded(struct runtimes *runtimes);
+
+/* The rest is for the sequencer. */
 
 /* An event of the kind CORE_RUNTIME. */
 void runtimes_decode(struct runtimes *runtimes, const struct event_header *header, size_t size);

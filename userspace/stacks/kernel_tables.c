@@ -3,28 +3,18 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/idmap.h"
-#include "bpf/abi/maps.h"
+#include "base/thread.h"
 
 #include <bpf/bpf.h>
 
-/* Tables go to the kernel, and leave it, this much code at a time. */
-#define REGION (32 * UNWIND_PAGE)
+#define REGION KERNEL_TABLES_REGION
 #define REGION_MAX_BLOCKS (REGION / UNWIND_PAGE * UNWIND_PARTS)
 #define REPUBLISH_NS (250 * NS_PER_MS)
 /* Where code has been replaced once it may well be again, sooner than we could tell the kernel. */
 #define SETTLE_NS NS_PER_SEC
-#define FILES_MAX 65536
 
-enum file_use {
-	FILE_UNSEEN,
-	FILE_HAS_TABLE,
-	FILE_HAS_NONE
-};
-
-struct live_process {
-	struct address_space *space;
-	uint64_t published; /* the version */
-	uint64_t published_ns;
+struct publication {
+	uint64_t version, time_ns;
 };
 
 struct region {
@@ -35,20 +25,28 @@ struct region {
 
 struct kernel_tables {
 	int spaces_map, blocks_map;
-	struct idmap processes; /* by pid */
-	struct idmap files;	/* enum file_use, by id */
-	struct idmap regions;	/* by file id and number */
+	struct space_history *spaces;
+
+	/* The watcher takes this one, so it is never held for long. */
+	pthread_mutex_t processes_lock;
+	struct idmap published; /* by pid */
+
+	pthread_mutex_t regions_lock;
+	struct idmap regions; /* by file id and number */
 	struct region *oldest, *newest;
 	size_t block_count;
-	_Atomic bool revoked; /* some space in `processes` is out of date */
 };
 
-struct kernel_tables *kernel_tables_new(int spaces_map, int blocks_map)
+struct kernel_tables *kernel_tables_new(int spaces_map, int blocks_map,
+					struct space_history *spaces)
 {
-	struct kernel_tables *tables = xcalloc(1, sizeof(*tables));
+	struct kernel_tables *tables = xmalloc(sizeof(*tables));
 
-	tables->spaces_map = spaces_map;
-	tables->blocks_map = blocks_map;
+	*tables = (struct kernel_tables){ .spaces_map = spaces_map,
+					  .blocks_map = blocks_map,
+					  .spaces = spaces,
+					  .processes_lock = PTHREAD_MUTEX_INITIALIZER,
+					  .regions_lock = PTHREAD_MUTEX_INITIALIZER };
 	return tables;
 }
 
@@ -63,65 +61,32 @@ static void forget_oldest(struct kernel_tables *tables)
 	free(region);
 }
 
-static void live_process_free(struct live_process *process)
-{
-	address_space_unref(process->space);
-	free(process);
-}
-
 void kernel_tables_free(struct kernel_tables *tables)
 {
 	if (!tables)
 		return;
 	while (tables->oldest)
 		forget_oldest(tables);
-	idmap_foreach(entry, &tables->processes)
-		live_process_free(entry->pointer);
-	idmap_clear(&tables->processes);
-	idmap_clear(&tables->files);
+	idmap_foreach(entry, &tables->published)
+		free(entry->pointer);
+	idmap_clear(&tables->published);
 	idmap_clear(&tables->regions);
 	free(tables);
 }
 
 void kernel_tables_changed(struct kernel_tables *tables, const struct target_change *change)
 {
-	struct live_process *process = idmap_get_pointer(&tables->processes, change->process->pid);
+	LOCK_SCOPE(&tables->processes_lock);
+	pid_t pid = change->process->pid;
+	struct publication *published = idmap_get_pointer(&tables->published, pid);
 
-	if (!process) {
-		process = xcalloc(1, sizeof(*process));
-		idmap_set_pointer(&tables->processes, change->process->pid, process);
-	}
-	address_space_unref(process->space);
-	process->space = address_space_ref(change->space);
-
-	if (process->published &&
+	if (published &&
 	    (change->kind == CHANGE_EXEC || change->kind == CHANGE_RESCAN ||
 	     change->kind == CHANGE_EXIT || (change->mapping && change->mapping->replaced_ns))) {
-		bpf_map_delete_elem(tables->spaces_map, &change->process->pid);
-		process->published = 0;
+		bpf_map_delete_elem(tables->spaces_map, &pid);
+		idmap_remove(&tables->published, pid);
+		free(published);
 	}
-	if (change->kind == CHANGE_EXIT) {
-		idmap_remove(&tables->processes, change->process->pid);
-		live_process_free(process);
-	}
-}
-
-const struct address_space *kernel_tables_space(const struct kernel_tables *tables, pid_t pid)
-{
-	const struct live_process *process = idmap_get_pointer(&tables->processes, pid);
-
-	return process ? process->space : NULL;
-}
-
-void kernel_tables_revoke(struct kernel_tables *tables, pid_t pid)
-{
-	tables->revoked = true;
-	bpf_map_delete_elem(tables->spaces_map, &pid);
-}
-
-void kernel_tables_resume(struct kernel_tables *tables)
-{
-	tables->revoked = false;
 }
 
 /* Cuts a region's rows into blocks. */
@@ -200,11 +165,9 @@ void kernel_tables_want_code(struct kernel_tables *tables, const struct mapped_f
 	struct packer packer = { .table = mapped_file_id(file), .page = offset - offset % REGION };
 	uint64_t end = (uint64_t)packer.page + REGION;
 	uint32_t count;
+	LOCK_SCOPE(&tables->regions_lock);
 
-	if (tables->files.count > FILES_MAX)
-		idmap_clear(&tables->files);
-	idmap_set(&tables->files, mapped_file_id(file), table ? FILE_HAS_TABLE : FILE_HAS_NONE);
-	if (!table || offset > UINT32_MAX || idmap_get(&tables->regions, key))
+	if (offset > UINT32_MAX || idmap_get(&tables->regions, key))
 		return;
 	make_room(tables);
 
@@ -224,8 +187,8 @@ void kernel_tables_want_code(struct kernel_tables *tables, const struct mapped_f
 	idmap_set_pointer(&tables->regions, key, packer.region);
 }
 
-static void describe_space(const struct kernel_tables *tables, const struct address_space *space,
-			   uint64_t now_ns, struct unwind_space *out)
+static void describe_space(const struct address_space *space, uint64_t now_ns,
+			   struct unwind_space *out)
 {
 	size_t count = 0;
 
@@ -233,15 +196,17 @@ static void describe_space(const struct kernel_tables *tables, const struct addr
 	for (size_t i = 0; i < space->count && count < UNWIND_MAPPINGS; i++) {
 		const struct mapping *mapping = &space->mappings[i];
 		uint32_t table = mapping->file ? mapped_file_id(mapping->file) : 0;
-		enum file_use use = table ? idmap_get(&tables->files, table) : FILE_HAS_NONE;
+		enum part_state state =
+			table ? mapped_file_part_state(mapping->file, &unwind_table_part)
+			      : PART_FAILED;
 
 		if (mapping->kind == MAPPING_PROBES ||
 		    (mapping->replaced_ns && now_ns < mapping->replaced_ns + SETTLE_NS) ||
 		    (table && mapping->offset + (mapping->end - mapping->start) > UINT32_MAX) ||
-		    (use == FILE_UNSEEN && space->count > UNWIND_MAPPINGS))
+		    (state == PART_ABSENT && space->count > UNWIND_MAPPINGS))
 			continue;
 		out->mappings[count++] = (struct unwind_mapping){ mapping->start, mapping->end,
-								  use == FILE_HAS_NONE ? 0 : table,
+								  state == PART_FAILED ? 0 : table,
 								  mapping->offset };
 	}
 	while (count < UNWIND_MAPPINGS)
@@ -250,17 +215,19 @@ static void describe_space(const struct kernel_tables *tables, const struct addr
 
 void kernel_tables_want_process(struct kernel_tables *tables, pid_t pid)
 {
-	struct live_process *live = idmap_get_pointer(&tables->processes, pid);
+	CLEANUP(space_span_release) struct space_span live = { 0 };
+	LOCK_SCOPE(&tables->processes_lock);
+	struct publication *published = idmap_get_pointer(&tables->published, pid);
 	struct unwind_space space;
 	uint64_t now = clock_now();
 
-	if (!live || tables->revoked ||
-	    (live->published == live->space->version && now < live->published_ns + REPUBLISH_NS))
+	if (!space_history_find(tables->spaces, pid, UINT64_MAX, &live) ||
+	    (published && published->version == live.space->version &&
+	     now < published->time_ns + REPUBLISH_NS))
 		return;
-	describe_space(tables, live->space, now, &space);
+	describe_space(live.space, now, &space);
 	bpf_map_update_elem(tables->spaces_map, &pid, &space, BPF_ANY);
-	if (tables->revoked)
-		bpf_map_delete_elem(tables->spaces_map, &pid);
-	live->published = live->space->version;
-	live->published_ns = now;
+	published = published ?: xmalloc(sizeof(*published));
+	*published = (struct publication){ live.space->version, now };
+	idmap_set_pointer(&tables->published, pid, published);
 }

@@ -107,7 +107,8 @@ static enum trace_partial walk_from(struct unwind_registers registers, struct sh
 		if (!code->find(code->context, unwind_address(&cursor), &table, &offset))
 			return TRACE_PARTIAL_UNKNOWN_CODE;
 		if (table)
-			rule = unwind_table_find(table, offset);
+			rule = code->rule ? code->rule(code->context, table, offset)
+					  : unwind_table_find(table, offset);
 		frames->stack_pointers[frames->count] = cursor.sp;
 		frames->addresses[frames->count++] =
 			cursor.pc |

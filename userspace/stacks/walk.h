@@ -9,6 +9,8 @@ struct walk_code {
 	/* False if no code is there. `table` is set to NULL for code that has none. */
 	bool (*find)(void *context, uint64_t address, struct unwind_table **table,
 		     uint64_t *offset);
+	/* Optional: stands in for unwind_table_find() at the place that was just found. */
+	struct unwind_rule (*rule)(void *context, struct unwind_table *table, uint64_t offset);
 	void *context;
 };
 

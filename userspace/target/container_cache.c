@@ -6,7 +6,7 @@
 #include "base/procfs.h"
 #include "target/cgroup.h"
 
-#define CGROUPS_MAX 1024
+#define CGROUPS_MAX 2048
 #define FIRST_RETRY_NS (50 * NS_PER_MS)
 
 struct known_cgroup {
@@ -21,15 +21,15 @@ struct known_cgroup {
 static void remember(struct container_cache *cache, uint64_t cgroup_id,
 		     const struct container_info *info)
 {
-	struct known_cgroup *known = idmap_get_pointer(&cache->by_cgroup, cgroup_id);
+	struct known_cgroup *known = cache_get_pointer(&cache->by_cgroup, cgroup_id);
 	uint64_t now = clock_now();
 
 	if (!known) {
-		if (cache->by_cgroup.count >= CGROUPS_MAX)
-			container_cache_clear(cache);
+		cache->by_cgroup.limit = CGROUPS_MAX;
+		cache->by_cgroup.release = free;
 		known = xmalloc(sizeof(*known));
 		known->first_seen_ns = now;
-		idmap_set_pointer(&cache->by_cgroup, cgroup_id, known);
+		cache_add(&cache->by_cgroup, cgroup_id, (uintptr_t)known);
 	}
 	known->info = *info;
 	known->stale_ns =
@@ -39,7 +39,7 @@ static void remember(struct container_cache *cache, uint64_t cgroup_id,
 void container_cache_describe(struct container_cache *cache, pid_t pid, uint64_t cgroup_id,
 			      struct container_info *info)
 {
-	const struct known_cgroup *known = idmap_get_pointer(&cache->by_cgroup, cgroup_id);
+	const struct known_cgroup *known = cache_get_pointer(&cache->by_cgroup, cgroup_id);
 	AUTO_FREE char *cgroup = NULL;
 
 	if (known)
@@ -57,7 +57,5 @@ void container_cache_describe(struct container_cache *cache, pid_t pid, uint64_t
 
 void container_cache_clear(struct container_cache *cache)
 {
-	idmap_foreach(entry, &cache->by_cgroup)
-		free(entry->pointer);
-	idmap_clear(&cache->by_cgroup);
+	cache_clear(&cache->by_cgroup);
 }

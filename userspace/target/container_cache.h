@@ -1,14 +1,14 @@
 /* The container of each cgroup, so that the runtimes' files are not read again at every fork. */
 #pragma once
 
-#include "base/idmap.h"
+#include "base/cache.h"
 #include "target/container.h"
 
 #include <sys/types.h>
 
 /* A zeroed one is empty. */
 struct container_cache {
-	struct idmap by_cgroup;
+	struct cache by_cgroup;
 };
 
 /* `cgroup_id` is 0 if it is not known. Leaves `info` alone if neither it nor `pid` is found. */

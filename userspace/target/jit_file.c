@@ -5,53 +5,82 @@
 #include "base/io.h"
 #include "base/thread.h"
 #include "binary/elf/regular_file.h"
-#include "objects/file_loader.h"
+#include "objects/stall_guard.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
 
 #define READ_SIZE (64 << 10)
 /* Start times and modification times are both coarse. */
 #define CLOCK_SLACK_NS (2 * NS_PER_SEC)
 
-/* What the reading thread uses. If the file system stalls, that thread is left with it. */
-struct reading {
+struct jit_file {
 	_Atomic unsigned int references;
-	struct credentials *client;
+	struct file_cache *files;
 	struct process *process;
 	uint64_t since_ns;
+	_Atomic(struct jit_home *) home;
 
-	struct jit_home *home;
+	_Atomic uint64_t read_ns; /* when the last reading that has ended began */
+	_Atomic bool is_reading, is_given_up;
+	pthread_mutex_t map_lock;
+	struct jit_map *map;
+
+	/* For the one reading that is under way. */
 	int fd;
 	uint64_t position;
-	struct jit_map *map;
 	const char *refusal;
-	bool is_over_limit;
+	bool is_over_limit, has_warned;
 };
 
-struct jit_file {
-	const struct notifier *notifier;
-	pid_t pid;
-	struct reading *reading; /* NULL once it has been given up */
-	uint64_t read_ns;
-	bool has_warned;
-};
-
-static void close_map(struct reading *reading)
+struct jit_file *jit_file_new(struct file_cache *files, struct process *process, uint64_t since_ns)
 {
-	closep(&reading->fd);
-	jit_map_free(TAKE(reading->map));
-	reading->position = 0;
+	struct jit_file *file = xmalloc(sizeof(*file));
+
+	*file = (struct jit_file){ .references = 1,
+				   .files = files,
+				   .process = process_ref(process),
+				   .since_ns = since_ns,
+				   .map_lock = PTHREAD_MUTEX_INITIALIZER,
+				   .fd = -1 };
+	return file;
 }
 
-static void reading_unref(struct reading *reading)
+/* Takes `fd`, which may be negative, and starts with an empty map of it. */
+static void replace_map(struct jit_file *file, int fd)
 {
-	if (!reading || --reading->references)
+	LOCK_SCOPE(&file->map_lock);
+
+	closep(&file->fd);
+	jit_map_free(file->map);
+	file->fd = fd;
+	file->map = fd < 0 ? NULL : jit_map_new();
+	file->position = 0;
+}
+
+struct jit_file *jit_file_ref(struct jit_file *file)
+{
+	file->references++;
+	return file;
+}
+
+void jit_file_unref(struct jit_file *file)
+{
+	if (!file || --file->references)
 		return;
-	close_map(reading);
-	jit_home_unref(reading->home);
-	process_unref(reading->process);
-	free(reading->client);
-	free(reading);
+	replace_map(file, -1);
+	jit_home_unref(file->home);
+	process_unref(file->process);
+	free(file);
+}
+
+void jit_file_set_home(struct jit_file *file, struct jit_home *home)
+{
+	struct jit_home *none = NULL;
+
+	if (!atomic_compare_exchange_strong(&file->home, &none, jit_home_ref(home)))
+		jit_home_unref(home);
 }
 
 /* The start time is read last, to be sure that all before was not of an heir to the pid. */
@@ -68,11 +97,11 @@ static struct jit_home *find_home(const struct process *process)
 	return home;
 }
 
-static const char *reason_to_refuse(const struct reading *reading, const struct stat *status)
+static const char *reason_to_refuse(const struct jit_file *file, const struct stat *status)
 {
-	uint64_t since = clock_read(CLOCK_REALTIME) - (clock_now() - reading->since_ns);
+	uint64_t since = clock_read(CLOCK_REALTIME) - (clock_now() - file->since_ns);
 
-	if (status->st_uid != 0 && status->st_uid != reading->home->identity.uid)
+	if (status->st_uid != 0 && status->st_uid != file->home->identity.uid)
 		return "it belongs to another user; remove it and restart the program";
 	if (status->st_mtime < (time_t)((since - MIN(since, CLOCK_SLACK_NS)) / NS_PER_SEC))
 		return "it is older than the process; have the runtime write a new one";
@@ -82,40 +111,36 @@ static const char *reason_to_refuse(const struct reading *reading, const struct 
 }
 
 /* A map that was deleted is read on, but one that was replaced or emptied is read anew. */
-static void open_map(struct reading *reading)
+static void open_map(struct jit_file *file)
 {
-	AUTO_FREE char *name = xasprintf("perf-%d.map", reading->home->identity.own_pid);
-	AUTO_CLOSE int fd = regular_file_open(reading->home->folder, name);
+	AUTO_FREE char *name = xasprintf("perf-%d.map", file->home->identity.own_pid);
+	AUTO_CLOSE int fd = regular_file_open(file->home->folder, name);
 	struct stat found, held;
 
 	if (fd == -EACCES)
-		reading->refusal = "you may not read it; run as its owner";
+		file->refusal = "you may not read it; run as its owner";
 	if (fd < 0 || fstat(fd, &found) < 0)
 		return;
-	reading->refusal = reason_to_refuse(reading, &found);
-	if (!reading->refusal && reading->fd >= 0 && fstat(reading->fd, &held) == 0 &&
+	file->refusal = reason_to_refuse(file, &found);
+	if (!file->refusal && file->fd >= 0 && fstat(file->fd, &held) == 0 &&
 	    held.st_dev == found.st_dev && held.st_ino == found.st_ino &&
-	    (uint64_t)found.st_size >= reading->position)
+	    (uint64_t)found.st_size >= file->position)
 		return;
-	close_map(reading);
-	if (reading->refusal)
-		return;
-	reading->fd = take_fd(&fd);
-	reading->map = jit_map_new();
+	replace_map(file, file->refusal ? -1 : take_fd(&fd));
 }
 
 static int read_map(void *context)
 {
-	struct reading *reading = context;
+	struct jit_file *file = context;
 	AUTO_FREE char *buffer = xmalloc(READ_SIZE);
 	ssize_t n;
 
-	open_map(reading);
-	while (reading->map &&
-	       (n = pread_all(reading->fd, buffer, READ_SIZE, reading->position)) > 0) {
-		reading->position += n;
-		if (reading->position > JIT_FILE_MAX_SIZE ||
-		    !jit_map_append(reading->map, buffer, n))
+	open_map(file);
+	while (file->map && (n = pread_all(file->fd, buffer, READ_SIZE, file->position)) > 0) {
+		LOCK_SCOPE(&file->map_lock);
+
+		file->position += n;
+		if (file->position > JIT_FILE_MAX_SIZE || !jit_map_append(file->map, buffer, n))
 			return -EFBIG;
 		if (n < READ_SIZE)
 			break;
@@ -123,79 +148,89 @@ static int read_map(void *context)
 	return 0;
 }
 
-static void *run_reading(void *context)
+/* A loader and its reading thread may each outlive the capture. */
+static struct jit_file *hold_with_cache(struct jit_file *file)
 {
-	struct reading *reading = context;
+	file_cache_ref(file->files);
+	return jit_file_ref(file);
+}
 
-	if (!reading->home)
-		reading->home = find_home(reading->process);
-	if (reading->home && credentials_run(reading->client, read_map, reading) == -EFBIG) {
-		close_map(reading);
-		reading->is_over_limit = true;
+static void release_with_cache(struct jit_file *file)
+{
+	struct file_cache *files = file->files;
+
+	jit_file_unref(file);
+	file_cache_unref(files);
+}
+
+static void *read_as_client(void *context)
+{
+	struct jit_file *file = context;
+	struct jit_home *home = file->home ? NULL : find_home(file->process);
+
+	jit_file_set_home(file, home);
+	jit_home_unref(home);
+	if (file->home &&
+	    credentials_run(file_cache_client(file->files), read_map, file) == -EFBIG) {
+		replace_map(file, -1);
+		file->is_over_limit = true;
 	}
-	reading_unref(reading);
+	release_with_cache(file);
 	return NULL;
 }
 
 static void warn_once(struct jit_file *file, const char *reason)
 {
+	AUTO_FREE char *text = xasprintf("ignoring the JIT's map in /tmp of pid %d: %s",
+					 file->process->pid, reason);
+
 	if (!file->has_warned)
-		notify(file->notifier, "ignoring the JIT's map in /tmp of pid %d: %s", file->pid,
-		       reason);
+		file_cache_tell_once(file->files, text);
 	file->has_warned = true;
 }
 
-static void give_up(struct jit_file *file, const char *reason)
+static void load(void *context)
 {
-	warn_once(file, reason);
-	reading_unref(TAKE(file->reading));
+	struct jit_file *file = context;
+	uint64_t start_ns = clock_now();
+	int r = run_unless_stalled(read_as_client, hold_with_cache(file));
+
+	file->is_given_up = r == -ETIMEDOUT || (r == 0 && file->is_over_limit);
+	if (r == -ETIMEDOUT)
+		warn_once(file, "its file system does not answer");
+	else if (r < 0)
+		release_with_cache(file);
+	else if (file->is_over_limit)
+		warn_once(file, "it is over the limit of 1 GiB, or of 128 MiB in memory");
+	else if (file->refusal)
+		warn_once(file, file->refusal);
+	file->read_ns = start_ns;
+	file->is_reading = false;
+	file_cache_tell_loaded(file->files);
+	release_with_cache(file);
 }
 
-static void catch_up(struct jit_file *file)
+bool jit_file_catch_up(struct jit_file *file, uint64_t time_ns)
 {
-	struct reading *reading = file->reading;
-	pthread_t thread;
-
-	file->read_ns = clock_now();
-	reading->references++;
-	if (thread_start(&thread, "tracectl-load", run_reading, reading) < 0)
-		reading->references--;
-	else if (!join_unless_stalled(thread, (struct meanwhile){ 0 }))
-		give_up(file, "its file system does not answer");
-	else if (reading->is_over_limit)
-		give_up(file, "it is over the limit of 1 GiB, or of 128 MiB in memory");
-	else if (reading->refusal)
-		warn_once(file, reading->refusal);
+	if (time_ns < file->read_ns || file->is_given_up)
+		return true;
+	if (atomic_exchange(&file->is_reading, true))
+		return false;
+	if (!file->is_given_up) {
+		if (object_store_run(file_cache_store(file->files), LOAD_URGENT, load,
+				     hold_with_cache(file)) == 0)
+			return false;
+		release_with_cache(file);
+	}
+	file->is_reading = false;
+	return true;
 }
 
-struct jit_file *jit_file_new(struct process *process, struct jit_home *home, uint64_t since_ns,
-			      const struct credentials *client, const struct notifier *notifier)
+char *jit_file_find(struct jit_file *file, uint64_t address)
 {
-	struct jit_file *file = xcalloc(1, sizeof(*file));
-	struct reading reading = { .references = 1,
-				   .client = client ? xmemdup(client, sizeof(*client)) : NULL,
-				   .process = process_ref(process),
-				   .since_ns = since_ns,
-				   .home = jit_home_ref(home),
-				   .fd = -1 };
+	LOCK_SCOPE(&file->map_lock);
+	const char *name =
+		file->map && !file->is_given_up ? jit_map_find(file->map, address) : NULL;
 
-	file->notifier = notifier;
-	file->pid = process->pid;
-	file->reading = xmemdup(&reading, sizeof(reading));
-	return file;
-}
-
-void jit_file_free(struct jit_file *file)
-{
-	if (!file)
-		return;
-	reading_unref(file->reading);
-	free(file);
-}
-
-const struct jit_map *jit_file_map(struct jit_file *file, uint64_t time_ns)
-{
-	if (file->reading && time_ns >= file->read_ns)
-		catch_up(file);
-	return file->reading ? file->reading->map : NULL;
+	return name ? xstrdup(name) : NULL;
 }

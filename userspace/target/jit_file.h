@@ -1,8 +1,10 @@
-/* One process's /tmp/perf-PID.map, as the process itself sees it, read as it grows. */
+/*
+ * One process's /tmp/perf-PID.map, as the process itself sees it, read by a loader as it grows.
+ * Counted, and for any thread.
+ */
 #pragma once
 
-#include "base/credentials.h"
-#include "base/error.h"
+#include "objects/file_cache.h"
 #include "objects/jit_map.h"
 #include "target/process.h"
 
@@ -10,13 +12,19 @@
 
 struct jit_file;
 
-/*
- * With a `home` of NULL, it is sought for as long as the process lives. A file that was last
- * written before `since_ns` is a leftover. `notifier` is borrowed.
- */
-struct jit_file *jit_file_new(struct process *process, struct jit_home *home, uint64_t since_ns,
-			      const struct credentials *client, const struct notifier *notifier);
-void jit_file_free(struct jit_file *file);
+/* A file that was last written before `since_ns` is a leftover. `files` is borrowed. */
+struct jit_file *jit_file_new(struct file_cache *files, struct process *process, uint64_t since_ns);
+struct jit_file *jit_file_ref(struct jit_file *file);
+void jit_file_unref(struct jit_file *file);
 
-/* Holds all that was written up to `time_ns`, until the next call. NULL if there is no such map. */
-const struct jit_map *jit_file_map(struct jit_file *file, uint64_t time_ns);
+/* Without a home, one is sought at each reading for as long as the process lives. */
+void jit_file_set_home(struct jit_file *file, struct jit_home *home);
+
+/*
+ * Whether all that was written up to `time_ns` has been read, or never will be. If not, it is being
+ * read, and the owner of the files hears when that has ended.
+ */
+bool jit_file_catch_up(struct jit_file *file, uint64_t time_ns);
+
+/* For the caller to free; NULL if nothing names the address. */
+char *jit_file_find(struct jit_file *file, uint64_t address);

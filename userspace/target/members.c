@@ -32,8 +32,7 @@ struct members {
 	change_list changes;
 	VEC(struct address_space *) reported; /* the large ones that changes may still hold */
 	bool has_unreported;
-	size_t shown;
-	bool replaced_code;
+	uint64_t last_change_ns;
 };
 
 struct members *members_new(struct file_cache *files)
@@ -83,7 +82,8 @@ static struct target_change *report(struct members *members, const struct member
 
 	snprintf(change.name, sizeof(change.name), "%.*s", TASK_NAME_SIZE - 1, name);
 	vec_push(&members->changes, change);
-	return &members->changes.items[members->changes.count - 1];
+	members->last_change_ns = time_ns;
+	return &vec_last(&members->changes);
 }
 
 static void leave(struct members *members, pid_t pid, uint64_t time_ns)
@@ -236,7 +236,6 @@ static void scan_process(struct members *members, pid_t pid, uint64_t cgroup_id,
 	}
 	scan_space(members, member, tid);
 	report(members, member, known ? CHANGE_RESCAN : CHANGE_PROCESS, time_ns, pid, stat.name);
-	members->replaced_code |= known;
 	scan_threads(members, member, time_ns);
 }
 
@@ -352,7 +351,7 @@ static bool hold_back(struct members *members, struct member *member, uint64_t t
 		return false;
 	}
 	member->unreported_ns = time_ns;
-	members->has_unreported = members->replaced_code = true;
+	members->has_unreported = true;
 	return true;
 }
 
@@ -360,12 +359,10 @@ static void report_held_back(struct members *members)
 {
 	idmap_foreach(entry, &members->by_pid) {
 		struct member *member = entry->pointer;
-		const change_list *changes = &members->changes;
-		uint64_t last_ns = changes->count ? changes->items[changes->count - 1].time_ns : 0;
 
 		if (member->unreported_ns)
-			report(members, member, CHANGE_RESCAN, MAX(member->unreported_ns, last_ns),
-			       entry->key, "");
+			report(members, member, CHANGE_RESCAN,
+			       MAX(member->unreported_ns, members->last_change_ns), entry->key, "");
 		member->unreported_ns = 0;
 	}
 	members->has_unreported = false;
@@ -393,38 +390,21 @@ bool members_on_sideband(struct members *members, const struct sideband_record *
 		change = report(members, member, CHANGE_MAP, record->time_ns, record->tid, "");
 		change->mapping = address_space_find(change->space, record->map.start);
 		offer_jit_home(member, record, change);
-		members->replaced_code |= change->mapping && change->mapping->replaced_ns;
 	}
 	return true;
 }
 
-void members_take_changes(struct members *members, change_list *changes)
+bool members_tell_changes(struct members *members, bool with_held_back,
+			  void (*visit)(void *context, const struct target_change *change),
+			  void *context)
 {
-	if (members->has_unreported)
+	if (with_held_back && members->has_unreported)
 		report_held_back(members);
-	prune_reported(members);
-	vec_foreach(change, &members->changes)
-		vec_push(changes, *change);
+	vec_foreach(change, &members->changes) {
+		visit(context, change);
+		target_change_release(change);
+	}
 	vec_free(&members->changes);
-	members->shown = 0;
-	members->replaced_code = false;
-}
-
-bool members_changed(const struct members *members)
-{
-	return members->changes.count > 0 || members->has_unreported;
-}
-
-bool members_replaced_code(const struct members *members)
-{
-	return members->replaced_code;
-}
-
-void members_show_mappings(struct members *members,
-			   void (*visit)(void *context, const struct target_change *change),
-			   void *context)
-{
-	for (; members->shown < members->changes.count; members->shown++)
-		if (members->changes.items[members->shown].mapping)
-			visit(context, &members->changes.items[members->shown]);
+	prune_reported(members);
+	return members->has_unreported;
 }

@@ -22,16 +22,10 @@ bool members_on_sideband(struct members *members, const struct sideband_record *
 /* Makes the members exactly `pids`, and reads their threads and mappings from /proc. */
 void members_scan(struct members *members, const pid_list *pids, uint64_t time_ns);
 
-/* Appends the changes so far to `changes`. */
-void members_take_changes(struct members *members, change_list *changes);
-
 /*
- * Whether there are changes to take, and whether in one of them code took the place of other code.
+ * Shows the changes so far, and forgets them. A burst of mappings in a large space is held back, to
+ * be told as one change `with_held_back`. Returns whether any is still held back.
  */
-bool members_changed(const struct members *members);
-bool members_replaced_code(const struct members *members);
-
-/* Visits the CHANGE_MAPs among them that it has not shown before. */
-void members_show_mappings(struct members *members,
-			   void (*visit)(void *context, const struct target_change *change),
-			   void *context);
+bool members_tell_changes(struct members *members, bool with_held_back,
+			  void (*visit)(void *context, const struct target_change *change),
+			  void *context);

@@ -20,6 +20,14 @@ bool process_was_succeeded(const struct process *process, const struct proc_stat
 	return stat->start_ns > process->start_ns + NS_PER_SEC / sysconf(_SC_CLK_TCK);
 }
 
+struct target_change target_change_copy(const struct target_change *change)
+{
+	process_ref(change->process);
+	address_space_ref(change->space);
+	jit_home_ref(change->jit_home);
+	return *change;
+}
+
 void target_change_release(struct target_change *change)
 {
 	process_unref(TAKE(change->process));

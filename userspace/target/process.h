@@ -51,4 +51,5 @@ struct target_change {
 typedef VEC(struct target_change) change_list;
 
 /* For a change that holds its own references, as those in a list do. */
+struct target_change target_change_copy(const struct target_change *change);
 void target_change_release(struct target_change *change);

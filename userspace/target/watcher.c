@@ -120,16 +120,22 @@ static void catch_up(struct watcher *watcher)
 	}
 }
 
+static void tell_changes(struct watcher *watcher, bool with_held_back)
+{
+	const struct watcher_config *config = &watcher->config;
+
+	if (members_tell_changes(watcher->members, with_held_back, config->changed,
+				 config->context))
+		config->held_back(config->context);
+}
+
 /* Returns whether reports are left for another round. */
 static bool run_round(struct watcher *watcher)
 {
 	LOCK_SCOPE(&watcher->lock);
 
 	catch_up(watcher);
-	members_show_mappings(watcher->members, watcher->config.mapped, watcher->config.context);
-	if (watcher->config.pace == WATCH_EAGER ? members_changed(watcher->members)
-						: members_replaced_code(watcher->members))
-		wakeup_signal(watcher->config.wakeup);
+	tell_changes(watcher, false);
 	return watcher->pending.count > 0;
 }
 
@@ -199,7 +205,8 @@ static int start(struct watcher *watcher, struct error *error)
 	/* What is reported meanwhile is played over the scan, and so ends up right. */
 	watcher->must_scan = true;
 	catch_up(watcher);
-	r = thread_start(&watcher->thread, "tracectl-watch", watch, watcher);
+	tell_changes(watcher, true);
+	r = thread_start_shallow(&watcher->thread, "tracectl-watch", watch, watcher);
 	if (r < 0)
 		return error_set(error, r, "cannot start a thread: %m");
 	watcher->running = true;
@@ -244,7 +251,7 @@ void watcher_free(struct watcher *watcher)
 	free(watcher);
 }
 
-void watcher_take(struct watcher *watcher, change_list *changes, bool busy)
+void watcher_catch_up(struct watcher *watcher)
 {
 	LOCK_SCOPE(&watcher->lock);
 
@@ -253,8 +260,5 @@ void watcher_take(struct watcher *watcher, change_list *changes, bool busy)
 		watcher->must_scan = true;
 		catch_up(watcher);
 	}
-	if (busy)
-		members_show_mappings(watcher->members, watcher->config.mapped,
-				      watcher->config.context);
-	members_take_changes(watcher->members, changes);
+	tell_changes(watcher, true);
 }

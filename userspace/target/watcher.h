@@ -9,9 +9,9 @@
 #include "target/spec.h"
 
 enum watch_pace {
-	WATCH_STEADY,
 	WATCH_SPARSE, /* events are few, so wake-ups are most of the cost */
-	WATCH_EAGER,  /* probes wait for every change */
+	WATCH_STEADY,
+	WATCH_EAGER, /* probes wait for every change */
 };
 
 /* All is borrowed. */
@@ -20,21 +20,19 @@ struct watcher_config {
 	struct file_cache *files;
 	int targets_map, lifecycle_map;
 	const volatile uint64_t *reports_lost; /* the kernel's count */
-	int wakeup; /* signalled when code has been replaced, and if eager for every change */
 	enum watch_pace pace;
-	/* Hears of most CHANGE_MAPs ahead of watcher_take(), on either thread but never both. */
-	void (*mapped)(void *context, const struct target_change *change);
+	/* Hears of each change, in order, on the watcher's thread or in watcher_catch_up(). */
+	void (*changed)(void *context, const struct target_change *change);
+	/* Some changes are held back until the next watcher_catch_up(), which should come soon. */
+	void (*held_back)(void *context);
 	void *context;
 };
 
 struct watcher;
 
-/* The first changes are of the processes that are running already. */
+/* Tells of the processes that are running already before it returns. */
 int watcher_new(const struct watcher_config *config, struct watcher **out, struct error *error);
 void watcher_free(struct watcher *watcher);
 
-/*
- * Catches up, and appends every change up to now. The caller releases them. One that is too `busy`
- * to act on them at once has `mapped` hear of them first.
- */
-void watcher_take(struct watcher *watcher, change_list *changes, bool busy);
+/* For any thread: tells of every change up to now. */
+void watcher_catch_up(struct watcher *watcher);

@@ -16,7 +16,7 @@ struct dictionary_step {
 struct dictionary {
 	struct queue *queue;
 	uint8_t lane;
-	uint64_t generation;
+	_Atomic uint64_t generation;
 
 	struct intern tables[TRACE_DEF_COUNT]; /* of texts, or of the fields as uint64_t */
 	struct record_encoder encoder;

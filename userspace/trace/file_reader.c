@@ -57,6 +57,7 @@ int trace_file_open(struct trace_file *file, const char *path, struct intern *st
 		guess_header(file, store);
 		file->header.start_ns = first_event_ns(file);
 	}
+	file->header.format_version = file->source.version ?: TRACE_FORMAT_VERSION;
 	return 0;
 }
 

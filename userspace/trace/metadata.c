@@ -57,7 +57,7 @@ struct block *header_encode(const struct trace_header *header)
 
 bool header_decode(struct record_cursor body, struct intern *store, struct trace_header *header)
 {
-	struct trace_header read = { .format_version = TRACE_FORMAT_VERSION };
+	struct trace_header read = { 0 };
 	struct trace_label labels[TRACE_MAX_LABELS];
 
 	read.modes = cursor_varint(&body) & (MODE_BIT(MODE_COUNT) - 1);

@@ -21,7 +21,7 @@ struct trace_label {
 };
 
 struct trace_header {
-	uint32_t format_version; /* set by the writer */
+	uint32_t format_version; /* set by the reader */
 	uint32_t modes;		 /* MODE_BIT()s */
 	const char *name;	 /* of the capture */
 	const char *host, *kernel, *producer;

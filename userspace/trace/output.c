@@ -227,7 +227,7 @@ int output_new(struct output **out, struct error *error)
 		.answering = PTHREAD_MUTEX_INITIALIZER,
 		.wake = PTHREAD_COND_INITIALIZER,
 	};
-	r = thread_start(&output->thread, "trace-output", run, output);
+	r = thread_start_shallow(&output->thread, "trace-output", run, output);
 	if (r < 0) {
 		free(output);
 		return error_set(

@@ -98,6 +98,7 @@ int trace_source_open(const char *path, struct trace_source *source, struct erro
 	}
 	source->size = size == sizeof(preamble) ? MAX(lseek(fd, 0, SEEK_END), size) : size;
 	source->file_id = preamble.file_id;
+	source->version = preamble.version;
 	source->fd = take_fd(&fd);
 	return 0;
 }

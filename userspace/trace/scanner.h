@@ -9,7 +9,7 @@
 /* A file as it was when it was opened: what is appended later is not seen. */
 struct trace_source {
 	int fd;
-	uint32_t file_id;
+	uint32_t version, file_id;
 	uint64_t size;
 };
 

@@ -22,7 +22,7 @@ struct current_file {
 	bool starts_later;
 	struct totals totals;
 	struct totals flushed; /* as they were last written */
-	bool has_batch, is_finished;
+	bool has_batch;
 	struct tally evicted; /* what has left the queue, flushed or not */
 	uint64_t evicted_until_ns;
 };
@@ -476,6 +476,8 @@ void trace_writer_flush(struct trace_writer *writer, uint64_t now_ns, struct tra
 
 	if (!batch.refusal)
 		writer->flush_due_ns = policy_next_due(&writer->flush, now_ns, now_ns);
+	/* Once is enough, and that comes with the names. */
+	batch.syncs &= !writer->open_tickets;
 	if (!batch.refusal && writer->open_tickets && done.call)
 		wait_for_names(writer, NULL, &(struct output_batch){ .done = split_done(&batch) });
 	output_submit(writer->output, &batch);
@@ -514,7 +516,7 @@ static void release_oldest_waiting(struct trace_writer *writer)
 		/* The file may have been rotated since. */
 		for (struct waiting_file *later = file; (later = STAILQ_NEXT(later, link));)
 			waiting_file_flush(later);
-		if (!batch.refusal && !writer->file.is_finished)
+		if (!batch.refusal)
 			batch = make_flush(writer, batch.done);
 		output_submit(writer->output, &batch);
 	}
@@ -541,7 +543,7 @@ static void write_answer(struct trace_writer *writer, struct trace_lane *lane,
 
 	writer->defining = &lane->dictionary;
 	*(answer->kind == TRACE_LATE_FRAME ? &event.late_name.stack : &event.late_name.function) =
-		answer->define(answer->context);
+		answer->define ? answer->define(answer->context) : 0;
 	writer->defining = &queued(writer)->dictionary;
 	lane_write(lane, &event);
 }
@@ -621,7 +623,6 @@ void trace_writer_finish(struct trace_writer *writer, uint64_t now_ns, struct tr
 		batch.closes = true;
 	}
 	batch.done = done;
-	writer->file.is_finished = true;
 	submit_last(writer, writer->output, &batch, &writer->file.totals, now_ns);
 }
 

@@ -31,7 +31,7 @@ DEFINE_CLEANUP(struct trace_writer *, trace_writer_free)
 /* Leaves a capture's setting up out of the first file's time. Before the first tick only. */
 void trace_writer_start_later(struct trace_writer *writer, uint64_t start_ns);
 
-/* Never 0. */
+/* Never 0. For any thread. */
 uint64_t trace_writer_generation(const struct trace_writer *writer);
 
 /* Texts may be NULL, and are copied. */
@@ -56,7 +56,10 @@ struct trace_answer {
 	enum trace_late kind;
 	uint32_t ticket;
 	bool interim; /* it may be answered again */
-	/* Defines the stack or function, and returns its id. Called for each file that needs it. */
+	/*
+	 * Defines the stack or function, and returns its id. It is called for each file that needs
+	 * it. NULL leaves the definitions that have the ticket as they are.
+	 */
 	uint32_t (*define)(void *context);
 	void *context;
 };
@@ -132,5 +135,5 @@ void trace_writer_snapshot(struct trace_writer *writer, int fd, uint64_t now_ns,
 void trace_writer_rotate(struct trace_writer *writer, int fd, uint64_t now_ns,
 			 struct trace_done done);
 
-/* Completes the file. Only tickets may be answered afterwards. */
+/* Completes the file, which may have no open ticket. Nothing may be written afterwards. */
 void trace_writer_finish(struct trace_writer *writer, uint64_t now_ns, struct trace_done done);

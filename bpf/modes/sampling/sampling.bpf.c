@@ -2,6 +2,7 @@
 /* Takes the stack of a target that a CPU's timer interrupts. */
 #define STACK_SCRATCH_SLOTS 1
 
+#include "bpf/abi/events_wall.h"
 #include "bpf/lib/target.bpf.h"
 #include "bpf/unwind/stack.bpf.h"
 
@@ -17,7 +18,7 @@ int tracectl_sample(struct bpf_perf_event_data *context)
 
 	if (!current_is_target(&ids))
 		return 0;
-	event_begin(&event, MODE_SAMPLING, 0, ids.tid, bpf_ktime_get_ns());
+	event_begin(&event, MODE_SAMPLING, SAMPLE_BY_CPU_CLOCK, ids.tid, bpf_ktime_get_ns());
 	stack_emit(regs_are_user(&context->regs) ? NULL : context, &event, sizeof(event), ids.pid);
 	return 0;
 }

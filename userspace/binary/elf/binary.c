@@ -1,10 +1,14 @@
 #include "binary/elf/binary.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/io.h"
 #include "binary/elf/debug_file.h"
 
+#include <linux/magic.h>
 #include <sys/auxv.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
 
 static struct binary *binary_new(struct elf_file *file, const struct debug_search *search,
 				 const struct notifier *notifier)
@@ -56,6 +60,7 @@ void binary_free(struct binary *binary)
 		return;
 	elf_file_free(binary->file);
 	elf_file_free(binary->debug);
+	elf_file_free(binary->shared);
 	free(binary->debug_path);
 	free(binary);
 }
@@ -68,6 +73,34 @@ const char *binary_name(const struct binary *binary)
 const char *binary_build_id(const struct binary *binary)
 {
 	return binary->file->build_id;
+}
+
+static bool identify(const struct elf_file *file, struct file_version *identity)
+{
+	struct statfs system;
+	struct stat status;
+
+	if (!file)
+		return true;
+	if (fstat(file->fd, &status) < 0 || fstatfs(file->fd, &system) < 0)
+		return false;
+	*identity = (struct file_version){ status.st_dev, status.st_ino, status.st_size,
+					   status.st_ctim.tv_sec * NS_PER_SEC +
+						   status.st_ctim.tv_nsec };
+	return system.f_type != FUSE_SUPER_MAGIC;
+}
+
+bool binary_identify(struct binary *binary, bool use_debug_files, struct binary_identity *identity)
+{
+	if (use_debug_files) {
+		if (!elf_file_section_of_type(binary->file, SHT_SYMTAB))
+			debug_file_find(binary);
+		debug_file_find_shared(binary);
+	}
+	binary->debug_sought = binary->shared_sought = true;
+	return identify(binary->file, &identity->files[0]) &&
+	       identify(binary->debug, &identity->files[1]) &&
+	       identify(binary->shared, &identity->files[2]);
 }
 
 Elf *binary_elf(const struct binary *binary)

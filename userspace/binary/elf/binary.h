@@ -41,6 +41,21 @@ DEFINE_CLEANUP(struct binary *, binary_free)
 /* Hexadecimal, or "". */
 const char *binary_build_id(const struct binary *binary);
 
+struct file_version {
+	uint64_t device, inode, size, change_ns;
+};
+
+/* Of the binary, its debug file, and the file that dwz moved part of that to. Absent ones are 0. */
+struct binary_identity {
+	struct file_version files[3];
+};
+
+/*
+ * Settles which files the binary's tables will be read from: with `use_debug_files` it looks for
+ * those now, and without it never will. False if a file system could have made the identity up.
+ */
+bool binary_identify(struct binary *binary, bool use_debug_files, struct binary_identity *identity);
+
 Elf *binary_elf(const struct binary *binary);
 
 /* Exactly `size` bytes of the file; -ENODATA if it lacks them. */

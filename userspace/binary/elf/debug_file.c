@@ -180,7 +180,24 @@ const struct elf_file *debug_file_find(struct binary *binary)
 	return binary->debug;
 }
 
-struct elf_file *debug_file_open_shared(struct binary *binary, const struct elf_file *dwarf)
+static bool has_lines(const struct elf_file *file)
+{
+	const Elf64_Shdr *section;
+
+	if (!file)
+		return false;
+	section = elf_file_section(file, ".debug_line") ?: elf_file_section(file, ".zdebug_line");
+	return section && section->sh_type != SHT_NOBITS;
+}
+
+const struct elf_file *debug_file_find_dwarf(struct binary *binary)
+{
+	if (has_lines(binary->file))
+		return binary->file;
+	return has_lines(debug_file_find(binary)) ? binary->debug : NULL;
+}
+
+static struct elf_file *open_shared(struct binary *binary, const struct elf_file *dwarf)
 {
 	const Elf64_Shdr *section = elf_file_section(dwarf, ".gnu_debugaltlink");
 	const struct debug_search *search = &binary->search;
@@ -208,6 +225,16 @@ struct elf_file *debug_file_open_shared(struct binary *binary, const struct elf_
 		try_path(&quest, OUR_ROOT, "%s%s", folder, path);
 	try_locating(&quest);
 	return quest_end(&quest);
+}
+
+const struct elf_file *debug_file_find_shared(struct binary *binary)
+{
+	const struct elf_file *dwarf = debug_file_find_dwarf(binary);
+
+	if (dwarf && !binary->shared_sought)
+		binary->shared = open_shared(binary, dwarf);
+	binary->shared_sought = true;
+	return binary->shared;
 }
 
 static bool decompress_xz(const struct blob *packed, struct blob *out)

@@ -11,9 +11,9 @@ struct binary {
 	struct elf_file *file;
 	struct debug_search search;
 	const struct notifier *notifier;
-	struct elf_file *debug;
+	struct elf_file *debug, *shared;
 	char *debug_path;
-	bool debug_sought;
+	bool debug_sought, shared_sought;
 };
 
 /* What to call the binary in a notice. */
@@ -22,8 +22,11 @@ const char *binary_name(const struct binary *binary);
 /* By build id or debuglink. The binary keeps it. NULL if there is none that matches. */
 const struct elf_file *debug_file_find(struct binary *binary);
 
-/* The part that dwz moved out of `dwarf`, for the caller to free, or NULL. */
-struct elf_file *debug_file_open_shared(struct binary *binary, const struct elf_file *dwarf);
+/* The binary itself or its debug file, whichever has line information; or NULL. */
+const struct elf_file *debug_file_find_dwarf(struct binary *binary);
+
+/* The part that dwz moved out of that one. The binary keeps it. NULL if there is none. */
+const struct elf_file *debug_file_find_shared(struct binary *binary);
 
 /* MiniDebugInfo, for the caller to free, or NULL. */
 struct elf_file *debug_file_open_mini(struct binary *binary);

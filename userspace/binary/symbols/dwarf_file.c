@@ -7,16 +7,6 @@
 
 #include <endian.h>
 
-static bool has_lines(const struct elf_file *file)
-{
-	const Elf64_Shdr *section;
-
-	if (!file)
-		return false;
-	section = elf_file_section(file, ".debug_line") ?: elf_file_section(file, ".zdebug_line");
-	return section && section->sh_type != SHT_NOBITS;
-}
-
 static bool is_needed(const char *name)
 {
 	static const char *const needed[] = { "info",	     "abbrev", "line",	 "line_str", "str",
@@ -104,10 +94,9 @@ static int open_dwarf(const struct elf_file *source, struct dwarf_file **out, st
 	return 0;
 }
 
-static void attach_shared(struct binary *binary, const struct elf_file *source,
-			  struct dwarf_file *file)
+static void attach_shared(struct binary *binary, struct dwarf_file *file)
 {
-	CLEANUP(elf_file_freep) struct elf_file *shared = debug_file_open_shared(binary, source);
+	const struct elf_file *shared = debug_file_find_shared(binary);
 
 	if (shared && open_dwarf(shared, &file->shared, NULL) == 0) {
 		dwarf_setalt(file->dwarf, file->shared->dwarf);
@@ -122,15 +111,14 @@ static void attach_shared(struct binary *binary, const struct elf_file *source,
 
 int dwarf_file_load(struct binary *binary, struct dwarf_file **out, struct error *error)
 {
-	const struct elf_file *source =
-		has_lines(binary->file) ? binary->file : debug_file_find(binary);
+	const struct elf_file *source = debug_file_find_dwarf(binary);
 	int r;
 
-	if (!has_lines(source))
+	if (!source)
 		return error_set(error, ENODATA, "it has no line information");
 	r = open_dwarf(source, out, error);
 	if (r == 0 && elf_file_section(source, ".gnu_debugaltlink"))
-		attach_shared(binary, source, *out);
+		attach_shared(binary, *out);
 	return r;
 }
 

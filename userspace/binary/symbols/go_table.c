@@ -121,6 +121,16 @@ static bool search(const struct elf_file *file, uint64_t address, uint64_t size,
 	       (elf_file_relocate(file, address, &data) && scan(file, &data, table));
 }
 
+static const Elf64_Shdr *module_section(const struct elf_file *file)
+{
+	return elf_file_section(file, ".go.module") ?: elf_file_section(file, ".noptrdata");
+}
+
+bool go_table_may_exist(const struct elf_file *file)
+{
+	return module_section(file) || !elf_file_section(file, ".text");
+}
+
 /*
  * The table is found through the runtime's own description of it. Its section has other names, or
  * none, in position-independent and externally linked programs, and its header no longer says where
@@ -128,12 +138,11 @@ static bool search(const struct elf_file *file, uint64_t address, uint64_t size,
  */
 bool go_table_load(const struct elf_file *file, struct go_table *table)
 {
-	const Elf64_Shdr *section =
-		elf_file_section(file, ".go.module") ?: elf_file_section(file, ".noptrdata");
+	const Elf64_Shdr *section = module_section(file);
 
 	if (section)
 		return search(file, section->sh_addr, section->sh_size, table);
-	if (elf_file_section(file, ".text"))
+	if (!go_table_may_exist(file))
 		return false;
 	for (size_t i = file->segment_count; i--;)
 		if (file->segments[i].p_type == PT_LOAD && (file->segments[i].p_flags & PF_W))

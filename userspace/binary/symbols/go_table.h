@@ -38,7 +38,8 @@ struct go_values {
 	int32_t value;
 };
 
-/* False if the file has no such table. */
+/* False if the file has no such table. The first looks only at its sections. */
+bool go_table_may_exist(const struct elf_file *file);
 bool go_table_load(const struct elf_file *file, struct go_table *table);
 void go_table_load_inlines(const struct elf_file *file, struct go_table *table);
 void go_table_clear(struct go_table *table);

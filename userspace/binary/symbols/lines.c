@@ -17,6 +17,11 @@ struct row_filter {
 	void *context;
 };
 
+bool lines_may_exist(struct binary *binary)
+{
+	return go_table_may_exist(binary->file) || debug_file_find_dwarf(binary);
+}
+
 int lines_load(struct binary *binary, struct lines **out, struct error *error)
 {
 	CLEANUP(lines_freep) struct lines *lines = xcalloc(1, sizeof(*lines));

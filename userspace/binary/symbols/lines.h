@@ -13,6 +13,9 @@ struct source_frame {
 
 struct lines;
 
+/* False if lines_load() is sure to find none. Reads no table. */
+bool lines_may_exist(struct binary *binary);
+
 /* -ENODATA if the file has no line information. */
 int lines_load(struct binary *binary, struct lines **out, struct error *error);
 void lines_free(struct lines *lines);

@@ -12,12 +12,9 @@ uint32_t naming_define_function(struct trace_writer *writer, struct trace_functi
 	return trace_define_function(writer, &function);
 }
 
-bool naming_add_frames(struct trace_writer *writer, struct lines *lines, uint32_t object,
-		       struct trace_frame frame, frame_list *frames)
+void naming_add_frames(struct trace_writer *writer, const struct source_frame *sources,
+		       size_t count, uint32_t object, struct trace_frame frame, frame_list *frames)
 {
-	struct source_frame sources[LINES_MAX_INLINE];
-	size_t count = lines ? lines_find(lines, frame.offset, sources) : 0;
-
 	if (!count)
 		vec_push(frames, trace_define_frame(writer, &frame));
 	for (size_t i = count; i-- > 0;) {
@@ -31,5 +28,4 @@ bool naming_add_frames(struct trace_writer *writer, struct lines *lines, uint32_
 		frame.line = sources[i].line;
 		vec_push(frames, trace_define_frame(writer, &frame));
 	}
-	return count;
 }

@@ -12,8 +12,8 @@ uint32_t naming_define_function(struct trace_writer *writer, struct trace_functi
 				const char *symbol);
 
 /*
- * Appends `frame` with its source line, and then the frames that are inlined at its offset. `lines`
- * may be NULL. Returns whether anything was known of the source.
+ * Appends `frame` with its source line, and then the frames that are inlined at its offset.
+ * `sources` are as lines_find() gives them, and may be none.
  */
-bool naming_add_frames(struct trace_writer *writer, struct lines *lines, uint32_t object,
-		       struct trace_frame frame, frame_list *frames);
+void naming_add_frames(struct trace_writer *writer, const struct source_frame *sources,
+		       size_t count, uint32_t object, struct trace_frame frame, frame_list *frames);

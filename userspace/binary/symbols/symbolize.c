@@ -126,16 +126,18 @@ static uint64_t expand_frame(struct copier *c, uint32_t id, bool is_bare)
 	uint64_t key = idmap_pair(id, lacks), run = idmap_get(&c->runs, key);
 	size_t start = c->frames.count;
 	struct object_names *names;
-	struct lines *lines;
+	struct source_frame sources[LINES_MAX_INLINE];
+	size_t count = 0;
 
 	if (run)
 		return run;
 	names = lacks ? names_of(c, function->object) : NULL;
-	lines = names && symbol_of(names, function) ? names->lines : NULL;
+	if (names && names->lines && symbol_of(names, function))
+		count = lines_find(names->lines, frame.offset, sources);
 	frame.function = copy(c, TRACE_DEF_FUNCTION, frame.function);
-	if (naming_add_frames(c->writer, lines, copy(c, TRACE_DEF_OBJECT, function->object), frame,
-			      &c->frames) &&
-	    lines)
+	naming_add_frames(c->writer, sources, count, copy(c, TRACE_DEF_OBJECT, function->object),
+			  frame, &c->frames);
+	if (count)
 		count_once(c, TRACE_DEF_FRAME, id, &names->result.placed);
 	run = idmap_pair(start, c->frames.count - start);
 	idmap_set(&c->runs, key, run);

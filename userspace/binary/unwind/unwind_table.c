@@ -5,19 +5,14 @@
 #include "binary/unwind/unwind_table.h"
 
 #include "base/alloc.h"
-#include "base/hash.h"
 #include "binary/elf/debug_file.h"
 #include "binary/elf/sort.h"
 #include "binary/unwind/cfi.h"
 #include "binary/unwind/inferred_unwind.h"
 
-#define CACHE_SIZE 128
-
 struct unwind_table {
 	struct eh_frame frame;
 	struct inferred_unwind bare;
-	struct unwind_row
-		cache[CACHE_SIZE]; /* the same return addresses are asked for over and over */
 };
 
 /* Passes rows on, clipped to a range and with repeats left out. */
@@ -37,8 +32,6 @@ int unwind_table_load(struct binary *binary, struct unwind_table **out, struct e
 	if (r < 0)
 		return r;
 	inferred_unwind_load(binary->file, &table->frame, &table->bare);
-	for (size_t i = 0; i < CACHE_SIZE; i++)
-		table->cache[i].offset = UINT32_MAX;
 	*out = TAKE(table);
 	return 0;
 }
@@ -118,13 +111,11 @@ static void keep_row(void *context, const struct unwind_row *row)
 
 struct unwind_rule unwind_table_find(struct unwind_table *table, uint64_t offset)
 {
-	struct unwind_row *row = &table->cache[hash_u64(offset) % CACHE_SIZE];
+	struct unwind_row row = { .rule.kind = UNWIND_NONE };
 
-	if (offset >= UINT32_MAX)
-		return (struct unwind_rule){ .kind = UNWIND_NONE };
-	if (row->offset != offset)
-		unwind_table_visit(table, offset, offset + 1, keep_row, row);
-	return row->rule;
+	if (offset < UINT32_MAX)
+		unwind_table_visit(table, offset, offset + 1, keep_row, &row);
+	return row.rule;
 }
 
 int unwind_table_step(struct unwind_table *table, uint64_t offset,

@@ -1,4 +1,4 @@
-/* A file's .eh_frame, compiled into sorted rows. For one thread at a time. */
+/* A file's .eh_frame, compiled into sorted rows. Immutable once loaded. */
 #pragma once
 
 #include "binary/elf/binary.h"

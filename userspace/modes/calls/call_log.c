@@ -113,9 +113,7 @@ static void add_details(struct call_log *log, const struct traced_function *func
 			call->result = details->result;
 		}
 	}
-	if (size > sizeof(*details))
-		call->stack = pipeline_stack(log->functions->host->pipeline, &details->call.header,
-					     size, sizeof(*details));
+	call->stack = pipeline_stack(log->functions->host->pipeline, &details->call.header, size);
 }
 
 static void trigger_slow(const struct mode_host *host, const struct traced_function *function,

@@ -462,14 +462,22 @@ static void summarize(void *mode, enum mode_summary why, uint64_t now_ns)
 }
 
 /* Enough for about a tenth of a second of calls, made as fast as the threshold lets them come. */
-static uint64_t ring_size(const struct capture_options *options)
+static struct mode_needs needs(const struct capture_options *options)
 {
 	uint64_t size = options->threshold_ns < 2 * NS_PER_US ? 4 << 20 : 1 << 20;
 
-	return options->args || options->stacks ? 2 * size : size;
+	return (struct mode_needs){ options->args || options->stacks ? 2 * size : size, WATCH_EAGER,
+				    options->stacks };
+}
+
+static size_t stack_offset(const struct event_header *event)
+{
+	return event->kind == CALL_EVENT_ENDED ? sizeof(struct event_call_long) : SIZE_MAX;
 }
 
 const struct mode_ops calls_ops = {
+	.needs = needs,
+	.stack_offset = stack_offset,
 	.create = create,
 	.changed = changed,
 	.prepare = prepare,
@@ -482,5 +490,4 @@ const struct mode_ops calls_ops = {
 	.decode = decode,
 	.tick = tick,
 	.summarize = summarize,
-	.ring_size = ring_size,
 };

@@ -361,12 +361,13 @@ static void coverage_summarize(void *mode, enum mode_summary why, uint64_t now_n
 			write_hit(coverage, site, 0, now_ns);
 }
 
-static uint64_t coverage_ring_size(UNUSED const struct capture_options *options)
+static struct mode_needs coverage_needs(UNUSED const struct capture_options *options)
 {
-	return 256 << 10;
+	return (struct mode_needs){ .ring_size = 256 << 10, .pace = WATCH_EAGER };
 }
 
 const struct mode_ops coverage_ops = {
+	.needs = coverage_needs,
 	.create = coverage_create,
 	.changed = coverage_changed,
 	.prepare = coverage_prepare,
@@ -378,5 +379,4 @@ const struct mode_ops coverage_ops = {
 	.detach = coverage_detach,
 	.summarize = coverage_summarize,
 	.destroy = coverage_destroy,
-	.ring_size = coverage_ring_size,
 };

@@ -28,7 +28,10 @@ struct gpu_mode {
 	struct gpu_bpf *bpf;
 	int links[GPU_HOOK_COUNT];
 	bool missing[GPU_HOOK_COUNT];
+
+	/* The sequencer's. The control thread only asks whether any job is in flight. */
 	struct gpu_in_flight in_flight;
+	_Atomic bool is_busy;
 	struct gpu_sensors *sensors;
 	uint64_t sensors_due_ns;
 };
@@ -111,12 +114,20 @@ static int attach_hook(struct gpu_mode *mode, enum gpu_hook hook, struct error *
 	return 0;
 }
 
+/* Their ends came during the pause. */
+static void forget_jobs(void *context)
+{
+	struct gpu_mode *mode = context;
+
+	gpu_in_flight_clear(&mode->in_flight);
+	mode->is_busy = false;
+}
+
 static int gpu_attach(void *context, struct error *error)
 {
 	struct gpu_mode *mode = context;
 
-	/* The ends of these came during the pause. */
-	gpu_in_flight_clear(&mode->in_flight);
+	mode_post(mode->host, forget_jobs, mode);
 	for (int hook = 0; hook < GPU_HOOK_COUNT; hook++) {
 		int r = attach_hook(mode, hook, error);
 
@@ -177,12 +188,13 @@ static void gpu_decode(void *context, const struct event_header *header, size_t 
 	event.gpu = decode_fields(raw);
 	if (header->tid)
 		event.thread = pipeline_thread(host->pipeline, header->tid, header->time_ns);
-	if (event.thread && size > sizeof(*raw))
-		event.gpu.stack = pipeline_stack(host->pipeline, header, size, sizeof(*raw));
+	if (event.thread)
+		event.gpu.stack = pipeline_stack(host->pipeline, header, size);
 	trace_write(host->writer, &event, TRACE_QUEUED);
 
 	if (gpu_in_flight_follow(&mode->in_flight, &event))
 		host->trigger(host->context, "a slow GPU job");
+	mode->is_busy = mode->in_flight.jobs.count > 0;
 	if (event.gpu.what == TRACE_GPU_FAULT && host->options->trigger.gpu_fault &&
 	    !(event.gpu.flags & TRACE_GPU_FAULT_RETRY))
 		host->trigger(host->context, "a GPU fault");
@@ -205,15 +217,22 @@ static bool gpu_has_jobs_in_flight(void *context)
 {
 	const struct gpu_mode *mode = context;
 
-	return mode->in_flight.jobs.count > 0;
+	return mode->is_busy;
 }
 
-static uint64_t gpu_ring_size(const struct capture_options *options UNUSED)
+static struct mode_needs gpu_needs(const struct capture_options *options UNUSED)
 {
-	return RING_SIZE;
+	return (struct mode_needs){ RING_SIZE, WATCH_STEADY, true };
+}
+
+static size_t gpu_stack_offset(const struct event_header *event UNUSED)
+{
+	return sizeof(struct gpu_event);
 }
 
 const struct mode_ops gpu_ops = {
+	.needs = gpu_needs,
+	.stack_offset = gpu_stack_offset,
 	.create = gpu_create,
 	.attach = gpu_attach,
 	.decode = gpu_decode,
@@ -221,5 +240,4 @@ const struct mode_ops gpu_ops = {
 	.in_flight = gpu_has_jobs_in_flight,
 	.detach = gpu_detach,
 	.destroy = gpu_destroy,
-	.ring_size = gpu_ring_size,
 };

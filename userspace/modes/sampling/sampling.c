@@ -13,6 +13,7 @@
 #include <sys/ioctl.h>
 
 #define RATE_LIMIT_PATH "/proc/sys/kernel/perf_event_max_sample_rate"
+#define SPARSE_FREQUENCY 20
 
 struct sampling {
 	const struct mode_host *host;
@@ -111,7 +112,7 @@ static int sampling_attach(void *mode, struct error *error)
 	return MIN(r, 0);
 }
 
-static void sampling_tick(void *mode, uint64_t decoded_ns)
+static void sampling_maintain(void *mode)
 {
 	struct sampling *sampling = mode;
 	struct error error;
@@ -119,7 +120,7 @@ static void sampling_tick(void *mode, uint64_t decoded_ns)
 	if (cpu_events_update(&sampling->timers, &error) < 0)
 		notify(sampling->host->notifier, "%s", error.text);
 	if (sampling->wall)
-		wall_tick(sampling->wall, decoded_ns);
+		wall_maintain(sampling->wall);
 }
 
 static void sampling_catch_up(void *mode)
@@ -148,7 +149,7 @@ static void sampling_summarize(void *mode, UNUSED enum mode_summary why, uint64_
 }
 
 static void write_sample(const struct mode_host *host, const struct event_header *header,
-			 size_t size, size_t head_size, uint64_t periods)
+			 size_t size, uint64_t periods)
 {
 	struct trace_event event = { .time_ns = header->time_ns };
 
@@ -157,7 +158,7 @@ static void write_sample(const struct mode_host *host, const struct event_header
 		event.kind = TRACE_SAMPLE;
 		event.sample.cpu = header->cpu;
 		event.sample.extra_periods = periods - 1;
-		event.sample.stack = pipeline_stack(host->pipeline, header, size, head_size);
+		event.sample.stack = pipeline_stack(host->pipeline, header, size);
 	} else {
 		event.kind = TRACE_LOST;
 		event.lost = (struct trace_lost){ MODE_SAMPLING, 1 };
@@ -172,12 +173,12 @@ static void sampling_decode(void *mode, const struct event_header *header, size_
 
 	if (pipeline_before_command(sampling->host->pipeline))
 		return;
-	if (!sampling->wall)
-		write_sample(sampling->host, header, size, sizeof(*header), 1);
+	if (header->kind == SAMPLE_BY_CPU_CLOCK)
+		write_sample(sampling->host, header, size, 1);
 	else if (header->kind != WALL_RUNNING)
 		wall_decode_wait(sampling->wall, header, size);
 	else if (size >= sizeof(*running))
-		write_sample(sampling->host, header, size, sizeof(*running), running->periods);
+		write_sample(sampling->host, header, size, running->periods);
 }
 
 /* Room for the largest shipped stack, and for the usual ones while a worker wakes up. */
@@ -188,14 +189,33 @@ static uint64_t sampling_ring_size(const struct capture_options *options)
 	return options->frequency > 2000 ? 4 << 20 : options->frequency > 100 ? 1 << 20 : 512 << 10;
 }
 
+static struct mode_needs sampling_needs(const struct capture_options *options)
+{
+	/* Slow sampling, as on a fleet: nothing is gained by looking often. */
+	bool is_sparse =
+		options->clock == SAMPLE_CLOCK_CPU && options->frequency <= SPARSE_FREQUENCY;
+
+	return (struct mode_needs){ sampling_ring_size(options),
+				    is_sparse ? WATCH_SPARSE : WATCH_STEADY, true };
+}
+
+static size_t sampling_stack_offset(const struct event_header *event)
+{
+	if (event->kind == SAMPLE_BY_CPU_CLOCK)
+		return sizeof(*event);
+	return event->kind == WALL_RUNNING ? sizeof(struct event_running)
+					   : sizeof(struct event_wait);
+}
+
 const struct mode_ops sampling_ops = {
+	.needs = sampling_needs,
+	.stack_offset = sampling_stack_offset,
 	.create = sampling_create,
 	.attach = sampling_attach,
 	.decode = sampling_decode,
-	.tick = sampling_tick,
+	.maintain = sampling_maintain,
 	.catch_up = sampling_catch_up,
 	.detach = sampling_detach,
 	.summarize = sampling_summarize,
 	.destroy = sampling_destroy,
-	.ring_size = sampling_ring_size,
 };

@@ -88,7 +88,7 @@ void waits_decode(struct waits *waits, const struct event_wait *event, size_t si
 		return; /* a reminder that the report of the wait's end has overtaken */
 	wait.report = *event;
 	if (size > sizeof(*event)) {
-		wait.stack = pipeline_stack(waits->host->pipeline, header, size, sizeof(*event));
+		wait.stack = pipeline_stack(waits->host->pipeline, header, size);
 		wait.generation = trace_writer_generation(waits->host->writer);
 	}
 	if (header->kind == WALL_WAIT_GOES_ON)

@@ -22,10 +22,6 @@
 #define BUDGET_PER_SAMPLE 4
 #define DOORBELL_PAGES 2
 
-struct round {
-	uint64_t start_ns, end_ns, cpu_ns;
-};
-
 struct wall {
 	const struct mode_host *host;
 	struct wall_bpf *switches;
@@ -33,15 +29,15 @@ struct wall {
 	struct wall_settings settings;
 	struct cpu_events doorbells;
 	VEC(void *) doorbell_pages; /* by CPU */
-	struct waits waits;
-	uint64_t generation; /* of the writer, for the stacks that `waits` has */
+	uint64_t generation;	    /* of the writer, for the stacks that `waits` has */
 	bool attached;
 
 	int round_fd; /* -1 between rounds */
-	struct round round;
-	struct round undecoded; /* a finished round; zeroed once its reports have been decoded */
-	uint64_t trusted_ns;	/* a wait that has not been reported since is over */
-	uint64_t next_round_ns;
+	uint64_t round_start_ns, round_cpu_ns, next_round_ns;
+
+	/* The sequencer's. */
+	struct waits waits;
+	uint64_t trusted_ns; /* a wait that has not been reported since is over */
 };
 
 /* Mapped read-only, the event's buffer is overwritten and never fills up. */
@@ -166,7 +162,8 @@ static int begin_round(struct wall *wall, bool settle)
 	settings->stack_epoch += generation != wall->generation;
 	settings->settle = settle;
 	wall->generation = generation;
-	wall->round = (struct round){ .start_ns = clock_now() };
+	wall->round_start_ns = clock_now();
+	wall->round_cpu_ns = 0;
 	closep(&wall->round_fd);
 	wall->round_fd = task_iterator_begin(wall->sleepers->links.tracectl_sleeper);
 	return MIN(wall->round_fd, 0);
@@ -185,6 +182,29 @@ static int settle(struct wall *wall, struct error *error)
 	return 0;
 }
 
+struct trust_change {
+	struct wall *wall;
+	uint64_t trusted_ns;
+	bool after_round;
+};
+
+static void change_trust(void *context)
+{
+	AUTO_FREE struct trust_change *change = context;
+
+	/* A round behind, since the report of an end may be on its way. */
+	if (change->after_round)
+		waits_expire(&change->wall->waits, change->wall->trusted_ns);
+	change->wall->trusted_ns = change->trusted_ns;
+}
+
+static void trust_reports_since(struct wall *wall, uint64_t time_ns, bool after_round)
+{
+	struct trust_change change = { wall, time_ns, after_round };
+
+	mode_post(wall->host, change_trust, xmemdup(&change, sizeof(change)));
+}
+
 int wall_attach(struct wall *wall, struct error *error)
 {
 	int r = cpu_events_update(&wall->doorbells, error);
@@ -198,8 +218,7 @@ int wall_attach(struct wall *wall, struct error *error)
 			error, r,
 			"cannot attach to the scheduler's tracepoints: %m; use --clock cpu");
 	wall->attached = true;
-	wall->trusted_ns = clock_now();
-	wall->undecoded = (struct round){ 0 };
+	trust_reports_since(wall, clock_now(), false);
 	return settle(wall, error);
 }
 
@@ -214,29 +233,22 @@ static void continue_round(struct wall *wall)
 	uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	int r = allow_shipping(wall, SHIPPED_PER_TICK) ?: task_iterator_continue(wall->round_fd);
 
-	wall->round.cpu_ns += clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
+	wall->round_cpu_ns += clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
 	if (r == -EAGAIN)
 		return;
 	closep(&wall->round_fd);
-	wall->round.end_ns = clock_now();
-	wall->next_round_ns = wall->round.end_ns +
-			      MIN(MAX(ROUND_NS, wall->round.cpu_ns * ROUND_SHARE), ROUND_MAX_NS);
-	if (r == 0 && !wall->undecoded.end_ns)
-		wall->undecoded = wall->round;
+	wall->next_round_ns =
+		clock_now() + MIN(MAX(ROUND_NS, wall->round_cpu_ns * ROUND_SHARE), ROUND_MAX_NS);
+	if (r == 0)
+		trust_reports_since(wall, wall->round_start_ns, true);
 }
 
-void wall_tick(struct wall *wall, uint64_t decoded_ns)
+void wall_maintain(struct wall *wall)
 {
 	struct error error;
 
 	if (cpu_events_update(&wall->doorbells, &error) < 0)
 		notify(wall->host->notifier, "%s", error.text);
-	if (wall->undecoded.end_ns && wall->undecoded.end_ns <= decoded_ns) {
-		/* A round behind, since the report of an end may be on its way. */
-		waits_expire(&wall->waits, wall->trusted_ns);
-		wall->trusted_ns = wall->undecoded.start_ns;
-		wall->undecoded = (struct round){ 0 };
-	}
 	if (wall->round_fd < 0 && clock_now() >= wall->next_round_ns)
 		begin_round(wall, false);
 	if (wall->round_fd >= 0)
@@ -256,6 +268,7 @@ void wall_detach(struct wall *wall)
 	if (wall->attached)
 		wall_catch_up(wall);
 	wall->attached = false;
+	trust_reports_since(wall, UINT64_MAX, false);
 	sleepers_bpf__detach(wall->sleepers);
 	wall_bpf__detach(wall->switches);
 	cpu_events_close(&wall->doorbells);
@@ -263,5 +276,5 @@ void wall_detach(struct wall *wall)
 
 void wall_summarize(struct wall *wall, uint64_t now_ns)
 {
-	waits_extend(&wall->waits, wall->attached ? wall->trusted_ns : UINT64_MAX, now_ns);
+	waits_extend(&wall->waits, wall->trusted_ns, now_ns);
 }

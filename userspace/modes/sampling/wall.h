@@ -17,7 +17,7 @@ const struct bpf_program *wall_timer_program(const struct wall *wall);
 
 int wall_attach(struct wall *wall, struct error *error);
 void wall_decode_wait(struct wall *wall, const struct event_header *event, size_t size);
-void wall_tick(struct wall *wall, uint64_t decoded_ns);
+void wall_maintain(struct wall *wall);
 void wall_catch_up(struct wall *wall);
 void wall_detach(struct wall *wall);
 void wall_summarize(struct wall *wall, uint64_t now_ns);

@@ -1,7 +1,7 @@
 #include "runtimes/python/python.h"
 
 #include "base/alloc.h"
-#include "base/idmap.h"
+#include "base/cache.h"
 #include "runtimes/python/code.h"
 #include "runtimes/python/interpreter.h"
 #include "runtimes/python/layouts.h"
@@ -11,28 +11,23 @@
 #define MEMORY_MAX (64 << 20)
 #define FRAMES_MAX 262144
 
-struct known_file {
-	struct python_interpreter interpreter;
-	bool told;
-};
-
 static int load_file(struct binary *binary, void **part, UNUSED struct error *error)
 {
-	struct known_file *file = xcalloc(1, sizeof(*file));
+	struct python_interpreter *file = xmalloc(sizeof(*file));
 
-	python_interpreter_read(binary, &file->interpreter);
+	python_interpreter_read(binary, file);
 	*part = file;
 	return 0;
 }
 
 static size_t file_memory(UNUSED const void *part)
 {
-	return sizeof(struct known_file);
+	return sizeof(struct python_interpreter);
 }
 
-static const struct file_part file_part = { .load = load_file,
-					    .free = free,
-					    .memory = file_memory };
+static const struct file_part file_part = {
+	.load = load_file, .free = free, .memory = file_memory, .urgency = LOAD_URGENT
+};
 
 static void tell_of_version(const struct notifier *notifier, const char *path, uint32_t version)
 {
@@ -48,27 +43,24 @@ static void tell_of_version(const struct notifier *notifier, const char *path, u
 	       path, what);
 }
 
-static bool python_describe(void *part, const struct mapping *mapping,
+static bool python_describe(const void *part, const struct mapping *mapping,
 			    const struct notifier *notifier, struct runtime_process *out)
 {
-	struct known_file *file = part;
+	const struct python_interpreter *file = part;
 	uint64_t within;
 
-	if (!file->interpreter.evaluator_offset)
+	if (!file->evaluator_offset)
 		return false;
-	if (!file->interpreter.layout) {
-		if (!file->told)
-			tell_of_version(notifier, mapped_file_path(mapping->file),
-					file->interpreter.version);
-		file->told = true;
+	if (!file->layout) {
+		tell_of_version(notifier, mapped_file_path(mapping->file), file->version);
 		return false;
 	}
-	within = file->interpreter.evaluator_offset - mapping->offset;
+	within = file->evaluator_offset - mapping->offset;
 	if (within >= mapping->end - mapping->start)
 		return false;
 	out->kind = RUNTIME_PYTHON;
-	out->python.runtime = mapping->start + within + file->interpreter.runtime_distance;
-	out->python.layout = *file->interpreter.layout;
+	out->python.runtime = mapping->start + within + file->runtime_distance;
+	out->python.layout = *file->layout;
 	return true;
 }
 
@@ -84,13 +76,12 @@ struct python {
 	uint32_t last_number;
 	uint64_t time_ns, swept_ns;
 
-	struct idmap frames; /* their ids in the trace, by code number and instruction */
-	uint64_t generation;
+	struct cache frames; /* their ids in the trace, by code number and instruction */
 };
 
 static void *python_create(void)
 {
-	return xcalloc(1, sizeof(struct python));
+	return xmemdup(&(struct python){ .frames.limit = FRAMES_MAX }, sizeof(struct python));
 }
 
 static void forget_before(struct python *python, uint64_t time_ns)
@@ -116,7 +107,7 @@ static void python_destroy(void *state)
 
 	forget_before(python, UINT64_MAX);
 	idmap_clear(&python->codes);
-	idmap_clear(&python->frames);
+	cache_clear(&python->frames);
 	free(python);
 }
 
@@ -168,16 +159,13 @@ static uint32_t python_define_frame(void *state, struct trace_writer *writer,
 
 	if (!known || !known->code.name || !known->code.file)
 		return define(writer, "[python]", NULL, 0, 0);
-	if (python->generation != trace_writer_generation(writer) ||
-	    python->frames.count > FRAMES_MAX)
-		idmap_clear(&python->frames);
-	python->generation = trace_writer_generation(writer);
+	cache_set_generation(&python->frames, trace_writer_generation(writer));
 	key = idmap_pair(known->number, frame.place);
-	id = idmap_get(&python->frames, key);
+	id = cache_get(&python->frames, key);
 	if (!id) {
 		id = define(writer, known->code.name, known->code.file, known->code.first_line,
 			    python_code_line(&known->code, frame.place));
-		idmap_set(&python->frames, key, id);
+		cache_add(&python->frames, key, id);
 	}
 	return id;
 }
@@ -196,7 +184,6 @@ static void python_expire(void *state, uint64_t time_ns)
 
 const struct runtime_ops python_ops = {
 	.file_prefixes = (const char *const[]){ "python", "libpython", NULL },
-	.marker = PYTHON_EVALUATOR,
 	.file_part = &file_part,
 	.describe = python_describe,
 	.create = python_create,

@@ -1,0 +1,172 @@
+#include "pipeline/drainers.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/thread.h"
+
+#include <stdatomic.h>
+#include <sys/epoll.h>
+
+struct inbox {
+	pthread_mutex_t lock; /* also makes one reader of the ring */
+	struct batch *first, *last;
+};
+
+struct drainer {
+	struct drainers *all;
+	pthread_t thread;
+	int epoll_fd;
+	bool running;
+};
+
+struct drainers {
+	struct drainers_config config;
+	struct inbox *inboxes;
+	struct drainer *threads;
+	int stop_fd;
+	_Atomic size_t inbox_bytes;
+};
+
+/* Takes at most one ring's worth, so that a busy CPU cannot keep a drainer from the others. */
+static bool drain(struct drainers *drainers, size_t cpu)
+{
+	struct inbox *inbox = &drainers->inboxes[cpu];
+	struct ring *ring = &drainers->config.rings[cpu];
+	uint64_t produced = __atomic_load_n(ring->produced, __ATOMIC_ACQUIRE);
+
+	while (*ring->consumed < produced) {
+		struct batch *batch;
+
+		if (drainers->inbox_bytes + *drainers->config.backlog >
+		    drainers->config.backlog_max)
+			return false;
+		batch = ring_take(ring);
+		if (!batch)
+			break;
+		drainers->inbox_bytes += batch->size;
+		*(inbox->last ? &inbox->last->next : &inbox->first) = batch;
+		inbox->last = batch;
+	}
+	return true;
+}
+
+static void *work(void *context)
+{
+	struct drainer *drainer = context;
+	struct drainers *drainers = drainer->all;
+	struct epoll_event ready[32];
+
+	thread_raise_priority();
+	for (;;) {
+		int count = epoll_wait(drainer->epoll_fd, ready, ARRAY_SIZE(ready), -1);
+
+		for (int i = 0; i < count; i++) {
+			size_t cpu = ready[i].data.u64;
+
+			if (cpu == drainers->config.cpu_count)
+				return NULL;
+			LOCK_SCOPE(&drainers->inboxes[cpu].lock);
+			drain(drainers, cpu);
+		}
+		drainers->config.drained(drainers->config.context);
+	}
+}
+
+/*
+ * By edge: a ring counts as readable with one record in it, and we want only the kernel's wake-ups.
+ */
+static int watch(int epoll_fd, int fd, size_t cpu)
+{
+	struct epoll_event wanted = { .events = EPOLLIN | EPOLLET, .data.u64 = cpu };
+
+	return epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &wanted) < 0 ? negative_errno(errno) : 0;
+}
+
+static int start_drainer(struct drainers *drainers, size_t index)
+{
+	struct drainer *drainer = &drainers->threads[index];
+	size_t first = index * drainers->config.cpu_count / drainers->config.thread_count;
+	size_t end = (index + 1) * drainers->config.cpu_count / drainers->config.thread_count;
+	int r;
+
+	drainer->all = drainers;
+	drainer->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (drainer->epoll_fd < 0)
+		return negative_errno(errno);
+	r = watch(drainer->epoll_fd, drainers->stop_fd, drainers->config.cpu_count);
+	for (size_t cpu = first; r == 0 && cpu < end; cpu++)
+		r = watch(drainer->epoll_fd, drainers->config.ring_fds[cpu], cpu);
+	if (r == 0)
+		r = thread_start_shallow(&drainer->thread, "tracectl-drain", work, drainer);
+	drainer->running = r == 0;
+	return r;
+}
+
+int drainers_new(const struct drainers_config *config, struct drainers **out, struct error *error)
+{
+	struct drainers *drainers = xcalloc(1, sizeof(*drainers));
+	int r;
+
+	drainers->config = *config;
+	drainers->config.thread_count = MIN(config->thread_count, config->cpu_count);
+	drainers->inboxes = xcalloc(config->cpu_count, sizeof(*drainers->inboxes));
+	for (size_t cpu = 0; cpu < config->cpu_count; cpu++)
+		pthread_mutex_init(&drainers->inboxes[cpu].lock, NULL);
+	drainers->threads = xcalloc(drainers->config.thread_count, sizeof(*drainers->threads));
+	r = drainers->stop_fd = wakeup_new();
+	for (size_t i = 0; r >= 0 && i < drainers->config.thread_count; i++)
+		r = start_drainer(drainers, i);
+	if (r < 0) {
+		drainers_free(drainers);
+		return error_set(
+			error, r,
+			"cannot start the threads that drain the rings: %m; try fewer --workers");
+	}
+	*out = drainers;
+	return 0;
+}
+
+void drainers_free(struct drainers *drainers)
+{
+	if (!drainers)
+		return;
+	if (drainers->stop_fd >= 0)
+		wakeup_signal(drainers->stop_fd);
+	for (size_t i = 0; i < drainers->config.thread_count && drainers->threads[i].all; i++) {
+		if (drainers->threads[i].running)
+			pthread_join(drainers->threads[i].thread, NULL);
+		closep(&drainers->threads[i].epoll_fd);
+	}
+	for (size_t cpu = 0; cpu < drainers->config.cpu_count; cpu++) {
+		batches_free(drainers->inboxes[cpu].first);
+		pthread_mutex_destroy(&drainers->inboxes[cpu].lock);
+	}
+	closep(&drainers->stop_fd);
+	free(drainers->inboxes);
+	free(drainers->threads);
+	free(drainers);
+}
+
+bool drainers_collect(struct drainers *drainers, drained_list *out)
+{
+	bool emptied = true;
+	size_t taken = 0;
+
+	for (size_t cpu = 0; cpu < drainers->config.cpu_count; cpu++) {
+		struct inbox *inbox = &drainers->inboxes[cpu];
+
+		LOCK_SCOPE(&inbox->lock);
+		emptied &= drain(drainers, cpu);
+		while (out && inbox->first) {
+			struct batch *batch = inbox->first;
+
+			inbox->first = TAKE(batch->next);
+			inbox->last = inbox->first ? inbox->last : NULL;
+			taken += batch->size;
+			vec_push(out, { cpu, batch });
+		}
+	}
+	drainers->inbox_bytes -= taken;
+	return emptied;
+}
