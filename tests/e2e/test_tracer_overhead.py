@@ -9,6 +9,7 @@ import support
 from traces import KERNEL, Trace, frame
 
 OVERHEAD = "[tracer overhead]"
+ENOUGH_SAMPLES = 700  # for two counts to differ by a quarter only at 4.5 standard errors
 BREAKPOINT = "asm_exc_int3 exc_int3 exit_to_user_mode_loop"
 SYSTEM_CALL = "entry_SYSCALL_64_after_hwframe do_syscall_64"
 
@@ -87,13 +88,21 @@ def test_perfetto_has_the_same_overhead():
 
 @calls.AUTO_IN_GUESTS
 def test_a_probed_function_has_as_many_samples_as_its_twin(exits):
-    support.record("--mode", "sampling,trace", "-f", "probed_twin", "--exits", exits,
-                   "--threshold", "1s", "--frequency", 499 if support.IN_GUEST else 4999, "--",
-                   support.workload("calls_twins.c"), 10_000 if support.IN_GUEST else 2000)
-    rows = self_samples()
-    assert rows.total() == self_samples("--raw-frames").total()
+    # Under emulation a trap is far slower, and a busy host makes the guest's timer miss its ticks.
+    steps, frequency = (20_000, 999) if support.IN_GUEST else (3000, 4999)
+    twins = support.workload("calls_twins.c", f"-DSTEPS={steps}")
+    rows = collections.Counter()
+    for _ in range(30):
+        support.record("--mode", "sampling,trace", "-f", "probed_twin", "--exits", exits,
+                       "--threshold", "1s", "--frequency", frequency, "--", twins,
+                       5000 if support.IN_GUEST else 2000)
+        counted = self_samples()
+        assert counted.total() == self_samples("--raw-frames").total()
+        rows += counted
+        if rows["plain_twin"] > ENOUGH_SAMPLES:
+            break
     overhead, probed, plain = (rows.pop(name) for name in (OVERHEAD, "probed_twin", "plain_twin"))
-    assert plain > 200 and overhead > plain / 20
+    assert plain > ENOUGH_SAMPLES and overhead > plain / 20
     assert probed == pytest.approx(plain, rel=0.25)
     assert rows["main"] < plain / 10
     assert not [name for name in rows if "uprobe" in name or "uretprobe" in name]

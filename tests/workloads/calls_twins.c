@@ -1,11 +1,18 @@
-/* Calls two functions of equal cost in turn, for as many milliseconds of CPU time as it is told. */
+/*
+ * Calls two functions of equal cost in turn, for as many milliseconds of CPU time as it is told.
+ * -DSTEPS=N sets their length.
+ */
 #include "calls.h"
+
+#ifndef STEPS
+#define STEPS 3000
+#endif
 
 static volatile unsigned long addend;
 
 static inline __attribute__((always_inline)) unsigned long compute(unsigned long value)
 {
-	for (int i = 0; i < 3000; i++)
+	for (int i = 0; i < STEPS; i++)
 		value = value * value + addend;
 	return value;
 }
