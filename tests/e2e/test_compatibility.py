@@ -19,7 +19,7 @@ JOBS = [("gfx_0.0.0", "draw_frame", 0), ("sdma0", "upload_texture", 0),
         ("gfx_0.0.0", "draw_frame", 1)]
 # These are as they were measured.
 STATES = {"running": 357, "sleeping": 2276, "io-wait": 0, "runnable": 129}
-SAMPLES, SAMPLES_IN_STEP, SELF_NS_OF_STEP = 2762, 1871, 18_245_296_610
+SAMPLES, SAMPLES_IN_STEP, SAMPLES_IN_PROBES, SELF_NS_OF_STEP = 2762, 1819, 117, 18_245_296_610
 BUSY_NS = {"gfx_0.0.0": 198_974_960, "sdma0": 209_147_650}
 
 
@@ -42,6 +42,7 @@ def test_report():
                        for mode in ("sampling", "trace"))
     assert (report["sampling"]["samples"], report["sampling"]["states"]) == (SAMPLES, STATES)
     assert sampled["step"]["total"] == SAMPLES_IN_STEP
+    assert sampled["[tracer overhead]"]["total"] == SAMPLES_IN_PROBES
     assert {name: function["calls"] for name, function in traced.items()} == CALLS
     assert (traced["step"]["self_ns"], traced["step"]["unwound"]) == (SELF_NS_OF_STEP, 1)
     assert (report["coverage"]["covered"], report["coverage"]["possible"]) == (65, 105)
@@ -119,3 +120,16 @@ def test_every_kind_of_event_keeps_its_fields():
     assert [{key: event.get(key) for key in old} for event, old in zip(found, expected)] == expected
     assert query("info", RARE)["events"] == {"recorded": 13, "lost": 6, "filtered": 0,
                                              "overwritten": 0}
+
+
+def test_version_2_has_the_names_that_came_after_their_events():
+    trace = FIXTURES / "version2.trace"
+    info, report = query("info", trace), query("report", trace, "--lines", "--top", "0")
+    assert (info["format_version"], info["complete"]) == (2, True)
+    assert info["events"] == {"recorded": 349, "lost": 0, "filtered": 0, "overwritten": 0}
+    assert {each["name"]: each["calls"] for each in report["trace"]["functions"]} == CALLS
+    assert (report["coverage"]["covered"], report["coverage"]["possible"]) == (65, 105)
+    assert [(job["ring"], job["stack"][-4], job["dependency_count"])
+            for job in query("timeline", trace)["gpu"]["jobs"]] == JOBS
+    hottest = report["sampling"]["lines"][0]
+    assert (hottest["name"], hottest["line"], hottest["self"]) == ("clock_nanosleep", 71, 750)
