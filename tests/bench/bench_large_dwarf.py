@@ -40,10 +40,15 @@ def recording(pid: int, *options: object) -> Iterator["subprocess.Popen[str]"]:
             time.sleep(POLL)
         yield process
         process.wait()
+    hot = []
     for trace in Path().glob("a*.trace"):
         assert info(trace)["complete"], trace
-        assert not info(trace)["events"]["recorded"] or "config.cc" in measure(
-            TRACECTL, "report", trace, "--lines", "--top", 0).stdout, trace
+        if info(trace)["events"]["recorded"]:
+            report = measure(TRACECTL, "report", trace, "--lines", "--top", 0, "--json").stdout
+            hot += [line for line in json.loads(report)["sampling"]["lines"]
+                    if line["object"].startswith("libceph") and "@plt" not in line["name"]]
+    assert hot and all(line["file"] for line in hot), hot
+.stdout, trace
 
 
 def times_of_changes(state: Callable[[], object]) -> list[float]:
