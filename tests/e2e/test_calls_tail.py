@@ -98,8 +98,9 @@ def test_a_call_whose_end_is_not_seen_stays_out_of_the_percentiles(threshold):
     assert (row["calls"], row["jumped"], row["untimed"]) == (1, 1, 0)
     assert row["min_ns"] == row["median_ns"] == row["max_ns"] == 0
     assert sum(calls.events().values()) == 1
-    (note,) = [note for note in calls.records("probe_note") if note["what"] == "jumped"]
-    assert (note["function"], note["reason"]) == ("by_pointer", "its caller, or work")
+    assert row["probe_instead"] == "its caller, or work"
+    assert re.search(r"Probe instead\nby_pointer +its caller, or work",
+                     support.tracectl("report").stdout)
 
 
 def test_a_slow_tail_call_triggers_a_snapshot():

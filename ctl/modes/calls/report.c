@@ -35,6 +35,11 @@ static void add_row_json(const struct trace_reader *reader, const struct call_ro
 	if (row->throttled_ns)
 		json_add_number(json, "throttled_after_ns",
 				trace_since_start(reader, row->throttled_ns));
+	if (row->deferred_ns)
+		json_add_number(json, "probed_after_ns",
+				trace_since_start(reader, row->deferred_ns));
+	if (row->probe_instead)
+		json_add_text(json, "probe_instead", row->probe_instead);
 	json_add_number(json, "total_ns", row->total_ns);
 	json_add_number(json, "self_ns", row->self_ns);
 	json_add_number(json, "min_ns", row->sum.min_ns);
@@ -42,6 +47,36 @@ static void add_row_json(const struct trace_reader *reader, const struct call_ro
 	json_add_number(json, "p90_ns", call_sum_quantile(&row->sum, 0.9));
 	json_add_number(json, "p99_ns", call_sum_quantile(&row->sum, 0.99));
 	json_add_number(json, "max_ns", row->sum.max_ns);
+}
+
+static struct json_object *add_remark_json(const struct trace_reader *reader,
+					   const struct probe_remark *remark,
+					   struct json_object *list)
+{
+	struct json_object *item = json_add_object(list, NULL);
+
+	json_add_text(item, "name", trace_function_name(reader, remark->function));
+	json_add_text(item, "object", object_of(reader, remark->function));
+	return item;
+}
+
+static void add_budget_json(const struct trace_reader *reader, const struct call_figures *figures,
+			    struct json_object *json)
+{
+	struct json_object *list = json_add_array(json, "deferred"), *overhead;
+
+	vec_foreach(remark, &figures->deferred)
+		json_add_number(add_remark_json(reader, remark, list), "probed_after_ns",
+				trace_since_start(reader, remark->time_ns));
+	list = json_add_array(json, "unprobed");
+	vec_foreach(remark, &figures->unprobed)
+		add_remark_json(reader, remark, list);
+	if (!figures->has_overhead)
+		return;
+	overhead = json_add_object(json, "overhead");
+	json_add_number(overhead, "cost_ns", figures->cost_ns);
+	json_add_number(overhead, "work_ns", figures->work_ns);
+	json_add_number(overhead, "excess_ns", figures->excess_ns);
 }
 
 static void add_json(const struct trace_reader *reader, const struct call_figures *figures,
@@ -65,12 +100,9 @@ static void add_json(const struct trace_reader *reader, const struct call_figure
 		}
 	}
 	list = json_add_array(json, "skipped");
-	vec_foreach(remark, &figures->skipped) {
-		item = json_add_object(list, NULL);
-		json_add_text(item, "name", trace_function_name(reader, remark->function));
-		json_add_text(item, "object", object_of(reader, remark->function));
-		json_add_text(item, "reason", remark->reason);
-	}
+	vec_foreach(remark, &figures->skipped)
+		json_add_text(add_remark_json(reader, remark, list), "reason", remark->reason);
+	add_budget_json(reader, figures, json);
 	list = json_add_array(json, "late");
 	vec_foreach(remark, &figures->late) {
 		item = json_add_object(list, NULL);
@@ -99,6 +131,10 @@ static struct notes notes_of(const struct call_row *row)
 
 	if (row->throttled_ns)
 		notes.length = snprintf(notes.text, sizeof(notes.text), "throttled");
+	if (row->deferred_ns)
+		notes.length +=
+			snprintf(notes.text + notes.length, sizeof(notes.text) - notes.length,
+				 "%sdeferred", notes.length ? ", " : "");
 	add_note(&notes, row->unfinished, "unfinished");
 	add_note(&notes, row->sum.unwound, "unwound");
 	add_note(&notes, row->sum.jumped, "jumped");
@@ -179,36 +215,64 @@ static void print_functions(const struct trace_reader *reader, const struct call
 	}
 }
 
+/* The titles of a list's columns. Those that it does not have are NULL. */
+static const struct {
+	const char *subject, *time, *text;
+} remark_titles[] = {
+	[TRACE_PROBE_SKIPPED] = { "Skipped", NULL, "Why" },
+	[TRACE_PROBE_THROTTLED] = { "Throttled", "From", "Why" },
+	[TRACE_PROBE_LATE] = { "Probed late", "At", "Unprobed for" },
+	[TRACE_PROBE_JUMPED] = { "Jumped, and so not in the percentiles", NULL, "Probe instead" },
+	[TRACE_PROBE_DEFERRED] = { "Deferred by --max-overhead", "Probed from", NULL },
+	[TRACE_PROBE_UNPROBED] = { "Not probed, for want of room in --max-overhead", NULL, NULL },
+};
+
 static void print_remarks(const struct trace_reader *reader, const remark_list *remarks,
 			  enum trace_probe_what what, uint64_t top)
 {
-	static const char *const titles[] = { [TRACE_PROBE_SKIPPED] = "Skipped",
-					      [TRACE_PROBE_THROTTLED] = "Throttled",
-					      [TRACE_PROBE_LATE] = "Probed late" };
 	size_t shown = top == UINT64_MAX ? remarks->count : MIN(remarks->count, LISTED_REMARKS);
+	const char *time = remark_titles[what].time, *text = remark_titles[what].text;
 	AUTO_TABLE struct table table = { 0 };
 
 	if (!shown)
 		return;
-	table_column(&table, titles[what], COLUMN_SYMBOL);
-	if (what != TRACE_PROBE_SKIPPED)
-		table_column(&table, what == TRACE_PROBE_LATE ? "At" : "From", COLUMN_NUMBER);
-	table_column(&table, what == TRACE_PROBE_LATE ? "Unprobed for" : "Why", COLUMN_TEXT);
+	table_column(&table, remark_titles[what].subject, COLUMN_SYMBOL);
+	if (time)
+		table_column(&table, time, COLUMN_NUMBER);
+	if (text)
+		table_column(&table, text, COLUMN_TEXT);
 	for (const struct probe_remark *remark = remarks->items; remark < remarks->items + shown;
 	     remark++) {
 		table_cell(&table, "%s",
 			   what == TRACE_PROBE_LATE
 				   ? remark->reason
 				   : trace_function_name(reader, remark->function));
-		if (what != TRACE_PROBE_SKIPPED)
+		if (time)
 			table_duration(&table, true, trace_since_start(reader, remark->time_ns));
-		table_cell(&table, "%s",
-			   what == TRACE_PROBE_LATE ? duration_text(remark->gap_ns).text
-						    : remark->reason);
+		if (text)
+			table_cell(&table, "%s",
+				   what == TRACE_PROBE_LATE ? duration_text(remark->gap_ns).text
+							    : remark->reason);
 	}
 	putchar('\n');
 	table_print(&table, stdout);
 	report_omitted(shown, remarks->count, what == TRACE_PROBE_LATE ? "files" : "functions");
+}
+
+/* Only if the budget had a say. */
+static void print_overhead(const struct call_figures *figures)
+{
+	if (!figures->has_overhead || !(figures->excess_ns || figures->throttled.count ||
+					figures->deferred.count || figures->unprobed.count))
+		return;
+	printf("\nProbes added about %s to the targets' own %s, ",
+	       duration_text(figures->cost_ns).text, duration_text(figures->work_ns).text);
+	if (figures->excess_ns)
+		printf("and %sexceeded --max-overhead by about %s%s.\n",
+		       style(stdout, STYLE_YELLOW), duration_text(figures->excess_ns).text,
+		       style(stdout, STYLE_PLAIN));
+	else
+		puts("within --max-overhead.");
 }
 
 int report_calls(struct source *source, const struct report_options *options,
@@ -229,9 +293,15 @@ int report_calls(struct source *source, const struct report_options *options,
 		return 0;
 	if (figures.rows.count)
 		print_functions(reader, &figures, options);
+	else if (figures.unprobed.count || figures.deferred.count)
+		puts("No calls: none of the functions ran while it had probes.");
 	else
 		report_nothing(source, &calls_profile);
+	print_remarks(reader, &figures.jumped, TRACE_PROBE_JUMPED, options->top);
+	print_overhead(&figures);
 	print_remarks(reader, &figures.throttled, TRACE_PROBE_THROTTLED, options->top);
+	print_remarks(reader, &figures.deferred, TRACE_PROBE_DEFERRED, options->top);
+	print_remarks(reader, &figures.unprobed, TRACE_PROBE_UNPROBED, options->top);
 	print_remarks(reader, &figures.skipped, TRACE_PROBE_SKIPPED, options->top);
 	print_remarks(reader, &figures.late, TRACE_PROBE_LATE, options->top);
 	return 0;

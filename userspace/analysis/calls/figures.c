@@ -28,6 +28,9 @@ struct gathering {
 	struct idmap threads;	  /* (pid, tid) to its first id: a new name makes another */
 	struct idmap remarked;	  /* (what, function), since every file repeats its notes */
 	struct idmap throttled;	  /* function to time */
+	struct idmap advice;	  /* function to what to probe instead */
+	/* By function, the time of the latest note of that kind. The later of the two holds. */
+	struct idmap deferred, unprobed;
 };
 
 static uint32_t first_id_of(struct gathering *gathering, uint32_t id)
@@ -102,6 +105,11 @@ static void add_stats(struct gathering *gathering, const struct trace_event *eve
 	}
 }
 
+static void keep_latest(struct idmap *times, uint32_t function, uint64_t time_ns)
+{
+	idmap_set(times, function, MAX(MAX(time_ns, 1), idmap_get(times, function)));
+}
+
 static void add_note(struct gathering *gathering, const struct trace_event *event)
 {
 	const struct trace_probe_note *note = &event->probe_note;
@@ -113,11 +121,25 @@ static void add_note(struct gathering *gathering, const struct trace_event *even
 		vec_push(&figures->late, remark);
 		return;
 	}
+	if (note->what == TRACE_PROBE_OVERHEAD) {
+		figures->has_overhead = true;
+		figures->cost_ns += note->cost_ns;
+		figures->work_ns += note->work_ns;
+		figures->excess_ns += note->excess_ns;
+	} else if (note->what == TRACE_PROBE_DEFERRED) {
+		keep_latest(&gathering->deferred, note->function, event->time_ns);
+	} else if (note->what == TRACE_PROBE_UNPROBED) {
+		keep_latest(&gathering->unprobed, note->function, event->time_ns);
+	}
 	if (idmap_get(&gathering->remarked, key))
 		return;
 	idmap_set(&gathering->remarked, key, true);
 	if (note->what == TRACE_PROBE_SKIPPED)
 		vec_push(&figures->skipped, remark);
+	if (note->what == TRACE_PROBE_JUMPED) {
+		vec_push(&figures->jumped, remark);
+		idmap_set_pointer(&gathering->advice, note->function, note->reason);
+	}
 	if (note->what != TRACE_PROBE_THROTTLED)
 		return;
 	vec_push(&figures->throttled, remark);
@@ -139,6 +161,32 @@ static void end_file(struct call_figures *figures)
 	}
 }
 
+static int compare_remarks(const void *first, const void *second)
+{
+	const struct probe_remark *a = first, *b = second;
+
+	return COMPARE(a->time_ns, b->time_ns) ?: COMPARE(a->function, b->function);
+}
+
+static void list_later(remark_list *remarks, const struct idmap *times, const struct idmap *others)
+{
+	idmap_foreach(entry, times)
+		if (entry->value >= idmap_get(others, entry->key))
+			vec_push(remarks, (struct probe_remark){ .function = entry->key,
+								 .time_ns = entry->value });
+	vec_sort(remarks, compare_remarks);
+}
+
+static void finish_row(struct gathering *gathering, struct call_row *row)
+{
+	row->total_ns += row->sum.total_ns;
+	row->self_ns += row->sum.self_ns;
+	row->throttled_ns = idmap_get(&gathering->throttled, row->function);
+	row->deferred_ns = idmap_get(&gathering->deferred, row->function);
+	if (row->sum.jumped)
+		row->probe_instead = idmap_get_pointer(&gathering->advice, row->function);
+}
+
 static void gathering_clear(struct gathering *gathering)
 {
 	vec_free(&gathering->rows);
@@ -146,6 +194,9 @@ static void gathering_clear(struct gathering *gathering)
 	idmap_clear(&gathering->threads);
 	idmap_clear(&gathering->remarked);
 	idmap_clear(&gathering->throttled);
+	idmap_clear(&gathering->advice);
+	idmap_clear(&gathering->deferred);
+	idmap_clear(&gathering->unprobed);
 }
 
 int call_figures_read(struct call_figures *figures, struct source *source, bool per_thread,
@@ -175,11 +226,10 @@ int call_figures_read(struct call_figures *figures, struct source *source, bool 
 			add_note(&gathering, &event);
 	}
 	end_file(figures);
-	vec_foreach(row, &figures->rows) {
-		row->total_ns += row->sum.total_ns;
-		row->self_ns += row->sum.self_ns;
-		row->throttled_ns = idmap_get(&gathering.throttled, row->function);
-	}
+	vec_foreach(row, &figures->rows)
+		finish_row(&gathering, row);
+	list_later(&figures->deferred, &gathering.deferred, &gathering.unprobed);
+	list_later(&figures->unprobed, &gathering.unprobed, &gathering.deferred);
 	return r;
 }
 
@@ -193,6 +243,9 @@ void call_figures_clear(struct call_figures *figures)
 	vec_free(&figures->skipped);
 	vec_free(&figures->throttled);
 	vec_free(&figures->late);
+	vec_free(&figures->jumped);
+	vec_free(&figures->deferred);
+	vec_free(&figures->unprobed);
 }
 
 int call_sort_key(const char *name)

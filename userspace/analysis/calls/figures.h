@@ -12,7 +12,9 @@ struct call_row {
 	uint64_t recorded, unfinished;
 	/* With the time that unfinished calls have taken so far. */
 	uint64_t total_ns, self_ns;
-	uint64_t throttled_ns; /* when it lost its probes; 0 if it did not */
+	uint64_t throttled_ns;	   /* when it lost its probes; 0 if it did not */
+	uint64_t deferred_ns;	   /* when it got them, if that was after the start; or 0 */
+	const char *probe_instead; /* if it has jumped calls; or NULL */
 
 	/* Private: what the current file says call by call, unless it has the whole sum. */
 	struct call_sum parts;
@@ -35,7 +37,10 @@ typedef VEC(struct probe_remark) remark_list;
 /* Texts live as long as the source. A zeroed one is empty. */
 struct call_figures {
 	VEC(struct call_row) rows;
-	remark_list skipped, throttled, late;
+	remark_list skipped, throttled, late, jumped, deferred, unprobed;
+	/* The sums of the notes of TRACE_PROBE_OVERHEAD, if there are any. */
+	bool has_overhead;
+	uint64_t cost_ns, work_ns, excess_ns;
 };
 
 /* Reads the pass that has been begun. */
