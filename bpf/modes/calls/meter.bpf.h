@@ -5,6 +5,7 @@
 #include "bpf/lib/ring.bpf.h"
 
 #define COLD_FACTOR 2
+#define MOST_HELD_NS 100000
 
 const volatile bool with_budget;
 struct call_meter meter;
@@ -26,7 +27,8 @@ struct {
 struct cpu_meter {
 	__u64 since_alarm_ns;
 	__u64 last_ns, last_address;
-	__u32 last_tid;
+	__u64 held; /* a charge that is yet to be added to `held_slot` */
+	__u32 held_slot, last_tid;
 	__u8 last_generation;
 };
 
@@ -37,19 +39,41 @@ struct {
 	__type(value, struct cpu_meter);
 } cpu_meters SEC(".maps");
 
+/*
+ * Threads that call the same function would fight over its counter, so each CPU holds back a
+ * little. A function's first charge in a period is never held, since it tells that the function is
+ * in use.
+ */
+static __always_inline void add_charge(struct cpu_meter *cpu, __u32 slot, __u64 charge)
+{
+	__u32 held_slot = cpu->held_slot;
+	__u64 *total = bpf_map_lookup_elem(&charges, &held_slot);
+
+	if (held_slot != slot) {
+		if (total && cpu->held)
+			__sync_fetch_and_add(total, cpu->held);
+		cpu->held = 0;
+		cpu->held_slot = slot;
+		total = bpf_map_lookup_elem(&charges, &slot);
+	}
+	cpu->held += charge;
+	if (total && (!*total || cpu->held % CALL_CHARGE_PER_CALL >= MOST_HELD_NS)) {
+		__sync_fetch_and_add(total, cpu->held);
+		cpu->held = 0;
+	}
+}
+
 /* For every hit of a target, even one that ends no call. An entry pays for its return probe too. */
 __noinline __weak int meter_charge(__u64 cookie, __u64 address, __u32 tid, __u64 now)
 {
 	union call_site site = { .cookie = cookie };
-	__u32 zero = 0, slot = site.function % CALL_CHARGES;
+	__u32 zero = 0;
 	struct cpu_meter *cpu = bpf_map_lookup_elem(&cpu_meters, &zero);
-	__u64 *charge = bpf_map_lookup_elem(&charges, &slot);
 	__u64 cost_ns = site.flags & CALL_SITE_STEPPED ? meter.stepped_ns : meter.emulated_ns;
 
 	/* While a set of probes is being replaced, one trap runs the new set and then the old. */
-	if (!cpu || !charge ||
-	    (cpu->last_address == address && cpu->last_tid == tid &&
-	     (__s8)(site.generation - cpu->last_generation) < 0))
+	if (!cpu || (cpu->last_address == address && cpu->last_tid == tid &&
+		     (__s8)(site.generation - cpu->last_generation) < 0))
 		return 0;
 	cpu->last_address = address;
 	cpu->last_tid = tid;
@@ -62,8 +86,8 @@ __noinline __weak int meter_charge(__u64 cookie, __u64 address, __u32 tid, __u64
 	if (now - cpu->last_ns > 2ULL * meter.stepped_ns)
 		cost_ns *= COLD_FACTOR;
 	cpu->last_ns = now;
-	__sync_fetch_and_add(charge,
-			     cost_ns + (site.flags & CALL_SITE_ENTRY ? CALL_CHARGE_PER_CALL : 0));
+	add_charge(cpu, site.function % CALL_CHARGES,
+		   cost_ns + (site.flags & CALL_SITE_ENTRY ? CALL_CHARGE_PER_CALL : 0));
 	if (!(site.flags & CALL_SITE_REMOVABLE))
 		return 0;
 	cpu->since_alarm_ns += cost_ns;
