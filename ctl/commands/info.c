@@ -120,6 +120,7 @@ static void print_json(struct source *source, const struct overview *overview)
 	add_origin(json, source);
 	add_events(json, source_modes(source), overview);
 	add_lists(json, overview);
+	report_gaps_json(source, json);
 	report_crashes(source, json);
 	json_print(json, stdout);
 }
@@ -320,6 +321,7 @@ static int info(void *parsed, const struct operands *operands)
 		print_json(source, &overview);
 		return EXIT_SUCCESS;
 	}
+	report_gaps(source);
 	print_origin(source, &overview);
 	print_modes(source_modes(source), &overview);
 	print_processes(&overview);

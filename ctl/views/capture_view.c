@@ -26,6 +26,7 @@ struct json_object *capture_json(const struct capture_info *info)
 	json_add_number(capture, "processes", status->processes);
 	json_add_number(capture, "duration_ns", status->active_ns);
 	json_add_number(capture, "bytes", status->bytes);
+	json_add_number(capture, "gap_count", status->gaps);
 	part = json_add_object(capture, "events");
 	json_add_number(part, "recorded", status->counts.recorded);
 	json_add_number(part, "lost", status->counts.lost);

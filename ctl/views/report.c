@@ -42,16 +42,36 @@ static int report_mode(struct source *source, enum mode mode, const struct repor
 	r = profile_build(source, mode_views(mode)->profile, &profile, error);
 	if (r < 0)
 		return r;
+	if (!json)
+		report_gaps(source);
 	report_tree(profile, options, json);
 	return 0;
+}
+
+/* A mode that probes tells of gaps after its own pass, but they are to stand above all modes. */
+static int report_gaps_ahead(struct source *source, struct error *error)
+{
+	uint32_t modes = source_modes(source);
+	struct trace_event event;
+	int r;
+
+	if (!(modes & PROBE_MODES) || MODE_BIT(mode_next(modes, 0)) & PROBE_MODES)
+		return 0;
+	source_begin(source, 0);
+	while ((r = source_next(source, &event, error)) > 0)
+		continue;
+	report_gaps(source);
+	return r;
 }
 
 int report_all(struct source *source, const struct report_options *options,
 	       struct json_object *json, struct error *error)
 {
 	bool first = true;
-	int outcome = 0;
+	int outcome = json ? 0 : report_gaps_ahead(source, error);
 
+	if (outcome < 0)
+		return outcome;
 	foreach_mode_in(mode, source_modes(source)) {
 		int r;
 
@@ -64,6 +84,8 @@ int report_all(struct source *source, const struct report_options *options,
 			return r;
 		outcome = outcome ?: r;
 	}
+	if (json && source_modes(source) & PROBE_MODES)
+		report_gaps_json(source, json);
 	report_crashes(source, json);
 	return outcome;
 }

@@ -12,6 +12,10 @@ int report_all(struct source *source, const struct report_options *options,
 /* After a pass: the threads that died of a signal, with their stacks, if there are any. */
 void report_crashes(struct source *source, struct json_object *json);
 
+/* After a pass, and before anything else is printed: its gaps. Does nothing the second time. */
+void report_gaps(struct source *source);
+void report_gaps_json(const struct source *source, struct json_object *json);
+
 /* Prints "Title: text", the first line of a section, and an empty line. */
 PRINTF_LIKE(2, 3) void report_heading(const char *title, const char *format, ...);
 

@@ -33,6 +33,9 @@ struct summary summary_line(const struct capture_status *status)
 		append(&summary, ", %s filtered", count_text(counts->filtered).text);
 	if (counts->overwritten)
 		append(&summary, ", %s overwritten", count_text(counts->overwritten).text);
+	if (status->gaps)
+		append(&summary, ", %s gap%s", count_text(status->gaps).text,
+		       status->gaps == 1 ? "" : "s");
 	if (stacks) {
 		/* Rounded down, so that 100% means all. */
 		uint64_t per_mille = counts->whole_stacks * 1000 / stacks;
@@ -64,6 +67,10 @@ void summary_print(const struct capture_status *status, uint32_t modes, const ch
 		if (modes == MODE_BIT(mode))
 			command = mode_views(mode)->first_command;
 	}
+	if (status->gaps)
+		print_warning("the trace has %s gap%s, in which chosen code ran without probes; "
+			      "'tracectl info' says why",
+			      count_text(status->gaps).text, status->gaps == 1 ? "" : "s");
 	fprintf(stderr, "Recorded %s\n", summary_line(status).text);
 	if (status->counts.lost)
 		print_warning("events were lost; try a larger --ring-size or --buffer-max, or "

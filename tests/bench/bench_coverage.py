@@ -33,8 +33,10 @@ def run(bench: Bench) -> None:
         bench.figure(f"{granularity} coverage of libsqlite3 slows a 5 s query by",
                      percent[granularity], "%", at_most=limit)
 
+    # Other processes are to have no breakpoints in a library of the system.
     large = bench.medians({"libLLVM": lambda: measure(
-        *COVER, "-f", "libLLVM*:*", "--", tool("llvm-as"), "--version").wall})
+        *COVER, "--probe-scope", "process", "-f", "libLLVM*:*", "--", tool("llvm-as"),
+        "--version").wall})
     report = json.loads(measure(TRACECTL, "report", "--json", "--top", 1).stdout)["coverage"]
     bench.figure(f"coverage of libLLVM's {report['possible']:,} functions, start to file",
                  large["libLLVM"], "s", at_most=3)

@@ -75,6 +75,8 @@ def ran(*arguments):
 
 
 BOTH_MODES = pytest.mark.parametrize("mode", ["trace", "coverage"])
+TRACE_IN_GUESTS = pytest.mark.parametrize(
+    "mode", [pytest.param("trace", marks=pytest.mark.guest), "coverage"])
 
 
 def private_copy(program, name=None):
@@ -85,3 +87,8 @@ def private_copy(program, name=None):
 def seen(mode, *arguments):
     """The names of the functions that ran under probes."""
     return ran(*arguments) if mode == "coverage" else set(call_counts(*arguments))
+
+
+def gaps(*arguments):
+    return {(gap["pid"], gap["object"], gap["reason"])
+            for gap in support.query("info", *arguments)["gaps"]}

@@ -192,7 +192,7 @@ def test_hits_of_a_child_join_those_of_its_parent_and_a_stranger_is_untouched(sp
     puppet.finish()
     assert {row["name"]: row["tid"] for row in coverage()["functions"] if row["hit"]} == {
         "step_0": puppet.pid, "step_1": child}
-    assert f"in pid {child} began" in support.tracectl("export", "--format", "jsonl").stdout
+    assert probed.gaps() == {(child, "on_demand", "shared file")}
 
 
 @pytest.mark.guest

@@ -88,7 +88,9 @@ def test_an_unforeseen_library_is_probed_late_and_the_trace_says_so(spawn):
     assert puppet.do("plugin") == 1
     puppet.finish()
     assert call_counts() == {"plugin_work": [10]}
-    assert "late" in support.tracectl("export", "--format", "jsonl").stdout
+    assert probed.gaps() == {(puppet.pid, "libplugin.so.1", "new file")}
+    (late,) = support.query("report")["trace"]["late"]
+    assert late["what"] == f"libplugin.so.1 in pid {puppet.pid}" and late["gap_ns"] > 0
 
 
 @pytest.mark.guest

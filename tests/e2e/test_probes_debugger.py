@@ -49,6 +49,20 @@ class Gdb:
 
 
 @pytest.fixture
+def attach_gdb(spawn):
+    """Ends gdb before its process, which could not be waited for while gdb holds it."""
+    attached = []
+
+    def attach(puppet):
+        attached.append(Gdb(spawn, puppet))
+        return attached[-1]
+
+    yield attach
+    for gdb in attached:
+        gdb.process.kill()
+
+
+@pytest.fixture
 def program():
     return probed.private_copy(support.workload("on_demand.c"))
 
@@ -65,23 +79,24 @@ def wait_for_probes(puppet, program):
 @pytest.mark.guest
 @pytest.mark.parametrize("mode, options", [("trace", ["--no-children"]), ("coverage", [])],
                          ids=["trace-tied", "coverage-file-wide"])
-def test_a_debugger_that_attaches_and_outlasts_the_capture(spawn, daemon, program, mode, options):
+def test_a_debugger_that_attaches_and_outlasts_the_capture(spawn, daemon, attach_gdb, program, mode,
+                                                           options):
     puppet = probed.Puppet(spawn, program)
     start(daemon, mode, "--pid", puppet.pid, *options)
     assert probed.has_breakpoint(puppet.pid, program, "step_1")
-    gdb = Gdb(spawn, puppet)
+    gdb = attach_gdb(puppet)
     gdb.stop_in_a_call()
     daemon.ctl("stop", "c")
     gdb.leave()
     assert puppet.do("call 1") == 0
     puppet.finish()
+    assert probed.gaps() == {(puppet.pid, "on_demand", "debugger")}
 
 
-@pytest.mark.guest
-@probed.BOTH_MODES
-def test_a_debugger_that_is_there_first_and_leaves_first(spawn, daemon, program, mode):
+@probed.TRACE_IN_GUESTS
+def test_a_debugger_that_is_there_first_and_leaves_first(spawn, daemon, attach_gdb, program, mode):
     puppet, other = probed.Puppet(spawn, program), probed.Puppet(spawn, program)
-    gdb = Gdb(spawn, puppet)
+    gdb = attach_gdb(puppet)
     start(daemon, mode, "--pid", puppet.pid, "--pid", other.pid)
     assert probed.has_breakpoint(other.pid, program, "step_3")
     assert not probed.has_breakpoint(puppet.pid, program, "step_3")
@@ -91,27 +106,30 @@ def test_a_debugger_that_is_there_first_and_leaves_first(spawn, daemon, program,
     puppet.do("call 3")
     daemon.ctl("stop", "c")
     assert probed.seen(mode) == {"step_3"}
+    assert probed.gaps() == {(puppet.pid, "on_demand", "debugger")}
     assert not calls.breakpoints(puppet.pid, program)
     puppet.finish()
 
 
-def test_the_probes_of_other_processes_do_not_swallow_its_breakpoints(spawn, daemon, program):
+def test_the_probes_of_other_processes_do_not_swallow_its_breakpoints(spawn, daemon, attach_gdb,
+                                                                      program):
     puppet, other = probed.Puppet(spawn, program), probed.Puppet(spawn, program)
     start(daemon, "trace", "--pid", puppet.pid, "--pid", other.pid, "--no-children")
-    gdb = Gdb(spawn, puppet)
+    gdb = attach_gdb(puppet)
     gdb.stop_in_a_call()
     gdb.leave()
     for each in (puppet, other):
         wait_for_probes(each, program)
     daemon.ctl("stop", "c")
     assert puppet.do("call 1") == 0
+    assert probed.gaps() == {(each.pid, "on_demand", "debugger") for each in (puppet, other)}
 
 
-def test_a_debugger_on_a_stranger_that_has_file_wide_probes(spawn, daemon, program):
+def test_a_debugger_on_a_stranger_that_has_file_wide_probes(spawn, daemon, attach_gdb, program):
     start(daemon, "trace", "--pid", probed.Puppet(spawn, program).pid)
     stranger = probed.Puppet(spawn, program)
     assert probed.has_breakpoint(stranger.pid, program, "step_1")
-    gdb = Gdb(spawn, stranger)
+    gdb = attach_gdb(stranger)
     gdb.stop_in_a_call()
     daemon.ctl("stop", "c")
     gdb.leave()

@@ -57,17 +57,18 @@ def assert_runs_and_is_probed(daemon, host, mode, result):
     host.finish()
 
 
-@pytest.mark.guest
-@probed.BOTH_MODES
-@pytest.mark.parametrize("options", [[], ["--no-children"]], ids=["file-wide", "tied"])
-def test_a_library_that_is_overwritten_before_it_is_loaded(daemon, host, new_result, mode, options):
-    start(daemon, host, mode, *options)
+@pytest.mark.parametrize("mode, scope", [
+    pytest.param("trace", "file", marks=pytest.mark.guest),
+    pytest.param("coverage", "process", marks=pytest.mark.guest),
+    ("trace", "process"), ("coverage", "file"),
+])
+def test_a_library_that_is_overwritten_before_it_is_loaded(daemon, host, new_result, mode, scope):
+    start(daemon, host, mode, "--probe-scope", scope)
     overwrite_in_place(build("-DNEW"))
     assert_runs_and_is_probed(daemon, host, mode, new_result)
 
 
-@pytest.mark.guest
-@probed.BOTH_MODES
+@probed.TRACE_IN_GUESTS
 def test_a_library_that_is_overwritten_during_a_pause(daemon, host, new_result, mode):
     host.do("load libplugin.so")
     start(daemon, host, mode)
@@ -102,6 +103,7 @@ def test_a_file_has_no_probes_while_it_is_open_for_writing(daemon, host):
     host.do("plugin")
     daemon.ctl("stop", "c")
     assert probed.call_counts()["plugin_work"] == [10]
+    assert probed.gaps() == {(host.pid, "libplugin.so", "file written")}
 
 
 def test_a_file_whose_mode_has_changed_is_not_probed_twice(daemon, host):

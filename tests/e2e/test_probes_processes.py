@@ -1,5 +1,8 @@
 """Probes that follow files: children, execs, many workers, strangers, and letting go."""
 import os
+import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -17,12 +20,13 @@ def short_children(way, *flags):
 
 @pytest.mark.parametrize("way, flags", [
     pytest.param("FORK", [], marks=pytest.mark.guest),
-    pytest.param("SPAWN", [], marks=pytest.mark.guest),
-    ("DOUBLE_FORK", []), ("VFORK", []), ("CLONE", []), ("SYSCALL", []), ("FORK", ["-static"]),
+    ("SPAWN", []), ("DOUBLE_FORK", []), ("VFORK", []), ("CLONE", []), ("SYSCALL", []),
+    ("FORK", ["-static"]),
 ], ids=["fork", "spawn", "double fork", "vfork", "clone", "syscall", "static"])
 def test_every_call_of_short_lived_children_is_timed(way, flags):
     support.record("-f", "handle", *EXACT, "--", short_children(way, *flags), CHILDREN)
     assert calls.column("calls") == calls.column("recorded") == {"handle": CHILDREN}
+    assert not probed.gaps()
 
 
 @pytest.mark.guest
@@ -42,6 +46,15 @@ def test_a_program_that_is_already_probed_is_probed_from_its_next_exec(spawn, da
         support.run(*joining, "hot", 3)
     daemon.ctl("stop", "c")
     assert calls.column("calls") == {"hot_empty": 30}
+    assert not probed.gaps()
+
+
+def test_a_program_that_is_named_by_its_path_is_probed_before_a_shell_first_runs_it():
+    program = short_children("FORK")
+    support.record("-f", f"{program}:handle", *EXACT, "--", "sh", "-c",
+                   f"for i in 1 2 3; do {program} child; done")
+    assert calls.column("calls") == {"handle": 3}
+    assert not probed.gaps()
 
 
 def start_workers(spawn, cgroup, program, count):
@@ -76,8 +89,7 @@ def test_many_workers_take_as_few_attachments_as_two(spawn, daemon, cgroup, mode
         assert probed.ran() == {"work"}
 
 
-@pytest.mark.guest
-@probed.BOTH_MODES
+@probed.TRACE_IN_GUESTS
 def test_a_stranger_that_comes_later_is_rid_of_the_probes_and_no_call_is_lost(spawn, daemon, mode):
     program = probed.private_copy(support.workload("on_demand.c"))
     target = probed.Puppet(spawn, program)
@@ -98,7 +110,7 @@ def test_a_stranger_that_comes_later_is_rid_of_the_probes_and_no_call_is_lost(sp
     assert probed.has_breakpoint(target.pid, program, "step_2")
     stranger.finish()
     daemon.ctl("stop", "c")
-    assert probed.seen(mode) == {"step_1"}
+    assert probed.seen(mode) == {"step_1"} and not probed.gaps()
     assert mode == "coverage" or probed.call_counts() == {"step_1": [made]}
 
 
@@ -120,6 +132,46 @@ def test_a_stranger_may_throw_through_a_function_with_file_wide_probes(spawn, da
     assert calls.finish(throwing) == calls.finish(harmless) == "done\n"
     daemon.ctl("stop", "c")
     assert calls.column("calls") == {"relay": 10}
+
+
+def test_the_scope_says_whether_strangers_or_children_go_without(spawn):
+    program = probed.private_copy(support.workload("on_demand.c"))
+    stranger = probed.Puppet(spawn, program)
+    wide = probed.recorded_puppet(spawn, program, "-f", "step_1", "--probe-scope", "file")
+    assert stranger.do("call 1") == 1
+    wide.do("fork")
+    wide.do("call 1")
+    wide.finish()
+    assert probed.call_counts() == {"step_1": [1]} and not probed.gaps()
+    assert any("are slowed" in notice["text"] for notice in support.query("info")["notices"])
+    stranger.finish()
+
+    tied = probed.recorded_puppet(spawn, program, "-f", "step_1", "--probe-scope", "process")
+    assert probed.Puppet(spawn, program).do("call 1") == 0
+    child = tied.do("fork")
+    tied.finish()
+    assert probed.gaps() == {(child, "on_demand", "new process")}
+
+
+def test_a_stranger_is_untouched_by_the_blocks_of_a_library_and_the_user_is_told_its_cost(spawn):
+    query = [support.tool("sqlite3"), "-cmd", "select 'ready'"]
+    installed = next(word for word in support.run("ldd", query[0]).stdout.split()
+                     if word.startswith("/") and "libsqlite3" in word)
+    library = probed.private_copy(installed)
+    here = ["env", f"LD_LIBRARY_PATH={library.parent}"]
+    target = calls.start(spawn, *here, *query)
+    support.wait_for(lambda: str(library) in Path(f"/proc/{target.pid}/maps").read_text(), "it")
+    support.require_root()
+    recorder = spawn(support.TRACECTL, "record", "--pid", target.pid, "--mode", "coverage",
+                     "--granularity", "block", "-f", "libsqlite3:*", stderr=subprocess.PIPE,
+                     text=True)
+    support.wait_for(Path("tracectl.trace").exists, "the capture")
+    stranger = calls.start(spawn, *here, *query)
+    support.wait_for(lambda: "libreadline" in Path(f"/proc/{stranger.pid}/maps").read_text(), "it")
+    assert calls.breakpoints(target.pid, library) and not calls.breakpoints(stranger.pid, library)
+    assert calls.finish(stranger) == "ready\n"
+    recorder.terminate()
+    assert "slow the start of every process" in recorder.communicate(timeout=support.PATIENCE)[1]
 
 
 @pytest.mark.guest
@@ -175,3 +227,23 @@ def test_files_are_let_go_after_their_last_process_and_probed_again_if_they_retu
     if mode == "trace":
         assert {name: sum(counts) for name, counts in probed.call_counts().items()} == {
             "step_1": 5, "step_2": 1}
+
+
+def test_sigterm_ends_a_capture_that_waits_for_another(spawn):
+    support.require_root()
+    program = probed.private_copy(support.workload("calls_plain.c"))
+    target = calls.start(spawn, program, "await", "ready")
+    calls.expect(target, "ready")
+    record = [support.TRACECTL, "record", "--pid", target.pid, "-f", "outer", "-o"]
+    first = spawn(*record, "first.trace")
+    support.wait_for(Path("first.trace").exists, "the first capture")
+    first.send_signal(signal.SIGSTOP)
+    second = spawn(*record, "second.trace", stderr=subprocess.PIPE, text=True)
+    support.wait_for(lambda: any(os.path.realpath(fd) == "/sys/kernel/btf/vmlinux"
+                                 for fd in Path(f"/proc/{second.pid}/fd").iterdir())
+                     and "LEASE" in "".join(line for line in open("/proc/locks")
+                                            if f" {second.pid} " in line), "it to wait")
+    second.terminate()
+    assert "does not answer" not in second.communicate(timeout=support.PATIENCE)[1]
+    first.send_signal(signal.SIGCONT)
+    probed.stop(first)

@@ -47,6 +47,8 @@ const char *profile_why_empty(const struct source *source, const struct profile_
 		return "all were lost or overwritten";
 	if (counts->filtered)
 		return "all were shorter than --threshold";
+	if (MODE_BIT(type->mode) & PROBE_MODES && source_gaps(source)->count)
+		return "none were seen, but there were gaps in which the functions had no probes";
 	return type->why_none;
 }
 

@@ -31,6 +31,8 @@ struct source {
 	uint32_t pass_modes, pass_kinds;
 	uint64_t events_read;
 	event_list crashes;
+	struct gap_list gaps;
+	bool gaps_are_told;
 	bool must_rewind;
 };
 
@@ -167,6 +169,7 @@ void source_free(struct source *source)
 	frame_filter_clear(&source->frames);
 	vec_free(&source->verdicts);
 	vec_free(&source->crashes);
+	gap_list_clear(&source->gaps);
 	trace_reader_free(source->reader);
 	free(source);
 }
@@ -181,6 +184,7 @@ void source_begin(struct source *source, uint32_t modes)
 	source->pass_modes = modes & source_modes(source);
 	source->pass_kinds = 0;
 	source->crashes.count = 0;
+	gap_list_clear(&source->gaps);
 	for (int kind = TRACE_SAMPLE; kind < TRACE_KIND_COUNT; kind++) {
 		int mode = trace_kind_mode(kind);
 
@@ -287,6 +291,15 @@ static bool selects_event(struct source *source, struct trace_event *event)
 	return event->time_ns >= source->from_ns && start_ns <= source->to_ns;
 }
 
+static void note_gap(struct source *source, struct trace_event *event)
+{
+	enum mode mode;
+
+	if (gap_of_event(event, &mode) && source_modes(source) & MODE_BIT(mode) &&
+	    selects_event(source, event))
+		gap_list_add(&source->gaps, event);
+}
+
 static void report_progress(const struct source *source, bool ended)
 {
 	const struct trace_summary *summary = trace_reader_summary(source->reader);
@@ -310,6 +323,8 @@ int source_next_unfiltered(struct source *source, struct trace_event *event, str
 		if (event->kind == TRACE_CRASH && source->crashes.count < SOURCE_MAX_CRASHES &&
 		    selects_event(source, event))
 			vec_push(&source->crashes, *event);
+		if (event->kind == TRACE_GAP || event->kind == TRACE_PROBE_NOTE)
+			note_gap(source, event);
 		if (source->pass_kinds & (1u << event->kind))
 			return 1;
 	}
@@ -368,6 +383,19 @@ bool source_has_raw_frames(const struct source *source)
 const event_list *source_crashes(const struct source *source)
 {
 	return &source->crashes;
+}
+
+const struct gap_list *source_gaps(const struct source *source)
+{
+	return &source->gaps;
+}
+
+bool source_take_gaps_to_tell(struct source *source)
+{
+	bool is_first = !source->gaps_are_told;
+
+	source->gaps_are_told = true;
+	return is_first;
 }
 
 struct span source_span(const struct source *source)

@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include "analysis/gaps.h"
 #include "analysis/selection.h"
 #include "trace/reader.h"
 
@@ -63,6 +64,10 @@ bool source_has_raw_frames(const struct source *source);
 #define SOURCE_MAX_CRASHES 100
 typedef VEC(struct trace_event) event_list;
 const event_list *source_crashes(const struct source *source);
+
+/* Those of all selected modes that the last pass came by. The second is true only once. */
+const struct gap_list *source_gaps(const struct source *source);
+bool source_take_gaps_to_tell(struct source *source);
 
 /* The selected time that the files cover. Final after one pass. */
 struct span {

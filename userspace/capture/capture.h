@@ -64,6 +64,7 @@ struct capture_status {
 	struct trace_counts counts;
 	uint64_t active_ns; /* how long it has recorded */
 	uint64_t bytes;	    /* written to all of its files */
+	uint64_t gaps;	    /* times that a target has run without its probes */
 	uint32_t processes; /* alive */
 	bool target_ended;
 };

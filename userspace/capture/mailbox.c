@@ -158,6 +158,7 @@ void capture_get_status(struct capture *capture, struct capture_status *status)
 {
 	LOCK_SCOPE(&capture->lock);
 	*status = capture->status;
+	status->gaps = capture->gaps;
 	status->active_ns = active_time(capture);
 }
 

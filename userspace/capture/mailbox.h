@@ -21,6 +21,7 @@ struct capture {
 	int wakeup, sequencer_wakeup; /* the first is the control thread's */
 	int messages_fd;
 	_Atomic bool stop_requested;
+	_Atomic uint64_t gaps;
 
 	pthread_mutex_t lock;
 	struct capture_status status;

@@ -28,6 +28,7 @@ static const struct field {
 	FIELD("lost", "t", status.counts.lost),
 	FIELD("filtered", "t", status.counts.filtered),
 	FIELD("overwritten", "t", status.counts.overwritten),
+	FIELD("gaps", "t", status.gaps),
 	FIELD("whole_stacks", "t", status.counts.whole_stacks),
 	FIELD("partial_stacks", "t", status.counts.partial_stacks),
 };

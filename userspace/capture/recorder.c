@@ -54,6 +54,7 @@ void recorder_init(struct recorder *recorder, struct capture *capture)
 		.host = { .options = capture->request.options,
 			  .target = &capture->request.target,
 			  .notifier = &recorder->notifier,
+			  .gaps = &capture->gaps,
 			  .trigger = on_trigger,
 			  .context = recorder,
 			  .wakeup = capture->wakeup,
@@ -77,6 +78,7 @@ void recorder_close(struct recorder *recorder)
 	sequencer_join(&recorder->sequencer);
 	if (pipeline)
 		pipeline_stop(pipeline);
+	recorder->host.is_closing = true;
 	offloads_free(recorder->host.offloads);
 	if (pipeline)
 		pipeline_flush_posts(pipeline);

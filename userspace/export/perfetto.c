@@ -37,6 +37,17 @@ static void write_shared_event(struct perfetto *perfetto, const struct trace_eve
 	case TRACE_NOTICE:
 		perfetto_mark(perfetto, event->time_ns, event->notice.text, NULL, 0);
 		break;
+	case TRACE_GAP:
+		perfetto_mark(perfetto, event->time_ns, "probed late",
+			      (const struct perfetto_arg[]){
+				      { "gap_ns", .number = event->gap.duration_ns },
+				      { "pid", .number = event->gap.pid },
+				      { "object", PERFETTO_TEXT, .text = event->gap.object },
+				      { "reason", PERFETTO_TEXT,
+					.text = trace_gap_reason_name(event->gap.reason) },
+			      },
+			      4);
+		break;
 	case TRACE_CRASH:
 		write_crash(perfetto, event);
 		break;

@@ -35,6 +35,12 @@ enum exit_policy {
 	EXITS_SAFE,
 };
 
+enum probe_scope {
+	PROBE_SCOPE_AUTO,
+	PROBE_SCOPE_PROCESS,
+	PROBE_SCOPE_FILE,
+};
+
 enum granularity {
 	GRANULARITY_FUNCTION,
 	GRANULARITY_BLOCK,
@@ -67,6 +73,7 @@ struct capture_options {
 	string_list functions, excludes;
 	uint64_t threshold_ns;
 	double max_overhead; /* percent; 0: off */
+	enum probe_scope probe_scope;
 	enum exit_policy exits;
 	bool args, stacks;
 	enum granularity granularity;

@@ -193,6 +193,11 @@ int set_max_overhead(struct capture_options *options, const char *text, struct e
 	return 0;
 }
 
+int set_probe_scope(struct capture_options *options, const char *text, struct error *error)
+{
+	return SET_CHOICE(options->probe_scope, text, PROBE_SCOPE_CHOICES, error);
+}
+
 int set_exits(struct capture_options *options, const char *text, struct error *error)
 {
 	return SET_CHOICE(options->exits, text, EXITS_CHOICES, error);

@@ -17,6 +17,9 @@ struct mode_host {
 	struct pipeline *pipeline;
 	const struct notifier *notifier; /* any thread: tells the user, and leaves a notice */
 
+	_Atomic uint64_t *gaps;	 /* any thread: counts them, for the status */
+	_Atomic bool is_closing; /* any thread: offloaded work may as well give up */
+
 	/* For the sequencer only. */
 	struct trace_writer *writer;
 	/* Asks for a triggered snapshot, which will hold the event that is being decoded. */

@@ -108,6 +108,7 @@ static void choose(void *context)
 	job->is_wanted = file->functions.count || (job->is_wanted && file->code);
 	if (!job->is_wanted)
 		return;
+	code_abandon_when(file->code, &job->examiner->context->host->is_closing);
 	/* The control thread will ask for this part, and must not wait for it. */
 	file_dynamic(file->file);
 	add_facts(job, file->file, job->file->is_executable);

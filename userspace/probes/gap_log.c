@@ -1,42 +1,43 @@
 #include "probes/gap_log.h"
 
 #include "base/alloc.h"
-#include "base/text.h"
-#include "base/units.h"
+
+#define MAX_PINNED 1000
 
 struct posted_gap {
 	const struct mode_host *host;
 	struct trace_event event;
-	char *text;
+	enum trace_keep keep;
 };
 
 static void write_gap(void *context)
 {
-	AUTO_FREE struct posted_gap *gap = context;
+	AUTO_FREE struct posted_gap *posted = context;
+	struct trace_event *event = &posted->event;
 
-	trace_write(gap->host->writer, &gap->event, TRACE_QUEUED);
-	free(gap->text);
+	event->thread = pipeline_thread(posted->host->pipeline, event->gap.pid, event->time_ns);
+	trace_write(posted->host->writer, event, posted->keep);
+	free((char *)event->gap.object);
 }
 
-void gap_log_write(const struct mode_host *host, enum mode mode, pid_t pid, const char *path,
-		   struct gap gap, uint64_t end_ns)
+void gap_log_write(struct probe_context *context, pid_t pid, const char *path, struct gap gap,
+		   uint64_t end_ns)
 {
-	struct posted_gap *posted = xcalloc(1, sizeof(*posted));
-	uint64_t gap_ns = end_ns - MIN(gap.start_ns, end_ns);
+	struct posted_gap posted = {
+		.host = context->host,
+		.event = { .kind = TRACE_GAP,
+			   .time_ns = end_ns,
+			   .gap = { .pid = pid,
+				    .reason = gap.reason,
+				    .mode = context->ops->mode,
+				    .duration_ns = end_ns - MIN(gap.start_ns, end_ns),
+				    .object = xstrdup(path) } },
+		.keep = TRACE_QUEUED,
+	};
 
-	posted->host = host;
-	posted->event.time_ns = end_ns;
-	if (mode == MODE_CALLS) {
-		posted->text = xasprintf("%s in pid %d", path_base(path), pid);
-		posted->event.kind = TRACE_PROBE_NOTE;
-		posted->event.probe_note = (struct trace_probe_note){ .what = TRACE_PROBE_LATE,
-								      .gap_ns = gap_ns,
-								      .reason = posted->text };
-	} else {
-		posted->text = xasprintf("coverage of %s in pid %d began %s late", path, pid,
-					 duration_text(gap_ns).text);
-		posted->event.kind = TRACE_NOTICE;
-		posted->event.notice.text = posted->text;
-	}
-	mode_post(host, write_gap, posted);
+	/* Results that outlast the flight recorder's queue need the gaps that qualify them. */
+	if (context->pins_gaps && context->gaps_pinned++ < MAX_PINNED)
+		posted.keep = TRACE_PINNED;
+	*context->host->gaps += !gap.is_continued;
+	mode_post(context->host, write_gap, xmemdup(&posted, sizeof(posted)));
 }

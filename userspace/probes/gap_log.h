@@ -2,24 +2,14 @@
  */
 #pragma once
 
-#include "pipeline/mode_host.h"
-
-enum gap_reason {
-	GAP_NONE,
-	GAP_NEW_FILE,
-	GAP_NEW_PROCESS,
-	GAP_SHARED_FILE,
-	GAP_TOO_MANY_PROCESSES,
-	GAP_DEBUGGER,
-	GAP_FILE_WRITTEN,
-	GAP_REFUSED,
-};
+#include "probes/probe_context.h"
 
 struct gap {
-	enum gap_reason reason;
+	enum trace_gap_reason reason;
 	uint64_t start_ns;
+	bool is_continued; /* an earlier piece of it has been written */
 };
 
 /* For the control thread. `path` is copied. */
-void gap_log_write(const struct mode_host *host, enum mode mode, pid_t pid, const char *path,
-		   struct gap gap, uint64_t end_ns);
+void gap_log_write(struct probe_context *context, pid_t pid, const char *path, struct gap gap,
+		   uint64_t end_ns);

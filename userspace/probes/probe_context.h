@@ -19,6 +19,8 @@ struct probe_context {
 	uint64_t on_since_ns;
 	bool has_family; /* the targets are, or have been, more than one process */
 	debugged_list debugged;
+	bool pins_gaps;
+	uint64_t gaps_pinned;
 
 	int result; /* of the first failure that was fatal */
 	struct error error;

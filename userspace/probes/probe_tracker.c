@@ -89,7 +89,7 @@ static void see_file(struct probe_tracker *tracker, struct probed_process *targe
 				parent ? idmap_get_pointer(&parent->uses, (uintptr_t)tracked)
 				       : NULL);
 	if (mapped_ns != NOT_MAPPED)
-		file_user_map(user, GAP_NEW_PROCESS, mapped_ns);
+		file_user_map(user, TRACE_GAP_NEW_PROCESS, mapped_ns);
 }
 
 static void unsettle(struct probe_tracker *tracker, struct probed_process *target)
@@ -171,14 +171,14 @@ static void settle(struct probe_tracker *tracker, struct probed_process *target)
 
 static void write_missed_runs(struct probe_tracker *tracker, const struct unread_file *unread)
 {
-	const struct probe_context *context = &tracker->context;
+	struct probe_context *context = &tracker->context;
 
 	vec_foreach(run, &unread->missed)
 		if (context->state == PROBING_ON && run->end_ns > context->on_since_ns)
-			gap_log_write(context->host, context->ops->mode, run->pid,
-				      mapped_file_path(unread->file),
-				      (struct gap){ GAP_NEW_FILE,
-						    MAX(run->start_ns, context->on_since_ns) },
+			gap_log_write(context, run->pid, mapped_file_path(unread->file),
+				      (struct gap){ TRACE_GAP_NEW_FILE,
+						    MAX(run->start_ns, context->on_since_ns),
+						    false },
 				      run->end_ns);
 }
 
@@ -194,7 +194,7 @@ static void add_waiting_users(struct probe_tracker *tracker, struct tracked_file
 		struct file_user *user = tracked_file_use(file, target, NULL);
 
 		if (entry->value != NOT_MAPPED)
-			file_user_map(user, GAP_NEW_FILE, entry->value);
+			file_user_map(user, TRACE_GAP_NEW_FILE, entry->value);
 		unsettle(tracker, target);
 	}
 }
@@ -268,7 +268,9 @@ static void on_examined(void *owner, struct examination *job)
 	bool fatal = job->kind == EXAMINE_CHECK ||
 		     (tracker->stage < STAGE_PREPARED && !tracker->context.host->target->by_cgroup);
 
-	/* After a pause or a stop it is dropped, and done again if the capture resumes. */
+	if (tracker->context.host->is_closing)
+		return;
+	/* After a pause it is dropped, and done again if the capture resumes. */
 	if (job->kind == EXAMINE_CHOOSE && !tracker->reading)
 		job->result = 0;
 	else if (job->kind == EXAMINE_CHOOSE)
@@ -541,8 +543,12 @@ int probe_tracker_new(const struct mode_host *host, const string_list *patterns,
 		return result;
 	*out = tracker = xcalloc(1, sizeof(*tracker));
 	tracker->debuggers = debuggers;
-	tracker->context =
-		(struct probe_context){ .host = host, .ops = ops, .mode = mode, .prober = prober };
+	tracker->context = (struct probe_context){ .host = host,
+						   .ops = ops,
+						   .mode = mode,
+						   .prober = prober,
+						   .pins_gaps = ops->is_cumulative ||
+								!capture_rotates(host->options) };
 	tracker->examiner = (struct file_examiner){
 		.context = &tracker->context,
 		.selection = selection_new(patterns, &host->options->excludes, ops->unnamed),

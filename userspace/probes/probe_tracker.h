@@ -48,7 +48,9 @@ enum unplacing {
 
 struct probe_tracker_ops {
 	enum mode mode;
-	bool unnamed; /* wildcards also choose functions that only .eh_frame knows */
+	bool unnamed;	    /* wildcards also choose functions that only .eh_frame knows */
+	bool is_cumulative; /* each rotated file has the results since the start, and so needs all
+			       gaps */
 
 	/* On a background thread, for each file that is read: does whatever is slow. */
 	void (*read_file)(void *mode, struct probed_file *file);
@@ -74,7 +76,8 @@ struct probe_tracker_ops {
 	/*
 	 * Attach probes. For a moment a process may have both file-wide probes and its own. A
 	 * failure fails probe_tracker_attach(), and later is a warning; -ESRCH is neither, and
-	 * after -EAGAIN it is tried again.
+	 * after -EAGAIN it is tried again. After -EINPROGRESS some are in, and either this or
+	 * unplace() follows for the same placement.
 	 */
 	int (*place)(void *mode, struct placement *placement, struct error *error);
 	/* Close them, without waiting. */

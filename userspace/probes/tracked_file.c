@@ -45,20 +45,21 @@ static bool is_first_warning(struct tracked_file *file, enum warning warning)
 
 /* Gaps */
 
-/* Ends the gap that is open, if its reason is another, and begins one unless it is GAP_NONE. */
-static void set_gap(struct file_user *user, enum gap_reason reason, uint64_t time_ns)
+/* Ends the gap that is open, if its reason is another, and begins one unless it is TRACE_GAP_NONE.
+ */
+static void set_gap(struct file_user *user, enum trace_gap_reason reason, uint64_t time_ns)
 {
 	const struct tracked_file *file = user->file;
-	const struct probe_context *context = file->context;
+	struct probe_context *context = file->context;
 
 	if (!user->maps || context->state != PROBING_ON || !file->probed.functions.count)
-		reason = GAP_NONE;
+		reason = TRACE_GAP_NONE;
 	if (reason == user->gap.reason)
 		return;
 	if (user->gap.reason)
-		gap_log_write(context->host, context->ops->mode, user->target->process->pid,
-			      file->probed.path, user->gap, time_ns);
-	user->gap = (struct gap){ reason, time_ns };
+		gap_log_write(context, user->target->process->pid, file->probed.path, user->gap,
+			      time_ns);
+	user->gap = (struct gap){ reason, time_ns, false };
 }
 
 void tracked_file_write_gaps(struct tracked_file *file)
@@ -67,30 +68,15 @@ void tracked_file_write_gaps(struct tracked_file *file)
 
 	idmap_foreach(entry, &file->users) {
 		struct file_user *user = entry->pointer;
-		enum gap_reason reason = user->gap.reason;
+		enum trace_gap_reason reason = user->gap.reason;
 
-		set_gap(user, GAP_NONE, now_ns);
+		set_gap(user, TRACE_GAP_NONE, now_ns);
 		set_gap(user, reason, now_ns);
+		user->gap.is_continued = true;
 	}
 }
 
 /* Placements */
-
-static int place(struct tracked_file *file, struct file_user *user, struct placement **out,
-		 struct error *error)
-{
-	struct probe_context *context = file->context;
-	AUTO_FREE struct placement *placement = xmalloc(sizeof(*placement));
-	int result;
-
-	*placement = (struct placement){ .file = &file->probed,
-					 .process = user ? user->target->process : NULL,
-					 .is_late = context->state == PROBING_ON };
-	result = context->ops->place(context->mode, placement, error);
-	if (result == 0)
-		*out = TAKE(placement);
-	return result;
-}
 
 static void unplace(struct tracked_file *file, struct placement *placement, enum unplacing why)
 {
@@ -99,30 +85,57 @@ static void unplace(struct tracked_file *file, struct placement *placement, enum
 	free(placement);
 }
 
+/* File-wide, if there is no user. -EAGAIN if it has to be called again. */
+static int place(struct tracked_file *file, struct file_user *user, struct placement **out,
+		 struct error *error)
+{
+	struct probe_context *context = file->context;
+	struct placement wanted = { .file = &file->probed,
+				    .process = user ? user->target->process : NULL,
+				    .is_late = context->state == PROBING_ON };
+	AUTO_FREE struct placement *placement = NULL;
+	int result;
+
+	if (file->partial && file->partial->process != wanted.process)
+		unplace(file, TAKE(file->partial), UNPLACE_UNUSED);
+	placement = TAKE(file->partial) ?: xmemdup(&wanted, sizeof(wanted));
+	result = context->ops->place(context->mode, placement, error);
+	if (result == 0)
+		*out = TAKE(placement);
+	if (result != -EINPROGRESS)
+		return result;
+	file->partial = TAKE(placement);
+	mode_wake(context->host);
+	return -EAGAIN;
+}
+
 static void untie(struct file_user *user, enum unplacing why)
 {
+	if (user->file->partial && user->file->partial->process == user->target->process)
+		unplace(user->file, TAKE(user->file->partial), why);
 	user->file->tied_count -= user->tied != NULL;
 	unplace(user->file, TAKE(user->tied), why);
 }
 
-static void unplace_all(struct tracked_file *file, enum unplacing why, enum gap_reason reason)
+static void unplace_all(struct tracked_file *file, enum unplacing why, enum trace_gap_reason reason)
 {
 	uint64_t now_ns = clock_now();
 
 	unplace(file, TAKE(file->wide), why);
+	unplace(file, TAKE(file->partial), why);
 	idmap_foreach(entry, &file->users) {
 		struct file_user *user = entry->pointer;
 
 		untie(user, why);
 		/* A process that waits for its first probes goes on waiting for the same reason. */
-		if (reason != GAP_NEW_FILE || !user->gap.reason)
+		if (reason != TRACE_GAP_NEW_FILE || !user->gap.reason)
 			set_gap(user, reason, now_ns);
 	}
 }
 
 void tracked_file_unplace(struct tracked_file *file)
 {
-	unplace_all(file, UNPLACE_UNUSED, GAP_NONE);
+	unplace_all(file, UNPLACE_UNUSED, TRACE_GAP_NONE);
 	file->knows_strangers = false;
 	file->is_due = true;
 }
@@ -158,7 +171,7 @@ void file_user_remove(struct file_user *user, uint64_t time_ns)
 {
 	struct tracked_file *file = user->file;
 
-	set_gap(user, GAP_NONE, time_ns);
+	set_gap(user, TRACE_GAP_NONE, time_ns);
 	untie(user, UNPLACE_UNUSED);
 	file->copier_count -= user->copies_code;
 	file->is_due |= !file->wide;
@@ -169,7 +182,7 @@ void file_user_remove(struct file_user *user, uint64_t time_ns)
 	free(user);
 }
 
-void file_user_map(struct file_user *user, enum gap_reason reason, uint64_t time_ns)
+void file_user_map(struct file_user *user, enum trace_gap_reason reason, uint64_t time_ns)
 {
 	const struct tracked_file *file = user->file;
 
@@ -177,22 +190,22 @@ void file_user_map(struct file_user *user, enum gap_reason reason, uint64_t time
 		return;
 	user->maps = true;
 	time_ns = MAX(time_ns, file->context->on_since_ns);
-	if (reason == GAP_NEW_PROCESS && file->knows_strangers && file->strangers.count)
-		reason = GAP_SHARED_FILE;
+	if (reason == TRACE_GAP_NEW_PROCESS && file->knows_strangers && file->strangers.count)
+		reason = TRACE_GAP_SHARED_FILE;
 	if (user->is_refused)
-		reason = GAP_REFUSED;
+		reason = TRACE_GAP_REFUSED;
 	/* We hear of a mapping a moment after it was made, and probes may have gone in since. */
 	if (!user->tied && !file->wide) {
 		set_gap(user, reason, time_ns);
 	} else if (time_ns < (user->tied ?: file->wide)->since_ns) {
 		set_gap(user, reason, time_ns);
-		set_gap(user, GAP_NONE, (user->tied ?: file->wide)->since_ns);
+		set_gap(user, TRACE_GAP_NONE, (user->tied ?: file->wide)->since_ns);
 	}
 }
 
 void file_user_exec(struct file_user *user, uint64_t time_ns)
 {
-	set_gap(user, GAP_NONE, time_ns);
+	set_gap(user, TRACE_GAP_NONE, time_ns);
 	user->maps = false;
 	user->expires_ns = time_ns + EXEC_PATIENCE_NS;
 }
@@ -202,7 +215,7 @@ void file_user_retie(struct file_user *user, uint64_t time_ns)
 	if (!user->tied)
 		return;
 	untie(user, UNPLACE_SUSPENDED);
-	set_gap(user, GAP_NEW_PROCESS, time_ns);
+	set_gap(user, TRACE_GAP_NEW_PROCESS, time_ns);
 	user->file->is_due = true;
 }
 
@@ -312,7 +325,7 @@ void tracked_file_check(struct tracked_file *file)
 	uint64_t now_ns = clock_now();
 
 	if (file->lease_state == LEASE_HELD && file_lease_is_broken(&file->lease)) {
-		unplace_all(file, UNPLACE_SUSPENDED, GAP_FILE_WRITTEN);
+		unplace_all(file, UNPLACE_SUSPENDED, TRACE_GAP_FILE_WRITTEN);
 		file->context->ops->wait_removed(file->context->mode);
 		tracked_file_drop_lease(file);
 		file->was_written = true;
@@ -323,7 +336,7 @@ void tracked_file_check(struct tracked_file *file)
 
 		if (user->expires_ns && user->expires_ns <= now_ns)
 			vec_push(&expired, user);
-		file->is_due |= user->gap.reason == GAP_DEBUGGER;
+		file->is_due |= user->gap.reason == TRACE_GAP_DEBUGGER;
 	}
 	vec_foreach(user, &expired)
 		file_user_remove(*user, now_ns);
@@ -335,12 +348,13 @@ bool tracked_file_wants_wide(const struct tracked_file *file)
 {
 	const struct probe_context *context = file->context;
 	const struct target_spec *target = context->host->target;
+	enum probe_scope scope = context->host->options->probe_scope;
 	uint32_t ways = HAZARD_FORKS | (file->is_executable ? HAZARD_SPAWNS | HAZARD_SYSCALLS : 0);
 
-	if (file->wide_is_refused || file->has_twin || file->copier_count ||
-	    moved_code_is_common(file->probed.path))
+	if (scope == PROBE_SCOPE_PROCESS || file->wide_is_refused || file->has_twin ||
+	    file->copier_count || moved_code_is_common(file->probed.path))
 		return false;
-	if (file->users.count > MAX_TIED_CHEAPLY)
+	if (scope == PROBE_SCOPE_FILE || file->users.count > MAX_TIED_CHEAPLY)
 		return true;
 	if (file->probed.prefers_tied)
 		return false;
@@ -350,12 +364,16 @@ bool tracked_file_wants_wide(const struct tracked_file *file)
 
 static bool strangers_allow_wide(const struct tracked_file *file)
 {
+	const struct mode_host *host = file->context->host;
+
 	if (!file->strangers.count)
 		return true;
-	/* There is no other way to probe so many, but no user may slow another's processes. */
-	return file->users.count > MAX(MAX_TIED, file->strangers.count) &&
-	       file->probed.functions.count && !file->strangers.copies_code &&
-	       !file->context->host->target->restrict_to;
+	/* Only root may slow the processes of others. */
+	if (host->target->restrict_to || file->strangers.copies_code ||
+	    !file->probed.functions.count)
+		return false;
+	return host->options->probe_scope == PROBE_SCOPE_FILE ||
+	       file->users.count > MAX(MAX_TIED, file->strangers.count);
 }
 
 static bool is_debugged(const struct file_user *user)
@@ -390,13 +408,13 @@ static enum scope scope_for_debuggers(struct tracked_file *file)
 }
 
 /* For SCOPE_NONE it also gives the reason. */
-static enum scope choose_scope(struct tracked_file *file, enum gap_reason *reason)
+static enum scope choose_scope(struct tracked_file *file, enum trace_gap_reason *reason)
 {
 	enum scope allowed = scope_for_debuggers(file);
 
-	*reason = GAP_DEBUGGER;
+	*reason = TRACE_GAP_DEBUGGER;
 	if (file->lease_state != LEASE_HELD) {
-		*reason = file->was_written ? GAP_FILE_WRITTEN : GAP_NEW_FILE;
+		*reason = file->was_written ? TRACE_GAP_FILE_WRITTEN : TRACE_GAP_NEW_FILE;
 		return SCOPE_NONE;
 	}
 	if (allowed != SCOPE_WIDE)
@@ -424,7 +442,7 @@ static bool widen(struct tracked_file *file)
 	file->wide->since_ns = file->wide->since_ns ?: clock_now();
 	idmap_foreach(entry, &file->users) {
 		untie(entry->pointer, UNPLACE_REPLACED);
-		set_gap(entry->pointer, GAP_NONE, file->wide->since_ns);
+		set_gap(entry->pointer, TRACE_GAP_NONE, file->wide->since_ns);
 		file_user_check_code(entry->pointer, "probes do not see what runs there");
 	}
 	if (file->strangers.count && is_first_warning(file, WARNING_STRANGERS))
@@ -461,7 +479,7 @@ static bool tie(struct file_user *user)
 	int result;
 
 	if (process_is_debugged(target->process->pid)) {
-		set_gap(user, GAP_DEBUGGER, clock_now());
+		set_gap(user, TRACE_GAP_DEBUGGER, clock_now());
 		return true;
 	}
 	target->attach_thread = target->attach_thread ?: attach_thread_of(target->process->pid);
@@ -471,14 +489,14 @@ static bool tie(struct file_user *user)
 	if (result == 0) {
 		file->tied_count++;
 		user->tied->since_ns = file->wide ? file->wide->since_ns : clock_now();
-		set_gap(user, GAP_NONE, clock_now());
+		set_gap(user, TRACE_GAP_NONE, clock_now());
 		file_user_check_code(user, "probes do not see what runs there");
 		return true;
 	}
 	user->is_refused = true;
 	if (result != -ESRCH) {
 		probe_context_fail(context, context->state == PROBING_STARTING, result, &error);
-		set_gap(user, GAP_REFUSED, clock_now());
+		set_gap(user, TRACE_GAP_REFUSED, clock_now());
 	}
 	return true;
 }
@@ -494,35 +512,38 @@ static bool tie_all(struct tracked_file *file, uint64_t deadline_ns)
 
 		if (is_debugged(user)) {
 			untie(user, UNPLACE_SUSPENDED);
-			set_gap(user, GAP_DEBUGGER, clock_now());
+			set_gap(user, TRACE_GAP_DEBUGGER, clock_now());
 		} else if (user->is_refused) {
-			set_gap(user, user->gap.reason ?: GAP_REFUSED, clock_now());
+			set_gap(user, user->gap.reason ?: TRACE_GAP_REFUSED, clock_now());
 		} else if (user->tied || user->expires_ns) {
 			continue;
 		} else if (file->tied_count >= most) {
-			set_gap(user, GAP_TOO_MANY_PROCESSES, clock_now());
+			set_gap(user, TRACE_GAP_TOO_MANY_PROCESSES, clock_now());
 			if (most == MAX_TIED && is_first_warning(file, WARNING_TOO_MANY))
 				probe_context_warn(
 					file->context,
 					"%s is probed in only %d of its processes, since "
 					"it cannot be probed in all at once",
 					file->probed.path, MAX_TIED);
-		} else if (clock_now() >= deadline_ns || file->context->result) {
+		} else if (clock_now() >= deadline_ns || file->context->result ||
+			   (file->partial && !is_complete)) {
 			mode_wake(file->context->host);
 			is_complete = false;
 		} else {
 			is_complete &= tie(user);
 		}
 	}
-	if (is_complete)
+	if (is_complete) {
 		unplace(file, TAKE(file->wide), UNPLACE_REPLACED);
+		unplace(file, TAKE(file->partial), UNPLACE_UNUSED);
+	}
 	return is_complete;
 }
 
 static void unplace_lost(struct tracked_file *file)
 {
 	if (file->wide && file->wide->is_lost) {
-		unplace_all(file, UNPLACE_SUSPENDED, GAP_REFUSED);
+		unplace_all(file, UNPLACE_SUSPENDED, TRACE_GAP_REFUSED);
 		file->wide_is_refused = true;
 	}
 	idmap_foreach(entry, &file->users) {
@@ -537,7 +558,7 @@ static void unplace_lost(struct tracked_file *file)
 
 void tracked_file_update(struct tracked_file *file, uint64_t deadline_ns)
 {
-	enum gap_reason reason;
+	enum trace_gap_reason reason;
 
 	if (!file->is_due)
 		return;

@@ -45,8 +45,9 @@ struct tracked_file {
 	uint32_t hazards;	  /* of all users so far */
 	uint32_t told;		  /* a bit for each warning that has been given */
 
-	struct placement *wide; /* its file-wide probes, or NULL */
-	bool has_more_to_come;	/* its processes so far suggest that there will be new ones */
+	struct placement *partial; /* one that the mode has begun */
+	struct placement *wide;	   /* its file-wide probes, or NULL */
+	bool has_more_to_come;	   /* its processes so far suggest that there will be new ones */
 	bool wide_is_refused;
 	bool has_twin; /* another tracked file may be the same one, seen through another overlay */
 	bool knows_strangers;
@@ -77,7 +78,7 @@ struct file_user *tracked_file_use(struct tracked_file *file, struct probed_proc
 void file_user_remove(struct file_user *user, uint64_t time_ns);
 
 /* It maps the file since `time_ns`. If it has no probes, a gap of this kind begins. */
-void file_user_map(struct file_user *user, enum gap_reason reason, uint64_t time_ns);
+void file_user_map(struct file_user *user, enum trace_gap_reason reason, uint64_t time_ns);
 void file_user_exec(struct file_user *user, uint64_t time_ns);
 
 /* Takes its own probes out, to be tied to another of its threads. */

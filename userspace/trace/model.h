@@ -125,6 +125,7 @@ enum trace_kind {
 	TRACE_GPU,
 	TRACE_CRASH,
 	TRACE_LATE_NAME,
+	TRACE_GAP,
 	TRACE_KIND_COUNT,
 };
 
@@ -179,6 +180,27 @@ struct trace_late_name {
 	uint32_t interim; /* a better answer is to come */
 };
 
+/* Stored in files: append only. docs/probes.md explains each. */
+enum trace_gap_reason {
+	TRACE_GAP_NONE, /* never stored */
+	TRACE_GAP_LATE, /* never stored: what readers make of a TRACE_PROBE_LATE note */
+	TRACE_GAP_NEW_FILE,
+	TRACE_GAP_NEW_PROCESS,
+	TRACE_GAP_SHARED_FILE,
+	TRACE_GAP_TOO_MANY_PROCESSES,
+	TRACE_GAP_DEBUGGER,
+	TRACE_GAP_FILE_WRITTEN,
+	TRACE_GAP_REFUSED,
+	TRACE_GAP_REASON_COUNT,
+};
+
+/* A process had a file with chosen functions mapped, and no probes in it. It may come in pieces. */
+struct trace_gap {
+	uint64_t duration_ns;
+	uint32_t pid, reason, mode;
+	const char *object; /* the file's path */
+};
+
 /* A list of numbers. One that was read is valid until the next event. */
 struct trace_numbers {
 	const uint64_t *items;
@@ -199,6 +221,7 @@ struct trace_event {
 		struct trace_notice notice;
 		struct trace_counter counter;
 		struct trace_crash crash;
+		struct trace_gap gap;
 		struct trace_late_name late_name;
 		struct trace_call call;
 		struct trace_call_stats call_stats;

@@ -21,6 +21,18 @@ static const char *const partial_names[TRACE_PARTIAL_COUNT + 1] = {
 	[TRACE_PARTIAL_DAMAGED] = "damaged file",
 };
 
+static const char *const gap_reasons[TRACE_GAP_REASON_COUNT + 1] = {
+	[TRACE_GAP_NONE] = "none",
+	[TRACE_GAP_LATE] = "late",
+	[TRACE_GAP_NEW_FILE] = "new file",
+	[TRACE_GAP_NEW_PROCESS] = "new process",
+	[TRACE_GAP_SHARED_FILE] = "shared file",
+	[TRACE_GAP_TOO_MANY_PROCESSES] = "too many processes",
+	[TRACE_GAP_DEBUGGER] = "debugger",
+	[TRACE_GAP_FILE_WRITTEN] = "file written",
+	[TRACE_GAP_REFUSED] = "refused",
+};
+
 static const struct trace_field object_fields[] = {
 	DEFINITION_FIELD(object, path, TEXT, .delta = true),
 	DEFINITION_FIELD(object, build_id, TEXT),
@@ -114,6 +126,14 @@ static const struct trace_field late_name_fields[] = {
 	EVENT_FIELD(late_name, interim, NUMBER),
 };
 
+static const struct trace_field gap_fields[] = {
+	EVENT_FIELD(gap, duration_ns, NUMBER),
+	EVENT_FIELD(gap, pid, NUMBER, .delta = true),
+	EVENT_FIELD(gap, object, TEXT),
+	EVENT_FIELD(gap, reason, NUMBER, .names = gap_reasons),
+	EVENT_FIELD(gap, mode, NUMBER, .names = mode_names),
+};
+
 static const struct trace_schema common_events[TRACE_KIND_COUNT] = {
 	[TRACE_SAMPLE] =
 		TRACE_SCHEMA("sample", sample_fields, .mode = MODE_SAMPLING, .counted = true),
@@ -122,6 +142,7 @@ static const struct trace_schema common_events[TRACE_KIND_COUNT] = {
 	[TRACE_CRASH] = TRACE_SCHEMA("crash", crash_fields, .mode = -1),
 	[TRACE_COUNTER] = TRACE_SCHEMA("counter", counter_fields, .mode = -1),
 	[TRACE_LATE_NAME] = TRACE_SCHEMA("late_name", late_name_fields, .mode = -1),
+	[TRACE_GAP] = TRACE_SCHEMA("gap", gap_fields, .mode = -1, .duration = &gap_fields[0]),
 };
 
 const struct trace_schema *trace_event_schema(uint64_t kind)
@@ -162,6 +183,11 @@ int trace_kind_mode(enum trace_kind kind)
 const char *trace_partial_name(enum trace_partial partial)
 {
 	return partial < TRACE_PARTIAL_COUNT ? partial_names[partial] : "unknown";
+}
+
+const char *trace_gap_reason_name(uint32_t reason)
+{
+	return reason < TRACE_GAP_REASON_COUNT ? gap_reasons[reason] : "unknown";
 }
 
 const char *trace_state_name(uint32_t state)

@@ -70,6 +70,7 @@ const char *trace_field_value_name(const struct trace_field *field, uint64_t val
 int trace_kind_mode(enum trace_kind kind);
 
 const char *trace_partial_name(enum trace_partial partial);
+const char *trace_gap_reason_name(uint32_t reason);
 
 /* "running", "sleeping", "io-wait" or "runnable"; "blocked" for one that a later version added. */
 const char *trace_state_name(uint32_t state);

@@ -1,4 +1,5 @@
 /* The report of trace mode: each function's calls and times, and what could not be traced. */
+#include "base/alloc.h"
 #include "base/text.h"
 #include "ctl/modes/calls/calls.h"
 
@@ -103,12 +104,21 @@ static void add_json(const struct trace_reader *reader, const struct call_figure
 	vec_foreach(remark, &figures->skipped)
 		json_add_text(add_remark_json(reader, remark, list), "reason", remark->reason);
 	add_budget_json(reader, figures, json);
-	list = json_add_array(json, "late");
-	vec_foreach(remark, &figures->late) {
-		item = json_add_object(list, NULL);
-		json_add_text(item, "what", remark->reason);
-		json_add_number(item, "after_ns", trace_since_start(reader, remark->time_ns));
-		json_add_number(item, "gap_ns", remark->gap_ns);
+}
+
+/* The gaps, in the form that this key had before there were others. */
+static void add_late_json(const struct source *source, struct json_object *json)
+{
+	struct json_object *list = json_add_array(json, "late");
+
+	vec_foreach(gap, &source_gaps(source)->gaps) {
+		AUTO_FREE char *what = xasprintf("%s in pid %u", path_base(gap->path), gap->pid);
+		struct json_object *item = json_add_object(list, NULL);
+
+		json_add_text(item, "what", what);
+		json_add_number(item, "after_ns",
+				trace_since_start(source_reader(source), gap->end_ns));
+		json_add_number(item, "gap_ns", gap->end_ns - gap->start_ns);
 	}
 }
 
@@ -221,7 +231,6 @@ static const struct {
 } remark_titles[] = {
 	[TRACE_PROBE_SKIPPED] = { "Skipped", NULL, "Why" },
 	[TRACE_PROBE_THROTTLED] = { "Throttled", "From", "Why" },
-	[TRACE_PROBE_LATE] = { "Probed late", "At", "Unprobed for" },
 	[TRACE_PROBE_JUMPED] = { "Jumped, and so not in the percentiles", NULL, "Probe instead" },
 	[TRACE_PROBE_DEFERRED] = { "Deferred by --max-overhead", "Probed from", NULL },
 	[TRACE_PROBE_UNPROBED] = { "Not probed, for want of room in --max-overhead", NULL, NULL },
@@ -243,20 +252,15 @@ static void print_remarks(const struct trace_reader *reader, const remark_list *
 		table_column(&table, text, COLUMN_TEXT);
 	for (const struct probe_remark *remark = remarks->items; remark < remarks->items + shown;
 	     remark++) {
-		table_cell(&table, "%s",
-			   what == TRACE_PROBE_LATE
-				   ? remark->reason
-				   : trace_function_name(reader, remark->function));
+		table_cell(&table, "%s", trace_function_name(reader, remark->function));
 		if (time)
 			table_duration(&table, true, trace_since_start(reader, remark->time_ns));
 		if (text)
-			table_cell(&table, "%s",
-				   what == TRACE_PROBE_LATE ? duration_text(remark->gap_ns).text
-							    : remark->reason);
+			table_cell(&table, "%s", remark->reason);
 	}
 	putchar('\n');
 	table_print(&table, stdout);
-	report_omitted(shown, remarks->count, what == TRACE_PROBE_LATE ? "files" : "functions");
+	report_omitted(shown, remarks->count, "functions");
 }
 
 /* Only if the budget had a say. */
@@ -285,8 +289,12 @@ int report_calls(struct source *source, const struct report_options *options,
 	if (r < 0)
 		return r;
 	call_figures_sort(&figures, options->sort ? call_sort_key(options->sort) : 0);
-	if (json)
+	if (json) {
 		add_json(reader, &figures, options, json);
+		add_late_json(source, json);
+	} else {
+		report_gaps(source);
+	}
 	if (options->histogram)
 		return report_histograms(reader, &figures, options, json, error);
 	if (json)
@@ -303,6 +311,5 @@ int report_calls(struct source *source, const struct report_options *options,
 	print_remarks(reader, &figures.deferred, TRACE_PROBE_DEFERRED, options->top);
 	print_remarks(reader, &figures.unprobed, TRACE_PROBE_UNPROBED, options->top);
 	print_remarks(reader, &figures.skipped, TRACE_PROBE_SKIPPED, options->top);
-	print_remarks(reader, &figures.late, TRACE_PROBE_LATE, options->top);
 	return 0;
 }

@@ -194,12 +194,13 @@ static void print_sources(struct coverage_result *result, uint64_t top)
 	report_omitted(shown, result->sources.count, "source files");
 }
 
-static void print_missed_functions(const struct coverage_result *result, uint64_t top)
+static void print_missed_functions(const struct coverage_result *result, uint64_t top,
+				   bool has_gaps)
 {
 	AUTO_TABLE struct table table = { 0 };
 	size_t count = 0;
 
-	table_column(&table, "Never ran", COLUMN_SYMBOL);
+	table_column(&table, has_gaps ? "Not seen to run" : "Never ran", COLUMN_SYMBOL);
 	table_column(&table, "Object", COLUMN_TEXT);
 	table_column(&table, "Source", COLUMN_PATH);
 	vec_foreach(function, &result->functions) {
@@ -242,14 +243,14 @@ static void print_missed_lines(const struct coverage_result *result,
 	putchar('\n');
 }
 
-static void print_missed(const struct coverage_result *result, uint64_t top)
+static void print_missed(const struct coverage_result *result, uint64_t top, bool has_gaps)
 {
 	size_t count = 0;
 
-	print_missed_functions(result, top);
+	print_missed_functions(result, top, has_gaps);
 	if (result->totals.lines.covered < result->totals.lines.possible)
-		printf("\n%sLines that never ran%s\n", style(stdout, STYLE_BOLD),
-		       style(stdout, STYLE_PLAIN));
+		printf("\n%sLines that %s%s\n", style(stdout, STYLE_BOLD),
+		       has_gaps ? "were not seen to run" : "never ran", style(stdout, STYLE_PLAIN));
 	vec_foreach(source, &result->sources)
 		if (source->totals.lines.covered < source->totals.lines.possible && count++ < top)
 			print_missed_lines(result, source);
@@ -280,17 +281,20 @@ static void print_limits(const struct coverage_result *result, bool undecoded, c
 		putchar('\n');
 }
 
-static void print_text(struct coverage_result *result, const struct report_options *options)
+static void print_text(struct source *source, struct coverage_result *result,
+		       const struct report_options *options)
 {
 	struct coverage_count tally = coverage_tally(result, &result->totals);
+	bool has_gaps = source_gaps(source)->count > 0;
 
-	report_heading("Coverage", "%s of %s %s ran (%.1f%%)", count_text(tally.covered).text,
+	report_gaps(source);
+	report_heading("Coverage", "%s of %s %s %s (%.1f%%)", count_text(tally.covered).text,
 		       count_text(tally.possible).text, result->by_block ? "blocks" : "functions",
-		       share(tally));
+		       has_gaps ? "were seen to run" : "ran", share(tally));
 	if (!result->functions.count)
 		return;
 	if (options->missed) {
-		print_missed(result, options->top);
+		print_missed(result, options->top, has_gaps);
 	} else {
 		print_objects(result);
 		print_sources(result, options->top);
@@ -311,7 +315,7 @@ static int report(struct source *source, const struct report_options *options,
 	if (json)
 		add_json(json, source, &result, options);
 	else
-		print_text(&result, options);
+		print_text(source, &result, options);
 	tally = coverage_tally(&result, &result.totals);
 	if (options->fail_under <= 0 ||
 	    (tally.possible && 100.0 * tally.covered / tally.possible >= options->fail_under))

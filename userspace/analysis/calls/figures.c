@@ -113,14 +113,10 @@ static void keep_latest(struct idmap *times, uint32_t function, uint64_t time_ns
 static void add_note(struct gathering *gathering, const struct trace_event *event)
 {
 	const struct trace_probe_note *note = &event->probe_note;
-	struct probe_remark remark = { note->function, event->time_ns, note->gap_ns, note->reason };
+	struct probe_remark remark = { note->function, event->time_ns, note->reason };
 	struct call_figures *figures = gathering->figures;
 	uint64_t key = idmap_pair(note->what, note->function);
 
-	if (note->what == TRACE_PROBE_LATE) {
-		vec_push(&figures->late, remark);
-		return;
-	}
 	if (note->what == TRACE_PROBE_OVERHEAD) {
 		figures->has_overhead = true;
 		figures->cost_ns += note->cost_ns;
@@ -242,7 +238,6 @@ void call_figures_clear(struct call_figures *figures)
 	vec_free(&figures->rows);
 	vec_free(&figures->skipped);
 	vec_free(&figures->throttled);
-	vec_free(&figures->late);
 	vec_free(&figures->jumped);
 	vec_free(&figures->deferred);
 	vec_free(&figures->unprobed);

@@ -28,7 +28,7 @@ static inline uint64_t call_row_calls(const struct call_row *row)
 
 struct probe_remark {
 	uint32_t function;
-	uint64_t time_ns, gap_ns;
+	uint64_t time_ns;
 	const char *reason;
 };
 
@@ -37,7 +37,7 @@ typedef VEC(struct probe_remark) remark_list;
 /* Texts live as long as the source. A zeroed one is empty. */
 struct call_figures {
 	VEC(struct call_row) rows;
-	remark_list skipped, throttled, late, jumped, deferred, unprobed;
+	remark_list skipped, throttled, jumped, deferred, unprobed;
 	/* The sums of the notes of TRACE_PROBE_OVERHEAD, if there are any. */
 	bool has_overhead;
 	uint64_t cost_ns, work_ns, excess_ns;

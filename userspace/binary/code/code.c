@@ -80,6 +80,11 @@ size_t code_memory(const struct code *code)
 	return image_memory(code->image) + code->far_targets.size / 8 + code->function_bytes;
 }
 
+void code_abandon_when(struct code *code, const _Atomic bool *flag)
+{
+	code->image->abandoned = flag;
+}
+
 const struct image *code_image(const struct code *code)
 {
 	return code->image;

@@ -85,6 +85,9 @@ DEFINE_CLEANUP(struct code *, code_free)
 
 size_t code_memory(const struct code *code);
 
+/* From the moment that `*flag` is set, functions are skipped instead of being decoded. */
+void code_abandon_when(struct code *code, const _Atomic bool *flag);
+
 /* Decodes these functions now, on several threads if they are many. Only ever saves time. */
 void code_decode_ahead(struct code *code, const uint64_t *offsets, size_t count);
 

@@ -211,6 +211,8 @@ const struct symbol *image_function(const struct image *image, uint64_t address,
 
 bool image_may_decode(const struct image *image, uint64_t size)
 {
+	if (image->abandoned && *image->abandoned)
+		return false;
 	return atomic_fetch_sub(image->decode_budget, size) >= (int64_t)size;
 }
 

@@ -36,6 +36,7 @@ struct image {
 	struct idmap slot_numbers; /* address to index + 1 */
 	struct intern names;
 	_Atomic int64_t *decode_budget; /* bytes; the one thing that changes */
+	const _Atomic bool *abandoned;	/* optional: nothing is decoded once it is set */
 };
 
 int image_load(struct binary *binary, struct image **out, struct error *error);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "bpf/abi/events_coverage.h"
 #include "modes/coverage/sweeper.h"
@@ -11,6 +12,9 @@
 
 #include <bpf/bpf.h>
 #include <sys/mman.h>
+
+/* The kernel walks over all probes of a file whenever it is mapped. So many take over 10 ms. */
+#define COSTLY_SITES 20000
 
 struct file {
 	struct coverage *coverage;
@@ -139,6 +143,11 @@ static int add_file(void *mode, struct probed_file *probed, struct error *error)
 			error, E2BIG,
 			"%s takes the capture past %s places to probe; choose fewer functions",
 			file->covered.path, count_text(COVERAGE_MAX_SITES).text);
+	if (file->covered.sites.count >= COSTLY_SITES && strstr(path_base(probed->path), ".so"))
+		notify(coverage->host->notifier,
+		       "%s has %s probes, which slow the start of every process that loads it, "
+		       "traced or not; choose fewer functions, or use a private copy",
+		       probed->path, count_text(file->covered.sites.count).text);
 	file->covered.first_site = coverage->next_site;
 	coverage->next_site += file->covered.sites.count;
 	vec_push(&coverage->locked, file);
@@ -169,14 +178,15 @@ static int place(void *mode, struct placement *placement, struct error *error)
 {
 	struct coverage *coverage = mode;
 	struct file *file = placement->file->data;
-	struct watch *watch = NULL;
+	struct watch *watch = placement->data;
 	int result;
 
 	uretprobe_lock_join(&file->uretprobe_lock, file->covered.fd);
-	result = uretprobe_lock_check(&file->uretprobe_lock, file->covered.path, error)
-			 ?: sweeper_watch(coverage->sweeper, &file->covered,
-					  placement_pid(placement), note_refusal, coverage, &watch,
-					  error);
+	result =
+		(watch ? 0 : uretprobe_lock_check(&file->uretprobe_lock, file->covered.path, error))
+			?: sweeper_watch(coverage->sweeper, &file->covered,
+					 placement_pid(placement), note_refusal, coverage, &watch,
+					 error);
 	placement->data = watch;
 	return result;
 }
@@ -246,6 +256,7 @@ static int coverage_create(const struct mode_host *host, void **mode, struct err
 {
 	static const struct probe_tracker_ops ops = { .mode = MODE_COVERAGE,
 						      .unnamed = true,
+						      .is_cumulative = true,
 						      .read_file = read_file,
 						      .add_file = add_file,
 						      .release_file = release_file,

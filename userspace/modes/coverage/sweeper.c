@@ -11,6 +11,8 @@
 
 /* Tidying a set may take one part in this many of the time. */
 #define TIDY_SHARE 50
+/* The longest that sets are attached one after another before the caller gets a turn. */
+#define SLICE_NS (20 * NS_PER_MS)
 #define RETRY_NS NS_PER_SEC
 /* Replacing a set costs by its size, so a large file has several. Each takes a descriptor. */
 #define MIN_SHARD_SITES 512
@@ -269,9 +271,10 @@ int sweeper_watch(struct sweeper *sweeper, const struct covered_file *file, pid_
 {
 	size_t most = prober_has_links(sweeper->prober) ? MAX_SHARDS : 1;
 	size_t size = MAX(howmany(file->sites.count, most), MIN_SHARD_SITES);
-	struct watch *watch = xcalloc(1, sizeof(*watch));
+	struct watch *watch = *out = *out ?: xcalloc(1, sizeof(*watch));
+	uint64_t deadline_ns = clock_now() + SLICE_NS;
 
-	for (size_t first = 0; first < file->sites.count; first += size) {
+	for (size_t first = watch->count * size; first < file->sites.count; first += size) {
 		struct refusals refusals = { sweeper, refused, context, 0 };
 		struct shard *shard = xmalloc(sizeof(*shard));
 		int result;
@@ -284,12 +287,13 @@ int sweeper_watch(struct sweeper *sweeper, const struct covered_file *file, pid_
 		result = renew(sweeper, shard, &refusals, error);
 		if (result < 0) {
 			free(shard);
-			sweeper_unwatch(sweeper, watch);
+			sweeper_unwatch(sweeper, TAKE(*out));
 			return result;
 		}
 		add_shard(sweeper, watch, shard);
+		if (first + size < file->sites.count && clock_now() >= deadline_ns)
+			return -EINPROGRESS;
 	}
-	*out = watch;
 	return 0;
 }
 

@@ -34,6 +34,7 @@ void sweeper_free(struct sweeper *sweeper);
 /*
  * Probes the sites of the file that have not been hit, in one process or with pid 0 in all.
  * `refused` is told the number of each site that the kernel will not probe, before this returns.
+ * `*out` starts as NULL; after -EINPROGRESS, call again with it to go on.
  */
 int sweeper_watch(struct sweeper *sweeper, const struct covered_file *file, pid_t pid,
 		  void (*refused)(void *context, uint32_t site), void *context, struct watch **out,
