@@ -10,6 +10,10 @@ awkward_flags_fixed := -no-pie -fno-pie
 awkward_flags_static := -static
 AWKWARD := $(addprefix $(FIXTURES)/awkward-,ld lld ibt fixed static)
 
+# musl has no CFI. In the bare one, neither has the program's own C, nor are there symbols.
+musl_flags_musl-bare := -static -s -fno-asynchronous-unwind-tables
+AWKWARD_MUSL := $(addprefix $(FIXTURES)/awkward-,musl musl-bare)
+
 inlined_compiler_gcc5 := g++ -gdwarf-5
 inlined_compiler_gcc4 := g++ -gdwarf-4 -gz -ffunction-sections -Wl,--gc-sections
 inlined_compiler_clang5 := $(CLANG) --driver-mode=g++ -gdwarf-5 -fuse-ld=lld
@@ -23,6 +27,10 @@ SITES := $(FIXTURES)/sites.so $(FIXTURES)/sites-switching.so
 $(AWKWARD): $(FIXTURES)/awkward-%: tests/fixtures/awkward.c
 	$(call say,CC)
 	$(Q)gcc -O2 -g -D_GNU_SOURCE -pthread $(awkward_flags_$*) -o $@ $< $(if $(filter ibt,$*),2>/dev/null)
+
+$(AWKWARD_MUSL): $(FIXTURES)/awkward-%: tests/fixtures/awkward.c
+	$(call say,CC)
+	$(Q)musl-gcc -O2 -D_GNU_SOURCE $(musl_flags_$*) -o $@ $<
 
 $(INLINED): $(FIXTURES)/inlined-%: tests/fixtures/inlined.cc
 	$(call say,CXX)
@@ -42,7 +50,8 @@ $(FIXTURES)/go-pie: tests/workloads/go_stacks.go
 	$(Q)go build -buildmode=pie -ldflags='-s -w -linkmode=external -extldflags=-fuse-ld=lld' -o $@ $<
 
 $(B)/unit/test_symbols $(B)/unit/test_debug_file $(B)/unit/test_unwind_table: | $(AWKWARD)
-$(B)/unit/test_unwind_every_instruction $(B)/unit/test_store: | $(AWKWARD)
+$(B)/unit/test_store: | $(AWKWARD)
+$(B)/unit/test_unwind_every_instruction: | $(AWKWARD) $(AWKWARD_MUSL)
 $(B)/unit/test_code $(B)/unit/test_selection: | $(SITES)
 $(B)/unit/test_lines: | $(INLINED) $(FIXTURES)/go $(FIXTURES)/go-pie
 $(B)/unit/test_symbols: | $(FIXTURES)/go $(FIXTURES)/go-pie

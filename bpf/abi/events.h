@@ -72,6 +72,7 @@ struct stack_far_frame {
  */
 struct stack_rest {
 	struct unwind_registers registers; /* of the first frame that is not among the addresses */
+	struct unwind_rule stub;	   /* for that frame, if the kernel knows it by its code */
 	__u64 base;			   /* the address of the first byte */
 	__u64 missing;			   /* a bit for each page that could not be read */
 	__u64 trampoline;		   /* of return probes */

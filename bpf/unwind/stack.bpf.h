@@ -193,6 +193,8 @@ __noinline __weak int stack_submit(struct stack_scratch *scratch, __u64 head_siz
 	       (scratch->stack.kernel_count + scratch->stack.user_count) * sizeof(__u64);
 	barrier_var(size);
 	if (scratch->stack.end == STACK_SHIPPED) {
+		if (!scratch->stack.user_count)
+			stack_find_stub(scratch);
 		stack_measure(scratch);
 		stack_find_far_frames(scratch);
 		written = stack_ship(scratch, head_size, size);

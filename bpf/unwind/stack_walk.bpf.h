@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/arch/registers.bpf.h"
+#include "bpf/arch/unwind_code.h"
 #include "bpf/arch/unwind_step.h"
 #include "bpf/unwind/find.bpf.h"
 
@@ -14,6 +15,9 @@
 #define STACK_CACHE_BITS 10
 #define STACK_WINDOW 512
 #define NO_WINDOW 1
+
+/* The lowest bit of a tag. It is set once the address has been seen to follow a call. */
+#define TAG_CHECKED 1
 
 struct cached_rule {
 	__u64 tag;
@@ -168,12 +172,81 @@ static __always_inline void push_address(struct stack_scratch *scratch, __u64 ad
 }
 
 /*
+ * Whether the cursor's pc, which an inferred rule gave, follows a call. If not, a worker has the
+ * last word, because the code may be out of memory or have a breakpoint in it.
+ */
+__noinline __weak int stack_check_return(struct stack_scratch *scratch)
+{
+	__u64 code;
+
+	if (!scratch ||
+	    stack_read_user(scratch, &code, sizeof(code), scratch->cursor.pc - sizeof(code)) != 0)
+		return false;
+	if (unwind_ends_with_call(code))
+		return true;
+	if (!unwind_has_breakpoint(code))
+		scratch->cursor.trust = UNWIND_REFUTED;
+	return false;
+}
+
+/* Sets the rule of the innermost frame, and returns 0; or the length of an instruction to skip. */
+__noinline __weak int stack_match_stub(struct stack_scratch *scratch, __u64 pc)
+{
+	struct unwind_code code = { 0 };
+
+	if (!scratch)
+		return 0;
+	/* A stub may be the first thing in its mapping. */
+	if (stack_read_user(scratch, &code, sizeof(code), pc - sizeof(code.before)) != 0)
+		stack_read_user(scratch, &code.at, sizeof(code.at), pc);
+	scratch->rest.stub = unwind_stub_at(&code);
+	return scratch->rest.stub.kind == UNWIND_NONE ? unwind_stub_skip(code.at) : 0;
+}
+
+/* Sets `rest.stub` if the task is in a stub, and the return address that this gives is credible. */
+__noinline __weak int stack_find_stub(struct stack_scratch *scratch)
+{
+	__u64 pc, sp, code = 0;
+
+	if (!scratch || !scratch->rest.registers.interrupted)
+		return 0;
+	pc = scratch->rest.registers.value[UNWIND_REG_PC];
+	sp = scratch->rest.registers.value[UNWIND_REG_SP];
+	for (__u32 i = 0, length = 1; i < UNWIND_STUB_MAX_INSTRUCTIONS && length; i++) {
+		length = stack_match_stub(scratch, pc);
+		pc += length;
+	}
+	if (scratch->rest.stub.kind == UNWIND_NONE)
+		return 0;
+	if (unwind_read(scratch, unwind_stub_return_slot(sp, scratch->rest.stub), &pc))
+		stack_read_user(scratch, &code, sizeof(code), pc - sizeof(code));
+	if (!unwind_ends_with_call(code))
+		scratch->rest.stub.kind = UNWIND_NONE;
+	return 0;
+}
+
+/* A function of its own, like the next, so that the verifier goes through its paths only once. */
+__noinline __weak int stack_step(struct stack_scratch *scratch, const struct unwind_rule *rule)
+{
+	return scratch && rule ? unwind_step(&scratch->cursor, *rule, scratch) : UNWIND_CANNOT_READ;
+}
+
+__noinline __weak int stack_store_register(struct stack_scratch *scratch, __u32 number)
+{
+	if (scratch)
+		unwind_cursor_store_one(&scratch->cursor, scratch, &scratch->rest.registers,
+					number % UNWIND_REG_PC);
+	return 0;
+}
+
+/*
  * Adds the cursor's frame and steps to its caller. True, with stack.end set, if the walk is over.
  */
 __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 				       const struct unwind_space *space)
 {
 	struct unwind_cursor *cursor;
+	const struct unwind_rule *rule;
 	struct cached_rule *cached;
 	enum unwind_result result;
 	__u64 address, tag;
@@ -182,9 +255,9 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 		return true;
 	cursor = &scratch->cursor;
 	address = unwind_address(cursor);
-	tag = address ^ space->version * 0x9e3779b97f4a7c15ULL;
+	tag = (address ^ space->version * 0x9e3779b97f4a7c15ULL) << 1;
 	cached = &scratch->cache[tag * 0xff51afd7ed558ccdULL >> (64 - STACK_CACHE_BITS)];
-	if (cached->tag != tag) {
+	if ((cached->tag & ~TAG_CHECKED) != tag) {
 		if (!unwind_find(space, address, &cached->rule)) {
 			scratch->stack.end = STACK_SHIPPED;
 			return true;
@@ -193,12 +266,28 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 	}
 
 	/* The signal trampoline is returned to at its first byte, with no call before it. */
+	if (cursor->trust != UNWIND_TRUSTED && !(cached->tag & TAG_CHECKED) &&
+	    cached->rule.kind != UNWIND_SIGNAL) {
+		if (!stack_check_return(scratch)) {
+			scratch->stack.end = STACK_SHIPPED;
+			return true;
+		}
+		cached->tag |= TAG_CHECKED;
+	}
 	address = cursor->pc;
 	if (cursor->interrupted || cached->rule.kind == UNWIND_SIGNAL)
 		address |= STACK_INTERRUPTED;
 	scratch->stack_pointers[scratch->stack.user_count % STACK_MAX_USER] = cursor->sp;
-	result = unwind_step(cursor, cached->rule, scratch);
-	if (result == UNWIND_NEEDS_MORE || result == UNWIND_CANNOT_GUESS) {
+	rule = &cached->rule;
+	if (!scratch->stack.user_count && rule->kind == UNWIND_NONE) {
+		stack_find_stub(scratch);
+		rule = &scratch->rest.stub;
+	}
+	result = stack_step(scratch, rule);
+	/* A worker starts over, and keeps track of every register by the full CFI. */
+	if (result == UNWIND_NEEDS_REGISTER)
+		scratch->stack.user_count = 0;
+	if (result >= UNWIND_CANNOT_GUESS) {
 		scratch->stack.end = STACK_SHIPPED;
 		return true;
 	}
@@ -251,6 +340,7 @@ static __always_inline void stack_walk(struct stack_scratch *scratch, struct tas
 	scratch->window_base = NO_WINDOW;
 	scratch->stack.end = STACK_SHIPPED;
 	scratch->rest.trampoline = scratch->rest.return_count = scratch->rest.at_breakpoint = 0;
+	scratch->rest.stub = (struct unwind_rule){ .kind = UNWIND_NONE };
 	scratch->system_call = regs_system_call(registers);
 	regs_for_unwinding(&scratch->rest.registers, registers);
 	if (scratch->caller_pc) {
@@ -268,7 +358,10 @@ static __always_inline void stack_walk(struct stack_scratch *scratch, struct tas
 	scratch->stack.end = STACK_TOO_DEEP;
 	unwind_cursor_load(&scratch->cursor, &scratch->rest.registers);
 	bpf_loop(STACK_MAX_USER, walk_frame, &loop, 0);
-	/* In the innermost frame all the registers still hold, and a complex rule may need any. */
-	if (scratch->stack.end == STACK_SHIPPED && scratch->stack.user_count)
-		unwind_cursor_store(&scratch->cursor, scratch, &scratch->rest.registers);
+	if (scratch->stack.end != STACK_SHIPPED || !scratch->stack.user_count)
+		return;
+	scratch->rest.stub.kind = UNWIND_NONE;
+	unwind_cursor_store_pc(&scratch->cursor, &scratch->rest.registers);
+	for (__u32 number = 0; number < UNWIND_REG_PC; number++)
+		stack_store_register(scratch, number);
 }

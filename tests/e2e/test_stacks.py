@@ -130,15 +130,8 @@ def test_a_process_whose_main_thread_has_left(spawn):
     assert total(samples(), lambda frames: within(frames, *chain)) > 100
 
 
-def test_code_without_unwind_data_is_walked_by_frame_pointer():
+def test_code_with_frame_pointers_and_no_unwind_data():
     flags = ("-fno-asynchronous-unwind-tables", "-fno-omit-frame-pointer")
     support.record("--", shapes(*flags), "depth_300", 300)
     stacks = samples()
     assert total(stacks, lambda frames: within(frames, "_start", "main", "recurse", "leaf")) > 100
-
-
-def test_code_with_neither_is_marked_partial():
-    support.record("--", shapes("-fno-asynchronous-unwind-tables"), "depth_300", 300)
-    inside = [(frames, count) for frames, count in samples() if "leaf" in frames]
-    assert total(inside) > 100
-    assert all(frames[0] == "[partial]" for frames, _ in inside)

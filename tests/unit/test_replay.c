@@ -20,8 +20,8 @@ static const struct {
 	const char *with_lines, *without;
 	unsigned int samples;
 } known[] = {
-	{ "_start:10;in_own_code:30;spin:21", "_start:0;in_own_code:0;spin:0", 5 },
-	{ "_start:11;in_generated_code:41;[anon]:0", "_start:0;in_generated_code:0;[anon]:0", 3 },
+	{ "_start:10;in_own_code:30;spin:21", "_start:0;in_own_code:0;spin:0", 10 },
+	{ "_start:11;in_generated_code:41;[anon]:0", "_start:0;in_generated_code:0;[anon]:0", 7 },
 	{ "_start:12;in_second_mapping:51;spin:21", "_start:0;in_second_mapping:0;spin:0", 9 },
 };
 

@@ -28,7 +28,7 @@ struct session {
 	struct idmap seen; /* pairs of a thread and an address */
 	pid_t tid;
 	size_t kinds[UNWIND_COMPLEX + 1];
-	size_t failures;
+	size_t steps, failures;
 };
 
 UNWIND_INLINE int unwind_read(void *memory, __u64 address, __u64 *value)
@@ -96,15 +96,17 @@ static bool reaches_first_frame(struct session *s, struct unwind_registers regis
 		offset = unwind_address(&cursor) - code->start + code->offset;
 		rule = unwind_table_find(code->table, offset);
 		s->kinds[rule.kind]++;
-		if (rule.kind == UNWIND_NONE || rule.kind == UNWIND_END)
-			return rule.kind == UNWIND_END;
+		if (rule.kind == UNWIND_NONE ||
+		    (cursor.trust != UNWIND_TRUSTED && rule.kind != UNWIND_SIGNAL &&
+		     !unwind_table_may_follow_call(code->table, offset + 1)))
+			return false;
 		if (rule.kind != UNWIND_COMPLEX) {
-			if (unwind_step(&cursor, rule, s) != UNWIND_STEPPED)
-				return false;
+			r = unwind_step(&cursor, rule, s);
+			if (r != UNWIND_STEPPED)
+				return r == UNWIND_REACHED_END;
 			continue;
 		}
-		if (depth)
-			unwind_cursor_store(&cursor, s, &registers);
+		unwind_cursor_store(&cursor, s, &registers);
 		r = unwind_table_step(code->table, offset, &memory, &registers);
 		if (r)
 			return r == UNWIND_STEP_END;
@@ -151,12 +153,12 @@ static void start_stopped(const char *path)
 			 0);
 }
 
-static void step_through(void **state)
+static struct session run(const char *path)
 {
 	struct session s = { 0 };
 	int status, ended = 0;
 
-	start_stopped(*state);
+	start_stopped(path);
 	while ((s.tid = waitpid(-1, &status, __WALL)) > 0) {
 		if (WIFSTOPPED(status)) {
 			check_thread(&s);
@@ -167,13 +169,39 @@ static void step_through(void **state)
 		}
 	}
 	assert_int_equal(ended, 4);
-	assert_true(s.seen.count > 3000);
-	assert_true(s.kinds[UNWIND_SIGNAL] && s.kinds[UNWIND_BP_DEREF] && s.kinds[UNWIND_COMPLEX]);
-	assert_int_equal(s.failures, 0);
+	assert_true(s.kinds[UNWIND_SIGNAL] && s.kinds[UNWIND_BP_DEREF] && s.kinds[UNWIND_DEREF]);
+	assert_true(s.kinds[UNWIND_REGISTER] && s.kinds[UNWIND_POPPED] && s.kinds[UNWIND_CLONE]);
+	s.steps = s.seen.count;
 	vec_foreach(code, &s.code)
 		unwind_table_free(code->table);
 	vec_free(&s.code);
 	idmap_clear(&s.seen);
+	return s;
+}
+
+static void step_through(void **state)
+{
+	struct session s = run(*state);
+
+	assert_true(s.steps > 3000);
+	assert_int_equal(s.failures, 0);
+}
+
+static void with_musl(UNUSED void **state)
+{
+	struct session s = run(FIXTURE("awkward-musl"));
+
+	assert_true(s.steps > 3000);
+	/* The loader's last instruction jumps to the program, on a stack that has no frames. */
+	assert_int_equal(s.failures, 1);
+}
+
+static void with_musl_statically_and_stripped(UNUSED void **state)
+{
+	struct session s = run(FIXTURE("awkward-musl-bare"));
+
+	assert_true(s.steps > 1000);
+	assert_int_equal(s.failures, 0);
 }
 
 int main(void)
@@ -183,6 +211,8 @@ int main(void)
 		{ "linked_by_lld", step_through, .initial_state = FIXTURE("awkward-lld") },
 		{ "linked_for_ibt", step_through, .initial_state = FIXTURE("awkward-ibt") },
 		{ "linked_statically", step_through, .initial_state = FIXTURE("awkward-static") },
+		cmocka_unit_test(with_musl),
+		cmocka_unit_test(with_musl_statically_and_stripped),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,6 @@
 #include "tests/unit/unit.h"
 
+#include "arch/x86/rule_packing.h"
 #include "base/text.h"
 #include "base/vec.h"
 #include "binary/unwind/unwind_table.h"
@@ -31,31 +32,50 @@ static struct unwind_table *load_table(const char *path)
 }
 
 /* readelf prints "u" both for a register that is undefined and for one with no rule yet. */
-static bool slot_agrees(const char *printed, int slot, int lost)
+static bool slot_agrees(const char *printed, struct unwind_rule rule, unsigned int number)
 {
+	int slot = rule_slot(rule, number);
+
 	if (streq(printed, "u") || streq(printed, "s"))
-		return slot == 0 || (printed[0] == 'u' && slot == lost);
-	return text_after(printed, "c-") ? 8 * slot == atoi(printed + 2) : slot == lost;
+		return slot == 0 || (printed[0] == 'u' && slot == SLOT_LOST);
+	if (!text_after(printed, "c-"))
+		return slot == SLOT_LOST;
+	return (rule.from_sp ? rule.offset - 8 * (slot - 1) : 8 * slot) == atoi(printed + 2);
+}
+
+static bool cfa_agrees(const char *printed, struct unwind_rule rule)
+{
+	static const char *const names[] = {
+		"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp",
+		"r8",  "r9",  "r10", "r11", "r12", "r13", "r14", "r15"
+	};
+	bool is_packed = rule.kind == UNWIND_REGISTER || rule.kind == UNWIND_POPPED;
+	unsigned int base = rule.kind == UNWIND_REGISTER ? rule.base
+			    : rule.kind == UNWIND_BP	 ? UNWIND_REG_BP
+							 : UNWIND_REG_SP;
+	char text[24];
+
+	snprintf(text, sizeof(text), "%s%+d", names[base], is_packed ? rule.distance : rule.offset);
+	return rule.kind >= UNWIND_SP && rule.kind <= UNWIND_POPPED && streq(text, printed);
 }
 
 static bool rule_agrees(const struct printed_row *row, struct unwind_rule rule)
 {
-	static const char *const bases[] = {
-		[UNWIND_SP] = "rsp", [UNWIND_BP] = "rbp", [UNWIND_BX] = "rbx"
-	};
-	bool is_plain = streq(row->ra, "c-8") && streq(row->sp, "u") &&
+	bool is_popped = row->ra[0] == 'r';
+	bool is_plain = (streq(row->ra, "c-8") || is_popped) && streq(row->sp, "u") &&
 			(streq(row->bp, "u") || text_after(row->bp, "c-"));
 
 	if (streq(row->ra, "u"))
 		return rule.kind == UNWIND_END;
 	if (streq(row->cfa, "exp"))
 		return rule.kind >= UNWIND_BP_DEREF;
-	for (int kind = UNWIND_SP; is_plain && kind <= UNWIND_BX; kind++)
-		if (text_after(row->cfa, bases[kind]))
-			return rule.kind == kind && rule.offset == atoi(row->cfa + 3) &&
-			       slot_agrees(row->bp, rule.bp_slot, UNWIND_BP_LOST) &&
-			       slot_agrees(row->bx, rule.bx_slot, UNWIND_BX_LOST);
-	return rule.kind == UNWIND_COMPLEX;
+	if (!is_plain || (is_popped && !text_after(row->cfa, "rsp")))
+		return rule.kind == UNWIND_COMPLEX;
+	if (is_popped != (rule.kind == UNWIND_POPPED) ||
+	    (is_popped && rule.base != atoi(row->ra + 1)))
+		return false;
+	return cfa_agrees(row->cfa, rule) && slot_agrees(row->bp, rule, UNWIND_REG_BP) &&
+	       slot_agrees(row->bx, rule, UNWIND_REG_BX);
 }
 
 /* At both ends of the row. */
@@ -141,12 +161,14 @@ static void libc_agrees_with_readelf(UNUSED void **state)
 
 	assert_true(c.kinds[UNWIND_SP] > 10000 && c.kinds[UNWIND_BP] > 50);
 	assert_true(c.kinds[UNWIND_END] && c.kinds[UNWIND_PLT] && c.kinds[UNWIND_COMPLEX]);
+	assert_true(c.kinds[UNWIND_POPPED]);
 	assert_int_equal(c.kinds[UNWIND_SIGNAL], 1);
 }
 
 static void other_files_agree_with_readelf(UNUSED void **state)
 {
-	assert_true(compare_with_readelf(SYSTEM_LIBRARY("ld-linux-x86-64.so.2")).kinds[UNWIND_BX]);
+	assert_true(compare_with_readelf(SYSTEM_LIBRARY("ld-linux-x86-64.so.2"))
+			    .kinds[UNWIND_REGISTER]);
 	assert_true(compare_with_readelf(SYSTEM_LIBRARY("libstdc++.so.6")).kinds[UNWIND_SP] >
 		    10000);
 	assert_true(compare_with_readelf(FIXTURE("awkward-lld")).kinds[UNWIND_BP_DEREF]);
@@ -230,8 +252,9 @@ static void a_step_says_what_it_lacks(UNUSED void **state)
 	registers.known |= 1;
 	assert_int_equal(unwind_table_step(table, by_rax, &memory, &registers), -EFAULT);
 	assert_int_equal(unwind_table_step(table, 0, &memory, &registers), -EINVAL);
-	assert_int_equal(unwind_table_find(table, symbol_named(symbols, "no_bounds")->offset).kind,
-			 UNWIND_NONE);
+	assert_int_equal(unwind_table_step(table, symbol_named(symbols, "no_bounds")->offset,
+					   &memory, &registers),
+			 -EINVAL);
 }
 
 int main(void)

@@ -63,22 +63,21 @@ UNWIND_INLINE int unwind_read(void *memory, __u64 address, __u64 *value)
 	return true;
 }
 
-/* `registers` hold the cursor's frame already if `current`, and then have more than it does. */
 static enum unwind_result step_in_full(struct unwind_table *table, uint64_t offset,
-				       struct shipped *stack, struct unwind_cursor *cursor,
-				       struct unwind_registers *registers, bool current)
+				       struct shipped *stack, struct unwind_cursor *cursor)
 {
 	struct stack_memory memory = { read_shipped, stack };
+	struct unwind_registers registers;
 	int r;
 
-	if (!current)
-		unwind_cursor_store(cursor, stack, registers);
-	r = unwind_table_step(table, offset, &memory, registers);
+	unwind_cursor_store(cursor, stack, &registers);
+	stack->failed = false;
+	r = unwind_table_step(table, offset, &memory, &registers);
 	if (r == UNWIND_STEP_END)
 		return UNWIND_REACHED_END;
 	if (r < 0)
-		return r == -EFAULT ? UNWIND_CANNOT_READ : UNWIND_NEEDS_MORE;
-	unwind_cursor_load(cursor, registers);
+		return r == -EFAULT ? UNWIND_CANNOT_READ : UNWIND_NEEDS_REGISTER;
+	unwind_cursor_load(cursor, &registers);
 	return UNWIND_STEPPED;
 }
 
@@ -91,41 +90,69 @@ static enum trace_partial reason_for(enum unwind_result result, const struct shi
 	return stack->failed ? TRACE_PARTIAL_UNREADABLE : TRACE_PARTIAL_BAD_RULE;
 }
 
-static enum trace_partial walk_from(struct unwind_registers registers, struct shipped *stack,
-				    const struct walk_code *code, struct walk_frames *frames)
+/*
+ * Whether the return address follows a call, if an inferred rule gave it. A signal handler returns
+ * to a trampoline that has none before it. Of generated code only the kernel can tell.
+ */
+static bool is_credible(const struct unwind_cursor *cursor, const struct unwind_table *table,
+			uint64_t offset, struct unwind_rule rule)
+{
+	if (cursor->trust == UNWIND_TRUSTED || rule.kind == UNWIND_SIGNAL)
+		return true;
+	return cursor->trust == UNWIND_UNCHECKED &&
+	       (!table || unwind_table_may_follow_call(table, offset + 1));
+}
+
+/* With `in_full`, CFI is preferred to its compiled rule, which may lose track of a register. */
+static enum trace_partial walk_once(const struct unwind_registers *registers, struct shipped *stack,
+				    const struct walk_code *code, struct walk_frames *frames,
+				    bool in_full)
 {
 	struct unwind_cursor cursor;
-	bool current = true;
 
-	unwind_cursor_load(&cursor, &registers);
+	unwind_cursor_load(&cursor, registers);
 	while (frames->count < STACK_MAX_USER) {
 		struct unwind_rule rule = { .kind = UNWIND_NONE };
+		enum unwind_result result = UNWIND_NEEDS_CFI;
 		struct unwind_table *table;
-		enum unwind_result result;
 		uint64_t offset;
 
 		if (!code->find(code->context, unwind_address(&cursor), &table, &offset))
-			return TRACE_PARTIAL_UNKNOWN_CODE;
+			return cursor.trust == UNWIND_TRUSTED ? TRACE_PARTIAL_UNKNOWN_CODE
+							      : TRACE_PARTIAL_NO_UNWIND_DATA;
 		if (table)
 			rule = code->rule ? code->rule(code->context, table, offset)
 					  : unwind_table_find(table, offset);
+		if (!frames->count && rule.kind == UNWIND_NONE)
+			rule = stack->rest->stub;
+		if (!is_credible(&cursor, table, offset, rule))
+			return TRACE_PARTIAL_NO_UNWIND_DATA;
 		frames->stack_pointers[frames->count] = cursor.sp;
 		frames->addresses[frames->count++] =
 			cursor.pc |
 			(cursor.interrupted || rule.kind == UNWIND_SIGNAL ? STACK_INTERRUPTED : 0);
 
 		stack->failed = false;
-		result = unwind_step(&cursor, rule, stack);
-		if (result == UNWIND_NEEDS_MORE && table) {
-			result = step_in_full(table, offset, stack, &cursor, &registers, current);
-			current = true;
-		} else {
-			current = false;
-		}
+		if (table && (in_full || rule.kind == UNWIND_COMPLEX))
+			result = step_in_full(table, offset, stack, &cursor);
+		if (result > UNWIND_CANNOT_READ && rule.kind != UNWIND_COMPLEX)
+			result = unwind_step(&cursor, rule, stack);
 		if (result != UNWIND_STEPPED)
 			return reason_for(result, stack);
 	}
 	return TRACE_PARTIAL_TOO_DEEP;
+}
+
+static enum trace_partial walk_from(struct unwind_registers registers, struct shipped *stack,
+				    const struct walk_code *code, struct walk_frames *frames)
+{
+	size_t known = frames->count;
+	enum trace_partial partial = walk_once(&registers, stack, code, frames, false);
+
+	if (partial != TRACE_PARTIAL_BAD_RULE)
+		return partial;
+	frames->count = known;
+	return walk_once(&registers, stack, code, frames, true);
 }
 
 enum trace_partial walk_finish(const struct stack_rest *rest, size_t size,

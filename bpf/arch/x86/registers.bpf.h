@@ -74,6 +74,7 @@ static __always_inline void regs_for_unwinding(struct unwind_registers *to,
 	value[UNWIND_REG_PC] = from->rip;
 	to->known = (1 << UNWIND_REG_COUNT) - 1;
 	to->interrupted = 1;
+	to->trust = UNWIND_TRUSTED;
 	/* That system call is the signal trampoline's last instruction: stay within it. */
 	if (from->orig_rax == SYSCALL_RT_SIGRETURN)
 		value[UNWIND_REG_PC] -= 2;

@@ -1,34 +1,61 @@
 /*
  * How to get from one x86-64 frame to its caller's, in 8 bytes. binary/ compiles these rules out of
- * .eh_frame, and the kernel and the workers walk by them. Compiles for BPF and as plain C.
+ * CFI or infers them from the instructions, and the kernel and the workers walk by them. Compiles
+ * for BPF and as plain C.
  */
 #pragma once
 
 #include <linux/types.h>
+
+#define UNWIND_INLINE static inline __attribute__((always_inline, unused))
 
 enum unwind_kind {
 	UNWIND_NONE,	 /* nothing is known of this address */
 	UNWIND_END,	 /* a thread's first frame */
 	UNWIND_SP,	 /* CFA = rsp + offset */
 	UNWIND_BP,	 /* CFA = rbp + offset */
-	UNWIND_BX,	 /* CFA = rbx + offset, as in the loader's lazy binding */
+	UNWIND_REGISTER, /* CFA = base + distance */
+	UNWIND_POPPED,	 /* CFA = rsp + distance, and the return address is in base, as in vfork */
+	UNWIND_CLONE,	 /* after clone's system call: a first frame if rax is 0, else as _SP */
 	UNWIND_BP_DEREF, /* CFA = *(rbp + offset) and rbp is saved at *rbp: a realigned frame */
-	UNWIND_PLT,	 /* CFA = rsp + 8, and 8 more from byte `offset` of each 16 */
-	UNWIND_SIGNAL,	 /* the signal trampoline: a ucontext is at rsp */
-	UNWIND_COMPLEX,	 /* only unwind_table_step() can follow it */
+	UNWIND_DEREF,	 /* CFA = *(base + displacement) + addend: the old rsp is in memory */
+	UNWIND_DEREF_TWICE, /* CFA = **(base + displacement) + addend, as in OCaml's fibers */
+	UNWIND_INDEXED,	    /* CFA = *(rsp + 8 * base + displacement) + addend, as in OpenSSL */
+	UNWIND_PLT,	    /* CFA = rsp + 8, and 8 more from byte `offset` of each 16 */
+	UNWIND_SIGNAL,	    /* the signal trampoline: a ucontext is at rsp */
+	UNWIND_COMPLEX,	    /* only unwind_table_step() can follow it */
 };
 
-/* The return address is at CFA - 8, and the caller's rsp is the CFA. */
+/*
+ * The return address is at CFA - 8, and the caller's rsp is the CFA. A slot says where the frame
+ * keeps the caller's value of a register: at CFA - 8 * slot, or still in the register if it is 0.
+ */
 struct unwind_rule {
-	__s32 offset;
-	__u8 kind;
-	__u8 bx_slot;  /* rbx is saved at CFA - 8 * slot; 0: it is unchanged */
-	__u16 bp_slot; /* likewise rbp */
+	union {
+		__s32 offset;
+		struct {
+			__u32 base : 4; /* a register */
+			__s32 distance : 28;
+		};
+		struct {
+			__u32 : 4;
+			__s32 displacement : 16;
+			__u32 addend : 12;
+		};
+	};
+	__u32 kind : 4;
+	__u32 inferred : 1; /* not from CFI, so the return address that it yields is checked */
+	__u32 from_sp : 1;  /* the slots of rbx and rbp mean rsp + 8 * (slot - 1) instead */
+	__u32 bx_slot : 6;
+	__u32 bp_slot : 8;
+	__u32 high_slots : 12; /* three bits each for r12 to r15; 1 to 6 stand for slots 2 to 7 */
 };
 
-/* The register's value in the caller is not in the frame. */
-#define UNWIND_BX_LOST 0xff
-#define UNWIND_BP_LOST 0xffff
+/* The rule cannot say where the register's value in the caller is. */
+#define UNWIND_BX_LOST 63
+#define UNWIND_BP_LOST 255
+#define UNWIND_HIGH_LOST 7
+#define UNWIND_ALL_HIGH_LOST 07777
 
 /* The general registers in DWARF's order, and the instruction pointer. */
 enum {
@@ -36,6 +63,7 @@ enum {
 	UNWIND_REG_BX = 3,
 	UNWIND_REG_BP = 6,
 	UNWIND_REG_SP = 7,
+	UNWIND_REG_R12 = 12,
 	UNWIND_REG_PC = 16,
 	UNWIND_REG_COUNT,
 	UNWIND_REG_FP = UNWIND_REG_BP,
@@ -43,14 +71,22 @@ enum {
 };
 
 /* What a callee leaves as it was: rbx, rbp and r12 to r15. */
-#define UNWIND_CALLEE_SAVED (1u << UNWIND_REG_BX | 1u << UNWIND_REG_BP | 0xfu << 12)
+#define UNWIND_CALLEE_SAVED (1u << UNWIND_REG_BX | 1u << UNWIND_REG_BP | 0xfu << UNWIND_REG_R12)
 /* The CFA is this far above the stack pointer at a function's first instruction. */
 #define UNWIND_CFA_AT_ENTRY 8
 /* The pc is this far past a breakpoint when the kernel starts to handle it. */
 #define BREAKPOINT_PC_ADVANCE 1
 
+/* What is known of a return address. */
+enum unwind_trust {
+	UNWIND_TRUSTED,
+	UNWIND_UNCHECKED, /* an inferred rule gave it */
+	UNWIND_REFUTED,	  /* and the kernel has seen that no call comes before it */
+};
+
 struct unwind_registers {
 	__u64 value[UNWIND_REG_COUNT];
 	__u32 known;	   /* a bit for each */
-	__u32 interrupted; /* the pc is the next instruction to run, not a return address */
+	__u16 interrupted; /* the pc is the next instruction to run, not a return address */
+	__u16 trust;	   /* in the pc */
 };

@@ -6,50 +6,52 @@
 
 #include "bpf/arch/x86/unwind_rule.h"
 
-#define UNWIND_INLINE static inline __attribute__((always_inline, unused))
-
-/* Offsets in the kernel's ucontext. */
-#define UCONTEXT_BP 120
-#define UCONTEXT_BX 128
+/* Where the kernel's ucontext has its registers, and which word each is, in DWARF's order. */
+#define UCONTEXT_REGISTERS 40
+#define UCONTEXT_WORDS 0x76543210fa89becdULL
 #define UCONTEXT_SP 160
 #define UCONTEXT_PC 168
 
 /* A frame pointer that is farther than this above the stack pointer is not one. */
 #define UNWIND_MAX_GUESSED_FRAME (1 << 20)
 
-/* Few frames need rbp or rbx, so a saved one is not read until it is. */
-struct unwind_saved {
-	__u64 value;
-	enum {
-		SAVED_IN_VALUE,
-		SAVED_AT_VALUE,
-		SAVED_NOWHERE
-	} where;
-};
-
 struct unwind_cursor {
 	__u64 pc, sp;
-	struct unwind_saved bp, bx;
-	__u32 interrupted;
+	/*
+	 * Few frames need another register, so a saved one is not read until it is. Until then it
+	 * has its bit in `in_memory`, and its value here is its address. Those that a callee may
+	 * overwrite are kept too: a rule names one only where the callee is known to spare it.
+	 */
+	__u64 value[UNWIND_REG_PC];
+	__u32 known, in_memory;
+	__u16 interrupted, trust;
 };
 
 enum unwind_result {
 	UNWIND_STEPPED,
 	UNWIND_REACHED_END,
 	UNWIND_CANNOT_READ,
+	/* After these the cursor is still at the same frame. */
 	UNWIND_CANNOT_GUESS,
-	UNWIND_NEEDS_MORE, /* a complex rule, or a register that is lost */
+	UNWIND_NEEDS_CFI,      /* the rule is UNWIND_COMPLEX */
+	UNWIND_NEEDS_REGISTER, /* that an earlier step has lost */
 };
 
 /* Non-zero on success. */
 UNWIND_INLINE int unwind_read(void *memory, __u64 address, __u64 *value);
 
-UNWIND_INLINE int unwind_fetch(void *memory, struct unwind_saved *saved)
+UNWIND_INLINE int unwind_fetch(struct unwind_cursor *cursor, void *memory, __u32 number,
+			       __u64 *value)
 {
-	if (saved->where == SAVED_AT_VALUE)
-		saved->where = unwind_read(memory, saved->value, &saved->value) ? SAVED_IN_VALUE
-										: SAVED_NOWHERE;
-	return saved->where == SAVED_IN_VALUE;
+	__u32 bit = 1u << number;
+
+	if (number == UNWIND_REG_SP) {
+		*value = cursor->sp;
+		return 1;
+	}
+	*value = cursor->value[number % UNWIND_REG_PC];
+	return cursor->known & bit &&
+	       (!(cursor->in_memory & bit) || unwind_read(memory, *value, value));
 }
 
 /*
@@ -65,32 +67,78 @@ UNWIND_INLINE void unwind_cursor_load(struct unwind_cursor *cursor,
 {
 	cursor->pc = registers->value[UNWIND_REG_PC];
 	cursor->sp = registers->value[UNWIND_REG_SP];
-	cursor->bp.value = registers->value[UNWIND_REG_BP];
-	cursor->bp.where = registers->known & 1 << UNWIND_REG_BP ? SAVED_IN_VALUE : SAVED_NOWHERE;
-	cursor->bx.value = registers->value[UNWIND_REG_BX];
-	cursor->bx.where = registers->known & 1 << UNWIND_REG_BX ? SAVED_IN_VALUE : SAVED_NOWHERE;
+	__builtin_memcpy(cursor->value, registers->value, sizeof(cursor->value));
+	cursor->known = registers->known;
+	cursor->in_memory = 0;
 	cursor->interrupted = registers->interrupted;
+	cursor->trust = registers->trust;
+}
+
+/* Starts to store the cursor. unwind_cursor_store_one() then adds each general register. */
+UNWIND_INLINE void unwind_cursor_store_pc(const struct unwind_cursor *cursor,
+					  struct unwind_registers *registers)
+{
+	registers->value[UNWIND_REG_PC] = cursor->pc;
+	registers->known = 1 << UNWIND_REG_PC;
+	registers->interrupted = cursor->interrupted;
+	registers->trust = cursor->trust;
+}
+
+UNWIND_INLINE void unwind_cursor_store_one(struct unwind_cursor *cursor, void *memory,
+					   struct unwind_registers *registers, __u32 number)
+{
+	__u64 value;
+
+	if (unwind_fetch(cursor, memory, number, &value))
+		registers->known |= 1u << number;
+	registers->value[number % UNWIND_REG_PC] = value;
 }
 
 UNWIND_INLINE void unwind_cursor_store(struct unwind_cursor *cursor, void *memory,
 				       struct unwind_registers *registers)
 {
-	registers->known = 1 << UNWIND_REG_PC | 1 << UNWIND_REG_SP |
-			   unwind_fetch(memory, &cursor->bp) << UNWIND_REG_BP |
-			   unwind_fetch(memory, &cursor->bx) << UNWIND_REG_BX;
-	registers->value[UNWIND_REG_PC] = cursor->pc;
-	registers->value[UNWIND_REG_SP] = cursor->sp;
-	registers->value[UNWIND_REG_BP] = cursor->bp.value;
-	registers->value[UNWIND_REG_BX] = cursor->bx.value;
-	registers->interrupted = cursor->interrupted;
+	unwind_cursor_store_pc(cursor, registers);
+	for (__u32 number = 0; number < UNWIND_REG_PC; number++)
+		unwind_cursor_store_one(cursor, memory, registers, number);
 }
 
-UNWIND_INLINE void unwind_note_slot(struct unwind_saved *saved, __u64 cfa, __u64 slot, __u64 lost)
+UNWIND_INLINE void unwind_note_saved(struct unwind_cursor *cursor, __u32 number, __u64 address,
+				     __u32 is_lost)
 {
-	if (slot) {
-		saved->value = cfa - 8 * slot;
-		saved->where = slot == lost ? SAVED_NOWHERE : SAVED_AT_VALUE;
-	}
+	cursor->value[number] = address;
+	cursor->in_memory |= 1u << number;
+	cursor->known = (cursor->known | 1u << number) ^ is_lost << number;
+}
+
+UNWIND_INLINE void unwind_note_high(struct unwind_cursor *cursor, __u32 index, __u64 cfa,
+				    __u32 slots)
+{
+	__u64 slot = slots >> 3 * index & 7;
+
+	if (slot)
+		unwind_note_saved(cursor, UNWIND_REG_R12 + index, cfa - 8 - 8 * slot,
+				  (slot + 1) / (UNWIND_HIGH_LOST + 1));
+}
+
+/* Lost is the greatest value of each slot, which a division finds without a branch to verify. */
+UNWIND_INLINE void unwind_note_slots(struct unwind_cursor *cursor, struct unwind_rule rule,
+				     __u64 cfa)
+{
+	__u64 origin = rule.from_sp ? cursor->sp - 8 : cfa, stride = rule.from_sp ? 8 : -8;
+	__u32 bp_slot = rule.bp_slot, bx_slot = rule.bx_slot;
+
+	if (bp_slot)
+		unwind_note_saved(cursor, UNWIND_REG_BP, origin + stride * bp_slot,
+				  (bp_slot + 1) / (UNWIND_BP_LOST + 1));
+	if (bx_slot)
+		unwind_note_saved(cursor, UNWIND_REG_BX, origin + stride * bx_slot,
+				  (bx_slot + 1) / (UNWIND_BX_LOST + 1));
+	if (!rule.high_slots)
+		return;
+	unwind_note_high(cursor, 0, cfa, rule.high_slots);
+	unwind_note_high(cursor, 1, cfa, rule.high_slots);
+	unwind_note_high(cursor, 2, cfa, rule.high_slots);
+	unwind_note_high(cursor, 3, cfa, rule.high_slots);
 }
 
 UNWIND_INLINE enum unwind_result unwind_signal_frame(struct unwind_cursor *cursor, void *memory)
@@ -100,63 +148,93 @@ UNWIND_INLINE enum unwind_result unwind_signal_frame(struct unwind_cursor *curso
 	if (!unwind_read(memory, context + UCONTEXT_PC, &cursor->pc) ||
 	    !unwind_read(memory, context + UCONTEXT_SP, &cursor->sp))
 		return UNWIND_CANNOT_READ;
-	cursor->bp = (struct unwind_saved){ context + UCONTEXT_BP, SAVED_AT_VALUE };
-	cursor->bx = (struct unwind_saved){ context + UCONTEXT_BX, SAVED_AT_VALUE };
+	for (__u32 number = 0; number < UNWIND_REG_PC; number++)
+		cursor->value[number] =
+			context + UCONTEXT_REGISTERS + 8 * (UCONTEXT_WORDS >> 4 * number & 15);
+	cursor->known = cursor->in_memory = (1 << UNWIND_REG_PC) - 1;
 	cursor->interrupted = 1;
+	cursor->trust = UNWIND_TRUSTED;
 	return UNWIND_STEPPED;
 }
 
-/* After UNWIND_NEEDS_MORE the cursor is still at the same frame. */
+/* For the kinds that start from a register, whose value is `base`. False if a read fails. */
+UNWIND_INLINE int unwind_find_cfa(struct unwind_cursor *cursor, struct unwind_rule *rule,
+				  void *memory, __u64 base, __u64 *cfa)
+{
+	switch (rule->kind) {
+	case UNWIND_BP:
+		*cfa = base + rule->offset;
+		return 1;
+	case UNWIND_REGISTER:
+		*cfa = base + rule->distance;
+		return 1;
+	case UNWIND_POPPED:
+		*cfa = cursor->sp + rule->distance;
+		return 1;
+	case UNWIND_CLONE:
+		*cfa = cursor->sp + rule->offset;
+		return 1;
+	case UNWIND_BP_DEREF:
+		unwind_note_saved(cursor, UNWIND_REG_BP, base, 0);
+		return unwind_read(memory, base + rule->offset, cfa);
+	case UNWIND_INDEXED:
+		base = cursor->sp + 8 * base;
+		break;
+	default:
+		break;
+	}
+	if (!unwind_read(memory, base + rule->displacement, cfa) ||
+	    (rule->kind == UNWIND_DEREF_TWICE && !unwind_read(memory, *cfa, cfa)))
+		return 0;
+	*cfa += rule->addend;
+	return 1;
+}
+
+UNWIND_INLINE __u32 unwind_base_register(struct unwind_rule rule)
+{
+	if (rule.kind == UNWIND_BP || rule.kind == UNWIND_BP_DEREF)
+		return UNWIND_REG_BP;
+	return rule.kind == UNWIND_CLONE ? UNWIND_REG_AX : rule.base;
+}
+
 UNWIND_INLINE enum unwind_result unwind_step(struct unwind_cursor *cursor, struct unwind_rule rule,
 					     void *memory)
 {
-	__u64 cfa;
+	__u64 cfa, base = 0;
 
-	switch (rule.kind) {
-	case UNWIND_SP:
-		cfa = cursor->sp + rule.offset;
-		break;
-	case UNWIND_PLT:
-		cfa = cursor->sp + ((cursor->pc & 15) >= (__u64)rule.offset ? 16 : 8);
-		break;
-	case UNWIND_BP:
-	case UNWIND_BP_DEREF:
-		if (!unwind_fetch(memory, &cursor->bp))
-			return UNWIND_NEEDS_MORE;
-		cfa = cursor->bp.value + rule.offset;
-		if (rule.kind == UNWIND_BP)
-			break;
-		if (!unwind_read(memory, cfa, &cfa))
-			return UNWIND_CANNOT_READ;
-		cursor->bp.where = SAVED_AT_VALUE;
-		rule.bp_slot = 0;
-		break;
-	case UNWIND_BX:
-		if (!unwind_fetch(memory, &cursor->bx))
-			return UNWIND_NEEDS_MORE;
-		cfa = cursor->bx.value + rule.offset;
-		break;
-	case UNWIND_NONE:
-		if (!unwind_fetch(memory, &cursor->bp) || cursor->bp.value & 7 ||
-		    cursor->bp.value - cursor->sp > UNWIND_MAX_GUESSED_FRAME)
-			return UNWIND_CANNOT_GUESS;
-		cfa = cursor->bp.value + 16;
-		rule.bp_slot = 2;
-		rule.bx_slot = UNWIND_BX_LOST;
-		break;
-	case UNWIND_SIGNAL:
-		return unwind_signal_frame(cursor, memory);
-	case UNWIND_END:
+	if (rule.kind == UNWIND_END)
 		return UNWIND_REACHED_END;
-	default:
-		return UNWIND_NEEDS_MORE;
+	if (rule.kind == UNWIND_SP) {
+		cfa = cursor->sp + rule.offset;
+	} else if (rule.kind == UNWIND_NONE) {
+		if (!unwind_fetch(cursor, memory, UNWIND_REG_BP, &base) || base & 7 ||
+		    base - cursor->sp > UNWIND_MAX_GUESSED_FRAME)
+			return UNWIND_CANNOT_GUESS;
+		cfa = base + 16;
+		rule = (struct unwind_rule){ .bp_slot = 2,
+					     .bx_slot = UNWIND_BX_LOST,
+					     .high_slots = UNWIND_ALL_HIGH_LOST };
+	} else if (rule.kind == UNWIND_PLT) {
+		cfa = cursor->sp + ((cursor->pc & 15) >= (__u64)rule.offset ? 16 : 8);
+	} else if (rule.kind == UNWIND_SIGNAL) {
+		return unwind_signal_frame(cursor, memory);
+	} else if (rule.kind >= UNWIND_COMPLEX) {
+		return UNWIND_NEEDS_CFI;
+	} else if (!unwind_fetch(cursor, memory, unwind_base_register(rule), &base)) {
+		return UNWIND_NEEDS_REGISTER;
+	} else if (rule.kind == UNWIND_CLONE && !base) {
+		return UNWIND_REACHED_END;
+	} else if (!unwind_find_cfa(cursor, &rule, memory, base, &cfa)) {
+		return UNWIND_CANNOT_READ;
 	}
 
-	if (!unwind_read(memory, cfa - 8, &cursor->pc))
+	if (rule.kind == UNWIND_POPPED)
+		cursor->pc = base;
+	else if (!unwind_read(memory, cfa - 8, &cursor->pc))
 		return UNWIND_CANNOT_READ;
-	unwind_note_slot(&cursor->bp, cfa, rule.bp_slot, UNWIND_BP_LOST);
-	unwind_note_slot(&cursor->bx, cfa, rule.bx_slot, UNWIND_BX_LOST);
+	unwind_note_slots(cursor, rule, cfa);
 	cursor->sp = cfa;
 	cursor->interrupted = 0;
+	cursor->trust = rule.inferred ? UNWIND_UNCHECKED : UNWIND_TRUSTED;
 	return UNWIND_STEPPED;
 }

@@ -1,4 +1,5 @@
 /* Fitting a row of CFI into an unwind_rule. */
+#include "arch/x86/rule_packing.h"
 #include "binary/unwind/cfi.h"
 
 #include <dwarf.h>
@@ -11,17 +12,42 @@ static struct unwind_rule rule_of(enum unwind_kind kind, int32_t offset)
 	return (struct unwind_rule){ .kind = kind, .offset = offset };
 }
 
-/* Whether the expression is `base` + offset, and then a load if `deref`. */
-static bool is_relative_to(const struct cfi_rule *rule, int base, bool deref, int64_t *offset)
+static struct byte_cursor expression_of(const struct cfi_rule *rule)
 {
-	struct byte_cursor code = bytes_at(rule->expression, rule->expression_size, 0);
+	return bytes_at(rule->expression, rule->expression_size, 0);
+}
 
-	if (bytes_unsigned(&code, 1) != (uint64_t)DW_OP_breg0 + base)
+static bool take_operation(struct byte_cursor *code, uint8_t opcode)
+{
+	if (!bytes_left(code) || *code->at != opcode)
 		return false;
-	*offset = bytes_sleb(&code);
-	if (deref && bytes_unsigned(&code, 1) != DW_OP_deref)
+	code->at++;
+	return true;
+}
+
+/* Takes an operation that pushes a general register plus an offset. */
+static bool take_register(struct byte_cursor *code, unsigned int *base, int64_t *offset)
+{
+	if (!bytes_left(code) || *code->at < DW_OP_breg0 || *code->at > DW_OP_breg15)
 		return false;
-	return !code.failed && !bytes_left(&code) && *offset == (int32_t)*offset;
+	*base = *code->at++ - DW_OP_breg0;
+	*offset = bytes_sleb(code);
+	return !code->failed;
+}
+
+static uint64_t take_addend(struct byte_cursor *code)
+{
+	return take_operation(code, DW_OP_plus_uconst) ? bytes_uleb(code) : 0;
+}
+
+/* Whether the register is saved at `base` + offset. */
+static bool is_saved_at(const struct cfi_rule *rule, unsigned int base, int64_t *offset)
+{
+	struct byte_cursor code = expression_of(rule);
+	unsigned int found;
+
+	return rule->kind == CFI_AT_EXPRESSION && take_register(&code, &found, offset) &&
+	       found == base && !bytes_left(&code);
 }
 
 /* rsp + 8 + ((rip & 15) >= threshold) << 3 */
@@ -38,69 +64,130 @@ static bool is_plt(const struct cfi_rule *cfa, int64_t *threshold)
 	return *threshold >= 0 && *threshold < 16;
 }
 
+/* A register and an offset, perhaps with a scaled index, then up to two loads and an addend. */
+static struct unwind_rule compile_expression(struct byte_cursor code)
+{
+	enum unwind_kind kind = UNWIND_DEREF;
+	int64_t displacement, index_offset;
+	unsigned int base;
+	uint64_t addend;
+
+	if (!take_register(&code, &base, &displacement))
+		return rule_of(UNWIND_COMPLEX, 0);
+	if (!bytes_left(&code))
+		return rule_from_register(base, displacement);
+	if (base == UNWIND_REG_SP && take_register(&code, &base, &index_offset)) {
+		kind = UNWIND_INDEXED;
+		code.failed |= index_offset || !take_operation(&code, DW_OP_lit8) ||
+			       !take_operation(&code, DW_OP_mul) ||
+			       !take_operation(&code, DW_OP_plus);
+	}
+	code.failed |= !take_operation(&code, DW_OP_deref);
+	addend = take_addend(&code);
+	if (kind == UNWIND_DEREF && !addend && take_operation(&code, DW_OP_deref)) {
+		kind = UNWIND_DEREF_TWICE;
+		addend = take_addend(&code);
+	}
+	if (code.failed || bytes_left(&code))
+		return rule_of(UNWIND_COMPLEX, 0);
+	return rule_from_memory(kind, base, displacement, addend);
+}
+
 static struct unwind_rule compile_cfa(const struct cfi_rule *cfa)
 {
-	int64_t offset;
+	int64_t threshold;
 
-	if (cfa->kind == CFI_IS_REGISTER && cfa->source == UNWIND_REG_SP)
-		return rule_of(UNWIND_SP, cfa->offset);
-	if (cfa->kind == CFI_IS_REGISTER && cfa->source == UNWIND_REG_BP)
-		return rule_of(UNWIND_BP, cfa->offset);
-	if (cfa->kind == CFI_IS_REGISTER && cfa->source == UNWIND_REG_BX)
-		return rule_of(UNWIND_BX, cfa->offset);
-	if (cfa->kind == CFI_IS_EXPRESSION && is_plt(cfa, &offset))
-		return rule_of(UNWIND_PLT, offset);
-	if (cfa->kind == CFI_IS_EXPRESSION && is_relative_to(cfa, UNWIND_REG_BP, true, &offset))
-		return rule_of(UNWIND_BP_DEREF, offset);
-	return rule_of(UNWIND_COMPLEX, 0);
+	if (cfa->kind == CFI_IS_REGISTER)
+		return rule_from_register(cfa->source, cfa->offset);
+	if (cfa->kind != CFI_IS_EXPRESSION)
+		return rule_of(UNWIND_COMPLEX, 0);
+	return is_plt(cfa, &threshold) ? rule_of(UNWIND_PLT, threshold)
+				       : compile_expression(expression_of(cfa));
 }
 
-/* Negative if no slot can say where the register is. */
-static int compile_slot(const struct cfi_rule *rule, int lost)
+static int64_t compile_slot(struct unwind_rule rule, const struct cfi_rule *saved, bool from_sp)
 {
-	if (rule->kind == CFI_UNCHANGED)
+	int64_t offset = saved->offset;
+
+	if (saved->kind == CFI_UNCHANGED)
 		return 0;
-	if (rule->kind == CFI_UNDEFINED)
-		return lost;
-	if (rule->kind != CFI_AT_OFFSET || rule->offset >= 0 || rule->offset % 8 ||
-	    rule->offset / -8 >= lost)
-		return -1;
-	return rule->offset / -8;
+	if (!from_sp)
+		return saved->kind == CFI_AT_OFFSET && offset < 0 && offset % 8 == 0 ? offset / -8
+										     : SLOT_LOST;
+	if (saved->kind == CFI_AT_OFFSET && rule.kind == UNWIND_SP)
+		offset += rule.offset;
+	else if (!is_saved_at(saved, UNWIND_REG_SP, &offset))
+		return SLOT_LOST;
+	return offset >= 0 && offset % 8 == 0 ? offset / 8 + 1 : SLOT_LOST;
 }
 
-static bool is_signal_trampoline(const struct cfi_machine *machine)
+/*
+ * False if rbp is saved where no slot can say. Hardly any caller needs the other registers, so
+ * their loss is not worth leaving the kernel for.
+ */
+static bool compile_slots(struct unwind_rule *rule, const struct cfi_rule *registers, bool from_sp)
 {
-	const struct cfi_rule *cfa = &machine->state.cfa;
+	rule->from_sp = from_sp;
+	for (unsigned int number = 0; number < UNWIND_REG_PC; number++)
+		if (UNWIND_CALLEE_SAVED & 1u << number)
+			rule_set_slot(rule, number,
+				      compile_slot(*rule, &registers[number],
+						   from_sp && number < UNWIND_REG_R12));
+	return rule->bp_slot != UNWIND_BP_LOST || registers[UNWIND_REG_BP].kind == CFI_UNDEFINED;
+}
+
+/* gcc's frame for a function that realigns its stack and has arguments on it. */
+static bool is_realigned(struct unwind_rule rule, const struct cfi_rule *bp)
+{
 	int64_t offset;
 
-	return cfa->kind == CFI_IS_EXPRESSION &&
-	       is_relative_to(cfa, UNWIND_REG_SP, true, &offset) && offset == UCONTEXT_SP;
+	return rule.kind == UNWIND_DEREF && rule.base == UNWIND_REG_BP && !rule.addend &&
+	       is_saved_at(bp, UNWIND_REG_BP, &offset) && offset == 0;
+}
+
+static bool is_signal_trampoline(struct unwind_rule cfa)
+{
+	return cfa.kind == UNWIND_DEREF && cfa.base == UNWIND_REG_SP &&
+	       cfa.displacement == UCONTEXT_SP && !cfa.addend;
+}
+
+/*
+ * OCaml marks the functions that switch stacks as signal frames, to stop debuggers from taking the
+ * jump of the stack pointer for damage. They were called like any other.
+ */
+bool cfi_is_signal_frame(const struct cfi_machine *machine)
+{
+	const struct cfi_rule *pc = &machine->state.registers[UNWIND_REG_PC];
+
+	return machine->fde.cie.is_signal_frame && (pc->kind != CFI_AT_OFFSET || pc->offset != -8);
 }
 
 struct unwind_rule cfi_compile(const struct cfi_machine *machine)
 {
 	const struct cfi_rule *registers = machine->state.registers;
-	const struct cfi_rule *pc = &registers[UNWIND_REG_PC], *bp = &registers[UNWIND_REG_BP];
+	const struct cfi_rule *pc = &registers[UNWIND_REG_PC];
 	struct unwind_rule rule = compile_cfa(&machine->state.cfa);
-	int bp_slot = compile_slot(bp, UNWIND_BP_LOST);
-	int bx_slot = compile_slot(&registers[UNWIND_REG_BX], UNWIND_BX_LOST);
-	int64_t offset;
 
 	if (pc->kind == CFI_UNDEFINED)
 		return rule_of(UNWIND_END, 0);
-	if (machine->fde.cie.is_signal_frame)
-		return rule_of(is_signal_trampoline(machine) ? UNWIND_SIGNAL : UNWIND_COMPLEX, 0);
-	if (rule.kind == UNWIND_BP_DEREF) {
-		bool at_bp = bp->kind == CFI_AT_EXPRESSION &&
-			     is_relative_to(bp, UNWIND_REG_BP, false, &offset) && offset == 0;
-
-		bp_slot = at_bp ? 0 : -1;
+	if (cfi_is_signal_frame(machine))
+		return rule_of(is_signal_trampoline(rule) ? UNWIND_SIGNAL : UNWIND_COMPLEX, 0);
+	if (pc->kind == CFI_IS_REGISTER && pc->source != UNWIND_REG_SP &&
+	    pc->source != UNWIND_REG_BP && rule.kind == UNWIND_SP) {
+		rule = rule_from_register(pc->source, rule.offset);
+		rule.kind = rule.kind == UNWIND_REGISTER ? UNWIND_POPPED : UNWIND_COMPLEX;
+	} else if (pc->kind != CFI_AT_OFFSET || pc->offset != -8) {
+		rule.kind = UNWIND_COMPLEX;
 	}
-	if (rule.kind == UNWIND_COMPLEX || pc->kind != CFI_AT_OFFSET || pc->offset != -8 ||
-	    registers[UNWIND_REG_SP].kind != CFI_UNCHANGED || bp_slot < 0)
+	if (rule.kind == UNWIND_COMPLEX || registers[UNWIND_REG_SP].kind != CFI_UNCHANGED)
 		return rule_of(UNWIND_COMPLEX, 0);
-	rule.bp_slot = bp_slot;
-	/* Hardly any caller needs rbx, so its loss is not worth leaving the kernel for. */
-	rule.bx_slot = bx_slot < 0 ? UNWIND_BX_LOST : bx_slot;
+	if (is_realigned(rule, &registers[UNWIND_REG_BP])) {
+		rule = rule_of(UNWIND_BP_DEREF, rule.displacement);
+		compile_slots(&rule, registers, false);
+		rule.bp_slot = 0;
+	} else if (!compile_slots(&rule, registers, false) &&
+		   !compile_slots(&rule, registers, true)) {
+		return rule_of(UNWIND_COMPLEX, 0);
+	}
 	return rule;
 }

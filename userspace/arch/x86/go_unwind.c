@@ -136,7 +136,8 @@ static struct unwind_rule rule_of(enum unwind_kind kind, int32_t offset, bool bp
 	return (struct unwind_rule){ .kind = kind,
 				     .offset = offset,
 				     .bx_slot = UNWIND_BX_LOST,
-				     .bp_slot = bp_is_saved ? 2 : 0 };
+				     .bp_slot = bp_is_saved ? 2 : 0,
+				     .high_slots = UNWIND_ALL_HIGH_LOST };
 }
 
 static struct unwind_rule switched_rule(const struct shape *shape, int32_t frame_size)

@@ -205,6 +205,8 @@ const struct symbol *image_function(const struct image *image, uint64_t address,
 	uint64_t offset = image_offset(image, address);
 	const struct symbol *symbol = offset ? symbols_find(image->symbols, offset) : NULL;
 
+	if (symbol && symbol->flags & SYMBOL_INFERRED)
+		symbol = NULL;
 	*start = symbol ? address - (offset - symbol->offset) : 0;
 	return symbol;
 }

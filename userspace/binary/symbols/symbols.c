@@ -6,6 +6,7 @@
 #include "binary/elf/sort.h"
 #include "binary/symbols/symbol_sources.h"
 #include "binary/unwind/eh_frame.h"
+#include "binary/unwind/infer_frames.h"
 
 #define PLT_SUFFIX "@plt"
 /* How far back a search looks for a function that has others inside it. */
@@ -14,6 +15,7 @@
 struct symbols {
 	struct symbol *all;
 	size_t count;
+	VEC(struct symbol) inferred; /* in the code that `all` does not cover */
 	char *names;
 	size_t names_size;
 	bool stripped;
@@ -191,6 +193,42 @@ static int build(struct symbols *symbols, struct candidates *candidates,
 	return 0;
 }
 
+/* A symbol without a size, as assembly often has, starts a function and gives it its name. */
+static void add_inferred(struct symbols *symbols, uint64_t start, uint64_t end)
+{
+	while (start < end) {
+		const struct symbol *named = symbols_find(symbols, start);
+		size_t next =
+			count_up_to_offset(symbols->all, symbols->count, sizeof(*named), start);
+		uint64_t stop = next < symbols->count ? MIN(end, symbols->all[next].offset) : end;
+
+		vec_push(&symbols->inferred,
+			 (struct symbol){ start, stop - start, SYMBOL_INFERRED,
+					  named && named->offset == start ? named->name : NULL });
+		start = stop;
+	}
+}
+
+static void infer_missing_bounds(struct symbols *symbols, const struct elf_file *file)
+{
+	CLEANUP(uncovered_code_clear) struct uncovered_code uncovered = { 0 };
+	struct inferred_unwind found = { 0 };
+	AUTO_VEC code_ranges covered = { 0 };
+	AUTO_VEC code_ranges left = { 0 };
+
+	for (const struct symbol *s = symbols->all; s < symbols->all + symbols->count; s++)
+		if (s->size)
+			vec_push(&covered, (struct code_range){ s->offset, s->size });
+	code_ranges_of_file(file, &left);
+	code_ranges_subtract(&left, &covered);
+	uncovered_code_read(file, &left, &uncovered);
+	infer_frames(&uncovered, file->header.e_entry, &found);
+	vec_foreach(function, &found.functions)
+		add_inferred(symbols, function->offset, function->offset + function->size);
+	vec_free(&found.ranges);
+	vec_free(&found.functions);
+}
+
 /* False if only the exported functions have names. */
 static bool add_full_table(struct candidates *candidates, struct binary *binary)
 {
@@ -224,6 +262,7 @@ int symbols_load(struct binary *binary, struct symbols **out, struct error *erro
 			SYMBOLS_MAX_COUNT);
 	if (r < 0)
 		return error_set(error, r, "cannot read its symbols: %m");
+	infer_missing_bounds(symbols, binary->file);
 	*out = TAKE(symbols);
 	return 0;
 }
@@ -233,8 +272,17 @@ void symbols_free(struct symbols *symbols)
 	if (!symbols)
 		return;
 	free(symbols->all);
+	vec_free(&symbols->inferred);
 	free(symbols->names);
 	free(symbols);
+}
+
+static const struct symbol *find_inferred(const struct symbols *symbols, uint64_t offset)
+{
+	const struct symbol *all = symbols->inferred.items;
+	size_t i = count_up_to_offset(all, symbols->inferred.count, sizeof(*all), offset);
+
+	return i && offset - all[i - 1].offset < all[i - 1].size ? &all[i - 1] : NULL;
 }
 
 const struct symbol *symbols_find(const struct symbols *symbols, uint64_t offset)
@@ -255,7 +303,7 @@ const struct symbol *symbols_find(const struct symbols *symbols, uint64_t offset
 	if (next < symbols->all + symbols->count && (next->flags & SYMBOL_RETURNED_TO) &&
 	    next->offset == offset + 1)
 		return next;
-	return NULL;
+	return find_inferred(symbols, offset);
 }
 
 const struct symbol *symbols_all(const struct symbols *symbols, size_t *count)
@@ -271,5 +319,7 @@ bool symbols_stripped(const struct symbols *symbols)
 
 size_t symbols_memory(const struct symbols *symbols)
 {
-	return sizeof(*symbols) + symbols->count * sizeof(*symbols->all) + symbols->names_size;
+	return sizeof(*symbols) +
+	       (symbols->count + symbols->inferred.capacity) * sizeof(*symbols->all) +
+	       symbols->names_size;
 }

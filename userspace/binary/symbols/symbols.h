@@ -12,13 +12,16 @@ enum symbol_flags {
 	SYMBOL_NO_SIZE = 1 << 5,     /* its table gave size 0; `size` is from .eh_frame, or 0 */
 	/* Its first byte serves as a return address, so it is found by the byte before that too. */
 	SYMBOL_RETURNED_TO = 1 << 6,
+	/* Its bounds are inferred from the instructions: good enough to name by, not to probe by.
+	 */
+	SYMBOL_INFERRED = 1 << 7,
 };
 
 struct symbol {
 	uint64_t offset;
 	uint32_t size;
 	uint32_t flags;
-	/* Mangled, without a version; NULL if only .eh_frame knows the function. */
+	/* Mangled, without a version; NULL if only its bounds are known. */
 	const char *name;
 };
 
@@ -32,7 +35,7 @@ DEFINE_CLEANUP(struct symbols *, symbols_free)
 /* The function that holds `offset`, by its best name. Never a neighbour. */
 const struct symbol *symbols_find(const struct symbols *symbols, uint64_t offset);
 
-/* All of them, aliases too, sorted by offset. */
+/* All but the inferred ones, aliases too, sorted by offset. */
 const struct symbol *symbols_all(const struct symbols *symbols, size_t *count);
 
 /* Only exported functions have names. */

@@ -44,6 +44,9 @@ void cfi_begin(struct cfi_machine *machine, const struct eh_frame *frame,
 /* False after the last row, and at an instruction that is bad or unknown. */
 bool cfi_next_row(struct cfi_machine *machine);
 
+/* Whether the present row leads to code that was interrupted, and not to a call. */
+bool cfi_is_signal_frame(const struct cfi_machine *machine);
+
 /* The present row, in the short form if it has one. */
 struct unwind_rule cfi_compile(const struct cfi_machine *machine);
 

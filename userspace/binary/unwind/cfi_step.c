@@ -185,7 +185,7 @@ int cfi_step(const struct cfi_machine *machine, const struct stack_memory *memor
 	     struct unwind_registers *registers)
 {
 	const struct cfi_state *state = &machine->state;
-	struct unwind_registers caller = { .interrupted = machine->fde.cie.is_signal_frame };
+	struct unwind_registers caller = { .interrupted = cfi_is_signal_frame(machine) };
 	struct evaluation e = { .memory = memory, .registers = registers };
 	uint64_t cfa;
 
@@ -201,7 +201,7 @@ int cfi_step(const struct cfi_machine *machine, const struct stack_memory *memor
 		push(&e, cfa);
 		if (rule->kind == CFI_UNCHANGED && i == UNWIND_REG_SP)
 			caller.value[i] = cfa;
-		else if (rule->kind == CFI_UNCHANGED && (UNWIND_CALLEE_SAVED & 1u << i))
+		else if (rule->kind == CFI_UNCHANGED && i != UNWIND_REG_PC)
 			caller.value[i] = register_value(&e, i);
 		else
 			caller.value[i] = follow(&e, rule, cfa);

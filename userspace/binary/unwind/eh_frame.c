@@ -5,6 +5,10 @@
 #include "bpf/arch/unwind_rule.h"
 
 #include <dwarf.h>
+#include <zlib.h>
+
+/* No deflate stream inflates to more than this many times its size. */
+#define MAX_INFLATION 1032
 
 static uint64_t read_encoded(struct byte_cursor *cursor, uint8_t encoding)
 {
@@ -73,20 +77,25 @@ static bool parse_augmentation(const char *letters, struct byte_cursor data, str
 	return !data.failed;
 }
 
-static bool parse_cie(struct byte_cursor record, struct cie *cie)
+static bool parse_cie(const struct eh_frame *frame, struct byte_cursor record, struct cie *cie)
 {
 	const char *augmentation;
 	uint8_t version;
 
-	if (bytes_left(&record) > EH_FRAME_MAX_CIE_SIZE || bytes_unsigned(&record, 4) != 0)
+	if (bytes_left(&record) > EH_FRAME_MAX_CIE_SIZE ||
+	    bytes_unsigned(&record, 4) != (frame->is_debug_frame ? UINT32_MAX : 0))
 		return false;
 	version = bytes_unsigned(&record, 1);
 	augmentation = bytes_string(&record);
 	*cie = (struct cie){ .has_augmentation_data = augmentation[0] == 'z',
 			     .lsda_encoding = DW_EH_PE_omit };
+	/* Version 4 gives the sizes of an address and of a segment selector. */
+	if (version == 4 && bytes_unsigned(&record, 2) != sizeof(uint64_t))
+		return false;
 	cie->code_factor = bytes_uleb(&record);
 	cie->data_factor = bytes_sleb(&record);
-	if ((version != 1 && version != 3) || bytes_uleb(&record) != UNWIND_REG_RETURN)
+	if ((version != 1 && version != 3 && version != 4) ||
+	    bytes_uleb(&record) != UNWIND_REG_RETURN)
 		return false;
 	if (augmentation[0] &&
 	    (!cie->has_augmentation_data ||
@@ -101,15 +110,17 @@ static bool parse_fde(const struct eh_frame *frame, struct byte_cursor record, s
 		      uint64_t *cie_position)
 {
 	uint64_t position = record.at - frame->section.data;
-	uint64_t distance = bytes_unsigned(&record, 4);
+	uint64_t pointer = bytes_unsigned(&record, 4);
+	uint64_t cie_at = frame->is_debug_frame ? pointer : position - pointer;
 
-	if (!distance || distance > position || bytes_left(&record) > EH_FRAME_MAX_FDE_SIZE)
+	/* A CIE's own mark, in either format, leads to no earlier record. */
+	if (cie_at >= position || bytes_left(&record) > EH_FRAME_MAX_FDE_SIZE)
 		return false;
-	if (*cie_position != position - distance) {
+	if (*cie_position != cie_at) {
 		*cie_position = UINT64_MAX;
-		if (!parse_cie(record_at(frame, position - distance), &fde->cie))
+		if (!parse_cie(frame, record_at(frame, cie_at), &fde->cie))
 			return false;
-		*cie_position = position - distance;
+		*cie_position = cie_at;
 	}
 	fde->address =
 		read_pointer(&record, fde->cie.pointer_encoding, frame->address + position + 4);
@@ -220,6 +231,42 @@ int eh_frame_load(const struct elf_file *file, struct eh_frame *frame, struct er
 		return error_set(error, r, "cannot read its unwind data: %m");
 	sort_ranges(frame);
 	return 0;
+}
+
+static bool read_compressed(const struct elf_file *file, const Elf64_Shdr *section,
+			    struct blob *out)
+{
+	AUTO_BLOB struct blob packed = { 0 };
+	Elf64_Chdr header;
+	uLongf size;
+
+	if (section->sh_size < sizeof(header) ||
+	    elf_file_read(file, section->sh_offset, section->sh_size, &packed) < 0)
+		return false;
+	memcpy(&header, packed.data, sizeof(header));
+	size = header.ch_size;
+	if (header.ch_type != ELFCOMPRESS_ZLIB ||
+	    size > MIN(ELF_MAX_TABLE_SIZE, packed.size * MAX_INFLATION) ||
+	    !(out->data = malloc(size + 1)) ||
+	    uncompress(out->data, &size, packed.data + sizeof(header),
+		       packed.size - sizeof(header)) != Z_OK)
+		return false;
+	out->size = size;
+	return true;
+}
+
+void debug_frame_load(const struct elf_file *file, struct eh_frame *frame)
+{
+	const Elf64_Shdr *section = elf_file_section(file, ".debug_frame");
+	bool is_read = section && section->sh_flags & SHF_COMPRESSED
+			       ? read_compressed(file, section, &frame->section)
+			       : elf_file_read_section(file, section, &frame->section) == 0;
+
+	frame->is_debug_frame = true;
+	if (is_read && index_records(file, frame) == 0)
+		sort_ranges(frame);
+	else
+		eh_frame_clear(frame);
 }
 
 void eh_frame_clear(struct eh_frame *frame)

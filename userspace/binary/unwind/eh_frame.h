@@ -1,4 +1,7 @@
-/* The records of .eh_frame, indexed by the code that they cover. Private to binary/. */
+/*
+ * The records of .eh_frame, indexed by the code that they cover; or those of .debug_frame, whose
+ * format differs in a few fields. Private to binary/.
+ */
 #pragma once
 
 #include "base/vec.h"
@@ -18,6 +21,7 @@ struct fde_range {
 struct eh_frame {
 	struct blob section;
 	uint64_t address;
+	bool is_debug_frame;
 	VEC(struct fde_range) ranges; /* sorted, and none overlaps another */
 };
 
@@ -40,6 +44,9 @@ struct fde {
 /* A file that has none gives an empty one. Damaged records are left out. */
 int eh_frame_load(const struct elf_file *file, struct eh_frame *frame, struct error *error);
 void eh_frame_clear(struct eh_frame *frame);
+
+/* Leaves it empty if the file has none that can be read. */
+void debug_frame_load(const struct elf_file *file, struct eh_frame *frame);
 
 /* The index of the first range that ends after `offset`. */
 size_t eh_frame_seek(const struct eh_frame *frame, uint64_t offset);

@@ -1,24 +1,17 @@
-/*
- * Unwind rules for code that has no CFI, where they can be proved from the instructions: what the
- * linker and the C library add to every program, and Go. Private to binary/.
- */
+/* Unwind rules for the code of a file that .eh_frame does not cover. Private to binary/. */
 #pragma once
 
 #include "binary/unwind/eh_frame.h"
-#include "binary/unwind/unwind_table.h"
+#include "binary/unwind/infer_frames.h"
 
-struct inferred_range {
-	uint32_t offset, size;
-	struct unwind_rule rule;
-};
-
-struct inferred_unwind {
-	VEC(struct inferred_range) ranges; /* sorted, and none overlaps another */
-};
-
+/*
+ * Each source has what those before it leave: Go's tables and the linker's stubs, then
+ * .debug_frame, which is read into `debug_frame`, and last the instructions. The ranges of `code`
+ * come out sorted, with no overlaps.
+ */
 void inferred_unwind_load(const struct elf_file *file, const struct eh_frame *frame,
-			  struct inferred_unwind *code);
+			  struct eh_frame *debug_frame, struct inferred_unwind *code);
 
-/* Follows an inferred rule that is UNWIND_COMPLEX. Returns as unwind_table_step() does. */
-int inferred_unwind_step(struct unwind_rule rule, const struct stack_memory *memory,
-			 struct unwind_registers *registers);
+/* Of the architecture: appends the rules for the PLT, and for what glibc leaves out of its CFI. */
+void stub_unwind_add(const struct elf_file *file, const struct eh_frame *frame,
+		     struct inferred_unwind *code);

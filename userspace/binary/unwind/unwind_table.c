@@ -7,12 +7,14 @@
 #include "base/alloc.h"
 #include "binary/elf/debug_file.h"
 #include "binary/elf/sort.h"
+#include "binary/unwind/call_index.h"
 #include "binary/unwind/cfi.h"
 #include "binary/unwind/inferred_unwind.h"
 
 struct unwind_table {
-	struct eh_frame frame;
-	struct inferred_unwind bare;
+	struct eh_frame frame, debug_frame;
+	struct inferred_unwind inferred;
+	struct call_index calls;
 };
 
 /* Passes rows on, clipped to a range and with repeats left out. */
@@ -31,7 +33,8 @@ int unwind_table_load(struct binary *binary, struct unwind_table **out, struct e
 
 	if (r < 0)
 		return r;
-	inferred_unwind_load(binary->file, &table->frame, &table->bare);
+	inferred_unwind_load(binary->file, &table->frame, &table->debug_frame, &table->inferred);
+	call_index_build(binary->file, &table->calls);
 	*out = TAKE(table);
 	return 0;
 }
@@ -41,7 +44,9 @@ void unwind_table_free(struct unwind_table *table)
 	if (!table)
 		return;
 	eh_frame_clear(&table->frame);
-	vec_free(&table->bare.ranges);
+	eh_frame_clear(&table->debug_frame);
+	vec_free(&table->inferred.ranges);
+	call_index_clear(&table->calls);
 	free(table);
 }
 
@@ -64,8 +69,8 @@ static void emit_gap(struct row_sink *sink, uint64_t end)
 
 static void emit_inferred(const struct unwind_table *table, struct row_sink *sink, uint64_t end)
 {
-	const struct inferred_range *ranges = table->bare.ranges.items;
-	size_t count = table->bare.ranges.count, i;
+	const struct inferred_range *ranges = table->inferred.ranges.items;
+	size_t count = table->inferred.ranges.count, i;
 
 	end = MIN(end, sink->end);
 	if (sink->at >= end)
@@ -78,16 +83,29 @@ static void emit_inferred(const struct unwind_table *table, struct row_sink *sin
 	emit_gap(sink, end);
 }
 
-static void emit_fde(const struct unwind_table *table, struct row_sink *sink,
+static void emit_fde(const struct eh_frame *frame, struct row_sink *sink,
 		     const struct fde_range *range)
 {
 	struct cfi_machine machine;
 
-	cfi_begin(&machine, &table->frame, range);
+	cfi_begin(&machine, frame, range);
 	while (sink->at < sink->end && cfi_next_row(&machine))
 		if (range->offset + machine.end > sink->at)
 			emit(sink, range->offset + machine.end, cfi_compile(&machine));
 	emit_gap(sink, range->offset + range->size);
+}
+
+/* For the code up to `end`, which .eh_frame does not cover. */
+static void emit_uncovered(const struct unwind_table *table, struct row_sink *sink, uint64_t end)
+{
+	const struct eh_frame *frame = &table->debug_frame;
+
+	for (size_t i = eh_frame_seek(frame, sink->at);
+	     i < frame->ranges.count && frame->ranges.items[i].offset < MIN(end, sink->end); i++) {
+		emit_inferred(table, sink, frame->ranges.items[i].offset);
+		emit_fde(frame, sink, &frame->ranges.items[i]);
+	}
+	emit_inferred(table, sink, end);
 }
 
 void unwind_table_visit(struct unwind_table *table, uint64_t start, uint64_t end,
@@ -98,10 +116,10 @@ void unwind_table_visit(struct unwind_table *table, uint64_t start, uint64_t end
 
 	for (size_t i = eh_frame_seek(frame, start);
 	     i < frame->ranges.count && frame->ranges.items[i].offset < end; i++) {
-		emit_inferred(table, &sink, frame->ranges.items[i].offset);
-		emit_fde(table, &sink, &frame->ranges.items[i]);
+		emit_uncovered(table, &sink, frame->ranges.items[i].offset);
+		emit_fde(frame, &sink, &frame->ranges.items[i]);
 	}
-	emit_inferred(table, &sink, end);
+	emit_uncovered(table, &sink, end);
 }
 
 static void keep_row(void *context, const struct unwind_row *row)
@@ -121,21 +139,33 @@ struct unwind_rule unwind_table_find(struct unwind_table *table, uint64_t offset
 int unwind_table_step(struct unwind_table *table, uint64_t offset,
 		      const struct stack_memory *memory, struct unwind_registers *registers)
 {
-	const struct fde_range *range = eh_frame_find(&table->frame, offset);
+	const struct eh_frame *frame =
+		eh_frame_find(&table->frame, offset) ? &table->frame : &table->debug_frame;
+	const struct fde_range *range = eh_frame_find(frame, offset);
 	struct cfi_machine machine;
 
 	if (!range)
-		return inferred_unwind_step(unwind_table_find(table, offset), memory, registers);
-	cfi_begin(&machine, &table->frame, range);
+		return -EINVAL;
+	cfi_begin(&machine, frame, range);
 	while (cfi_next_row(&machine))
 		if (offset - range->offset < machine.end)
 			return cfi_step(&machine, memory, registers);
 	return -EINVAL;
 }
 
+bool unwind_table_may_follow_call(const struct unwind_table *table, uint64_t offset)
+{
+	return call_index_may_follow_call(&table->calls, offset);
+}
+
+static size_t frame_memory(const struct eh_frame *frame)
+{
+	return frame->section.size + frame->ranges.capacity * sizeof(struct fde_range);
+}
+
 size_t unwind_table_memory(const struct unwind_table *table)
 {
-	return sizeof(*table) + table->frame.section.size +
-	       table->frame.ranges.capacity * sizeof(struct fde_range) +
-	       table->bare.ranges.capacity * sizeof(struct inferred_range);
+	return sizeof(*table) + frame_memory(&table->frame) + frame_memory(&table->debug_frame) +
+	       table->inferred.ranges.capacity * sizeof(struct inferred_range) +
+	       call_index_memory(&table->calls);
 }

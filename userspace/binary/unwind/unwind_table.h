@@ -13,8 +13,8 @@ struct unwind_row {
 struct unwind_table;
 
 /*
- * Code that has no CFI is UNWIND_NONE, except where its rule is known all the same: PLT stubs, the
- * C library's start-up code, Go, and the entry point of a program or loader, which is UNWIND_END.
+ * Where the file has no CFI, rules come from Go's tables or are inferred from the instructions.
+ * Code that is not understood is UNWIND_NONE.
  */
 int unwind_table_load(struct binary *binary, struct unwind_table **out, struct error *error);
 void unwind_table_free(struct unwind_table *table);
@@ -38,11 +38,17 @@ struct stack_memory {
 #define UNWIND_STEP_END 1
 
 /*
- * Steps to the caller by the full CFI at `offset`, for an UNWIND_COMPLEX row. Returns 0, or
+ * Steps to the caller by the full CFI at `offset`, as an UNWIND_COMPLEX row needs. Returns 0, or
  * UNWIND_STEP_END if this is a thread's first frame. Fails with -EFAULT if memory cannot be read,
  * and with -EINVAL for a bad rule or one that needs an unknown register.
  */
 int unwind_table_step(struct unwind_table *table, uint64_t offset,
 		      const struct stack_memory *memory, struct unwind_registers *registers);
+
+/*
+ * False if no call instruction ends just before `offset`, so that it is no return address. A file
+ * with more than CALL_INDEX_MAX_CODE bytes of code cannot tell, and gives true.
+ */
+bool unwind_table_may_follow_call(const struct unwind_table *table, uint64_t offset);
 
 size_t unwind_table_memory(const struct unwind_table *table);

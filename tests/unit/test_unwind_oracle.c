@@ -1,0 +1,218 @@
+/*
+ * Judges the inference against real CFI. A library is copied without its unwind sections, and the
+ * rules that are inferred for the copy are compared with the original's at every instruction.
+ *
+ * With paths as arguments it prints each disagreement in those files instead.
+ */
+#include "tests/unit/unit.h"
+
+#include "arch/x86/decode.h"
+#include "arch/x86/rule_packing.h"
+#include "base/alloc.h"
+#include "base/io.h"
+#include "binary/elf/debug_file.h"
+#include "binary/unwind/eh_frame.h"
+#include "binary/unwind/unwind_table.h"
+#include "tests/unit/fixture.h"
+
+#include <sys/mman.h>
+
+enum verdict {
+	RIGHT,
+	WRONG,
+	NO_RULE,
+	/* The two find the CFA from different registers, so they cannot be compared. */
+	OTHER_BASE,
+	/* The function's CFI contradicts its own instructions. */
+	BAD_CFI,
+	VERDICT_COUNT
+};
+
+struct oracle {
+	struct unwind_table *real, *inferred;
+	struct x86_decoder decoder;
+	struct blob bytes;
+	size_t counts[VERDICT_COUNT];
+	bool is_verbose;
+};
+
+static struct unwind_table *load_without_cfi(const struct elf_file *file, const struct blob *bytes)
+{
+	const Elf64_Shdr *section = elf_file_section(file, ".eh_frame");
+	AUTO_CLOSE int fd = memfd_create("copy", MFD_CLOEXEC);
+	AUTO_FREE uint8_t *copy = xmemdup(bytes->data, bytes->size);
+	CLEANUP(binary_freep) struct binary *binary = NULL;
+	struct unwind_table *table;
+
+	memset(copy + section->sh_offset, 0, section->sh_size);
+	assert_int_equal(write_all(fd, copy, bytes->size), 0);
+	assert_int_equal(binary_open(fd, NULL, NULL, &binary, NULL), 0);
+	assert_int_equal(unwind_table_load(binary, &table, NULL), 0);
+	return table;
+}
+
+/*
+ * A register that was just saved or restored is in its slot and in itself, and compilers name
+ * either. So the inference is wrong only if it names another slot, or none while the real one is
+ * still part of the frame.
+ */
+static bool slots_agree(struct unwind_rule real, struct unwind_rule inferred)
+{
+	for (unsigned int number = 0; number < UNWIND_REG_PC && !real.from_sp; number++) {
+		int expected, found;
+
+		if (!(UNWIND_CALLEE_SAVED & 1u << number))
+			continue;
+		expected = rule_slot(real, number);
+		found = rule_slot(inferred, number);
+		if (expected <= 0 || found == SLOT_LOST || found == expected)
+			continue;
+		if (found || real.kind != UNWIND_SP || 8 * expected <= real.offset)
+			return false;
+	}
+	return true;
+}
+
+static bool has_same_base(struct unwind_rule a, struct unwind_rule b)
+{
+	bool names_base = a.kind == UNWIND_REGISTER || a.kind == UNWIND_DEREF;
+
+	return a.kind == b.kind && (!names_base || a.base == b.base);
+}
+
+static enum verdict judge(struct unwind_rule real, struct unwind_rule inferred)
+{
+	if (inferred.kind == UNWIND_NONE)
+		return NO_RULE;
+	if (has_same_base(real, inferred))
+		return real.offset == inferred.offset && slots_agree(real, inferred) ? RIGHT
+										     : WRONG;
+	if (real.kind == UNWIND_END || inferred.kind == UNWIND_END || real.kind == UNWIND_SIGNAL ||
+	    inferred.kind == UNWIND_SIGNAL)
+		return WRONG;
+	return OTHER_BASE;
+}
+
+static bool decode(const struct oracle *o, const struct fde_range *range, uint64_t offset,
+		   struct instruction *out)
+{
+	uint64_t end = range->offset + range->size;
+
+	return offset < end &&
+	       x86_decode(&o->decoder, o->bytes.data + offset, end - offset, offset, out);
+}
+
+static bool moves_a_slot(struct unwind_rule before, struct unwind_rule after)
+{
+	for (unsigned int number = 0; number < UNWIND_REG_PC; number++)
+		if (UNWIND_CALLEE_SAVED & 1u << number && rule_slot(before, number) > 0 &&
+		    rule_slot(after, number) > 0 &&
+		    rule_slot(before, number) != rule_slot(after, number))
+			return true;
+	return false;
+}
+
+/*
+ * Some hand-written CFI is wrong on its face: an instruction moves rsp and a rule that counts from
+ * rsp does not follow, the rule at a return is not that of a return, or a push is put down to a
+ * register that is saved already.
+ */
+static bool contradicts_itself(const struct oracle *o, const struct fde_range *range)
+{
+	struct instruction in;
+
+	for (uint64_t at = range->offset; decode(o, range, at, &in); at += in.length) {
+		struct unwind_rule before = unwind_table_find(o->real, at), after;
+
+		if (in.stack == STACK_EFFECT_GROW && in.amount == 8 &&
+		    moves_a_slot(before, unwind_table_find(o->real, at + in.length)))
+			return true;
+		if (before.kind != UNWIND_SP)
+			continue;
+		if (in.flow == FLOW_RETURN && before.offset != 8)
+			return true;
+		if (in.stack == STACK_EFFECT_NONE || in.stack == STACK_EFFECT_SET_FRAME ||
+		    at + in.length == range->offset + range->size)
+			continue;
+		after = unwind_table_find(o->real, at + in.length);
+		if (after.kind == UNWIND_SP &&
+		    (in.stack == STACK_EFFECT_GROW ? after.offset - before.offset != in.amount
+						   : after.offset == before.offset))
+			return true;
+	}
+	return false;
+}
+
+static void judge_function(struct oracle *o, const struct fde_range *range)
+{
+	static const char *const names[] = { "", "wrong", "no rule", "other base", "bad CFI" };
+	bool is_bad = contradicts_itself(o, range);
+	struct instruction in;
+
+	for (uint64_t at = range->offset; decode(o, range, at, &in); at += in.length) {
+		struct unwind_rule real = unwind_table_find(o->real, at);
+		struct unwind_rule inferred = unwind_table_find(o->inferred, at);
+		enum verdict verdict = is_bad ? BAD_CFI : judge(real, inferred);
+
+		/* Padding hardly ever runs, but a rule for it must be right too. */
+		if (in.flags & INSTRUCTION_PADDING && verdict != WRONG)
+			continue;
+		o->counts[verdict]++;
+		if (o->is_verbose && verdict != RIGHT)
+			printf("%s: %lx in %x: real kind %d%+d, inferred kind %d%+d\n",
+			       names[verdict], at, range->offset, real.kind, real.offset,
+			       inferred.kind, inferred.offset);
+	}
+}
+
+static struct oracle judge_file(const char *path, bool is_verbose)
+{
+	CLEANUP(binary_freep) struct binary *binary = fixture_open(path);
+	CLEANUP(eh_frame_clear) struct eh_frame frame = { 0 };
+	struct oracle o = { .is_verbose = is_verbose };
+
+	x86_decoder_init(&o.decoder);
+	assert_int_equal(elf_file_read(binary->file, 0, binary->file->size, &o.bytes), 0);
+	assert_int_equal(eh_frame_load(binary->file, &frame, NULL), 0);
+	assert_int_equal(unwind_table_load(binary, &o.real, NULL), 0);
+	o.inferred = load_without_cfi(binary->file, &o.bytes);
+	/* The stubs of the PLT get their rules by their shape, and would flatter the figures. */
+	vec_foreach(range, &frame.ranges)
+		if (unwind_table_find(o.real, range->offset + range->size - 1).kind != UNWIND_PLT)
+			judge_function(&o, range);
+	printf("%s: %zu right, %zu wrong, %zu with no rule, %zu by another base, %zu with bad "
+	       "CFI\n",
+	       path, o.counts[RIGHT], o.counts[WRONG], o.counts[NO_RULE], o.counts[OTHER_BASE],
+	       o.counts[BAD_CFI]);
+	unwind_table_free(o.real);
+	unwind_table_free(o.inferred);
+	blob_free(&o.bytes);
+	return o;
+}
+
+/* What cannot be judged counts as having no rule. */
+static void agrees_with_cfi(void **state)
+{
+	struct oracle o = judge_file(*state, false);
+	size_t judged = o.counts[RIGHT] + o.counts[WRONG];
+	size_t all = judged + o.counts[NO_RULE] + o.counts[OTHER_BASE] + o.counts[BAD_CFI];
+
+	assert_true(all > 100000);
+	assert_true(judged * 100 >= all * 98);
+	assert_true(o.counts[WRONG] * 10000 < judged);
+}
+
+int main(int argc, char **argv)
+{
+	const struct CMUnitTest tests[] = {
+		{ "libc", agrees_with_cfi, .initial_state = SYSTEM_LIBRARY("libc.so.6") },
+		{ "libsqlite3", agrees_with_cfi,
+		  .initial_state = SYSTEM_LIBRARY("libsqlite3.so.0") },
+		{ "libcrypto", agrees_with_cfi, .initial_state = SYSTEM_LIBRARY("libcrypto.so.3") },
+		{ "libstdc++", agrees_with_cfi, .initial_state = SYSTEM_LIBRARY("libstdc++.so.6") },
+	};
+
+	for (int i = 1; i < argc; i++)
+		judge_file(argv[i], true);
+	return argc > 1 ? 0 : cmocka_run_group_tests(tests, NULL, NULL);
+}
