@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "base/vec.h"
+#include "base/work_queue.h"
 #include "daemon/push/http.h"
 #include "daemon/push/profile.h"
 
@@ -18,6 +18,7 @@
 #define BACKOFF_MAX_NS (300 * NS_PER_SEC)
 
 struct waiting_trace {
+	struct push *push;
 	int fd;
 	char *name;
 };
@@ -27,14 +28,16 @@ struct push {
 	struct notifier notifier;
 	struct spool *spool;
 	struct http_client *client;
-	pthread_t threads[2];
-	size_t thread_count;
+	/* Apart from the sender, so that a server that hangs keeps nothing from the spool. */
+	struct work_queue *converter;
+	atomic_size_t waiting; /* for the converter */
+	pthread_t sender;
+	bool has_sender;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	atomic_bool stopping;
-	VEC(struct waiting_trace) traces; /* for the converter */
-	bool has_work;			  /* for the sender */
+	bool has_work; /* for the sender */
 	struct push_stats stats;
 };
 
@@ -95,19 +98,6 @@ static void count_dropped(struct push *push, const char *name, const char *reaso
 	pthread_mutex_unlock(&push->lock);
 }
 
-static bool take_trace(struct push *push, struct waiting_trace *trace)
-{
-	LOCK_SCOPE(&push->lock);
-
-	while (!push->traces.count && !push->stopping)
-		pthread_cond_wait(&push->changed, &push->lock);
-	if (!push->traces.count)
-		return false;
-	*trace = push->traces.items[0];
-	memmove(push->traces.items, push->traces.items + 1, --push->traces.count * sizeof(*trace));
-	return true;
-}
-
 static void wake_sender(struct push *push)
 {
 	LOCK_SCOPE(&push->lock);
@@ -116,21 +106,18 @@ static void wake_sender(struct push *push)
 	pthread_cond_broadcast(&push->changed);
 }
 
-/* On a thread apart from the sender's, so that a server that hangs keeps nothing from the spool. */
-static void *run_converter(void *argument)
+static void convert(void *context)
 {
-	struct push *push = argument;
-	struct waiting_trace trace;
+	AUTO_FREE struct waiting_trace *trace = context;
+	struct push *push = trace->push;
 	struct error error;
 
-	while (take_trace(push, &trace)) {
-		if (push_profile_spool(trace.fd, push->spool, &error) < 0)
-			count_dropped(push, trace.name, error.text);
-		close(trace.fd);
-		free(trace.name);
-		wake_sender(push);
-	}
-	return NULL;
+	push->waiting--;
+	if (push_profile_spool(trace->fd, push->spool, &error) < 0)
+		count_dropped(push, trace->name, error.text);
+	close(trace->fd);
+	free(trace->name);
+	wake_sender(push);
 }
 
 static void wait_for_work(struct push *push)
@@ -206,15 +193,14 @@ static char *copy_text(const char *text)
 	return text ? xstrdup(text) : NULL;
 }
 
-static int start_thread(struct push *push, const char *name, void *(*run)(void *),
-			struct error *error)
+static int start_sender(struct push *push, struct error *error)
 {
-	int r = thread_start(&push->threads[push->thread_count], name, run, push);
+	int r = thread_start(&push->sender, "push-send", run_sender, push);
 
+	push->has_sender = r == 0;
 	if (r < 0)
 		return error_set(error, r,
-				 "cannot start the push's threads: %m; raise the limit on tasks");
-	push->thread_count++;
+				 "cannot start the push's thread: %m; raise the limit on tasks");
 	return 0;
 }
 
@@ -239,6 +225,7 @@ int push_new(const struct push_settings *settings, int state_dir, const struct n
 			.ca_file = copy_text(settings->ca_file),
 		},
 		.notifier = notifier ? *notifier : (struct notifier){ 0 },
+		.converter = work_queue_new("push-convert", 1, WORK_DEEP),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 	};
@@ -247,9 +234,7 @@ int push_new(const struct push_settings *settings, int state_dir, const struct n
 		r = spool_open(state_dir, settings->spool_size ?: PUSH_SPOOL_SIZE_DEFAULT,
 			       &push->spool, error);
 	if (r == 0)
-		r = start_thread(push, "push-convert", run_converter, error);
-	if (r == 0)
-		r = start_thread(push, "push-send", run_sender, error);
+		r = start_sender(push, error);
 	if (r < 0) {
 		push_free(push);
 		return r;
@@ -264,11 +249,12 @@ void push_free(struct push *push)
 		return;
 	push->stopping = true;
 	wake_sender(push);
-	for (size_t i = 0; i < push->thread_count; i++)
-		pthread_join(push->threads[i], NULL);
+	if (push->has_sender)
+		pthread_join(push->sender, NULL);
+	work_queue_wait(push->converter);
+	work_queue_free(push->converter);
 	spool_free(push->spool);
 	http_client_free(push->client);
-	vec_free(&push->traces);
 	pthread_cond_destroy(&push->changed);
 	pthread_mutex_destroy(&push->lock);
 	free(push->settings.url);
@@ -280,15 +266,14 @@ void push_free(struct push *push)
 	free(push);
 }
 
-static bool enqueue(struct push *push, int *fd, const char *name)
+static void enqueue(struct push *push, int *fd, const char *name)
 {
-	LOCK_SCOPE(&push->lock);
+	struct waiting_trace *trace = xmalloc(sizeof(*trace));
 
-	if (push->traces.count == PUSH_MAX_WAITING)
-		return false;
-	vec_push(&push->traces, { take_fd(fd), xstrdup(name) });
-	pthread_cond_broadcast(&push->changed);
-	return true;
+	*trace = (struct waiting_trace){ push, take_fd(fd), xstrdup(name) };
+	push->waiting++;
+	if (work_queue_add(push->converter, convert, trace) < 0)
+		convert(trace);
 }
 
 void push_submit(struct push *push, int dir, const char *name)
@@ -299,9 +284,11 @@ void push_submit(struct push *push, int dir, const char *name)
 
 	if (fd < 0 || fstat(fd, &status) < 0)
 		count_dropped(push, name, strerror(errno));
-	else if (S_ISREG(status.st_mode) && !enqueue(push, &fd, name))
+	else if (push->waiting >= PUSH_MAX_WAITING)
 		count_dropped(push, name,
 			      "traces come faster than they are converted; rotate less often");
+	else if (S_ISREG(status.st_mode))
+		enqueue(push, &fd, name);
 }
 
 struct push_stats push_get_stats(struct push *push)

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "base/thread.h"
+#include "base/work_queue.h"
 #include "binary/code/call_graph.h"
 #include "binary/code/sites.h"
 
@@ -158,7 +158,7 @@ struct batch {
 	atomic_size_t next;
 };
 
-static void *decode_batch(void *argument)
+static void decode_batch(void *argument)
 {
 	struct batch *batch = argument;
 	size_t count = batch->addresses.count, first;
@@ -168,7 +168,6 @@ static void *decode_batch(void *argument)
 		for (size_t i = first; i < MIN(first + FUNCTIONS_PER_BATCH, count); i++)
 			batch->results[i] =
 				function_decode(batch->code, body, batch->addresses.items[i]);
-	return NULL;
 }
 
 static size_t helper_count(size_t functions)
@@ -182,8 +181,7 @@ static size_t helper_count(size_t functions)
 void code_decode_ahead(struct code *code, const uint64_t *offsets, size_t count)
 {
 	struct batch batch = { .code = code };
-	pthread_t helpers[MAX_THREADS];
-	size_t started = 0, wanted;
+	struct work_queue *helpers;
 
 	for (size_t i = 0; i < count; i++) {
 		uint64_t address = image_address(code->image, offsets[i]);
@@ -195,13 +193,12 @@ void code_decode_ahead(struct code *code, const uint64_t *offsets, size_t count)
 		return;
 	prepare(code);
 	batch.results = xcalloc(batch.addresses.count, sizeof(*batch.results));
-	wanted = helper_count(batch.addresses.count);
-	while (started < wanted &&
-	       thread_start(&helpers[started], "decode", decode_batch, &batch) == 0)
-		started++;
+	helpers = work_queue_new("decode", MAX_THREADS, WORK_DEEP);
+	for (size_t i = helper_count(batch.addresses.count); i; i--)
+		work_queue_add(helpers, decode_batch, &batch);
 	decode_batch(&batch);
-	while (started)
-		pthread_join(helpers[--started], NULL);
+	work_queue_wait(helpers);
+	work_queue_free(helpers);
 
 	for (size_t i = 0; i < batch.addresses.count; i++) {
 		if (idmap_get(&code->functions, batch.addresses.items[i]))
