@@ -48,7 +48,6 @@ def recording(pid: int, *options: object) -> Iterator["subprocess.Popen[str]"]:
             hot += [line for line in json.loads(report)["sampling"]["lines"]
                     if line["object"].startswith("libceph") and "@plt" not in line["name"]]
     assert hot and all(line["file"] for line in hot), hot
-.stdout, trace
 
 
 def times_of_changes(state: Callable[[], object]) -> list[float]:

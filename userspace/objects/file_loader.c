@@ -81,9 +81,10 @@ static struct stored_table *hold_table(const struct load *load, struct binary *b
 /* If another capture is reading the same table, this waits for that one. */
 static int read_table(struct load *load, struct binary *binary)
 {
-	struct stored_table *table = load->table = hold_table(load, binary);
+	struct stored_table *table = hold_table(load, binary);
 	int r = 0;
 
+	load->table = table;
 	if (!table->loaded) {
 		if (!lock_without_stalling(&table->lock, &table->stalled))
 			return -ETIMEDOUT;

@@ -194,13 +194,16 @@ static uint64_t native_frame(struct resolver *resolver, uint64_t address, uint64
 {
 	const struct mapping *mapping =
 		find_mapping(resolver, address) ?: find_mapping(resolver, address - 1);
-	uint64_t offset = address - mapping->start + mapping->offset;
+	uint64_t bare = (uint64_t)FRAME_ADDRESS << FRAME_KIND_SHIFT | address, offset;
 
+	if (!mapping)
+		return bare;
+	offset = address - mapping->start + mapping->offset;
 	if (mapping->file && offset <= PLACE_MAX_OFFSET && is_elf(resolver, mapping->file))
 		return place_key(mapping->file, offset);
 	if (mapping->kind != MAPPING_PROBES && !jit_file_catch_up(resolver->span->jit, time_ns))
 		resolver->must_wait = true;
-	return (uint64_t)FRAME_ADDRESS << FRAME_KIND_SHIFT | address;
+	return bare;
 }
 
 static void add_user_frames(struct resolver *resolver, const struct interpreted *interpreted,

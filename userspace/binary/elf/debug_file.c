@@ -182,11 +182,9 @@ const struct elf_file *debug_file_find(struct binary *binary)
 
 static bool has_lines(const struct elf_file *file)
 {
-	const Elf64_Shdr *section;
+	const Elf64_Shdr *section =
+		elf_file_section(file, ".debug_line") ?: elf_file_section(file, ".zdebug_line");
 
-	if (!file)
-		return false;
-	section = elf_file_section(file, ".debug_line") ?: elf_file_section(file, ".zdebug_line");
 	return section && section->sh_type != SHT_NOBITS;
 }
 
@@ -194,7 +192,7 @@ const struct elf_file *debug_file_find_dwarf(struct binary *binary)
 {
 	if (has_lines(binary->file))
 		return binary->file;
-	return has_lines(debug_file_find(binary)) ? binary->debug : NULL;
+	return debug_file_find(binary) && has_lines(binary->debug) ? binary->debug : NULL;
 }
 
 static struct elf_file *open_shared(struct binary *binary, const struct elf_file *dwarf)
