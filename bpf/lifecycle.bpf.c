@@ -23,6 +23,8 @@ struct {
 __u64 reports_lost, targets_refused;
 /* Children of targets that are none themselves, and have a copy of their parent's memory. */
 __u64 strays;
+/* Set by user space while a new child needs nothing done for it. */
+__u32 forks_can_wait;
 
 static __always_inline void report(enum lifecycle_kind kind, struct task_struct *task,
 				   struct task_ids ids, __u32 parent)
@@ -43,7 +45,8 @@ static __always_inline void report(enum lifecycle_kind kind, struct task_struct 
 	/*
 	 * A new process or program may need probes at once. The rest can wait for the next round.
 	 */
-	if (kind == LIFECYCLE_FORK || kind == LIFECYCLE_MOVE || kind == LIFECYCLE_EXEC ||
+	if ((kind == LIFECYCLE_FORK && !forks_can_wait) || kind == LIFECYCLE_MOVE ||
+	    kind == LIFECYCLE_EXEC ||
 	    bpf_ringbuf_query(&lifecycle, BPF_RB_AVAIL_DATA) >
 		    bpf_ringbuf_query(&lifecycle, BPF_RB_RING_SIZE) / 4)
 		bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);

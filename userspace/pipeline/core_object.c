@@ -87,6 +87,7 @@ int core_object_open(struct core_object *core, const struct target_spec *spec, u
 	core->runtime_processes = bpf_map__fd(skeleton->maps.runtime_processes);
 	core->reports_lost = (const volatile uint64_t *)&skeleton->bss->reports_lost;
 	core->targets_refused = (const volatile uint64_t *)&skeleton->bss->targets_refused;
+	core->forks_can_wait = (_Atomic uint32_t *)&skeleton->bss->forks_can_wait;
 	core->strays = (const volatile uint64_t *)&skeleton->bss->strays;
 	return 0;
 }

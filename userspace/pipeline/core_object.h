@@ -20,6 +20,7 @@ struct core_object {
 	int *ring_fds;
 	int targets, lifecycle, losses, unwind_spaces, unwind_blocks, runtime_processes; /* maps */
 	const volatile uint64_t *reports_lost, *targets_refused, *strays;
+	_Atomic uint32_t *forks_can_wait;
 };
 
 /*

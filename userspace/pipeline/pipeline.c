@@ -169,6 +169,7 @@ int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struc
 					.targets_map = pipeline->core.targets,
 					.lifecycle_map = pipeline->core.lifecycle,
 					.reports_lost = pipeline->core.reports_lost,
+					.forks_can_wait = pipeline->core.forks_can_wait,
 					.pace = config->pace,
 					.changed = on_change,
 					.held_back = hurry,
@@ -239,6 +240,11 @@ int pipeline_load(struct pipeline *pipeline, struct bpf_object *object, const ch
 uint64_t pipeline_strays(const struct pipeline *pipeline)
 {
 	return *pipeline->core.strays;
+}
+
+void pipeline_let_forks_wait(struct pipeline *pipeline, bool on)
+{
+	*pipeline->core.forks_can_wait = on;
 }
 
 struct mapped_file *pipeline_open_file(struct pipeline *pipeline, pid_t pid, const char *path)

@@ -30,6 +30,9 @@ struct mapped_file *pipeline_open_file(struct pipeline *pipeline, pid_t pid, con
 /* How many children the targets have forked that are not traced. */
 uint64_t pipeline_strays(const struct pipeline *pipeline);
 
+/* While this is on, forks and exits may be told of some milliseconds late, which costs less. */
+void pipeline_let_forks_wait(struct pipeline *pipeline, bool on);
+
 /* The task iterator that emits CORE_COUNTERS for each target process. */
 const struct bpf_program *pipeline_counting_program(const struct pipeline *pipeline);
 

@@ -463,7 +463,10 @@ static void replace_stale(struct probe_tracker *tracker, struct tracked_file *fi
 
 static void update_files(struct probe_tracker *tracker)
 {
+	const struct mode_host *host = tracker->context.host;
 	uint64_t deadline_ns = clock_now() + SLICE_NS;
+	/* Another mode may have work for a new child even if this one has none. */
+	bool covers_children = host->options->modes == MODE_BIT(tracker->context.ops->mode);
 
 	/* Of two twins, the one with file-wide probes has to give them up first. */
 	vec_foreach(file, &tracker->files.live)
@@ -472,6 +475,9 @@ static void update_files(struct probe_tracker *tracker)
 	vec_foreach(file, &tracker->files.live)
 		tracked_file_update(*file, deadline_ns);
 	file_table_watch_strangers(&tracker->files);
+	vec_foreach(file, &tracker->files.live)
+		covers_children &= (*file)->wide != NULL;
+	pipeline_let_forks_wait(host->pipeline, covers_children);
 }
 
 void probe_tracker_maintain(struct probe_tracker *tracker)

@@ -83,6 +83,12 @@ static int by_time(const void *a, const void *b)
 	return COMPARE(left->time_ns, right->time_ns) ?: COMPARE(left->sequence, right->sequence);
 }
 
+static bool is_urgent(const struct watcher *watcher, const struct lifecycle_event *event)
+{
+	return event->kind == LIFECYCLE_EXEC || event->kind == LIFECYCLE_MOVE ||
+	       !*watcher->config.forks_can_wait;
+}
+
 /*
  * The sources are read one after another, so a report can be seen before its cause on another CPU.
  * But the cause of one from before the reading began was written by then. The later ones wait a
@@ -103,8 +109,8 @@ static void catch_up(struct watcher *watcher)
 		}
 		if (report->is_lifecycle)
 			members_on_lifecycle(watcher->members, &report->lifecycle);
-		if (report->is_lifecycle ||
-		    members_on_sideband(watcher->members, &report->sideband))
+		if (report->is_lifecycle ? is_urgent(watcher, &report->lifecycle)
+					 : members_on_sideband(watcher->members, &report->sideband))
 			watcher->heard_of_targets = true;
 		report_release(report);
 	}

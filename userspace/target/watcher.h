@@ -20,6 +20,7 @@ struct watcher_config {
 	struct file_cache *files;
 	int targets_map, lifecycle_map;
 	const volatile uint64_t *reports_lost; /* the kernel's count */
+	const _Atomic uint32_t *forks_can_wait;
 	enum watch_pace pace;
 	/* Hears of each change, in order, on the watcher's thread or in watcher_catch_up(). */
 	void (*changed)(void *context, const struct target_change *change);
