@@ -10,6 +10,7 @@ import pytest
 import support
 from captures import (assert_refused, samples_in, steady, wait_for_events, wait_for_state)
 from harness import bus
+from probed import Puppet
 
 ALICE, BOB = 61001, 61002
 
@@ -194,6 +195,16 @@ def test_a_target_is_lost_when_it_execs_something_privileged(daemon, alice, opti
     events = support.tracectl("export", alice.home / "x", "--format", "jsonl").stdout
     assert "steady_work" in events and "other_work" not in events
     assert target.poll() is None
+
+
+@pytest.mark.parametrize("owner", [0, ALICE], ids=["root's", "their own"])
+def test_their_probes_are_file_wide_only_in_a_file_of_their_own(spawn, alice, owner):
+    program = alice.install(support.workload("on_demand.c"))
+    os.chown(program, owner, owner)
+    target = Puppet(spawn, program, **alice.identity)
+    alice.ctl("start", "--pid", target.pid, "-f", "step_1", "--probe-scope", "file", "-o", "x")
+    assert target.do("call 1") == 1
+    assert Puppet(spawn, program).do("call 1") == (owner == ALICE)
 
 
 def test_the_daemon_reads_no_file_that_they_could_not(daemon, alice):

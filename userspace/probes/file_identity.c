@@ -10,9 +10,9 @@ struct file_identity file_identity_of(int fd, const char *path)
 {
 	struct statx stat = { 0 };
 
-	statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &stat);
+	statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO | STATX_UID, &stat);
 	return (struct file_identity){ makedev(stat.stx_dev_major, stat.stx_dev_minor),
-				       stat.stx_ino, path };
+				       stat.stx_ino, path, stat.stx_uid };
 }
 
 bool file_identity_matches(const struct file_identity *file, const struct map_report *map)

@@ -6,6 +6,7 @@
 struct file_identity {
 	uint64_t device, inode;
 	const char *path; /* borrowed */
+	uid_t owner;
 };
 
 /* `fd` may be an O_PATH descriptor. It does not wait for the file system. */

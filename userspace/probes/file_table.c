@@ -101,8 +101,8 @@ static struct tracked_file *revive(struct file_table *table, struct tracked_file
 		*entry = table->released.items[--table->released.count];
 		old->probed.file = TAKE(file->probed.file);
 		old->probed.code = file->probed.code;
-		old->identity.device = file->identity.device;
-		old->identity.inode = file->identity.inode;
+		old->identity = file->identity;
+		old->identity.path = old->probed.path;
 		old->is_released = old->has_twin = old->was_written = false;
 		old->lease_state = LEASE_NONE;
 		old->lease_retry_ns = 0;

@@ -351,6 +351,9 @@ bool tracked_file_wants_wide(const struct tracked_file *file)
 	enum probe_scope scope = context->host->options->probe_scope;
 	uint32_t ways = HAZARD_FORKS | (file->is_executable ? HAZARD_SPAWNS | HAZARD_SYSCALLS : 0);
 
+	/* A user must not get breakpoints into a program of the system that root starts next. */
+	if (target->restrict_to && target->restrict_to->uid != file->identity.owner)
+		return false;
 	if (scope == PROBE_SCOPE_PROCESS || file->wide_is_refused || file->has_twin ||
 	    file->copier_count || moved_code_is_common(file->probed.path))
 		return false;
@@ -393,10 +396,11 @@ static enum scope scope_for_debuggers(struct tracked_file *file)
 		if (!debugged_process_maps(process, &file->identity))
 			continue;
 		if (process->has_had_probes && is_first_warning(file, WARNING_DEBUGGER))
-			probe_context_warn(file->context,
-					   "%s has no probes while pid %d is under a debugger or "
-					   "another user of ptrace",
-					   file->probed.path, process->pid);
+			probe_context_warn(
+				file->context,
+				"%s has no probes while a process that maps it is under a "
+				"debugger, or another user of ptrace",
+				file->probed.path);
 		if (process->has_had_probes)
 			return SCOPE_NONE;
 		scope = SCOPE_TIED;
