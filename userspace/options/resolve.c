@@ -2,6 +2,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "options/setters.h"
 #include "options/settings.h"
 
 #define FREQUENCY_FOR_ALL 19
@@ -10,11 +11,11 @@ static int apply(const setting_list *settings, struct capture_options *options, 
 {
 	option_foreach(spec)
 		if (spec->initial)
-			spec->set(options, spec->initial, NULL);
+			option_set(spec, options, spec->initial, NULL);
 	vec_foreach(setting, settings) {
 		struct error why;
 
-		if (setting->spec->set(options, setting->value, &why) < 0)
+		if (option_set(setting->spec, options, setting->value, &why) < 0)
 			return error_set(error, EINVAL, "--%s%s%.80s: %s", setting->spec->name,
 					 setting->value ? " " : "",
 					 setting->value ? setting->value : "", why.text);
@@ -99,7 +100,7 @@ static int check_writing(const setting_list *settings, const struct capture_opti
 	const struct setting *policy = settings_find(settings, "flush");
 	CLEANUP(capture_options_clear) struct capture_options alone = { 0 };
 
-	if (policy && policy->spec->set(&alone, policy->value, NULL) == 0 &&
+	if (policy && option_set(policy->spec, &alone, policy->value, NULL) == 0 &&
 	    alone.flush.policy != FLUSH_STOP) {
 		if (settings_find(settings, "flight"))
 			return error_set(error, EINVAL,

@@ -1,9 +1,9 @@
 #include "options/setters.h"
 
 #include "base/alloc.h"
+#include "base/cleanup.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "options/table.h"
 #include "options/values.h"
 
 #include <ctype.h>
@@ -12,15 +12,6 @@
 #define PID_LIMIT (1 << 22) /* the kernel's PID_MAX_LIMIT */
 #define FILE_SIZE_LIMIT (UINT64_C(1) << 40)
 #define ROTATE_MIN_SIZE 4096
-
-/* The enums of capture_options.h are in the order of their choices. */
-#define SET_CHOICE(field, text, choices, error)                  \
-	({                                                       \
-		int place_ = value_choice(text, choices, error); \
-		if (place_ >= 0)                                 \
-			(field) = place_;                        \
-		MIN(place_, 0);                                  \
-	})
 
 static int set_target(struct capture_options *options, enum target_kind kind, const char *name,
 		      struct error *error)
@@ -51,7 +42,8 @@ static int add_pid(struct capture_options *options, const char *text, struct err
 /* Spaces part them too, as in `--pid "$(pidof nginx)"`. */
 int set_pids(struct capture_options *options, const char *text, struct error *error)
 {
-	char *copy = xstrdup(text), *rest = NULL;
+	AUTO_FREE char *copy = xstrdup(text);
+	char *rest = NULL;
 	int r = set_target(options, TARGET_PIDS, NULL, error);
 	char *word = strtok_r(copy, ", \t\n", &rest);
 
@@ -59,35 +51,7 @@ int set_pids(struct capture_options *options, const char *text, struct error *er
 		r = add_pid(options, "", error);
 	for (; word && r == 0; word = strtok_r(NULL, ", \t\n", &rest))
 		r = add_pid(options, word, error);
-	free(copy);
 	return r;
-}
-
-int set_container(struct capture_options *options, const char *text, struct error *error)
-{
-	return set_target(options, TARGET_CONTAINER, text, error);
-}
-
-int set_cgroup(struct capture_options *options, const char *text, struct error *error)
-{
-	return set_target(options, TARGET_CGROUP, text, error);
-}
-
-int set_unit(struct capture_options *options, const char *text, struct error *error)
-{
-	return set_target(options, TARGET_UNIT, text, error);
-}
-
-int set_all(struct capture_options *options, UNUSED const char *text, struct error *error)
-{
-	return set_target(options, TARGET_ALL, NULL, error);
-}
-
-int set_no_children(struct capture_options *options, UNUSED const char *text,
-		    UNUSED struct error *error)
-{
-	options->no_children = true;
-	return 0;
 }
 
 int set_output(struct capture_options *options, const char *text, struct error *error)
@@ -116,21 +80,6 @@ int set_modes(struct capture_options *options, const char *text, struct error *e
 	return value_list(text, add_mode, options, error);
 }
 
-int set_delay(struct capture_options *options, const char *text, struct error *error)
-{
-	return value_duration(text, 0, &options->delay_ns, error);
-}
-
-int set_duration(struct capture_options *options, const char *text, struct error *error)
-{
-	return value_duration(text, NS_PER_MS, &options->duration_ns, error);
-}
-
-int set_symbols(struct capture_options *options, const char *text, struct error *error)
-{
-	return SET_CHOICE(options->symbols, text, SYMBOLS_CHOICES, error);
-}
-
 int set_label(struct capture_options *options, const char *text, struct error *error)
 {
 	size_t length = 0;
@@ -149,33 +98,6 @@ int set_label(struct capture_options *options, const char *text, struct error *e
 	return 0;
 }
 
-int set_frequency(struct capture_options *options, const char *text, struct error *error)
-{
-	return value_number(text, 1, OPTION_MAX_FREQUENCY, &options->frequency, error);
-}
-
-int set_clock(struct capture_options *options, const char *text, struct error *error)
-{
-	return SET_CHOICE(options->clock, text, CLOCK_CHOICES, error);
-}
-
-int set_function(struct capture_options *options, const char *text, UNUSED struct error *error)
-{
-	vec_push(&options->functions, xstrdup(text));
-	return 0;
-}
-
-int set_exclude(struct capture_options *options, const char *text, UNUSED struct error *error)
-{
-	vec_push(&options->excludes, xstrdup(text));
-	return 0;
-}
-
-int set_threshold(struct capture_options *options, const char *text, struct error *error)
-{
-	return value_duration(text, 0, &options->threshold_ns, error);
-}
-
 int set_max_overhead(struct capture_options *options, const char *text, struct error *error)
 {
 	char *end;
@@ -191,33 +113,6 @@ int set_max_overhead(struct capture_options *options, const char *text, struct e
 				 "expected a percentage above 0 and up to 100, or off");
 	options->max_overhead = percent;
 	return 0;
-}
-
-int set_probe_scope(struct capture_options *options, const char *text, struct error *error)
-{
-	return SET_CHOICE(options->probe_scope, text, PROBE_SCOPE_CHOICES, error);
-}
-
-int set_exits(struct capture_options *options, const char *text, struct error *error)
-{
-	return SET_CHOICE(options->exits, text, EXITS_CHOICES, error);
-}
-
-int set_args(struct capture_options *options, UNUSED const char *text, UNUSED struct error *error)
-{
-	options->args = true;
-	return 0;
-}
-
-int set_stacks(struct capture_options *options, UNUSED const char *text, UNUSED struct error *error)
-{
-	options->stacks = true;
-	return 0;
-}
-
-int set_granularity(struct capture_options *options, const char *text, struct error *error)
-{
-	return SET_CHOICE(options->granularity, text, GRANULARITY_CHOICES, error);
 }
 
 static int add_flush_limit(struct capture_options *options, const char *text, struct error *error)
@@ -253,30 +148,6 @@ int set_flight(struct capture_options *options, UNUSED const char *text, struct 
 	return set_flush(options, "stop", error);
 }
 
-int set_buffer_size(struct capture_options *options, const char *text, struct error *error)
-{
-	return value_size(text, BUFFER_SIZE_MIN, BUFFER_SIZE_MAX, &options->flush.buffer_size,
-			  error);
-}
-
-int set_buffer_max(struct capture_options *options, const char *text, struct error *error)
-{
-	return value_number(text, BUFFER_COUNT_MIN, BUFFER_QUEUE_MAX / BUFFER_SIZE_MIN,
-			    &options->flush.buffer_max, error);
-}
-
-int set_grace_period(struct capture_options *options, const char *text, struct error *error)
-{
-	return value_duration(text, 0, &options->grace_period_ns, error);
-}
-
-int set_no_file_flush(struct capture_options *options, UNUSED const char *text,
-		      UNUSED struct error *error)
-{
-	options->flush.no_file_flush = true;
-	return 0;
-}
-
 static int add_trigger(struct capture_options *options, const char *text, struct error *error)
 {
 	const char *slow = value_after_key(text, "slow");
@@ -285,7 +156,7 @@ static int add_trigger(struct capture_options *options, const char *text, struct
 		return value_duration(slow, 1, &options->trigger.slow_ns, error);
 	if (strcasecmp(text, "crash") == 0)
 		options->trigger.crash = true;
-	else if (value_choice(text, "gpu-fault|gpu_fault", NULL) >= 0)
+	else if (strcasecmp(text, "gpu-fault") == 0 || strcasecmp(text, "gpu_fault") == 0)
 		options->trigger.gpu_fault = true;
 	else
 		return error_set(error, EINVAL, "expected slow=TIME, crash or gpu-fault");
@@ -295,11 +166,6 @@ static int add_trigger(struct capture_options *options, const char *text, struct
 int set_triggers(struct capture_options *options, const char *text, struct error *error)
 {
 	return value_list(text, add_trigger, options, error);
-}
-
-int set_sync(struct capture_options *options, const char *text, struct error *error)
-{
-	return SET_CHOICE(options->flush.sync, text, SYNC_CHOICES, error);
 }
 
 /* Units are otherwise read in either case, but here 10m is minutes and 10M is megabytes. */
@@ -337,7 +203,31 @@ int set_ring_size(struct capture_options *options, const char *text, struct erro
 	return 0;
 }
 
-int set_workers(struct capture_options *options, const char *text, struct error *error)
+int option_set(const struct option_spec *spec, struct capture_options *options, const char *text,
+	       struct error *error)
 {
-	return value_number(text, 1, OPTION_MAX_WORKERS, &options->workers, error);
+	const struct option_field *field = &spec->field;
+	void *place = (char *)options + field->offset;
+
+	if (spec->set)
+		return spec->set(options, text, error);
+	if (spec->target)
+		return set_target(options, spec->target, text, error);
+	switch (field->kind) {
+	case OPTION_SWITCH:
+		*(bool *)place = true;
+		break;
+	case OPTION_STRINGS:
+		vec_push((string_list *)place, xstrdup(text));
+		break;
+	case OPTION_CHOICE:
+		return value_choice(text, spec->value, place, error);
+	case OPTION_NUMBER:
+		return value_number(text, field->min, field->max, place, error);
+	case OPTION_SIZE:
+		return value_size(text, field->min, field->max, place, error);
+	case OPTION_DURATION:
+		return value_duration(text, field->min, place, error);
+	}
+	return 0;
 }

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "options/setters.h"
 #include "options/values.h"
 
 static int check_value(const struct option_spec *spec, const char *value, struct error *error)
@@ -13,7 +14,7 @@ static int check_value(const struct option_spec *spec, const char *value, struct
 		return error_set(error, EINVAL, "expected %s", spec->value);
 	if (strlen(value) > SETTING_MAX_LENGTH)
 		return error_set(error, EINVAL, "the most is %d bytes", SETTING_MAX_LENGTH);
-	return spec->set(&scratch, value, error);
+	return option_set(spec, &scratch, value, error);
 }
 
 int settings_add(setting_list *settings, const struct option_spec *spec, const char *value,

@@ -23,6 +23,23 @@ enum option_group {
 	OPTIONS_GROUP_COUNT,
 };
 
+enum option_kind {
+	OPTION_SWITCH,	 /* bool */
+	OPTION_STRINGS,	 /* string_list */
+	OPTION_CHOICE,	 /* an enum in the order of the choices in `value` */
+	OPTION_NUMBER,	 /* uint32_t */
+	OPTION_SIZE,	 /* uint64_t */
+	OPTION_DURATION, /* uint64_t; it takes no `max` */
+};
+
+struct option_field {
+	enum option_kind kind;
+	size_t offset; /* in struct capture_options */
+	uint64_t min, max;
+};
+
+typedef int option_setter(struct capture_options *options, const char *text, struct error *error);
+
 struct option_spec {
 	const char *name;
 	const char *value; /* what help calls it; NULL for a switch; "a|b" if it is one of those */
@@ -34,8 +51,10 @@ struct option_spec {
 	uint32_t modes; /* it needs one of these; 0: any */
 	char letter;
 	bool repeatable;
-	/* `text` is NULL for a switch. The error says what is wrong with the text, without it. */
-	int (*set)(struct capture_options *options, const char *text, struct error *error);
+	/* What it does: one of these three. */
+	enum target_kind target;
+	struct option_field field;
+	option_setter *set;
 };
 
 /* Ends with an entry that has no name. */

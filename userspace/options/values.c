@@ -52,23 +52,25 @@ int value_size(const char *text, uint64_t min, uint64_t max, uint64_t *out, stru
 
 int value_boolean(const char *text, bool *out, struct error *error)
 {
-	int place = value_choice(text, "no|yes|false|true|off|on|0|1", NULL);
+	unsigned int place = 0;
 
-	if (place < 0)
+	if (value_choice(text, "no|yes|false|true|off|on|0|1", &place, NULL) < 0)
 		return error_set(error, EINVAL, "expected yes or no");
 	*out = place % 2;
 	return 0;
 }
 
-int value_choice(const char *text, const char *choices, struct error *error)
+int value_choice(const char *text, const char *choices, unsigned int *out, struct error *error)
 {
 	const char *at = choices;
 
-	for (int place = 0; *at; place++) {
+	for (unsigned int place = 0; *at; place++) {
 		size_t length = strcspn(at, "|");
 
-		if (strlen(text) == length && strncasecmp(text, at, length) == 0)
-			return place;
+		if (strlen(text) == length && strncasecmp(text, at, length) == 0) {
+			*out = place;
+			return 0;
+		}
 		at += length + (at[length] == '|');
 	}
 	return error_set(error, EINVAL, "expected one of %s", choices);

@@ -18,7 +18,7 @@ int value_size(const char *text, uint64_t min, uint64_t max, uint64_t *out, stru
 int value_boolean(const char *text, bool *out, struct error *error);
 
 /* The place of `text`, in either case, among `choices` such as "cpu|wall". */
-int value_choice(const char *text, const char *choices, struct error *error);
+int value_choice(const char *text, const char *choices, unsigned int *out, struct error *error);
 
 /* Calls `set` on each part between commas, without the spaces around it. */
 int value_list(const char *text, int (*set)(struct capture_options *, const char *, struct error *),
