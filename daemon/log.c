@@ -68,6 +68,12 @@ void log_line(int priority, const struct log_fields *fields, const char *format,
 			text);
 }
 
+void log_refusal(const struct peer *peer, const char *capture, const char *why)
+{
+	log_line(LOG_NOTICE, &(struct log_fields){ "refusal", capture, peer },
+		 "refused uid %u (pid %d): %s", peer->credentials.uid, peer->pid, why);
+}
+
 static void warn(UNUSED void *context, const char *text)
 {
 	log_warning("%s", text);

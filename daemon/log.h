@@ -21,5 +21,7 @@ void log_line(int priority, const struct log_fields *fields, const char *format,
 #define log_warning(...) log_line(LOG_WARNING, NULL, __VA_ARGS__)
 #define log_error(...) log_line(LOG_ERR, NULL, __VA_ARGS__)
 
+void log_refusal(const struct peer *peer, const char *capture, const char *why);
+
 /* Passes a library's warnings to log_warning(). */
 extern const struct notifier log_notifier;

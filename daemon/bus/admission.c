@@ -131,6 +131,7 @@ static int check_capacity(const struct manager *manager, const struct capture_jo
 static int open_folder(const struct manager *manager, struct capture_job *job, int passed,
 		       uint64_t *disk_left, struct error *error)
 {
+	AUTO_FREE char *path = NULL;
 	int fd;
 
 	if (!job->options.output != (passed < 0))
@@ -143,7 +144,8 @@ static int open_folder(const struct manager *manager, struct capture_job *job, i
 	if (fd < 0)
 		return fd;
 	job->handles.output_dir = fd;
-	job->handles.output_dir_path = descriptor_path(fd);
+	path = proc_path_of_fd(fd);
+	job->handles.output_dir_path = xstrdup(*path ? path : "?");
 	return 0;
 }
 

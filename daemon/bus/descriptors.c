@@ -1,25 +1,15 @@
 #include "daemon/bus/descriptors.h"
 
-#include "base/alloc.h"
 #include "base/cleanup.h"
+#include "base/procfs.h"
 #include "base/text.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <sys/stat.h>
-
-char *descriptor_path(int fd)
-{
-	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", fd);
-	char path[PATH_MAX];
-	ssize_t length = readlink(link, path, sizeof(path));
-
-	return length > 0 ? xstrndup(path, length) : xstrdup("?");
-}
 
 bool descriptor_is_pidfd(int fd)
 {
-	AUTO_FREE char *kind = descriptor_path(fd);
+	AUTO_FREE char *kind = proc_path_of_fd(fd);
 
 	return streq(kind, "anon_inode:[pidfd]") || text_after(kind, "pidfd:");
 }

@@ -3,9 +3,6 @@
 
 #include <stdbool.h>
 
-/* For the caller to free. */
-char *descriptor_path(int fd);
-
 bool descriptor_is_pidfd(int fd);
 
 /* True of all that the methods take. Closing a file or a socket waits for whoever is behind it. */

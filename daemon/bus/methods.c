@@ -1,6 +1,5 @@
 #include "daemon/bus/methods.h"
 
-#include "base/alloc.h"
 #include "base/text.h"
 #include "daemon/bus/admission.h"
 #include "daemon/bus/server.h"
@@ -60,12 +59,6 @@ static void answer_call(void *context, struct capture_job *job, int result, cons
 static struct job_waiter answer_later(sd_bus_message *call)
 {
 	return (struct job_waiter){ answer_call, sd_bus_message_ref(call) };
-}
-
-static void log_refusal(const struct peer *peer, const char *capture, const char *why)
-{
-	log_line(LOG_NOTICE, &(struct log_fields){ "refusal", capture, peer },
-		 "refused uid %u (pid %d): %s", peer->credentials.uid, peer->pid, why);
 }
 
 static void answer_start(void *context, struct capture_job *job, int result, const char *why)

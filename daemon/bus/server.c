@@ -123,9 +123,7 @@ static int dispose_of_message(struct connection *connection)
 	const struct peer *peer = &connection->caller.peer;
 	struct disposal *disposal = xmalloc(sizeof(*disposal));
 
-	log_line(LOG_NOTICE, &(struct log_fields){ "refusal", NULL, peer },
-		 "refused uid %u (pid %d): it passed what is neither a pidfd nor a folder",
-		 peer->credentials.uid, peer->pid);
+	log_refusal(peer, NULL, "it passed what is neither a pidfd nor a folder");
 	*disposal =
 		(struct disposal){ connection->server, peer->credentials.uid, connection->filter };
 	connection->filter = (struct bus_filter){ 0 };

@@ -19,8 +19,8 @@ uint64_t access_memory_needed(const struct capture_options *options)
 {
 	uint64_t ring = options->ring_size;
 
-	for (int mode = 0; !options->ring_size && mode < MODE_COUNT; mode++)
-		if ((options->modes & MODE_BIT(mode)) && mode_ops(mode))
+	foreach_mode_in(mode, options->modes)
+		if (!options->ring_size && mode_ops(mode))
 			ring = MAX(ring, mode_ops(mode)->needs(options).ring_size);
 	return ring * get_nprocs_conf() + options->flush.buffer_size * options->flush.buffer_max;
 }

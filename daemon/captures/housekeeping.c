@@ -69,7 +69,7 @@ static void sweep_folders(void *context)
 
 	vec_foreach(folder, &housekeeping->retention.folders)
 		deleted += retention_apply(&housekeeping->retention.settings, folder->dir,
-					   folder->name, NULL, &log_notifier);
+					   folder->name, &log_notifier);
 	if (deleted)
 		log_info("retention deleted %zu file%s", deleted, deleted == 1 ? "" : "s");
 }

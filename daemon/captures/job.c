@@ -182,7 +182,7 @@ static void on_warning(struct capture_job *job, const char *text)
 	log_job(job, LOG_WARNING, "warning", "%s", text);
 	if (warnings->count == JOB_MAX_WARNINGS) {
 		free(warnings->items[0]);
-		memmove(warnings->items, warnings->items + 1, --warnings->count * sizeof(char *));
+		vec_drop_first(warnings, 1);
 	}
 	vec_push(warnings, xstrdup(text));
 }

@@ -138,10 +138,8 @@ char *metrics_text(const struct metrics_capture *captures, size_t count,
 {
 	char *text = NULL;
 	size_t size;
-	FILE *out = open_memstream(&text, &size);
+	FILE *out = xchecked(open_memstream(&text, &size));
 
-	if (!out)
-		return xstrdup("");
 	describe(out, "build_info", "The daemon's version.");
 	fputs("tracectl_build_info{version=\"" TRACECTL_VERSION "\"} 1\n", out);
 	if (count)

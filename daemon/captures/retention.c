@@ -21,7 +21,6 @@ struct sweep {
 	const struct retention_settings *settings;
 	int dir;
 	const char *output;
-	uid_t owner;
 	VEC(struct candidate) files;
 	uint64_t total_size;
 	size_t deleted;
@@ -33,6 +32,21 @@ static int open_entry(const struct sweep *sweep, const char *name)
 	return openat(sweep->dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
+static bool read_preamble(int fd, struct trace_preamble *preamble)
+{
+	return pread_all(fd, preamble, sizeof(*preamble), 0) == sizeof(*preamble) &&
+	       memcmp(preamble->magic, TRACE_MAGIC, TRACE_MAGIC_SIZE) == 0;
+}
+
+static bool is_trace(const struct sweep *sweep, const char *name)
+{
+	AUTO_CLOSE int fd = open_entry(sweep, name);
+	struct trace_preamble preamble;
+
+	return read_preamble(fd, &preamble);
+}
+
+/* Lists only traces, so that nothing else counts against the size. */
 static void consider(struct sweep *sweep, const char *name)
 {
 	struct candidate file = { .stem = rotated_name_stem(name) };
@@ -40,12 +54,13 @@ static void consider(struct sweep *sweep, const char *name)
 
 	if (!file.stem || (sweep->output && !rotated_name_belongs_to(name, sweep->output)) ||
 	    fstatat(sweep->dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-	    !S_ISREG(status.st_mode) || status.st_uid != sweep->owner)
+	    !S_ISREG(status.st_mode) || status.st_uid != geteuid() || !is_trace(sweep, name))
 		return;
 	file.size = status.st_size;
 	file.written_wall_ns = MAX(status.st_mtim.tv_sec, 0) * NS_PER_SEC + status.st_mtim.tv_nsec;
 	file.name = xstrdup(name);
 	vec_push(&sweep->files, file);
+	sweep->total_size += file.size;
 }
 
 static int list_files(struct sweep *sweep)
@@ -74,31 +89,6 @@ static int compare_ages(const void *a, const void *b)
 	const struct candidate *first = a, *second = b;
 
 	return COMPARE(first->written_wall_ns, second->written_wall_ns) ?: compare_names(a, b);
-}
-
-static bool read_preamble(int fd, struct trace_preamble *preamble)
-{
-	return pread_all(fd, preamble, sizeof(*preamble), 0) == sizeof(*preamble) &&
-	       memcmp(preamble->magic, TRACE_MAGIC, TRACE_MAGIC_SIZE) == 0;
-}
-
-/* Leaves only the traces in the list, so that nothing else counts against the size. */
-static void keep_traces(struct sweep *sweep)
-{
-	size_t kept = 0;
-
-	vec_foreach(file, &sweep->files) {
-		AUTO_CLOSE int fd = open_entry(sweep, file->name);
-		struct trace_preamble preamble;
-
-		if (read_preamble(fd, &preamble)) {
-			sweep->total_size += file->size;
-			sweep->files.items[kept++] = *file;
-		} else {
-			free(file->name);
-		}
-	}
-	sweep->files.count = kept;
 }
 
 /* By name and by age, which differ once the clock has been set back. */
@@ -145,15 +135,13 @@ static bool is_due(const struct sweep *sweep, const struct candidate *file, uint
 	       (limits->max_age_ns && file->written_wall_ns + limits->max_age_ns < now_ns);
 }
 
-static int run_sweep(void *argument)
+static int run_sweep(struct sweep *sweep)
 {
 	uint64_t now_ns = clock_read(CLOCK_REALTIME);
-	struct sweep *sweep = argument;
 	int r = list_files(sweep);
 
 	if (r < 0)
 		return r;
-	keep_traces(sweep);
 	mark_newest(sweep);
 	vec_sort(&sweep->files, compare_ages);
 	vec_foreach(file, &sweep->files) {
@@ -169,19 +157,14 @@ static int run_sweep(void *argument)
 }
 
 size_t retention_apply(const struct retention_settings *settings, int dir, const char *output,
-		       const struct credentials *client, const struct notifier *notifier)
+		       const struct notifier *notifier)
 {
-	struct sweep sweep = {
-		.settings = settings,
-		.dir = dir,
-		.output = output,
-		.owner = client ? client->uid : geteuid(),
-	};
+	struct sweep sweep = { .settings = settings, .dir = dir, .output = output };
 	int r;
 
 	if (!settings->max_age_ns && !settings->max_size)
 		return 0;
-	r = credentials_run(client, run_sweep, &sweep);
+	r = run_sweep(&sweep);
 	if (r < 0)
 		notify(notifier,
 		       "cannot delete the old files of %s: %s; check the folder's permissions",

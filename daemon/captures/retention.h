@@ -1,11 +1,10 @@
 /*
  * Deletes old rotated files. A file is ours only if it has a rotated file's name, is a regular file
- * of the user whom we act as, and starts like a trace. An output's newest file stays until it is
+ * of the user whom we run as, and starts like a trace. An output's newest file stays until it is
  * complete, since it may be open.
  */
 #pragma once
 
-#include "base/credentials.h"
 #include "base/error.h"
 
 #include <stdint.h>
@@ -18,7 +17,7 @@ struct retention_settings {
 /*
  * Applies the limits to the rotated files of `output` in the folder `dir`, or with no `output` to
  * those of every output there, oldest first. Returns how many it deleted, and tells `notifier` of
- * trouble. It waits for the disk, and may run on any thread. `client` may be NULL.
+ * trouble. It waits for the disk, and may run on any thread.
  */
 size_t retention_apply(const struct retention_settings *settings, int dir, const char *output,
-		       const struct credentials *client, const struct notifier *notifier);
+		       const struct notifier *notifier);

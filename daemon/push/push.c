@@ -133,12 +133,11 @@ static void wait_for_work(struct push *push)
 static void back_off(struct push *push, uint64_t ns)
 {
 	uint64_t now_ns = clock_now();
-	struct timespec until = clock_timespec(now_ns + ns + hash_u64(now_ns) % (ns / 4));
+	uint64_t until_ns = now_ns + ns + hash_u64(now_ns) % (ns / 4);
 	LOCK_SCOPE(&push->lock);
 
-	while (!push->stopping &&
-	       pthread_cond_clockwait(&push->changed, &push->lock, CLOCK_MONOTONIC, &until) == 0)
-		;
+	while (!push->stopping && thread_wait_until(&push->changed, &push->lock, until_ns))
+		continue;
 }
 
 static void count_reply(struct push *push, const struct push_reply *reply, size_t size)

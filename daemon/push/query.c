@@ -89,7 +89,7 @@ char *push_query(const struct trace_header *header, const struct trace_process *
 	struct series series = { 0 };
 	char *query = NULL;
 	size_t size;
-	FILE *out;
+	FILE *out = xchecked(open_memstream(&query, &size));
 
 	/* Profiles of one series and one time would be taken for copies of each other. */
 	add_label(&series, "part", part_text);
@@ -103,9 +103,6 @@ char *push_query(const struct trace_header *header, const struct trace_process *
 	for (size_t i = 0; i < header->label_count; i++)
 		add_label(&series, header->labels[i].key, header->labels[i].value);
 
-	out = open_memstream(&query, &size);
-	if (!out)
-		return xstrdup("");
 	fprintf(out, "format=pprof&spyName=tracectl&from=%" PRIu64 "&until=%" PRIu64 "&name=",
 		header->wall_ns / NS_PER_SEC, howmany(header->wall_ns + duration_ns, NS_PER_SEC));
 	put_name(out, service_of(header, process), &series);

@@ -59,11 +59,9 @@ static void append_entry(struct spool *spool, uint64_t number, uint64_t size)
 
 static void remove_oldest(struct spool *spool)
 {
-	struct spool_entry *entries = spool->entries.items;
-
-	unlinkat(spool->dir, entry_name(entries[0].number).text, 0);
-	spool->size -= entries[0].size;
-	memmove(entries, entries + 1, --spool->entries.count * sizeof(*entries));
+	unlinkat(spool->dir, entry_name(spool->entries.items[0].number).text, 0);
+	spool->size -= spool->entries.items[0].size;
+	vec_drop_first(&spool->entries, 1);
 }
 
 static void make_room(struct spool *spool, uint64_t size)

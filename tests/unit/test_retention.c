@@ -55,11 +55,11 @@ static void old_files_of_the_output_go(UNUSED void **state)
 	make_trace(STAMPED("web", 2), 25, true);
 	make_trace(STAMPED("web", 3), 23, true);
 	make_trace(STAMPED("web.two", 1), 30, true);
-	assert_int_equal(
-		retention_apply(&(struct retention_settings){ 0 }, AT_FDCWD, NULL, NULL, NULL), 0);
-	assert_int_equal(retention_apply(&day, AT_FDCWD, "web.trace", NULL, NULL), 2);
+	assert_int_equal(retention_apply(&(struct retention_settings){ 0 }, AT_FDCWD, NULL, NULL),
+			 0);
+	assert_int_equal(retention_apply(&day, AT_FDCWD, "web.trace", NULL), 2);
 	assert_true(exists(STAMPED("web", 3)) && exists(STAMPED("web.two", 1)));
-	assert_int_equal(retention_apply(&day, AT_FDCWD, NULL, NULL, NULL), 1);
+	assert_int_equal(retention_apply(&day, AT_FDCWD, NULL, NULL), 1);
 	assert_true(exists(STAMPED("web", 3)));
 }
 
@@ -72,7 +72,7 @@ static void the_oldest_go_until_the_rest_fit(UNUSED void **state)
 	make_trace(STAMPED("b", 3), 2, true);
 	make_trace(STAMPED("a", 4), 1, true);
 	make_file(STAMPED("a", 0), (char[4096]){ 0 }, 4096, 9);
-	assert_int_equal(retention_apply(&two_files, AT_FDCWD, NULL, NULL, NULL), 2);
+	assert_int_equal(retention_apply(&two_files, AT_FDCWD, NULL, NULL), 2);
 	assert_true(exists(STAMPED("b", 3)) && exists(STAMPED("a", 4)));
 }
 
@@ -92,11 +92,11 @@ static void the_open_file_and_those_of_others_stay(UNUSED void **state)
 		assert_int_equal(fchownat(AT_FDCWD, STAMPED("web", 6), 65534, 65534, 0), 0);
 	}
 	make_trace(STAMPED("web", 7), 8, false);
-	assert_int_equal(retention_apply(&nothing, AT_FDCWD, NULL, NULL, NULL), 0);
+	assert_int_equal(retention_apply(&nothing, AT_FDCWD, NULL, NULL), 0);
 
 	/* A later file shows that this one was left by a crash. */
 	make_trace(STAMPED("web", 8), 7, false);
-	assert_int_equal(retention_apply(&nothing, AT_FDCWD, NULL, NULL, NULL), 1);
+	assert_int_equal(retention_apply(&nothing, AT_FDCWD, NULL, NULL), 1);
 	assert_false(exists(STAMPED("web", 7)));
 }
 
