@@ -24,8 +24,7 @@ struct sink {
 	bool is_pipe;
 	const atomic_bool *abandoned;
 	uint32_t file_id, sequence;
-	bool deflating; /* `stream` is set up */
-	z_stream stream;
+	z_stream stream;		 /* set up with the first chunk */
 	double deflate_cost, write_cost; /* recent nanoseconds per byte */
 	VEC(uint8_t) bytes;
 };
@@ -72,7 +71,6 @@ static int start_file(struct sink *sink)
 	sink->is_pipe = S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
 	if (deflateInit(&sink->stream, Z_DEFAULT_COMPRESSION) != Z_OK)
 		return -ENOMEM;
-	sink->deflating = true;
 	memcpy(preamble.magic, TRACE_MAGIC, sizeof(preamble.magic));
 	vec_extend(&sink->bytes, sizeof(preamble));
 	memcpy(sink->bytes.items, &preamble, sizeof(preamble));
@@ -124,7 +122,7 @@ ssize_t sink_write(struct sink *sink, const struct block *block, bool hurry)
 	uint64_t start_ns = clock_now();
 
 	sink->bytes.count = 0;
-	if (!sink->deflating)
+	if (!sink->sequence)
 		r = start_file(sink);
 	if (r == 0)
 		r = append_chunk(sink, block, level);
@@ -149,13 +147,9 @@ int sink_sync(struct sink *sink)
 
 int sink_close(struct sink *sink)
 {
-	int r;
+	int r = close(sink->fd) < 0 && errno != EINTR ? negative_errno(errno) : 0;
 
-	if (!sink)
-		return 0;
-	r = close(sink->fd) < 0 && errno != EINTR ? negative_errno(errno) : 0;
-	if (sink->deflating)
-		deflateEnd(&sink->stream);
+	deflateEnd(&sink->stream);
 	vec_free(&sink->bytes);
 	free(sink);
 	return r;

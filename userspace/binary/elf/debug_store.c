@@ -1,7 +1,6 @@
 #include "binary/elf/debug_store.h"
 
 #include "base/alloc.h"
-#include "base/idmap.h"
 #include "base/intern.h"
 #include "base/text.h"
 #include "base/units.h"

@@ -21,13 +21,11 @@ struct code_range {
 	uint64_t owner; /* a unit's index, or a function's DIE */
 };
 
-struct range_index {
-	VEC(struct code_range) ranges;
-};
+typedef VEC(struct code_range) range_index;
 
 struct unit {
 	Dwarf_Die die;
-	struct range_index functions;
+	range_index functions;
 	bool indexed;
 };
 
@@ -35,36 +33,36 @@ struct dwarf_lines {
 	struct elf_file layout; /* only the segments */
 	struct dwarf_file *file;
 	VEC(struct unit) units;
-	struct range_index unit_ranges;
+	range_index unit_ranges;
 	struct intern paths;
 	struct idmap path_by_name; /* from libdw's string */
 	size_t function_count, row_count;
 };
 
 /* Code that the linker dropped is still described, at an address such as 0. */
-static void add_ranges(const struct dwarf_lines *lines, struct range_index *index, Dwarf_Die *die,
+static void add_ranges(const struct dwarf_lines *lines, range_index *index, Dwarf_Die *die,
 		       uint64_t owner)
 {
 	Dwarf_Addr base, start, end;
 	uint64_t offset;
 
-	for (ptrdiff_t at = 0; index->ranges.count < MAX_RANGES &&
-			       (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+	for (ptrdiff_t at = 0;
+	     index->count < MAX_RANGES && (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
 		if (start > 1 && start < end &&
 		    elf_file_code_offset(&lines->layout, start, end - start, &offset))
-			vec_push(&index->ranges, (struct code_range){ offset, end - start, owner });
+			vec_push(index, (struct code_range){ offset, end - start, owner });
 }
 
-static void sort_ranges(struct range_index *index)
+static void sort_ranges(range_index *index)
 {
-	sort_by_offset(index->ranges.items, index->ranges.count, sizeof(struct code_range));
+	sort_by_offset(index->items, index->count, sizeof(struct code_range));
 }
 
 /* Of the copies of a C++ inline function, the linker keeps the first. */
-static const struct code_range *find_range(const struct range_index *index, uint64_t offset)
+static const struct code_range *find_range(const range_index *index, uint64_t offset)
 {
-	const struct code_range *ranges = index->ranges.items;
-	size_t i = count_up_to_offset(ranges, index->ranges.count, sizeof(*ranges), offset);
+	const struct code_range *ranges = index->items;
+	size_t i = count_up_to_offset(ranges, index->count, sizeof(*ranges), offset);
 
 	for (int budget = MAX_OVERLAP; i-- && budget--;) {
 		if (offset - ranges[i].offset >= ranges[i].size)
@@ -85,11 +83,11 @@ static void index_units(struct dwarf_lines *lines)
 	uint8_t type;
 
 	while (dwarf_get_units(lines->file->dwarf, cu, &cu, NULL, &type, &die, NULL) == 0) {
-		size_t before = lines->unit_ranges.ranges.count;
+		size_t before = lines->unit_ranges.count;
 
 		if (type == DW_UT_compile || type == DW_UT_skeleton)
 			add_ranges(lines, &lines->unit_ranges, &die, lines->units.count);
-		if (lines->unit_ranges.ranges.count > before)
+		if (lines->unit_ranges.count > before)
 			vec_push(&lines->units, (struct unit){ .die = die });
 	}
 	sort_ranges(&lines->unit_ranges);
@@ -115,9 +113,9 @@ void dwarf_lines_free(struct dwarf_lines *lines)
 	if (!lines)
 		return;
 	vec_foreach(unit, &lines->units)
-		vec_free(&unit->functions.ranges);
+		vec_free(&unit->functions);
 	vec_free(&lines->units);
-	vec_free(&lines->unit_ranges.ranges);
+	vec_free(&lines->unit_ranges);
 	intern_clear(&lines->paths);
 	idmap_clear(&lines->path_by_name);
 	dwarf_file_free(lines->file);
@@ -158,7 +156,7 @@ static struct unit *find_unit(struct dwarf_lines *lines, uint64_t offset)
 	index_functions(lines, unit, &unit->die, 0, &last);
 	sort_ranges(&unit->functions);
 	unit->indexed = true;
-	lines->function_count += unit->functions.ranges.capacity;
+	lines->function_count += unit->functions.capacity;
 	if (dwarf_getsrclines(&unit->die, &rows, &count) == 0)
 		lines->row_count += count;
 	return unit;
@@ -374,7 +372,6 @@ void dwarf_lines_visit(struct dwarf_lines *lines,
 size_t dwarf_lines_memory(const struct dwarf_lines *lines)
 {
 	return lines->file->size + lines->units.capacity * sizeof(struct unit) +
-	       (lines->unit_ranges.ranges.capacity + lines->function_count) *
-		       sizeof(struct code_range) +
+	       (lines->unit_ranges.capacity + lines->function_count) * sizeof(struct code_range) +
 	       lines->row_count * BYTES_PER_ROW + intern_memory(&lines->paths);
 }

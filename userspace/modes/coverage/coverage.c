@@ -1,7 +1,6 @@
 #include "modes/coverage/coverage.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "bpf/abi/events_coverage.h"
@@ -305,8 +304,9 @@ static void coverage_decode(void *mode, const struct event_header *header, size_
 }
 
 /* Those from before `until_ns`: by then the pipeline knows their threads. */
-static void write_unsent_hits(struct coverage *coverage, uint64_t until_ns)
+static void write_unsent_hits(void *mode, uint64_t until_ns)
 {
+	struct coverage *coverage = mode;
 	int map = bpf_map__fd(coverage->skeleton->maps.unsent);
 	struct coverage_event event;
 	uint32_t site, next;
@@ -324,11 +324,6 @@ static void write_unsent_hits(struct coverage *coverage, uint64_t until_ns)
 		write_hit(coverage, site, event.header.tid, event.header.time_ns);
 		coverage->unsent_taken += bpf_map_delete_elem(map, &site) == 0;
 	}
-}
-
-static void coverage_tick(void *mode, uint64_t decoded_ns)
-{
-	write_unsent_hits(mode, decoded_ns);
 }
 
 static void coverage_maintain(void *mode)
@@ -386,7 +381,7 @@ const struct mode_ops coverage_ops = {
 	.maintain = coverage_maintain,
 	.catch_up = coverage_catch_up,
 	.decode = coverage_decode,
-	.tick = coverage_tick,
+	.tick = write_unsent_hits,
 	.detach = coverage_detach,
 	.summarize = coverage_summarize,
 	.destroy = coverage_destroy,

@@ -84,7 +84,7 @@ static int gpu_create(const struct mode_host *host, void **out, struct error *er
 
 static int attach_hook(struct gpu_mode *mode, enum gpu_hook hook, struct error *error)
 {
-	const struct gpu_hook_info *info = gpu_hook_info(hook);
+	const struct gpu_hook_info *info = &gpu_hooks[hook];
 	struct bpf_program *program =
 		bpf_object__find_program_by_name(mode->bpf->obj, info->program);
 	int choice, link;

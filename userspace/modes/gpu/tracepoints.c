@@ -8,7 +8,7 @@
  * Linux 6.17 renamed the scheduler's tracepoints. amdgpu's own see only some jobs, or see them
  * later.
  */
-static const struct gpu_hook_info hooks[GPU_HOOK_COUNT] = {
+const struct gpu_hook_info gpu_hooks[GPU_HOOK_COUNT] = {
 	[GPU_HOOK_SIGNAL] = { "gpu_signal",
 			      "the times at which dependencies are met",
 			      { "dma_fence_signaled" } },
@@ -32,11 +32,6 @@ static const struct gpu_hook_info hooks[GPU_HOOK_COUNT] = {
 	[GPU_HOOK_INTERRUPT] = { "gpu_interrupt", "faults", { "amdgpu_iv" } },
 };
 
-const struct gpu_hook_info *gpu_hook_info(enum gpu_hook hook)
-{
-	return &hooks[hook];
-}
-
 int gpu_driver_check(struct error *error)
 {
 	if (access("/sys/module/amdgpu", F_OK) < 0)
@@ -57,8 +52,9 @@ int gpu_driver_check(struct error *error)
 
 int gpu_hook_attach(enum gpu_hook hook, int program_fd, int *choice)
 {
-	for (*choice = 0; hooks[hook].tracepoints[*choice]; ++*choice) {
-		int link = bpf_raw_tracepoint_open(hooks[hook].tracepoints[*choice], program_fd);
+	for (*choice = 0; gpu_hooks[hook].tracepoints[*choice]; ++*choice) {
+		int link =
+			bpf_raw_tracepoint_open(gpu_hooks[hook].tracepoints[*choice], program_fd);
 
 		if (link != -ENOENT)
 			return link;
@@ -97,8 +93,8 @@ int gpu_support_check(struct error *error)
 		r = try_hook(hook);
 		if (r == -ENOENT)
 			snprintf(missing + length, sizeof(missing) - length, "%s%s (%s)",
-				 length ? ", " : "", hooks[hook].tracepoints[0],
-				 hooks[hook].feature);
+				 length ? ", " : "", gpu_hooks[hook].tracepoints[0],
+				 gpu_hooks[hook].feature);
 		else if (r < 0)
 			return error_set(error, r,
 					 "cannot try amdgpu's tracepoints: %m; run as root");

@@ -3,8 +3,6 @@
 
 #include "base/error.h"
 
-#include <stdbool.h>
-
 /*
  * In the order of attaching: ends before beginnings, so that what is seen to begin is seen to end.
  */
@@ -28,7 +26,7 @@ struct gpu_hook_info {
 	const char *tracepoints[4]; /* that will do, the best first; ends with NULL */
 };
 
-const struct gpu_hook_info *gpu_hook_info(enum gpu_hook hook);
+extern const struct gpu_hook_info gpu_hooks[GPU_HOOK_COUNT];
 
 /* 0, or -ENODEV if amdgpu is not loaded or its types cannot be had. */
 int gpu_driver_check(struct error *error);
