@@ -140,9 +140,7 @@ static void write_table(const struct comparison *comparison, const diff_list *ro
 		unit->text(before).text, unit->text(after).text,
 		percent((double)after - before, before), unit->measure,
 		explanations[normalization]);
-	table_column(&table, "Before", COLUMN_NUMBER);
-	table_column(&table, "After", COLUMN_NUMBER);
-	table_column(&table, "Change", COLUMN_NUMBER);
+	table_number_columns(&table, "Before", "After", "Change");
 	table_column(&table, "", COLUMN_FIXED);
 	table_column(&table, "With callees", COLUMN_NUMBER);
 	table_column(&table, "Function", COLUMN_SYMBOL);

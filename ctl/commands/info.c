@@ -184,24 +184,12 @@ static void print_origin(const struct source *source, const struct overview *ove
 	table_print(&table, stdout);
 }
 
-/* After an empty line, unless it has only its titles. */
-static void print_if_any(const struct table *table)
-{
-	if (table_rows(table)) {
-		putchar('\n');
-		table_print(table, stdout);
-	}
-}
-
 static void print_modes(uint32_t modes, const struct overview *overview)
 {
 	AUTO_TABLE struct table table = { 0 };
 
 	table_column(&table, "Mode", COLUMN_FIXED);
-	table_column(&table, "Recorded", COLUMN_NUMBER);
-	table_column(&table, "Lost", COLUMN_NUMBER);
-	table_column(&table, "Filtered", COLUMN_NUMBER);
-	table_column(&table, "Overwritten", COLUMN_NUMBER);
+	table_number_columns(&table, "Recorded", "Lost", "Filtered", "Overwritten");
 	foreach_mode_in(mode, modes) {
 		const struct trace_counts *counts = &overview->mode_counts[mode];
 
@@ -212,7 +200,7 @@ static void print_modes(uint32_t modes, const struct overview *overview)
 		table_cell(&table, "%s", count_text(counts->filtered).text);
 		table_cell(&table, "%s", count_text(counts->overwritten).text);
 	}
-	print_if_any(&table);
+	report_table(NULL, &table);
 }
 
 static void print_processes(const struct overview *overview)
@@ -225,8 +213,7 @@ static void print_processes(const struct overview *overview)
 		any_home |= *entry->process->container_id || *entry->process->unit;
 	table_column(&table, "PID", COLUMN_NUMBER);
 	table_column(&table, "Process", COLUMN_TEXT);
-	table_column(&table, "Threads", COLUMN_NUMBER);
-	table_column(&table, "Events", COLUMN_NUMBER);
+	table_number_columns(&table, "Threads", "Events");
 	table_column(&table, any_home ? "Container or unit" : "", COLUMN_TEXT);
 	for (size_t i = 0; i < count; i++) {
 		const struct process_overview *entry = &overview->processes.items[i];
@@ -244,7 +231,7 @@ static void print_processes(const struct overview *overview)
 			table_cell(&table, "%.*s%s%s", SHORT_ID, process->container_id,
 				   *process->container_name ? " " : "", process->container_name);
 	}
-	print_if_any(&table);
+	report_table(NULL, &table);
 	if (count < overview->processes.count)
 		printf("... and %s more; --json lists all\n",
 		       count_text(overview->processes.count - count).text);
@@ -282,13 +269,11 @@ static void print_counters(const struct overview *overview)
 
 	table_column(&table, "PID", COLUMN_NUMBER);
 	table_column(&table, "Counter", COLUMN_TEXT);
-	table_column(&table, "First", COLUMN_NUMBER);
-	table_column(&table, "Last", COLUMN_NUMBER);
-	table_column(&table, "Peak", COLUMN_NUMBER);
+	table_number_columns(&table, "First", "Last", "Peak");
 	add_counters_of(&table, overview, NULL);
 	for (size_t i = 0; i < MIN(overview->processes.count, LISTED_PROCESSES); i++)
 		add_counters_of(&table, overview, overview->processes.items[i].process);
-	print_if_any(&table);
+	report_table(NULL, &table);
 }
 
 static void print_notices(const struct trace_reader *reader, const struct overview *overview)
@@ -302,7 +287,7 @@ static void print_notices(const struct trace_reader *reader, const struct overvi
 			   duration_text(trace_since_start(reader, notice->time_ns)).text);
 		table_cell(&table, "%s", notice->text);
 	}
-	print_if_any(&table);
+	report_table(NULL, &table);
 }
 
 static int info(void *parsed, const struct operands *operands)

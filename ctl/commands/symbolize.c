@@ -50,9 +50,7 @@ static void print_table(const struct trace_reader *reader, const symbolize_repor
 		puts("The trace lacks no names or lines.");
 		return;
 	}
-	table_column(&table, "Named", COLUMN_NUMBER);
-	table_column(&table, "Unnamed", COLUMN_NUMBER);
-	table_column(&table, "Lines", COLUMN_NUMBER);
+	table_number_columns(&table, "Named", "Unnamed", "Lines");
 	table_column(&table, "Debug file", COLUMN_FIXED);
 	table_column(&table, "Object", COLUMN_PATH);
 	vec_foreach(result, report) {

@@ -28,6 +28,12 @@ void table_column(struct table *table, const char *title, enum column_kind kind)
 	table_style(table, STYLE_BOLD);
 }
 
+void table_number_column_list(struct table *table, const char *const *titles)
+{
+	while (*titles)
+		table_column(table, *titles++, COLUMN_NUMBER);
+}
+
 void table_cell(struct table *table, const char *format, ...)
 {
 	AUTO_FREE char *raw = NULL;
@@ -59,7 +65,7 @@ size_t table_rows(const struct table *table)
 
 void table_style(struct table *table, enum style style)
 {
-	table->cells.items[table->cells.count - 1].style = style;
+	vec_last(&table->cells).style = style;
 }
 
 /* The column that can best spare space, or -1. Symbols matter most, so they count half. */
@@ -130,7 +136,7 @@ static bool has_titles(const struct table *table)
 
 void table_print(const struct table *table, FILE *stream)
 {
-	size_t rows = table->columns.count ? table->cells.count / table->columns.count : 0;
+	size_t rows = table->columns.count ? table_rows(table) + 1 : 0;
 	int widths[TABLE_MAX_COLUMNS];
 
 	table_layout(table, terminal_width(stream), widths);

@@ -23,6 +23,11 @@ void table_clear(struct table *table);
 /* Add every column before the first cell. If all titles are "", their row is left out. */
 void table_column(struct table *table, const char *title, enum column_kind kind);
 
+/* A COLUMN_NUMBER for each title. */
+void table_number_column_list(struct table *table, const char *const *titles);
+#define table_number_columns(table, ...) \
+	table_number_column_list(table, (const char *[]){ __VA_ARGS__, NULL })
+
 /* Adds the next cell; a row ends when it is full. The text is escaped. */
 PRINTF_LIKE(2, 3) void table_cell(struct table *table, const char *format, ...);
 

@@ -114,9 +114,7 @@ void capture_print_table(const capture_list *captures)
 	table_column(&table, "State", COLUMN_FIXED);
 	table_column(&table, "Owner", COLUMN_TEXT);
 	table_column(&table, "Modes", COLUMN_FIXED);
-	table_column(&table, "Time", COLUMN_NUMBER);
-	table_column(&table, "Events", COLUMN_NUMBER);
-	table_column(&table, "Lost", COLUMN_NUMBER);
+	table_number_columns(&table, "Time", "Events", "Lost");
 	table_column(&table, "Output", COLUMN_PATH);
 	vec_foreach(info, captures) {
 		table_cell(&table, "%s", info->name);

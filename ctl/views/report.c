@@ -20,11 +20,21 @@ void report_nothing(const struct source *source, const struct profile_type *type
 	printf("No %s: %s.\n", type->count_name, profile_why_empty(source, type));
 }
 
-void report_omitted(size_t shown, size_t count, const char *what)
+void report_table(const char *title, const struct table *table)
 {
-	if (shown < count)
+	if (!table_rows(table))
+		return;
+	putchar('\n');
+	if (title)
+		puts(title);
+	table_print(table, stdout);
+}
+
+void report_omitted(uint64_t top, size_t count, const char *what)
+{
+	if (top < count)
 		printf("%s... and %s more %s; --top 0 shows all%s\n", style(stdout, STYLE_DIM),
-		       count_text(count - shown).text, what, style(stdout, STYLE_PLAIN));
+		       count_text(count - top).text, what, style(stdout, STYLE_PLAIN));
 }
 
 static int report_mode(struct source *source, enum mode mode, const struct report_options *options,

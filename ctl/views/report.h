@@ -22,8 +22,11 @@ PRINTF_LIKE(2, 3) void report_heading(const char *title, const char *format, ...
 /* In place of the samples, calls or jobs of a mode: that there are none, and why. */
 void report_nothing(const struct source *source, const struct profile_type *type);
 
-/* Says how many rows --top left out, if any. `what` is a plural. */
-void report_omitted(size_t shown, size_t count, const char *what);
+/* After an empty line and the title, which may be NULL. Nothing for a table without rows. */
+void report_table(const char *title, const struct table *table);
+
+/* Says how many of `count` rows a limit of `top` left out, if any. `what` is a plural. */
+void report_omitted(uint64_t top, size_t count, const char *what);
 
 /* The heading, or why the profile is empty. False if it is. */
 bool report_profile_heading(const struct profile *profile);

@@ -68,9 +68,7 @@ void report_gaps(struct source *source)
 	report_heading("Gaps",
 		       "%s in which chosen code ran without probes; what ran then is missing",
 		       count_text(list->count).text);
-	table_column(&table, "Gaps", COLUMN_NUMBER);
-	table_column(&table, "Total", COLUMN_NUMBER);
-	table_column(&table, "PID", COLUMN_NUMBER);
+	table_number_columns(&table, "Gaps", "Total", "PID");
 	table_column(&table, "Object", COLUMN_TEXT);
 	table_column(&table, "Why", COLUMN_FIXED);
 	for (size_t i = 0; i < MIN(rows.count, PRINTED_ROWS); i++) {

@@ -75,9 +75,8 @@ void report_tree_table(const struct call_tree *tree, const struct report_options
 
 	vec_foreach(id, &visible)
 		children[tree->nodes.items[*id].parent]++;
-	table_column(table, "Total", COLUMN_NUMBER);
-	table_column(table, options->callers ? "" : "Self", COLUMN_NUMBER);
-	table_column(table, all.blocked ? "Blocked" : "", COLUMN_NUMBER);
+	table_number_columns(table, "Total", options->callers ? "" : "Self",
+			     all.blocked ? "Blocked" : "");
 	table_column(table, options->callers ? "Function, then its callers" : "Function",
 		     COLUMN_SYMBOL);
 	table_column(table, "Object", COLUMN_TEXT);
@@ -167,8 +166,7 @@ static void print_lines(const hotspot_list *spots, struct weight all, uint64_t t
 	AUTO_TABLE struct table table = { 0 };
 	size_t count = MIN(spots->count, top);
 
-	table_column(&table, "Self", COLUMN_NUMBER);
-	table_column(&table, all.blocked ? "Blocked" : "", COLUMN_NUMBER);
+	table_number_columns(&table, "Self", all.blocked ? "Blocked" : "");
 	table_column(&table, "Line", COLUMN_PATH);
 	table_column(&table, "Function", COLUMN_TEXT);
 	table_column(&table, "Source", COLUMN_TEXT);

@@ -29,9 +29,7 @@ static void list_hotspots(void *rows, const struct profile *profile, size_t orde
 	hotspot_list *spots = rows;
 
 	hotspots_sort(spots, order, STATE_ANY);
-	table_column(table, "Self", COLUMN_NUMBER);
-	table_column(table, "Total", COLUMN_NUMBER);
-	table_column(table, all.blocked ? "Blocked" : "", COLUMN_NUMBER);
+	table_number_columns(table, "Self", "Total", all.blocked ? "Blocked" : "");
 	table_column(table, "Function", COLUMN_SYMBOL);
 	table_column(table, "Object", COLUMN_TEXT);
 	for (size_t i = 0; i < MIN(spots->count, limit); i++) {

@@ -65,8 +65,6 @@ static void free_rows(void *rows)
 
 static void add_row(struct table *table, const struct call_row *row, uint64_t duration_ns)
 {
-	const uint64_t latencies[] = { call_sum_quantile(&row->sum, 0.5),
-				       call_sum_quantile(&row->sum, 0.99), row->sum.max_ns };
 	double rate = (double)call_sum_calls(&row->sum) * NS_PER_SEC / (duration_ns ?: 1);
 
 	if (row->throttled_ns)
@@ -77,8 +75,9 @@ static void add_row(struct table *table, const struct call_row *row, uint64_t du
 		table_cell(table, "%s", count_text(rate).text);
 	table_share(table, percent(row->sum.total_ns, duration_ns));
 	table_cell(table, "%.1f%%", percent(row->sum.self_ns, duration_ns));
-	for (size_t i = 0; i < ARRAY_SIZE(latencies); i++)
-		table_duration(table, row->sum.timed, latencies[i]);
+	table_duration(table, row->sum.timed, call_sum_quantile(&row->sum, 0.5));
+	table_duration(table, row->sum.timed, call_sum_quantile(&row->sum, 0.99));
+	table_duration(table, row->sum.timed, row->sum.max_ns);
 	table_cell(table, "%s", row->name);
 	table_cell(table, "%s", row->throttled_ns ? "throttled" : "");
 }
@@ -86,12 +85,10 @@ static void add_row(struct table *table, const struct call_row *row, uint64_t du
 static void list_rows(void *rows, const struct profile *profile, size_t order, size_t limit,
 		      struct table *table, name_list *names)
 {
-	static const char *const titles[] = { "Calls/s", "Total", "Self", "Median", "p99", "Max" };
 	struct call_figures *figures = rows;
 
 	call_figures_sort(figures, call_sort_key(top_orders[order]));
-	for (size_t i = 0; i < ARRAY_SIZE(titles); i++)
-		table_column(table, titles[i], COLUMN_NUMBER);
+	table_number_columns(table, "Calls/s", "Total", "Self", "Median", "p99", "Max");
 	table_column(table, "Function", COLUMN_SYMBOL);
 	table_column(table, "", COLUMN_FIXED);
 	for (size_t i = 0; i < MIN(figures->rows.count, limit); i++) {

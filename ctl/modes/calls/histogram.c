@@ -59,9 +59,7 @@ static void print_bars(const struct call_sum *sum)
 		*count += bucket->count;
 		highest = MAX(highest, *count);
 	}
-	table_column(&table, "From", COLUMN_NUMBER);
-	table_column(&table, "To", COLUMN_NUMBER);
-	table_column(&table, "Calls", COLUMN_NUMBER);
+	table_number_columns(&table, "From", "To", "Calls");
 	table_column(&table, "", COLUMN_TEXT);
 	for (uint32_t bucket = first; bucket <= last; bucket += joined) {
 		uint64_t count = counts[(bucket - first) / joined];
@@ -114,7 +112,7 @@ int report_histograms(const struct trace_reader *reader, const struct call_figur
 			print_histogram(reader, row);
 	}
 	if (!json)
-		report_omitted(MIN(found, options->top), found, "histograms");
+		report_omitted(options->top, found, "histograms");
 	if (found)
 		return 0;
 	if (suggestion.best)

@@ -154,8 +154,6 @@ static struct notes notes_of(const struct call_row *row)
 
 static void print_rows(const struct trace_reader *reader, const struct call_row *rows, size_t count)
 {
-	static const char *const titles[] = { "Calls",	"Total", "Self", "Min",
-					      "Median", "p90",	 "p99",	 "Max" };
 	AUTO_TABLE struct table table = { 0 };
 	bool with_notes = false, with_objects = false;
 
@@ -164,13 +162,11 @@ static void print_rows(const struct trace_reader *reader, const struct call_row 
 		with_objects |= trace_function(reader, rows[i].function)->object !=
 				trace_function(reader, rows[0].function)->object;
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(titles); i++)
-		table_column(&table, titles[i], COLUMN_NUMBER);
+	table_number_columns(&table, "Calls", "Total", "Self", "Min", "Median", "p90", "p99",
+			     "Max");
 	table_column(&table, "Function", COLUMN_SYMBOL);
-	if (with_objects)
-		table_column(&table, "Object", COLUMN_TEXT);
-	if (with_notes)
-		table_column(&table, "Notes", COLUMN_TEXT);
+	table_column(&table, with_objects ? "Object" : "", COLUMN_TEXT);
+	table_column(&table, with_notes ? "Notes" : "", COLUMN_TEXT);
 	for (const struct call_row *row = rows; row < rows + count; row++) {
 		table_cell(&table, "%s", count_text(call_row_calls(row)).text);
 		table_duration(&table, row->total_ns, row->total_ns);
@@ -181,14 +177,10 @@ static void print_rows(const struct trace_reader *reader, const struct call_row 
 		table_duration(&table, row->sum.timed, call_sum_quantile(&row->sum, 0.99));
 		table_duration(&table, row->sum.timed, row->sum.max_ns);
 		table_cell(&table, "%s", row->name);
-		if (with_objects) {
-			table_cell(&table, "%s", object_of(reader, row->function));
-			table_style(&table, STYLE_DIM);
-		}
-		if (with_notes) {
-			table_cell(&table, "%s", notes_of(row).text);
-			table_style(&table, STYLE_YELLOW);
-		}
+		table_cell_if(&table, with_objects, "%s", object_of(reader, row->function));
+		table_style(&table, STYLE_DIM);
+		table_cell(&table, "%s", notes_of(row).text);
+		table_style(&table, STYLE_YELLOW);
 	}
 	table_print(&table, stdout);
 }
@@ -221,7 +213,7 @@ static void print_functions(const struct trace_reader *reader, const struct call
 		if (options->per_thread)
 			report_thread_title(reader, figures->rows.items[first].thread);
 		print_rows(reader, &figures->rows.items[first], MIN(count, options->top));
-		report_omitted(MIN(count, options->top), count, "functions");
+		report_omitted(options->top, count, "functions");
 	}
 }
 
@@ -243,8 +235,6 @@ static void print_remarks(const struct trace_reader *reader, const remark_list *
 	const char *time = remark_titles[what].time, *text = remark_titles[what].text;
 	AUTO_TABLE struct table table = { 0 };
 
-	if (!shown)
-		return;
 	table_column(&table, remark_titles[what].subject, COLUMN_SYMBOL);
 	if (time)
 		table_column(&table, time, COLUMN_NUMBER);
@@ -258,8 +248,7 @@ static void print_remarks(const struct trace_reader *reader, const remark_list *
 		if (text)
 			table_cell(&table, "%s", remark->reason);
 	}
-	putchar('\n');
-	table_print(&table, stdout);
+	report_table(NULL, &table);
 	report_omitted(shown, remarks->count, "functions");
 }
 

@@ -107,7 +107,7 @@ static const char *ending_of(uint32_t flags)
 }
 
 static void add_call_row(struct table *table, const struct source *source,
-			 const struct listed_call *listed, bool with_ending)
+			 const struct listed_call *listed)
 {
 	int64_t start_ns = listed->start_ns - trace_reader_summary(source_reader(source))->start_ns;
 	AUTO_FREE char *text = NULL;
@@ -122,10 +122,8 @@ static void add_call_row(struct table *table, const struct source *source,
 	table_style(table, STYLE_DIM);
 	table_cell(table, "%s", duration_text(listed->call.duration_ns).text);
 	table_cell(table, "%s", duration_text(listed->call.self_ns).text);
-	if (with_ending) {
-		table_cell(table, "%s", ending_of(listed->call.flags));
-		table_style(table, STYLE_YELLOW);
-	}
+	table_cell(table, "%s", ending_of(listed->call.flags));
+	table_style(table, STYLE_YELLOW);
 	table_cell(table, "%s", text ?: "");
 }
 
@@ -157,14 +155,11 @@ static void print_lane(const struct source *source, const struct listed_call *ca
 
 	for (size_t i = 0; i < count; i++)
 		with_ending |= *ending_of(calls[i].call.flags);
-	table_column(&table, "Start", COLUMN_NUMBER);
-	table_column(&table, "Duration", COLUMN_NUMBER);
-	table_column(&table, "Self", COLUMN_NUMBER);
-	if (with_ending)
-		table_column(&table, "End", COLUMN_FIXED);
+	table_number_columns(&table, "Start", "Duration", "Self");
+	table_column(&table, with_ending ? "End" : "", COLUMN_FIXED);
 	table_column(&table, "Call", COLUMN_TEXT);
 	for (size_t i = 0; i < count; i++)
-		add_call_row(&table, source, &calls[i], with_ending);
+		add_call_row(&table, source, &calls[i]);
 	print_lane_title(source_reader(source), calls);
 	table_print(&table, stdout);
 }

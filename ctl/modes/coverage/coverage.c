@@ -118,10 +118,8 @@ static void tally_columns(struct table *table, const struct coverage_result *res
 {
 	static const char *const units[] = { "Functions", "Blocks", "Lines" };
 
-	for (size_t i = 0; i < (result->by_block ? ARRAY_SIZE(units) : 1); i++) {
-		table_column(table, units[i], COLUMN_NUMBER);
-		table_column(table, "", COLUMN_NUMBER);
-	}
+	for (size_t i = 0; i < (result->by_block ? ARRAY_SIZE(units) : 1); i++)
+		table_number_columns(table, units[i], "");
 }
 
 static void tally_cells(struct table *table, const struct coverage_result *result,
@@ -189,8 +187,7 @@ static void print_sources(struct coverage_result *result, uint64_t top)
 		tally_cells(&table, result, &source->totals);
 		table_cell(&table, "%s", *source->path ? source->path : "(no line information)");
 	}
-	putchar('\n');
-	table_print(&table, stdout);
+	report_table(NULL, &table);
 	report_omitted(shown, result->sources.count, "source files");
 }
 
@@ -209,16 +206,13 @@ static void print_missed_functions(const struct coverage_result *result, uint64_
 		table_cell(&table, "%s", function->name);
 		table_cell(&table, "%s", object_name(result, function));
 		table_style(&table, STYLE_DIM);
-		if (*function->file)
-			table_cell(&table, "%s:%u", function->file, function->line);
-		else
-			table_cell(&table, "%s", "");
+		table_cell_if(&table, *function->file, "%s:%u", function->file, function->line);
 	}
 	if (count)
 		table_print(&table, stdout);
 	else
 		puts("Every function ran.");
-	report_omitted(MIN(count, top), count, "functions");
+	report_omitted(top, count, "functions");
 }
 
 /* "file: 3-9, 14", where a range is broken only by a line that ran. */
@@ -254,7 +248,7 @@ static void print_missed(const struct coverage_result *result, uint64_t top, boo
 	vec_foreach(source, &result->sources)
 		if (source->totals.lines.covered < source->totals.lines.possible && count++ < top)
 			print_missed_lines(result, source);
-	report_omitted(MIN(count, top), count, "source files");
+	report_omitted(top, count, "source files");
 }
 
 static void print_limits(const struct coverage_result *result, bool undecoded, const char *what)

@@ -108,11 +108,7 @@ void gpu_ring_cell(struct table *table, const struct gpu_summary *summary,
 
 static void add_time_columns(struct table *table)
 {
-	static const char *const titles[] = { "Executions", "Queued", "Ready", "Executing",
-					      "Retiring" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(titles); i++)
-		table_column(table, titles[i], COLUMN_NUMBER);
+	table_number_columns(table, "Executions", "Queued", "Ready", "Executing", "Retiring");
 }
 
 static void add_wait_cell(struct table *table, uint64_t sum, uint64_t count, uint64_t executing_ns)
@@ -152,7 +148,7 @@ void gpu_print_ring_times(const struct gpu_summary *summary)
 	table_print(&table, stdout);
 }
 
-size_t gpu_print_caller_times(const struct gpu_summary *summary, uint64_t top)
+void gpu_print_caller_times(const struct gpu_summary *summary, uint64_t top)
 {
 	AUTO_TABLE struct table table = { 0 };
 	size_t count = 0;
@@ -166,7 +162,7 @@ size_t gpu_print_caller_times(const struct gpu_summary *summary, uint64_t top)
 		table_cell(&table, "%s", caller->name);
 	}
 	table_print(&table, stdout);
-	return count;
+	report_omitted(top, count, "functions");
 }
 
 perfetto_part perfetto_write_gpu;

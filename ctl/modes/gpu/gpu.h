@@ -26,6 +26,4 @@ void gpu_ring_cell(struct table *table, const struct gpu_summary *summary,
 
 /* Tables of mean times, where a wait is yellow at half the execution time and red at the whole. */
 void gpu_print_ring_times(const struct gpu_summary *summary);
-
-/* At most `top` rows. Returns how many there are to show. */
-size_t gpu_print_caller_times(const struct gpu_summary *summary, uint64_t top);
+void gpu_print_caller_times(const struct gpu_summary *summary, uint64_t top);

@@ -140,29 +140,12 @@ static void add_summary(const struct gpu_summary *summary, uint64_t top, struct 
 
 /* Text */
 
-/* `titles` ends with NULL. */
-static void add_number_columns(struct table *table, const char *const *titles)
-{
-	while (*titles)
-		table_column(table, *titles++, COLUMN_NUMBER);
-}
-
-#define NUMBER_COLUMNS(table, ...) add_number_columns(table, (const char *[]){ __VA_ARGS__, NULL })
-
-/* Nothing for a table without rows. */
-static void print_part(const char *title, const struct table *table)
-{
-	if (!table_rows(table))
-		return;
-	printf("\n%s\n", title);
-	table_print(table, stdout);
-}
-
 static void print_rings(const struct gpu_summary *summary)
 {
 	AUTO_TABLE struct table table = { 0 };
 
-	NUMBER_COLUMNS(&table, "Busy", "Others", "Jobs", "Flushes", "Median", "p90", "p99", "Max");
+	table_number_columns(&table, "Busy", "Others", "Jobs", "Flushes", "Median", "p90", "p99",
+			     "Max");
 	table_column(&table, "Ring", COLUMN_TEXT);
 	vec_foreach(item, &summary->rings) {
 		const struct gpu_ring_summary *ring = *item;
@@ -191,7 +174,7 @@ static void print_slowest(const struct gpu_summary *summary, uint64_t top)
 {
 	AUTO_TABLE struct table table = { 0 };
 
-	NUMBER_COLUMNS(&table, "Latency", "Dependency", "Ready", "Executing", "At");
+	table_number_columns(&table, "Latency", "Dependency", "Ready", "Executing", "At");
 	table_column(&table, "Ring", COLUMN_TEXT);
 	table_column(&table, "Submitted by", COLUMN_SYMBOL);
 	for (size_t i = 0; i < MIN(summary->slowest.count, top); i++) {
@@ -208,7 +191,7 @@ static void print_slowest(const struct gpu_summary *summary, uint64_t top)
 		gpu_ring_cell(&table, summary, job->ring);
 		table_cell(&table, "%s", caller);
 	}
-	print_part("Slowest jobs", &table);
+	report_table("Slowest jobs", &table);
 }
 
 static void print_waits(const struct gpu_summary *summary, uint64_t top)
@@ -216,7 +199,7 @@ static void print_waits(const struct gpu_summary *summary, uint64_t top)
 	AUTO_VEC caller_list waiters = find_waiters(summary);
 	AUTO_TABLE struct table table = { 0 };
 
-	NUMBER_COLUMNS(&table, "Total", "Waits", "Max");
+	table_number_columns(&table, "Total", "Waits", "Max");
 	table_column(&table, "Function", COLUMN_SYMBOL);
 	for (size_t i = 0; i < MIN(waiters.count, top); i++) {
 		table_duration(&table, true, waiters.items[i]->waited_ns);
@@ -224,15 +207,15 @@ static void print_waits(const struct gpu_summary *summary, uint64_t top)
 		table_duration(&table, true, waiters.items[i]->longest_wait_ns);
 		table_cell(&table, "%s", waiters.items[i]->name);
 	}
-	print_part("Threads waiting on fences", &table);
-	report_omitted(MIN(waiters.count, top), waiters.count, "functions");
+	report_table("Threads waiting on fences", &table);
+	report_omitted(top, waiters.count, "functions");
 }
 
 static void print_moves(const struct gpu_summary *summary)
 {
 	AUTO_TABLE struct table table = { 0 };
 
-	NUMBER_COLUMNS(&table, "Size", "Moves");
+	table_number_columns(&table, "Size", "Moves");
 	table_column(&table, "From", COLUMN_FIXED);
 	table_column(&table, "To", COLUMN_FIXED);
 	vec_foreach(move, &summary->moves) {
@@ -241,7 +224,7 @@ static void print_moves(const struct gpu_summary *summary)
 		table_cell(&table, "%s", gpu_domain_name(move->from));
 		table_cell(&table, "%s", gpu_domain_name(move->to));
 	}
-	print_part("Buffers moved", &table);
+	report_table("Buffers moved", &table);
 }
 
 static void print_faults(const struct gpu_summary *summary, uint64_t top)
@@ -250,7 +233,7 @@ static void print_faults(const struct gpu_summary *summary, uint64_t top)
 	size_t shown = MIN(summary->faults.count, top);
 	AUTO_TABLE struct table table = { 0 };
 
-	NUMBER_COLUMNS(&table, "At", "Address", "Access", "VMID", "PASID");
+	table_number_columns(&table, "At", "Address", "Access", "VMID", "PASID");
 	table_column(&table, "Process", COLUMN_TEXT);
 	for (const struct trace_event *event = summary->faults.items;
 	     shown && event < summary->faults.items + shown; event++) {
@@ -275,7 +258,7 @@ static void print_faults(const struct gpu_summary *summary, uint64_t top)
 		else
 			table_cell(&table, "-");
 	}
-	print_part("Faults", &table);
+	report_table("Faults", &table);
 	if (shown < summary->fault_count)
 		printf("... and %s more faults\n", count_text(summary->fault_count - shown).text);
 }
@@ -294,7 +277,7 @@ static void print_sensors(const struct gpu_summary *summary)
 {
 	AUTO_TABLE struct table table = { 0 };
 
-	NUMBER_COLUMNS(&table, "Min", "Mean", "Max");
+	table_number_columns(&table, "Min", "Mean", "Max");
 	table_column(&table, "Sensor", COLUMN_TEXT);
 	vec_foreach(sensor, &summary->sensors) {
 		reading_cell(&table, sensor, sensor->min);
@@ -302,7 +285,7 @@ static void print_sensors(const struct gpu_summary *summary)
 		reading_cell(&table, sensor, sensor->max);
 		table_cell(&table, "%s", sensor->name);
 	}
-	print_part("Sensors", &table);
+	report_table("Sensors", &table);
 }
 
 static void print_summary(const struct gpu_summary *summary, uint64_t top)
@@ -316,11 +299,8 @@ static void print_summary(const struct gpu_summary *summary, uint64_t top)
 	else
 		report_nothing(summary->source, &gpu_profile);
 	if (summary->jobs > summary->incomplete_jobs) {
-		size_t count;
-
 		puts("\nMean times");
-		count = gpu_print_caller_times(summary, top);
-		report_omitted(MIN(count, top), count, "functions");
+		gpu_print_caller_times(summary, top);
 	}
 	print_slowest(summary, top == UINT64_MAX ? top : MIN(top, SLOWEST_ROWS));
 	print_waits(summary, top);

@@ -90,9 +90,7 @@ static void print_functions(hotspot_list *spots, enum state_choice state, uint64
 	size_t count = 0;
 
 	hotspots_sort(spots, HOTSPOTS_BY_SELF, state);
-	table_column(&table, "Self", COLUMN_NUMBER);
-	table_column(&table, "Total", COLUMN_NUMBER);
-	table_column(&table, "Samples", COLUMN_NUMBER);
+	table_number_columns(&table, "Self", "Total", "Samples");
 	table_column(&table, "Function", COLUMN_SYMBOL);
 	table_column(&table, "Object", COLUMN_TEXT);
 	vec_foreach(spot, spots) {
@@ -106,7 +104,7 @@ static void print_functions(hotspot_list *spots, enum state_choice state, uint64
 		table_style(&table, STYLE_DIM);
 	}
 	table_print(&table, stdout);
-	report_omitted(MIN(count, top), count, "functions");
+	report_omitted(top, count, "functions");
 }
 
 static void print_wakers(const struct profile *profile, uint64_t all)
@@ -114,8 +112,6 @@ static void print_wakers(const struct profile *profile, uint64_t all)
 	AUTO_VEC waker_list wakers = find_wakers(profile);
 	AUTO_TABLE struct table table = { 0 };
 
-	if (!wakers.count)
-		return;
 	table_column(&table, "Waited", COLUMN_NUMBER);
 	table_column(&table, "Woken by", COLUMN_TEXT);
 	table_column(&table, "TID", COLUMN_NUMBER);
@@ -127,8 +123,7 @@ static void print_wakers(const struct profile *profile, uint64_t all)
 		table_cell(&table, "%s", thread->name);
 		table_cell(&table, "%u", thread->tid);
 	}
-	putchar('\n');
-	table_print(&table, stdout);
+	report_table(NULL, &table);
 }
 
 static void print_wall_clock(const struct profile *profile, hotspot_list *spots, uint64_t top)
