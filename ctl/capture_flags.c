@@ -1,44 +1,38 @@
 #include "ctl/capture_flags.h"
 
-static bool get_in_group(enum option_group group, size_t index, struct flag *flag)
+static void describe(const struct option_spec *spec, struct flag *flag)
+{
+	flag->name = spec->name;
+	flag->letter = spec->letter;
+	flag->value = spec->value;
+	flag->help = spec->help;
+	flag->fallback = option_default(spec);
+	flag->choices = spec->hints;
+}
+
+static bool get(const struct flag_table *table, size_t index, struct flag *flag)
 {
 	option_foreach(spec) {
-		if (spec->group != group || index--)
-			continue;
-		flag->name = spec->name;
-		flag->letter = spec->letter;
-		flag->value = spec->value;
-		flag->help = spec->help;
-		flag->fallback = option_default(spec);
-		flag->choices = spec->hints;
-		return true;
+		if (table == &capture_flags[spec->group] && !index--) {
+			describe(spec, flag);
+			return true;
+		}
 	}
 	return false;
 }
 
-static bool get_target(size_t index, struct flag *flag)
+static bool get_live(UNUSED const struct flag_table *table, size_t index, struct flag *flag)
 {
-	return get_in_group(OPTIONS_TARGET, index, flag);
-}
+	static const char *const names[] = {
+		"mode",	 "delay",     "duration", "symbols",   "frequency",
+		"clock", "function",  "exclude",  "threshold", "max-overhead",
+		"exits", "ring-size", "workers",
+	};
 
-static bool get_capture(size_t index, struct flag *flag)
-{
-	return get_in_group(OPTIONS_CAPTURE, index, flag);
-}
-
-static bool get_sampling(size_t index, struct flag *flag)
-{
-	return get_in_group(OPTIONS_SAMPLING, index, flag);
-}
-
-static bool get_functions(size_t index, struct flag *flag)
-{
-	return get_in_group(OPTIONS_FUNCTIONS, index, flag);
-}
-
-static bool get_writing(size_t index, struct flag *flag)
-{
-	return get_in_group(OPTIONS_WRITING, index, flag);
+	if (index >= ARRAY_SIZE(names))
+		return false;
+	describe(option_find(names[index]), flag);
+	return true;
 }
 
 static int set(void *settings, const struct flag *flag, const char *value, struct error *error)
@@ -56,18 +50,19 @@ static void clear(void *settings)
 }
 
 const struct flag_table capture_flags[OPTIONS_GROUP_COUNT] = {
-	[OPTIONS_TARGET] = { .title = "Target", .get = get_target, .set = set, .clear = clear },
-	[OPTIONS_CAPTURE] = { .title = "Capture", .get = get_capture, .set = set, .clear = clear },
-	[OPTIONS_SAMPLING] = { .title = "Sampling",
-			       .get = get_sampling,
-			       .set = set,
-			       .clear = clear },
+	[OPTIONS_TARGET] = { .title = "Target", .get = get, .set = set, .clear = clear },
+	[OPTIONS_CAPTURE] = { .title = "Capture", .get = get, .set = set, .clear = clear },
+	[OPTIONS_SAMPLING] = { .title = "Sampling", .get = get, .set = set, .clear = clear },
 	[OPTIONS_FUNCTIONS] = { .title = "Tracing and coverage",
-				.get = get_functions,
+				.get = get,
 				.set = set,
 				.clear = clear },
 	[OPTIONS_WRITING] = { .title = "Buffers and files",
-			      .get = get_writing,
+			      .get = get,
 			      .set = set,
 			      .clear = clear },
+};
+
+const struct flag_table live_capture_flags = {
+	.title = "Capture", .get = get_live, .set = set, .clear = clear
 };

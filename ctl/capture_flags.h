@@ -6,6 +6,9 @@
 
 extern const struct flag_table capture_flags[OPTIONS_GROUP_COUNT];
 
+/* Those that make a difference where no trace is kept, but for the target. */
+extern const struct flag_table live_capture_flags;
+
 /* For FLAGS(), with the offset of the command's setting_list. */
 #define CAPTURE_FLAGS(offset)                                                                    \
 	{ &capture_flags[OPTIONS_TARGET], offset }, { &capture_flags[OPTIONS_CAPTURE], offset }, \

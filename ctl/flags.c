@@ -13,7 +13,7 @@ bool flag_table_get(const struct flag_table *table, size_t index, struct flag *f
 {
 	if (table->get) {
 		*flag = (struct flag){ .type = FLAG_CUSTOM };
-		return table->get(index, flag);
+		return table->get(table, index, flag);
 	}
 	*flag = table->flags[index];
 	return flag->name;

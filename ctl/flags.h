@@ -37,7 +37,7 @@ struct flag_table {
 	const char *title;	  /* NULL: "Options" */
 	const struct flag *flags; /* ends in a zeroed one */
 	/* In place of `flags`, for a table that is kept elsewhere. False past its end. */
-	bool (*get)(size_t index, struct flag *flag);
+	bool (*get)(const struct flag_table *table, size_t index, struct flag *flag);
 	/* For FLAG_CUSTOM. `value` is NULL if the flag takes none. */
 	int (*set)(void *settings, const struct flag *flag, const char *value, struct error *error);
 	/* Frees what `set` has stored. May be NULL, and may be called twice. */

@@ -52,27 +52,21 @@ static int set_list(struct event_selection *selection, const struct flag *flag, 
 	return r;
 }
 
-static int set_time(struct time_bound *bound, const struct flag *flag, const char *value,
-		    struct error *error)
-{
-	if (time_bound_parse(value, bound) < 0)
-		return error_set(error, EINVAL,
-				 "--%s takes a time after the start (2s), before the end (-10m) or "
-				 "on the clock (2025-01-31T14:05), not '%s'",
-				 flag->name, value);
-	return 0;
-}
-
 static int set_filter(void *settings, const struct flag *flag, const char *value,
 		      struct error *error)
 {
 	struct event_selection *selection = &((struct input *)settings)->selection;
+	void *field = (char *)settings + flag->offset;
 
 	switch (flag->offset) {
 	case FIELD(selection.from):
-		return set_time(&selection->from, flag, value, error);
 	case FIELD(selection.to):
-		return set_time(&selection->to, flag, value, error);
+		if (time_bound_parse(value, field) < 0)
+			return error_set(error, EINVAL,
+					 "--%s takes a time after the start (2s), before the end "
+					 "(-10m) or on the clock (2025-01-31T14:05), not '%s'",
+					 flag->name, value);
+		return 0;
 	case FIELD(selection.container):
 		selection->container = value;
 		return *value ? 0 : error_set(error, EINVAL, "--container needs an id or a name");
@@ -83,10 +77,8 @@ static int set_filter(void *settings, const struct flag *flag, const char *value
 		selection->state = strcasecmp(value, "running") ? STATE_BLOCKED : STATE_RUNNING;
 		return 0;
 	case FIELD(selection.frames.names):
-		vec_push(&selection->frames.names, value);
-		return 0;
 	case FIELD(selection.frames.paths):
-		vec_push(&selection->frames.paths, value);
+		vec_push((glob_list *)field, value);
 		return 0;
 	default:
 		return set_list(selection, flag, value, error);

@@ -104,7 +104,7 @@ static const struct flag flags[] = {
 };
 
 /* The flags above, and then each mode's own. */
-static bool get_flag(size_t index, struct flag *out)
+static bool get_flag(UNUSED const struct flag_table *table, size_t index, struct flag *out)
 {
 	for (int mode = -1; mode < MODE_COUNT; mode++) {
 		const struct flag *flag = mode < 0 ? flags : mode_views(mode)->report_flags;

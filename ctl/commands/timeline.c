@@ -10,7 +10,7 @@
 
 struct settings {
 	struct input input;
-	struct timeline_options options;
+	uint64_t max_rows;
 	bool json;
 };
 
@@ -29,7 +29,7 @@ static int show_modes(struct source *source, const struct settings *settings)
 			putchar('\n');
 		first = false;
 		source_begin(source, MODE_BIT(mode));
-		if (view(source, &settings->options,
+		if (view(source, settings->max_rows,
 			 json ? json_add_object(json, mode_name(mode)) : NULL, &error) < 0)
 			return print_error("%s", error.text);
 	}
@@ -52,17 +52,16 @@ static int timeline(void *parsed, const struct operands *operands)
 {
 	struct settings *settings = parsed;
 	CLEANUP(source_freep) struct source *source = NULL;
-	struct timeline_options *options = &settings->options;
 
-	if (options->max_rows == UNSET)
-		options->max_rows = settings->json ? DEFAULT_JSON_ROWS : DEFAULT_ROWS;
-	if (options->max_rows == 0)
-		options->max_rows = UINT64_MAX;
+	if (settings->max_rows == UNSET)
+		settings->max_rows = settings->json ? DEFAULT_JSON_ROWS : DEFAULT_ROWS;
+	if (settings->max_rows == 0)
+		settings->max_rows = UINT64_MAX;
 	return input_open(&settings->input, operands, &source) ?: show_modes(source, settings);
 }
 
 static const struct flag flags[] = {
-	{ "max-rows", 'n', FLAG_NUMBER, offsetof(struct timeline_options, max_rows), "N",
+	{ "max-rows", 'n', FLAG_NUMBER, offsetof(struct settings, max_rows), "N",
 	  .help = "At most this many rows, the earliest; 0 for all",
 	  .fallback = "500; 100000 in JSON" },
 	{ 0 },
@@ -71,13 +70,12 @@ static const struct flag flags[] = {
 static const struct flag_table table = { .flags = flags };
 
 COMMAND(.name = "timeline", .group = COMMANDS_READING, .run = timeline,
-	.settings = &(struct settings){ .options.max_rows = UNSET },
+	.settings = &(struct settings){ .max_rows = UNSET },
 	.summary = "Show calls or GPU jobs in the order of time", .usage = "[OPTIONS] [FILE...]",
 	.description = "Shows the recorded calls of each thread in a trace (by default "
 		       "tracectl.trace), nested as they were made, with their durations. Draws "
 		       "each GPU job as a row of letters under a time ruler.",
-	.flags = FLAGS({ &table, offsetof(struct settings, options) },
-		       { &json_flag, offsetof(struct settings, json) },
+	.flags = FLAGS({ &table, 0 }, { &json_flag, offsetof(struct settings, json) },
 		       INPUT_FLAGS(struct settings)),
 	.examples = EXAMPLES({ "The first calls", "tracectl timeline" },
 			     { "One thread's last 50 ms",

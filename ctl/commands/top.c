@@ -58,8 +58,7 @@ static void drop_old_files(struct top *top)
 	while (top->files.count > top->window_files) {
 		unlink(top->files.items[0]);
 		free(top->files.items[0]);
-		memmove(top->files.items, top->files.items + 1,
-			--top->files.count * sizeof(char *));
+		vec_drop_first(&top->files, 1);
 	}
 }
 
@@ -169,9 +168,7 @@ static bool run_on_screen(struct top *top, int keyboard)
 			return false;
 		if (screen_was_disturbed() || top->must_draw)
 			top_view_draw(&top->view, top->window,
-				      top->warnings.count
-					      ? top->warnings.items[top->warnings.count - 1]
-					      : "");
+				      top->warnings.count ? vec_last(&top->warnings) : "");
 		top->must_draw = false;
 	} while (foreground_wait(top->foreground, keyboard, POLL_MS));
 	return true;
@@ -268,35 +265,6 @@ static int watch(void *parsed, const struct operands *operands)
 	return *top.failure.text ? print_error("%s", top.failure.text) : status;
 }
 
-/* The capture options that make a difference where no trace is kept. */
-static bool get_capture_flag(size_t index, struct flag *flag)
-{
-	static const char *const names[] = {
-		"mode",	 "delay",     "duration", "symbols",   "frequency",
-		"clock", "function",  "exclude",  "threshold", "max-overhead",
-		"exits", "ring-size", "workers",
-	};
-
-	for (int group = 0; index < ARRAY_SIZE(names) && group < OPTIONS_GROUP_COUNT; group++) {
-		for (size_t i = 0; flag_table_get(&capture_flags[group], i, flag); i++) {
-			if (streq(flag->name, names[index]))
-				return true;
-		}
-	}
-	return false;
-}
-
-static int set_capture_flag(void *settings, const struct flag *flag, const char *value,
-			    struct error *error)
-{
-	return capture_flags[OPTIONS_CAPTURE].set(settings, flag, value, error);
-}
-
-static void clear_capture_flags(void *settings)
-{
-	settings_clear(settings);
-}
-
 #define FIELD(name) offsetof(struct settings, name)
 
 static const struct flag flags[] = {
@@ -311,10 +279,6 @@ static const struct flag flags[] = {
 };
 
 static const struct flag_table view_table = { .flags = flags };
-static const struct flag_table capture_table = { .title = "Capture",
-						 .get = get_capture_flag,
-						 .set = set_capture_flag,
-						 .clear = clear_capture_flags };
 
 COMMAND(.name = "top", .group = COMMANDS_RECORDING, .run = watch,
 	.settings = &(struct settings){ .interval_ns = NS_PER_SEC, .rows = DEFAULT_ROWS },
@@ -327,7 +291,7 @@ COMMAND(.name = "top", .group = COMMANDS_RECORDING, .run = watch,
 		       "callers, m changes the mode and q quits.",
 	.flags = FLAGS({ &view_table, 0 }, { &json_flag, FIELD(json) },
 		       { &capture_flags[OPTIONS_TARGET], FIELD(capture) },
-		       { &capture_table, FIELD(capture) }, { &frame_flags, FIELD(input) }),
+		       { &live_capture_flags, FIELD(capture) }, { &frame_flags, FIELD(input) }),
 	.examples = EXAMPLES({ "Where a running process spends its time",
 			       "tracectl top --pid 812" },
 			     { "Call rates and latencies",

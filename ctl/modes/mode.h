@@ -31,16 +31,12 @@ struct report_options {
 typedef int report_section(struct source *source, const struct report_options *options,
 			   struct json_object *json, struct error *error);
 
-struct timeline_options {
-	uint64_t max_rows; /* UINT64_MAX for all */
-};
-
 /*
  * Reads the pass that has been begun. Fills in `json`, the object under the mode's name, or if that
- * is NULL prints to standard output.
+ * is NULL prints to standard output. `max_rows` is UINT64_MAX for all.
  */
-typedef int timeline_view(struct source *source, const struct timeline_options *options,
-			  struct json_object *json, struct error *error);
+typedef int timeline_view(struct source *source, uint64_t max_rows, struct json_object *json,
+			  struct error *error);
 
 typedef VEC(const char *) name_list;
 

@@ -180,11 +180,11 @@ static void print_footer(const struct source *source, const struct call_list *li
 		       style(stdout, STYLE_PLAIN));
 }
 
-int timeline_calls(struct source *source, const struct timeline_options *options,
-		   struct json_object *json, struct error *error)
+int timeline_calls(struct source *source, uint64_t max_rows, struct json_object *json,
+		   struct error *error)
 {
 	struct call_list list = { 0 };
-	int r = call_list_read(&list, source, options->max_rows, error);
+	int r = call_list_read(&list, source, max_rows, error);
 	struct json_object *lanes = json ? json_add_array(json, "threads") : NULL;
 
 	for (size_t first = 0, count; r == 0 && first < list.calls.count; first += count) {

@@ -254,11 +254,11 @@ static void add_timeline(const struct gpu_summary *summary, const struct rows *r
 	gpu_callers_json(summary, UINT64_MAX, json);
 }
 
-int timeline_gpu(struct source *source, const struct timeline_options *options,
-		 struct json_object *json, struct error *error)
+int timeline_gpu(struct source *source, uint64_t max_rows, struct json_object *json,
+		 struct error *error)
 {
 	CLEANUP(gpu_summary_freep) struct gpu_summary *summary = NULL;
-	CLEANUP(rows_clear) struct rows rows = { .max = options->max_rows };
+	CLEANUP(rows_clear) struct rows rows = { .max = max_rows };
 	int r = gpu_summary_build(
 		source, &(struct gpu_summary_options){ .visit = add_row, .context = &rows },
 		&summary, error);
