@@ -46,7 +46,7 @@ int export_source(struct source *source, const struct exporter *exporter, const 
 	if (status != EXIT_SUCCESS)
 		return status;
 	if (isatty(fileno(output.stream)))
-		source_set_progress(source, NULL);
+		source->show_progress = NULL;
 	if (check_modes(exporter, source_modes(source), &error) < 0 ||
 	    exporter->write(source, &modes, output.stream, &error) < 0)
 		status = print_error("%s", error.text);

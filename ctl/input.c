@@ -167,7 +167,7 @@ static int try_open(const struct input *input, char *const *paths, size_t count,
 	r = source_open(files, count, &input->selection, &warning_printer, out, error);
 	if (r < 0)
 		return r;
-	source_set_progress(*out, show_progress);
+	(*out)->show_progress = show_progress;
 	if (!source_modes(*out))
 		read_to_end(*out);
 	return 0;
@@ -266,7 +266,7 @@ int input_open(const struct input *input, const struct operands *operands, struc
 
 void input_warn_of_losses(const struct source *source)
 {
-	const struct trace_summary *summary = trace_reader_summary(source_reader(source));
+	const struct trace_summary *summary = trace_reader_summary(source->reader);
 
 	foreach_mode_in(mode, source_modes(source)) {
 		const char *others = mode_views(mode)->other_losses;

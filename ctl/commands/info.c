@@ -34,7 +34,7 @@ static void add_counts(struct json_object *json, const struct trace_counts *coun
 
 static void add_origin(struct json_object *json, const struct source *source)
 {
-	const struct trace_reader *reader = source_reader(source);
+	const struct trace_reader *reader = source->reader;
 	const struct trace_header *header = trace_reader_header(reader, 0);
 	struct span span = source_span(source);
 	struct json_object *labels;
@@ -133,7 +133,7 @@ static void start_fact(struct table *table, const char *title)
 
 static void print_origin(const struct source *source, const struct overview *overview)
 {
-	const struct trace_reader *reader = source_reader(source);
+	const struct trace_reader *reader = source->reader;
 	const struct trace_header *header = trace_reader_header(reader, 0);
 	const struct trace_summary *summary = trace_reader_summary(reader);
 	uint64_t stacks = overview->counts.whole_stacks + overview->counts.partial_stacks;
@@ -311,7 +311,7 @@ static int info(void *parsed, const struct operands *operands)
 	print_modes(source_modes(source), &overview);
 	print_processes(&overview);
 	print_counters(&overview);
-	print_notices(source_reader(source), &overview);
+	print_notices(source->reader, &overview);
 	report_crashes(source, NULL);
 	return EXIT_SUCCESS;
 }

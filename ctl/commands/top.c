@@ -83,9 +83,8 @@ static void print_json(struct top *top)
 
 	json_add_number(json, "wall_ns", source_wall_time(source, source_span(source).end_ns));
 	json_add_number(json, "duration_ns", source_span(source).duration_ns);
-	json_add_number(json, "lost", trace_reader_summary(source_reader(source))->counts.lost);
-	json_add_bool(json, "names_pending",
-		      !trace_reader_summary(source_reader(source))->complete);
+	json_add_number(json, "lost", trace_reader_summary(source->reader)->counts.lost);
+	json_add_bool(json, "names_pending", !trace_reader_summary(source->reader)->complete);
 	if (report_all(source, &options, json, &top->failure) == 0)
 		json_print_line(json, stdout);
 }

@@ -9,7 +9,7 @@
 static void add_crash(struct source *source, const struct trace_event *event,
 		      struct json_object *json)
 {
-	const struct trace_reader *reader = source_reader(source);
+	const struct trace_reader *reader = source->reader;
 	const struct trace_thread *thread = trace_thread(reader, event->thread);
 
 	json_add_number(json, "time_ns", event->time_ns);
@@ -23,7 +23,7 @@ static void add_crash(struct source *source, const struct trace_event *event,
 
 static void print_stack(struct source *source, uint32_t stack)
 {
-	const struct trace_reader *reader = source_reader(source);
+	const struct trace_reader *reader = source->reader;
 	const id_list *frames = source_stack(source, stack);
 	uint32_t partial = trace_stack(reader, stack)->partial;
 	size_t count = MIN(frames->count, PRINTED_FRAMES);
@@ -54,24 +54,23 @@ static void print_stack(struct source *source, uint32_t stack)
 
 static void print_crash(struct source *source, const struct trace_event *event)
 {
-	const struct trace_reader *reader = source_reader(source);
-	const struct trace_thread *thread = trace_thread(reader, event->thread);
+	const struct trace_thread *thread = trace_thread(source->reader, event->thread);
 	const char *signal = sigabbrev_np(event->crash.signal);
 	AUTO_FREE char *name = text_escape(thread->name);
 
 	putchar('\n');
 	report_heading("Crash", "thread %u (%s) died of signal %u%s%s after %s", thread->tid, name,
 		       event->crash.signal, signal ? ", SIG" : "", signal ?: "",
-		       duration_text(trace_since_start(reader, event->time_ns)).text);
+		       duration_text(trace_since_start(source->reader, event->time_ns)).text);
 	print_stack(source, event->crash.stack);
 }
 
 void report_crashes(struct source *source, struct json_object *json)
 {
-	const event_list *crashes = source_crashes(source);
-	struct json_object *list = json && crashes->count ? json_add_array(json, "crashes") : NULL;
+	struct json_object *list =
+		json && source->crashes.count ? json_add_array(json, "crashes") : NULL;
 
-	vec_foreach(event, crashes) {
+	vec_foreach(event, &source->crashes) {
 		if (list)
 			add_crash(source, event, json_add_object(list, NULL));
 		else

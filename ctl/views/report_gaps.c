@@ -58,12 +58,13 @@ static void sum_up(const struct gap_list *list, gap_rows *rows)
 
 void report_gaps(struct source *source)
 {
-	const struct gap_list *list = source_gaps(source);
+	const struct gap_list *list = &source->gaps;
 	AUTO_TABLE struct table table = { 0 };
 	AUTO_VEC gap_rows rows = { 0 };
 
-	if (!list->count || !source_take_gaps_to_tell(source))
+	if (!list->count || source->gaps_are_told)
 		return;
+	source->gaps_are_told = true;
 	sum_up(list, &rows);
 	report_heading("Gaps",
 		       "%s in which chosen code ran without probes; what ran then is missing",
@@ -91,7 +92,7 @@ void report_gaps(struct source *source)
 
 void report_gaps_json(const struct source *source, struct json_object *json)
 {
-	const struct gap_list *list = source_gaps(source);
+	const struct gap_list *list = &source->gaps;
 	struct json_object *gaps = json_add_array(json, "gaps");
 
 	json_add_number(json, "gap_count", list->count);

@@ -94,12 +94,12 @@ static void note_event(struct overview *overview, const struct trace_reader *rea
 
 static void sum_counts(struct overview *overview, const struct source *source)
 {
-	const struct trace_summary *summary = trace_reader_summary(source_reader(source));
+	const struct trace_summary *summary = trace_reader_summary(source->reader);
 
 	foreach_mode_in(mode, source_modes(source)) {
 		struct trace_counts *counts = &overview->mode_counts[mode];
 
-		if (!source_is_narrowed(source))
+		if (!source->narrowed)
 			*counts = summary->mode_counts[mode];
 		counts->filtered = summary->mode_counts[mode].filtered;
 		counts->overwritten = summary->mode_counts[mode].overwritten;
@@ -122,7 +122,7 @@ int overview_build(struct source *source, struct overview *overview, struct erro
 
 	source_begin(source, source_modes(source));
 	while ((r = source_next(source, &event, error)) > 0)
-		note_event(overview, source_reader(source), &event);
+		note_event(overview, source->reader, &event);
 	if (r < 0)
 		return r;
 	sum_counts(overview, source);

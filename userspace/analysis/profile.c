@@ -12,7 +12,7 @@ int profile_build(struct source *source, const struct profile_type *type, struct
 	int r;
 
 	profile->source = source;
-	profile->reader = source_reader(source);
+	profile->reader = source->reader;
 	profile->type = type;
 	vec_push(&profile->symbols, { .name = "[no stack]" });
 	source_begin(source, MODE_BIT(type->mode));
@@ -29,17 +29,17 @@ int profile_build_or_warn(struct source *source, const struct profile_type *type
 	int r = profile_build(source, type, out, error);
 
 	if (r == 0 && !(*out)->entries.count)
-		notify(source_notifier(source), "no %s: %s", type->count_name,
+		notify(source->notifier, "no %s: %s", type->count_name,
 		       profile_why_empty(source, type));
 	return r;
 }
 
 const char *profile_why_empty(const struct source *source, const struct profile_type *type)
 {
-	const struct trace_summary *summary = trace_reader_summary(source_reader(source));
+	const struct trace_summary *summary = trace_reader_summary(source->reader);
 	const struct trace_counts *counts = &summary->mode_counts[type->mode];
 
-	if (source_is_narrowed(source) && (counts->recorded || counts->filtered))
+	if (source->narrowed && (counts->recorded || counts->filtered))
 		return "none match the filters; 'tracectl info' shows what the trace has";
 	if (!summary->complete)
 		return "the part of the trace that can be read has none";
@@ -47,7 +47,7 @@ const char *profile_why_empty(const struct source *source, const struct profile_
 		return "all were lost or overwritten";
 	if (counts->filtered)
 		return "all were shorter than --threshold";
-	if (MODE_BIT(type->mode) & PROBE_MODES && source_gaps(source)->count)
+	if (MODE_BIT(type->mode) & PROBE_MODES && source->gaps.count)
 		return "none were seen, but there were gaps in which the functions had no probes";
 	return type->why_none;
 }

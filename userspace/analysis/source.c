@@ -1,6 +1,5 @@
 #include "analysis/source.h"
 
-#include "analysis/frame_filter.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -15,25 +14,6 @@ enum verdict {
 	UNJUDGED,
 	SELECTED,
 	REJECTED,
-};
-
-struct source {
-	struct trace_reader *reader;
-	const struct event_selection *selection;
-	const struct notifier *notifier;
-	struct frame_filter frames;
-	bool narrowed;
-	bool short_window;
-	uint64_t from_ns, to_ns; /* on the reader's clock */
-	VEC(uint8_t) verdicts;	 /* by thread id */
-	void (*show_progress)(uint64_t done, uint64_t total);
-
-	uint32_t pass_modes, pass_kinds;
-	uint64_t events_read;
-	event_list crashes;
-	struct gap_list gaps;
-	bool gaps_are_told;
-	bool must_rewind;
 };
 
 struct wall_range {
@@ -174,11 +154,6 @@ void source_free(struct source *source)
 	free(source);
 }
 
-void source_set_progress(struct source *source, void (*show)(uint64_t done, uint64_t total))
-{
-	source->show_progress = show;
-}
-
 void source_begin(struct source *source, uint32_t modes)
 {
 	source->pass_modes = modes & source_modes(source);
@@ -224,14 +199,6 @@ bool source_selects_thread(struct source *source, uint32_t thread)
 	if (source->verdicts.items[thread] == UNJUDGED)
 		source->verdicts.items[thread] = judge_thread(source, thread);
 	return source->verdicts.items[thread] == SELECTED;
-}
-
-bool source_take_short_window(struct source *source)
-{
-	bool is_short = source->short_window;
-
-	source->short_window = false;
-	return is_short;
 }
 
 static bool selects_state(enum state_choice choice, uint32_t state)
@@ -350,52 +317,14 @@ bool source_clip(const struct source *source, uint64_t *start_ns, uint64_t *end_
 	return *start_ns <= *end_ns;
 }
 
-const struct trace_reader *source_reader(const struct source *source)
-{
-	return source->reader;
-}
-
-const struct notifier *source_notifier(const struct source *source)
-{
-	return source->notifier;
-}
-
 uint32_t source_modes(const struct source *source)
 {
 	return source->selection->modes ?: trace_reader_modes(source->reader);
 }
 
-bool source_is_narrowed(const struct source *source)
-{
-	return source->narrowed;
-}
-
 const id_list *source_stack(struct source *source, uint32_t stack)
 {
 	return frame_filter_apply(&source->frames, stack);
-}
-
-bool source_has_raw_frames(const struct source *source)
-{
-	return source->selection->frames.raw;
-}
-
-const event_list *source_crashes(const struct source *source)
-{
-	return &source->crashes;
-}
-
-const struct gap_list *source_gaps(const struct source *source)
-{
-	return &source->gaps;
-}
-
-bool source_take_gaps_to_tell(struct source *source)
-{
-	bool is_first = !source->gaps_are_told;
-
-	source->gaps_are_told = true;
-	return is_first;
 }
 
 struct span source_span(const struct source *source)

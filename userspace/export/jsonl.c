@@ -25,7 +25,7 @@ static void add_thread(struct json_object *json, const struct trace_reader *read
 
 static void add_stack(struct json_object *json, const char *key, struct source *source, uint32_t id)
 {
-	uint32_t partial = trace_stack(source_reader(source), id)->partial;
+	uint32_t partial = trace_stack(source->reader, id)->partial;
 
 	stack_json_add(json_add_array(json, key), source, id);
 	if (partial)
@@ -35,7 +35,7 @@ static void add_stack(struct json_object *json, const char *key, struct source *
 static void add_definition(struct json_object *json, const struct trace_field *field,
 			   struct source *source, uint32_t id)
 {
-	const struct trace_reader *reader = source_reader(source);
+	const struct trace_reader *reader = source->reader;
 
 	switch (field->target) {
 	case TRACE_DEF_STACK:
@@ -109,7 +109,7 @@ static char *render(struct source *source, const struct trace_event *event)
 	json_add_text(json, "kind", schema->name);
 	json_add_number(json, "time_ns", event->time_ns);
 	if (event->thread)
-		add_thread(json, source_reader(source), event->thread);
+		add_thread(json, source->reader, event->thread);
 	for (size_t i = 0; i < schema->field_count; i++)
 		add_field(json, &schema->fields[i], source, event);
 	return json_line(json);

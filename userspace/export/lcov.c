@@ -111,7 +111,7 @@ static int check(struct source *source, const struct coverage_result *result, st
 				 result->objects.count ? result->objects.items[0].path
 						       : "anything");
 	if (unknown)
-		notify(source_notifier(source),
+		notify(source->notifier,
 		       "%s of %s functions have no line information, and are left out",
 		       count_text(unknown).text,
 		       count_text(result->totals.functions.possible).text);

@@ -93,9 +93,9 @@ int perfetto_write_calls(struct perfetto *perfetto, struct source *source, struc
 
 	while ((r = perfetto_next(perfetto, &event, error)) > 0) {
 		if (event.kind == TRACE_CALL)
-			write_call(perfetto, source_reader(source), &event, &args);
+			write_call(perfetto, source->reader, &event, &args);
 		else if (event.kind == TRACE_PROBE_NOTE)
-			write_note(perfetto, source_reader(source), &event);
+			write_note(perfetto, source->reader, &event);
 	}
 	return r;
 }

@@ -28,7 +28,7 @@ static uint64_t ring_track(struct part *part, const struct gpu_ring *ring)
 /* Not the thread's own track, on which traced calls must nest. */
 static uint64_t thread_track(struct part *part, uint32_t thread)
 {
-	const struct trace_reader *reader = source_reader(part->source);
+	const struct trace_reader *reader = part->source->reader;
 	AUTO_FREE char *name = xasprintf("GPU use of %s %u", trace_thread(reader, thread)->name,
 					 trace_thread(reader, thread)->tid);
 

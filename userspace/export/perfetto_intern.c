@@ -76,8 +76,7 @@ static uint32_t intern_build_id(struct perfetto_interner *interner, const char *
 
 static uint32_t intern_mapping(struct perfetto_interner *interner, uint32_t object_id)
 {
-	const struct trace_object *object =
-		trace_object(source_reader(interner->source), object_id);
+	const struct trace_object *object = trace_object(interner->source->reader, object_id);
 	uint32_t id = object_id + FIRST_ID, path, build_id;
 	size_t start;
 
@@ -113,7 +112,7 @@ static uint32_t intern_frame(struct perfetto_interner *interner, uint32_t id, co
 
 static id_list intern_frames(struct perfetto_interner *interner, uint32_t stack)
 {
-	const struct trace_reader *reader = source_reader(interner->source);
+	const struct trace_reader *reader = interner->source->reader;
 	const id_list *frames = source_stack(interner->source, stack);
 	id_list ids = { 0 };
 
@@ -176,7 +175,7 @@ static void append_line(text_buffer *text, const char *line)
 
 uint32_t perfetto_intern_stack_text(struct perfetto_interner *interner, uint32_t stack)
 {
-	const struct trace_reader *reader = source_reader(interner->source);
+	const struct trace_reader *reader = interner->source->reader;
 	uint32_t id = idmap_get(&interner->stack_texts, stack);
 	AUTO_VEC text_buffer text = { 0 };
 	const id_list *frames;

@@ -66,7 +66,7 @@ static void add_to_wait(struct perfetto *perfetto, struct source *source,
 
 	if (sample->stack != wait->sample.stack || sample->state != wait->sample.state ||
 	    wait->sample.waker || start_ns > wait->end_ns + period / 2)
-		end_wait(perfetto, source_reader(source), event->thread, wait);
+		end_wait(perfetto, source->reader, event->thread, wait);
 	if (!wait->periods) {
 		wait->sample = *sample;
 		/* Sampled waits are rounded to periods, and may not overlap for all that. */
@@ -85,7 +85,7 @@ static int observe_overhead(struct tracer_overhead *overhead, struct source *sou
 	struct trace_event event;
 	int r;
 
-	if (!(trace_reader_modes(source_reader(source)) & PROBE_MODES))
+	if (!(trace_reader_modes(source->reader) & PROBE_MODES))
 		return 0;
 	while ((r = source_next(source, &event, error)) > 0) {
 		if (event.kind == TRACE_SAMPLE && event.sample.state == TRACE_RUNNING)
@@ -118,6 +118,6 @@ int perfetto_write_sampling(struct perfetto *perfetto, struct source *source, st
 		add_to_wait(perfetto, source, &event, &waits.items[event.thread]);
 	}
 	for (size_t thread = 0; thread < waits.count; thread++)
-		end_wait(perfetto, source_reader(source), thread, &waits.items[thread]);
+		end_wait(perfetto, source->reader, thread, &waits.items[thread]);
 	return r;
 }

@@ -80,12 +80,12 @@ static void write_clock(struct protobuf *out, uint32_t id, uint64_t time_ns)
 struct perfetto *perfetto_new(struct source *source, FILE *stream)
 {
 	struct perfetto *perfetto = xcalloc(1, sizeof(*perfetto));
-	const struct trace_header *header = trace_reader_header(source_reader(source), 0);
+	const struct trace_header *header = trace_reader_header(source->reader, 0);
 	struct protobuf *out = &perfetto->out;
 	struct packet packet;
 
 	perfetto->source = perfetto->interner.source = source;
-	perfetto->reader = source_reader(source);
+	perfetto->reader = source->reader;
 	perfetto->stream = stream;
 
 	packet = packet_begin(perfetto, PACKET_CLOCK_SNAPSHOT, 0);

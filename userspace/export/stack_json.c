@@ -5,5 +5,5 @@ void stack_json_add(struct json_object *list, struct source *source, uint32_t st
 	const id_list *frames = source_stack(source, stack);
 
 	vec_foreach(frame, frames)
-		json_add_text(list, NULL, trace_frame_name(source_reader(source), *frame));
+		json_add_text(list, NULL, trace_frame_name(source->reader, *frame));
 }

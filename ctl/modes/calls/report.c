@@ -111,13 +111,12 @@ static void add_late_json(const struct source *source, struct json_object *json)
 {
 	struct json_object *list = json_add_array(json, "late");
 
-	vec_foreach(gap, &source_gaps(source)->gaps) {
+	vec_foreach(gap, &source->gaps.gaps) {
 		AUTO_FREE char *what = xasprintf("%s in pid %u", path_base(gap->path), gap->pid);
 		struct json_object *item = json_add_object(list, NULL);
 
 		json_add_text(item, "what", what);
-		json_add_number(item, "after_ns",
-				trace_since_start(source_reader(source), gap->end_ns));
+		json_add_number(item, "after_ns", trace_since_start(source->reader, gap->end_ns));
 		json_add_number(item, "gap_ns", gap->end_ns - gap->start_ns);
 	}
 }
@@ -272,7 +271,7 @@ int report_calls(struct source *source, const struct report_options *options,
 		 struct json_object *json, struct error *error)
 {
 	CLEANUP(call_figures_clear) struct call_figures figures = { 0 };
-	const struct trace_reader *reader = source_reader(source);
+	const struct trace_reader *reader = source->reader;
 	int r = call_figures_read(&figures, source, options->per_thread, error);
 
 	if (r < 0)

@@ -23,11 +23,10 @@ static size_t lane_length(const struct call_list *list, size_t first)
 static void add_call_json(struct source *source, const struct listed_call *listed,
 			  struct json_object *json)
 {
-	const struct trace_reader *reader = source_reader(source);
 	const struct trace_call *call = &listed->call;
 	struct json_object *list;
 
-	json_add_text(json, "name", trace_function_name(reader, call->function));
+	json_add_text(json, "name", trace_function_name(source->reader, call->function));
 	json_add_number(json, "depth", call->depth);
 	json_add_number(json, "start_ns", listed->start_ns);
 	json_add_number(json, "duration_ns", call->duration_ns);
@@ -49,10 +48,10 @@ static void add_call_json(struct source *source, const struct listed_call *liste
 static void add_lane_json(struct source *source, const struct listed_call *calls, size_t count,
 			  struct json_object *json)
 {
-	const struct trace_thread *thread = trace_thread(source_reader(source), calls->thread);
+	const struct trace_thread *thread = trace_thread(source->reader, calls->thread);
 	struct json_object *list;
 
-	json_add_number(json, "pid", trace_process(source_reader(source), thread->process)->pid);
+	json_add_number(json, "pid", trace_process(source->reader, thread->process)->pid);
 	json_add_number(json, "tid", thread->tid);
 	json_add_text(json, "name", thread->name);
 	if (calls->call.task & TRACE_TASK_RANGES)
@@ -109,13 +108,13 @@ static const char *ending_of(uint32_t flags)
 static void add_call_row(struct table *table, const struct source *source,
 			 const struct listed_call *listed)
 {
-	int64_t start_ns = listed->start_ns - trace_reader_summary(source_reader(source))->start_ns;
+	int64_t start_ns = listed->start_ns - trace_reader_summary(source->reader)->start_ns;
 	AUTO_FREE char *text = NULL;
 	size_t size;
 	FILE *stream = open_memstream(&text, &size);
 
 	if (stream) {
-		print_call(stream, source_reader(source), listed);
+		print_call(stream, source->reader, listed);
 		fclose(stream);
 	}
 	table_cell(table, "%.6fs", (double)start_ns / NS_PER_SEC);
@@ -160,13 +159,13 @@ static void print_lane(const struct source *source, const struct listed_call *ca
 	table_column(&table, "Call", COLUMN_TEXT);
 	for (size_t i = 0; i < count; i++)
 		add_call_row(&table, source, &calls[i]);
-	print_lane_title(source_reader(source), calls);
+	print_lane_title(source->reader, calls);
 	table_print(&table, stdout);
 }
 
 static void print_footer(const struct source *source, const struct call_list *list)
 {
-	const struct trace_summary *summary = trace_reader_summary(source_reader(source));
+	const struct trace_summary *summary = trace_reader_summary(source->reader);
 	uint64_t filtered = summary->mode_counts[MODE_CALLS].filtered;
 
 	if (!list->calls.count)

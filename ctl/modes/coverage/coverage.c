@@ -61,8 +61,7 @@ static void add_function(struct json_object *item, struct source *source,
 	json_add_bool(item, "hit", function->hit);
 	if (function->hit) {
 		json_add_number(item, "first_hit_ns", function->first_hit_ns);
-		json_add_number(item, "tid",
-				trace_thread(source_reader(source), function->thread)->tid);
+		json_add_number(item, "tid", trace_thread(source->reader, function->thread)->tid);
 	}
 	if (result->by_block) {
 		add_tally(json_add_object(item, "blocks"), function->blocks);
@@ -279,7 +278,7 @@ static void print_text(struct source *source, struct coverage_result *result,
 		       const struct report_options *options)
 {
 	struct coverage_count tally = coverage_tally(result, &result->totals);
-	bool has_gaps = source_gaps(source)->count > 0;
+	bool has_gaps = source->gaps.count > 0;
 
 	report_gaps(source);
 	report_heading("Coverage", "%s of %s %s %s (%.1f%%)", count_text(tally.covered).text,

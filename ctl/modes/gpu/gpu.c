@@ -12,9 +12,8 @@ static void add_known(struct json_object *item, const char *key, uint64_t number
 
 void gpu_thread_json(const struct source *source, uint32_t id, struct json_object *item)
 {
-	const struct trace_reader *reader = source_reader(source);
-	const struct trace_thread *thread = trace_thread(reader, id);
-	uint32_t pid = trace_process(reader, thread->process)->pid;
+	const struct trace_thread *thread = trace_thread(source->reader, id);
+	uint32_t pid = trace_process(source->reader, thread->process)->pid;
 
 	add_known(item, "pid", pid);
 	add_known(item, "tid", thread->tid);
@@ -22,7 +21,7 @@ void gpu_thread_json(const struct source *source, uint32_t id, struct json_objec
 
 static void add_stack(struct source *source, uint32_t stack, struct json_object *list)
 {
-	if (trace_stack(source_reader(source), stack)->partial)
+	if (trace_stack(source->reader, stack)->partial)
 		json_add_text(list, NULL, "[partial]");
 	stack_json_add(list, source, stack);
 }

@@ -167,7 +167,7 @@ static void print_rings(const struct gpu_summary *summary)
 
 static void time_cell(struct table *table, const struct gpu_summary *summary, uint64_t time_ns)
 {
-	table_duration(table, true, trace_since_start(source_reader(summary->source), time_ns));
+	table_duration(table, true, trace_since_start(summary->source->reader, time_ns));
 }
 
 static void print_slowest(const struct gpu_summary *summary, uint64_t top)
@@ -229,7 +229,7 @@ static void print_moves(const struct gpu_summary *summary)
 
 static void print_faults(const struct gpu_summary *summary, uint64_t top)
 {
-	const struct trace_reader *reader = source_reader(summary->source);
+	const struct trace_reader *reader = summary->source->reader;
 	size_t shown = MIN(summary->faults.count, top);
 	AUTO_TABLE struct table table = { 0 };
 

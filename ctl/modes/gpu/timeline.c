@@ -177,7 +177,7 @@ static size_t print_block(const struct gpu_summary *summary, const struct gpu_jo
 {
 	struct source *source = summary->source;
 	struct scale scale = choose_scale(source, jobs, count, lane_width(summary));
-	int64_t offset_ns = scale.start_ns - trace_reader_summary(source_reader(source))->start_ns;
+	int64_t offset_ns = scale.start_ns - trace_reader_summary(source->reader)->start_ns;
 	AUTO_TABLE struct table table = { 0 };
 	char lane[MAX_LANE + 1];
 	size_t cut = 0;

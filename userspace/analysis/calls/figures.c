@@ -20,7 +20,6 @@ enum sort_key {
 struct gathering {
 	struct call_figures *figures;
 	struct source *source;
-	const struct trace_reader *reader;
 	bool per_thread;
 	bool whole_files;	  /* so the sums of whole files apply */
 	VEC(size_t) rows;	  /* function to index + 1 */
@@ -35,9 +34,9 @@ struct gathering {
 
 static uint32_t first_id_of(struct gathering *gathering, uint32_t id)
 {
-	const struct trace_thread *thread = trace_thread(gathering->reader, id);
-	uint64_t key =
-		idmap_pair(trace_process(gathering->reader, thread->process)->pid, thread->tid);
+	const struct trace_thread *thread = trace_thread(gathering->source->reader, id);
+	uint64_t key = idmap_pair(trace_process(gathering->source->reader, thread->process)->pid,
+				  thread->tid);
 
 	if (!idmap_get(&gathering->threads, key))
 		idmap_set(&gathering->threads, key, id);
@@ -49,7 +48,7 @@ static size_t add_row(struct gathering *gathering, uint32_t thread, uint32_t fun
 {
 	struct call_row row = { .function = function,
 				.thread = thread,
-				.name = trace_function_name(gathering->reader, function) };
+				.name = trace_function_name(gathering->source->reader, function) };
 
 	vec_push(&gathering->figures->rows, row);
 	return gathering->figures->rows.count;
@@ -201,16 +200,15 @@ int call_figures_read(struct call_figures *figures, struct source *source, bool 
 	CLEANUP(gathering_clear)
 	struct gathering gathering = { .figures = figures,
 				       .source = source,
-				       .reader = source_reader(source),
 				       .per_thread = per_thread,
-				       .whole_files = !per_thread && !source_is_narrowed(source) };
+				       .whole_files = !per_thread && !source->narrowed };
 	struct trace_event event;
 	size_t file = 0;
 	int r;
 
 	while ((r = source_next(source, &event, error)) > 0) {
-		if (file != trace_reader_current_file(gathering.reader)) {
-			file = trace_reader_current_file(gathering.reader);
+		if (file != trace_reader_current_file(source->reader)) {
+			file = trace_reader_current_file(source->reader);
 			end_file(figures);
 		}
 		if (event.kind == TRACE_CALL)
@@ -305,9 +303,10 @@ bool call_tally_is_selected(struct source *source, const struct trace_event *sta
 	if (stats->call_stats.scope != TRACE_STATS_UNRECORDED ||
 	    !source_selects_thread(source, stats->thread))
 		return false;
-	if (source_take_short_window(source))
-		notify(source_notifier(source),
+	if (source->short_window)
+		notify(source->notifier,
 		       "calls under the threshold are counted once a second, so this window may "
 		       "have too few or too many; widen it, or record with --threshold 0");
+	source->short_window = false;
 	return source_clip(source, &start_ns, &end_ns);
 }

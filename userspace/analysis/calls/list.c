@@ -78,7 +78,7 @@ int call_list_read(struct call_list *list, struct source *source, uint64_t limit
 
 		if (event.kind != TRACE_CALL)
 			continue;
-		call = list_call(source_reader(source), &event);
+		call = list_call(source->reader, &event);
 		if (call.start_ns > too_late_ns) {
 			list->omitted++;
 			continue;

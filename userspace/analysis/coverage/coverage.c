@@ -35,7 +35,7 @@ struct builder {
 
 static uint32_t find_object(struct builder *builder, uint32_t id)
 {
-	const struct trace_object *object = trace_object(source_reader(builder->source), id);
+	const struct trace_object *object = trace_object(builder->source->reader, id);
 	uint64_t number = idmap_get(&builder->objects, id);
 
 	if (!number) {
@@ -55,7 +55,7 @@ static uint32_t find_object(struct builder *builder, uint32_t id)
 static void check_merge(struct builder *builder, uint32_t index)
 {
 	const struct covered_object *object = &builder->result->objects.items[index];
-	uint64_t trace = trace_reader_current_file(source_reader(builder->source)) + 1;
+	uint64_t trace = trace_reader_current_file(builder->source->reader) + 1;
 
 	if (*object->build_id || builder->warned_of_path_merge)
 		return;
@@ -64,7 +64,7 @@ static void check_merge(struct builder *builder, uint32_t index)
 	if (idmap_get(&builder->first_trace, index) == trace)
 		return;
 	builder->warned_of_path_merge = true;
-	notify(source_notifier(builder->source),
+	notify(builder->source->notifier,
 	       "%s has no build id, so its traces are merged by path, which is wrong if they are "
 	       "of different builds; link it with --build-id",
 	       object->path);
@@ -72,7 +72,7 @@ static void check_merge(struct builder *builder, uint32_t index)
 
 static uint32_t find_function(struct builder *builder, uint32_t id)
 {
-	const struct trace_reader *reader = source_reader(builder->source);
+	const struct trace_reader *reader = builder->source->reader;
 	const struct trace_function *known = trace_function(reader, id);
 	uint64_t key[] = { find_object(builder, known->object), known->offset };
 	uint32_t index = intern_add(&builder->function_keys, key, sizeof(key)) - 1;
@@ -296,7 +296,7 @@ static void find_other_builds(struct builder *builder)
 		assert(first.items);
 		other = first.items[id - 1];
 		if (!other->has_other_build)
-			notify(source_notifier(builder->source),
+			notify(builder->source->notifier,
 			       "%s is there in different builds (build ids %.12s and %.12s), which "
 			       "are counted apart",
 			       path_base(object->path), *other->build_id ? other->build_id : "none",
@@ -332,8 +332,8 @@ int coverage_build(struct source *source, struct coverage_result *result, struct
 	}
 	if (r < 0)
 		return r;
-	if (source_is_narrowed(source))
-		notify(source_notifier(source),
+	if (source->narrowed)
+		notify(source->notifier,
 		       "coverage records only first hits: code that ran first outside the chosen "
 		       "threads or time is shown as missed");
 	settle_functions(&builder);

@@ -38,7 +38,7 @@ static enum interest interest_of(const struct trace_reader *reader, uint32_t fun
 
 struct gpu_caller gpu_caller(struct source *source, uint32_t thread, uint32_t stack)
 {
-	const struct trace_reader *reader = source_reader(source);
+	const struct trace_reader *reader = source->reader;
 	const id_list *frames = source_stack(source, stack);
 	enum interest highest = INTEREST_SYSTEM;
 	/* A kernel thread has no user stack, and goes by its own name. */

@@ -47,10 +47,9 @@ static void filter_event(void *context, const struct trace_event *event,
 /* Whether a file takes up where another, whose events reach to `latest_ns`, left off. */
 static bool continues(const struct source *source, size_t before, size_t file, uint64_t latest_ns)
 {
-	const struct trace_reader *reader = source_reader(source);
-	const struct trace_header *header = trace_reader_header(reader, file);
+	const struct trace_header *header = trace_reader_header(source->reader, file);
 
-	return streq(header->host, trace_reader_header(reader, before)->host) &&
+	return streq(header->host, trace_reader_header(source->reader, before)->host) &&
 	       header->wall_ns >= source_wall_time(source, latest_ns);
 }
 
@@ -67,7 +66,7 @@ int gpu_read(struct source *source, const struct gpu_sink *sink, struct error *e
 
 	source_begin(source, MODE_BIT(MODE_GPU));
 	while ((r = source_next_unfiltered(source, &event, error)) > 0) {
-		size_t current = trace_reader_current_file(source_reader(source));
+		size_t current = trace_reader_current_file(source->reader);
 
 		if (current != file && latest_ns && !continues(source, file, current, latest_ns)) {
 			gpu_assembler_finish(assembler, latest_ns);
@@ -82,8 +81,7 @@ int gpu_read(struct source *source, const struct gpu_sink *sink, struct error *e
 		gpu_assembler_add(assembler, &event);
 	}
 	if (r == 0)
-		gpu_assembler_finish(assembler,
-				     trace_reader_summary(source_reader(source))->end_ns);
+		gpu_assembler_finish(assembler, trace_reader_summary(source->reader)->end_ns);
 	return r;
 }
 

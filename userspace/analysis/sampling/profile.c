@@ -5,11 +5,10 @@
 /* Files that were sampled at different rates are weighed by time, in the shortest period. */
 static uint64_t common_period(const struct source *source)
 {
-	const struct trace_reader *reader = source_reader(source);
 	uint64_t shortest = UINT64_MAX, longest = 1;
 
-	for (size_t i = 0; i < trace_reader_file_count(reader); i++) {
-		const struct trace_header *header = trace_reader_header(reader, i);
+	for (size_t i = 0; i < trace_reader_file_count(source->reader); i++) {
+		const struct trace_header *header = trace_reader_header(source->reader, i);
 
 		if (header->modes & MODE_BIT(MODE_SAMPLING)) {
 			shortest = MIN(shortest, header->sample_period_ns ?: 1);
@@ -17,7 +16,7 @@ static uint64_t common_period(const struct source *source)
 		}
 	}
 	if (shortest < longest)
-		notify(source_notifier(source),
+		notify(source->notifier,
 		       "the files were sampled at different rates; counts are in periods of %s",
 		       duration_text(shortest).text);
 	return MIN(shortest, longest);

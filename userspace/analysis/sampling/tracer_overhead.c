@@ -36,8 +36,8 @@ struct tracer_overhead *tracer_overhead_new(const struct source *source)
 {
 	struct tracer_overhead *overhead = xcalloc(1, sizeof(*overhead));
 
-	overhead->reader = source_reader(source);
-	overhead->disabled = source_has_raw_frames(source);
+	overhead->reader = source->reader;
+	overhead->disabled = source->selection->frames.raw;
 	overhead->has_probes = trace_reader_modes(overhead->reader) & PROBE_MODES;
 	return overhead;
 }
