@@ -98,11 +98,10 @@ static int observe_overhead(struct tracer_overhead *overhead, struct source *sou
 
 int perfetto_write_sampling(struct perfetto *perfetto, struct source *source, struct error *error)
 {
-	CLEANUP(tracer_overhead_freep)
-	struct tracer_overhead *overhead = tracer_overhead_new(source);
+	CLEANUP(tracer_overhead_clear) struct tracer_overhead overhead = { .source = source };
 	AUTO_VEC VEC(struct wait) waits = { 0 }; /* by thread */
 	struct trace_event event;
-	int r = observe_overhead(overhead, source, error);
+	int r = observe_overhead(&overhead, source, error);
 
 	if (r < 0)
 		return r;
@@ -111,7 +110,7 @@ int perfetto_write_sampling(struct perfetto *perfetto, struct source *source, st
 			continue;
 		if (event.sample.state == TRACE_RUNNING) {
 			write_running(perfetto, source, event,
-				      tracer_overhead_includes(overhead, event.sample.stack));
+				      tracer_overhead_includes(&overhead, event.sample.stack));
 			continue;
 		}
 		vec_extend(&waits, (size_t)event.thread + 1);

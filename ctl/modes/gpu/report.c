@@ -312,15 +312,15 @@ static void print_summary(const struct gpu_summary *summary, uint64_t top)
 int report_gpu(struct source *source, const struct report_options *options,
 	       struct json_object *json, struct error *error)
 {
-	CLEANUP(gpu_summary_freep) struct gpu_summary *summary = NULL;
-	int r = gpu_summary_build(source, &(struct gpu_summary_options){ .lines = options->lines },
-				  &summary, error);
+	CLEANUP(gpu_summary_clear)
+	struct gpu_summary summary = { .source = source, .lines = options->lines };
+	int r = gpu_summary_build(&summary, error);
 
 	if (r < 0)
 		return r;
 	if (json)
-		add_summary(summary, options->top, json);
+		add_summary(&summary, options->top, json);
 	else
-		print_summary(summary, options->top);
+		print_summary(&summary, options->top);
 	return 0;
 }

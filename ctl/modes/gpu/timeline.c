@@ -257,18 +257,17 @@ static void add_timeline(const struct gpu_summary *summary, const struct rows *r
 int timeline_gpu(struct source *source, uint64_t max_rows, struct json_object *json,
 		 struct error *error)
 {
-	CLEANUP(gpu_summary_freep) struct gpu_summary *summary = NULL;
 	CLEANUP(rows_clear) struct rows rows = { .max = max_rows };
-	int r = gpu_summary_build(
-		source, &(struct gpu_summary_options){ .visit = add_row, .context = &rows },
-		&summary, error);
+	CLEANUP(gpu_summary_clear)
+	struct gpu_summary summary = { .source = source, .visit = add_row, .context = &rows };
+	int r = gpu_summary_build(&summary, error);
 
 	if (r < 0)
 		return r;
 	keep_earliest(&rows, rows.max);
 	if (json)
-		add_timeline(summary, &rows, json);
+		add_timeline(&summary, &rows, json);
 	else
-		print_timeline(summary, &rows);
+		print_timeline(&summary, &rows);
 	return 0;
 }

@@ -84,9 +84,10 @@ static struct ring *ring_of(const struct open_gpu_job *job)
 
 static struct ring *find_ring(struct gpu_assembler *assembler, const char *device, const char *name)
 {
-	struct {
+	struct ring_key {
 		char device[64], name[64];
 	} key = { 0 };
+	const struct ring_key *kept;
 	struct ring *ring;
 	uint32_t id;
 
@@ -100,7 +101,8 @@ static struct ring *find_ring(struct gpu_assembler *assembler, const char *devic
 		return assembler->rings.items[id - 1];
 
 	ring = xcalloc(1, sizeof(*ring));
-	ring->named = (struct gpu_ring){ xstrdup(key.device), xstrdup(key.name), id - 1 };
+	kept = intern_data(&assembler->ring_names, id);
+	ring->named = (struct gpu_ring){ kept->device, kept->name, id - 1 };
 	vec_push(&assembler->rings, ring);
 	return ring;
 }
@@ -391,11 +393,8 @@ void gpu_assembler_free(struct gpu_assembler *assembler)
 		drop_job(assembler, TAILQ_FIRST(&assembler->by_age));
 	idmap_foreach(entry, &assembler->waits)
 		free(entry->pointer);
-	vec_foreach(ring, &assembler->rings) {
-		free((*ring)->named.device);
-		free((*ring)->named.name);
+	vec_foreach(ring, &assembler->rings)
 		free(*ring);
-	}
 	vec_free(&assembler->rings);
 	intern_clear(&assembler->ring_names);
 	idmap_clear(&assembler->jobs);

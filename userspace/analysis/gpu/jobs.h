@@ -23,7 +23,7 @@ struct gpu_dependency {
 
 /* Lives as long as the assembler. */
 struct gpu_ring {
-	char *device, *name;
+	const char *device, *name;
 	uint32_t index; /* dense, from 0 */
 };
 

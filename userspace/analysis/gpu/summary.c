@@ -12,7 +12,7 @@ static struct gpu_caller_summary *find_caller(struct gpu_summary *summary, uint3
 	if (!id) {
 		struct gpu_caller caller = gpu_caller(summary->source, thread, stack);
 		AUTO_FREE char *name =
-			summary->options.lines ? gpu_caller_text(caller) : xstrdup(caller.name);
+			summary->lines ? gpu_caller_text(caller) : xstrdup(caller.name);
 
 		id = intern_string(&summary->caller_names, name);
 		idmap_set(&summary->caller_by_stack, key, id);
@@ -29,7 +29,8 @@ static struct gpu_ring_summary *find_ring(struct gpu_summary *summary, const str
 	if (found)
 		return found;
 	found = xcalloc(1, sizeof(*found));
-	found->ring = (struct gpu_ring){ xstrdup(ring->device), xstrdup(ring->name), ring->index };
+	found->ring = (struct gpu_ring){ intern_keep(&summary->texts, ring->device),
+					 intern_keep(&summary->texts, ring->name), ring->index };
 	idmap_set_pointer(&summary->ring_by_index, ring->index, found);
 	vec_push(&summary->rings, found);
 	return found;
@@ -74,8 +75,8 @@ static void add_job(void *context, const struct gpu_job *read)
 	struct gpu_job job = *read;
 
 	job.ring = &ring->ring;
-	if (summary->options.visit)
-		summary->options.visit(summary->options.context, &job);
+	if (summary->visit)
+		summary->visit(summary->context, &job);
 	summary->jobs++;
 	ring->jobs++;
 	ring->busy_ns += busy_ns;
@@ -184,35 +185,26 @@ static int compare_moves(const void *left, const void *right)
 	return COMPARE(b->bytes, a->bytes) ?: COMPARE(a->from, b->from) ?: COMPARE(a->to, b->to);
 }
 
-int gpu_summary_build(struct source *source, const struct gpu_summary_options *options,
-		      struct gpu_summary **out, struct error *error)
+int gpu_summary_build(struct gpu_summary *summary, struct error *error)
 {
-	CLEANUP(gpu_summary_freep) struct gpu_summary *summary = xcalloc(1, sizeof(*summary));
-	int r;
+	int r = gpu_read(summary->source,
+			 &(struct gpu_sink){ add_job, add_wait, add_event, summary }, error);
 
-	summary->source = source;
-	summary->options = *options;
-	r = gpu_read(source, &(struct gpu_sink){ add_job, add_wait, add_event, summary }, error);
 	if (r < 0)
 		return r;
 	vec_sort(&summary->rings, compare_rings);
 	vec_sort(&summary->callers, compare_callers);
 	vec_sort(&summary->moves, compare_moves);
 	trim_slowest(summary);
-	*out = TAKE(summary);
 	return 0;
 }
 
-void gpu_summary_free(struct gpu_summary *summary)
+void gpu_summary_clear(struct gpu_summary *summary)
 {
-	if (!summary)
-		return;
 	vec_foreach(ring, &summary->rings) {
 		call_sum_clear(&(*ring)->queued);
 		call_sum_clear(&(*ring)->executing);
 		call_sum_clear(&(*ring)->latency);
-		free((*ring)->ring.device);
-		free((*ring)->ring.name);
 		free(*ring);
 	}
 	vec_free(&summary->rings);
@@ -226,5 +218,4 @@ void gpu_summary_free(struct gpu_summary *summary)
 	idmap_clear(&summary->caller_by_stack);
 	intern_clear(&summary->caller_names);
 	intern_clear(&summary->texts);
-	free(summary);
 }

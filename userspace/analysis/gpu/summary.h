@@ -48,15 +48,14 @@ struct gpu_sensor_summary {
 	double sum;
 };
 
-struct gpu_summary_options {
-	bool lines; /* callers are source lines, not whole functions */
+/* Set the first part, and leave the rest zero. */
+struct gpu_summary {
+	struct source *source; /* must outlive the summary */
+	bool lines;	       /* callers are source lines, not whole functions */
 	/* Optional. Sees each job too, whose ring then lives as long as the summary. */
 	void (*visit)(void *context, const struct gpu_job *job);
 	void *context;
-};
 
-struct gpu_summary {
-	struct source *source;
 	uint64_t jobs, incomplete_jobs, fault_count;
 	VEC(struct gpu_ring_summary *) rings;	/* by device and name */
 	VEC(struct gpu_caller_summary) callers; /* the most GPU time first */
@@ -66,16 +65,12 @@ struct gpu_summary {
 	VEC(struct gpu_sensor_summary) sensors;
 
 	/* Private */
-	struct gpu_summary_options options;
 	struct idmap ring_by_index, sensor_by_name, caller_by_stack;
 	struct intern caller_names, texts;
 };
 
-/* `source` must outlive the summary. */
-int gpu_summary_build(struct source *source, const struct gpu_summary_options *options,
-		      struct gpu_summary **out, struct error *error);
-void gpu_summary_free(struct gpu_summary *summary);
-DEFINE_CLEANUP(struct gpu_summary *, gpu_summary_free)
+int gpu_summary_build(struct gpu_summary *summary, struct error *error);
+void gpu_summary_clear(struct gpu_summary *summary);
 
 /* From submit to done, or as much of that as was seen. */
 static inline uint64_t gpu_job_latency_ns(const struct gpu_job *job)

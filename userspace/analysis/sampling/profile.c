@@ -100,9 +100,8 @@ static void count_running(struct profile *profile, struct sample_tally *tally,
 
 static int build(struct profile *profile, struct source *source, struct error *error)
 {
-	CLEANUP(tracer_overhead_freep)
-	struct tracer_overhead *overhead = tracer_overhead_new(source);
-	struct sample_tally tally = { .overhead = overhead };
+	CLEANUP(tracer_overhead_clear) struct tracer_overhead overhead = { .source = source };
+	struct sample_tally tally = { .overhead = &overhead };
 	struct trace_event event;
 	int r;
 

@@ -13,16 +13,9 @@
 #define ROLES_KNOWN (1u << 31)
 
 /* What has been seen with one frame as the innermost in user space. */
-struct instruction {
+struct overhead_instruction {
 	uint64_t trap_samples, user_samples;
 	bool makes_probe_system_call;
-};
-
-struct tracer_overhead {
-	const struct trace_reader *reader;
-	bool disabled, has_probes;
-	VEC(uint32_t) roles;		      /* by the id of a kernel frame */
-	VEC(struct instruction) instructions; /* by the id of a user frame */
 };
 
 /* The inner end of a stack. */
@@ -32,23 +25,10 @@ struct stack_top {
 	bool in_kernel, in_trampoline;
 };
 
-struct tracer_overhead *tracer_overhead_new(const struct source *source)
+void tracer_overhead_clear(struct tracer_overhead *overhead)
 {
-	struct tracer_overhead *overhead = xcalloc(1, sizeof(*overhead));
-
-	overhead->reader = source->reader;
-	overhead->disabled = source->selection->frames.raw;
-	overhead->has_probes = trace_reader_modes(overhead->reader) & PROBE_MODES;
-	return overhead;
-}
-
-void tracer_overhead_free(struct tracer_overhead *overhead)
-{
-	if (!overhead)
-		return;
 	vec_free(&overhead->roles);
 	vec_free(&overhead->instructions);
-	free(overhead);
 }
 
 static uint32_t roles_of(struct tracer_overhead *overhead, uint32_t frame)
@@ -57,13 +37,13 @@ static uint32_t roles_of(struct tracer_overhead *overhead, uint32_t frame)
 	if (!overhead->roles.items[frame])
 		overhead->roles.items[frame] =
 			ROLES_KNOWN |
-			kernel_function_roles(trace_frame_name(overhead->reader, frame));
+			kernel_function_roles(trace_frame_name(overhead->source->reader, frame));
 	return overhead->roles.items[frame];
 }
 
 static struct stack_top find_top(struct tracer_overhead *overhead, uint32_t stack)
 {
-	const struct trace_reader *reader = overhead->reader;
+	const struct trace_reader *reader = overhead->source->reader;
 	struct stack_top top = { 0 };
 
 	for (const struct trace_stack *node = trace_stack(reader, stack); node->depth;
@@ -85,7 +65,7 @@ static struct stack_top find_top(struct tracer_overhead *overhead, uint32_t stac
 void tracer_overhead_observe(struct tracer_overhead *overhead, uint32_t stack, uint64_t count)
 {
 	struct stack_top top = find_top(overhead, stack);
-	struct instruction *instruction;
+	struct overhead_instruction *instruction;
 
 	if (!top.user_frame)
 		return;
@@ -100,7 +80,7 @@ void tracer_overhead_observe(struct tracer_overhead *overhead, uint32_t stack, u
 }
 
 /* For a stack in which no frame names the tracer, at an instruction where a probe has trapped. */
-static bool belongs_to_trap(const struct instruction *instruction, struct stack_top top)
+static bool belongs_to_trap(const struct overhead_instruction *instruction, struct stack_top top)
 {
 	if (!top.in_kernel)
 		return instruction->user_samples / MAX_USER_SAMPLES_PER_TRAP_SAMPLE <=
@@ -117,15 +97,16 @@ static bool belongs_to_trap(const struct instruction *instruction, struct stack_
 
 bool tracer_overhead_includes(struct tracer_overhead *overhead, uint32_t stack)
 {
-	const struct instruction *instruction;
+	const struct overhead_instruction *instruction;
 	struct stack_top top;
 
-	if (overhead->disabled)
+	if (overhead->source->selection->frames.raw)
 		return false;
 	top = find_top(overhead, stack);
 	if (top.in_trampoline || (top.roles & (KERNEL_PROBE_TRAP | KERNEL_PROBE_SYSTEM_CALL)))
 		return true;
-	if (overhead->has_probes && (top.roles & KERNEL_PROBE_UPKEEP))
+	if ((top.roles & KERNEL_PROBE_UPKEEP) &&
+	    (trace_reader_modes(overhead->source->reader) & PROBE_MODES))
 		return true;
 	if (top.user_frame >= overhead->instructions.count)
 		return false;

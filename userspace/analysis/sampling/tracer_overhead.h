@@ -14,12 +14,14 @@
 
 #include "analysis/source.h"
 
-struct tracer_overhead;
+/* Set `source`, and leave the rest zero. */
+struct tracer_overhead {
+	const struct source *source;
+	VEC(uint32_t) roles;			       /* by the id of a kernel frame */
+	VEC(struct overhead_instruction) instructions; /* by the id of a user frame */
+};
 
-/* `source` must outlive the result. */
-struct tracer_overhead *tracer_overhead_new(const struct source *source);
-void tracer_overhead_free(struct tracer_overhead *overhead);
-DEFINE_CLEANUP(struct tracer_overhead *, tracer_overhead_free)
+void tracer_overhead_clear(struct tracer_overhead *overhead);
 
 /* Notes that `count` samples of running threads have this stack. */
 void tracer_overhead_observe(struct tracer_overhead *overhead, uint32_t stack, uint64_t count);
