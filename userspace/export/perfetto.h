@@ -32,7 +32,7 @@ enum perfetto_arg_type {
 };
 
 struct perfetto_arg {
-	const char *name;
+	const char *name; /* NULL: it is left out */
 	enum perfetto_arg_type type;
 	uint64_t number;
 	const char *text;

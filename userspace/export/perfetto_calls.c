@@ -11,14 +11,6 @@ static void list_args(const struct trace_call *call, arg_list *args)
 {
 	static const char *const names[] = { "arg0", "arg1", "arg2", "arg3",
 					     "arg4", "arg5", "arg6", "arg7" };
-	static const struct {
-		const char *name;
-		uint32_t bit;
-	} endings[] = {
-		{ "unfinished", TRACE_CALL_UNFINISHED },
-		{ "unwound", TRACE_CALL_UNWOUND },
-		{ "jumped", TRACE_CALL_JUMPED },
-	};
 
 	args->count = 0;
 	for (size_t i = 0; i < MIN(call->args.count, ARRAY_SIZE(names)); i++)
@@ -29,10 +21,12 @@ static void list_args(const struct trace_call *call, arg_list *args)
 		vec_push(args, { "label", PERFETTO_TEXT, .text = call->label });
 	if (call->stack)
 		vec_push(args, { "stack", PERFETTO_STACK, .number = call->stack });
-	for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
-		if (call->flags & endings[i].bit)
-			vec_push(args, { endings[i].name, PERFETTO_BOOL, .number = true });
-	}
+	if (call->flags & TRACE_CALL_UNFINISHED)
+		vec_push(args, { "unfinished", PERFETTO_BOOL, .number = true });
+	if (call->flags & TRACE_CALL_UNWOUND)
+		vec_push(args, { "unwound", PERFETTO_BOOL, .number = true });
+	if (call->flags & TRACE_CALL_JUMPED)
+		vec_push(args, { "jumped", PERFETTO_BOOL, .number = true });
 }
 
 /* A goroutine moves between threads, so its calls nest only on a track of its own. */

@@ -13,11 +13,6 @@ struct part {
 	uint64_t flows;
 };
 
-static uint64_t driver_track(struct part *part)
-{
-	return perfetto_track(part->perfetto, 0, "GPU driver");
-}
-
 static uint64_t ring_track(struct part *part, const struct gpu_ring *ring)
 {
 	AUTO_FREE char *name = xasprintf("GPU %s %s", ring->device, ring->name);
@@ -38,26 +33,19 @@ static uint64_t thread_track(struct part *part, uint32_t thread)
 static void write_job(void *context, const struct gpu_job *job)
 {
 	struct part *part = context;
-	struct perfetto_arg args[6] = { { "context", PERFETTO_NUMBER,
-					  .number = job->fence.context },
-					{ "seqno", PERFETTO_NUMBER, .number = job->fence.seqno } };
-	struct perfetto_event event = { .category = CATEGORY, .args = args, .arg_count = 2 };
+	bool is_timed = job->submit_ns && job->start_ns;
+	const struct perfetto_arg args[] = {
+		{ "context", .number = job->fence.context },
+		{ "seqno", .number = job->fence.seqno },
+		{ job->stack ? "stack" : NULL, PERFETTO_STACK, .number = job->stack },
+		{ gpu_job_gap(job) ? "gap" : NULL, PERFETTO_TEXT, .text = gpu_job_gap(job) },
+		{ is_timed ? "queued_ns" : NULL, .number = job->start_ns - job->submit_ns },
+		{ is_timed ? "ready_ns" : NULL, .number = job->start_ns - job->ready_ns },
+	};
+	struct perfetto_event event = { .category = CATEGORY,
+					.args = args,
+					.arg_count = ARRAY_SIZE(args) };
 	uint64_t flow = job->thread && job->start_ns ? ++part->flows : 0;
-
-	if (job->stack)
-		args[event.arg_count++] =
-			(struct perfetto_arg){ "stack", PERFETTO_STACK, .number = job->stack };
-	if (gpu_job_gap(job))
-		args[event.arg_count++] =
-			(struct perfetto_arg){ "gap", PERFETTO_TEXT, .text = gpu_job_gap(job) };
-	if (job->submit_ns && job->start_ns) {
-		args[event.arg_count++] =
-			(struct perfetto_arg){ "queued_ns", PERFETTO_NUMBER,
-					       .number = job->start_ns - job->submit_ns };
-		args[event.arg_count++] =
-			(struct perfetto_arg){ "ready_ns", PERFETTO_NUMBER,
-					       .number = job->start_ns - job->ready_ns };
-	}
 
 	if (job->thread) {
 		struct perfetto_event submit = event;
@@ -102,7 +90,9 @@ static void write_wait(void *context, const struct gpu_wait *wait)
 static void write_instant(struct part *part, const struct trace_event *event, const char *name,
 			  const struct perfetto_arg *args, size_t arg_count)
 {
-	perfetto_instant(part->perfetto, &(struct perfetto_event){ .track = driver_track(part),
+	uint64_t track = perfetto_track(part->perfetto, 0, "GPU driver");
+
+	perfetto_instant(part->perfetto, &(struct perfetto_event){ .track = track,
 								   .category = CATEGORY,
 								   .name = name,
 								   .start_ns = event->time_ns,
@@ -122,10 +112,10 @@ static void write_event(void *context, const struct trace_event *event, const st
 			{ "bytes", PERFETTO_NUMBER, .number = gpu->value },
 			{ "from", PERFETTO_TEXT, .text = gpu_domain_name(gpu->from_domain) },
 			{ "to", PERFETTO_TEXT, .text = gpu_domain_name(gpu->to_domain) },
-			{ "stack", PERFETTO_STACK, .number = gpu->stack },
+			{ gpu->stack ? "stack" : NULL, PERFETTO_STACK, .number = gpu->stack },
 		};
 
-		write_instant(context, event, "move", args, ARRAY_SIZE(args) - !gpu->stack);
+		write_instant(context, event, "move", args, ARRAY_SIZE(args));
 	} else if (gpu->what == TRACE_GPU_FLUSH) {
 		const struct perfetto_arg args[] = {
 			{ "ring", PERFETTO_TEXT, .text = ring->name },
@@ -137,11 +127,11 @@ static void write_event(void *context, const struct trace_event *event, const st
 		const struct perfetto_arg args[] = {
 			{ "vmid", PERFETTO_NUMBER, .number = gpu->vmid },
 			{ "pasid", PERFETTO_NUMBER, .number = gpu->pasid },
-			{ "address", PERFETTO_POINTER, .number = gpu->value },
+			{ gpu->flags & TRACE_GPU_FAULT_NO_ADDRESS ? NULL : "address",
+			  PERFETTO_POINTER, .number = gpu->value },
 		};
 
-		write_instant(context, event, "fault", args,
-			      ARRAY_SIZE(args) - !!(gpu->flags & TRACE_GPU_FAULT_NO_ADDRESS));
+		write_instant(context, event, "fault", args, ARRAY_SIZE(args));
 	}
 }
 

@@ -131,32 +131,22 @@ static id_list intern_frames(struct perfetto_interner *interner, uint32_t stack)
 	return ids;
 }
 
-uint64_t perfetto_intern_callstack(struct perfetto_interner *interner, uint32_t stack)
+uint64_t perfetto_intern_callstack(struct perfetto_interner *interner, uint32_t stack,
+				   bool is_overhead)
 {
 	AUTO_VEC id_list frames = { 0 };
-	uint32_t id = stack + FIRST_ID;
+	uint32_t id = is_overhead ? FRAME_TRACER_OVERHEAD : stack + FIRST_ID;
 	size_t start;
 
 	if (!first_use(interner, INTERNED_CALLSTACK, id))
 		return id;
-	frames = intern_frames(interner, stack);
+	if (is_overhead)
+		vec_push(&frames, intern_frame(interner, id, TRACER_OVERHEAD_LABEL, 0, 0));
+	else
+		frames = intern_frames(interner, stack);
 	start = begin_definition(interner, INTERNED_CALLSTACK, id);
 	vec_foreach(frame, &frames)
 		protobuf_number(&interner->pending, CALLSTACK_FRAME, *frame);
-	protobuf_end(&interner->pending, start);
-	return id;
-}
-
-uint64_t perfetto_intern_overhead_callstack(struct perfetto_interner *interner)
-{
-	uint32_t id = FRAME_TRACER_OVERHEAD;
-	size_t start;
-
-	if (!first_use(interner, INTERNED_CALLSTACK, id))
-		return id;
-	intern_frame(interner, id, TRACER_OVERHEAD_LABEL, 0, 0);
-	start = begin_definition(interner, INTERNED_CALLSTACK, id);
-	protobuf_number(&interner->pending, CALLSTACK_FRAME, id);
 	protobuf_end(&interner->pending, start);
 	return id;
 }

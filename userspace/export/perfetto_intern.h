@@ -21,8 +21,8 @@ void perfetto_interner_clear(struct perfetto_interner *interner);
 
 /* These return ids. `table` is an INTERNED_ field. */
 uint32_t perfetto_intern_text(struct perfetto_interner *interner, uint32_t table, const char *text);
-uint64_t perfetto_intern_callstack(struct perfetto_interner *interner, uint32_t stack);
-uint64_t perfetto_intern_overhead_callstack(struct perfetto_interner *interner);
+uint64_t perfetto_intern_callstack(struct perfetto_interner *interner, uint32_t stack,
+				   bool is_overhead);
 
 /* An argument's text, with a line for each frame, innermost first. */
 uint32_t perfetto_intern_stack_text(struct perfetto_interner *interner, uint32_t stack);

@@ -102,8 +102,6 @@ struct perfetto *perfetto_new(struct source *source, FILE *stream)
 
 void perfetto_free(struct perfetto *perfetto)
 {
-	if (!perfetto)
-		return;
 	flush(perfetto);
 	protobuf_clear(&perfetto->out);
 	perfetto_interner_clear(&perfetto->interner);
@@ -268,7 +266,8 @@ static void write_event(struct perfetto *perfetto, uint32_t type,
 	write_interned(perfetto, EVENT_CATEGORY, INTERNED_CATEGORY, event->category);
 	write_interned(perfetto, EVENT_NAME, INTERNED_EVENT_NAME, event->name);
 	for (size_t i = 0; i < event->arg_count; i++)
-		write_arg(perfetto, &event->args[i]);
+		if (event->args[i].name)
+			write_arg(perfetto, &event->args[i]);
 	if (event->flow_out)
 		protobuf_fixed64(&perfetto->out, EVENT_FLOW, event->flow_out);
 	if (event->flow_in)
@@ -319,8 +318,7 @@ void perfetto_sample(struct perfetto *perfetto, const struct trace_event *event,
 	protobuf_number(out, SAMPLE_PID, trace_process(perfetto->reader, thread->process)->pid);
 	protobuf_number(out, SAMPLE_TID, thread->tid);
 	protobuf_number(out, SAMPLE_CALLSTACK,
-			is_overhead ? perfetto_intern_overhead_callstack(&perfetto->interner)
-				    : perfetto_intern_callstack(&perfetto->interner, stack));
+			perfetto_intern_callstack(&perfetto->interner, stack, is_overhead));
 	protobuf_number(out, SAMPLE_CPU_MODE,
 			ends_in_kernel(perfetto->reader, stack) ? CPU_MODE_KERNEL : CPU_MODE_USER);
 	protobuf_number(out, SAMPLE_TIMEBASE, perfetto->sampled_ns.items[cpu]);
