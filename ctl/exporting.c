@@ -72,12 +72,9 @@ int export_check_format(const char *format, uint32_t modes, const char *output)
 
 int export_trace_file(const char *trace_path, const char *format, const char *output)
 {
-	const struct exporter *exporter = export_find_format(format);
 	CLEANUP(source_freep) struct source *source = NULL;
 	const struct input everything = { 0 };
 
-	if (!exporter)
-		return EXIT_USAGE;
 	return input_open_file(&everything, trace_path, &source)
-		       ?: export_source(source, exporter, output);
+		       ?: export_source(source, exporter_find(format), output);
 }

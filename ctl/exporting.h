@@ -18,4 +18,6 @@ int export_check_format(const char *format, uint32_t modes, const char *output);
 const struct exporter *export_find_format(const char *format);
 
 int export_source(struct source *source, const struct exporter *exporter, const char *path);
+
+/* For a format that has passed export_check_format(). */
 int export_trace_file(const char *trace_path, const char *format, const char *output);

@@ -33,7 +33,6 @@ struct settings {
 
 struct comparison {
 	const struct settings *settings;
-	struct source *sources[2];
 	struct profile *before, *after;
 };
 
@@ -207,47 +206,41 @@ static bool has_blocked_time(const struct profile *profile)
 	return false;
 }
 
-static void warn_of_unlike_clocks(const struct comparison *comparison, char *const paths[2])
+static int compare(const struct settings *settings, char *const paths[2])
 {
-	bool after = has_blocked_time(comparison->after);
-
-	if (has_blocked_time(comparison->before) != after)
-		print_warning("only %s has blocked time (--clock wall); --state running compares "
-			      "CPU time alone",
-			      paths[after]);
-}
-
-static int compare(struct comparison *comparison, char *const paths[2])
-{
-	const struct input *input = &comparison->settings->input;
-	struct source **sources = comparison->sources;
+	CLEANUP(source_freep) struct source *old = NULL;
+	CLEANUP(source_freep) struct source *new = NULL;
+	CLEANUP(profile_freep) struct profile *before = NULL;
+	CLEANUP(profile_freep) struct profile *after = NULL;
 	struct output output;
 	const struct profile_type *type;
-	int status = input_open_file(input, paths[0], &sources[0])
-			     ?: input_open_file(input, paths[1], &sources[1]);
+	int status = input_open_file(&settings->input, paths[0], &old)
+			     ?: input_open_file(&settings->input, paths[1], &new);
 
 	if (status != EXIT_SUCCESS)
 		return status;
-	type = first_profile(source_modes(sources[0]) & source_modes(sources[1]));
+	type = first_profile(source_modes(old) & source_modes(new));
 	if (!type)
 		return print_error(
 			"%s and %s share none of %s mode; record both with the same options",
 			paths[0], paths[1], modes_with_stacks().text);
-	status = build_side(sources[0], paths[0], type, &comparison->before) ?:
-			 build_side(sources[1], paths[1], type, &comparison->after) ?:
-			 output_open(&output, comparison->settings->output, false);
+	status = build_side(old, paths[0], type, &before);
+	if (status == EXIT_SUCCESS)
+		status = build_side(new, paths[1], type, &after)
+				 ?: output_open(&output, settings->output, false);
 	if (status != EXIT_SUCCESS)
 		return status;
-	warn_of_unlike_clocks(comparison, paths);
-	write_result(comparison, output.stream);
+	if (has_blocked_time(before) != has_blocked_time(after))
+		print_warning("only %s has blocked time (--clock wall); --state running compares "
+			      "CPU time alone",
+			      paths[has_blocked_time(after)]);
+	write_result(&(struct comparison){ settings, before, after }, output.stream);
 	return output_close(&output, EXIT_SUCCESS);
 }
 
 static int diff(void *parsed, const struct operands *operands)
 {
 	struct settings *settings = parsed;
-	struct comparison comparison = { .settings = settings };
-	int status;
 
 	if (operands->count + operands->rest_count != 2)
 		return usage_error("diff", "name two traces, BEFORE and AFTER");
@@ -259,12 +252,7 @@ static int diff(void *parsed, const struct operands *operands)
 		settings->top = settings->format == DIFF_TABLE ? DEFAULT_ROWS : 0;
 	if (settings->top == 0)
 		settings->top = UINT64_MAX;
-	status = compare(&comparison, operands->words);
-	profile_free(comparison.before);
-	profile_free(comparison.after);
-	source_free(comparison.sources[0]);
-	source_free(comparison.sources[1]);
-	return status;
+	return compare(settings, operands->words);
 }
 
 #define FIELD(name) offsetof(struct settings, name)

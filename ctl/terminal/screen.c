@@ -164,8 +164,3 @@ void screen_next_line(void)
 {
 	fputs("\r\n\033[K", stdout);
 }
-
-void screen_finish(void)
-{
-	fflush(stdout);
-}

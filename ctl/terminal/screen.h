@@ -39,8 +39,7 @@ struct screen_size {
 
 /*
  * Drawing is printing to standard output: begin, end each line but the last with
- * screen_next_line(), and finish. What runs past the right edge is cut off.
+ * screen_next_line(), and flush. What runs past the right edge is cut off.
  */
 struct screen_size screen_begin(void);
 void screen_next_line(void);
-void screen_finish(void);

@@ -48,8 +48,13 @@ static void format_message(char text[MESSAGE_MAX], const char *format, va_list a
 	text_escape_into(text, MESSAGE_MAX, raw);
 }
 
-static void print_message(enum style colour, const char *prefix, const char *text)
+PRINTF_LIKE(3, 0)
+static void print_message(enum style colour, const char *prefix, const char *format,
+			  va_list arguments)
 {
+	char text[MESSAGE_MAX];
+
+	format_message(text, format, arguments);
 	status_line_clear();
 	fprintf(stderr, "%s%s%s %s\n", style(stderr, colour), prefix, style(stderr, STYLE_PLAIN),
 		text);
@@ -57,25 +62,21 @@ static void print_message(enum style colour, const char *prefix, const char *tex
 
 int print_error(const char *format, ...)
 {
-	char text[MESSAGE_MAX];
 	va_list arguments;
 
 	va_start(arguments, format);
-	format_message(text, format, arguments);
+	print_message(STYLE_RED, "tracectl:", format, arguments);
 	va_end(arguments);
-	print_message(STYLE_RED, "tracectl:", text);
 	return EXIT_FAILURE;
 }
 
 void print_warning(const char *format, ...)
 {
-	char text[MESSAGE_MAX];
 	va_list arguments;
 
 	va_start(arguments, format);
-	format_message(text, format, arguments);
+	print_message(STYLE_YELLOW, "tracectl: warning:", format, arguments);
 	va_end(arguments);
-	print_message(STYLE_YELLOW, "tracectl: warning:", text);
 }
 
 static void warn(void *context UNUSED, const char *text)

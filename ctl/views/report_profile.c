@@ -195,7 +195,7 @@ void report_lines(const struct profile *profile, const struct report_options *op
 	struct json_object *list = json ? json_add_array(json, "lines") : NULL;
 	bool any_line = false;
 
-	while (spots.count && !weight_sum(spots.items[spots.count - 1].self))
+	while (spots.count && !weight_sum(vec_last(&spots).self))
 		spots.count--;
 	vec_foreach(spot, &spots)
 		any_line |= spot->line != 0;

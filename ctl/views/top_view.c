@@ -127,7 +127,7 @@ void top_view_draw(struct top_view *view, struct top_window *window, const char 
 						: "s sort  ↑↓ choose  Enter callers",
 			  view->modes == MODE_BIT(view->mode) ? "" : "  m mode");
 	}
-	screen_finish();
+	fflush(stdout);
 }
 
 static void move(struct top_view *view, struct top_window *window, long rows)

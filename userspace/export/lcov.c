@@ -66,9 +66,9 @@ static line_list lines_of(const struct coverage_result *result, const struct cov
 
 		if (function->unprobed || !function->line)
 			continue;
-		if (!lines.count || lines.items[lines.count - 1].line != function->line)
+		if (!lines.count || vec_last(&lines).line != function->line)
 			vec_push(&lines, (struct covered_line){ .line = function->line });
-		lines.items[lines.count - 1].hit |= function->hit;
+		vec_last(&lines).hit |= function->hit;
 	}
 	return lines;
 }

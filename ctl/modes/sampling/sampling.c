@@ -39,7 +39,7 @@ static waker_list find_wakers(const struct profile *profile)
 		wakers.items[entry->waker].samples += profile_weight(profile, entry).blocked;
 	}
 	vec_sort(&wakers, compare_wakers);
-	while (wakers.count && !wakers.items[wakers.count - 1].samples)
+	while (wakers.count && !vec_last(&wakers).samples)
 		wakers.count--;
 	return wakers;
 }
