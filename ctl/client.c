@@ -1,6 +1,5 @@
 #include "ctl/client.h"
 
-#include "base/text.h"
 #include "ctl/terminal/terminal.h"
 
 #include <sys/socket.h>

@@ -67,6 +67,8 @@ static void print_heading(const char *title)
 
 static void print_flag(const struct flag *flag)
 {
+	AUTO_FREE char *help =
+		flag->fallback ? xasprintf("%s (default: %s)", flag->help, flag->fallback) : NULL;
 	int column = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
 
 	column += printf("--%s", flag->name);
@@ -77,13 +79,7 @@ static void print_flag(const struct flag *flag)
 		column = 0;
 	}
 	printf("%*s", HELP_COLUMN - column, "");
-	if (flag->fallback) {
-		AUTO_FREE char *help = xasprintf("%s (default: %s)", flag->help, flag->fallback);
-
-		print_wrapped(help, HELP_COLUMN);
-	} else {
-		print_wrapped(flag->help, HELP_COLUMN);
-	}
+	print_wrapped(help ?: flag->help, HELP_COLUMN);
 }
 
 void command_print_help(const struct command *command)

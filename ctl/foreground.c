@@ -12,7 +12,6 @@
 #include "ctl/terminal/terminal.h"
 #include "target/resolve.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>

@@ -1,6 +1,5 @@
 #include "ctl/terminal/table.h"
 
-#include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"
 

@@ -1,7 +1,6 @@
 /* What `top` shows at one moment: the newest files of its capture, as tables. */
 #pragma once
 
-#include "analysis/call_tree.h"
 #include "ctl/modes/mode.h"
 
 struct top_window {

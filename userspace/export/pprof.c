@@ -1,6 +1,5 @@
 #include "export/pprof.h"
 
-#include "base/text.h"
 #include "export/export.h"
 #include "export/protobuf.h"
 

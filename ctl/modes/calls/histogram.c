@@ -46,7 +46,7 @@ static void add_json(const struct trace_reader *reader, const struct call_row *r
 static void print_bars(const struct call_sum *sum)
 {
 	uint32_t first = sum->buckets.items[0].bucket, joined = 1;
-	uint32_t last = sum->buckets.items[sum->buckets.count - 1].bucket;
+	uint32_t last = vec_last(&sum->buckets).bucket;
 	uint64_t counts[MOST_ROWS] = { 0 }, highest = 1;
 	AUTO_TABLE struct table table = { 0 };
 

@@ -235,17 +235,14 @@ static void print_remarks(const struct trace_reader *reader, const remark_list *
 	AUTO_TABLE struct table table = { 0 };
 
 	table_column(&table, remark_titles[what].subject, COLUMN_SYMBOL);
-	if (time)
-		table_column(&table, time, COLUMN_NUMBER);
-	if (text)
-		table_column(&table, text, COLUMN_TEXT);
+	table_column(&table, time ?: "", COLUMN_NUMBER);
+	table_column(&table, text ?: "", COLUMN_TEXT);
 	for (const struct probe_remark *remark = remarks->items; remark < remarks->items + shown;
 	     remark++) {
 		table_cell(&table, "%s", trace_function_name(reader, remark->function));
-		if (time)
-			table_duration(&table, true, trace_since_start(reader, remark->time_ns));
-		if (text)
-			table_cell(&table, "%s", remark->reason);
+		table_cell_if(&table, time, "%s",
+			      duration_text(trace_since_start(reader, remark->time_ns)).text);
+		table_cell_if(&table, text, "%s", remark->reason);
 	}
 	report_table(NULL, &table);
 	report_omitted(shown, remarks->count, "functions");

@@ -4,7 +4,6 @@
 #include "base/units.h"
 #include "ctl/modes/gpu/gpu.h"
 
-#include <inttypes.h>
 #include <limits.h>
 
 /* Each block of rows has a ruler and a scale of its own, or a long trace would be all specks. */

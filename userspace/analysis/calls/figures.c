@@ -1,7 +1,6 @@
 #include "analysis/calls/figures.h"
 
 #include "base/idmap.h"
-#include "base/text.h"
 
 #include <strings.h>
 

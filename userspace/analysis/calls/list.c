@@ -38,14 +38,13 @@ static void keep_first(struct call_list *list, uint64_t limit)
 /* The calls must be in order of their starts. */
 static void group_by_lane(struct call_list *list)
 {
-	struct idmap starts = { 0 };
+	CLEANUP(idmap_clear) struct idmap starts = { 0 };
 
 	vec_foreach(call, &list->calls) {
 		if (!idmap_get(&starts, call->lane))
 			idmap_set(&starts, call->lane, call->start_ns | 1);
 		call->lane_start_ns = idmap_get(&starts, call->lane);
 	}
-	idmap_clear(&starts);
 	vec_sort(&list->calls, compare_lanes);
 }
 

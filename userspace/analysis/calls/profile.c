@@ -127,7 +127,7 @@ static void harvest_orphans(struct grower *grower, struct call_nesting *lane)
 
 static struct level *deepest(struct call_nesting *lane)
 {
-	return lane->levels.count ? &lane->levels.items[lane->levels.count - 1] : NULL;
+	return lane->levels.count ? &vec_last(&lane->levels) : NULL;
 }
 
 static void add_to_level(struct grower *grower, struct call_nesting *lane, uint32_t id,

@@ -227,7 +227,7 @@ static void settle_lines(struct builder *builder)
 
 		if (!same_line)
 			vec_push(&result->lines, item->line);
-		result->lines.items[result->lines.count - 1].hit |= item->line.hit;
+		vec_last(&result->lines).hit |= item->line.hit;
 		if (!same_line || item[-1].object != item->object)
 			count(&result->objects.items[item->object].totals.lines, item->line.hit);
 	}

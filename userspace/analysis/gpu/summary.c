@@ -127,19 +127,17 @@ static void add_move(struct gpu_summary *summary, const struct trace_gpu *gpu)
 static void add_reading(struct gpu_summary *summary, const struct trace_counter *counter)
 {
 	const char *name = text_after(counter->name, TRACE_GPU_COUNTER_PREFIX);
-	uint32_t text = intern_find(&summary->texts, name, strlen(name));
-	size_t number = idmap_get(&summary->sensor_by_name, text);
+	uint32_t number = intern_find(&summary->sensor_names, name, strlen(name));
 	struct gpu_sensor_summary *sensor;
 
 	if (!number) {
 		if (summary->sensors.count >= GPU_MAX_SENSORS)
 			return;
-		vec_push(&summary->sensors, { .name = intern_keep(&summary->texts, name),
+		vec_push(&summary->sensors, { .name = intern_keep(&summary->sensor_names, name),
 					      .unit = intern_keep(&summary->texts, counter->unit),
 					      .min = INT64_MAX,
 					      .max = INT64_MIN });
 		number = summary->sensors.count;
-		idmap_set(&summary->sensor_by_name, intern_string(&summary->texts, name), number);
 	}
 	sensor = &summary->sensors.items[number - 1];
 	sensor->readings++;
@@ -214,8 +212,8 @@ void gpu_summary_clear(struct gpu_summary *summary)
 	vec_free(&summary->faults);
 	vec_free(&summary->sensors);
 	idmap_clear(&summary->ring_by_index);
-	idmap_clear(&summary->sensor_by_name);
 	idmap_clear(&summary->caller_by_stack);
 	intern_clear(&summary->caller_names);
+	intern_clear(&summary->sensor_names);
 	intern_clear(&summary->texts);
 }

@@ -65,8 +65,8 @@ struct gpu_summary {
 	VEC(struct gpu_sensor_summary) sensors;
 
 	/* Private */
-	struct idmap ring_by_index, sensor_by_name, caller_by_stack;
-	struct intern caller_names, texts;
+	struct idmap ring_by_index, caller_by_stack;
+	struct intern caller_names, sensor_names, texts;
 };
 
 int gpu_summary_build(struct gpu_summary *summary, struct error *error);

@@ -1,7 +1,6 @@
 #include "analysis/sampling/tracer_overhead.h"
 
 #include "analysis/kernel_functions.h"
-#include "base/alloc.h"
 
 /*
  * The instruction at which a program resumes may also be hot by itself, as the head of a loop can
