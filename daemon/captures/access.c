@@ -151,7 +151,8 @@ int access_check_target(const struct peer *peer, const struct capture_options *o
 
 static int measure_folder(int fd, uint64_t *bytes)
 {
-	CLEANUP(closedirp) DIR *folder = fdopendir(openat(fd, ".", O_RDONLY | O_CLOEXEC));
+	int copy = openat(fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	CLEANUP(closedirp) DIR *folder = copy < 0 ? NULL : fdopendir(copy);
 	struct dirent *entry;
 	struct statx file;
 	int count = 0;

@@ -106,17 +106,23 @@ static void wake_sender(struct push *push)
 	pthread_cond_broadcast(&push->changed);
 }
 
+static void waiting_trace_free(struct waiting_trace *trace)
+{
+	close(trace->fd);
+	free(trace->name);
+	free(trace);
+}
+
 static void convert(void *context)
 {
-	AUTO_FREE struct waiting_trace *trace = context;
+	struct waiting_trace *trace = context;
 	struct push *push = trace->push;
 	struct error error;
 
 	push->waiting--;
 	if (push_profile_spool(trace->fd, push->spool, &error) < 0)
 		count_dropped(push, trace->name, error.text);
-	close(trace->fd);
-	free(trace->name);
+	waiting_trace_free(trace);
 	wake_sender(push);
 }
 
@@ -271,8 +277,11 @@ static void enqueue(struct push *push, int *fd, const char *name)
 
 	*trace = (struct waiting_trace){ push, take_fd(fd), xstrdup(name) };
 	push->waiting++;
-	if (work_queue_add(push->converter, convert, trace) < 0)
-		convert(trace);
+	if (work_queue_add(push->converter, convert, trace) == 0)
+		return;
+	count_dropped(push, name, "no thread can start; raise the limit on tasks");
+	push->waiting--;
+	waiting_trace_free(trace);
 }
 
 void push_submit(struct push *push, int dir, const char *name)

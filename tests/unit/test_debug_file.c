@@ -35,7 +35,9 @@ static bool has_names(const char *expected_notice)
 {
 	AUTO_CLOSE int root = open("root", O_PATH | O_CLOEXEC);
 	AUTO_CLOSE int fd = open("root/bin/program", O_RDONLY | O_CLOEXEC);
-	struct debug_search search = { root, "/bin/program", locate_given, NULL };
+	struct debug_search search = { .root = root,
+				       .path = "/bin/program",
+				       .locate = locate_given };
 	CLEANUP(binary_freep) struct binary *binary = NULL;
 	CLEANUP(symbols_freep) struct symbols *symbols = NULL;
 	struct error notice = { "" };

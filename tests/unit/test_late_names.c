@@ -115,6 +115,32 @@ static void a_late_name_takes_its_frames_place_with_what_is_inlined(UNUSED void 
 	synthetic_free(&trace);
 }
 
+static void keep_warning(void *context, const char *text)
+{
+	error_format(context, "%s", text);
+}
+
+static void a_file_that_was_left_waiting_says_that_only_names_are_missing(UNUSED void **state)
+{
+	struct synthetic_trace trace = synthetic_begin(MODE_BIT(MODE_SAMPLING));
+	CLEANUP(trace_reader_freep) struct trace_reader *reader = NULL;
+	struct memory_file next = memory_file_new();
+	const char *path = trace.file.path;
+	struct error warning = { "" };
+	struct notifier notifier = { keep_warning, &warning };
+	struct trace_event event;
+
+	write_late_sample(&trace, trace_new_ticket(trace.writer));
+	trace_writer_rotate(trace.writer, next.fd, NOW, (struct trace_done){ 0 });
+	flush_events(&trace);
+	assert_int_equal(trace_reader_open(&path, 1, &notifier, &reader, NULL), 0);
+	while (trace_reader_next(reader, &event, NULL) > 0)
+		continue;
+	assert_non_null(strstr(warning.text, "has all of its events"));
+	assert_non_null(strstr(warning.text, "lack names or lines"));
+	synthetic_free(&trace);
+}
+
 static uint32_t define_function(void *trace)
 {
 	return synthetic_function(trace, "named");
@@ -211,6 +237,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_late_name_takes_its_frames_place_with_what_is_inlined),
+		cmocka_unit_test(a_file_that_was_left_waiting_says_that_only_names_are_missing),
 		cmocka_unit_test(every_rotated_file_has_the_late_name_of_a_pinned_function),
 		cmocka_unit_test(a_flight_recorder_keeps_late_names_only_while_it_needs_them),
 		cmocka_unit_test(a_stack_that_late_frames_make_too_deep_is_partial),

@@ -160,6 +160,53 @@ static void dwarf_goes_when_it_is_not_needed_and_comes_back(UNUSED void **state)
 	assert_true(has_lines(client.file));
 }
 
+static void dwarf_comes_back_after_an_upgrade_has_removed_its_files(UNUSED void **state)
+{
+	shell("objcopy --only-keep-debug " FIXTURE("awkward-ld") " app.debug");
+	shell("objcopy --strip-all --add-gnu-debuglink=app.debug " FIXTURE("awkward-ld") " app");
+	CLIENT client = client_open("app", NULL);
+
+	assert_true(has_lines(client.file));
+	trim_until(clock_now() + 2 * STORE_IDLE_NS, 0);
+	shell("touch -d yesterday app && rm app app.debug");
+	assert_true(has_lines(client.file));
+}
+
+static void dwarf_that_exceeds_the_budget_is_not_read_over_and_over(UNUSED void **state)
+{
+	CLIENT client = client_open(FIXTURE("awkward-ld"), NULL);
+	uint64_t start_ns = clock_now();
+
+	object_store_set_budget(store, 1);
+	assert_true(has_lines(client.file));
+	trim_until(start_ns, 0);
+	assert_true(has_lines(client.file));
+	for (int i = 0; i < 100; i++, usleep(1000))
+		object_store_trim(store, start_ns);
+	assert_true(object_store_memory(store) > 0);
+	trim_until(clock_now() + 2 * STORE_IDLE_NS, 0);
+}
+
+static void captures_that_wait_for_one_table_hold_up_no_other(UNUSED void **state)
+{
+	struct client waiting[32];
+	CLIENT other = client_open("/bin/ls", NULL);
+	void *part;
+
+	hold_loads = true;
+	for (size_t i = 0; i < ARRAY_SIZE(waiting); i++) {
+		waiting[i] = client_open("/bin/sh", NULL);
+		mapped_file_try_part(waiting[i].file, &counted, &part);
+	}
+	mapped_file_try_part(other.file, &counted, &part);
+	for (int waited = 0; loads < 2 && waited < 20000; waited++)
+		usleep(1000);
+	hold_loads = false;
+	for (size_t i = 0; i < ARRAY_SIZE(waiting); i++)
+		client_close(&waiting[i]);
+	assert_int_equal(loads, 2);
+}
+
 static void past_the_budget_the_least_recently_used_goes(UNUSED void **state)
 {
 	static const char *const paths[] = { "/bin/sh", "/bin/ls", "/bin/sh", "/bin/cat" };
@@ -221,6 +268,9 @@ int main(void)
 		STORE_TEST(a_part_that_changes_is_not_shared),
 		STORE_TEST(a_user_gets_nothing_from_a_file_that_they_cannot_read),
 		STORE_TEST(dwarf_goes_when_it_is_not_needed_and_comes_back),
+		STORE_TEST(dwarf_comes_back_after_an_upgrade_has_removed_its_files),
+		STORE_TEST(dwarf_that_exceeds_the_budget_is_not_read_over_and_over),
+		STORE_TEST(captures_that_wait_for_one_table_hold_up_no_other),
 		STORE_TEST(past_the_budget_the_least_recently_used_goes),
 		STORE_TEST(closing_ends_the_wait_for_a_load),
 		STORE_TEST(a_lack_of_descriptors_passes),

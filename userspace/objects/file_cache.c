@@ -24,7 +24,7 @@ static struct mapped_file *file_new(struct file_cache *cache, const char *path)
 	file->id = ++cache->last_id;
 	file->path =
 		xstrndup(path, text_ends_with(path, DELETED) ? length - strlen(DELETED) : length);
-	file->fd = -1;
+	file->fd = file->debug_pins.debug = file->debug_pins.shared = -1;
 	return file;
 }
 
@@ -342,8 +342,7 @@ void file_cache_sweep(struct file_cache *cache, uint64_t now_ns)
 		for (struct mapped_file *file = entry->pointer; file; file = file->next) {
 			if (file->references)
 				continue;
-			closep(&file->fd);
-			root_unref(TAKE(file->root));
+			mapped_file_unpin(file);
 			file->idle_since_ns = file->idle_since_ns ?: now_ns;
 			vec_push(&idle, file);
 		}

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "objects/stall_guard.h"
 
@@ -49,17 +50,21 @@ static int reopen(const struct mapped_file *file, struct error *error)
 {
 	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", file->fd);
 	AUTO_CLOSE int fd = open(link, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+
+	return fd < 0 ? error_set(error, errno, "cannot read %s: %m", file->path) : take_fd(&fd);
+}
+
+/* Not by ctime, which deleting the file changes too. `binary` is NULL if it is no ELF file now. */
+static bool is_unchanged(const struct mapped_file *file, int fd, const struct binary *binary)
+{
+	const char *build_id = mapped_file_build_id(file);
 	struct stat now;
 
-	if (fd < 0 || fstat(fd, &now) < 0)
-		return error_set(error, errno, "cannot read %s: %m", file->path);
-	/* Not by ctime, which deleting the file changes too. */
-	if ((uint64_t)now.st_size != file->stat.stx_size ||
-	    now.st_mtim.tv_sec != file->stat.stx_mtime.tv_sec ||
-	    now.st_mtim.tv_nsec != file->stat.stx_mtime.tv_nsec)
-		return error_set(error, ESTALE, "%s was overwritten after it was mapped",
-				 file->path);
-	return take_fd(&fd);
+	if (fstat(fd, &now) < 0 || (uint64_t)now.st_size != file->stat.stx_size)
+		return false;
+	return (now.st_mtim.tv_sec == file->stat.stx_mtime.tv_sec &&
+		now.st_mtim.tv_nsec == file->stat.stx_mtime.tv_nsec) ||
+	       (binary && build_id[0] && streq(build_id, binary_build_id(binary)));
 }
 
 static struct stored_table *hold_table(const struct load *load, struct binary *binary)
@@ -78,7 +83,20 @@ static struct stored_table *hold_table(const struct load *load, struct binary *b
 	return object_store_hold(file->cache->store, &key);
 }
 
-/* If another capture is reading the same table, this waits for that one. */
+/* Waits for another capture that is reading the same table, while other files take its turn. */
+static bool lock_table(const struct load *load, struct stored_table *table)
+{
+	struct object_store *store = load->file->cache->store;
+	bool locked = pthread_mutex_trylock(&table->lock) == 0;
+
+	if (!locked) {
+		object_store_resize_pool(store, load->part->urgency, 1);
+		locked = lock_without_stalling(&table->lock, &table->stalled);
+		object_store_resize_pool(store, load->part->urgency, -1);
+	}
+	return locked;
+}
+
 static int read_table(struct load *load, struct binary *binary)
 {
 	struct stored_table *table = hold_table(load, binary);
@@ -86,7 +104,7 @@ static int read_table(struct load *load, struct binary *binary)
 
 	load->table = table;
 	if (!table->loaded) {
-		if (!lock_without_stalling(&table->lock, &table->stalled))
+		if (!lock_table(load, table))
 			return -ETIMEDOUT;
 		load->is_reading = true;
 		if (!table->loaded)
@@ -106,7 +124,8 @@ static int open_and_read(void *context)
 	struct load *load = context;
 	struct mapped_file *file = load->file;
 	struct debug_search search = { .root = file->root ? file->root->fd : -1,
-				       .path = file->path };
+				       .path = file->path,
+				       .pins = &file->debug_pins };
 	struct notifier notifier = { on_notice, load };
 	CLEANUP(binary_freep) struct binary *binary = NULL;
 	AUTO_CLOSE int fd = -1;
@@ -119,6 +138,9 @@ static int open_and_read(void *context)
 		if (fd < 0)
 			return fd;
 		r = binary_open(fd, &search, &notifier, &binary, &load->error);
+		if (!is_unchanged(file, fd, binary))
+			return error_set(&load->error, ESTALE,
+					 "%s was overwritten after it was mapped", file->path);
 	}
 	if (r == 0) {
 		char *none = NULL, *build_id = xstrdup(binary_build_id(binary));

@@ -36,10 +36,12 @@ struct mapped_file {
 
 	_Atomic(struct part_slot *) slots;
 	_Atomic(char *) build_id;
+	struct debug_pins debug_pins;
 	_Atomic bool warned;
 
 	/* Its lines are not held, but asked of the store for each use. */
-	_Atomic(struct table_key *) lines_key;
+	struct table_key lines_key; /* under `parts_lock`; without a part until the first use */
+	_Atomic uint64_t lines_used_ns;
 	_Atomic uint64_t no_lines_until_ns;
 };
 
@@ -72,4 +74,6 @@ void mapped_file_release_with_cache(struct mapped_file *file);
 
 /* For a file that nobody holds: gives its tables back to the store. */
 void mapped_file_release_parts(struct mapped_file *file);
+/* For a file that nobody holds: closes its descriptors. */
+void mapped_file_unpin(struct mapped_file *file);
 void mapped_file_destroy(struct mapped_file *file);

@@ -5,6 +5,8 @@
 
 #include <stdatomic.h>
 
+/* Reading a file's DWARF again may take one part in this many of the time. */
+#define REREAD_SHARE 50
 #define RETRY_NS NS_PER_SEC
 #define STALL_RETRY_NS (600 * NS_PER_SEC) /* each stalled load leaves a thread behind */
 
@@ -47,12 +49,18 @@ void mapped_file_release_parts(struct mapped_file *file)
 	}
 }
 
+void mapped_file_unpin(struct mapped_file *file)
+{
+	closep(&file->fd);
+	closep(&(int){ atomic_exchange(&file->debug_pins.debug, -1) });
+	closep(&(int){ atomic_exchange(&file->debug_pins.shared, -1) });
+	root_unref(TAKE(file->root));
+}
+
 void mapped_file_destroy(struct mapped_file *file)
 {
 	mapped_file_release_parts(file);
-	closep(&file->fd);
-	root_unref(file->root);
-	free(file->lines_key);
+	mapped_file_unpin(file);
 	free(file->build_id);
 	free(file->path);
 	free(file);
@@ -247,10 +255,32 @@ bool mapped_file_may_have_lines(const struct mapped_file *file)
 }
 
 /* Having had its key shows that the client may read them, so the files need not be opened again. */
+static struct stored_table *hold_known_lines(struct mapped_file *file)
+{
+	LOCK_SCOPE(&file->cache->parts_lock);
+
+	return file->lines_key.part ? object_store_hold(file->cache->store, &file->lines_key)
+				    : NULL;
+}
+
+/* The budget has pushed out a table that is in use. Reading it over and over would cost a core. */
+static void keep_from_thrashing(struct mapped_file *file, struct stored_table *table,
+				uint64_t load_ns)
+{
+	AUTO_FREE char *text = xasprintf(
+		"the DWARF of %s does not fit the budget of memory, and is read again from time to "
+		"time; raise max-memory in the daemon's [symbols], or use --symbols names",
+		file->path);
+
+	table->keep_until_ns = clock_now() + load_ns * REREAD_SHARE;
+	file_cache_tell_once(file->cache, text);
+}
+
 static struct stored_table *hold_lines(struct mapped_file *file)
 {
-	struct table_key *key = file->lines_key, *none = NULL;
-	struct stored_table *table = key ? object_store_hold(file->cache->store, key) : NULL;
+	uint64_t start_ns = clock_now(), used_ns = atomic_exchange(&file->lines_used_ns, start_ns);
+	struct stored_table *table = hold_known_lines(file);
+	bool was_pushed_out = table && start_ns < used_ns + STORE_IDLE_NS;
 	struct error error = { 0 };
 	int r;
 
@@ -260,9 +290,12 @@ static struct stored_table *hold_lines(struct mapped_file *file)
 	r = load_or_warn(file, &lines_part, &table, &error);
 	if (r < 0 || !table->data)
 		file->no_lines_until_ns = when_to_retry(r) ?: UINT64_MAX;
-	key = r < 0 ? NULL : xmemdup(&table->key, sizeof(*key));
-	if (!atomic_compare_exchange_strong(&file->lines_key, &none, key))
-		free(key);
+	if (r < 0)
+		return NULL;
+	if (was_pushed_out && !table->key.owner)
+		keep_from_thrashing(file, table, clock_now() - start_ns);
+	LOCK_SCOPE(&file->cache->parts_lock);
+	memcpy(&file->lines_key, &table->key, sizeof(table->key));
 	return table;
 }
 

@@ -67,6 +67,11 @@ int object_store_run(struct object_store *store, enum load_class urgency,
 	return work_queue_add(store->loaders[urgency], run, context);
 }
 
+void object_store_resize_pool(struct object_store *store, enum load_class urgency, int change)
+{
+	work_queue_resize(store->loaders[urgency], change);
+}
+
 struct stored_table *object_store_hold(struct object_store *store, const struct table_key *key)
 {
 	LOCK_SCOPE(&store->lock);
@@ -140,10 +145,10 @@ static table_list *take_unwanted(struct object_store *store, uint64_t now_ns)
 		vec_sort(&store->tables, least_recently_used_first);
 	vec_foreach(each, &store->tables) {
 		struct stored_table *table = *each;
+		bool has_room = store->bytes <= store->budget || now_ns < table->keep_until_ns;
 
-		if (table->holders ||
-		    (store->captures && store->bytes <= store->budget && table->released_ns &&
-		     now_ns < table->released_ns + STORE_IDLE_NS)) {
+		if (table->holders || (store->captures && has_room && table->released_ns &&
+				       now_ns < table->released_ns + STORE_IDLE_NS)) {
 			store->tables.items[kept++] = table;
 			continue;
 		}

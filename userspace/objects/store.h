@@ -35,6 +35,8 @@ struct stored_table {
 	void *data;
 	VEC(char *) notices; /* from loading it, for each capture that takes it */
 
+	_Atomic uint64_t keep_until_ns; /* the budget does not push it out before this */
+
 	/* The store's own. */
 	unsigned int holders;
 	size_t bytes;
@@ -52,6 +54,9 @@ void object_store_set_budget(struct object_store *store, uint64_t budget);
 /* Has a loader call `run`. Fails only if no thread can be started. */
 int object_store_run(struct object_store *store, enum load_class urgency,
 		     void (*run)(void *context), void *context);
+
+/* For a loader that waits for another one: +1 lets one more run meanwhile, and -1 ends that. */
+void object_store_resize_pool(struct object_store *store, enum load_class urgency, int change);
 
 /* Holds the table with that key, which is a new one that is not loaded if there was none. */
 struct stored_table *object_store_hold(struct object_store *store, const struct table_key *key);

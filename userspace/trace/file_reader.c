@@ -206,15 +206,25 @@ static void warn_of_damage(const struct trace_file *file, const struct verdict *
 static void warn_of_no_end(const struct file_reader *reader, const struct verdict *verdict,
 			   const struct notifier *notifier)
 {
+	const char *names =
+		reader->late_names.lacks_answers
+			? "; some frames lack names or lines, which 'tracectl symbolize' adds"
+			: "";
 	struct error known = { "" };
 
+	if (reader->file->closed_ns && !verdict->missing) {
+		notify(notifier, "%s is incomplete: it has all of its events, but was not closed%s",
+		       reader->file->path, names);
+		return;
+	}
 	if (verdict->missing)
 		error_format(&known, " (at least %s events)", count_text(verdict->missing).text);
 	notify(notifier,
 	       "%s is incomplete: it is still being written or was cut short, and what follows its "
-	       "first %s is missing%s",
+	       "first %s is missing%s%s",
 	       reader->file->path,
-	       duration_text(reader->end_ns - reader->file->header.start_ns).text, known.text);
+	       duration_text(reader->end_ns - reader->file->header.start_ns).text, known.text,
+	       names);
 }
 
 /* The totals are written ahead of their events, so they tell how many a bad file has lost. */

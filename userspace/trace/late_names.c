@@ -41,6 +41,7 @@ uint32_t late_names_find(struct late_names *names, enum trace_late kind, uint32_
 	while (!((answer = idmap_get(&names->answers, idmap_pair(kind, ticket))) >> 32) &&
 	       !names->exhausted[kind])
 		read_one(names, kind);
+	names->lacks_answers |= !(answer >> 32);
 	return answer;
 }
 

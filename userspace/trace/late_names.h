@@ -11,6 +11,7 @@
 struct late_names {
 	struct decoder decoders[NAME_LANE_COUNT];
 	struct idmap answers; /* by kind and ticket: whether it is final, and the catalog's id */
+	bool lacks_answers;
 	bool exhausted[NAME_LANE_COUNT];
 };
 

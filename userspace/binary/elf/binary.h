@@ -17,6 +17,14 @@
 
 struct binary;
 
+/*
+ * O_PATH descriptors of a binary's debug file and dwz file, or -1. A search tries these first and
+ * fills in those that it finds, so that they can be read again after an upgrade has removed them.
+ */
+struct debug_pins {
+	_Atomic int debug, shared;
+};
+
 /* Where separate debug files are looked for. */
 struct debug_search {
 	int root;	  /* the target's root folder, which paths cannot leave; -1: only ours */
@@ -26,6 +34,7 @@ struct debug_search {
 	 */
 	const char *(*locate)(void *context, const char *build_id);
 	void *context;
+	struct debug_pins *pins; /* optional */
 };
 
 /* `fd` is duplicated, and the other arguments are borrowed. `search` and `notifier` may be NULL. */

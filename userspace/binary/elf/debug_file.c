@@ -7,9 +7,11 @@
 #include "binary/elf/cursor.h"
 #include "binary/elf/regular_file.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <lzma.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <zlib.h>
 
 #define MAX_CHECKSUM_SIZE (UINT64_C(16) << 30)
@@ -21,6 +23,7 @@ struct quest {
 	const struct binary *binary;
 	const char *build_id;
 	const struct elf_file *layout; /* whose code the file must describe, if any */
+	_Atomic int *pin;	       /* optional */
 	bool by_checksum;
 	uint32_t checksum;
 	struct elf_file *found;
@@ -104,8 +107,29 @@ static void try_build_id(struct quest *quest, int root)
 			 quest->build_id + 2);
 }
 
+static void try_pinned(struct quest *quest)
+{
+	char *refused_path = TAKE(quest->refused_path);
+
+	if (quest->pin && *quest->pin >= 0)
+		try_path(quest, OUR_ROOT, "/proc/self/fd/%d", *quest->pin);
+	/* That path would mean nothing to the user. */
+	free(quest->refused_path);
+	quest->refused_path = refused_path;
+}
+
+static void pin_found(const struct quest *quest)
+{
+	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", quest->found->fd);
+	int none = -1, fd = open(link, O_PATH | O_CLOEXEC);
+
+	if (!atomic_compare_exchange_strong(quest->pin, &none, fd))
+		closep(&fd);
+}
+
 static void try_installed(struct quest *quest)
 {
+	try_pinned(quest);
 	if (quest->binary->search.root >= 0)
 		try_build_id(quest, quest->binary->search.root);
 	try_build_id(quest, OUR_ROOT);
@@ -133,6 +157,7 @@ static void try_debuglink(struct quest *quest)
 	cursor = bytes_at(link.data, link.size, roundup(strlen((const char *)link.data) + 1, 4));
 	quest->checksum = bytes_unsigned(&cursor, 4);
 	quest->by_checksum = true;
+	try_pinned(quest);
 	if (folder) {
 		try_path(quest, search->root, "%s%s", folder, name);
 		try_path(quest, search->root, "%s.debug/%s", folder, name);
@@ -158,6 +183,8 @@ static struct elf_file *quest_end(struct quest *quest)
 		       "ignoring the debug file %s: it does not match %s; install the one from the "
 		       "same build",
 		       quest->refused_path, binary_name(quest->binary));
+	if (quest->found && quest->pin)
+		pin_found(quest);
 	free(quest->refused_path);
 	free(quest->found_path);
 	return quest->found;
@@ -167,7 +194,8 @@ const struct elf_file *debug_file_find(struct binary *binary)
 {
 	struct quest quest = { .binary = binary,
 			       .build_id = binary->file->build_id,
-			       .layout = binary->file };
+			       .layout = binary->file,
+			       .pin = binary->search.pins ? &binary->search.pins->debug : NULL };
 
 	if (binary->debug_sought)
 		return binary->debug;
@@ -201,7 +229,9 @@ static struct elf_file *open_shared(struct binary *binary, const struct elf_file
 	const struct debug_search *search = &binary->search;
 	const char *beside = dwarf == binary->debug ? binary->debug_path : search->path;
 	char build_id[2 * ELF_MAX_BUILD_ID + 1];
-	struct quest quest = { .binary = binary, .build_id = build_id };
+	struct quest quest = { .binary = binary,
+			       .build_id = build_id,
+			       .pin = search->pins ? &search->pins->shared : NULL };
 	AUTO_BLOB struct blob link = { 0 };
 	AUTO_FREE char *folder = NULL;
 	struct byte_cursor cursor;
