@@ -47,6 +47,7 @@ MODE_LISTS = re.compile(r"""
     | ctl/modes/modes\.c                   # the reading side's
     | userspace/base/mode\.[ch]            # their numbers and names
     | userspace/trace/(model|schema)\.[ch] # the trace format
+    | userspace/analysis/gaps\.[ch]       # version 1 of it, in which gaps were notes of calls
     | userspace/options/(table|resolve)\.c # the options, and the rules between them
     | userspace/capture/doctor_checks\.c   # what `tracectl doctor` tries
 """, re.VERBOSE)

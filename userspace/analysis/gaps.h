@@ -6,6 +6,8 @@
 #include "trace/model.h"
 
 #define GAPS_MAX_LISTED 100000
+/* The kinds of event for which gap_of_event() can be true, a bit for each. */
+#define GAP_KINDS (1u << TRACE_GAP | 1u << TRACE_PROBE_NOTE)
 
 struct listed_gap {
 	uint32_t pid, reason;

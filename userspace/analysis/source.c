@@ -290,7 +290,7 @@ int source_next_unfiltered(struct source *source, struct trace_event *event, str
 		if (event->kind == TRACE_CRASH && source->crashes.count < SOURCE_MAX_CRASHES &&
 		    selects_event(source, event))
 			vec_push(&source->crashes, *event);
-		if (event->kind == TRACE_GAP || event->kind == TRACE_PROBE_NOTE)
+		if (GAP_KINDS & (1u << event->kind))
 			note_gap(source, event);
 		if (source->pass_kinds & (1u << event->kind))
 			return 1;
