@@ -28,6 +28,8 @@ static void show_progress(struct foreground *foreground)
 	foreground_get_status(foreground, &status);
 	if (status.state == CAPTURE_ACTIVE)
 		status_line_show("Recording: %s (Ctrl-C ends it)", summary_line(&status).text);
+	else if (status.state == CAPTURE_FINALIZING)
+		status_line_show("finalizing (names from large debug files can take seconds)...");
 	else
 		status_line_show("%s...", capture_state_name(status.state));
 }
