@@ -26,6 +26,8 @@ struct event_header {
 #define STACK_MAX_RETURNS 64 /* the kernel's limit of nested return probes */
 #define STACK_MAX_FAR_FRAMES 170
 #define STACK_MAX_BYTES (256 * 1024)
+#define STACK_MAX_AREAS 4 /* of stack memory, besides that at the stack pointer */
+#define STACK_AREA_SIZE (32 * 1024)
 #define STACK_PAGE 4096 /* stacks are read in pieces of the smallest page that Linux has */
 
 /* How the kernel's walk ended. */
@@ -67,15 +69,18 @@ struct stack_far_frame {
 };
 
 /*
- * What a worker needs to finish a walk. Then come the returns, the stack's bytes and the far
- * frames.
+ * What a worker needs to finish a walk. Then come the returns, the stack's bytes, those of the
+ * other areas, and the far frames.
  */
 struct stack_rest {
 	struct unwind_registers registers; /* of the first frame that is not among the addresses */
 	struct unwind_rule stub;	   /* for that frame, if the kernel knows it by its code */
 	__u64 base;			   /* the address of the first byte */
 	__u64 missing;			   /* a bit for each page that could not be read */
-	__u64 trampoline;		   /* of return probes */
+	__u64 areas[STACK_MAX_AREAS];	   /* the address of each one's first byte */
+	__u32 areas_missing;		   /* like `missing` */
+	__u32 area_count;
+	__u64 trampoline; /* of return probes */
 	__u32 size;
 	__u16 return_count;
 	__u8 far_count;

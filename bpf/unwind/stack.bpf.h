@@ -11,6 +11,9 @@
 #define STACK_FARTHEST_TOP (64 << 20)
 #define STACK_PROBED_PAGES 16
 #define STACK_MAX_CHAIN 256
+#define STACK_FAST_NS 5000000
+#define STACK_HURRY_PERIOD_NS 4000000
+#define STACK_AREA_PAGES (STACK_AREA_SIZE / STACK_PAGE)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -53,12 +56,45 @@ static __always_inline __u64 stack_extent(struct stack_scratch *scratch, __u64 b
 	return extent;
 }
 
-/* Sets the range of stack memory to ship. */
+/* Adds the area that starts at `base`, unless the word at `needed` is shipped already. */
+__noinline __weak int stack_add_area(struct stack_scratch *scratch, __u64 base, __u64 needed)
+{
+	__u64 count;
+
+	if (!scratch || needed - scratch->rest.base < scratch->rest.size)
+		return 0;
+	count = scratch->rest.area_count;
+	barrier_var(count);
+	if (count < STACK_MAX_AREAS) {
+		scratch->rest.areas[count] = base & -STACK_PAGE;
+		scratch->rest.area_count++;
+	}
+	return 0;
+}
+
+/* Every walk ends at the top of the thread's own stack, wherever else it has been. */
+static __always_inline void stack_choose_areas(struct stack_scratch *scratch)
+{
+	struct task_struct *task = (struct task_struct *)scratch->task;
+	const struct stack_hints *hints = stack_hints_of(scratch->tid);
+	__u64 top = scratch->tid == (__u32)BPF_CORE_READ(task, tgid)
+			    ? BPF_CORE_READ(task, mm, start_stack)
+			    : task_thread_pointer(task);
+
+	stack_add_area(scratch, top + STACK_PAGE - STACK_AREA_SIZE, top);
+	/* The next landing may be somewhat deeper than the last. */
+	for (__u32 i = 0; hints && i < STACK_HINTS; i++)
+		if (hints->landings[i])
+			stack_add_area(scratch, hints->landings[i] - STACK_PAGE,
+				       hints->landings[i]);
+}
+
+/* Sets the ranges of stack memory to ship. */
 __noinline __weak int stack_measure(struct stack_scratch *scratch)
 {
 	const struct capture_settings *set = settings_get();
 	void *ring = ring_get();
-	__u64 size;
+	__u64 size, room;
 
 	if (!scratch || !set || !ring)
 		return 0;
@@ -67,12 +103,18 @@ __noinline __weak int stack_measure(struct stack_scratch *scratch)
 	size = (stack_extent(scratch, scratch->rest.base) + STACK_PAGE - 1) & -STACK_PAGE;
 	if (size > STACK_MAX_BYTES)
 		size = STACK_MAX_BYTES;
-	if (size > 2 * set->ring_quarter)
-		size = 2 * set->ring_quarter & -STACK_PAGE;
+	room = 2 * set->ring_quarter & -STACK_PAGE;
+	if (size > room)
+		size = room;
+	scratch->rest.size = size;
+	scratch->rest.area_count = 0;
+	stack_choose_areas(scratch);
+	if (scratch->rest.area_count * STACK_AREA_SIZE > room - size)
+		scratch->rest.area_count = (room - size) / STACK_AREA_SIZE;
+	size += scratch->rest.area_count * STACK_AREA_SIZE;
 	/* The ring's last eighth is kept for many partial stacks, and not spent on a few whole. */
 	if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) + size > 7ULL * set->ring_quarter / 2)
-		size = 0;
-	scratch->rest.size = size;
+		scratch->rest.size = scratch->rest.area_count = 0;
 	return 0;
 }
 
@@ -125,6 +167,25 @@ __noinline __weak int stack_read_page(struct stack_scratch *scratch, __u32 page)
 	return 0;
 }
 
+/* Likewise a page of the other areas, which are counted through. */
+__noinline __weak int stack_read_area_page(struct stack_scratch *scratch, __u32 page)
+{
+	__u64 base;
+
+	if (!scratch)
+		return 0;
+	base = scratch->rest.areas[page / STACK_AREA_PAGES % STACK_MAX_AREAS];
+	if (stack_read_user(scratch, scratch->page, STACK_PAGE,
+			    base + (__u64)page % STACK_AREA_PAGES * STACK_PAGE) != 0)
+		scratch->rest.areas_missing |= 1u << page % (STACK_MAX_AREAS * STACK_AREA_PAGES);
+	return 0;
+}
+
+static __always_inline void stack_ship_no_memory(struct stack_scratch *scratch)
+{
+	scratch->rest.size = scratch->rest.area_count = scratch->rest.far_count = 0;
+}
+
 /* Where a record with a head of that size starts. */
 static __always_inline void *stack_record(struct stack_scratch *scratch, __u64 head_size)
 {
@@ -135,12 +196,30 @@ static __always_inline void *stack_record(struct stack_scratch *scratch, __u64 h
 	return scratch->head + offset;
 }
 
+/*
+ * Whether to wake user space now, and not when the ring has filled. Until the kernel has its first
+ * tables of a process, it cannot find out where else the stacks go, and they may be partial. That
+ * matters only while they come fast.
+ */
+static __always_inline bool stack_should_hurry(struct stack_scratch *scratch)
+{
+	__u64 now, previous = scratch->shipped_ns;
+
+	if (scratch->stack.end != STACK_SHIPPED || scratch->stack.space)
+		return false;
+	now = scratch->shipped_ns = bpf_ktime_get_ns();
+	if (now - previous > STACK_FAST_NS || now - scratch->hurried_ns < STACK_HURRY_PERIOD_NS)
+		return false;
+	scratch->hurried_ns = now;
+	return true;
+}
+
 /* Writes the record, with `rest.size` bytes of the stack. A failure is not counted. */
 __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size, __u64 size)
 {
 	void *ring = ring_get();
 	struct bpf_dynptr record;
-	__u64 rest_at, rest_size, far_at, far_size, wakeup;
+	__u64 rest_at, rest_size, areas_at, far_at, far_size, wakeup;
 
 	if (!scratch || !ring || head_size > STACK_MAX_HEAD ||
 	    size > sizeof(scratch->stack) + sizeof(scratch->addresses))
@@ -153,13 +232,15 @@ __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size,
 	size += head_size;
 	rest_at = size + scratch->stack.runtime_size;
 
-	far_at = rest_at + rest_size + scratch->rest.size;
+	areas_at = rest_at + rest_size + scratch->rest.size;
+	far_at = areas_at + (__u64)scratch->rest.area_count * STACK_AREA_SIZE;
 	far_size = scratch->rest.far_count * sizeof(scratch->far[0]);
 	barrier_var(far_size);
 	if (far_size > sizeof(scratch->far))
 		return false;
 
-	wakeup = ring_wakeup(ring, far_at + far_size);
+	wakeup = stack_should_hurry(scratch) ? BPF_RB_FORCE_WAKEUP
+					     : ring_wakeup(ring, far_at + far_size);
 	if (bpf_ringbuf_reserve_dynptr(ring, far_at + far_size, 0, &record)) {
 		bpf_ringbuf_discard_dynptr(&record, BPF_RB_NO_WAKEUP);
 		return false;
@@ -168,13 +249,20 @@ __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size,
 	runtime_write(scratch, &record, size);
 	/* Before the pages, which pass through the same memory. */
 	bpf_dynptr_write(&record, far_at, scratch->far, far_size, 0);
-	scratch->rest.missing = 0;
+	scratch->rest.missing = scratch->rest.areas_missing = 0;
 	for (__u32 page = 0; page < STACK_MAX_BYTES / STACK_PAGE; page++) {
 		if (page * STACK_PAGE >= scratch->rest.size)
 			break;
 		stack_read_page(scratch, page);
 		bpf_dynptr_write(&record, rest_at + rest_size + page * STACK_PAGE, scratch->page,
 				 STACK_PAGE, 0);
+	}
+	for (__u32 page = 0; page < STACK_MAX_AREAS * STACK_AREA_PAGES; page++) {
+		if (page >= scratch->rest.area_count * STACK_AREA_PAGES)
+			break;
+		stack_read_area_page(scratch, page);
+		bpf_dynptr_write(&record, areas_at + page * STACK_PAGE, scratch->page, STACK_PAGE,
+				 0);
 	}
 	bpf_dynptr_write(&record, rest_at, &scratch->rest, rest_size, 0);
 	bpf_ringbuf_submit_dynptr(&record, wakeup);
@@ -199,12 +287,12 @@ __noinline __weak int stack_submit(struct stack_scratch *scratch, __u64 head_siz
 		stack_find_far_frames(scratch);
 		written = stack_ship(scratch, head_size, size);
 		/* A partial stack is better than none, and still tells which table is wanted. */
-		scratch->rest.size = scratch->rest.far_count = 0;
+		stack_ship_no_memory(scratch);
 		if (!written)
 			written = stack_ship(scratch, head_size, size);
 	} else if (scratch->stack.runtime_size) {
 		/* A record of several parts, the last of which is empty. */
-		scratch->rest.size = scratch->rest.far_count = 0;
+		stack_ship_no_memory(scratch);
 		written = stack_ship(scratch, head_size, size);
 	} else if (head_size <= STACK_MAX_HEAD &&
 		   size <= sizeof(scratch->stack) + sizeof(scratch->addresses)) {

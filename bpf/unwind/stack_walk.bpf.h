@@ -4,6 +4,7 @@
 #include "bpf/arch/registers.bpf.h"
 #include "bpf/arch/unwind_code.h"
 #include "bpf/arch/unwind_step.h"
+#include "bpf/unwind/areas.bpf.h"
 #include "bpf/unwind/find.bpf.h"
 
 /* A uprobe's program can be preempted by another's. One that runs in an interrupt needs only 1. */
@@ -35,9 +36,11 @@ struct stack_scratch {
 
 	__u64 busy;
 	__u32 slot;
+	__u32 tid;
 	__u64 task;
-	__s64 system_call;	    /* negative if the task is in none */
-	__u64 caller_pc, caller_sp; /* if set, the walk starts at this return address */
+	__u64 shipped_ns, hurried_ns; /* see stack_should_hurry() */
+	__s64 system_call;	      /* negative if the task is in none */
+	__u64 caller_pc, caller_sp;   /* if set, the walk starts at this return address */
 	struct unwind_cursor cursor;
 	/* One read of the target's memory serves all the frames that lie within it. */
 	__u64 window_base;
@@ -249,7 +252,7 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 	const struct unwind_rule *rule;
 	struct cached_rule *cached;
 	enum unwind_result result;
-	__u64 address, tag;
+	__u64 address, tag, sp;
 
 	if (!scratch || !space)
 		return true;
@@ -283,6 +286,7 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 		stack_find_stub(scratch);
 		rule = &scratch->rest.stub;
 	}
+	sp = cursor->sp;
 	result = stack_step(scratch, rule);
 	/* A worker starts over, and keeps track of every register by the full CFI. */
 	if (result == UNWIND_NEEDS_REGISTER)
@@ -296,6 +300,8 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 		scratch->stack.end = result == UNWIND_REACHED_END ? STACK_WHOLE : STACK_UNREADABLE;
 		return true;
 	}
+	if (cursor->sp - sp > STACK_AREA_SIZE)
+		stack_note_landing(scratch->tid, cursor->sp);
 	if (cursor->pc == scratch->rest.trampoline) {
 		int found = stack_find_return(scratch, return_slot(cursor->sp), 0);
 
@@ -337,6 +343,7 @@ static __always_inline void stack_walk(struct stack_scratch *scratch, struct tas
 	}
 
 	scratch->task = (__u64)task;
+	scratch->tid = task->pid;
 	scratch->window_base = NO_WINDOW;
 	scratch->stack.end = STACK_SHIPPED;
 	scratch->rest.trampoline = scratch->rest.return_count = scratch->rest.at_breakpoint = 0;

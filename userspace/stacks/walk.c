@@ -12,17 +12,29 @@ struct shipped {
 	bool failed; /* some read has */
 };
 
-static bool read_near(const struct shipped *stack, uint64_t address, uint64_t *value)
+/* `at` is within `size` bytes, of which the pages with a bit in `missing` could not be read. */
+static bool read_pages(const uint8_t *bytes, uint64_t size, uint64_t missing, uint64_t at,
+		       uint64_t *value)
+{
+	if (at >= size || size - at < sizeof(*value) || missing >> (at / STACK_PAGE) & 1 ||
+	    missing >> ((at + sizeof(*value) - 1) / STACK_PAGE) & 1)
+		return false;
+	memcpy(value, bytes + at, sizeof(*value));
+	return true;
+}
+
+static bool read_areas(const struct shipped *stack, uint64_t address, uint64_t *value)
 {
 	const struct stack_rest *rest = stack->rest;
-	uint64_t at = address - rest->base;
 
-	if (at >= rest->size || rest->size - at < sizeof(*value) ||
-	    rest->missing >> (at / STACK_PAGE) & 1 ||
-	    rest->missing >> ((at + sizeof(*value) - 1) / STACK_PAGE) & 1)
-		return false;
-	memcpy(value, stack->bytes + at, sizeof(*value));
-	return true;
+	if (read_pages(stack->bytes, rest->size, rest->missing, address - rest->base, value))
+		return true;
+	for (size_t i = 0; i < rest->area_count; i++)
+		if (read_pages(stack->bytes + rest->size + i * STACK_AREA_SIZE, STACK_AREA_SIZE,
+			       rest->areas_missing >> i * (STACK_AREA_SIZE / STACK_PAGE),
+			       address - rest->areas[i], value))
+			return true;
+	return false;
 }
 
 static bool read_far(const struct shipped *stack, uint64_t address, uint64_t *value)
@@ -43,7 +55,7 @@ static bool read_shipped(void *context, uint64_t address, uint64_t *value)
 	struct shipped *stack = context;
 	const struct stack_rest *rest = stack->rest;
 
-	if (!read_near(stack, address, value) && !read_far(stack, address, value)) {
+	if (!read_areas(stack, address, value) && !read_far(stack, address, value)) {
 		stack->failed = true;
 		return false;
 	}
@@ -162,13 +174,17 @@ enum trace_partial walk_finish(const struct stack_rest *rest, size_t size,
 	struct unwind_registers earlier;
 	size_t known = frames->count;
 	enum trace_partial partial;
+	size_t memory;
 
 	if (size < sizeof(*rest) || rest->size > STACK_MAX_BYTES || rest->size % sizeof(uint64_t) ||
-	    size - sizeof(*rest) < rest->return_count * sizeof(*stack.returns) + rest->size +
+	    rest->area_count > STACK_MAX_AREAS)
+		return TRACE_PARTIAL_UNREADABLE;
+	memory = rest->size + (size_t)rest->area_count * STACK_AREA_SIZE;
+	if (size - sizeof(*rest) < rest->return_count * sizeof(*stack.returns) + memory +
 					   rest->far_count * sizeof(*stack.far))
 		return TRACE_PARTIAL_UNREADABLE;
 	stack.bytes = (const uint8_t *)(stack.returns + rest->return_count);
-	stack.far = (const void *)(stack.bytes + rest->size);
+	stack.far = (const void *)(stack.bytes + memory);
 	partial = walk_from(rest->registers, &stack, code, frames);
 	if (partial == TRACE_WHOLE || !rest->at_breakpoint)
 		return partial;

@@ -54,6 +54,13 @@ static uint64_t load(struct evaluation *e, uint64_t address)
 	return value;
 }
 
+static uint64_t load_part(struct evaluation *e, uint64_t address, uint64_t size)
+{
+	if (size < 1 || size > sizeof(uint64_t))
+		return fail(e, -EINVAL);
+	return load(e, address) & UINT64_MAX >> (64 - 8 * size);
+}
+
 static uint64_t combine(struct evaluation *e, uint8_t opcode)
 {
 	uint64_t b = pop(e), a = pop(e);
@@ -65,6 +72,12 @@ static uint64_t combine(struct evaluation *e, uint8_t opcode)
 		return a - b;
 	case DW_OP_mul:
 		return a * b;
+	case DW_OP_div:
+		if (!b)
+			return fail(e, -EINVAL);
+		return b == UINT64_MAX ? -a : (uint64_t)((int64_t)a / (int64_t)b);
+	case DW_OP_mod:
+		return b ? a % b : fail(e, -EINVAL);
 	case DW_OP_and:
 		return a & b;
 	case DW_OP_or:
@@ -104,6 +117,10 @@ static uint64_t compute(struct evaluation *e, uint8_t opcode, struct byte_cursor
 		return opcode - DW_OP_lit0;
 	case DW_OP_breg0 ... DW_OP_breg31:
 		return register_value(e, opcode - DW_OP_breg0) + bytes_sleb(code);
+	case DW_OP_reg0 ... DW_OP_reg31:
+		return register_value(e, opcode - DW_OP_reg0);
+	case DW_OP_regx:
+		return register_value(e, bytes_uleb(code));
 	case DW_OP_bregx:
 		number = bytes_uleb(code);
 		return register_value(e, number) + bytes_sleb(code);
@@ -123,6 +140,11 @@ static uint64_t compute(struct evaluation *e, uint8_t opcode, struct byte_cursor
 		return peek(e, bytes_unsigned(code, 1));
 	case DW_OP_deref:
 		return load(e, pop(e));
+	case DW_OP_deref_size:
+		return load_part(e, pop(e), bytes_unsigned(code, 1));
+	case DW_OP_abs:
+		number = pop(e);
+		return (int64_t)number < 0 ? -number : number;
 	case DW_OP_plus_uconst:
 		return pop(e) + bytes_uleb(code);
 	case DW_OP_neg:
@@ -151,6 +173,12 @@ static uint64_t run_expression(struct evaluation *e, const struct cfi_rule *rule
 			uint64_t top = pop(e), second = pop(e);
 
 			push(e, top);
+			push(e, second);
+		} else if (opcode == DW_OP_rot) {
+			uint64_t top = pop(e), second = pop(e), third = pop(e);
+
+			push(e, top);
+			push(e, third);
 			push(e, second);
 		} else if (opcode == DW_OP_drop) {
 			pop(e);
