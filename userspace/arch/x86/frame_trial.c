@@ -211,6 +211,7 @@ static enum outcome advance(struct frame_trial *trial, struct trial_path *path)
 		return return_from_call(trial, path);
 	case FLOW_JUMP_INDIRECT:
 		trial->evidence.jumps_indirectly = true;
+		trial->evidence.jumps_in_frame |= node->depth > UNWIND_CFA_AT_ENTRY;
 		return node->depth == 0 ? OUTCOME_CONFLICT : OUTCOME_DONE;
 	case FLOW_TRAP:
 		return OUTCOME_DONE;

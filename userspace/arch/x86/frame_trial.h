@@ -21,6 +21,7 @@ struct trial_evidence {
 	bool joins;	 /* code whose frame was known, and with that frame */
 	bool tail_calls; /* a function, with the stack as on entry */
 	bool jumps_indirectly;
+	bool jumps_in_frame; /* indirectly and with a frame up, so through a table */
 	bool aligned_call, misaligned_call;
 	bool breaks_convention;
 };

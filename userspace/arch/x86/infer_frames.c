@@ -254,8 +254,9 @@ static struct guess *choose_unproved(struct guess *guesses, size_t count, bool h
 	for (size_t i = count; i-- > 1;)
 		if (guesses[i].holds && !guesses[i].evidence.misaligned_call)
 			part = &guesses[i];
-	if (may_be_function && (!part || as_function->aligned_call || as_function->tail_calls ||
-				(as_function->jumps_indirectly && !has_table)))
+	if (may_be_function &&
+	    (!part || as_function->aligned_call || as_function->tail_calls ||
+	     as_function->jumps_in_frame || (as_function->jumps_indirectly && !has_table)))
 		return &guesses[0];
 	return may_be_function ? NULL : part;
 }
