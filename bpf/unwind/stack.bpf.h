@@ -219,17 +219,21 @@ __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size,
 {
 	void *ring = ring_get();
 	struct bpf_dynptr record;
+	void *head;
 	__u64 rest_at, rest_size, areas_at, far_at, far_size, wakeup;
 
 	if (!scratch || !ring || head_size > STACK_MAX_HEAD ||
 	    size > sizeof(scratch->stack) + sizeof(scratch->addresses))
 		return false;
+	/* Now, since the verifier of 6.1 would not know the bounds of a copy that clang spills. */
+	head = stack_record(scratch, head_size);
+	size += head_size;
+	barrier_var(size);
 	rest_size = scratch->rest.return_count;
 	barrier_var(rest_size);
 	if (rest_size > STACK_MAX_RETURNS)
 		return false;
 	rest_size = sizeof(scratch->rest) + rest_size * sizeof(scratch->returns[0]);
-	size += head_size;
 	rest_at = size + scratch->stack.runtime_size;
 
 	areas_at = rest_at + rest_size + scratch->rest.size;
@@ -245,7 +249,7 @@ __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size,
 		bpf_ringbuf_discard_dynptr(&record, BPF_RB_NO_WAKEUP);
 		return false;
 	}
-	bpf_dynptr_write(&record, 0, stack_record(scratch, head_size), size, 0);
+	bpf_dynptr_write(&record, 0, head, size, 0);
 	runtime_write(scratch, &record, size);
 	/* Before the pages, which pass through the same memory. */
 	bpf_dynptr_write(&record, far_at, scratch->far, far_size, 0);

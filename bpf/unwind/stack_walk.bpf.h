@@ -287,7 +287,8 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 		rule = &scratch->rest.stub;
 	}
 	sp = cursor->sp;
-	result = stack_step(scratch, rule);
+	result = unwind_is_common(*rule) ? unwind_step_common(cursor, *rule, scratch)
+					 : (enum unwind_result)stack_step(scratch, rule);
 	/* A worker starts over, and keeps track of every register by the full CFI. */
 	if (result == UNWIND_NEEDS_REGISTER)
 		scratch->stack.user_count = 0;

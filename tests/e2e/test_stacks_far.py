@@ -9,7 +9,7 @@ import pytest
 import support
 from sampled import is_whole, samples, total, within
 
-BURIED = ("_start", "main", "buried", "on_stack", "huge_on_heap")
+BURIED = ("_start", "main", "buried", "on_stack", "huge_elsewhere")
 
 
 def on_tour(stacks):

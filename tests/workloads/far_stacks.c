@@ -3,14 +3,13 @@
  * functions that lie so far apart that the kernel needs new rules for every one.
  *
  *   huge      under a frame of a megabyte
- *   buried    the same, under 100 KiB of other frames and on a stack of its own in the heap; before
+ *   buried    the same, under 100 KiB of other frames and on a stack of its own; before
  *             the tour it runs warm_up() until its input ends
  *   complex   under CFI that only a full interpreter can follow
  */
 #include "burn.h"
 
 #include <poll.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define FUNCTION(name, body)                                                          \
@@ -18,6 +17,8 @@
 		"ret; .cfi_endproc; .size " #name ", . - " #name)
 
 typedef void callback(void);
+
+static char other_stack[2 << 20] __attribute__((aligned(16)));
 
 /* It keeps its old rsp in r13, so that the CFA is there. */
 void on_stack(callback *function, char *top);
@@ -82,8 +83,8 @@ KEPT static void warm_up(void)
 		NO_TAIL_CALL();                               \
 	}
 WITH_FRAME(huge, 1 << 20, tour())
-WITH_FRAME(huge_on_heap, 1 << 20, (warm_up(), tour()))
-WITH_FRAME(buried, 100 << 10, on_stack(huge_on_heap, (char *)malloc(2 << 20) + (2 << 20)))
+WITH_FRAME(huge_elsewhere, 1 << 20, (warm_up(), tour()))
+WITH_FRAME(buried, 100 << 10, on_stack(huge_elsewhere, other_stack + sizeof(other_stack)))
 WITH_FRAME(inner, 16, hides_r13(tour))
 WITH_FRAME(complex, 16, on_stack(inner, (char *)(((size_t)frame - 4096) & -16UL)))
 

@@ -120,18 +120,25 @@ UNWIND_INLINE void unwind_note_high(struct unwind_cursor *cursor, __u32 index, _
 				  (slot + 1) / (UNWIND_HIGH_LOST + 1));
 }
 
+UNWIND_INLINE __u64 unwind_slot_address(const struct unwind_cursor *cursor, struct unwind_rule rule,
+					__u64 cfa, __u64 slot)
+{
+	return rule.from_sp ? cursor->sp + 8 * (slot - 1) : cfa - 8 * slot;
+}
+
 /* Lost is the greatest value of each slot, which a division finds without a branch to verify. */
 UNWIND_INLINE void unwind_note_slots(struct unwind_cursor *cursor, struct unwind_rule rule,
 				     __u64 cfa)
 {
-	__u64 origin = rule.from_sp ? cursor->sp - 8 : cfa, stride = rule.from_sp ? 8 : -8;
 	__u32 bp_slot = rule.bp_slot, bx_slot = rule.bx_slot;
 
 	if (bp_slot)
-		unwind_note_saved(cursor, UNWIND_REG_BP, origin + stride * bp_slot,
+		unwind_note_saved(cursor, UNWIND_REG_BP,
+				  unwind_slot_address(cursor, rule, cfa, bp_slot),
 				  (bp_slot + 1) / (UNWIND_BP_LOST + 1));
 	if (bx_slot)
-		unwind_note_saved(cursor, UNWIND_REG_BX, origin + stride * bx_slot,
+		unwind_note_saved(cursor, UNWIND_REG_BX,
+				  unwind_slot_address(cursor, rule, cfa, bx_slot),
 				  (bx_slot + 1) / (UNWIND_BX_LOST + 1));
 	if (!rule.high_slots)
 		return;
@@ -140,6 +147,31 @@ UNWIND_INLINE void unwind_note_slots(struct unwind_cursor *cursor, struct unwind
 	unwind_note_high(cursor, 2, cfa, rule.high_slots);
 	unwind_note_high(cursor, 3, cfa, rule.high_slots);
 }
+
+UNWIND_INLINE enum unwind_result unwind_leave_frame(struct unwind_cursor *cursor,
+						    struct unwind_rule rule, __u64 cfa)
+{
+	if (rule.bx_slot || rule.bp_slot || rule.high_slots)
+		unwind_note_slots(cursor, rule, cfa);
+	cursor->sp = cfa;
+	cursor->interrupted = 0;
+	cursor->trust = rule.inferred ? UNWIND_UNCHECKED : UNWIND_TRUSTED;
+	return UNWIND_STEPPED;
+}
+
+/* The rest of a step, once the CFA is known. */
+UNWIND_INLINE enum unwind_result unwind_return(struct unwind_cursor *cursor,
+					       struct unwind_rule rule, void *memory, __u64 cfa)
+{
+	if (!unwind_read(memory, cfa - 8, &cursor->pc))
+		return UNWIND_CANNOT_READ;
+	return unwind_leave_frame(cursor, rule, cfa);
+}
+
+/* Nearly every rule is of one kind, whose step is short enough to be inlined into a walk. */
+#define unwind_is_common(rule) ((rule).kind == UNWIND_SP)
+#define unwind_step_common(cursor, rule, memory) \
+	unwind_return(cursor, rule, memory, (cursor)->sp + (rule).offset)
 
 UNWIND_INLINE enum unwind_result unwind_signal_frame(struct unwind_cursor *cursor, void *memory)
 {
@@ -228,13 +260,8 @@ UNWIND_INLINE enum unwind_result unwind_step(struct unwind_cursor *cursor, struc
 		return UNWIND_CANNOT_READ;
 	}
 
-	if (rule.kind == UNWIND_POPPED)
-		cursor->pc = base;
-	else if (!unwind_read(memory, cfa - 8, &cursor->pc))
-		return UNWIND_CANNOT_READ;
-	unwind_note_slots(cursor, rule, cfa);
-	cursor->sp = cfa;
-	cursor->interrupted = 0;
-	cursor->trust = rule.inferred ? UNWIND_UNCHECKED : UNWIND_TRUSTED;
-	return UNWIND_STEPPED;
+	if (rule.kind != UNWIND_POPPED)
+		return unwind_return(cursor, rule, memory, cfa);
+	cursor->pc = base;
+	return unwind_leave_frame(cursor, rule, cfa);
 }
