@@ -52,7 +52,7 @@ def forking(bench: Bench) -> None:
         "alone": lambda: seconds(rounds),
         "traced": lambda: seconds(rounds, TRACECTL, "record", "-f", "stage_?", "--"),
     })
-    bench.figure(f"{1000 / times['alone']:,.0f} children a second, ten functions each, are slowed by",
+    bench.figure(f"{1000 / times['alone']:,.0f} children a second, with ten probes, are slowed by",
                  100 * (times["traced"] / times["alone"] - 1), "%", at_most=15)
 
 
