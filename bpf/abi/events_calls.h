@@ -136,6 +136,7 @@ struct call_frame {
 	__u8 tail_calls; /* how many open calls share its position, having led to it */
 	__u8 keep;	 /* record it however short it is */
 	__u8 unwatched;	 /* for some of its time, no probe would have seen it end */
+	__u8 lapsed;	 /* nor a later call begin, so the exit that comes may be that one's */
 	__u8 standby;	 /* it is older than its function's return probe */
 	__u8 covered;	 /* a call that led to it by tail calls has a return probe */
 	__u8 awaited;	 /* a probe will see the return of the tail call that it has made */

@@ -2,6 +2,7 @@
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -74,3 +75,23 @@ def test_the_late_notes_of_an_old_trace_are_gaps():
     (late,) = support.query("report")["trace"]["late"]
     assert (late["what"], late["gap_ns"]) == ("libz.so.1 in pid 77", 300)
     assert support.tracectl("report").stdout.startswith("Gaps: 1 ")
+
+
+@pytest.mark.parametrize("mode", ["trace", "coverage"])
+@pytest.mark.parametrize("spoil", [lambda library: library.write_bytes(b""), Path.unlink],
+                         ids=["overwritten", "removed"])
+def test_a_library_that_can_no_longer_be_read_is_a_gap(spawn, mode, spoil):
+    library = plugin()
+    puppet = probed.recorded_puppet(spawn, support.workload("on_demand.c"),
+                                    "--mode", mode, "-f", "libplugin:plugin_work",
+                                    stderr=subprocess.PIPE)
+    puppet.process.send_signal(signal.SIGSTOP)
+    puppet.do(f"load {library}")
+    puppet.do("plugin")
+    puppet.do("unload")
+    spoil(Path(library))
+    puppet.process.send_signal(signal.SIGCONT)
+    support.wait_for(lambda: "libplugin" in puppet.process.stderr.readline(), "the warning")
+    puppet.finish()
+    # The reason depends on whether the capture ends before the attempt to read it does.
+    assert {gap[:2] for gap in probed.gaps()} == {(puppet.pid, "libplugin.so")}

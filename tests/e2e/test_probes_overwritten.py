@@ -106,6 +106,30 @@ def test_a_file_has_no_probes_while_it_is_open_for_writing(daemon, host):
     assert probed.gaps() == {(host.pid, "libplugin.so", "file written")}
 
 
+@pytest.mark.parametrize("exits", ["auto", "safe"])
+def test_a_call_that_is_open_when_its_probes_come_out_does_not_take_a_later_ones_exit(
+        daemon, spawn, exits):
+    library = probed.private_copy(support.workload(
+        "waiting_library.c", "-shared", "-fPIC", "-DLIBRARY", name="libwaiting.so"))
+    program = calls.start(spawn, support.workload("waiting_library.c", "-Wl,--no-as-needed",
+                                                  str(library)))
+
+    def next_call():
+        calls.proceed(program)
+        calls.expect(program, "waiting")
+
+    calls.expect(program, "waiting")
+    daemon.ctl("start", "--name", "c", "--pid", program.pid, "-f", "wait_for_line",
+               "--exits", exits, "-o", "tracectl.trace")
+    next_call()
+    with open(library, "r+b"):
+        next_call()
+    support.wait_for(lambda: calls.breakpoints(program.pid, "libwaiting.so"), "the probes")
+    next_call()
+    daemon.ctl("stop", "c")
+    assert calls.column("untimed") == {"wait_for_line": 1}
+
+
 def test_a_file_whose_mode_has_changed_is_not_probed_twice(daemon, host):
     start(daemon, host, "trace")
     Path("libplugin.so").chmod(0o700)

@@ -28,6 +28,12 @@ enum stage {
 	STAGE_PREPARED,
 };
 
+enum verdict {
+	NOTHING_TO_PROBE = 1,
+	CANNOT_BE_PROBED, /* so it is taken to have chosen functions, and whoever maps it has a gap
+			   */
+};
+
 struct probe_tracker {
 	struct probe_context context;
 	struct file_examiner examiner;
@@ -43,8 +49,9 @@ struct probe_tracker {
 
 	unread_list unread;
 	struct unread_file *reading;
-	struct idmap ignored; /* by file id, and whether as an executable: nothing to probe there */
-	struct idmap wanted;  /* by file id: those to probe even if no function is chosen */
+	unread_list unreadable; /* only while a target maps them */
+	struct idmap ignored;	/* by file id, and whether as an executable: an enum verdict */
+	struct idmap wanted;	/* by file id: those to probe even if no function is chosen */
 
 	uint64_t checked_ns, gaps_written_ns;
 	uint64_t vdso_pages;
@@ -59,14 +66,16 @@ static struct probed_process *target_of(const struct probe_tracker *tracker,
 
 /* Files as processes map them */
 
-static bool is_ignored(struct probe_tracker *tracker, struct mapped_file *file, bool is_executable)
+/* An enum verdict, or 0 if the file is still to be read. */
+static uint64_t verdict_on(struct probe_tracker *tracker, struct mapped_file *file,
+			   bool is_executable)
 {
 	uint64_t key = idmap_pair(mapped_file_id(file), is_executable);
 
 	if (!idmap_get(&tracker->ignored, key) &&
 	    !idmap_get(&tracker->wanted, mapped_file_id(file)) &&
 	    !selection_concerns(tracker->examiner.selection, mapped_file_path(file), is_executable))
-		idmap_set(&tracker->ignored, key, true);
+		idmap_set(&tracker->ignored, key, NOTHING_TO_PROBE);
 	return idmap_get(&tracker->ignored, key);
 }
 
@@ -80,9 +89,11 @@ static void see_file(struct probe_tracker *tracker, struct probed_process *targe
 	struct file_user *user;
 
 	if (!tracked) {
-		if (!is_ignored(tracker, file, is_executable))
-			unread_files_add(&tracker->unread, file, is_executable, target->process,
-					 mapped_ns);
+		uint64_t verdict = verdict_on(tracker, file, is_executable);
+
+		if (verdict != NOTHING_TO_PROBE)
+			unread_files_add(verdict ? &tracker->unreadable : &tracker->unread, file,
+					 is_executable, target->process, mapped_ns);
 		return;
 	}
 	user = tracked_file_use(tracked, target,
@@ -169,14 +180,15 @@ static void settle(struct probe_tracker *tracker, struct probed_process *target)
 		context->ops->examined(context->mode, target->process);
 }
 
-static void write_missed_runs(struct probe_tracker *tracker, const struct unread_file *unread)
+static void write_missed_runs(struct probe_tracker *tracker, const struct unread_file *unread,
+			      enum trace_gap_reason reason)
 {
 	struct probe_context *context = &tracker->context;
 
 	vec_foreach(run, &unread->missed)
 		if (context->state == PROBING_ON && run->end_ns > context->on_since_ns)
 			gap_log_write(context, run->pid, mapped_file_path(unread->file),
-				      (struct gap){ TRACE_GAP_NEW_FILE,
+				      (struct gap){ reason,
 						    MAX(run->start_ns, context->on_since_ns),
 						    false },
 				      run->end_ns);
@@ -186,7 +198,7 @@ static void add_waiting_users(struct probe_tracker *tracker, struct tracked_file
 			      const struct unread_file *unread)
 {
 	if (file->probed.functions.count)
-		write_missed_runs(tracker, unread);
+		write_missed_runs(tracker, unread, TRACE_GAP_NEW_FILE);
 	file->has_more_to_come |= unread->missed.count > 0 && tracker->context.has_family;
 	file->hazards |= idmap_get(&tracker->examiner.hazards, mapped_file_id(unread->file));
 	idmap_foreach(entry, &unread->waiting) {
@@ -210,7 +222,7 @@ static void read_on(struct probe_tracker *tracker)
 		/* It may have been read meanwhile as an executable, or as a library. */
 		if (known)
 			add_waiting_users(tracker, known, next);
-		if (known || (next && is_ignored(tracker, next->file, next->is_executable))) {
+		if (known || (next && verdict_on(tracker, next->file, next->is_executable))) {
 			unread_files_remove(&tracker->unread, next);
 		} else if (next) {
 			tracker->reading = next;
@@ -230,19 +242,34 @@ static bool has_read_all(const struct probe_tracker *tracker)
 	return !tracker->examiner.is_busy && !tracker->unread.count && !tracker->unsettled.count;
 }
 
+static bool is_concerned(const struct probe_tracker *tracker, const struct unread_file *unread)
+{
+	return selection_concerns(tracker->examiner.selection, mapped_file_path(unread->file),
+				  unread->is_executable);
+}
+
 static void on_chosen(struct probe_tracker *tracker, struct examination *job)
 {
 	struct unread_file *unread = TAKE(tracker->reading);
 	struct tracked_file *file = NULL;
+	bool has_failed;
 
 	if (job->is_wanted)
 		file = file_table_add(&tracker->files, TAKE(job->file), &job->result, &job->error);
+	has_failed = !file &&
+		     (job->result < 0 ||
+		      mapped_file_part_state(unread->file, &symbols_part) == PART_FAILED) &&
+		     is_concerned(tracker, unread);
 	if (file)
 		add_waiting_users(tracker, file, unread);
 	else
 		idmap_set(&tracker->ignored,
-			  idmap_pair(mapped_file_id(unread->file), unread->is_executable), true);
-	unread_files_remove(&tracker->unread, unread);
+			  idmap_pair(mapped_file_id(unread->file), unread->is_executable),
+			  has_failed ? CANNOT_BE_PROBED : NOTHING_TO_PROBE);
+	if (has_failed)
+		unread_files_move(&tracker->unread, &tracker->unreadable, unread);
+	else
+		unread_files_remove(&tracker->unread, unread);
 }
 
 static void on_searched(struct probe_tracker *tracker, const struct probed_process *found)
@@ -285,18 +312,37 @@ static void on_examined(void *owner, struct examination *job)
 	mode_wake(tracker->context.host);
 }
 
+static void leave_unprobed_files(struct probe_tracker *tracker, const struct process *process,
+				 uint64_t time_ns)
+{
+	unread_files_leave(&tracker->unread, process, time_ns);
+	unread_files_leave(&tracker->unreadable, process, time_ns);
+}
+
+static void write_unreadable_runs(struct probe_tracker *tracker)
+{
+	for (size_t i = tracker->unreadable.count; i-- > 0;) {
+		struct unread_file *unread = tracker->unreadable.items[i];
+
+		write_missed_runs(tracker, unread, TRACE_GAP_REFUSED);
+		unread->missed.count = 0;
+		if (!unread->waiting.count)
+			unread_files_remove(&tracker->unreadable, unread);
+	}
+}
+
 /* Whether they have chosen functions will not be known now, so they are taken to. */
 static void give_up_unread(struct probe_tracker *tracker)
 {
 	idmap_foreach(entry, &tracker->processes)
-		unread_files_leave(&tracker->unread,
-				   ((struct probed_process *)entry->pointer)->process, clock_now());
+		leave_unprobed_files(tracker, ((struct probed_process *)entry->pointer)->process,
+				     clock_now());
+	write_unreadable_runs(tracker);
 	while (tracker->unread.count) {
 		struct unread_file *unread = tracker->unread.items[0];
 
-		if (selection_concerns(tracker->examiner.selection, mapped_file_path(unread->file),
-				       unread->is_executable))
-			write_missed_runs(tracker, unread);
+		if (is_concerned(tracker, unread))
+			write_missed_runs(tracker, unread, TRACE_GAP_NEW_FILE);
 		unread_files_remove(&tracker->unread, unread);
 	}
 	tracker->reading = NULL;
@@ -323,7 +369,7 @@ static struct probed_process *add_process(struct probe_tracker *tracker, struct 
 static void remove_process(struct probe_tracker *tracker, struct probed_process *target,
 			   uint64_t time_ns)
 {
-	unread_files_leave(&tracker->unread, target->process, time_ns);
+	leave_unprobed_files(tracker, target->process, time_ns);
 	while (target->uses.count)
 		file_user_remove(idmap_next(&target->uses, NULL)->pointer, time_ns);
 	idmap_remove(&tracker->processes, target->process->serial);
@@ -340,7 +386,7 @@ static void on_exec(struct probe_tracker *tracker, struct probed_process *target
 		return;
 	}
 	file_list_clear(&target->expected);
-	unread_files_leave(&tracker->unread, target->process, time_ns);
+	leave_unprobed_files(tracker, target->process, time_ns);
 	idmap_foreach(entry, &target->uses)
 		file_user_exec(entry->pointer, time_ns);
 }
@@ -442,8 +488,8 @@ static void replace_stale(struct probe_tracker *tracker, struct tracked_file *fi
 	idmap_foreach(entry, &tracker->files.by_id) {
 		if (entry->pointer != file)
 			continue;
-		idmap_set(&tracker->ignored, idmap_pair(entry->key, false), true);
-		idmap_set(&tracker->ignored, idmap_pair(entry->key, true), true);
+		idmap_set(&tracker->ignored, idmap_pair(entry->key, false), NOTHING_TO_PROBE);
+		idmap_set(&tracker->ignored, idmap_pair(entry->key, true), NOTHING_TO_PROBE);
 	}
 	while (file->users.count) {
 		struct file_user *user = idmap_next(&file->users, NULL)->pointer;
@@ -511,6 +557,7 @@ void probe_tracker_maintain(struct probe_tracker *tracker)
 void probe_tracker_catch_up(struct probe_tracker *tracker)
 {
 	tracker->gaps_written_ns = clock_now();
+	write_unreadable_runs(tracker);
 	vec_foreach(file, &tracker->files.live)
 		tracked_file_write_gaps(*file);
 }
@@ -578,6 +625,7 @@ void probe_tracker_free(struct probe_tracker *tracker)
 	file_table_clear(&tracker->files);
 	file_examiner_clear(&tracker->examiner);
 	vec_free(&tracker->unread);
+	vec_free(&tracker->unreadable);
 	idmap_clear(&tracker->processes);
 	idmap_clear(&tracker->by_pid);
 	idmap_clear(&tracker->unsettled);

@@ -451,9 +451,9 @@ static bool widen(struct tracked_file *file)
 	}
 	if (file->strangers.count && is_first_warning(file, WARNING_STRANGERS))
 		probe_context_warn(file->context,
-				   "%zu processes that are not traced map %s too, and are slowed "
-				   "by its probes",
-				   file->strangers.count, file->probed.path);
+				   "the probes in %s also slow the processes that map it and are "
+				   "not traced, %zu at present",
+				   file->probed.path, file->strangers.count);
 	return true;
 }
 

@@ -40,7 +40,7 @@ struct unread_file *unread_files_next(const unread_list *list)
 	return list->count ? list->items[0] : NULL;
 }
 
-void unread_files_remove(unread_list *list, struct unread_file *unread)
+static void unlist(unread_list *list, const struct unread_file *unread)
 {
 	size_t kept = 0;
 
@@ -48,6 +48,17 @@ void unread_files_remove(unread_list *list, struct unread_file *unread)
 		if (*listed != unread)
 			list->items[kept++] = *listed;
 	list->count = kept;
+}
+
+void unread_files_move(unread_list *from, unread_list *to, struct unread_file *unread)
+{
+	unlist(from, unread);
+	vec_push(to, unread);
+}
+
+void unread_files_remove(unread_list *list, struct unread_file *unread)
+{
+	unlist(list, unread);
 	mapped_file_unref(unread->file);
 	idmap_clear(&unread->waiting);
 	vec_free(&unread->missed);

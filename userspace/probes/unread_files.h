@@ -37,4 +37,5 @@ void unread_files_leave(unread_list *list, const struct process *process, uint64
 struct unread_file *unread_files_next(const unread_list *list);
 
 /* Takes it out of the list, and frees it. */
+void unread_files_move(unread_list *from, unread_list *to, struct unread_file *unread);
 void unread_files_remove(unread_list *list, struct unread_file *unread);

@@ -223,7 +223,7 @@ static __always_inline struct call_frame *open_call(struct hit *hit, __u32 funct
 	frame->return_address = return_address;
 	frame->callees_ns = frame->jumped_ns = 0;
 	frame->ending = frame->depth = frame->tail_calls = 0;
-	frame->unwatched = frame->standby = frame->covered = frame->awaited = false;
+	frame->unwatched = frame->lapsed = frame->standby = frame->covered = frame->awaited = false;
 	frame->caller = hit->innermost;
 	frame->pid = hit->pid;
 	frame->tid = hit->tid;

@@ -197,6 +197,8 @@ void report_thread_title(const struct trace_reader *reader, uint32_t id)
 static void print_functions(const struct trace_reader *reader, const struct call_figures *figures,
 			    const struct report_options *options)
 {
+	size_t unwatched =
+		figures->throttled.count + figures->deferred.count + figures->unprobed.count;
 	uint64_t calls = 0, recorded = 0;
 
 	vec_foreach(row, &figures->rows) {
@@ -205,6 +207,12 @@ static void print_functions(const struct trace_reader *reader, const struct call
 	}
 	report_heading("Calls", "%s, of which %s are recorded one by one", count_text(calls).text,
 		       count_text(recorded).text);
+	if (unwatched)
+		printf("%s--max-overhead left %s of the chosen functions without probes for some "
+		       "or "
+		       "all of the time; see below.%s\n\n",
+		       style(stdout, STYLE_YELLOW), count_text(unwatched).text,
+		       style(stdout, STYLE_PLAIN));
 	for (size_t first = 0, count; first < figures->rows.count; first += count) {
 		count = thread_rows(figures, first);
 		if (first)
@@ -261,7 +269,7 @@ static void print_overhead(const struct call_figures *figures)
 		       style(stdout, STYLE_YELLOW), duration_text(figures->excess_ns).text,
 		       style(stdout, STYLE_PLAIN));
 	else
-		puts("within --max-overhead.");
+		puts("within --max-overhead and its starting credit.");
 }
 
 int report_calls(struct source *source, const struct report_options *options,

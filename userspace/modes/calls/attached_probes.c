@@ -151,7 +151,7 @@ static void mark_calls(struct attached_probes *attached, const open_call_list *c
 		if (!function)
 			continue;
 		if (!function_is_probed(function) || !attached->sets[ROLE_ENTRIES]) {
-			frame_table_unwatch(attached->tools->frames, call);
+			frame_table_lapse(attached->tools->frames, call);
 		} else if (lost_its_exit(attached, call, plan_method(function, &attached->terms))) {
 			frame_table_stand_by(attached->tools->frames, call);
 			if (call->frame.flags & CALL_SITE_RETURN_PROBE &&

@@ -40,6 +40,15 @@ void frame_table_unwatch(struct frame_table *table, const struct open_call *call
 		__atomic_store_n(&frame->unwatched, true, __ATOMIC_RELAXED);
 }
 
+void frame_table_lapse(struct frame_table *table, const struct open_call *call)
+{
+	struct call_frame *frame = &table->frames[call->slot];
+
+	frame_table_unwatch(table, call);
+	if (frame_start(frame) == call->frame.start_ns)
+		__atomic_store_n(&frame->lapsed, true, __ATOMIC_RELAXED);
+}
+
 void frame_table_stand_by(struct frame_table *table, const struct open_call *call)
 {
 	struct call_frame *frame = &table->frames[call->slot];

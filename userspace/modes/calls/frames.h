@@ -28,6 +28,9 @@ void frame_table_list(const struct frame_table *table, uint64_t before_ns, open_
 /* Says that the call's exit may go unseen, so that it is not taken for one that was unwound. */
 void frame_table_unwatch(struct frame_table *table, const struct open_call *call);
 
+/* For a call whose function has lost all its probes. It stays untimed even if they come back. */
+void frame_table_lapse(struct frame_table *table, const struct open_call *call);
+
 /* Lets standby probes end the call. */
 void frame_table_stand_by(struct frame_table *table, const struct open_call *call);
 

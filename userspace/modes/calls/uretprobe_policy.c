@@ -207,7 +207,7 @@ void uretprobe_policy_unplace(struct uretprobe_policy *policy, struct placement 
 	free(gone);
 }
 
-/* Their ends may go unseen, which must not be taken for an exception. */
+/* Their ends may go unseen, which must not be taken for an exception or a long call. */
 static void mark_suspended_calls(struct uretprobe_policy *policy)
 {
 	AUTO_VEC open_call_list calls = { 0 };
@@ -221,7 +221,7 @@ static void mark_suspended_calls(struct uretprobe_policy *policy)
 		vec_foreach(suspension, &policy->suspended)
 			if (function && function->file == suspension->file &&
 			    (!suspension->pid || suspension->pid == (pid_t)call->frame.pid))
-				frame_table_unwatch(policy->tools.frames, call);
+				frame_table_lapse(policy->tools.frames, call);
 	}
 	policy->suspended.count = 0;
 }
