@@ -24,7 +24,9 @@ static struct mapped_file *file_new(struct file_cache *cache, const char *path)
 	file->id = ++cache->last_id;
 	file->path =
 		xstrndup(path, text_ends_with(path, DELETED) ? length - strlen(DELETED) : length);
-	file->fd = file->debug_pins.debug = file->debug_pins.shared = -1;
+	file->fd = -1;
+	file->debug_pins.debug = -1;
+	file->debug_pins.shared = -1;
 	return file;
 }
 
