@@ -16,11 +16,14 @@
 #define ROUNDS 100000
 #endif
 
+/* mix() does this several times, so that it has most samples wherever the timer tends to land. */
+#define STIR(x) ((6364136223846793005 * (x) + 1) ^ (x) >> 29)
+
 static volatile unsigned long sink;
 
 static inline __attribute__((always_inline)) unsigned long mix(unsigned long x)
 {
-	return (x * 6364136223846793005 + 1) ^ x >> 29; /* line: mix */
+	return STIR(STIR(STIR(STIR(x)))); /* line: mix */
 }
 
 PLACE __attribute__((noinline)) static void inner(void)
