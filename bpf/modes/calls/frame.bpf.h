@@ -123,12 +123,10 @@ static __always_inline void frame_describe(const struct call_frame *frame, const
 {
 	__u64 end_ns = hit->now, duration;
 
-	if (frame->lapsed) {
-		end = CALL_END_UNSEEN;
-	} else if (frame_ends_at_jump(frame, end)) {
+	if (!frame->lapsed && frame_ends_at_jump(frame, end)) {
 		end = CALL_END_JUMPED;
 		end_ns = frame->jumped_ns;
-	} else if (end == CALL_END_UNWOUND && frame->unwatched) {
+	} else if (frame->lapsed || (end == CALL_END_UNWOUND && frame->unwatched)) {
 		end = CALL_END_UNSEEN;
 	}
 	if (end_ns <= frame->start_ns)
