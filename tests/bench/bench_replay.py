@@ -35,9 +35,14 @@ def scale(bench: Bench) -> None:
         spent_ns = int(measure(REPLAY, "workers", saved, workers, STACKS_TO_FINISH).stdout)
         return STACKS_TO_FINISH / spent_ns * 1e6
 
-    rates = bench.medians({"one": lambda: rate(1), "two": lambda: rate(2)})
+    loop = "awk 'BEGIN { for (i = 0; i < 3e7; i++) sum += i }'"
+    rates = bench.medians({"one": lambda: rate(1), "two": lambda: rate(2),
+                           "loop": lambda: 1 / measure("sh", "-c", loop).wall,
+                           "loops": lambda: 2 / measure("sh", "-c", f"{loop} & {loop}; wait").wall})
     bench.figure("shipped stacks that one worker finishes", rates["one"], "k/s")
     bench.figure("two workers, to one", rates["two"] / rates["one"], "times", at_least=1.6)
+    bench.figure("  two processes that share nothing, to one", rates["loops"] / rates["loop"],
+                 "times")
 
 
 def run(bench: Bench) -> None:

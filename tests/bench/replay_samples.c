@@ -23,7 +23,9 @@
 #define FIRST_PID 4000000
 #define THREADS_PER_PROCESS 4
 #define FREQUENCY 999
-#define BATCHES_IN_FLIGHT 64
+/* One batch from each CPU, of the quarter of a ring at which a drainer takes it. */
+#define BATCHES_IN_FLIGHT 256
+#define BATCH_BYTES (256 << 10)
 
 static VEC(const struct saved_head *) samples, changes;
 
@@ -124,7 +126,8 @@ static void make_batches(struct work_item *items, size_t count)
 	struct ring ring = fake_ring_new(1 << 20);
 
 	for (size_t i = 0, next = 0; i < count; i++) {
-		for (items[i].tag = 0; *ring.produced - *ring.consumed < 96 << 10; items[i].tag++) {
+		for (items[i].tag = 0; *ring.produced - *ring.consumed < BATCH_BYTES;
+		     items[i].tag++) {
 			const struct saved_head *sample = samples.items[next++ % samples.count];
 
 			fake_ring_put(&ring, sample + 1, sample->size, 0);

@@ -7,6 +7,9 @@
 
 #include <sys/queue.h>
 
+/* A wake-up costs as much as a small batch does, and the sequencer needs all of a collection. */
+#define BATCHES_PER_WAKEUP 64
+
 enum task_state {
 	TASK_WITH_WORKER,
 	TASK_PUT_ASIDE,
@@ -29,6 +32,7 @@ struct workers {
 	struct work_queue *queue;
 	STAILQ_HEAD(, batch_task) tasks;
 	size_t bytes;
+	_Atomic size_t begun, ended;
 
 	pthread_mutex_t lock;
 	VEC(struct resolver *) idle_resolvers;
@@ -121,6 +125,7 @@ static void work(void *context)
 	struct workers *workers = task->all;
 	struct resolver *resolver;
 	enum task_state state;
+	size_t ended;
 
 	pthread_mutex_lock(&workers->lock);
 	resolver = workers->idle_resolvers.count
@@ -136,12 +141,15 @@ static void work(void *context)
 	vec_push(&workers->idle_resolvers, resolver);
 	pthread_mutex_unlock(&workers->lock);
 	task->state = state;
-	wakeup_signal(workers->config.wakeup);
+	ended = ++workers->ended;
+	if (ended == workers->begun || ended % BATCHES_PER_WAKEUP == 0)
+		wakeup_signal(workers->config.wakeup);
 }
 
 static void begin(struct batch_task *task)
 {
 	task->state = TASK_WITH_WORKER;
+	task->all->begun++;
 	if (work_queue_add(task->all->queue, work, task) < 0)
 		work(task);
 }

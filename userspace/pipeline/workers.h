@@ -16,7 +16,7 @@ struct workers_config {
 	size_t (*stack_offset)(void *context, const struct event_header *event);
 	void *context;
 	const _Atomic uint64_t *loads_ended; /* counts the loads that a batch may be waiting for */
-	int wakeup;			     /* signalled whenever a worker leaves a batch */
+	int wakeup; /* signalled when the workers run out of batches, and on the way */
 };
 
 struct workers;
