@@ -1,4 +1,5 @@
 """Driving tests/workloads/on_demand.c under probes."""
+import contextlib
 import shutil
 import signal
 import subprocess
@@ -42,13 +43,23 @@ def has_breakpoint(pid, program, function):
         return memory.read(1) == b"\xcc"
 
 
+def is_active(recorder):
+    """Hits are ignored until all probes are in, and the sequencer starts after that."""
+    for name in Path(f"/proc/{recorder.pid}/task").glob("*/comm"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if name.read_text() == "tracectl-seq\n":
+                return True
+    return False
+
+
 def attach(spawn, pid, program, function, *options):
-    """Starts recording a process, and waits until the function has its probe."""
+    """Starts recording a process, and waits until calls of the function are seen."""
     support.require_root()
     recorder = spawn(support.TRACECTL, "record", "--pid", pid, *options)
     support.wait_for(lambda: recorder.poll() is not None or has_breakpoint(pid, program, function),
                      "the probe")
     assert recorder.poll() is None
+    support.wait_for(lambda: is_active(recorder), "the capture's start")
     return recorder
 
 

@@ -143,7 +143,7 @@ def test_the_scope_says_whether_strangers_or_children_go_without(spawn):
     wide.do("call 1")
     wide.finish()
     assert probed.call_counts() == {"step_1": [1]} and not probed.gaps()
-    assert any("are slowed" in notice["text"] for notice in support.query("info")["notices"])
+    assert any("also slow" in notice["text"] for notice in support.query("info")["notices"])
     stranger.finish()
 
     tied = probed.recorded_puppet(spawn, program, "-f", "step_1", "--probe-scope", "process")
