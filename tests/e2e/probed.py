@@ -43,13 +43,25 @@ def has_breakpoint(pid, program, function):
         return memory.read(1) == b"\xcc"
 
 
+def thread_files(recorder, thread, name):
+    """That file of /proc for each of the recorder's threads of that name."""
+    texts = []
+    for task in Path(f"/proc/{recorder.pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if (task / "comm").read_text() == thread + "\n":
+                texts.append((task / name).read_text())
+    return texts
+
+
 def is_active(recorder):
     """Hits are ignored until all probes are in, and the sequencer starts after that."""
-    for name in Path(f"/proc/{recorder.pid}/task").glob("*/comm"):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            if name.read_text() == "tracectl-seq\n":
-                return True
-    return False
+    return bool(thread_files(recorder, "tracectl-seq", "comm"))
+
+
+def is_done_attaching(recorder):
+    """Through tracefs, a breakpoint is in the code before its BPF program is attached to it."""
+    ppoll = "271 "
+    return any(call.startswith(ppoll) for call in thread_files(recorder, "tracectl-ctl", "syscall"))
 
 
 def attach(spawn, pid, program, function, *options):

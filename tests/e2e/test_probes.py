@@ -84,7 +84,7 @@ def test_an_unforeseen_library_is_probed_late_and_the_trace_says_so(spawn):
     puppet = probed.recorded_puppet(spawn, support.workload("on_demand.c"),
                                     "-f", "libplugin:plugin_work", "--exits", "safe")
     support.wait_for(lambda: puppet.do(f"load {plugin(1)}") == 1, "the probe")
-    # The entry is the last probe to go in.
+    support.wait_for(lambda: probed.is_done_attaching(puppet.process), "the last probe")
     assert puppet.do("plugin") == 1
     puppet.finish()
     assert call_counts() == {"plugin_work": [10]}
