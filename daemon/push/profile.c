@@ -2,6 +2,7 @@
 
 #include "analysis/sampling/profile.h"
 #include "base/alloc.h"
+#include "base/procfs.h"
 #include "daemon/push/query.h"
 #include "export/pprof.h"
 
@@ -116,10 +117,10 @@ static int spool_profile(struct profile *profile, struct spool *spool, struct er
 int push_profile_spool(int trace_fd, struct spool *spool, struct error *error)
 {
 	const struct event_selection everything = { 0 };
-	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", trace_fd);
+	struct proc_path path = proc_fd_link(trace_fd);
 	CLEANUP(source_freep) struct source *source = NULL;
 	CLEANUP(profile_freep) struct profile *profile = NULL;
-	int r = source_open((const char *[]){ path }, 1, &everything, NULL, &source, error);
+	int r = source_open((const char *[]){ path.text }, 1, &everything, NULL, &source, error);
 
 	if (r < 0 || !(source_modes(source) & MODE_BIT(sampling_profile.mode)))
 		return r;

@@ -23,11 +23,18 @@ struct proc_path proc_path(pid_t pid, const char *name)
 	return path;
 }
 
+struct proc_path proc_fd_link(int fd)
+{
+	struct proc_path link;
+
+	snprintf(link.text, sizeof(link.text), "/proc/self/fd/%d", fd);
+	return link;
+}
+
 char *proc_path_of_fd(int fd)
 {
-	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", fd);
 	char path[PATH_MAX];
-	ssize_t length = readlink(link, path, sizeof(path));
+	ssize_t length = readlink(proc_fd_link(fd).text, path, sizeof(path));
 
 	return xstrndup(path, MAX(length, 0));
 }

@@ -16,6 +16,9 @@ struct proc_path {
 /* /proc/PID/NAME. A thread's id serves as well as a process's. */
 struct proc_path proc_path(pid_t pid, const char *name);
 
+/* The link in /proc by which one of our descriptors can be opened again. */
+struct proc_path proc_fd_link(int fd);
+
 /* Where one of our descriptors leads, or "", for the caller to free. */
 char *proc_path_of_fd(int fd);
 

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/procfs.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "objects/stall_guard.h"
@@ -48,10 +49,9 @@ static void on_notice(void *context, const char *text)
 
 static int reopen(const struct mapped_file *file, struct error *error)
 {
-	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", file->fd);
-	AUTO_CLOSE int fd = open(link, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	int fd = open(proc_fd_link(file->fd).text, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 
-	return fd < 0 ? error_set(error, errno, "cannot read %s: %m", file->path) : take_fd(&fd);
+	return fd < 0 ? error_set(error, errno, "cannot read %s: %m", file->path) : fd;
 }
 
 /* Not by ctime, which deleting the file changes too. `binary` is NULL if it is no ELF file now. */

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/procfs.h"
 #include "binary/code/checksum.h"
 
 #include <fcntl.h>
@@ -48,10 +49,10 @@ static int set_lease(int fd, uint64_t patience_ns)
 int file_lease_take(struct file_lease *lease, int path_fd, const struct code *code,
 		    uint32_t checksum, uint64_t patience_ns)
 {
-	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", path_fd);
 	int result;
 
-	*lease = (struct file_lease){ .fd = open(path, O_RDONLY | O_CLOEXEC) };
+	*lease =
+		(struct file_lease){ .fd = open(proc_fd_link(path_fd).text, O_RDONLY | O_CLOEXEC) };
 	if (lease->fd < 0)
 		return -errno;
 	lease->refusal = set_lease(lease->fd, patience_ns);

@@ -1,11 +1,9 @@
 #include "probes/probed_process.h"
 
 #include "base/alloc.h"
-#include "base/io.h"
+#include "base/procfs.h"
 #include "base/text.h"
 #include "probes/file_parts.h"
-
-#include <fcntl.h>
 
 struct probed_process *probed_process_copy(const struct probed_process *target)
 {
@@ -160,22 +158,19 @@ struct hazards probed_process_hazards(const struct probed_process *target)
 	return hazards;
 }
 
+static void note_vdso_pages(void *pages, const struct map_report *map)
+{
+	if (streq(map->path, "[vdso]"))
+		*(uint64_t *)pages = (map->end - map->start) / getpagesize();
+}
+
 /* Every 64-bit process has the same vDSO as we do. */
 static uint64_t own_vdso_pages(void)
 {
-	AUTO_FREE char *maps = NULL;
-	char *line, *end;
-	uint64_t start;
+	uint64_t pages = 0;
 
-	if (read_file_at(AT_FDCWD, "/proc/self/maps", 64 << 20, &maps, NULL) < 0)
-		return 0;
-	line = strstr(maps, " [vdso]\n");
-	if (!line)
-		return 0;
-	while (line > maps && line[-1] != '\n')
-		line--;
-	start = strtoull(line, &end, 16);
-	return (strtoull(end + 1, NULL, 16) - start) / getpagesize();
+	proc_visit_maps(getpid(), note_vdso_pages, &pages);
+	return pages;
 }
 
 static bool is_expected(const struct probed_process *target, const struct mapping *mapping)

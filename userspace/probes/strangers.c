@@ -3,8 +3,7 @@
 #include "base/alloc.h"
 #include "base/cleanup.h"
 #include "probes/moved_code.h"
-
-#include <bpf/bpf.h>
+#include "target/target_map.h"
 
 struct search {
 	int targets_fd;
@@ -13,13 +12,6 @@ struct search {
 	pid_t pid;
 	pid_t *last; /* for each item, the last process that was counted */
 };
-
-static bool is_target(const struct search *search)
-{
-	uint64_t start_time;
-
-	return bpf_map_lookup_elem(search->targets_fd, &search->pid, &start_time) == 0;
-}
 
 static void note_mapping(void *context, const struct map_report *map)
 {
@@ -33,7 +25,8 @@ static void note_mapping(void *context, const struct map_report *map)
 		search->last[i] = search->pid;
 		/* A target's child shows in /proc a moment before it is listed, and may have ended.
 		 */
-		if (is_target(search) || !proc_live_thread(search->pid))
+		if (target_map_has(search->targets_fd, search->pid) ||
+		    !proc_live_thread(search->pid))
 			continue;
 		item->oldest = item->oldest ?: search->pid;
 		item->count++;
@@ -50,7 +43,7 @@ void strangers_find(int targets_fd, struct strangers *items, size_t count)
 	proc_list_processes(&pids);
 	vec_foreach(pid, &pids) {
 		search.pid = *pid;
-		if (!is_target(&search))
+		if (!target_map_has(targets_fd, *pid))
 			proc_visit_maps(proc_live_thread(*pid), note_mapping, &search);
 	}
 }

@@ -1,6 +1,7 @@
 #include "probes/uprobe_multi.h"
 
 #include "base/alloc.h"
+#include "base/procfs.h"
 
 #include <bpf/bpf.h>
 #include <sys/syscall.h>
@@ -56,7 +57,7 @@ int uprobe_multi_attach(int program_fd, const struct probe_request *request)
 {
 	AUTO_FREE uint64_t *offsets = xcalloc(request->count, sizeof(*offsets));
 	AUTO_FREE uint64_t *cookies = xcalloc(request->count, sizeof(*cookies));
-	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", request->file_fd);
+	struct proc_path path = proc_fd_link(request->file_fd);
 
 	for (size_t i = 0; i < request->count; i++) {
 		offsets[i] = request->probes[i].offset;
@@ -65,7 +66,7 @@ int uprobe_multi_attach(int program_fd, const struct probe_request *request)
 	return link_create(&(struct link_request){
 		.program_fd = program_fd,
 		.attach_type = request->session ? ATTACH_UPROBE_SESSION : ATTACH_UPROBE_MULTI,
-		.path = (uintptr_t)path,
+		.path = (uintptr_t)path.text,
 		.offsets = (uintptr_t)offsets,
 		.cookies = (uintptr_t)cookies,
 		.count = request->count,

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/procfs.h"
 #include "base/text.h"
 #include "base/vec.h"
 #include "binary/elf/cursor.h"
@@ -112,7 +113,7 @@ static void try_pinned(struct quest *quest)
 	char *refused_path = TAKE(quest->refused_path);
 
 	if (quest->pin && *quest->pin >= 0)
-		try_path(quest, OUR_ROOT, "/proc/self/fd/%d", *quest->pin);
+		try_path(quest, OUR_ROOT, "%s", proc_fd_link(*quest->pin).text);
 	/* That path would mean nothing to the user. */
 	free(quest->refused_path);
 	quest->refused_path = refused_path;
@@ -120,8 +121,7 @@ static void try_pinned(struct quest *quest)
 
 static void pin_found(const struct quest *quest)
 {
-	AUTO_FREE char *link = xasprintf("/proc/self/fd/%d", quest->found->fd);
-	int none = -1, fd = open(link, O_PATH | O_CLOEXEC);
+	int none = -1, fd = open(proc_fd_link(quest->found->fd).text, O_PATH | O_CLOEXEC);
 
 	if (!atomic_compare_exchange_strong(quest->pin, &none, fd))
 		closep(&fd);

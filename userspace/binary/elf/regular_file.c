@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
+#include "base/procfs.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -25,15 +26,13 @@ int regular_file_open(int root, const char *path)
 {
 	AUTO_CLOSE int pin = root < 0 ? open(path, O_PATH | O_CLOEXEC) : pin_in_root(root, path);
 	struct stat status;
-	char link[48];
 	int fd;
 
 	if (pin < 0 || fstat(pin, &status) < 0)
 		return negative_errno(errno);
 	if (!S_ISREG(status.st_mode))
 		return -EINVAL;
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", pin);
 	/* Without O_NONBLOCK, a lease on the file would hold us up. */
-	fd = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	fd = open(proc_fd_link(pin).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	return fd < 0 ? negative_errno(errno) : fd;
 }
