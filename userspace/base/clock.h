@@ -1,4 +1,7 @@
-/* Time. Every timestamp in tracectl is nanoseconds of CLOCK_MONOTONIC. */
+/*
+ * Time. Every timestamp in tracectl is nanoseconds of the kernel's own CLOCK_MONOTONIC, which BPF
+ * and perf events use. In a time namespace, clock_gettime() and deadlines are offset from that.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -7,6 +10,11 @@
 #define NS_PER_US UINT64_C(1000)
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_SEC UINT64_C(1000000000)
+
+/* How far our time namespace's clocks are ahead of the kernel's. Set before main(). */
+extern struct clock_offsets {
+	int64_t monotonic_ns, boottime_ns;
+} clock_offsets;
 
 static inline uint64_t clock_read(clockid_t clock)
 {
@@ -18,7 +26,7 @@ static inline uint64_t clock_read(clockid_t clock)
 
 static inline uint64_t clock_now(void)
 {
-	return clock_read(CLOCK_MONOTONIC);
+	return clock_read(CLOCK_MONOTONIC) - clock_offsets.monotonic_ns;
 }
 
 static inline struct timespec clock_timespec(uint64_t ns)

@@ -65,7 +65,8 @@ int proc_read_identity(pid_t tid, struct proc_identity *identity)
 
 int proc_read_stat(pid_t tid, struct proc_stat *stat)
 {
-	uint64_t suspended = clock_read(CLOCK_BOOTTIME), ticks, since_boot;
+	uint64_t suspended = clock_read(CLOCK_BOOTTIME) - clock_offsets.boottime_ns;
+	uint64_t ticks, since_boot;
 	AUTO_FREE char *text = NULL;
 	const char *open, *close;
 	unsigned int flags;
@@ -88,8 +89,8 @@ int proc_read_stat(pid_t tid, struct proc_stat *stat)
 		return -ESRCH;
 	snprintf(stat->name, sizeof(stat->name), "%.*s", (int)(close - open - 1), open + 1);
 	stat->kernel_thread = flags & PF_KTHREAD;
-	since_boot = ticks * (NS_PER_SEC / sysconf(_SC_CLK_TCK));
-	stat->start_ns = since_boot - MIN(since_boot, suspended);
+	since_boot = ticks * (NS_PER_SEC / sysconf(_SC_CLK_TCK)) - clock_offsets.boottime_ns;
+	stat->start_ns = MAX((int64_t)(since_boot - suspended), 0);
 	return 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/macros.h"
 
 #include <signal.h>
 #include <sys/resource.h>
@@ -51,7 +52,9 @@ void thread_reset_priority(void)
 
 bool thread_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline_ns)
 {
-	struct timespec deadline = clock_timespec(deadline_ns);
+	uint64_t left_ns = deadline_ns - MIN(deadline_ns, clock_now());
+	struct timespec deadline =
+		clock_timespec(clock_read(CLOCK_MONOTONIC) + MIN(left_ns, INT64_MAX));
 
 	return pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &deadline) == 0;
 }
