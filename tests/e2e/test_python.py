@@ -115,6 +115,14 @@ def test_order_among_native_frames(spawn, python):
     assert within(too_deep, "descend", "rest", "clock_nanosleep")
 
 
+def test_code_inlined_into_the_interpreter_is_below_the_python_frames():
+    code = "def tally():\n  s = 0\n  for i in range(8000000): s += i % 7\ntally()"
+    support.record("--", from_conda("3.12"), "-ISc", code)
+    stacks = [(frames, count) for frames, count in samples() if "tally" in frames]
+    assert {frames[frames.index("<module>") - 1] for frames, _ in stacks} == {EVALUATOR}
+    assert total(stacks, lambda frames: within(frames, "tally", "_PyLong_Add")) > 0
+
+
 @pytest.mark.parametrize("version", ["3.11", "3.12", "3.13"])
 def test_frames_agree_with_py_spy(spawn, version):
     py_spy = support.conda_prefix("py-spy", dependencies=False) / "bin" / "py-spy"

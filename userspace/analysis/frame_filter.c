@@ -24,6 +24,7 @@ enum trait {
 	TRACER = 1 << 5,
 	ENTRY = 1 << 6,
 	HIDDEN = 1 << 7,
+	SCRIPT = 1 << 8,
 };
 
 #define LIST(array) array, ARRAY_SIZE(array)
@@ -47,11 +48,11 @@ static bool path_matches(const char *path, const char *const *globs, size_t coun
 	return *path;
 }
 
-static uint8_t built_in_traits(const char *name, const char *file, const char *object,
-			       uint8_t known)
+static uint16_t built_in_traits(const char *name, const char *file, const char *object,
+				uint16_t known)
 {
 	uint32_t roles = known & KERNEL ? kernel_function_roles(name) : 0;
-	uint8_t traits = 0;
+	uint16_t traits = 0;
 
 	if ((known & INLINED) && path_matches(file, LIST(folded_paths)))
 		traits |= FOLDED;
@@ -66,7 +67,7 @@ static uint8_t built_in_traits(const char *name, const char *file, const char *o
 	return traits;
 }
 
-static uint8_t classify(const struct frame_filter *filter, uint32_t id)
+static uint16_t classify(const struct frame_filter *filter, uint32_t id)
 {
 	const struct frame_rules *rules = filter->rules;
 	const struct trace_frame *frame = trace_frame(filter->reader, id);
@@ -74,12 +75,14 @@ static uint8_t classify(const struct frame_filter *filter, uint32_t id)
 	const struct trace_object *object = trace_object(filter->reader, function->object);
 	const char *name = trace_function_name(filter->reader, frame->function);
 	const char *file = *frame->file ? frame->file : function->file;
-	uint8_t traits = KNOWN;
+	uint16_t traits = KNOWN;
 
 	if (frame->flags & TRACE_FRAME_INLINE)
 		traits |= INLINED;
 	if (object->kind == TRACE_OBJECT_KERNEL)
 		traits |= KERNEL;
+	if (object->kind == TRACE_OBJECT_SCRIPT)
+		traits |= SCRIPT;
 	if ((traits & INLINED) && path_matches(file, rules->paths.items, rules->paths.count))
 		traits |= FOLDED;
 	if (name_matches(name, rules->names.items, rules->names.count))
@@ -87,7 +90,7 @@ static uint8_t classify(const struct frame_filter *filter, uint32_t id)
 	return rules->raw ? traits : traits | built_in_traits(name, file, object->path, traits);
 }
 
-static uint8_t traits_at(struct frame_filter *filter, size_t position)
+static uint16_t traits_at(struct frame_filter *filter, size_t position)
 {
 	uint32_t id = filter->frames.items[position];
 
@@ -97,13 +100,35 @@ static uint8_t traits_at(struct frame_filter *filter, size_t position)
 	return filter->traits.items[id];
 }
 
+/*
+ * An interpreter's frames are stored after all the frames of the native call that runs them. What
+ * is inlined in that call works for the innermost of them, and so is moved below it.
+ */
+static void lower_inlined(struct frame_filter *filter)
+{
+	uint32_t *frames = filter->frames.items;
+	size_t inlined = 0;
+
+	for (size_t i = 0; i < filter->frames.count; i++) {
+		uint16_t traits = traits_at(filter, i);
+		uint32_t frame = frames[i];
+
+		if (!(traits & SCRIPT)) {
+			inlined = traits & INLINED ? inlined + 1 : 0;
+			continue;
+		}
+		memmove(frames + i - inlined + 1, frames + i - inlined, inlined * sizeof(*frames));
+		frames[i - inlined] = frame;
+	}
+}
+
 /* Drops the whole visit to the kernel that the tracer caused, from its entry point on. */
 static void cut_tracer(struct frame_filter *filter)
 {
 	size_t entry = 0;
 
 	for (size_t i = 0; i < filter->frames.count; i++) {
-		uint8_t traits = traits_at(filter, i);
+		uint16_t traits = traits_at(filter, i);
 
 		if (!(traits & KERNEL))
 			entry = i + 1;
@@ -132,7 +157,7 @@ static void drop_noise(struct frame_filter *filter)
 	bool innermost = true; /* of the frames that share one physical function */
 
 	for (size_t i = frames->count; i-- > 0;) {
-		uint8_t traits = traits_at(filter, i);
+		uint16_t traits = traits_at(filter, i);
 		bool dropped = (traits & HIDDEN) || (innermost && (traits & FOLDED));
 
 		if (!dropped || (i == 0 && first_kept == frames->count))
@@ -151,6 +176,7 @@ const id_list *frame_filter_apply(struct frame_filter *filter, uint32_t stack)
 	filter->frames.count = node->depth;
 	for (size_t i = node->depth; i-- > 0; node = trace_stack(filter->reader, node->parent))
 		filter->frames.items[i] = node->frame;
+	lower_inlined(filter);
 	cut_tracer(filter);
 	cut_helpers(filter);
 	drop_noise(filter);

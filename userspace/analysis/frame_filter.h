@@ -11,7 +11,7 @@
 struct frame_filter {
 	const struct trace_reader *reader;
 	const struct frame_rules *rules;
-	VEC(uint8_t) traits; /* by frame id */
+	VEC(uint16_t) traits; /* by frame id */
 	id_list frames;
 };
 
