@@ -98,7 +98,7 @@ def test_perfetto():
 
 def test_lcov():
     lines = set(tracectl("export", RECORDED, "--format", "lcov").stdout.splitlines())
-    assert {"SF:/src/tests/workloads/gpu_client.c", "FN:68,step", "LF:60", "LH:48",
+    assert {"SF:/src/tests/workloads/gpu_client.c", "FN:68,step", "DA:68,1", "LF:65", "LH:53",
             *(f"FNDA:1,{name}" for name in CALLS)} <= lines
 
 

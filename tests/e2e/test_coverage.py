@@ -13,7 +13,7 @@ import calls
 import probed
 import support
 from captures import assert_refused
-from harness import workloads
+from harness import debian, workloads
 from probed import coverage, ran
 
 SOURCES = support.WORKLOADS / "coverage"
@@ -86,19 +86,44 @@ def test_functions_and_lines_agree_with_gcov(compiler, names, arguments):
     assert len(shared) > 0.6 * len(lines)
 
 
+@pytest.fixture(params=[1, 2], ids=["lcov1", "lcov2"])
+def lcov(request):
+    """Runs a program of that major version."""
+    if request.param == 1:
+        return lambda name, *arguments: support.run(support.tool(name), *arguments)
+    root = support.available(debian.unpacked, "trixie-backports", "lcov")
+    return lambda name, *arguments: support.run(support.tool("perl"), f"-I{root}/usr/lib/lcov",
+                                                root / "usr/bin" / name, *arguments)
+
+
 @pytest.mark.parametrize("granularity", ["function", "block"])
-def test_lcov_and_genhtml_show_our_totals(granularity):
+def test_lcov_and_genhtml_show_our_totals(lcov, granularity):
     cover(tally(), "1", granularity=granularity)
     support.tracectl("export", "--format", "lcov", "-o", "out.info")
-    result = support.run(support.tool("lcov"), "--summary", "out.info")
+    result = lcov("lcov", "--summary", "out.info")
     known = [file["totals"] for file in coverage()["files"] if file["file"]]
     for unit in ["functions"] + ["lines"] * (granularity == "block"):
         covered, possible = (sum(totals[unit][key] for totals in known)
                              for key in ("covered", "possible"))
         assert 0 < covered < possible
+        if unit == "lines":
+            # Each function's head is a line too, which in these sources has no code.
+            covered += sum(totals["functions"]["covered"] for totals in known)
+            possible += sum(totals["functions"]["possible"] for totals in known)
         assert f"({covered} of {possible} {unit})" in result.stdout + result.stderr
-    support.run(support.tool("genhtml"), "-q", "-o", "html", "out.info")
-    assert 'class="lineNoCov"' in next(Path("html").rglob("shapes.c.gcov.html")).read_text()
+    lcov("genhtml", "-q", "-o", "html", "out.info")
+    page = next(Path("html").rglob("shapes.c.gcov.html")).read_text()
+    assert re.search('class="(lineNoCov|tlaUNC)', page)
+
+
+def test_genhtml_takes_lines_that_ran_only_where_they_were_inlined(lcov):
+    Path("inlined.c").write_text("volatile int sink;\nvoid helper(void)\n{\n\tsink++;\n}\n"
+                                 "int main(void)\n{\n\thelper();\n}\n")
+    support.run(support.tool("gcc"), "-O2", "-g", "inlined.c", "-o", "inlined")
+    cover("./inlined", granularity="block")
+    support.tracectl("export", "--format", "lcov", "-o", "out.info")
+    assert {"FNDA:0,helper", "DA:4,1"} <= set(Path("out.info").read_text().splitlines())
+    lcov("genhtml", "-q", "-o", "html", "out.info")
 
 
 def test_report_lists_what_was_missed_and_fails_under_a_share():

@@ -5,27 +5,14 @@ unpacked. The libraries that they link are installed, by the `field` lines of
 packaging/dependencies.txt.
 """
 import shutil
-import sys
-import tempfile
 from pathlib import Path
 
-from harness.debian import Archive
-from harness.paths import CACHE, Unavailable, filling, tool
+from harness.debian import unpacked
 
 
 def cached(names: tuple[str, ...]) -> Path:
     """The folder in which those packages are unpacked together, on first use."""
-    folder = CACHE / "field" / "+".join(names)
-    with filling(folder) as needed:
-        if needed:
-            tool("apt-get")
-            print(f"Downloading {', '.join(names)} into {folder}", file=sys.stderr)
-            try:
-                with tempfile.TemporaryDirectory() as scratch:
-                    Archive("bookworm", Path(scratch)).unpack(set(names), folder)
-            except RuntimeError as error:
-                raise Unavailable(f"cannot download {', '.join(names)}: {error}") from error
-    return folder
+    return unpacked("bookworm", *names)
 
 
 def copy(names: tuple[str, ...], root: Path) -> None:

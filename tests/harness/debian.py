@@ -2,7 +2,11 @@
 import os
 import re
 import subprocess
+import sys
+import tempfile
 from pathlib import Path
+
+from harness.paths import CACHE, Unavailable, filling, tool
 
 MIRROR = os.environ.get("DEBIAN_MIRROR") or "http://deb.debian.org"
 SOURCES = {
@@ -46,3 +50,18 @@ class Archive:
         for file in self.scratch.glob("*.deb"):
             output_of("dpkg-deb", "--extract", file, folder)
             file.unlink()
+
+
+def unpacked(suite: str, *names: str) -> Path:
+    """The folder in which those packages are unpacked together, on first use."""
+    folder = CACHE / ("field" if suite == "bookworm" else suite) / "+".join(names)
+    with filling(folder) as needed:
+        if needed:
+            tool("apt-get")
+            print(f"Downloading {', '.join(names)} into {folder}", file=sys.stderr)
+            try:
+                with tempfile.TemporaryDirectory() as scratch:
+                    Archive(suite, Path(scratch)).unpack(set(names), folder)
+            except RuntimeError as error:
+                raise Unavailable(f"cannot download {', '.join(names)}: {error}") from error
+    return folder

@@ -1,5 +1,6 @@
 /* lcov's tracefile: functions, and at block granularity lines. A count is 1 for all that ran. */
 #include "analysis/coverage/coverage.h"
+#include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "export/export.h"
@@ -14,81 +15,104 @@ static char *field_text(const char *text)
 	return escaped;
 }
 
-struct named_function {
-	uint32_t line;
-	bool hit;
+/* What is written of one source file. */
+struct record {
+	struct intern names;
+	VEC(struct covered_line) functions; /* by the name's id - 1 */
+	VEC(struct covered_line) lines;
 };
 
-/* A static inline function may have a copy in each object, and lcov goes by name. */
-static void write_functions(const struct coverage_result *result,
-			    const struct covered_source *source, FILE *stream)
+static void record_clear(struct record *record)
 {
-	CLEANUP(intern_clear) struct intern names = { 0 };
-	AUTO_VEC VEC(struct named_function) named = { 0 };
-	size_t hits = 0;
-
-	for (size_t i = 0; i < source->function_count; i++) {
-		const struct covered_function *function =
-			&result->functions.items[source->first_function + i];
-		AUTO_FREE char *name = field_text(function->symbol);
-		uint32_t id;
-
-		if (function->unprobed || !function->line)
-			continue;
-		id = intern_string(&names, name);
-		if (!named.items || id > named.count)
-			vec_push(&named, (struct named_function){ .line = function->line });
-		named.items[id - 1].hit |= function->hit;
-	}
-	for (size_t i = 0; i < named.count; i++)
-		fprintf(stream, "FN:%u,%s\n", named.items[i].line,
-			(char *)intern_data(&names, i + 1));
-	for (size_t i = 0; i < named.count; i++) {
-		fprintf(stream, "FNDA:%d,%s\n", named.items[i].hit,
-			(char *)intern_data(&names, i + 1));
-		hits += named.items[i].hit;
-	}
-	fprintf(stream, "FNF:%zu\nFNH:%zu\n", named.count, hits);
+	intern_clear(&record->names);
+	vec_free(&record->functions);
+	vec_free(&record->lines);
 }
 
-typedef VEC(struct covered_line) line_list;
-
-/* lcov drops a file that has no lines, so without blocks each function has its first one. */
-static line_list lines_of(const struct coverage_result *result, const struct covered_source *source)
+/* A static inline function may have a copy in each object, and lcov goes by name. */
+static void add_function(struct record *record, const char *symbol, uint32_t line, bool hit)
 {
-	line_list lines = { 0 };
+	AUTO_FREE char *name = field_text(symbol);
+	uint32_t id = intern_string(&record->names, name);
 
-	for (size_t i = 0; i < source->line_count; i++)
-		vec_push(&lines, result->lines.items[source->first_line + i]);
-	for (size_t i = 0; !source->line_count && i < source->function_count; i++) {
-		const struct covered_function *function =
-			&result->functions.items[source->first_function + i];
+	if (!record->functions.items || id > record->functions.count)
+		vec_push(&record->functions, (struct covered_line){ .line = line });
+	record->functions.items[id - 1].hit |= hit;
+}
 
-		if (function->unprobed || !function->line)
-			continue;
-		if (!lines.count || vec_last(&lines).line != function->line)
-			vec_push(&lines, (struct covered_line){ .line = function->line });
-		vec_last(&lines).hit |= function->hit;
+/*
+ * lcov 2 wants a line record where each function starts. It takes a function to last until the next
+ * one, and refuses a line that ran in a function that did not, as happens where code is inlined.
+ * Such lines get a function of their own.
+ */
+static void add_lines(struct record *record, const struct covered_line *lines, size_t count)
+{
+	size_t functions = record->functions.count;
+	bool is_in_missed = false;
+
+	for (size_t i = 0, f = 0; i < count || f < functions;) {
+		const struct covered_line *starts = record->functions.items;
+		struct covered_line next = { .line = MIN(i < count ? lines[i].line : UINT32_MAX,
+							 f < functions ? starts[f].line
+								       : UINT32_MAX) };
+
+		for (; f < functions && starts[f].line == next.line; f++) {
+			next.hit |= starts[f].hit;
+			is_in_missed = !next.hit;
+		}
+		if (i < count && lines[i].line == next.line)
+			next.hit |= lines[i++].hit;
+		vec_push(&record->lines, next);
+		if (next.hit && is_in_missed) {
+			AUTO_FREE char *name = xasprintf("[inlined:%u]", next.line);
+
+			add_function(record, name, next.line, true);
+			is_in_missed = false;
+		}
 	}
-	return lines;
+}
+
+static void write_functions(const struct record *record, FILE *stream)
+{
+	const struct covered_line *functions = record->functions.items;
+	size_t count = record->functions.count, hits = 0;
+
+	for (size_t i = 0; i < count; i++)
+		fprintf(stream, "FN:%u,%s\n", functions[i].line,
+			(char *)intern_data(&record->names, i + 1));
+	for (size_t i = 0; i < count; i++) {
+		fprintf(stream, "FNDA:%d,%s\n", functions[i].hit,
+			(char *)intern_data(&record->names, i + 1));
+		hits += functions[i].hit;
+	}
+	fprintf(stream, "FNF:%zu\nFNH:%zu\n", count, hits);
 }
 
 static void write_source(const struct coverage_result *result, const struct covered_source *source,
 			 FILE *stream)
 {
-	AUTO_VEC line_list lines = lines_of(result, source);
+	CLEANUP(record_clear) struct record record = { 0 };
 	AUTO_FREE char *path = text_escape(source->path);
 	size_t hits = 0;
 
-	if (!lines.count)
+	for (size_t i = 0; i < source->function_count; i++) {
+		const struct covered_function *function =
+			&result->functions.items[source->first_function + i];
+
+		if (!function->unprobed && function->line)
+			add_function(&record, function->symbol, function->line, function->hit);
+	}
+	add_lines(&record, source->line_count ? &result->lines.items[source->first_line] : NULL,
+		  source->line_count);
+	if (!record.lines.count)
 		return;
 	fprintf(stream, "TN:\nSF:%s\n", path);
-	write_functions(result, source, stream);
-	vec_foreach(line, &lines) {
+	write_functions(&record, stream);
+	vec_foreach(line, &record.lines) {
 		fprintf(stream, "DA:%u,%d\n", line->line, line->hit);
 		hits += line->hit;
 	}
-	fprintf(stream, "LF:%zu\nLH:%zu\nend_of_record\n", lines.count, hits);
+	fprintf(stream, "LF:%zu\nLH:%zu\nend_of_record\n", record.lines.count, hits);
 }
 
 static int check(struct source *source, const struct coverage_result *result, struct error *error)
