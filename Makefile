@@ -25,7 +25,7 @@ SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(DEFINES) $(INCLUDES) $(SANITIZE_FLAGS) \
 	$(CPPFLAGS) $(CFLAGS)
 ALL_LDFLAGS = -pthread $(SANITIZE_FLAGS) -Wl,--as-needed $(LDFLAGS)
-LIBS := -lbpf -ldw -lelf -liberty -lZydis -lz -ldeflate -llzma -lsystemd -ljson-c -linih \
+LIBS := -lbpf -ldw -lelf -liberty -lZydis -lz -ldeflate -llzma -lzstd -lsystemd -ljson-c -linih \
 	-lprotobuf-nanopb -lm
 
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall -Wextra -Wno-unused-parameter \

@@ -222,6 +222,24 @@ def test_the_daemon_reads_no_file_that_they_could_not(daemon, alice):
     assert samples_in("steady_work", alice.home / "closed") == 0
 
 
+def test_split_dwarf_that_root_has_loaded_is_not_theirs(daemon, alice):
+    support.run(support.tool("gcc"), "-O2", "-g", "-gsplit-dwarf", support.WORKLOADS / "named.c",
+                "-o", "named", cwd=alice.home, umask=0o022)
+    target = alice.spawn(alice.home / "named", 600000, **alice.identity)
+    (alice.home / "named.dwo").chmod(0o600)
+    daemon.ctl("start", "--name", "roots", "--pid", target.pid, "-o", "roots")
+    wait_for_events(daemon, "roots", 50)
+    daemon.ctl("flush", "roots")
+    assert samples_in("mix", "roots") > 0
+    for name, mode in ("closed", 0o600), ("open", 0o644):
+        (alice.home / "named.dwo").chmod(mode)
+        alice.ctl("start", "--name", name, "--pid", target.pid, "-o", name)
+        wait_for_events(daemon, name, 50)
+        alice.ctl("stop", name)
+        assert samples_in("inner", alice.home / name) > 0
+        assert (samples_in("mix", alice.home / name) > 0) == (name == "open")
+
+
 def test_the_daemon_writes_no_file_that_they_could_not(daemon, alice):
     target, precious = alice.steady(), daemon.folder / "precious"
     precious.write_text("root's")

@@ -171,6 +171,54 @@ static void separate_compressed_dwz_agrees_with_llvm(UNUSED void **state)
 	compare_with_llvm("program", FIXTURE("inlined-gcc5"));
 }
 
+static void every_compression_agrees_with_llvm(UNUSED void **state)
+{
+	static const char *const methods[] = { "zstd", "zlib-gnu" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
+		shell("objcopy --compress-debug-sections=%s " FIXTURE("inlined-gcc5") " program",
+		      methods[i]);
+		compare_with_llvm("program", FIXTURE("inlined-gcc5"));
+	}
+}
+
+/* Of two units, so that the second does not start any section. */
+static void build_split(const char *compiler)
+{
+	shell("rm -f *.dw?; for unit in one two; do %s -O2 -fPIC -gsplit-dwarf -DUNIT=$unit "
+	      "-c build/../tests/fixtures/split.c -o $unit.o; done;"
+	      "gcc -shared one.o two.o -o split.so",
+	      compiler);
+}
+
+static void split_dwarf_agrees_with_llvm(UNUSED void **state)
+{
+	static const char *const builds[][2] = {
+		{ "gcc -gdwarf-5", NULL },
+		{ "gcc -gdwarf-5 -ffunction-sections -gz", NULL },
+		{ "gcc -gdwarf-4", "dwp" },
+		{ "gcc -gdwarf-4 -ffunction-sections", "llvm-dwp" },
+		{ "clang -gdwarf-5", "llvm-dwp" },
+		{ "clang -gdwarf-5 -ffunction-sections", "llvm-dwp" },
+		{ "clang -gdwarf-4 -fsplit-dwarf-inlining", "llvm-dwp" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(builds); i++) {
+		print_message("%s\n", builds[i][0]);
+		build_split(builds[i][0]);
+		/* The peer reads the same code with its DWARF in one piece. */
+		shell("for unit in one two; do %s -O2 -fPIC -DUNIT=$unit -c "
+		      "build/../tests/fixtures/split.c -o whole-$unit.o; done;"
+		      "gcc -shared whole-one.o whole-two.o -o whole.so",
+		      builds[i][0]);
+		compare_with_llvm("split.so", "whole.so");
+		if (!builds[i][1])
+			continue;
+		shell("%s one.dwo two.dwo -o split.so.dwp; rm *.dwo", builds[i][1]);
+		compare_with_llvm("split.so", "whole.so");
+	}
+}
+
 static size_t find_line_in(const char *path, const char *function, const char *innermost,
 			   struct source_frame *found)
 {
@@ -309,6 +357,8 @@ int main(void)
 		SCRATCH_TEST(gcc_agrees_with_llvm),
 		SCRATCH_TEST(clang_agrees_with_llvm),
 		SCRATCH_TEST(separate_compressed_dwz_agrees_with_llvm),
+		SCRATCH_TEST(every_compression_agrees_with_llvm),
+		SCRATCH_TEST(split_dwarf_agrees_with_llvm),
 		SCRATCH_TEST(a_dwz_file_is_found_only_by_our_search),
 		SCRATCH_TEST(go_agrees_with_llvm),
 		cmocka_unit_test(stripped_go_has_lines_and_inline_frames),

@@ -46,7 +46,7 @@ struct file_cache *file_cache_new(const struct file_cache_owner *owner)
 		.owner = *owner,
 	};
 	cache->vdso = file_new(cache, "[vdso]");
-	object_store_join(cache->store);
+	cache->number = object_store_join(cache->store);
 	return cache;
 }
 

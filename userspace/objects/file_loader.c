@@ -21,7 +21,8 @@ struct load {
 	const struct file_part *part;
 
 	_Atomic(struct stored_table *) table; /* held */
-	bool is_reading;		      /* it has the table's lock */
+	struct stored_table *unused; /* held: the shared table, if one of its own took its place */
+	bool is_reading;	     /* it has the table's lock */
 	int result;
 	struct error error;
 };
@@ -31,6 +32,7 @@ static void load_unref(struct load *load)
 	if (--load->references)
 		return;
 	object_store_release(load->file->cache->store, load->table);
+	object_store_release(load->file->cache->store, load->unused);
 	mapped_file_release_with_cache(load->file);
 	free(load);
 }
@@ -97,9 +99,8 @@ static bool lock_table(const struct load *load, struct stored_table *table)
 	return locked;
 }
 
-static int read_table(struct load *load, struct binary *binary)
+static int read_table(struct load *load, struct binary *binary, struct stored_table *table)
 {
-	struct stored_table *table = hold_table(load, binary);
 	int r = 0;
 
 	load->table = table;
@@ -119,16 +120,26 @@ static int read_table(struct load *load, struct binary *binary)
 	return r;
 }
 
+/* Another client may not have the right to read the same files of split DWARF. */
+static int read_unshared_table(struct load *load, struct binary *binary)
+{
+	struct table_key key;
+
+	load->unused = load->table;
+	memcpy(&key, &load->unused->key, sizeof(key));
+	key.capture = load->file->cache->number;
+	binary_allow_more_files(binary);
+	return read_table(load, binary, object_store_hold(load->file->cache->store, &key));
+}
+
 static int open_and_read(void *context)
 {
 	struct load *load = context;
 	struct mapped_file *file = load->file;
-	struct debug_search search = { .root = file->root ? file->root->fd : -1,
-				       .path = file->path,
-				       .pins = &file->debug_pins };
+	struct debug_search search = { .path = file->path, .pins = &file->debug_pins };
 	struct notifier notifier = { on_notice, load };
 	CLEANUP(binary_freep) struct binary *binary = NULL;
-	AUTO_CLOSE int fd = -1;
+	AUTO_CLOSE int fd = -1, outer_root = -1;
 	int r;
 
 	if (mapped_file_is_vdso(file)) {
@@ -137,6 +148,9 @@ static int open_and_read(void *context)
 		fd = reopen(file, &load->error);
 		if (fd < 0)
 			return fd;
+		if (load->part->urgency != LOAD_URGENT)
+			outer_root = root_locate_file(file->root, fd, &search.path);
+		search.root = outer_root < 0 && file->root ? file->root->fd : outer_root;
 		r = binary_open(fd, &search, &notifier, &binary, &load->error);
 		if (!is_unchanged(file, fd, binary))
 			return error_set(&load->error, ESTALE,
@@ -147,7 +161,9 @@ static int open_and_read(void *context)
 
 		if (!atomic_compare_exchange_strong(&file->build_id, &none, build_id))
 			free(build_id);
-		r = read_table(load, binary);
+		r = read_table(load, binary, hold_table(load, binary));
+		if (r == -BINARY_NEEDS_MORE)
+			r = read_unshared_table(load, binary);
 		if (load->part->urgency != LOAD_URGENT && !lines_may_exist(binary))
 			file->no_lines_until_ns = UINT64_MAX;
 	}

@@ -48,6 +48,7 @@ struct mapped_file {
 struct file_cache {
 	_Atomic unsigned int references; /* the owner's, and one for each load */
 	struct object_store *store;
+	uint64_t number; /* in the store */
 	struct credentials *client;
 
 	pthread_mutex_t lock;

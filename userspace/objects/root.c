@@ -4,11 +4,14 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/procfs.h"
+#include "base/text.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+
+#define MAX_ROOT_DEPTH 64
 
 static bool identify(int dir, const char *path, struct root *root)
 {
@@ -68,4 +71,42 @@ int root_open(const struct root *root, const char *path, bool cached_only)
 		how.resolve |= RESOLVE_CACHED;
 	fd = syscall(SYS_openat2, root->fd, path, &how, sizeof(how));
 	return fd < 0 ? negative_errno(errno) : fd;
+}
+
+static bool leads_to(const struct root *root, const char *path, int file)
+{
+	AUTO_CLOSE int fd = root_open(root, path, false);
+	struct stat found, wanted;
+
+	return fd >= 0 && fstat(fd, &found) == 0 && fstat(file, &wanted) == 0 &&
+	       found.st_dev == wanted.st_dev && found.st_ino == wanted.st_ino;
+}
+
+int root_locate_file(const struct root *root, int file, const char **path)
+{
+	AUTO_FREE char *prefix = NULL;
+	AUTO_CLOSE int held = -1;
+	struct root outer, below;
+	const char *inside;
+
+	if (!root || leads_to(root, *path, file))
+		return -1;
+	prefix = proc_path_of_fd(root->fd);
+	inside = text_after(*path, prefix);
+	if (inside && inside[0] == '/') {
+		*path = inside;
+		return -1;
+	}
+	outer = (struct root){ .fd = root->fd, .mount = root->mount, .inode = root->inode };
+	for (int depth = 0; depth < MAX_ROOT_DEPTH; depth++) {
+		below = outer;
+		outer.fd = openat(below.fd, "..", O_PATH | O_CLOEXEC);
+		closep(&held);
+		held = outer.fd;
+		if (held < 0 || !identify(held, "", &outer))
+			break;
+		if (root_equal(&outer, &below))
+			return leads_to(&outer, *path, file) ? take_fd(&held) : -1;
+	}
+	return -1;
 }

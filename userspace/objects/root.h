@@ -25,3 +25,10 @@ bool root_equal(const struct root *a, const struct root *b);
  * `cached_only` it asks no file system, and so cannot stall.
  */
 int root_open(const struct root *root, const char *path, bool cached_only);
+
+/*
+ * After a chroot, the kernel's `path` for a mapped file may not be one in the root. For a file that
+ * is inside, this removes the root's own path from it. For one that was mapped from outside, it
+ * returns a descriptor of the root of the mount namespace, for the caller to close; otherwise -1.
+ */
+int root_locate_file(const struct root *root, int file, const char **path);

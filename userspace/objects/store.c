@@ -23,6 +23,7 @@ struct object_store {
 	table_list tables;
 	size_t bytes, budget;
 	unsigned int captures;
+	uint64_t joined;
 };
 
 struct object_store *object_store_new(uint64_t budget)
@@ -167,11 +168,12 @@ void object_store_trim(struct object_store *store, uint64_t now_ns)
 		free_tables(unwanted);
 }
 
-void object_store_join(struct object_store *store)
+uint64_t object_store_join(struct object_store *store)
 {
 	LOCK_SCOPE(&store->lock);
 
 	store->captures++;
+	return ++store->joined;
 }
 
 void object_store_leave(struct object_store *store)

@@ -20,7 +20,8 @@
 /* Compared as bytes, so zero it with memset(). */
 struct table_key {
 	const struct file_part *part;
-	uint64_t owner; /* of a table that is not shared; otherwise 0 */
+	uint64_t owner;	  /* of a table that is not shared; otherwise 0 */
+	uint64_t capture; /* the only one that may have it, if `identity` lacks some of its files */
 	uint64_t path_hash;
 	struct binary_identity identity;
 };
@@ -68,8 +69,9 @@ void object_store_measure(struct object_store *store, struct stored_table *table
 /* Has a loader free the tables that are due to go. Each capture calls this now and then. */
 void object_store_trim(struct object_store *store, uint64_t now_ns);
 
-/* Captures count themselves in and out. When the last one leaves, all tables go. */
-void object_store_join(struct object_store *store);
+/* Captures count themselves in and out. When the last one leaves, all tables go. Joining gives a
+ * number that no other capture has had. */
+uint64_t object_store_join(struct object_store *store);
 void object_store_leave(struct object_store *store);
 
 /* Of all tables, in bytes. */

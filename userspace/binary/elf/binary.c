@@ -97,10 +97,15 @@ bool binary_identify(struct binary *binary, bool use_debug_files, struct binary_
 			debug_file_find(binary);
 		debug_file_find_shared(binary);
 	}
-	binary->debug_sought = binary->shared_sought = true;
+	binary->debug_sought = binary->shared_sought = binary->is_settled = true;
 	return identify(binary->file, &identity->files[0]) &&
 	       identify(binary->debug, &identity->files[1]) &&
 	       identify(binary->shared, &identity->files[2]);
+}
+
+void binary_allow_more_files(struct binary *binary)
+{
+	binary->is_settled = false;
 }
 
 Elf *binary_elf(const struct binary *binary)

@@ -65,6 +65,13 @@ struct binary_identity {
  */
 bool binary_identify(struct binary *binary, bool use_debug_files, struct binary_identity *identity);
 
+/*
+ * Split DWARF is in any number of files, which an identity does not cover. So once a binary has
+ * been identified, a load that needs them fails with this code, until they are allowed.
+ */
+#define BINARY_NEEDS_MORE EMLINK
+void binary_allow_more_files(struct binary *binary);
+
 Elf *binary_elf(const struct binary *binary);
 
 /* Exactly `size` bytes of the file; -ENODATA if it lacks them. */

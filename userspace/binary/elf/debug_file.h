@@ -14,6 +14,7 @@ struct binary {
 	struct elf_file *debug, *shared;
 	char *debug_path;
 	bool debug_sought, shared_sought;
+	bool is_settled; /* no other files than these three may be read */
 };
 
 /* What to call the binary in a notice. */

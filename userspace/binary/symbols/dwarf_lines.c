@@ -6,7 +6,8 @@
 #include "base/text.h"
 #include "binary/elf/debug_file.h"
 #include "binary/elf/sort.h"
-#include "binary/symbols/dwarf_file.h"
+#include "binary/symbols/discarded_rows.h"
+#include "binary/symbols/split_dwarf.h"
 
 #include <dwarf.h>
 
@@ -25,6 +26,11 @@ typedef VEC(struct code_range) range_index;
 
 struct unit {
 	Dwarf_Die die;
+	Dwarf_Die tree;	       /* has the functions: the same, or the split unit */
+	Dwarf_Addr split_base; /* of that one's range lists */
+	Dwarf_Lines *rows;
+	Dwarf_Files *files;
+	size_t row_count;
 	range_index functions;
 	bool indexed;
 };
@@ -32,6 +38,7 @@ struct unit {
 struct dwarf_lines {
 	struct elf_file layout; /* only the segments */
 	struct dwarf_file *file;
+	uint64_t file_size;
 	VEC(struct unit) units;
 	range_index unit_ranges;
 	struct intern paths;
@@ -39,18 +46,43 @@ struct dwarf_lines {
 	size_t function_count, row_count;
 };
 
-/* Code that the linker dropped is still described, at an address such as 0. */
-static void add_ranges(const struct dwarf_lines *lines, range_index *index, Dwarf_Die *die,
-		       uint64_t owner)
-{
+struct range_walk {
+	ptrdiff_t at;
 	Dwarf_Addr base, start, end;
+};
+
+static bool next_range(const struct unit *unit, Dwarf_Die *die, struct range_walk *walk)
+{
+	walk->at = dwarf_ranges(die, walk->at, &walk->base, &walk->start, &walk->end);
+	/* libdw does not know a split unit's skeleton, and takes 0 as the base. 1 means no list. */
+	if (walk->at > 1 && !walk->base) {
+		walk->start += unit->split_base;
+		walk->end += unit->split_base;
+	}
+	return walk->at > 0;
+}
+
+static bool holds_address(const struct unit *unit, Dwarf_Die *die, uint64_t address)
+{
+	for (struct range_walk walk = { 0 }; next_range(unit, die, &walk);)
+		if (walk.start <= address && address < walk.end)
+			return true;
+	return false;
+}
+
+/* Code that the linker dropped is still described, at an address such as 0. */
+static void add_ranges(const struct dwarf_lines *lines, const struct unit *unit, range_index *index,
+		       Dwarf_Die *die, uint64_t owner)
+{
 	uint64_t offset;
 
-	for (ptrdiff_t at = 0;
-	     index->count < MAX_RANGES && (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
-		if (start > 1 && start < end &&
-		    elf_file_code_offset(&lines->layout, start, end - start, &offset))
-			vec_push(index, (struct code_range){ offset, end - start, owner });
+	for (struct range_walk walk = { 0 };
+	     index->count < MAX_RANGES && next_range(unit, die, &walk);)
+		if (walk.start > 1 && walk.start < walk.end &&
+		    elf_file_code_offset(&lines->layout, walk.start, walk.end - walk.start,
+					 &offset))
+			vec_push(index,
+				 (struct code_range){ offset, walk.end - walk.start, owner });
 }
 
 static void sort_ranges(range_index *index)
@@ -84,28 +116,74 @@ static void index_units(struct dwarf_lines *lines)
 
 	while (dwarf_get_units(lines->file->dwarf, cu, &cu, NULL, &type, &die, NULL) == 0) {
 		size_t before = lines->unit_ranges.count;
+		struct unit unit = { .die = die, .tree = die };
 
-		if (type == DW_UT_compile || type == DW_UT_skeleton)
-			add_ranges(lines, &lines->unit_ranges, &die, lines->units.count);
+		if (type == DW_UT_compile || type == DW_UT_skeleton || type == DW_UT_split_compile)
+			add_ranges(lines, &unit, &lines->unit_ranges, &die, lines->units.count);
 		if (lines->unit_ranges.count > before)
-			vec_push(&lines->units, (struct unit){ .die = die });
+			vec_push(&lines->units, unit);
 	}
 	sort_ranges(&lines->unit_ranges);
+}
+
+static void attach_shared(struct dwarf_lines *lines, struct binary *binary)
+{
+	const struct elf_file *source = debug_file_find_shared(binary);
+	CLEANUP(dwarf_file_freep) struct dwarf_file *shared = NULL;
+
+	if (source && dwarf_file_read(source, &lines->file_size, &shared, NULL) == 0 &&
+	    dwarf_file_begin(shared, shared->parts, NULL) == 0) {
+		dwarf_setalt(lines->file->dwarf, shared->dwarf);
+		dwarf_file_adopt(lines->file, TAKE(shared));
+		return;
+	}
+	notify(binary->notifier,
+	       "%s has inline frames without names: its debug information needs a dwz file that is "
+	       "missing or unreadable",
+	       binary_name(binary));
+}
+
+static int attach_split_units(struct dwarf_lines *lines, struct binary *binary, struct error *error)
+{
+	CLEANUP(split_search_end)
+	struct split_search search = { .binary = binary,
+				       .file = lines->file,
+				       .total = &lines->file_size };
+
+	vec_foreach(unit, &lines->units) {
+		if (!split_is_skeleton(&unit->die))
+			continue;
+		if (binary->is_settled)
+			return error_set(error, BINARY_NEEDS_MORE, "its DWARF is split");
+		split_search_find(&search, &unit->die, &unit->tree);
+		if (unit->tree.cu != unit->die.cu)
+			dwarf_lowpc(&unit->die, &unit->split_base);
+	}
+	return 0;
 }
 
 int dwarf_lines_load(struct binary *binary, struct dwarf_lines **out, struct error *error)
 {
 	CLEANUP(dwarf_lines_freep) struct dwarf_lines *lines = xcalloc(1, sizeof(*lines));
-	const struct elf_file *file = binary->file;
-	int r = dwarf_file_load(binary, &lines->file, error);
+	const struct elf_file *file = binary->file, *source = debug_file_find_dwarf(binary);
+	int r;
 
+	if (!source)
+		return error_set(error, ENODATA, "it has no line information");
+	r = dwarf_file_read(source, &lines->file_size, &lines->file, error)
+		    ?: dwarf_file_begin(lines->file, lines->file->parts, error);
 	if (r < 0)
 		return r;
+	if (elf_file_section(source, ".gnu_debugaltlink"))
+		attach_shared(lines, binary);
+	discarded_rows_move_away(&lines->file->parts[DEBUG_LINE], file);
 	lines->layout.segments = xmemdup(file->segments, file->segment_count * sizeof(Elf64_Phdr));
 	lines->layout.segment_count = file->segment_count;
 	index_units(lines);
-	*out = TAKE(lines);
-	return 0;
+	r = attach_split_units(lines, binary, error);
+	if (r == 0)
+		*out = TAKE(lines);
+	return r;
 }
 
 void dwarf_lines_free(struct dwarf_lines *lines)
@@ -137,37 +215,71 @@ static void index_functions(const struct dwarf_lines *lines, struct unit *unit, 
 			return;
 		*last = dwarf_dieoffset(&die);
 		if (dwarf_tag(&die) == DW_TAG_subprogram)
-			add_ranges(lines, &unit->functions, &die, *last);
+			add_ranges(lines, unit, &unit->functions, &die, *last);
 		if (dwarf_tag(&die) != DW_TAG_inlined_subroutine)
 			index_functions(lines, unit, &die, depth + 1, last);
 	} while (dwarf_siblingof(&die, &die) == 0);
+}
+
+static void read_rows(struct dwarf_lines *lines, struct unit *unit)
+{
+	Dwarf_CU *cu = unit->die.cu;
+	Dwarf_Attribute attribute;
+	Dwarf_Off table, next;
+
+	if (unit->rows)
+		return;
+	/* libdw takes a DWARF 4 skeleton that has children for a split unit, which has no rows. */
+	if ((dwarf_getsrclines(&unit->die, &unit->rows, &unit->row_count) != 0 ||
+	     dwarf_getsrcfiles(&unit->die, &unit->files, NULL) != 0) &&
+	    (dwarf_formudata(dwarf_attr(&unit->die, DW_AT_stmt_list, &attribute), &table) != 0 ||
+	     dwarf_next_lines(lines->file->dwarf, table, &next, &cu, &unit->files, NULL,
+			      &unit->rows, &unit->row_count) != 0))
+		unit->row_count = 0;
+	lines->row_count += unit->row_count;
+}
+
+static Dwarf_Line *find_row(const struct unit *unit, uint64_t address)
+{
+	size_t low = 0, high = unit->row_count;
+	Dwarf_Line *row;
+	bool is_end;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		Dwarf_Addr start;
+
+		if (dwarf_lineaddr(dwarf_onesrcline(unit->rows, middle), &start) == 0 &&
+		    start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	row = low ? dwarf_onesrcline(unit->rows, low - 1) : NULL;
+	return dwarf_lineendsequence(row, &is_end) == 0 && !is_end ? row : NULL;
 }
 
 static struct unit *find_unit(struct dwarf_lines *lines, uint64_t offset)
 {
 	const struct code_range *range = find_range(&lines->unit_ranges, offset);
 	struct unit *unit = range ? &lines->units.items[range->owner] : NULL;
-	Dwarf_Lines *rows;
 	Dwarf_Off last = 0;
-	size_t count;
 
 	if (!unit || unit->indexed)
 		return unit;
-	index_functions(lines, unit, &unit->die, 0, &last);
+	index_functions(lines, unit, &unit->tree, 0, &last);
 	sort_ranges(&unit->functions);
 	unit->indexed = true;
 	lines->function_count += unit->functions.capacity;
-	if (dwarf_getsrclines(&unit->die, &rows, &count) == 0)
-		lines->row_count += count;
+	read_rows(lines, unit);
 	return unit;
 }
 
-static bool find_function(struct dwarf_lines *lines, struct unit *unit, uint64_t offset,
-			  Dwarf_Die *die)
+static bool find_function(struct unit *unit, uint64_t offset, Dwarf_Die *die)
 {
 	const struct code_range *range = find_range(&unit->functions, offset);
 
-	return range && dwarf_offdie(lines->file->dwarf, range->owner, die);
+	return range && dwarf_offdie(dwarf_cu_getdwarf(unit->tree.cu), range->owner, die);
 }
 
 static const char *text_of(Dwarf_Die *die, unsigned int name)
@@ -213,8 +325,9 @@ static const char *full_path(struct dwarf_lines *lines, Dwarf_Die *unit, const c
 	return intern_data(&lines->paths, id);
 }
 
-/* A file's number is by the table of the unit that holds the attribute. */
-static const char *file_of(struct dwarf_lines *lines, Dwarf_Die *die, unsigned int name)
+/* A file's number is by the table of the unit that holds the attribute, or of its skeleton. */
+static const char *file_of(struct dwarf_lines *lines, struct unit *own, Dwarf_Die *die,
+			   unsigned int name)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Files *files;
@@ -225,13 +338,18 @@ static const char *file_of(struct dwarf_lines *lines, Dwarf_Die *die, unsigned i
 
 	if (dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &number) != 0 ||
 	    !dwarf_cu_die(attribute.cu, &unit, &version, NULL, NULL, NULL, NULL, NULL) ||
-	    (version < 5 && number == 0) || dwarf_getsrcfiles(&unit, &files, &count) != 0)
+	    (version < 5 && number == 0))
+		return NULL;
+	if (attribute.cu == own->tree.cu)
+		return full_path(lines, &own->die, dwarf_filesrc(own->files, number, NULL, NULL));
+	if (dwarf_getsrcfiles(&unit, &files, &count) != 0)
 		return NULL;
 	return full_path(lines, &unit, dwarf_filesrc(files, number, NULL, NULL));
 }
 
 /* Moves `scope` to the inlined call within it that holds `address`. */
-static bool enter_inlined(Dwarf_Die *scope, uint64_t address, int depth, Dwarf_Off *last)
+static bool enter_inlined(const struct unit *unit, Dwarf_Die *scope, uint64_t address, int depth,
+			  Dwarf_Off *last)
 {
 	Dwarf_Die die;
 
@@ -245,9 +363,9 @@ static bool enter_inlined(Dwarf_Die *scope, uint64_t address, int depth, Dwarf_O
 			return false;
 		*last = dwarf_dieoffset(&die);
 		/* A block's own ranges are not always a cover of what is in it. */
-		if ((tag == DW_TAG_inlined_subroutine && dwarf_haspc(&die, address) > 0) ||
+		if ((tag == DW_TAG_inlined_subroutine && holds_address(unit, &die, address)) ||
 		    (tag == DW_TAG_lexical_block &&
-		     enter_inlined(&inner, address, depth + 1, last))) {
+		     enter_inlined(unit, &inner, address, depth + 1, last))) {
 			*scope = inner;
 			return true;
 		}
@@ -280,17 +398,17 @@ size_t dwarf_lines_find(struct dwarf_lines *lines, uint64_t offset,
 
 	if (!unit || !elf_file_offset_to_address(&lines->layout, offset, &address))
 		return 0;
-	place = place_of(lines, unit, dwarf_getsrc_die(&unit->die, address));
-	if (!find_function(lines, unit, offset, &scope)) {
+	place = place_of(lines, unit, find_row(unit, address));
+	if (!find_function(unit, offset, &scope)) {
 		frames[0] = place;
 		return place.file ? 1 : 0;
 	}
 	for (bool deeper = true; deeper && count < LINES_MAX_INLINE;) {
 		scopes[count++] = scope;
-		deeper = enter_inlined(&scope, address, 0, &last);
+		deeper = enter_inlined(unit, &scope, address, 0, &last);
 		/* Past the limit, the innermost frame that is kept is at its call. */
 		if (deeper && count == LINES_MAX_INLINE)
-			place = (struct source_frame){ .file = file_of(lines, &scope,
+			place = (struct source_frame){ .file = file_of(lines, unit, &scope,
 								       DW_AT_call_file),
 						       .line = number_of(&scope, DW_AT_call_line) };
 	}
@@ -299,7 +417,7 @@ size_t dwarf_lines_find(struct dwarf_lines *lines, uint64_t offset,
 
 		frames[i] = place;
 		frames[i].function = function_name(die);
-		place.file = file_of(lines, die, DW_AT_call_file);
+		place.file = file_of(lines, unit, die, DW_AT_call_file);
 		place.line = number_of(die, DW_AT_call_line);
 	}
 	return count;
@@ -313,9 +431,9 @@ bool dwarf_lines_find_declaration(struct dwarf_lines *lines, uint64_t offset,
 	Dwarf_Die die;
 	size_t count;
 
-	if (unit && find_function(lines, unit, offset, &die)) {
+	if (unit && find_function(unit, offset, &die)) {
 		*frame = (struct source_frame){ function_name(&die),
-						file_of(lines, &die, DW_AT_decl_file),
+						file_of(lines, unit, &die, DW_AT_decl_file),
 						number_of(&die, DW_AT_decl_line) };
 		if (frame->file && frame->line)
 			return true;
@@ -332,13 +450,9 @@ bool dwarf_lines_find_declaration(struct dwarf_lines *lines, uint64_t offset,
 static void visit_unit(struct dwarf_lines *lines, struct unit *unit,
 		       void (*visit)(void *context, const struct line_row *row), void *context)
 {
-	Dwarf_Lines *table;
-	size_t count;
-
-	if (dwarf_getsrclines(&unit->die, &table, &count) != 0)
-		return;
-	for (size_t i = 0; i + 1 < count; i++) {
-		Dwarf_Line *line = dwarf_onesrcline(table, i);
+	read_rows(lines, unit);
+	for (size_t i = 0; i + 1 < unit->row_count; i++) {
+		Dwarf_Line *line = dwarf_onesrcline(unit->rows, i);
 		const struct code_range *range;
 		struct source_frame place;
 		struct line_row row;
@@ -347,7 +461,7 @@ static void visit_unit(struct dwarf_lines *lines, struct unit *unit,
 
 		if (dwarf_lineendsequence(line, &is_end) != 0 || is_end ||
 		    dwarf_lineaddr(line, &start) != 0 ||
-		    dwarf_lineaddr(dwarf_onesrcline(table, i + 1), &end) != 0 ||
+		    dwarf_lineaddr(dwarf_onesrcline(unit->rows, i + 1), &end) != 0 ||
 		    !elf_file_code_offset(&lines->layout, start, 1, &row.offset))
 			continue;
 		range = find_range(&lines->unit_ranges, row.offset);
@@ -371,7 +485,7 @@ void dwarf_lines_visit(struct dwarf_lines *lines,
 
 size_t dwarf_lines_memory(const struct dwarf_lines *lines)
 {
-	return lines->file->size + lines->units.capacity * sizeof(struct unit) +
+	return lines->file_size + lines->units.capacity * sizeof(struct unit) +
 	       (lines->unit_ranges.capacity + lines->function_count) * sizeof(struct code_range) +
 	       lines->row_count * BYTES_PER_ROW + intern_memory(&lines->paths);
 }

@@ -30,8 +30,9 @@ int lines_load(struct binary *binary, struct lines **out, struct error *error)
 	if (go_table_load(binary->file, &lines->go)) {
 		go_table_load_inlines(binary->file, &lines->go);
 		/* Only C that is linked in brings an .eh_frame, and needs the DWARF. */
-		if (elf_file_section(binary->file, ".eh_frame"))
-			dwarf_lines_load(binary, &lines->dwarf, NULL);
+		if (elf_file_section(binary->file, ".eh_frame") &&
+		    (r = dwarf_lines_load(binary, &lines->dwarf, error)) == -BINARY_NEEDS_MORE)
+			return r;
 	} else if ((r = dwarf_lines_load(binary, &lines->dwarf, error)) < 0) {
 		return r;
 	}
