@@ -3,6 +3,7 @@
 #include "ctl/exporting.h"
 #include "ctl/foreground.h"
 #include "ctl/terminal/terminal.h"
+#include "ctl/views/stack_advice.h"
 #include "ctl/views/summary.h"
 
 #define STATUS_INTERVAL_MS 250
@@ -56,6 +57,8 @@ static int conclude(struct foreground *foreground, const char *format)
 	foreground_get_status(foreground, &status);
 	if (status.state == CAPTURE_FAILED)
 		return EXIT_FAILURE;
+	if (status.bytes && status.counts.whole_stacks + status.counts.partial_stacks)
+		stack_advice_print_for_file(path);
 	if (!format) {
 		summary_print(&status, options->modes, options->flush.no_file_flush ? NULL : path);
 		return EXIT_SUCCESS;

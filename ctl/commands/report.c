@@ -3,6 +3,7 @@
 #include "ctl/command.h"
 #include "ctl/input.h"
 #include "ctl/terminal/terminal.h"
+#include "ctl/views/stack_advice.h"
 
 #define DEFAULT_ROWS 25
 #define DEFAULT_MIN_PERCENT 1.0
@@ -38,6 +39,7 @@ static int report_modes(struct source *source, const struct settings *settings)
 
 	if (r != EXIT_SUCCESS)
 		return r;
+	source->counts_stacks = true;
 	r = report_all(source, &settings->options, json, &error);
 	if (r < 0)
 		return print_error("%s", error.text);
@@ -45,6 +47,7 @@ static int report_modes(struct source *source, const struct settings *settings)
 		json_print(json, stdout);
 	fflush(stdout);
 	input_warn_of_losses(source);
+	stack_advice_print(source);
 	return r == REPORT_FELL_SHORT ? print_error("%s", error.text) : EXIT_SUCCESS;
 }
 

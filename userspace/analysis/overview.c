@@ -41,19 +41,11 @@ static void note_counter(struct overview *overview, const struct trace_reader *r
 	counter->max = MAX(counter->max, value);
 }
 
-static uint32_t stack_of(const struct trace_schema *schema, const struct trace_event *event)
-{
-	for (size_t i = 0; i < schema->field_count; i++)
-		if (schema->fields[i].target == TRACE_DEF_STACK)
-			return trace_field_number(&schema->fields[i], event);
-	return 0;
-}
-
 static void note_recorded(struct overview *overview, const struct trace_reader *reader,
 			  const struct trace_schema *schema, const struct trace_event *event)
 {
 	struct trace_counts *counts = &overview->mode_counts[schema->mode];
-	uint32_t stack = stack_of(schema, event);
+	uint32_t stack = trace_event_stack(event);
 	uint32_t partial = trace_stack(reader, stack)->partial;
 
 	note_thread(overview, reader, event->thread)->events++;

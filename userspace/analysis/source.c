@@ -149,6 +149,7 @@ void source_free(struct source *source)
 	frame_filter_clear(&source->frames);
 	vec_free(&source->verdicts);
 	vec_free(&source->crashes);
+	vec_free(&source->stacks.by_stack);
 	gap_list_clear(&source->gaps);
 	trace_reader_free(source->reader);
 	free(source);
@@ -307,6 +308,8 @@ int source_next(struct source *source, struct trace_event *event, struct error *
 		r = source_next_unfiltered(source, event, error);
 	while (r > 0 && (source->narrowed || event->kind == TRACE_LOST) &&
 	       !selects_event(source, event));
+	if (r > 0 && source->counts_stacks)
+		stack_tally_add(&source->stacks, event);
 	return r;
 }
 

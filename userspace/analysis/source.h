@@ -14,7 +14,7 @@
 #include "analysis/frame_filter.h"
 #include "analysis/gaps.h"
 #include "analysis/selection.h"
-#include "trace/reader.h"
+#include "analysis/stack_faults.h"
 
 #define SOURCE_MAX_CRASHES 100
 
@@ -33,6 +33,10 @@ struct source {
 	VEC(struct trace_event) crashes; /* the first ones */
 	struct gap_list gaps;		 /* of all selected modes */
 	bool gaps_are_told;		 /* set by whoever prints them */
+
+	/* If asked for: the stacks that source_next() has given, in all passes. */
+	bool counts_stacks;
+	struct stack_tally stacks;
 
 	/* Private */
 	struct frame_filter frames;

@@ -180,6 +180,16 @@ int trace_kind_mode(enum trace_kind kind)
 	return schema ? schema->mode : -1;
 }
 
+uint32_t trace_event_stack(const struct trace_event *event)
+{
+	const struct trace_schema *schema = trace_event_schema(event->kind);
+
+	for (size_t i = 0; i < schema->field_count; i++)
+		if (schema->fields[i].target == TRACE_DEF_STACK)
+			return trace_field_number(&schema->fields[i], event);
+	return 0;
+}
+
 const char *trace_partial_name(enum trace_partial partial)
 {
 	return partial < TRACE_PARTIAL_COUNT ? partial_names[partial] : "unknown";

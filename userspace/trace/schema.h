@@ -118,3 +118,6 @@ static inline const struct trace_numbers *trace_field_numbers(const struct trace
 extern const struct trace_schema trace_schemas_calls[TRACE_KIND_COUNT];
 extern const struct trace_schema trace_schemas_coverage[TRACE_KIND_COUNT];
 extern const struct trace_schema trace_schemas_gpu[TRACE_KIND_COUNT];
+
+/* 0 if it has none. */
+uint32_t trace_event_stack(const struct trace_event *event);

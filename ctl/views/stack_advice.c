@@ -1,0 +1,88 @@
+#include "ctl/views/stack_advice.h"
+
+#include "analysis/profile.h"
+#include "ctl/terminal/terminal.h"
+
+#include <sys/stat.h>
+
+#define WARN_ABOVE_PERCENT 5
+#define MIN_FAULTY 10 /* fewer are no share to go by */
+#define MAX_FILE_SIZE (16 << 20)
+
+static const char *partial_remedy(const struct stack_fault *fault)
+{
+	switch (fault->reason) {
+	case TRACE_PARTIAL_TOO_DEEP:
+		return "there is no remedy, but their innermost frames are right";
+	case TRACE_PARTIAL_UNREADABLE:
+		return "try a larger --ring-size, or record for longer";
+	case TRACE_PARTIAL_NO_UNWIND_DATA:
+	case TRACE_PARTIAL_UNKNOWN_CODE:
+	case TRACE_PARTIAL_BAD_RULE:
+		return fault->object->kind == TRACE_OBJECT_ANONYMOUS
+			       ? "have the JIT compiler keep frame pointers"
+			       : "build it with -fasynchronous-unwind-tables, and give its "
+				 "assembly "
+				 "correct .cfi directives";
+	case TRACE_PARTIAL_REMAPPED:
+		return "record while the program is not replacing its libraries";
+	case TRACE_PARTIAL_32_BIT:
+		return "build it for 64 bits";
+	case TRACE_PARTIAL_BUSY:
+		return "try a lower --frequency, or one mode at a time";
+	default:
+		return "read an undamaged copy of the trace";
+	}
+}
+
+static const char *unnamed_remedy(const struct trace_object *object)
+{
+	if (object->kind == TRACE_OBJECT_ANONYMOUS)
+		return "have the JIT compiler write /tmp/perf-PID.map, as node --perf-basic-prof "
+		       "does";
+	if (object->kind == TRACE_OBJECT_VDSO)
+		return "the kernel names only its entry points, so go by the callers";
+	if (*object->build_id)
+		return "install its debug symbols and record again, or add them with 'tracectl "
+		       "symbolize'";
+	return "record a build of it that is not stripped";
+}
+
+static bool matters(const struct stack_fault *fault)
+{
+	return fault->faulty >= MIN_FAULTY &&
+	       percent(fault->faulty, fault->all) > WARN_ABOVE_PERCENT;
+}
+
+void stack_advice_print(const struct source *source)
+{
+	struct stack_fault fault = stack_fault_find(&source->stacks, source->reader, FAULT_PARTIAL);
+
+	if (matters(&fault))
+		print_warning("%.1f%% of stacks are partial, and %.1f%% end in %s (%s); %s",
+			      percent(fault.faulty, fault.all), percent(fault.blamed, fault.all),
+			      *fault.object->path ? fault.object->path : "no known file",
+			      trace_partial_name(fault.reason), partial_remedy(&fault));
+	fault = stack_fault_find(&source->stacks, source->reader, FAULT_UNNAMED);
+	if (matters(&fault))
+		print_warning("%.1f%% of stacks are in functions without a name, %.1f%% in %s; %s",
+			      percent(fault.faulty, fault.all), percent(fault.blamed, fault.all),
+			      fault.object->path, unnamed_remedy(fault.object));
+}
+
+void stack_advice_print_for_file(const char *path)
+{
+	CLEANUP(source_freep) struct source *source = NULL;
+	const struct event_selection everything = { 0 };
+	struct trace_event event;
+	struct error error;
+	struct stat status;
+
+	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > MAX_FILE_SIZE ||
+	    source_open(&path, 1, &everything, NULL, &source, &error) < 0)
+		return;
+	source->counts_stacks = true;
+	while (source_next(source, &event, &error) > 0)
+		continue;
+	stack_advice_print(source);
+}

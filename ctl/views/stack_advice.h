@@ -1,0 +1,10 @@
+/* Warnings that many stacks are partial or unnamed, with the cause and the remedy. */
+#pragma once
+
+#include "analysis/source.h"
+
+/* After the passes of a source that `counts_stacks`. */
+void stack_advice_print(const struct source *source);
+
+/* Reads the trace for this alone, unless it is so large that the user would have to wait. */
+void stack_advice_print_for_file(const char *path);

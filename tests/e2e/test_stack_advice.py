@@ -1,0 +1,55 @@
+"""When many stacks are partial or many samples unnamed, the output names the file and a remedy."""
+import re
+
+import pytest
+
+from naming import copy_of
+from support import record, run, tool, tracectl, workload
+from traces import KERNEL, Trace, frame
+
+LIBRARY = {"path": "/lib/libfast.so", "build_id": "0badf00d"}
+JIT = {"path": "[anon]", "kind": 3}
+NO_UNWIND_DATA, TOO_DEEP = 3, 1
+
+
+def advice(*options):
+    return tracectl("report", *options).stderr
+
+
+def test_the_file_in_which_most_walks_end_is_blamed():
+    (Trace().samples("main work", 880)
+     .samples([frame("assembly", LIBRARY), "callback"], 100, partial=NO_UNWIND_DATA)
+     .samples("descend", 20, partial=TOO_DEEP).write())
+    for options in [], ["--tree"], ["--json"]:
+        assert re.fullmatch(r"tracectl: warning: 12\.0% of stacks are partial, and 10\.0% end in "
+                            r"/lib/libfast\.so \(no unwind data\); build it with -fasync.*\n",
+                            advice(*options))
+    assert advice("--to", "800ms") == ""
+
+
+@pytest.mark.parametrize("obj, remedy", [
+    (LIBRARY, "tracectl symbolize"), ({"path": "/bin/bare"}, "not stripped"), (JIT, "perf-PID.map"),
+])
+def test_the_file_with_most_unnamed_samples_is_blamed(obj, remedy):
+    (Trace().samples([frame(""), "named"], 70).samples(["main", frame("")], 10)
+     .samples(["main", frame("", obj), frame("vfs_read", KERNEL)], 20).write())
+    assert f"30.0% of stacks are in functions without a name, 20.0% in {obj['path']};" in advice()
+    assert remedy in advice()
+
+
+@pytest.mark.parametrize("sound, faulty, warnings", [(950, 50, 0), (949, 51, 2), (1, 9, 0)])
+def test_a_small_share_or_a_handful_is_no_cause_for_a_warning(sound, faulty, warnings):
+    Trace().samples("main", sound).samples([frame("")], faulty, partial=NO_UNWIND_DATA).write()
+    assert advice().count("warning") == warnings
+
+
+def test_record_blames_a_stripped_program():
+    assert "warning" not in record("--", copy_of("named.c"), 200).stderr
+    run(tool("strip"), "named")
+    for text in record("--", "./named", 200).stderr, advice():
+        assert re.search(r"without a name, [\d.]+% in /\S+/named; install its debug", text)
+
+
+def test_record_blames_code_that_cannot_be_unwound():
+    text = record("--", workload("no_cfi.c"), "false_return", 300).stderr
+    assert re.search(r"stacks are partial, and [\d.]+% end in /\S+/no_cfi .*\.cfi", text)
