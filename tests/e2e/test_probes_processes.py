@@ -39,7 +39,9 @@ def test_coverage_sees_what_only_a_short_lived_child_runs():
 def test_a_program_that_is_already_probed_is_probed_from_its_next_exec(spawn, daemon, cgroup):
     program = probed.private_copy(support.workload("calls_plain.c"))
     joining = ["sh", "-c", f'echo $$ > {cgroup}/cgroup.procs; exec "$0" "$@"', program]
-    calls.expect(calls.start(spawn, *joining, "await", "ready"), "ready")
+    # A shell is a target for a moment before each exec. This one stays, so their file is known.
+    calls.expect(calls.start(spawn, "sh", "-c", f'echo $$ > {cgroup}/cgroup.procs; "$0" "$@"; :',
+                             program, "await", "ready"), "ready")
     daemon.ctl("start", "--name", "c", "--cgroup", cgroup, "-f", "hot_empty", *EXACT,
                "-o", "tracectl.trace")
     for _ in range(10):

@@ -259,6 +259,34 @@ static void a_lack_of_descriptors_passes(UNUSED void **state)
 	assert_non_null(mapped_file_symbols(client.file));
 }
 
+static void keep_program(void *context, const struct map_report *map)
+{
+	struct map_report *program = context;
+
+	if (!program->path) {
+		*program = *map;
+		program->path = xstrdup(map->path);
+	}
+}
+
+static void the_file_of_an_ended_process_is_known_if_another_maps_it(UNUSED void **state)
+{
+	struct file_cache *cache = file_cache_new(&(struct file_cache_owner){ .store = store });
+	struct root *root = root_of(getpid(), NULL);
+	struct map_report map = { 0 };
+	struct mapped_file *of_living, *of_ended;
+
+	proc_visit_maps(getpid(), keep_program, &map);
+	of_living = file_cache_get_mapped(cache, getpid(), root, &map);
+	of_ended = file_cache_get_mapped(cache, INT32_MAX, NULL, &map);
+	assert_ptr_equal(of_ended, of_living);
+	mapped_file_unref(of_ended);
+	mapped_file_unref(of_living);
+	free((char *)map.path);
+	root_unref(root);
+	file_cache_free(cache);
+}
+
 #define STORE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -274,6 +302,7 @@ int main(void)
 		STORE_TEST(past_the_budget_the_least_recently_used_goes),
 		STORE_TEST(closing_ends_the_wait_for_a_load),
 		STORE_TEST(a_lack_of_descriptors_passes),
+		STORE_TEST(the_file_of_an_ended_process_is_known_if_another_maps_it),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

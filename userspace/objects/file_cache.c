@@ -184,7 +184,7 @@ static struct mapped_file *get_pinned(struct file_cache *cache, int fd, const st
 
 /*
  * Most mappings are of libraries that are pinned already. That inode number cannot have been
- * reused.
+ * reused. A process that has ended has no root left to compare.
  */
 static struct mapped_file *get_held(struct file_cache *cache, const struct root *root,
 				    const struct map_report *map)
@@ -195,7 +195,7 @@ static struct mapped_file *get_held(struct file_cache *cache, const struct root 
 
 	for (; file; file = file->next)
 		if (file->fd >= 0 && file->map_device == map->device &&
-		    root_equal(file->root, root) && mapped_file_matches(file, map) &&
+		    (!root || root_equal(file->root, root)) && mapped_file_matches(file, map) &&
 		    stat_regular(file->fd, &now) && same_content(&file->stat, &now))
 			return mapped_file_ref(file);
 	return NULL;
