@@ -8,7 +8,9 @@
 #include <sys/queue.h>
 
 /* A wake-up costs as much as a small batch does, and the sequencer needs all of a collection. */
-#define BATCHES_PER_WAKEUP 64
+#define BATCHES_PER_WAKEUP 128
+/* A batch holds only a few shipped stacks, too few to take a lock and find their process for. */
+#define BATCHES_PER_TURN 16
 
 enum task_state {
 	TASK_WITH_WORKER,
@@ -17,8 +19,7 @@ enum task_state {
 };
 
 struct batch_task {
-	STAILQ_ENTRY(batch_task) link;
-	struct workers *all;
+	STAILQ_ENTRY(batch_task) link, waiting_link;
 	struct work_item item; /* no worker changes its batch */
 	_Atomic enum task_state state;
 
@@ -35,6 +36,8 @@ struct workers {
 	_Atomic size_t begun, ended;
 
 	pthread_mutex_t lock;
+	STAILQ_HEAD(, batch_task) waiting;
+	size_t at_work;
 	VEC(struct resolver *) idle_resolvers;
 };
 
@@ -45,6 +48,7 @@ struct workers *workers_new(const struct workers_config *config)
 	*workers = (struct workers){ .config = *config,
 				     .queue = work_queue_new("tracectl-stack", config->count, 0),
 				     .tasks = STAILQ_HEAD_INITIALIZER(workers->tasks),
+				     .waiting = STAILQ_HEAD_INITIALIZER(workers->waiting),
 				     .lock = PTHREAD_MUTEX_INITIALIZER };
 	return workers;
 }
@@ -94,9 +98,9 @@ static void append_resolved(struct batch_task *task, size_t at, size_t head_size
 	task->copied = batch_skip(batch, at);
 }
 
-static enum task_state resolve(struct batch_task *task, struct resolver *resolver)
+static enum task_state resolve(const struct workers_config *config, struct batch_task *task,
+			       struct resolver *resolver)
 {
-	const struct workers_config *config = &task->all->config;
 	const struct batch *batch = task->item.batch;
 
 	for (size_t at = task->copied; (at = batch_seek_event(batch, at)) < batch->size;
@@ -119,50 +123,69 @@ static enum task_state resolve(struct batch_task *task, struct resolver *resolve
 	return TASK_DONE;
 }
 
-static void work(void *context)
+/* With the lock held, which it lets go meanwhile. */
+static void take_turn(struct workers *workers, struct resolver *resolver)
 {
-	struct batch_task *task = context;
-	struct workers *workers = task->all;
-	struct resolver *resolver;
-	enum task_state state;
-	size_t ended;
+	struct batch_task *tasks[BATCHES_PER_TURN];
+	enum task_state states[BATCHES_PER_TURN];
+	size_t count = 0, ended;
 
-	pthread_mutex_lock(&workers->lock);
-	resolver = workers->idle_resolvers.count
-			   ? workers->idle_resolvers.items[--workers->idle_resolvers.count]
-			   : resolver_new(&workers->config.sources);
+	while (count < BATCHES_PER_TURN && (tasks[count] = STAILQ_FIRST(&workers->waiting))) {
+		STAILQ_REMOVE_HEAD(&workers->waiting, waiting_link);
+		tasks[count++]->loads_ended = *workers->config.loads_ended;
+	}
 	pthread_mutex_unlock(&workers->lock);
-
-	task->loads_ended = *workers->config.loads_ended;
-	state = resolve(task, resolver);
+	for (size_t i = 0; i < count; i++)
+		states[i] = resolve(&workers->config, tasks[i], resolver);
 	resolver_rest(resolver);
-
-	pthread_mutex_lock(&workers->lock);
-	vec_push(&workers->idle_resolvers, resolver);
-	pthread_mutex_unlock(&workers->lock);
-	task->state = state;
-	ended = ++workers->ended;
-	if (ended == workers->begun || ended % BATCHES_PER_WAKEUP == 0)
+	for (size_t i = 0; i < count; i++)
+		tasks[i]->state = states[i];
+	ended = workers->ended += count;
+	if (ended == workers->begun || ended % BATCHES_PER_WAKEUP < count)
 		wakeup_signal(workers->config.wakeup);
+	pthread_mutex_lock(&workers->lock);
 }
 
-static void begin(struct batch_task *task)
+static void work(void *context)
 {
+	struct workers *workers = context;
+	LOCK_SCOPE(&workers->lock);
+	struct resolver *resolver =
+		workers->idle_resolvers.count
+			? workers->idle_resolvers.items[--workers->idle_resolvers.count]
+			: resolver_new(&workers->config.sources);
+
+	while (!STAILQ_EMPTY(&workers->waiting))
+		take_turn(workers, resolver);
+	vec_push(&workers->idle_resolvers, resolver);
+	workers->at_work--;
+}
+
+static void begin(struct workers *workers, struct batch_task *task)
+{
+	bool needs_worker;
+
 	task->state = TASK_WITH_WORKER;
-	task->all->begun++;
-	if (work_queue_add(task->all->queue, work, task) < 0)
-		work(task);
+	pthread_mutex_lock(&workers->lock);
+	STAILQ_INSERT_TAIL(&workers->waiting, task, waiting_link);
+	needs_worker = workers->at_work < workers->config.count &&
+		       workers->at_work * BATCHES_PER_TURN <= workers->begun - workers->ended;
+	workers->begun++;
+	workers->at_work += needs_worker;
+	pthread_mutex_unlock(&workers->lock);
+	if (needs_worker && work_queue_add(workers->queue, work, workers) < 0)
+		work(workers);
 }
 
 void workers_add(struct workers *workers, struct work_item item)
 {
 	struct batch_task *task = xmalloc(sizeof(*task));
 
-	*task = (struct batch_task){ .all = workers, .item = item, .state = TASK_DONE };
+	*task = (struct batch_task){ .item = item, .state = TASK_DONE };
 	STAILQ_INSERT_TAIL(&workers->tasks, task, link);
 	workers->bytes += item.batch ? item.batch->size : 0;
 	if (item.batch && workers->config.stack_offset)
-		begin(task);
+		begin(workers, task);
 }
 
 void workers_retry(struct workers *workers)
@@ -172,7 +195,7 @@ void workers_retry(struct workers *workers)
 	STAILQ_FOREACH(task, &workers->tasks, link)
 		if (task->state == TASK_PUT_ASIDE &&
 		    task->loads_ended != *workers->config.loads_ended)
-			begin(task);
+			begin(workers, task);
 }
 
 bool workers_take(struct workers *workers, struct work_item *item)
