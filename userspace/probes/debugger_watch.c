@@ -5,13 +5,13 @@
 #include "base/io.h"
 #include "base/thread.h"
 #include "bpf/abi/events_probe.h"
+#include "pipeline/bell.h"
 #include "pipeline/kernel_support.h"
 #include "pipeline/task_iterator.h"
 
 #include "debuggers.skel.h"
 
 #include <fcntl.h>
-#include <poll.h>
 
 /* Nothing tells of a debugger's leaving, so while there is one the list is made this often. */
 #define POLL_MS 100
@@ -22,10 +22,7 @@ typedef VEC(struct debugged_thread) thread_list;
 struct debugger_watch {
 	const struct mode_host *host;
 	struct debuggers_bpf *skeleton;
-	struct ring_buffer *bell;
-	int stop_fd;
-	pthread_t thread;
-	bool has_thread;
+	struct bell *bell;
 	thread_list threads; /* from which the last list was made */
 
 	pthread_mutex_t lock;
@@ -111,27 +108,12 @@ static void refresh(struct debugger_watch *watch)
 	publish(watch, list);
 }
 
-static void *run(void *context)
+static int on_bell(void *context)
 {
 	struct debugger_watch *watch = context;
-	struct pollfd sources[] = {
-		{ .fd = watch->stop_fd, .events = POLLIN },
-		{ .fd = bpf_map__fd(watch->skeleton->maps.debugger_bell), .events = POLLIN },
-	};
 
-	thread_raise_priority();
-	for (;;) {
-		poll(sources, ARRAY_SIZE(sources), watch->threads.count ? POLL_MS : -1);
-		if (sources[0].revents)
-			return NULL;
-		ring_buffer__consume(watch->bell);
-		refresh(watch);
-	}
-}
-
-static int ignore_record(UNUSED void *context, UNUSED void *data, UNUSED size_t size)
-{
-	return 0;
+	refresh(watch);
+	return watch->threads.count ? POLL_MS : -1;
 }
 
 static int start(struct debugger_watch *watch, struct error *error)
@@ -149,11 +131,8 @@ static int start(struct debugger_watch *watch, struct error *error)
 	if (r < 0)
 		return kernel_support_explain(r, what, error);
 	refresh(watch);
-	watch->bell = ring_buffer__new(bpf_map__fd(watch->skeleton->maps.debugger_bell),
-				       ignore_record, NULL, NULL);
-	r = watch->bell ? MIN(watch->stop_fd, 0) : negative_errno(errno);
-	r = r ?: thread_start(&watch->thread, "debuggers", run, watch);
-	watch->has_thread = r == 0;
+	r = bell_listen("debuggers", bpf_map__fd(watch->skeleton->maps.debugger_bell), on_bell,
+			watch, &watch->bell);
 	return r < 0 ? error_set(error, r, "cannot start %s: %m", what) : 0;
 }
 
@@ -163,9 +142,7 @@ int debugger_watch_new(const struct mode_host *host, struct debugger_watch **out
 	struct debugger_watch *watch = xmalloc(sizeof(*watch));
 	int r;
 
-	*watch = (struct debugger_watch){ .host = host,
-					  .stop_fd = wakeup_new(),
-					  .lock = PTHREAD_MUTEX_INITIALIZER };
+	*watch = (struct debugger_watch){ .host = host, .lock = PTHREAD_MUTEX_INITIALIZER };
 	r = start(watch, error);
 	if (r < 0) {
 		debugger_watch_free(watch);
@@ -179,13 +156,8 @@ void debugger_watch_free(struct debugger_watch *watch)
 {
 	if (!watch)
 		return;
-	if (watch->has_thread) {
-		wakeup_signal(watch->stop_fd);
-		pthread_join(watch->thread, NULL);
-	}
-	ring_buffer__free(watch->bell);
+	bell_free(watch->bell);
 	debuggers_bpf__destroy(watch->skeleton);
-	closep(&watch->stop_fd);
 	debugged_list_clear(&watch->list);
 	vec_free(&watch->threads);
 	free(watch);

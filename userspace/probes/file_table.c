@@ -94,7 +94,7 @@ static struct tracked_file *revive(struct file_table *table, struct tracked_file
 	vec_foreach(entry, &table->released) {
 		struct tracked_file *old = *entry;
 
-		if (!old->is_released || old->checksum != file->checksum ||
+		if (!old->is_released || old->is_refused || old->checksum != file->checksum ||
 		    !streq(old->build_id, file->build_id) ||
 		    !has_same_functions(&old->probed, &file->probed))
 			continue;
@@ -167,8 +167,7 @@ struct tracked_file *file_table_add(struct file_table *table, struct tracked_fil
 	idmap_set_pointer(&table->by_id, id, file);
 	if (*result == 0)
 		return file;
-	/* Its checksum keeps it from being revived. */
-	file->checksum = ~file->checksum;
+	file->is_refused = true;
 	file_table_release(table, file);
 	return NULL;
 }

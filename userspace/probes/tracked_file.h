@@ -37,7 +37,8 @@ struct tracked_file {
 	struct file_identity identity;
 	uint32_t checksum;
 	bool is_executable;
-	bool is_due; /* its probes may not be as they should */
+	bool is_refused; /* by the mode, so it is not revived */
+	bool is_due;	 /* its probes may not be as they should */
 
 	struct idmap users; /* by their processes' serials */
 	size_t tied_count, copier_count, child_count;

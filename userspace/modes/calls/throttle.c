@@ -272,15 +272,24 @@ static struct budget_verdict book(struct throttle *throttle, struct budget_perio
 	return verdict;
 }
 
+static int on_alarm(void *throttle)
+{
+	mode_wake(table_of(throttle)->host);
+	return -1;
+}
+
 int throttle_start(struct throttle *throttle, int alarm_ring_fd, struct error *error)
 {
+	int r;
+
 	if (!throttle->budget.share)
 		return 0;
 	time_taken(throttle, 0);
 	throttle->since_ns = clock_now();
 	/* The first alarm has the budget work out when the next is due. */
 	throttle->meter->alarm_ns = LEAST_CUT_NS;
-	return budget_alarm_start(table_of(throttle)->host, alarm_ring_fd, &throttle->alarm, error);
+	r = bell_listen("tracectl-alarm", alarm_ring_fd, on_alarm, throttle, &throttle->alarm);
+	return r < 0 ? error_set(error, r, "cannot watch what the probes cost: %m") : 0;
 }
 
 void throttle_stop(struct throttle *throttle)
@@ -289,7 +298,7 @@ void throttle_stop(struct throttle *throttle)
 
 	if (!throttle->budget.share)
 		return;
-	budget_alarm_stop(TAKE(throttle->alarm));
+	bell_free(TAKE(throttle->alarm));
 	book(throttle, &period, false);
 	vec_free(&period.expenses);
 	throttle->since_ns = 0;

@@ -7,9 +7,9 @@
 
 #include "base/idmap.h"
 #include "modes/calls/budget.h"
-#include "modes/calls/budget_alarm.h"
 #include "modes/calls/probe_admission.h"
 #include "modes/calls/uretprobe_policy.h"
+#include "pipeline/bell.h"
 
 struct overhead_totals {
 	uint64_t cost_ns, work_ns, excess_ns;
@@ -19,7 +19,7 @@ struct throttle {
 	struct uretprobe_policy *policy;
 	struct call_meter *meter; /* both point into mapped BPF arrays */
 	__u64 *charges;
-	struct budget_alarm *alarm;
+	struct bell *alarm; /* apart from the rings, which a hot function floods */
 	struct budget budget;
 	struct probe_admission admission;
 	uint64_t since_ns;		/* when the period began; 0 while it is stopped */

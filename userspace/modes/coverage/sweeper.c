@@ -2,12 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/io.h"
 #include "base/thread.h"
 #include "bpf/abi/events_coverage.h"
-
-#include <bpf/libbpf.h>
-#include <poll.h>
+#include "pipeline/bell.h"
 
 /* Tidying a set may take one part in this many of the time. */
 #define TIDY_SHARE 50
@@ -41,17 +38,14 @@ struct watch {
 struct sweeper {
 	struct prober *prober;
 	struct sweeper_maps maps;
-	struct ring_buffer *bell;
-	int wakeup;
-	pthread_t thread;
-	bool has_thread;
+	struct bell *bell;
 	uint32_t shards_made;
 
 	pthread_mutex_t lock;
 	pthread_cond_t let_go;
 	VEC(struct shard *) shards;
 	struct shard *current;
-	bool current_is_unwatched, tidy_is_due, ending;
+	bool current_is_unwatched, tidy_is_due;
 	bool has_failed, failure_is_taken;
 	struct error failure;
 };
@@ -179,9 +173,9 @@ static void sweep_one(struct sweeper *sweeper, struct shard *shard)
 	pthread_cond_broadcast(&sweeper->let_go);
 }
 
-/* False once the sweeper is ending. */
-static bool sweep(struct sweeper *sweeper)
+static int sweep(void *context)
 {
+	struct sweeper *sweeper = context;
 	LOCK_SCOPE(&sweeper->lock);
 	bool tidying = sweeper->tidy_is_due;
 
@@ -190,27 +184,7 @@ static bool sweep(struct sweeper *sweeper)
 	for (size_t i = 0; i < sweeper->shards.count; i++)
 		if (is_due(sweeper, sweeper->shards.items[i], tidying))
 			sweep_one(sweeper, sweeper->shards.items[i]);
-	return !sweeper->ending;
-}
-
-static void *run(void *argument)
-{
-	struct sweeper *sweeper = argument;
-	struct pollfd sources[] = { { .fd = sweeper->maps.bell_fd, .events = POLLIN },
-				    { .fd = sweeper->wakeup, .events = POLLIN } };
-
-	thread_raise_priority();
-	do {
-		poll(sources, ARRAY_SIZE(sources), -1);
-		wakeup_clear(sweeper->wakeup);
-		ring_buffer__consume(sweeper->bell);
-	} while (sweep(sweeper));
-	return NULL;
-}
-
-static int ignore_record(UNUSED void *context, UNUSED void *data, UNUSED size_t size)
-{
-	return 0;
+	return -1;
 }
 
 int sweeper_new(struct prober *prober, struct sweeper_maps maps, struct sweeper **out,
@@ -221,16 +195,9 @@ int sweeper_new(struct prober *prober, struct sweeper_maps maps, struct sweeper 
 
 	*sweeper = (struct sweeper){ .prober = prober,
 				     .maps = maps,
-				     .wakeup = wakeup_new(),
 				     .lock = PTHREAD_MUTEX_INITIALIZER,
 				     .let_go = PTHREAD_COND_INITIALIZER };
-	sweeper->bell = ring_buffer__new(maps.bell_fd, ignore_record, NULL, NULL);
-	if (!sweeper->bell)
-		result = negative_errno(errno);
-	else
-		result = MIN(sweeper->wakeup, 0)
-				 ?: thread_start(&sweeper->thread, "sweeper", run, sweeper);
-	sweeper->has_thread = result == 0;
+	result = bell_listen("sweeper", maps.bell_fd, sweep, sweeper, &sweeper->bell);
 	if (result < 0) {
 		sweeper_free(sweeper);
 		return error_set(error, result,
@@ -244,16 +211,8 @@ void sweeper_free(struct sweeper *sweeper)
 {
 	if (!sweeper)
 		return;
-	if (sweeper->has_thread) {
-		pthread_mutex_lock(&sweeper->lock);
-		sweeper->ending = true;
-		pthread_mutex_unlock(&sweeper->lock);
-		wakeup_signal(sweeper->wakeup);
-		pthread_join(sweeper->thread, NULL);
-	}
+	bell_free(sweeper->bell);
 	vec_free(&sweeper->shards);
-	ring_buffer__free(sweeper->bell);
-	closep(&sweeper->wakeup);
 	free(sweeper);
 }
 
@@ -336,7 +295,7 @@ void sweeper_tidy(struct sweeper *sweeper)
 	vec_foreach(shard, &sweeper->shards)
 		sweeper->tidy_is_due |= *shard != sweeper->current && is_due(sweeper, *shard, true);
 	if (sweeper->tidy_is_due)
-		wakeup_signal(sweeper->wakeup);
+		bell_ring(sweeper->bell);
 }
 
 bool sweeper_take_failure(struct sweeper *sweeper, struct error *error)
