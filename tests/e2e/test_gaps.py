@@ -68,6 +68,26 @@ def test_a_gap_that_lasts_is_one_gap_in_the_status_in_a_snapshot_and_at_the_stop
     assert whole["start_ns"] + whole["duration_ns"] > before_ns
 
 
+def test_the_gap_of_a_library_that_cannot_be_read_is_told_while_it_lasts(spawn, daemon):
+    library = plugin()
+    puppet = probed.Puppet(spawn, support.workload("on_demand.c"))
+    daemon.ctl("start", "--name", "c", "--pid", puppet.pid, "-f", "libplugin:plugin_work",
+               "-f", "step_1", "-o", "tracectl.trace")
+    daemon.process.send_signal(signal.SIGSTOP)
+    puppet.do(f"load {library}")
+    puppet.do("unload")
+    library.unlink()
+    daemon.process.send_signal(signal.SIGCONT)
+
+    def gaps_so_far():
+        daemon.ctl("snapshot", "c", "-o", "snapshot.trace")
+        return probed.gaps("snapshot.trace")
+
+    support.wait_for(gaps_so_far, "the gap")
+    assert gaps_so_far() == {(puppet.pid, "libplugin.so", "refused")}
+    assert "has 1 gap" in support.tracectl("stop", "c").stderr
+
+
 def test_the_late_notes_of_an_old_trace_are_gaps():
     Trace("trace").add("probe_note", 9, what=2, gap_ns=300,
                        reason="libz.so.1 in pid 77").write("tracectl.trace")

@@ -136,7 +136,7 @@ static void write_missed_runs(struct probe_tracker *tracker, const struct unread
 			gap_log_write(context, run->pid, mapped_file_path(unread->file),
 				      (struct gap){ reason,
 						    MAX(run->start_ns, context->on_since_ns),
-						    false },
+						    run->start_ns == unread->told_ns },
 				      run->end_ns);
 }
 
@@ -265,10 +265,22 @@ void intake_leave(struct probe_tracker *tracker, const struct process *process, 
 
 void intake_write_gaps(struct probe_tracker *tracker)
 {
+	uint64_t now_ns = clock_now();
+
 	for (size_t i = tracker->unreadable.count; i-- > 0;) {
 		struct unread_file *unread = tracker->unreadable.items[i];
 
+		idmap_foreach(entry, &unread->waiting) {
+			const struct probed_process *target =
+				idmap_get_pointer(&tracker->processes, entry->key);
+
+			if (entry->value == NOT_MAPPED)
+				continue;
+			vec_push(&unread->missed, { target->process->pid, entry->value, now_ns });
+			entry->value = now_ns;
+		}
 		write_missed_runs(tracker, unread, TRACE_GAP_REFUSED);
+		unread->told_ns = now_ns;
 		unread->missed.count = 0;
 		if (!unread->waiting.count)
 			unread_files_remove(&tracker->unreadable, unread);

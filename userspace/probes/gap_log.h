@@ -1,5 +1,4 @@
-/* Records gaps: the times in which a target had a file's chosen code mapped, and no probes in it.
- */
+/* Records gaps: the times in which a target had chosen code mapped, and no probes in it. */
 #pragma once
 
 #include "probes/probe_context.h"

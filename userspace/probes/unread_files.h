@@ -23,6 +23,7 @@ struct unread_file {
 	bool is_executable;
 	struct idmap waiting; /* by a process's serial: since when it maps the file */
 	VEC(struct missed_run) missed;
+	uint64_t told_ns; /* its gaps are recorded up to then */
 };
 
 typedef VEC(struct unread_file *) unread_list;
@@ -36,6 +37,7 @@ void unread_files_leave(unread_list *list, const struct process *process, uint64
 /* The one to read next, or NULL. It stays in the list. */
 struct unread_file *unread_files_next(const unread_list *list);
 
-/* Takes it out of the list, and frees it. */
 void unread_files_move(unread_list *from, unread_list *to, struct unread_file *unread);
+
+/* Takes it out of the list, and frees it. */
 void unread_files_remove(unread_list *list, struct unread_file *unread);
