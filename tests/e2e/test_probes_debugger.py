@@ -72,8 +72,9 @@ def start(daemon, mode, *options):
                "-o", "tracectl.trace", *options)
 
 
-def wait_for_probes(puppet, program):
+def wait_for_probes(daemon, puppet, program):
     support.wait_for(lambda: probed.has_breakpoint(puppet.pid, program, "step_3"), "the probes")
+    support.wait_for(lambda: probed.is_done_attaching(daemon.process), "their program")
 
 
 @pytest.mark.guest
@@ -102,7 +103,7 @@ def test_a_debugger_that_is_there_first_and_leaves_first(spawn, daemon, attach_g
     assert not probed.has_breakpoint(puppet.pid, program, "step_3")
     gdb.stop_in_a_call()
     gdb.leave()
-    wait_for_probes(puppet, program)
+    wait_for_probes(daemon, puppet, program)
     puppet.do("call 3")
     daemon.ctl("stop", "c")
     assert probed.seen(mode) == {"step_3"}
@@ -119,7 +120,7 @@ def test_the_probes_of_other_processes_do_not_swallow_its_breakpoints(spawn, dae
     gdb.stop_in_a_call()
     gdb.leave()
     for each in (puppet, other):
-        wait_for_probes(each, program)
+        wait_for_probes(daemon, each, program)
     daemon.ctl("stop", "c")
     assert puppet.do("call 1") == 0
     assert probed.gaps() == {(each.pid, "on_demand", "debugger") for each in (puppet, other)}

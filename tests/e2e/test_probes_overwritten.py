@@ -100,6 +100,7 @@ def test_a_file_has_no_probes_while_it_is_open_for_writing(daemon, host):
         assert probes and not calls.breakpoints(host.pid, "libplugin.so")
         assert host.do("plugin") == OLD_RESULT
     support.wait_for(lambda: calls.breakpoints(host.pid, "libplugin.so") == probes, "the probes")
+    support.wait_for(lambda: probed.is_done_attaching(daemon.process), "their program")
     host.do("plugin")
     daemon.ctl("stop", "c")
     assert probed.call_counts()["plugin_work"] == [10]
@@ -125,6 +126,7 @@ def test_a_call_that_is_open_when_its_probes_come_out_does_not_take_a_later_ones
     with open(library, "r+b"):
         next_call()
     support.wait_for(lambda: calls.breakpoints(program.pid, "libwaiting.so"), "the probes")
+    support.wait_for(lambda: probed.is_done_attaching(daemon.process), "their program")
     next_call()
     daemon.ctl("stop", "c")
     assert calls.column("untimed") == {"wait_for_line": 1}

@@ -202,6 +202,7 @@ def test_files_are_let_go_after_their_last_process_and_probed_again_if_they_retu
         puppet = probed.Puppet(spawn, "sh", "-c", f'echo $$ > {cgroup}/cgroup.procs; exec "$0"',
                                program)
         support.wait_for(lambda: probed.has_breakpoint(puppet.pid, program, "step_3"), "its probes")
+        support.wait_for(lambda: probed.is_done_attaching(daemon.process), "their program")
         puppet.do(f"call {step}")
         puppet.finish()
 
