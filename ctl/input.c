@@ -76,10 +76,6 @@ static int set_filter(void *settings, const struct flag *flag, const char *value
 					 value);
 		selection->state = strcasecmp(value, "running") ? STATE_BLOCKED : STATE_RUNNING;
 		return 0;
-	case FIELD(selection.frames.names):
-	case FIELD(selection.frames.paths):
-		vec_push((glob_list *)field, value);
-		return 0;
 	default:
 		return set_list(selection, flag, value, error);
 	}
@@ -107,9 +103,9 @@ static const struct flag filters[] = {
 };
 
 static const struct flag frames[] = {
-	{ "hide-frame", 0, FLAG_CUSTOM, FIELD(selection.frames.names), "GLOB",
+	{ "hide-frame", 0, FLAG_LIST, FIELD(selection.frames.names), "GLOB",
 	  .help = "Credit these functions to their callers; repeatable" },
-	{ "hide-path", 0, FLAG_CUSTOM, FIELD(selection.frames.paths), "GLOB",
+	{ "hide-path", 0, FLAG_LIST, FIELD(selection.frames.paths), "GLOB",
 	  .help = "Credit code inlined from these files to its caller; repeatable" },
 	{ "raw-frames", 0, FLAG_SWITCH, FIELD(selection.frames.raw),
 	  .help = "Show intrinsics, atomics and the tracer's own frames too" },
