@@ -1,11 +1,13 @@
 """Timing calls, beside an empty BPF program, bpftrace and uftrace."""
+import contextlib
 import json
 import re
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench.measure import Bench, background, children_cpu, measure, sqlite_query
+from bench.measure import Bench, background, child_cpu, measure, sqlite_query
 from harness import large_programs, workloads
 from harness.daemon import Daemon
 from harness.paths import TRACECTL, WORKLOADS, tool
@@ -105,16 +107,30 @@ def whole_library(bench: Bench) -> None:
                  100 * (seconds["budget"] / seconds["alone"] - 1), "%", at_most=15)
 
 
-def large_program(bench: Bench, name: str, program: large_programs.Program) -> None:
-    env = [tool("env"), f"LD_LIBRARY_PATH={Path.cwd()}"]
-    cpu = bench.medians({
-        "alone": lambda: measure(*env, *program.command).cpu,
-        "traced": lambda: children_cpu(*env, TRACECTL, "record", *program.options, "--",
-                                       *program.command),
-    })
-    bench.figure(f"all of {name}, default budget: its own CPU time", cpu["traced"], "s",
-                 at_most=1.15 * cpu["alone"] + 0.1)
-    bench.figure("  untraced", cpu["alone"], "s")
+def large_program(bench: Bench, name: str, prepare: Callable[[], large_programs.Program]) -> None:
+    """Beside an untraced twin on one CPU: from run to run, a host drifts by more than we cost."""
+    twin = Path(f"{name}-twin").resolve()
+    twin.mkdir()
+    with contextlib.chdir(twin):
+        prepare()
+    program = prepare()
+
+    def both() -> tuple[float, float]:
+        alone = []
+        with ThreadPoolExecutor() as pool:
+            traced = child_cpu(
+                0, tool("env"), f"LD_LIBRARY_PATH={Path.cwd()}", TRACECTL, "record",
+                *program.options, "--", *program.command,
+                on_start=lambda: alone.append(pool.submit(
+                    measure, tool("env"), "-C", twin, f"LD_LIBRARY_PATH={twin}", tool("taskset"),
+                    "-c", 0, *program.command)))
+        return traced, alone[0].result().cpu
+
+    runs = sorted((both() for _ in range(bench.runs)), key=lambda pair: pair[0] / pair[1])
+    traced, alone = runs[len(runs) // 2]
+    bench.figure(f"all of {name}, default budget: its own CPU time", traced, "s",
+                 at_most=1.15 * alone + 0.1)
+    bench.figure("  untraced", alone, "s")
 
 
 def many_functions(bench: Bench) -> None:
@@ -168,8 +184,8 @@ def cxx_exits(bench: Bench) -> None:
 def run(bench: Bench) -> None:
     one_call(bench)
     whole_library(bench)
-    large_program(bench, "cc1plus", large_programs.cc1plus())
-    large_program(bench, "node", large_programs.node())
+    large_program(bench, "cc1plus", large_programs.cc1plus)
+    large_program(bench, "node", large_programs.node)
     cxx_exits(bench)
     many_functions(bench)
     losses(bench)

@@ -9,9 +9,10 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from harness import workloads
-from harness.paths import tool
+from harness.paths import TRACECTL, tool
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,19 @@ def measure(*command: object, keep_stdout: bool = True) -> Usage:
                      err.read())
 
 
-def children_cpu(*command: object) -> float:
-    """The CPU time of a command's children, without its own. It must succeed."""
+def child_cpu(cpu: int, *command: object, on_start: Callable[[], object]) -> float:
+    """The CPU time of a recorder's command, which is kept on one CPU. It must succeed."""
     words = [str(word) for word in command]
     with subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
                           stderr=subprocess.DEVNULL) as process:
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+        while process.poll() is None and not children.read_text():
+            time.sleep(0.001)
+        child = int(children.read_text())
+        os.sched_setaffinity(child, {cpu})
+        while os.readlink(f"/proc/{child}/exe") == str(TRACECTL.resolve()):
+            time.sleep(0.001)
+        on_start()
         # Its own clock can be read for as long as it has not been reaped.
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
         clock = ctypes.c_int()
