@@ -23,9 +23,11 @@
 #define FIRST_PID 4000000
 #define THREADS_PER_PROCESS 4
 #define FREQUENCY 999
-/* One batch from each CPU, of the quarter of a ring at which a drainer takes it. */
-#define BATCHES_IN_FLIGHT 256
-#define BATCH_BYTES (256 << 10)
+/* A collection has from each CPU the quarter of a ring at which a drainer takes it. */
+#define COLLECTED_RINGS 256
+#define COLLECTED_BYTES (256 << 10)
+
+typedef VEC(struct work_item) item_list;
 
 static VEC(const struct saved_head *) samples, changes;
 
@@ -120,42 +122,50 @@ static void on_loaded(void *wakeup)
 	wakeup_signal(*(int *)wakeup);
 }
 
-/* Copies of the samples, with the number of them in each batch as its tag. */
-static void make_batches(struct work_item *items, size_t count)
+/* Returns how many samples the batches hold. */
+static size_t collect(item_list *items)
 {
 	struct ring ring = fake_ring_new(1 << 20);
+	size_t count = 0;
 
-	for (size_t i = 0, next = 0; i < count; i++) {
-		for (items[i].tag = 0; *ring.produced - *ring.consumed < BATCH_BYTES;
-		     items[i].tag++) {
-			const struct saved_head *sample = samples.items[next++ % samples.count];
+	for (size_t cpu = 0; cpu < COLLECTED_RINGS; cpu++) {
+		while (*ring.produced - *ring.consumed < COLLECTED_BYTES) {
+			const struct saved_head *sample = samples.items[count++ % samples.count];
 
 			fake_ring_put(&ring, sample + 1, sample->size, 0);
 		}
-		items[i].batch = ring_take(&ring);
+		for (struct batch *batch; (batch = ring_take(&ring));)
+			vec_push(items, { batch, cpu });
 	}
 	fake_ring_free(&ring);
+	return count;
 }
 
+/* In nanoseconds, for `wanted` samples. */
 static uint64_t time_workers(struct workers *workers, int wakeup, size_t wanted)
 {
-	struct work_item items[BATCHES_IN_FLIGHT], item;
 	uint64_t spent = 0;
+	size_t done = 0;
 
-	for (size_t done = 0; done < wanted;) {
-		make_batches(items, ARRAY_SIZE(items));
+	while (done < wanted) {
+		AUTO_VEC item_list items = { 0 };
+		struct work_item item;
+
+		done += collect(&items);
 		spent -= clock_now();
-		for (size_t i = 0; i < ARRAY_SIZE(items); i++)
-			workers_add(workers, items[i]);
-		while (workers_bytes(workers)) {
+		vec_foreach(each, &items)
+			workers_add(workers, *each);
+		for (items.count = 0; workers_bytes(workers);) {
 			wakeup_wait(wakeup, UINT64_MAX);
 			workers_retry(workers);
-			for (; workers_take(workers, &item); free(item.batch))
-				done += item.tag;
+			while (workers_take(workers, &item))
+				vec_push(&items, item);
 		}
 		spent += clock_now();
+		vec_foreach(each, &items)
+			free(each->batch);
 	}
-	return spent;
+	return spent * wanted / done;
 }
 
 static void workers_alone(size_t count, size_t wanted)
