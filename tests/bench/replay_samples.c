@@ -165,7 +165,7 @@ static uint64_t time_workers(struct workers *workers, int wakeup, size_t wanted)
 		vec_foreach(each, &items)
 			free(each->batch);
 	}
-	return spent * wanted / done;
+	return spent * wanted / MAX(done, 1);
 }
 
 static void workers_alone(size_t count, size_t wanted)

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "base/work_queue.h"
 
+#include <stdatomic.h>
 #include <sys/queue.h>
 
 /* A wake-up costs as much as a small batch does, and the sequencer needs all of a collection. */
@@ -140,7 +141,7 @@ static void take_turn(struct workers *workers, struct resolver *resolver)
 	resolver_rest(resolver);
 	for (size_t i = 0; i < count; i++)
 		tasks[i]->state = states[i];
-	ended = workers->ended += count;
+	ended = atomic_fetch_add(&workers->ended, count) + count;
 	if (ended == workers->begun || ended % BATCHES_PER_WAKEUP < count)
 		wakeup_signal(workers->config.wakeup);
 	pthread_mutex_lock(&workers->lock);
