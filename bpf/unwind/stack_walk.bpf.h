@@ -202,6 +202,10 @@ __noinline __weak int stack_match_stub(struct stack_scratch *scratch, __u64 pc)
 	/* A stub may be the first thing in its mapping. */
 	if (stack_read_user(scratch, &code, sizeof(code), pc - sizeof(code.before)) != 0)
 		stack_read_user(scratch, &code.at, sizeof(code.at), pc);
+	if (scratch->rest.registers.compat) {
+		scratch->rest.stub = unwind_compat_stub_at(&code);
+		return 0;
+	}
 	scratch->rest.stub = unwind_stub_at(&code);
 	return scratch->rest.stub.kind == UNWIND_NONE ? unwind_stub_skip(code.at) : 0;
 }
@@ -209,7 +213,7 @@ __noinline __weak int stack_match_stub(struct stack_scratch *scratch, __u64 pc)
 /* Sets `rest.stub` if the task is in a stub, and the return address that this gives is credible. */
 __noinline __weak int stack_find_stub(struct stack_scratch *scratch)
 {
-	__u64 pc, sp, code = 0;
+	__u64 pc, sp, compat, code = 0;
 
 	if (!scratch || !scratch->rest.registers.interrupted)
 		return 0;
@@ -221,7 +225,9 @@ __noinline __weak int stack_find_stub(struct stack_scratch *scratch)
 	}
 	if (scratch->rest.stub.kind == UNWIND_NONE)
 		return 0;
-	if (unwind_read(scratch, unwind_stub_return_slot(sp, scratch->rest.stub), &pc))
+	compat = scratch->rest.registers.compat;
+	if (unwind_read_word(scratch, compat,
+			     sp + scratch->rest.stub.offset - unwind_word_size(compat), &pc))
 		stack_read_user(scratch, &code, sizeof(code), pc - sizeof(code));
 	if (!unwind_ends_with_call(code))
 		scratch->rest.stub.kind = UNWIND_NONE;
@@ -287,8 +293,8 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 		rule = &scratch->rest.stub;
 	}
 	sp = cursor->sp;
-	result = unwind_is_common(*rule) ? unwind_step_common(cursor, *rule, scratch)
-					 : (enum unwind_result)stack_step(scratch, rule);
+	result = unwind_is_common(cursor, *rule) ? unwind_step_common(cursor, *rule, scratch)
+						 : (enum unwind_result)stack_step(scratch, rule);
 	/* A worker starts over, and keeps track of every register by the full CFI. */
 	if (result == UNWIND_NEEDS_REGISTER)
 		scratch->stack.user_count = 0;
@@ -337,7 +343,7 @@ static __always_inline void stack_walk(struct stack_scratch *scratch, struct tas
 	/* The kernel's own workers within a process never enter user space. */
 	if (!PT_REGS_IP(registers) && !PT_REGS_SP(registers))
 		return;
-	if (!regs_are_64_bit(registers)) {
+	if (!regs_can_be_walked(registers)) {
 		push_address(scratch, PT_REGS_IP(registers) | STACK_INTERRUPTED);
 		scratch->stack.end = STACK_32_BIT;
 		return;

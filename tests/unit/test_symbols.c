@@ -199,7 +199,7 @@ static void other_kinds_of_file_are_refused(UNUSED void **state)
 		const char *recipe, *cause;
 	} cases[] = { { "cp build/../Makefile file", "not an ELF file" },
 		      { "echo ret | as -o file", "neither a program nor" },
-		      { "echo ret | as --32 -o file", "not built for x86-64" } };
+		      { "echo ret | as --x32 -o file", "not built for x86-64" } };
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		AUTO_CLOSE int fd = -1;

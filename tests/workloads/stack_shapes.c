@@ -42,7 +42,11 @@ static KEPT void a(void)
 /* Nearly all prologue and epilogue. */
 static KEPT void saves_registers(void)
 {
+#ifdef __i386__
+	__asm__ volatile("" ::: "ebx", "esi", "edi");
+#else
 	__asm__ volatile("" ::: "rbx", "r12", "r13", "r14", "r15");
+#endif
 }
 
 static KEPT void prologues(void)
@@ -81,6 +85,15 @@ static KEPT void handler(int signal)
 static KEPT void signalled(void)
 {
 	signal(SIGUSR1, handler);
+	raise(SIGUSR1);
+	NO_TAIL_CALL();
+}
+
+/* On i386, such a handler has another frame and another trampoline. */
+static KEPT void informed(void)
+{
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handler, .sa_flags = SA_SIGINFO },
+		  NULL);
 	raise(SIGUSR1);
 	NO_TAIL_CALL();
 }
@@ -215,6 +228,7 @@ int main(int argc, char **argv)
 		SHAPE(vdso),	  SHAPE(system_calls), SHAPE(signalled), SHAPE(depth_20),
 		SHAPE(depth_300), SHAPE(depth_5000),   SHAPE(realigned), SHAPE(untouched_frame),
 		SHAPE(plugins),	  SHAPE(threads),      SHAPE(child),	 SHAPE(headless),
+		SHAPE(informed),
 	};
 
 	if (argc < 3)

@@ -146,8 +146,8 @@ char *proc_cgroup(pid_t pid)
 	return NULL;
 }
 
-int proc_visit_maps(pid_t tid, void (*visit)(void *context, const struct map_report *map),
-		    void *context)
+static int visit_maps(pid_t tid, bool with_data,
+		      void (*visit)(void *context, const struct map_report *map), void *context)
 {
 	CLEANUP(fclosep) FILE *file = fopen(proc_path(tid, "maps").text, "re");
 	AUTO_FREE char *line = NULL;
@@ -165,11 +165,24 @@ int proc_visit_maps(pid_t tid, void (*visit)(void *context, const struct map_rep
 		if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
 			   &map.start, &map.end, access, &map.offset, &major, &minor, &map.inode,
 			   &path_at) < 7 ||
-		    !strchr(access, 'x'))
+		    (!with_data && !strchr(access, 'x')))
 			continue;
+		map.is_data = !strchr(access, 'x');
 		map.device = makedev(major, minor);
 		map.path = line + path_at;
 		visit(context, &map);
 	}
 	return 0;
+}
+
+int proc_visit_maps(pid_t tid, void (*visit)(void *context, const struct map_report *map),
+		    void *context)
+{
+	return visit_maps(tid, false, visit, context);
+}
+
+int proc_visit_all_maps(pid_t tid, void (*visit)(void *context, const struct map_report *map),
+			void *context)
+{
+	return visit_maps(tid, true, visit, context);
 }

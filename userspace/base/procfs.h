@@ -56,12 +56,16 @@ pid_t proc_live_thread(pid_t pid);
 /* Its path in the v2 hierarchy, for the caller to free; NULL if it is gone. */
 char *proc_cgroup(pid_t pid);
 
-/* An executable mapping, as /proc/PID/maps and perf both describe it. */
+/* A mapping, as /proc/PID/maps and perf both describe it. */
 struct map_report {
 	uint64_t start, end, offset;
 	uint64_t device, inode;
 	const char *path;
+	bool is_data; /* it is not executable */
 };
 
+/* The first visits only the executable ones. */
 int proc_visit_maps(pid_t tid, void (*visit)(void *context, const struct map_report *map),
 		    void *context);
+int proc_visit_all_maps(pid_t tid, void (*visit)(void *context, const struct map_report *map),
+			void *context);

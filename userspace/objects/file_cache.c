@@ -46,6 +46,7 @@ struct file_cache *file_cache_new(const struct file_cache_owner *owner)
 		.owner = *owner,
 	};
 	cache->vdso = file_new(cache, "[vdso]");
+	cache->compat_vdso = file_new(cache, "[vdso]");
 	cache->number = object_store_join(cache->store);
 	return cache;
 }
@@ -111,6 +112,7 @@ void file_cache_unref(struct file_cache *cache)
 		}
 	}
 	mapped_file_destroy(cache->vdso);
+	mapped_file_destroy(cache->compat_vdso);
 	idmap_clear(&cache->by_inode);
 	idmap_clear(&cache->stalled_until);
 	intern_clear(&cache->told);
@@ -282,6 +284,11 @@ struct mapped_file *file_cache_get_mapped(struct file_cache *cache, pid_t tid, s
 struct mapped_file *file_cache_get_vdso(struct file_cache *cache)
 {
 	return mapped_file_ref(cache->vdso);
+}
+
+struct mapped_file *file_cache_get_compat_vdso(struct file_cache *cache)
+{
+	return mapped_file_ref(cache->compat_vdso);
 }
 
 struct path_lookup {

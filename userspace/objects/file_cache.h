@@ -44,6 +44,7 @@ void file_cache_tell_once(struct file_cache *cache, const char *text);
 struct mapped_file *file_cache_get_mapped(struct file_cache *cache, pid_t tid, struct root *root,
 					  const struct map_report *map);
 struct mapped_file *file_cache_get_vdso(struct file_cache *cache);
+struct mapped_file *file_cache_get_compat_vdso(struct file_cache *cache);
 
 /* This one may wait for the file system. NULL, with errno set, if there is no such file. */
 struct mapped_file *file_cache_get_path(struct file_cache *cache, struct root *root,

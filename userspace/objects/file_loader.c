@@ -142,7 +142,9 @@ static int open_and_read(void *context)
 	AUTO_CLOSE int fd = -1, outer_root = -1;
 	int r;
 
-	if (mapped_file_is_vdso(file)) {
+	if (file == file->cache->compat_vdso) {
+		r = binary_open_compat_vdso(&binary, &load->error);
+	} else if (file == file->cache->vdso) {
 		r = binary_open_vdso(&binary, &load->error);
 	} else {
 		fd = reopen(file, &load->error);
@@ -156,6 +158,9 @@ static int open_and_read(void *context)
 			return error_set(&load->error, ESTALE,
 					 "%s was overwritten after it was mapped", file->path);
 	}
+	if (r == 0 && binary_is_compat(binary) && !load->part->reads_compat)
+		r = error_set(&load->error, ENOEXEC,
+			      "it is 32-bit code, which can be sampled but not probed");
 	if (r == 0) {
 		char *none = NULL, *build_id = xstrdup(binary_build_id(binary));
 

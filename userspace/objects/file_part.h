@@ -21,6 +21,7 @@ struct file_part {
 
 	enum load_class urgency; /* LOAD_URGENT parts are read without the file's debug file */
 	bool warns;		 /* the user is told if it cannot be loaded */
+	bool reads_compat;	 /* it can be loaded from a 32-bit file too */
 	/* It changes as it is used, so each capture has its own. Other parts are shared. */
 	bool per_capture;
 };

@@ -53,7 +53,7 @@ struct file_cache {
 
 	pthread_mutex_t lock;
 	struct idmap by_inode;
-	struct mapped_file *vdso;
+	struct mapped_file *vdso, *compat_vdso;
 	uint32_t last_id;
 	_Atomic bool released; /* some file has lost its last reference */
 	uint64_t next_sweep_ns;

@@ -78,7 +78,7 @@ const char *mapped_file_path(const struct mapped_file *file)
 
 bool mapped_file_is_vdso(const struct mapped_file *file)
 {
-	return file == file->cache->vdso;
+	return file == file->cache->vdso || file == file->cache->compat_vdso;
 }
 
 int mapped_file_fd(const struct mapped_file *file)
@@ -238,7 +238,8 @@ enum part_state mapped_file_part_state(const struct mapped_file *file, const str
 					       .free = free_##name,                     \
 					       .memory = measure_##name,                \
 					       .urgency = (load_class),                 \
-					       .warns = true }
+					       .warns = true,                           \
+					       .reads_compat = true }
 
 DEFINE_PART(symbols, LOAD_SYMBOLS);
 DEFINE_PART(unwind_table, LOAD_URGENT);

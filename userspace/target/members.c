@@ -126,9 +126,8 @@ static enum mapping_kind classify(const struct map_report *map)
 {
 	if (streq(map->path, "[uprobes]"))
 		return MAPPING_PROBES;
-	/* A 32-bit process has another vDSO than ours. */
 	if (streq(map->path, "[vdso]"))
-		return map->start > UINT32_MAX ? MAPPING_FILE : MAPPING_ANONYMOUS;
+		return MAPPING_FILE;
 	if (!map->inode || map->path[0] != '/' || text_after(map->path, "/dev/zero") ||
 	    text_after(map->path, "/anon_hugepage") || text_after(map->path, "/SYSV"))
 		return MAPPING_ANONYMOUS;
@@ -151,7 +150,8 @@ static bool add_mapping(struct members *members, struct member *member, pid_t ti
 		mapping.kind = MAPPING_ANONYMOUS;
 	}
 	if (mapping.kind == MAPPING_FILE && map->path[0] == '[') {
-		mapping.file = file_cache_get_vdso(members->files);
+		mapping.file = map->start > UINT32_MAX ? file_cache_get_vdso(members->files)
+						       : file_cache_get_compat_vdso(members->files);
 	} else if (mapping.kind == MAPPING_FILE) {
 		mapping.offset = map->offset;
 		mapping.file =

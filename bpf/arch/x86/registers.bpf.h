@@ -6,7 +6,10 @@
 
 #define RED_ZONE 128 /* a function may use this much below the stack pointer */
 #define USER_CS_64 0x33
+#define USER_CS_32 0x23
 #define SYSCALL_RT_SIGRETURN 15
+#define COMPAT_SYSCALL_SIGRETURN 119
+#define COMPAT_SYSCALL_RT_SIGRETURN 173
 
 typedef __u8 breakpoint_t;
 #define BREAKPOINT 0xcc
@@ -23,13 +26,20 @@ typedef __u8 breakpoint_t;
 #define sp_after_return(slot) ((slot) + sizeof(__u64))
 
 #define regs_are_user(regs) ((regs)->cs & 3)
-#define regs_are_64_bit(regs) ((__u16)(regs)->cs == USER_CS_64)
+/* A segment of the program's own making may have any base, and code of 16 bits. */
+#define regs_can_be_walked(regs) \
+	((__u16)(regs)->cs == USER_CS_64 || (__u16)(regs)->cs == USER_CS_32)
 #define regs_system_call(regs) ((__s64)(regs)->orig_rax) /* negative outside one */
 #define regs_goroutine(regs) ((regs)->r14)
 #define task_regs(task) ((const struct pt_regs *)bpf_task_pt_regs(task))
 
+struct desc_struct___x86 {
+	__u16 limit0;
+};
+
 struct task_struct___x86 {
 	struct {
+		struct desc_struct___x86 tls_array[3];
 		unsigned long fsbase;
 	} __attribute__((preserve_access_index)) thread;
 } __attribute__((preserve_access_index));
@@ -37,8 +47,13 @@ struct task_struct___x86 {
 static __always_inline __u64 task_thread_pointer(struct task_struct *task)
 {
 	struct task_struct___x86 *own = (void *)task;
+	__u64 base = BPF_CORE_READ(own, thread.fsbase), segment = 0;
 
-	return BPF_CORE_READ(own, thread.fsbase);
+	if (base)
+		return base;
+	/* A 32-bit thread has it as the base of its first segment descriptor. */
+	bpf_core_read(&segment, sizeof(segment), &own->thread.tls_array);
+	return (segment >> 16 & 0xffffff) | (segment >> 32 & 0xff000000);
 }
 
 /* At a function's entry. 0 if it cannot be read. */
@@ -75,8 +90,13 @@ static __always_inline void regs_for_unwinding(struct unwind_registers *to,
 	to->known = (1 << UNWIND_REG_COUNT) - 1;
 	to->interrupted = 1;
 	to->trust = UNWIND_TRUSTED;
+	to->compat = (__u16)from->cs == USER_CS_32;
+	if (to->compat)
+		value[UNWIND_REG_R12] = from->rsi, value[UNWIND_REG_R12 + 1] = from->rdi;
 	/* That system call is the signal trampoline's last instruction: stay within it. */
-	if (from->orig_rax == SYSCALL_RT_SIGRETURN)
+	if (to->compat ? from->orig_rax == COMPAT_SYSCALL_SIGRETURN ||
+				 from->orig_rax == COMPAT_SYSCALL_RT_SIGRETURN
+		       : from->orig_rax == SYSCALL_RT_SIGRETURN)
 		value[UNWIND_REG_PC] -= 2;
 }
 

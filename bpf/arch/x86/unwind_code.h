@@ -69,9 +69,6 @@ UNWIND_INLINE __u32 unwind_stub_skip(__u64 code)
 	return (rest & 0xc0fd) == 0xc089 && (rex & 1 || (rm & 6) != 4) ? 3 : 0; /* mov %reg */
 }
 
-/* Where such a rule has the return address. */
-#define unwind_stub_return_slot(sp, rule) ((sp) + (rule).offset - 8)
-
 /* The rule at an instruction which shows that no frame is up, or UNWIND_NONE. */
 UNWIND_INLINE struct unwind_rule unwind_stub_at(const struct unwind_code *around)
 {
@@ -88,5 +85,20 @@ UNWIND_INLINE struct unwind_rule unwind_stub_at(const struct unwind_code *around
 	rule.offset += 8;
 	if ((code & 0xffffff) == 0xe58948 && around->before[15] == 0x55)
 		return rule;
+	return (struct unwind_rule){ .kind = UNWIND_NONE };
+}
+
+/* The same in 32-bit code, where it also serves the thunks and PLTs of files. */
+UNWIND_INLINE struct unwind_rule unwind_compat_stub_at(const struct unwind_code *around)
+{
+	__u32 code = around->at;
+
+	/* ret; jmp *address; jmp *offset(%ebx); mov (%esp),%reg and ret; push %ebp and mov
+	 * %esp,%ebp */
+	if ((code & 0xff) == 0xc3 || (code & 0xffff) == 0x25ff || (code & 0xffff) == 0xa3ff ||
+	    (code & 0xffffc7ff) == 0xc324048b || (code & 0xffffff) == 0xe58955)
+		return (struct unwind_rule){ .kind = UNWIND_SP, .offset = 4 };
+	if ((code & 0xffff) == 0xe589 && around->before[15] == 0x55)
+		return (struct unwind_rule){ .kind = UNWIND_SP, .offset = 8 };
 	return (struct unwind_rule){ .kind = UNWIND_NONE };
 }

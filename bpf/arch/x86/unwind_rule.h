@@ -2,6 +2,9 @@
  * How to get from one x86-64 frame to its caller's, in 8 bytes. binary/ compiles these rules out of
  * CFI or infers them from the instructions, and the kernel and the workers walk by them. Compiles
  * for BPF and as plain C.
+ *
+ * The code of a 32-bit ("compat") program has the same rules. Its words have 4 bytes wherever these
+ * comments say 8, and its registers go by the numbers that unwind_register() gives them.
  */
 #pragma once
 
@@ -22,7 +25,7 @@ enum unwind_kind {
 	UNWIND_DEREF_TWICE, /* CFA = **(base + displacement) + addend, as in OCaml's fibers */
 	UNWIND_INDEXED,	    /* CFA = *(rsp + 8 * base + displacement) + addend, as in OpenSSL */
 	UNWIND_PLT,	    /* CFA = rsp + 8, and 8 more from byte `offset` of each 16 */
-	UNWIND_SIGNAL,	    /* the signal trampoline: a ucontext is at rsp */
+	UNWIND_SIGNAL,	    /* the signal trampoline: a ucontext at rsp, or eip at esp + offset */
 	UNWIND_COMPLEX,	    /* only unwind_table_step() can follow it */
 };
 
@@ -70,6 +73,21 @@ enum {
 	UNWIND_REG_RETURN = UNWIND_REG_PC, /* the column of CFI that holds the return address */
 };
 
+#define unwind_word_size(compat) (8 >> (compat))
+
+/*
+ * Our number for a register of DWARF's, or UNWIND_REG_COUNT. i386 has another order, and a callee
+ * there preserves esi and edi, so those two take the places of r12 and r13.
+ */
+UNWIND_INLINE __u32 unwind_register(__u64 number, int compat)
+{
+	if (!compat)
+		return number < UNWIND_REG_COUNT ? number : UNWIND_REG_COUNT;
+	if (number < 8)
+		return 0xdc673120 >> 4 * number & 15;
+	return number == 8 ? UNWIND_REG_PC : UNWIND_REG_COUNT;
+}
+
 /* What a callee leaves as it was: rbx, rbp and r12 to r15. */
 #define UNWIND_CALLEE_SAVED (1u << UNWIND_REG_BX | 1u << UNWIND_REG_BP | 0xfu << UNWIND_REG_R12)
 /* The CFA is this far above the stack pointer at a function's first instruction. */
@@ -88,5 +106,6 @@ struct unwind_registers {
 	__u64 value[UNWIND_REG_COUNT];
 	__u32 known;	   /* a bit for each */
 	__u16 interrupted; /* the pc is the next instruction to run, not a return address */
-	__u16 trust;	   /* in the pc */
+	__u8 trust;	   /* in the pc */
+	__u8 compat;	   /* 1 in a 32-bit program, and else 0 */
 };

@@ -2,6 +2,8 @@
 
 #define ARCH_NAME "x86-64"
 #define ARCH_ELF_MACHINE EM_X86_64
+/* The 32-bit programs that the kernel also runs. They can be sampled, but not probed. */
+#define ARCH_ELF_COMPAT_MACHINE EM_386
 
 #define ARCH_RELOC_ABSOLUTE R_X86_64_64
 #define ARCH_RELOC_GLOB_DAT R_X86_64_GLOB_DAT

@@ -1,5 +1,6 @@
 #include "binary/elf/binary.h"
 
+#include "arch/compat_vdso.h"
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
@@ -54,6 +55,15 @@ int binary_open_vdso(struct binary **out, struct error *error)
 	return r;
 }
 
+int binary_open_compat_vdso(struct binary **out, struct error *error)
+{
+	AUTO_CLOSE int fd = compat_vdso_open();
+
+	if (fd < 0)
+		return error_set(error, fd, "this kernel does not give out its 32-bit vDSO: %m");
+	return binary_open(fd, NULL, NULL, out, error);
+}
+
 void binary_free(struct binary *binary)
 {
 	if (!binary)
@@ -68,6 +78,11 @@ void binary_free(struct binary *binary)
 const char *binary_name(const struct binary *binary)
 {
 	return binary->search.path ?: "a mapped file";
+}
+
+bool binary_is_compat(const struct binary *binary)
+{
+	return binary->file->is_compat;
 }
 
 const char *binary_build_id(const struct binary *binary)

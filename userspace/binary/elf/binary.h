@@ -41,11 +41,15 @@ struct debug_search {
 int binary_open(int fd, const struct debug_search *search, const struct notifier *notifier,
 		struct binary **out, struct error *error);
 
-/* Our own vDSO, which is that of every 64-bit process. */
+/* Our own vDSO, which is that of every 64-bit process, and that of every 32-bit one. */
 int binary_open_vdso(struct binary **out, struct error *error);
+int binary_open_compat_vdso(struct binary **out, struct error *error);
 
 void binary_free(struct binary *binary);
 DEFINE_CLEANUP(struct binary *, binary_free)
+
+/* Whether it has 32 bits. Only its symbols, lines and unwind rules can be read then. */
+bool binary_is_compat(const struct binary *binary);
 
 /* Hexadecimal, or "". */
 const char *binary_build_id(const struct binary *binary);

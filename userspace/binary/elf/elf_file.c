@@ -5,8 +5,10 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "binary/elf/cursor.h"
+#include "binary/elf/widen.h"
 
 #include <fcntl.h>
+#include <gelf.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -53,6 +55,24 @@ int elf_file_read_address(const struct elf_file *file, uint64_t address, uint64_
 	return elf_file_read(file, address - segment->p_vaddr + segment->p_offset, size, out);
 }
 
+size_t elf_file_read_compression(const struct elf_file *file, const Elf64_Shdr *section,
+				 Elf64_Chdr *header)
+{
+	size_t size = elf_entry_size(file, ELF_T_CHDR);
+	AUTO_BLOB struct blob bytes = { 0 };
+
+	if (elf_file_read(file, section->sh_offset, size, &bytes) < 0 ||
+	    elf_widen(file, ELF_T_CHDR, &bytes) < 0)
+		return 0;
+	memcpy(header, bytes.data, sizeof(*header));
+	return size;
+}
+
+static const Elf64_Shdr *header_of(const struct elf_file *file, Elf_Scn *scn)
+{
+	return scn && file->is_compat ? &file->wide_sections[elf_ndxscn(scn)] : elf64_getshdr(scn);
+}
+
 const Elf64_Shdr *elf_file_section(const struct elf_file *file, const char *name)
 {
 	size_t names;
@@ -60,7 +80,7 @@ const Elf64_Shdr *elf_file_section(const struct elf_file *file, const char *name
 	if (elf_getshdrstrndx(file->elf, &names) < 0)
 		return NULL;
 	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(file->elf, scn));) {
-		const Elf64_Shdr *section = elf64_getshdr(scn);
+		const Elf64_Shdr *section = header_of(file, scn);
 		const char *found = section ? elf_strptr(file->elf, names, section->sh_name) : NULL;
 
 		if (found && streq(found, name))
@@ -72,7 +92,7 @@ const Elf64_Shdr *elf_file_section(const struct elf_file *file, const char *name
 const Elf64_Shdr *elf_file_section_of_type(const struct elf_file *file, uint32_t type)
 {
 	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(file->elf, scn));) {
-		const Elf64_Shdr *section = elf64_getshdr(scn);
+		const Elf64_Shdr *section = header_of(file, scn);
 
 		if (section && section->sh_type == type)
 			return section;
@@ -82,7 +102,7 @@ const Elf64_Shdr *elf_file_section_of_type(const struct elf_file *file, uint32_t
 
 const Elf64_Shdr *elf_file_section_at(const struct elf_file *file, size_t index)
 {
-	return elf64_getshdr(elf_getscn(file->elf, index));
+	return header_of(file, elf_getscn(file->elf, index));
 }
 
 const Elf64_Phdr *elf_file_segment(const struct elf_file *file, uint32_t type)
@@ -164,6 +184,7 @@ struct blob elf_file_dynamic(const struct elf_file *file)
 	if (segment)
 		elf_file_read(file, segment->p_offset, MIN(segment->p_filesz, MAX_DYNAMIC_SIZE),
 			      &dynamic);
+	elf_widen(file, ELF_T_DYN, &dynamic);
 	return dynamic;
 }
 
@@ -249,23 +270,30 @@ static void read_build_id(struct elf_file *file)
 static int read_header(struct elf_file *file, struct error *error)
 {
 	Elf64_Ehdr *header = &file->header;
-	Elf64_Shdr first;
+	AUTO_BLOB struct blob first = { 0 };
 	ssize_t n = pread_all(file->fd, header, sizeof(*header), 0);
+	size_t section_size;
 
 	if (n < 0)
 		return error_set(error, n, "%m");
 	if (n != sizeof(*header) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
 		return error_set(error, ENOEXEC, "it is not an ELF file");
-	if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_ident[EI_DATA] != ELFDATA2LSB ||
-	    header->e_machine != ARCH_ELF_MACHINE)
+	file->is_compat = header->e_machine == ARCH_ELF_COMPAT_MACHINE;
+	if (header->e_ident[EI_CLASS] != (file->is_compat ? ELFCLASS32 : ELFCLASS64) ||
+	    header->e_ident[EI_DATA] != ELFDATA2LSB ||
+	    (header->e_machine != ARCH_ELF_MACHINE && !file->is_compat))
 		return error_set(error, ENOEXEC, "it is not built for " ARCH_NAME);
+	if (file->is_compat)
+		elf_widen_header(header);
+	section_size = elf_entry_size(file, ELF_T_SHDR);
 	if (header->e_phnum > ELF_MAX_SEGMENTS)
 		return error_set(error, EFBIG, "it has more than %d segments", ELF_MAX_SEGMENTS);
-	if (header->e_shoff && !header->e_shnum && holds(file, header->e_shoff, sizeof(first)) &&
-	    pread_all(file->fd, &first, sizeof(first), header->e_shoff) == sizeof(first) &&
-	    first.sh_size > ELF_MAX_SECTIONS)
+	if (header->e_shoff && !header->e_shnum &&
+	    elf_file_read(file, header->e_shoff, section_size, &first) == 0 &&
+	    (file->is_compat ? ((Elf32_Shdr *)first.data)->sh_size
+			     : ((Elf64_Shdr *)first.data)->sh_size) > ELF_MAX_SECTIONS)
 		return error_set(error, EFBIG, "it has more than %d sections", ELF_MAX_SECTIONS);
-	file->truncated = !holds(file, header->e_shoff, header->e_shnum * sizeof(first));
+	file->truncated = !holds(file, header->e_shoff, header->e_shnum * section_size);
 	return 0;
 }
 
@@ -276,8 +304,10 @@ static int read_segments(struct elf_file *file, struct error *error)
 
 	if (!header->e_phnum)
 		return 0;
-	if (header->e_phentsize != sizeof(Elf64_Phdr) ||
-	    elf_file_read(file, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr), &table) < 0)
+	if (header->e_phentsize != elf_entry_size(file, ELF_T_PHDR) ||
+	    elf_file_read(file, header->e_phoff, (size_t)header->e_phnum * header->e_phentsize,
+			  &table) < 0 ||
+	    elf_widen(file, ELF_T_PHDR, &table) < 0)
 		return error_set(error, ENOEXEC, "its program headers are damaged or cut short");
 	file->segments = (Elf64_Phdr *)table.data;
 	file->segment_count = header->e_phnum;
@@ -289,6 +319,16 @@ static int read_segments(struct elf_file *file, struct error *error)
 			file->truncated = true;
 	}
 	return 0;
+}
+
+static void widen_sections(struct elf_file *file)
+{
+	size_t count = 0;
+
+	elf_getshdrnum(file->elf, &count);
+	file->wide_sections = xcalloc(count + 1, sizeof(*file->wide_sections));
+	for (size_t i = 0; i < count; i++)
+		gelf_getshdr(elf_getscn(file->elf, i), &file->wide_sections[i]);
 }
 
 int elf_file_open(int fd, struct elf_file **out, struct error *error)
@@ -312,6 +352,8 @@ int elf_file_open(int fd, struct elf_file **out, struct error *error)
 	file->elf = elf_begin(file->fd, ELF_C_READ, NULL);
 	if (!file->elf)
 		return error_set(error, ENOEXEC, "it is damaged: %s", elf_errmsg(-1));
+	if (file->is_compat)
+		widen_sections(file);
 	/* eu-strip leaves a debug file the binary's segments, which then reach past its end. */
 	file->truncated &= elf_file_has_code(file);
 	read_build_id(file);
@@ -334,5 +376,6 @@ void elf_file_free(struct elf_file *file)
 	elf_end(file->elf);
 	closep(&file->fd);
 	free(file->segments);
+	free(file->wide_sections);
 	free(file);
 }

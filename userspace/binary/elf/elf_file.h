@@ -1,4 +1,7 @@
-/* One ELF file, be it a program or its debug file, with every read checked. Private to binary/. */
+/*
+ * One ELF file, be it a program or its debug file, with every read checked. The structures of a
+ * 32-bit file are widened to those of a 64-bit one. Private to binary/.
+ */
 #pragma once
 
 #include "base/cleanup.h"
@@ -21,6 +24,8 @@ struct elf_file {
 	Elf64_Ehdr header;
 	Elf64_Phdr *segments;
 	size_t segment_count;
+	bool is_compat;		   /* it has 32 bits */
+	Elf64_Shdr *wide_sections; /* of such a file */
 	char build_id[2 * ELF_MAX_BUILD_ID + 1];
 	bool truncated;
 };
@@ -50,6 +55,10 @@ int elf_file_read(const struct elf_file *file, uint64_t offset, uint64_t size, s
 int elf_file_read_section(const struct elf_file *file, const Elf64_Shdr *section, struct blob *out);
 int elf_file_read_address(const struct elf_file *file, uint64_t address, uint64_t size,
 			  struct blob *out);
+
+/* The header of a compressed section. Returns its size in the file, or 0 if it cannot be read. */
+size_t elf_file_read_compression(const struct elf_file *file, const Elf64_Shdr *section,
+				 Elf64_Chdr *header);
 
 /* NULL if there is none. */
 const Elf64_Shdr *elf_file_section(const struct elf_file *file, const char *name);

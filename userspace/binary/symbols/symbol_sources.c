@@ -4,6 +4,7 @@
 #include "base/idmap.h"
 #include "binary/elf/cursor.h"
 #include "binary/elf/plt.h"
+#include "binary/elf/widen.h"
 #include "binary/symbols/go_table.h"
 
 #define VERSION_HIDDEN 0x8000
@@ -130,7 +131,8 @@ static void add_table(struct candidates *candidates, const struct symbol_table *
 static int read_by_sections(const struct elf_file *file, uint32_t type, struct symbol_table *table)
 {
 	const Elf64_Shdr *section = elf_file_section_of_type(file, type);
-	int r = elf_file_read_section(file, section, &table->entries);
+	int r = elf_file_read_section(file, section, &table->entries)
+			?: elf_widen(file, ELF_T_SYM, &table->entries);
 
 	if (r < 0)
 		return r;
@@ -193,7 +195,9 @@ static uint32_t word_at(const struct elf_file *file, uint64_t address)
 static uint64_t count_by_gnu_hash(const struct elf_file *file, uint64_t table)
 {
 	uint64_t bucket_count = word_at(file, table), first = word_at(file, table + 4);
-	uint64_t buckets_at = table + 16 + UINT64_C(8) * word_at(file, table + 8), last = 0;
+	uint64_t buckets_at =
+			 table + 16 + elf_entry_size(file, ELF_T_ADDR) * word_at(file, table + 8),
+		 last = 0;
 	uint64_t chains_at = buckets_at + 4 * bucket_count;
 	AUTO_BLOB struct blob buckets = { 0 };
 
@@ -222,7 +226,8 @@ static int read_by_segments(const struct elf_file *file, const struct blob *dyna
 		return -ENODATA;
 	count = hash ? word_at(file, hash + 4) : count_by_gnu_hash(file, gnu_hash);
 	r = elf_file_read_address(file, dynamic_value(dynamic, DT_SYMTAB),
-				  count * sizeof(Elf64_Sym), &table->entries);
+				  count * elf_entry_size(file, ELF_T_SYM), &table->entries)
+		    ?: elf_widen(file, ELF_T_SYM, &table->entries);
 	if (r < 0)
 		return r;
 	if (versions)
@@ -290,9 +295,16 @@ static void add_plt(struct candidates *candidates, const struct blob *dynamic,
 	AUTO_BLOB struct blob lazy = { 0 };
 	AUTO_BLOB struct blob eager = { 0 };
 
-	elf_file_read_section(file, elf_file_section(file, ".rela.plt"), &lazy);
-	elf_file_read_address(file, dynamic_value(dynamic, DT_RELA) + skipped,
-			      dynamic_value(dynamic, DT_RELASZ) - skipped, &eager);
+	if (file->is_compat) {
+		elf_file_read_section(file, elf_file_section(file, ".rel.plt"), &lazy);
+		elf_file_read_section(file, elf_file_section(file, ".rel.dyn"), &eager);
+		elf_widen(file, ELF_T_REL, &lazy);
+		elf_widen(file, ELF_T_REL, &eager);
+	} else {
+		elf_file_read_section(file, elf_file_section(file, ".rela.plt"), &lazy);
+		elf_file_read_address(file, dynamic_value(dynamic, DT_RELA) + skipped,
+				      dynamic_value(dynamic, DT_RELASZ) - skipped, &eager);
+	}
 	index_relocations(&namer, &lazy);
 	index_relocations(&namer, &eager);
 	index_resolvers(&namer);

@@ -28,11 +28,9 @@ static struct cfi_rule expression_rule(struct byte_cursor *code, enum cfi_kind k
 				  .expression_size = bytes_left(&expression) };
 }
 
-static uint8_t read_register(struct byte_cursor *code)
+static uint8_t register_of(const struct cfi_machine *machine, uint64_t number)
 {
-	uint64_t number = bytes_uleb(code);
-
-	return MIN(number, UNWIND_REG_COUNT);
+	return unwind_register(number, machine->fde.cie.is_compat);
 }
 
 /* The instructions that give one register a rule. Vector registers are read past. */
@@ -56,7 +54,8 @@ static void set_register(struct cfi_machine *machine, struct byte_cursor *code, 
 				   bytes_leb128(code, opcode == DW_CFA_val_offset_sf));
 		break;
 	case DW_CFA_register:
-		rule = (struct cfi_rule){ .kind = CFI_IS_REGISTER, .source = read_register(code) };
+		rule = (struct cfi_rule){ .kind = CFI_IS_REGISTER,
+					  .source = register_of(machine, bytes_uleb(code)) };
 		break;
 	case DW_CFA_expression:
 		rule = expression_rule(code, CFI_AT_EXPRESSION);
@@ -87,7 +86,7 @@ static void set_cfa(struct cfi_machine *machine, struct byte_cursor *code, uint8
 	if (opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_sf ||
 	    opcode == DW_CFA_def_cfa_register) {
 		cfa->kind = CFI_IS_REGISTER;
-		cfa->source = read_register(code);
+		cfa->source = register_of(machine, bytes_uleb(code));
 	}
 	if (opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_offset)
 		cfa->offset = scaled(code, bytes_uleb(code), 1);
@@ -117,10 +116,10 @@ static uint64_t execute(struct cfi_machine *machine, struct byte_cursor *code)
 	case DW_CFA_advance_loc4:
 		return bytes_unsigned(code, 4);
 	case DW_CFA_offset:
-		set_register(machine, code, DW_CFA_offset_extended, operand);
+		set_register(machine, code, DW_CFA_offset_extended, register_of(machine, operand));
 		break;
 	case DW_CFA_restore:
-		set_register(machine, code, DW_CFA_restore_extended, operand);
+		set_register(machine, code, DW_CFA_restore_extended, register_of(machine, operand));
 		break;
 	case DW_CFA_def_cfa:
 	case DW_CFA_def_cfa_sf:
@@ -148,7 +147,7 @@ static uint64_t execute(struct cfi_machine *machine, struct byte_cursor *code)
 	case DW_CFA_nop:
 		break;
 	default:
-		set_register(machine, code, opcode, read_register(code));
+		set_register(machine, code, opcode, register_of(machine, bytes_uleb(code)));
 	}
 	return 0;
 }

@@ -45,13 +45,20 @@ static uint64_t register_value(struct evaluation *e, uint64_t number)
 	return e->registers->value[number];
 }
 
+/* For a number that is DWARF's, as those in expressions are. */
+static uint64_t operand_value(struct evaluation *e, uint64_t number)
+{
+	return register_value(e, unwind_register(number, e->registers->compat));
+}
+
+/* Memory comes in aligned words of 8 bytes, of which a 32-bit program's are the halves. */
 static uint64_t load(struct evaluation *e, uint64_t address)
 {
-	uint64_t value;
+	uint64_t value, skipped = e->registers->compat ? address & 4 : 0;
 
-	if (e->failure || !e->memory->read(e->memory->context, address, &value))
+	if (e->failure || !e->memory->read(e->memory->context, address - skipped, &value))
 		return fail(e, -EFAULT);
-	return value;
+	return e->registers->compat ? (uint32_t)(value >> 8 * skipped) : value;
 }
 
 static uint64_t load_part(struct evaluation *e, uint64_t address, uint64_t size)
@@ -116,14 +123,14 @@ static uint64_t compute(struct evaluation *e, uint8_t opcode, struct byte_cursor
 	case DW_OP_lit0 ... DW_OP_lit31:
 		return opcode - DW_OP_lit0;
 	case DW_OP_breg0 ... DW_OP_breg31:
-		return register_value(e, opcode - DW_OP_breg0) + bytes_sleb(code);
+		return operand_value(e, opcode - DW_OP_breg0) + bytes_sleb(code);
 	case DW_OP_reg0 ... DW_OP_reg31:
-		return register_value(e, opcode - DW_OP_reg0);
+		return operand_value(e, opcode - DW_OP_reg0);
 	case DW_OP_regx:
-		return register_value(e, bytes_uleb(code));
+		return operand_value(e, bytes_uleb(code));
 	case DW_OP_bregx:
 		number = bytes_uleb(code);
-		return register_value(e, number) + bytes_sleb(code);
+		return operand_value(e, number) + bytes_sleb(code);
 	case DW_OP_const1u ... DW_OP_const8s:
 		/* They come in pairs of unsigned and signed, doubling in size. */
 		number = 1 << (opcode - DW_OP_const1u) / 2;
@@ -213,7 +220,8 @@ int cfi_step(const struct cfi_machine *machine, const struct stack_memory *memor
 	     struct unwind_registers *registers)
 {
 	const struct cfi_state *state = &machine->state;
-	struct unwind_registers caller = { .interrupted = cfi_is_signal_frame(machine) };
+	struct unwind_registers caller = { .interrupted = cfi_is_signal_frame(machine),
+					   .compat = registers->compat };
 	struct evaluation e = { .memory = memory, .registers = registers };
 	uint64_t cfa;
 

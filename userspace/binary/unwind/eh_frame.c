@@ -10,10 +10,11 @@
 /* No deflate stream inflates to more than this many times its size. */
 #define MAX_INFLATION 1032
 
-static uint64_t read_encoded(struct byte_cursor *cursor, uint8_t encoding)
+static uint64_t read_encoded(struct byte_cursor *cursor, uint8_t encoding, bool is_compat)
 {
 	switch (encoding & 0x0f) {
 	case DW_EH_PE_absptr:
+		return bytes_unsigned(cursor, unwind_word_size(is_compat));
 	case DW_EH_PE_udata8:
 	case DW_EH_PE_sdata8:
 		return bytes_unsigned(cursor, 8);
@@ -36,9 +37,10 @@ static uint64_t read_encoded(struct byte_cursor *cursor, uint8_t encoding)
 }
 
 /* `here` is the address of the pointer itself. */
-static uint64_t read_pointer(struct byte_cursor *cursor, uint8_t encoding, uint64_t here)
+static uint64_t read_pointer(struct byte_cursor *cursor, uint8_t encoding, uint64_t here,
+			     bool is_compat)
 {
-	uint64_t value = read_encoded(cursor, encoding);
+	uint64_t value = read_encoded(cursor, encoding, is_compat);
 
 	if ((encoding & 0xf0) == DW_EH_PE_pcrel)
 		return value ? here + value : 0;
@@ -66,7 +68,7 @@ static bool parse_augmentation(const char *letters, struct byte_cursor data, str
 		if (*letters == 'R')
 			cie->pointer_encoding = bytes_unsigned(&data, 1);
 		else if (*letters == 'P')
-			read_encoded(&data, bytes_unsigned(&data, 1));
+			read_encoded(&data, bytes_unsigned(&data, 1), cie->is_compat);
 		else if (*letters == 'L')
 			cie->lsda_encoding = bytes_unsigned(&data, 1);
 		else if (*letters == 'S')
@@ -88,14 +90,16 @@ static bool parse_cie(const struct eh_frame *frame, struct byte_cursor record, s
 	version = bytes_unsigned(&record, 1);
 	augmentation = bytes_string(&record);
 	*cie = (struct cie){ .has_augmentation_data = augmentation[0] == 'z',
-			     .lsda_encoding = DW_EH_PE_omit };
+			     .lsda_encoding = DW_EH_PE_omit,
+			     .is_compat = frame->is_compat };
 	/* Version 4 gives the sizes of an address and of a segment selector. */
-	if (version == 4 && bytes_unsigned(&record, 2) != sizeof(uint64_t))
+	if (version == 4 &&
+	    bytes_unsigned(&record, 2) != (uint64_t)unwind_word_size(cie->is_compat))
 		return false;
 	cie->code_factor = bytes_uleb(&record);
 	cie->data_factor = bytes_sleb(&record);
 	if ((version != 1 && version != 3 && version != 4) ||
-	    bytes_uleb(&record) != UNWIND_REG_RETURN)
+	    unwind_register(bytes_uleb(&record), cie->is_compat) != UNWIND_REG_RETURN)
 		return false;
 	if (augmentation[0] &&
 	    (!cie->has_augmentation_data ||
@@ -122,16 +126,17 @@ static bool parse_fde(const struct eh_frame *frame, struct byte_cursor record, s
 			return false;
 		*cie_position = cie_at;
 	}
-	fde->address =
-		read_pointer(&record, fde->cie.pointer_encoding, frame->address + position + 4);
-	fde->size = read_encoded(&record, fde->cie.pointer_encoding);
+	fde->address = read_pointer(&record, fde->cie.pointer_encoding,
+				    frame->address + position + 4, frame->is_compat);
+	fde->size = read_encoded(&record, fde->cie.pointer_encoding, frame->is_compat);
 	fde->lsda = 0;
 	if (fde->cie.has_augmentation_data) {
 		struct byte_cursor data = bytes_take(&record, bytes_uleb(&record));
 
 		if (fde->cie.lsda_encoding != DW_EH_PE_omit)
 			fde->lsda = read_pointer(&data, fde->cie.lsda_encoding,
-						 frame->address + (data.at - frame->section.data));
+						 frame->address + (data.at - frame->section.data),
+						 frame->is_compat);
 	}
 	fde->instructions = record;
 	return !record.failed;
@@ -157,7 +162,8 @@ static int read_by_segment(const struct elf_file *file, struct eh_frame *frame)
 	if (!segment || elf_file_read(file, segment->p_offset, 12, &header) < 0)
 		return -ENODATA;
 	cursor = bytes_at(header.data, header.size, 4);
-	frame->address = read_pointer(&cursor, header.data[1], segment->p_vaddr + 4);
+	frame->address =
+		read_pointer(&cursor, header.data[1], segment->p_vaddr + 4, file->is_compat);
 	segment = elf_file_segment_at(file, frame->address);
 	if (cursor.failed || header.data[0] != 1 || !segment)
 		return -ENODATA;
@@ -183,6 +189,7 @@ static int index_records(const struct elf_file *file, struct eh_frame *frame)
 	uint64_t cie_position = UINT64_MAX, offset;
 	struct fde fde = { 0 };
 
+	frame->is_compat = file->is_compat;
 	for (;;) {
 		uint32_t position = cursor.at - frame->section.data;
 		struct byte_cursor record = take_record(&cursor);
@@ -238,18 +245,17 @@ static bool read_compressed(const struct elf_file *file, const Elf64_Shdr *secti
 {
 	AUTO_BLOB struct blob packed = { 0 };
 	Elf64_Chdr header;
+	size_t skipped = elf_file_read_compression(file, section, &header);
 	uLongf size;
 
-	if (section->sh_size < sizeof(header) ||
+	if (!skipped || section->sh_size < skipped ||
 	    elf_file_read(file, section->sh_offset, section->sh_size, &packed) < 0)
 		return false;
-	memcpy(&header, packed.data, sizeof(header));
 	size = header.ch_size;
 	if (header.ch_type != ELFCOMPRESS_ZLIB ||
 	    size > MIN(ELF_MAX_TABLE_SIZE, packed.size * MAX_INFLATION) ||
 	    !(out->data = malloc(size + 1)) ||
-	    uncompress(out->data, &size, packed.data + sizeof(header),
-		       packed.size - sizeof(header)) != Z_OK)
+	    uncompress(out->data, &size, packed.data + skipped, packed.size - skipped) != Z_OK)
 		return false;
 	out->size = size;
 	return true;

@@ -21,7 +21,7 @@ struct fde_range {
 struct eh_frame {
 	struct blob section;
 	uint64_t address;
-	bool is_debug_frame;
+	bool is_debug_frame, is_compat;
 	VEC(struct fde_range) ranges; /* sorted, and none overlaps another */
 };
 
@@ -31,7 +31,7 @@ struct cie {
 	int64_t data_factor;
 	uint8_t pointer_encoding, lsda_encoding;
 	bool has_augmentation_data;
-	bool is_signal_frame;
+	bool is_signal_frame, is_compat;
 };
 
 struct fde {

@@ -61,7 +61,7 @@ static void keep_within(struct eh_frame *frame, const code_ranges *left)
 		eh_frame_clear(frame);
 }
 
-void inferred_unwind_load(const struct elf_file *file, const struct eh_frame *frame,
+void inferred_unwind_load(const struct elf_file *file, struct eh_frame *frame,
 			  struct eh_frame *debug_frame, struct inferred_unwind *code)
 {
 	CLEANUP(uncovered_code_clear) struct uncovered_code uncovered = { 0 };
@@ -70,7 +70,10 @@ void inferred_unwind_load(const struct elf_file *file, const struct eh_frame *fr
 
 	go_unwind_add(file, code);
 	is_go = code->ranges.count;
-	stub_unwind_add(file, frame, code);
+	if (file->is_compat)
+		compat_unwind_add(file, frame, code);
+	else
+		stub_unwind_add(file, frame, code);
 	code_ranges_of_file(file, &left);
 	subtract_frame(&left, frame);
 	subtract_rules(&left, code);

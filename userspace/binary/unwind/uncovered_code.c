@@ -92,6 +92,9 @@ void uncovered_code_read(const struct elf_file *file, const code_ranges *ranges,
 	int64_t budget = UNCOVERED_MAX_BYTES;
 	uint64_t end = 0;
 
+	/* The instructions of 32-bit programs are not followed. */
+	if (file->is_compat)
+		return;
 	for (size_t i = 0; i < MIN(ranges->count, UNCOVERED_MAX_GAPS); i++) {
 		struct code_range range = ranges->items[i].size > budget
 						  ? entry_within(file, ranges->items[i])
