@@ -126,6 +126,15 @@ def test_genhtml_takes_lines_that_ran_only_where_they_were_inlined(lcov):
     lcov("genhtml", "-q", "-o", "html", "out.info")
 
 
+def test_genhtml_takes_a_lambda_that_ran_after_a_function_that_did_not(lcov):
+    Path("lambda.cc").write_text("void missed()\n{\n}\nauto ran = [] {\n\treturn 0;\n};\n"
+                                 "int main()\n{\n\treturn ran();\n}\n")
+    support.run(support.tool("g++"), "-g", "lambda.cc", "-o", "lambda")
+    cover("./lambda", granularity="block")
+    support.tracectl("export", "--format", "lcov", "-o", "out.info")
+    lcov("genhtml", "-q", "--demangle-cpp", "-o", "html", "out.info")
+
+
 def test_report_lists_what_was_missed_and_fails_under_a_share():
     cover(tally(), "0", granularity="block")
     report = coverage()

@@ -15,10 +15,16 @@ static char *field_text(const char *text)
 	return escaped;
 }
 
+struct named_function {
+	uint32_t line;
+	bool hit;
+	bool has_lambda; /* in its demangled name: lcov 2 then ends no other function there */
+};
+
 /* What is written of one source file. */
 struct record {
 	struct intern names;
-	VEC(struct covered_line) functions; /* by the name's id - 1 */
+	VEC(struct named_function) functions; /* by the name's id - 1 */
 	VEC(struct covered_line) lines;
 };
 
@@ -30,14 +36,14 @@ static void record_clear(struct record *record)
 }
 
 /* A static inline function may have a copy in each object, and lcov goes by name. */
-static void add_function(struct record *record, const char *symbol, uint32_t line, bool hit)
+static void add_function(struct record *record, const char *symbol, struct named_function function)
 {
 	AUTO_FREE char *name = field_text(symbol);
 	uint32_t id = intern_string(&record->names, name);
 
 	if (!record->functions.items || id > record->functions.count)
-		vec_push(&record->functions, (struct covered_line){ .line = line });
-	record->functions.items[id - 1].hit |= hit;
+		vec_push(&record->functions, function);
+	record->functions.items[id - 1].hit |= function.hit;
 }
 
 /*
@@ -51,14 +57,14 @@ static void add_lines(struct record *record, const struct covered_line *lines, s
 	bool is_in_missed = false;
 
 	for (size_t i = 0, f = 0; i < count || f < functions;) {
-		const struct covered_line *starts = record->functions.items;
+		const struct named_function *starts = record->functions.items;
 		struct covered_line next = { .line = MIN(i < count ? lines[i].line : UINT32_MAX,
 							 f < functions ? starts[f].line
 								       : UINT32_MAX) };
 
 		for (; f < functions && starts[f].line == next.line; f++) {
 			next.hit |= starts[f].hit;
-			is_in_missed = !next.hit;
+			is_in_missed = !next.hit || (is_in_missed && starts[f].has_lambda);
 		}
 		if (i < count && lines[i].line == next.line)
 			next.hit |= lines[i++].hit;
@@ -66,7 +72,8 @@ static void add_lines(struct record *record, const struct covered_line *lines, s
 		if (next.hit && is_in_missed) {
 			AUTO_FREE char *name = xasprintf("[inlined:%u]", next.line);
 
-			add_function(record, name, next.line, true);
+			add_function(record, name,
+				     (struct named_function){ .line = next.line, .hit = true });
 			is_in_missed = false;
 		}
 	}
@@ -74,7 +81,7 @@ static void add_lines(struct record *record, const struct covered_line *lines, s
 
 static void write_functions(const struct record *record, FILE *stream)
 {
-	const struct covered_line *functions = record->functions.items;
+	const struct named_function *functions = record->functions.items;
 	size_t count = record->functions.count, hits = 0;
 
 	for (size_t i = 0; i < count; i++)
@@ -100,7 +107,9 @@ static void write_source(const struct coverage_result *result, const struct cove
 			&result->functions.items[source->first_function + i];
 
 		if (!function->unprobed && function->line)
-			add_function(&record, function->symbol, function->line, function->hit);
+			add_function(&record, function->symbol,
+				     (struct named_function){ function->line, function->hit,
+							      strstr(function->name, "{lambda(") });
 	}
 	add_lines(&record, source->line_count ? &result->lines.items[source->first_line] : NULL,
 		  source->line_count);
