@@ -195,7 +195,7 @@ static void split_dwarf_agrees_with_llvm(UNUSED void **state)
 {
 	static const char *const builds[][2] = {
 		{ "gcc -gdwarf-5", NULL },
-		{ "gcc -gdwarf-5 -ffunction-sections -gz", NULL },
+		{ "gcc -gdwarf-5 -ffunction-sections -gz -fdebug-types-section", NULL },
 		{ "gcc -gdwarf-4", "dwp" },
 		{ "gcc -gdwarf-4 -ffunction-sections", "llvm-dwp" },
 		{ "clang -gdwarf-5", "llvm-dwp" },

@@ -112,13 +112,17 @@ static const Elf64_Shdr *find_section(const struct elf_file *file, enum dwarf_pa
 	bool is_split = !elf_file_segment(file, PT_LOAD) && part != DEBUG_CU_INDEX &&
 			(elf_file_section(file, ".debug_info.dwo") ||
 			 elf_file_section(file, ".zdebug_info.dwo"));
-	const Elf64_Shdr *section = NULL;
+	const Elf64_Shdr *section = NULL, *other;
 
 	for (int is_old = 0; is_old < 2 && !section; is_old++) {
 		snprintf(name, MAX_NAME, ".%sdebug_%s%s", is_old ? "z" : "", part_names[part],
 			 is_split ? ".dwo" : "");
 		section = elf_file_section(file, name);
 	}
+	/* With -fdebug-types-section, gcc puts a section of the same name for each type first. */
+	for (size_t i = 1; section && is_split && (other = elf_file_section_at(file, i)); i++)
+		if (other->sh_name == section->sh_name)
+			section = other;
 	return section && section->sh_type != SHT_NOBITS ? section : NULL;
 }
 
