@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 
 #define WARN_ABOVE_PERCENT 5
-#define MIN_FAULTY 10 /* fewer are no share to go by */
-#define MAX_FILE_SIZE (16 << 20)
+#define MIN_FAULTY 10	 /* fewer are no share to go by */
+#define MAX_EVENTS 30000 /* with ever-new stacks, these take a quarter of a second to read */
 
 static const char *partial_remedy(const struct stack_fault *fault)
 {
@@ -54,20 +54,27 @@ static bool matters(const struct stack_fault *fault)
 	       percent(fault->faulty, fault->all) > WARN_ABOVE_PERCENT;
 }
 
-void stack_advice_print(const struct source *source)
+static void advise(const struct source *source, const char *which)
 {
 	struct stack_fault fault = stack_fault_find(&source->stacks, source->reader, FAULT_PARTIAL);
 
 	if (matters(&fault))
-		print_warning("%.1f%% of stacks are partial, and %.1f%% end in %s (%s); %s",
-			      percent(fault.faulty, fault.all), percent(fault.blamed, fault.all),
+		print_warning("%.1f%% of %sstacks are partial, and %.1f%% end in %s (%s); %s",
+			      percent(fault.faulty, fault.all), which,
+			      percent(fault.blamed, fault.all),
 			      *fault.object->path ? fault.object->path : "no known file",
 			      trace_partial_name(fault.reason), partial_remedy(&fault));
 	fault = stack_fault_find(&source->stacks, source->reader, FAULT_UNNAMED);
 	if (matters(&fault))
-		print_warning("%.1f%% of stacks are in functions without a name, %.1f%% in %s; %s",
-			      percent(fault.faulty, fault.all), percent(fault.blamed, fault.all),
-			      fault.object->path, unnamed_remedy(fault.object));
+		print_warning(
+			"%.1f%% of %sstacks are in functions without a name, %.1f%% in %s; %s",
+			percent(fault.faulty, fault.all), which, percent(fault.blamed, fault.all),
+			fault.object->path, unnamed_remedy(fault.object));
+}
+
+void stack_advice_print(const struct source *source)
+{
+	advise(source, "");
 }
 
 void stack_advice_print_for_file(const char *path)
@@ -77,12 +84,13 @@ void stack_advice_print_for_file(const char *path)
 	struct trace_event event;
 	struct error error;
 	struct stat status;
+	size_t count = 0;
 
-	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_size > MAX_FILE_SIZE ||
+	if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
 	    source_open(&path, 1, &everything, NULL, &source, &error) < 0)
 		return;
 	source->counts_stacks = true;
-	while (source_next(source, &event, &error) > 0)
-		continue;
-	stack_advice_print(source);
+	while (count < MAX_EVENTS && source_next(source, &event, &error) > 0)
+		count++;
+	advise(source, count < MAX_EVENTS ? "" : "the trace's first ");
 }

@@ -6,5 +6,5 @@
 /* After the passes of a source that `counts_stacks`. */
 void stack_advice_print(const struct source *source);
 
-/* Reads the trace for this alone, unless it is so large that the user would have to wait. */
+/* Reads the trace for this alone: of a large one only the start, so that nobody has to wait. */
 void stack_advice_print_for_file(const char *path);

@@ -53,3 +53,9 @@ def test_record_blames_a_stripped_program():
 def test_record_blames_code_that_cannot_be_unwound():
     text = record("--", workload("no_cfi.c"), "false_return", 300).stderr
     assert re.search(r"stacks are partial, and [\d.]+% end in /\S+/no_cfi .*\.cfi", text)
+
+
+def test_record_says_when_it_judges_by_the_start_of_a_long_trace():
+    run(tool("strip"), copy_of("named.c"), "-o", "bare")
+    text = record("--frequency", 10000, "--", "./bare", 5000).stderr
+    assert re.search(r"of the trace's first stacks are in functions without a name.*/bare;", text)
