@@ -36,7 +36,12 @@ BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall -Wextra -Wno-unused-p
 objects = $(patsubst %.c,$(B)/obj/%.o,$(sort $(shell find $(1) -name '*.c')))
 
 BPF_SOURCES := $(shell find bpf -name '*.bpf.c')
-SKELETONS := $(patsubst %.bpf.c,$(GEN)/%.skel.h,$(notdir $(BPF_SOURCES)))
+# The runtimes' walkers are compiled once, and linked into each object that takes stacks.
+WALKER_SOURCES := $(filter bpf/runtimes/%,$(BPF_SOURCES))
+WALKERS := $(patsubst %.bpf.c,$(GEN)/%.unlinked.o,$(notdir $(WALKER_SOURCES)))
+WITH_WALKERS := calls crash gpu sampling wall
+SKELETONS := $(patsubst %.bpf.c,$(GEN)/%.skel.h,\
+	$(notdir $(filter-out $(WALKER_SOURCES),$(BPF_SOURCES))))
 vpath %.bpf.c $(sort $(dir $(BPF_SOURCES)))
 LIBRARY := $(B)/libtracectl.a
 PROGRAMS := $(B)/tracectl $(B)/tracectld
@@ -96,10 +101,15 @@ $(B)/obj/%.o: %.c Makefile | $(SKELETONS)
 	$(call say,CC)
 	$(Q)$(CC) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
 
-$(GEN)/%.bpf.o: %.bpf.c
+$(GEN)/%.unlinked.o: %.bpf.c
 	$(call say,BPF)
-	$(Q)$(CLANG) $(BPF_CFLAGS) -MMD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.dwarf $<
-	$(Q)$(BPFTOOL) gen object $@ $@.dwarf
+	$(Q)$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(GEN)/%.bpf.o: $(GEN)/%.unlinked.o
+	$(call say,LINK)
+	$(Q)$(BPFTOOL) gen object $@ $^
+
+$(WITH_WALKERS:%=$(GEN)/%.bpf.o): $(WALKERS)
 
 $(GEN)/%.skel.h: $(GEN)/%.bpf.o
 	$(call say,SKEL)

@@ -95,12 +95,6 @@ enum core_kind {
 	CORE_RUNTIME,
 };
 
-/* Starts an interpreter's description of a function. It has no time or thread: both are 0. */
-struct event_runtime {
-	struct event_header header;
-	__u64 runtime; /* enum runtime_kind */
-};
-
 enum counter_kind {
 	COUNTER_CPU,
 	COUNTER_RESIDENT,

@@ -34,19 +34,4 @@ enum python_part {
 	PYTHON_PART_COUNT,
 };
 
-#define PYTHON_PIECE 1024    /* a longer name is cut */
 #define PYTHON_MAX_PIECES 32 /* of a line table */
-/* A code object that is in use is described again this often, as a power of two of nanoseconds. */
-#define PYTHON_RESEND_SHIFT 34
-
-/* A piece of a code object's description. `size` bytes follow. */
-struct event_python_code {
-	struct event_runtime head;
-	__u64 code;
-	__u32 first_line;
-	__u32 offset; /* in the line table */
-	__u16 size;
-	__u8 part;
-	__u8 width; /* of a character */
-	__u32 cut;
-};

@@ -4,9 +4,17 @@
 #include "bpf/abi/events.h"
 #include "bpf/abi/events_python.h"
 
+/* Each runtime, by its constant and by the name that its walker and its types begin with. */
+/* clang-format off */
+#define RUNTIMES(each) \
+	each(RUNTIME_PYTHON, python)
+/* clang-format on */
+
+#define RUNTIME_KIND(kind, name) kind,
+#define RUNTIME_PROCESS(kind, name) struct name##_process name;
+
 enum runtime_kind {
-	RUNTIME_PYTHON,
-	RUNTIME_COUNT,
+	RUNTIMES(RUNTIME_KIND) RUNTIME_COUNT,
 };
 
 /*
@@ -17,7 +25,7 @@ enum runtime_kind {
 struct runtime_process {
 	__u64 kind;
 	union {
-		struct python_process python;
+		RUNTIMES(RUNTIME_PROCESS)
 	};
 };
 
@@ -47,4 +55,21 @@ struct runtime_stack {
 	__u16 frame_count;
 	__u8 kind;
 	__u8 end; /* enum stack_end */
+};
+
+#define RUNTIME_PARTS 4
+#define RUNTIME_PIECE 1024 /* a longer name is cut */
+/* A function that is in use is described again this often, as a power of two of nanoseconds. */
+#define RUNTIME_RESEND_SHIFT 34
+
+/* CORE_RUNTIME: a piece of a description, with no time or thread. `size` bytes follow. */
+struct event_runtime_piece {
+	struct event_header header;
+	__u64 code;
+	__u32 first_line;
+	__u32 offset; /* in its part */
+	__u16 size;
+	__u8 part;  /* what each holds is the runtime's own affair */
+	__u8 width; /* of a character */
+	__u8 cut;   /* the part goes on */
 };

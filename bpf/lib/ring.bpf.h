@@ -13,14 +13,14 @@ struct {
 	__uint(max_entries, 1); /* one for each possible CPU */
 	__type(key, __u32);
 	__array(values, struct ring);
-} rings SEC(".maps");
+} rings __weak SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, struct ring_losses);
-} losses SEC(".maps");
+} losses __weak SEC(".maps");
 
 static __always_inline void event_begin(struct event_header *event, enum mode mode, __u8 kind,
 					__u32 tid, __u64 time_ns)

@@ -9,7 +9,7 @@ struct {
 	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, struct capture_settings);
-} settings SEC(".maps");
+} settings __weak SEC(".maps");
 
 static __always_inline const struct capture_settings *settings_get(void)
 {

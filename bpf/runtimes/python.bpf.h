@@ -1,20 +1,13 @@
-/*
- * Walks a thread's CPython frames. A code object is identified by a hash of what it says at this
- * moment, and is described from here when the hash is new: by the time that user space could look,
- * it may have been freed and its memory used for another, or the process may be gone.
- */
+/* Walks a thread's CPython frames. */
 #pragma once
 
-#include "bpf/lib/ring.bpf.h"
-#include "bpf/runtimes/frames.bpf.h"
+#include "bpf/runtimes/describe.bpf.h"
 
 #define PYTHON_MAX_THREADS 8192
-#define PYTHON_MAX_STEPS                                                        \
-	16384 /* past the last frame that fits, they only look for its boundary \
-	       */
+/* Past the last frame that fits, they only look for its boundary. */
+#define PYTHON_MAX_STEPS 16384
 #define PYTHON_FRAME_SIZE 72
 #define PYTHON_STRUCT_ROOM 264 /* for a word at any offset that a layout can have */
-#define PYTHON_KNOWN_CODES 2048
 #define PYTHON_KNOWN_THREADS 128
 
 #define PYTHON_OWNED_BY_GENERATOR 1
@@ -26,42 +19,26 @@ struct python_string {
 	__u32 interned : 2, width : 3, compact : 1, ascii : 1;
 };
 
-struct python_piece {
-	struct event_python_code event;
-	__u8 bytes[PYTHON_PIECE + sizeof(__u64)];
-};
-
 struct python_scratch {
 	struct python_process process;
 	__u64 pid, thread_id;
 	__u64 interpreter, thread, cframe, frame; /* addresses: the next of each to look at */
 	__u64 code_type;			  /* once it has been checked */
-	__u64 id;				  /* of the code object at hand */
 	__u64 word;
-	__u32 era;
 	__u8 more_lines, over;
 	__u8 frame_bytes[PYTHON_STRUCT_ROOM], code_bytes[PYTHON_STRUCT_ROOM];
 	struct python_string string;
-	struct python_piece pieces[PYTHON_PART_COUNT];
 
 	__u64 known_threads[PYTHON_KNOWN_THREADS]; /* guesses, by thread id */
-	/* For one CPU, so that a description is always ahead of its use in the same ring. */
-	__u32 known_codes[PYTHON_KNOWN_CODES];
 };
 
 struct python_loop {
 	struct python_scratch *scratch;
-	struct runtime_frames *out;
+	struct runtime_walk *walk;
 	struct task_struct *task;
 };
 
 #define python_field(type, bytes, offset) (*(const type *)((bytes) + (offset)))
-
-static __always_inline __u64 python_mix(__u64 hash, __u64 word)
-{
-	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
-	return hash ^ hash >> 32;
-}
 
 /* 0 if it cannot be read. */
 static __always_inline __u64 python_word(struct python_loop *loop, __u64 from)
@@ -104,55 +81,6 @@ static long python_try_thread(__u32 index, struct python_loop *loop)
 	return 0;
 }
 
-/* Adds a piece's bytes to the id. */
-__noinline __weak int python_hash(struct python_scratch *scratch, struct python_piece *piece)
-{
-	__u64 size, hash;
-
-	if (!scratch || !piece)
-		return 0;
-	size = piece->event.size;
-	barrier_var(size);
-	if (size > PYTHON_PIECE)
-		return 0;
-	*(__u64 *)(piece->bytes + size) = 0;
-	hash = python_mix(scratch->id, size << 8 | piece->event.width);
-	for (__u64 at = 0; at < PYTHON_PIECE && at < piece->event.size; at += sizeof(__u64))
-		hash = python_mix(hash, *(const __u64 *)(piece->bytes + at));
-	scratch->id = hash;
-	return 0;
-}
-
-__noinline __weak int python_send(struct python_scratch *scratch, struct python_piece *piece,
-				  __u32 part)
-{
-	__u64 size;
-
-	if (!scratch || !piece)
-		return false;
-	event_begin(&piece->event.head.header, EVENT_MODE_CORE, CORE_RUNTIME, 0, 0);
-	piece->event.head.runtime = RUNTIME_PYTHON;
-	piece->event.code = scratch->id;
-	piece->event.part = part;
-	piece->event.first_line =
-		python_field(__u32, scratch->code_bytes, scratch->process.layout.code_first_line);
-	size = (piece->event.size + 7) & ~7;
-	barrier_var(size);
-	return size <= PYTHON_PIECE && ring_try_emit(piece, sizeof(piece->event) + size);
-}
-
-/* Reads as much of `size` bytes as fits. */
-static __always_inline bool python_read_piece(struct python_loop *loop, struct python_piece *piece,
-					      __u64 from, __u64 size)
-{
-	piece->event.cut = size > PYTHON_PIECE;
-	barrier_var(size);
-	if (size > PYTHON_PIECE)
-		size = PYTHON_PIECE;
-	piece->event.size = size;
-	return runtime_read(loop->task, piece->bytes, size, from) == 0;
-}
-
 static __always_inline bool python_read_string(struct python_loop *loop, enum python_part part,
 					       __u8 field)
 {
@@ -163,11 +91,10 @@ static __always_inline bool python_read_string(struct python_loop *loop, enum py
 
 	if (runtime_read(loop->task, string, sizeof(*string), address) || !string->compact)
 		return false;
-	scratch->pieces[part].event.width = string->width;
-	return python_read_piece(
-		loop, &scratch->pieces[part],
-		address + (string->ascii ? layout->ascii_size : layout->unicode_size),
-		string->length * string->width);
+	loop->walk->describer.pieces[part].event.width = string->width;
+	return describer_read(loop->task, &loop->walk->describer.pieces[part],
+			      address + (string->ascii ? layout->ascii_size : layout->unicode_size),
+			      string->length * string->width);
 }
 
 /* Reads the piece of the line table that starts at `offset`. */
@@ -176,21 +103,21 @@ static __always_inline bool python_read_lines(struct python_loop *loop, __u32 of
 	struct python_scratch *scratch = loop->scratch;
 	__u64 table = python_field(__u64, scratch->code_bytes, scratch->process.layout.code_lines);
 
-	scratch->pieces[PYTHON_LINES].event.offset = offset;
-	return python_read_piece(loop, &scratch->pieces[PYTHON_LINES],
-				 table + PYTHON_BYTES_DATA + offset,
-				 python_word(loop, table + PYTHON_OBJECT_LENGTH) - offset);
+	loop->walk->describer.pieces[PYTHON_LINES].event.offset = offset;
+	return describer_read(loop->task, &loop->walk->describer.pieces[PYTHON_LINES],
+			      table + PYTHON_BYTES_DATA + offset,
+			      python_word(loop, table + PYTHON_OBJECT_LENGTH) - offset);
 }
 
 static __always_inline void python_send_more_lines(struct python_loop *loop)
 {
 	struct python_scratch *scratch = loop->scratch;
-	struct python_piece *piece = &scratch->pieces[PYTHON_LINES];
-	__u32 offset = piece->event.offset + PYTHON_PIECE;
+	struct runtime_piece *piece = &loop->walk->describer.pieces[PYTHON_LINES];
+	__u32 offset = piece->event.offset + RUNTIME_PIECE;
 
-	scratch->more_lines = offset < PYTHON_MAX_PIECES * PYTHON_PIECE &&
-			      python_read_lines(loop, offset) &&
-			      python_send(scratch, piece, PYTHON_LINES) && piece->event.cut;
+	scratch->more_lines =
+		offset < PYTHON_MAX_PIECES * RUNTIME_PIECE && python_read_lines(loop, offset) &&
+		describer_send(&loop->walk->describer, piece, PYTHON_LINES) && piece->event.cut;
 }
 
 /* The id of the code object whose head is in the scratch. */
@@ -198,30 +125,18 @@ static __always_inline __u64 python_identify(struct python_loop *loop, __u64 add
 {
 	struct python_scratch *scratch = loop->scratch;
 	const struct python_layout *layout = &scratch->process.layout;
-	__u32 *known, tag;
+	struct describer *describer = &loop->walk->describer;
+	__u64 length = python_field(__u64, scratch->code_bytes, PYTHON_OBJECT_LENGTH);
 
 	if (!python_read_string(loop, PYTHON_NAME, layout->code_name) ||
 	    !python_read_string(loop, PYTHON_FILE, layout->code_file) ||
 	    !python_read_lines(loop, 0))
 		return RUNTIME_UNNAMED;
-	scratch->id = python_mix(
-		python_mix(scratch->pid, address),
-		python_field(__u64, scratch->code_bytes, PYTHON_OBJECT_LENGTH) << 32 |
-			python_field(__u32, scratch->code_bytes, layout->code_first_line));
-	for (int part = 0; part < PYTHON_PART_COUNT; part++)
-		python_hash(scratch, &scratch->pieces[part]);
-	scratch->id |= 1ULL << 63; /* so it is never below RUNTIME_FIRST_CODE */
-
-	known = &scratch->known_codes[scratch->id % PYTHON_KNOWN_CODES];
-	tag = (scratch->id >> 31) + scratch->era;
-	if (*known == tag)
-		return scratch->id;
-	for (int part = 0; part < PYTHON_PART_COUNT; part++)
-		if (!python_send(scratch, &scratch->pieces[part], part))
-			return scratch->id;
-	*known = tag;
-	scratch->more_lines = scratch->pieces[PYTHON_LINES].event.cut;
-	return scratch->id;
+	describer->first_line = python_field(__u32, scratch->code_bytes, layout->code_first_line);
+	if (describer_identify(describer, runtime_mix(runtime_mix(scratch->pid, address), length),
+			       PYTHON_PART_COUNT))
+		scratch->more_lines = describer->pieces[PYTHON_LINES].event.cut;
+	return describer->id;
 }
 
 /* By its type's sizes: the type's address differs where a program has a copy of it. */
@@ -257,7 +172,7 @@ static __always_inline bool python_add_frame(struct python_loop *loop)
 	if (scratch->frame_bytes[layout->frame_owner] != PYTHON_OWNED_BY_GENERATOR &&
 	    index < python_field(__s32, scratch->code_bytes, layout->code_first_traceable))
 		return true;
-	runtime_push(loop->out, python_identify(loop, code), index);
+	runtime_push(&loop->walk->out, python_identify(loop, code), index);
 	return true;
 }
 
@@ -271,7 +186,7 @@ static __always_inline bool python_leave_cframe(struct python_loop *loop)
 	/* A new cframe is linked in a few instructions before its current frame is set. */
 	if (python_word(loop, outer + layout->current_frame) != scratch->frame)
 		return false;
-	runtime_push(loop->out, RUNTIME_BOUNDARY, scratch->cframe);
+	runtime_push(&loop->walk->out, RUNTIME_BOUNDARY, scratch->cframe);
 	scratch->cframe = outer;
 	return true;
 }
@@ -281,7 +196,7 @@ static __always_inline long python_next_frame(struct python_loop *loop)
 {
 	struct python_scratch *scratch = loop->scratch;
 	const struct python_layout *layout = &scratch->process.layout;
-	struct runtime_frames *out = loop->out;
+	struct runtime_frames *out = &loop->walk->out;
 	__u64 frame = scratch->frame;
 
 	if (runtime_read(loop->task, scratch->frame_bytes, PYTHON_FRAME_SIZE, frame))
@@ -317,17 +232,18 @@ static long python_step(__u32 index, struct python_loop *loop)
 	return loop->scratch->over & ~loop->scratch->more_lines & 1;
 }
 
-static __always_inline void python_walk(struct python_scratch *scratch, struct runtime_frames *out,
-					const struct python_process *process,
-					struct task_struct *task, __u32 pid, __u64 thread_pointer)
+static __always_inline void python_walk(struct python_scratch *scratch, struct runtime_walk *walk,
+					struct task_struct *task)
 {
-	__u64 *guess =
-		&scratch->known_threads[python_mix(pid, thread_pointer) % PYTHON_KNOWN_THREADS];
-	struct python_loop loop = { scratch, out, task };
+	const struct python_process *process = &walk->process.python;
+	__u64 *guess = &scratch->known_threads[runtime_mix(walk->pid, walk->thread_pointer) %
+					       PYTHON_KNOWN_THREADS];
+	struct runtime_frames *out = &walk->out;
+	struct python_loop loop = { scratch, walk, task };
 
 	scratch->process = *process;
-	scratch->pid = pid;
-	scratch->thread_id = thread_pointer;
+	scratch->pid = walk->pid;
+	scratch->thread_id = walk->thread_pointer;
 	scratch->frame = scratch->thread = 0;
 	if (!*guess || !python_enter(&loop, *guess)) {
 		scratch->interpreter =
@@ -338,8 +254,7 @@ static __always_inline void python_walk(struct python_scratch *scratch, struct r
 		*guess = scratch->thread;
 	}
 	scratch->more_lines = scratch->over = false;
-	scratch->code_type = 1; /* no address */
-	scratch->era = bpf_ktime_get_ns() >> PYTHON_RESEND_SHIFT;
+	scratch->code_type = 1;		   /* no address */
 	out->stack.end = STACK_UNREADABLE; /* until the walk ends otherwise */
 	bpf_loop(PYTHON_MAX_STEPS, python_step, &loop, 0);
 }

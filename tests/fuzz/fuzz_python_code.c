@@ -6,15 +6,15 @@
 /* The input is one piece, which is tried as each part. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	CLEANUP(python_code_clear) struct python_code code = { 0 };
-	AUTO_FREE struct event_python_code *piece = NULL;
+	CLEANUP(description_clear) struct description code = { 0 };
+	AUTO_FREE struct event_runtime_piece *piece = NULL;
 
 	if (size < sizeof(*piece))
 		return 0;
 	piece = xmemdup(data, size);
 	for (piece->part = 0; piece->part < PYTHON_PART_COUNT; piece->part++)
-		python_code_add(&code, piece, size);
-	python_code_memory(&code);
+		description_add(&code, piece, size);
+	free(python_text(&code.parts[PYTHON_NAME]));
 	for (uint32_t instruction = 0; instruction < 4096; instruction += 1 + instruction / 2)
 		python_code_line(&code, instruction);
 	return 0;

@@ -5,27 +5,29 @@
 #include "tests/unit/seed.h"
 #include "tests/unit/unit.h"
 
-#define AUTO_CODE CLEANUP(python_code_clear)
+#define AUTO_CODE CLEANUP(description_clear)
 
-static void add(struct python_code *code, struct event_python_code head, const void *bytes,
+static void add(struct description *code, struct event_runtime_piece head, const void *bytes,
 		size_t size)
 {
-	AUTO_FREE struct event_python_code *piece = xmalloc(sizeof(head) + size);
+	AUTO_FREE struct event_runtime_piece *piece = xmalloc(sizeof(head) + size);
 
 	*piece = head;
 	piece->size = size;
 	memcpy(piece + 1, bytes, size);
 	unit_seed("python_code", piece, sizeof(head) + size);
-	python_code_add(code, piece, sizeof(head) + size);
+	description_add(code, piece, sizeof(head) + size);
 }
 
 static void assert_name(const void *bytes, size_t size, uint8_t width, bool cut, const char *name)
 {
-	AUTO_CODE struct python_code code = { 0 };
+	AUTO_FREE char *text = NULL;
+	AUTO_CODE struct description code = { 0 };
 
-	add(&code, (struct event_python_code){ .part = PYTHON_NAME, .width = width, .cut = cut },
+	add(&code, (struct event_runtime_piece){ .part = PYTHON_NAME, .width = width, .cut = cut },
 	    bytes, size);
-	assert_string_equal(code.name ?: "(none)", name);
+	text = python_text(&code.parts[PYTHON_NAME]);
+	assert_string_equal(text ?: "(none)", name);
 }
 
 static void names_become_utf8(UNUSED void **state)
@@ -50,8 +52,8 @@ static void every_form_of_line_entry(UNUSED void **state)
 	};
 	/* clang-format on */
 	static const uint32_t lines[] = { 10, 10, 12, 0, 0, 112, 109 };
-	struct event_python_code head = { .part = PYTHON_LINES, .first_line = 10 };
-	AUTO_CODE struct python_code code = { 0 };
+	struct event_runtime_piece head = { .part = PYTHON_LINES, .first_line = 10 };
+	AUTO_CODE struct description code = { 0 };
 
 	/* In two pieces, with a gap and a repeat that must both be ignored. */
 	add(&code, head, table, 8);

@@ -107,6 +107,7 @@ void core_object_close(struct core_object *core)
 int core_object_share(const struct core_object *core, struct bpf_object *object, const char *what,
 		      struct error *error)
 {
+	const struct bpf_map *slots = bpf_object__find_map_by_name(object, "stack_scratches");
 	struct bpf_map *map;
 	int r = 0;
 
@@ -114,6 +115,8 @@ int core_object_share(const struct core_object *core, struct bpf_object *object,
 		const struct bpf_map *shared =
 			bpf_object__find_map_by_name(core->skeleton->obj, bpf_map__name(map));
 
+		if (slots && text_ends_with(bpf_map__name(map), "_scratches"))
+			bpf_map__set_max_entries(map, bpf_map__max_entries(slots));
 		if (r == 0 && shared && !bpf_map__is_internal(map))
 			r = bpf_map__reuse_fd(map, bpf_map__fd(shared));
 	}

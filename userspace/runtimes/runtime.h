@@ -1,14 +1,20 @@
-/*
- * What an interpreted language is to runtimes.c. Another one takes a folder here, a walker in bpf/
- * and a line in the lists of runtimes.c and runtime.bpf.h.
- */
+/* What a language's runtime is to runtimes.c. docs/adding-a-runtime.md says how to add one. */
 #pragma once
 
-#include "bpf/abi/events_runtime.h"
+#include "runtimes/descriptions.h"
 #include "target/address_space.h"
-#include "trace/writer.h"
+
+/* A function of the language, and the line that it is at. Its texts are UTF-8, and its own. */
+struct script_frame {
+	char *name;
+	char *file; /* or NULL */
+	uint32_t first_line, line;
+};
+
+typedef VEC(struct script_frame) script_frame_list;
 
 struct runtime_ops {
+	const char *name; /* of the language, in lower case */
 	/* How the names of its interpreter's files usually start. NULL ends the list. */
 	const char *const *file_prefixes;
 
@@ -18,12 +24,10 @@ struct runtime_ops {
 	bool (*describe)(const void *part, const struct mapping *mapping,
 			 const struct notifier *notifier, struct runtime_process *out);
 
-	/* The rest keeps what the kernel has said of the functions that it met. */
-	void *(*create)(void);
-	void (*destroy)(void *state);
-	void (*decode)(void *state, const struct event_runtime *event, size_t size);
-	uint32_t (*define_frame)(void *state, struct trace_writer *writer,
-				 struct runtime_frame frame);
-	/* All events before `time_ns` have been decoded. */
-	void (*expire)(void *state, uint64_t time_ns);
+	/* Adds the frames at that place of the code, outermost first; none if they are not known.
+	 */
+	void (*name_place)(const struct description *code, uint32_t place, script_frame_list *out);
 };
+
+#define RUNTIME_DECLARE(kind, name) extern const struct runtime_ops name##_ops;
+RUNTIMES(RUNTIME_DECLARE)

@@ -5,15 +5,13 @@
 #include "base/intern.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "runtimes/python/python.h"
 
 #include <bpf/bpf.h>
 
 #define NOTICES_MAX 1000
 
-static const struct runtime_ops *const all[RUNTIME_COUNT] = {
-	[RUNTIME_PYTHON] = &python_ops,
-};
+#define RUNTIME_OPS(kind, name) [kind] = &name##_ops,
+static const struct runtime_ops *const all[RUNTIME_COUNT] = { RUNTIMES(RUNTIME_OPS) };
 
 /* What has become of a process since its last exec. */
 enum {
@@ -26,7 +24,7 @@ struct runtimes {
 	int map;
 	struct space_history *spaces;
 	const struct notifier *notifier;
-	void *states[RUNTIME_COUNT];
+	struct frame_names names;
 
 	pthread_mutex_t lock;
 	struct idmap processes; /* those flags, by pid */
@@ -37,33 +35,29 @@ struct runtimes {
 struct runtimes *runtimes_new(int processes_map, struct space_history *spaces,
 			      const struct notifier *notifier)
 {
-	struct runtimes *runtimes = xmalloc(sizeof(*runtimes));
+	struct runtimes runtimes = { .map = processes_map,
+				     .spaces = spaces,
+				     .notifier = notifier,
+				     .lock = PTHREAD_MUTEX_INITIALIZER };
 
-	*runtimes = (struct runtimes){ .map = processes_map,
-				       .spaces = spaces,
-				       .notifier = notifier,
-				       .lock = PTHREAD_MUTEX_INITIALIZER };
-	for (int kind = 0; kind < RUNTIME_COUNT; kind++)
-		runtimes->states[kind] = all[kind]->create();
-	return runtimes;
+	return xmemdup(&runtimes, sizeof(runtimes));
 }
 
 void runtimes_free(struct runtimes *runtimes)
 {
 	if (!runtimes)
 		return;
-	for (int kind = 0; kind < RUNTIME_COUNT; kind++)
-		all[kind]->destroy(runtimes->states[kind]);
+	frame_names_clear(&runtimes->names);
 	idmap_clear(&runtimes->processes);
 	vec_free(&runtimes->waiting);
 	intern_clear(&runtimes->told);
 	free(runtimes);
 }
 
-static bool has_its_name(const struct runtime_ops *runtime, const struct mapped_file *file)
+static bool has_its_name(const struct runtime_ops *runtime, const char *path)
 {
 	for (const char *const *prefix = runtime->file_prefixes; *prefix; prefix++)
-		if (text_after(path_base(mapped_file_path(file)), *prefix))
+		if (text_after(path_base(path), *prefix))
 			return true;
 	return false;
 }
@@ -88,7 +82,7 @@ static unsigned int try_mapping(struct runtimes *runtimes, pid_t pid, const stru
 		void *part;
 
 		/* A file that has been looked into once is known in every process from then on. */
-		if (!by_any_name && !has_its_name(runtime, mapping->file) &&
+		if (!by_any_name && !has_its_name(runtime, mapped_file_path(mapping->file)) &&
 		    mapped_file_part_state(mapping->file, runtime->file_part) != PART_READY)
 			continue;
 		if (mapped_file_try_part(mapping->file, runtime->file_part, &part) == -EINPROGRESS)
@@ -97,6 +91,7 @@ static unsigned int try_mapping(struct runtimes *runtimes, pid_t pid, const stru
 		    !runtime->describe(part, mapping, &(struct notifier){ tell_once, runtimes },
 				       &described))
 			continue;
+		described.kind = kind;
 		if (bpf_map_update_elem(runtimes->map, &pid, &described, BPF_ANY) < 0)
 			notify(runtimes->notifier,
 			       "pid %d gets only native frames: there are too many interpreters",
@@ -171,20 +166,16 @@ void runtimes_loaded(struct runtimes *runtimes)
 
 void runtimes_decode(struct runtimes *runtimes, const struct event_header *header, size_t size)
 {
-	const struct event_runtime *event = (const struct event_runtime *)header;
-
-	if (size >= sizeof(*event) && event->runtime < RUNTIME_COUNT)
-		all[event->runtime]->decode(runtimes->states[event->runtime], event, size);
+	descriptions_add(&runtimes->names.descriptions, (const void *)header, size);
 }
 
-uint32_t runtimes_define_frame(struct runtimes *runtimes, struct trace_writer *writer,
-			       enum runtime_kind kind, struct runtime_frame frame)
+void runtimes_add_frames(struct runtimes *runtimes, struct trace_writer *writer,
+			 enum runtime_kind kind, struct runtime_frame frame, frame_list *frames)
 {
-	return all[kind]->define_frame(runtimes->states[kind], writer, frame);
+	frame_names_add(&runtimes->names, writer, all[kind], frame, frames);
 }
 
 void runtimes_expire(struct runtimes *runtimes, uint64_t time_ns)
 {
-	for (int kind = 0; kind < RUNTIME_COUNT; kind++)
-		all[kind]->expire(runtimes->states[kind], time_ns);
+	descriptions_expire(&runtimes->names.descriptions, time_ns);
 }

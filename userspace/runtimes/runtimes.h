@@ -4,9 +4,8 @@
  */
 #pragma once
 
-#include "bpf/abi/events_runtime.h"
+#include "runtimes/frame_names.h"
 #include "target/space_history.h"
-#include "trace/writer.h"
 
 struct runtimes;
 
@@ -31,9 +30,9 @@ void runtimes_loaded(struct runtimes *runtimes);
 /* An event of the kind CORE_RUNTIME. */
 void runtimes_decode(struct runtimes *runtimes, const struct event_header *header, size_t size);
 
-/* Its id in the trace. `kind` is below RUNTIME_COUNT. */
-uint32_t runtimes_define_frame(struct runtimes *runtimes, struct trace_writer *writer,
-			       enum runtime_kind kind, struct runtime_frame frame);
+/* Adds its frames in the trace, outermost first. `kind` is below RUNTIME_COUNT. */
+void runtimes_add_frames(struct runtimes *runtimes, struct trace_writer *writer,
+			 enum runtime_kind kind, struct runtime_frame frame, frame_list *frames);
 
 /* All events before `time_ns` have been decoded. */
 void runtimes_expire(struct runtimes *runtimes, uint64_t time_ns);

@@ -51,9 +51,8 @@ static bool add_user_frames(struct stacks *stacks, const struct resolved_stack *
 		if (kind == FRAME_INTERPRETED) {
 			struct runtime_frame frame = { stack->words[++i], value };
 
-			vec_push(&stacks->frames,
-				 runtimes_define_frame(stacks->sources.runtimes, stacks->writer,
-						       stack->runtime, frame));
+			runtimes_add_frames(stacks->sources.runtimes, stacks->writer,
+					    stack->runtime, frame, &stacks->frames);
 			continue;
 		}
 		if (!span.space)

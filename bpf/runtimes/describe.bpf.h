@@ -1,0 +1,80 @@
+/*
+ * Tells user space what a function is. It is identified by a hash of what it says at this moment,
+ * and is described from here when the hash is new: by the time that user space could look, it may
+ * have been freed and its memory used for another, or the process may be gone.
+ */
+#pragma once
+
+#include "bpf/runtimes/walker.bpf.h"
+
+/* Reads as much of `size` bytes as fits. */
+static __always_inline bool describer_read(struct task_struct *task, struct runtime_piece *piece,
+					   __u64 from, __u64 size)
+{
+	piece->event.cut = size > RUNTIME_PIECE;
+	barrier_var(size);
+	if (size > RUNTIME_PIECE)
+		size = RUNTIME_PIECE;
+	piece->event.size = size;
+	return runtime_read(task, piece->bytes, size, from) == 0;
+}
+
+/* Adds a piece's bytes to the id. */
+__noinline __weak int describer_hash(struct describer *describer, struct runtime_piece *piece)
+{
+	__u64 size, hash;
+
+	if (!describer || !piece)
+		return 0;
+	size = piece->event.size;
+	barrier_var(size);
+	if (size > RUNTIME_PIECE)
+		return 0;
+	__builtin_memset(piece->bytes + size, 0, sizeof(__u64));
+	hash = runtime_mix(describer->id, size << 8 | piece->event.width);
+	for (__u64 at = 0; at < RUNTIME_PIECE && at < piece->event.size; at += sizeof(__u64))
+		hash = runtime_mix(hash, *(const __u64 *)(piece->bytes + at));
+	describer->id = hash;
+	return 0;
+}
+
+__noinline __weak int describer_send(struct describer *describer, struct runtime_piece *piece,
+				     __u32 part)
+{
+	__u64 size;
+
+	if (!describer || !piece)
+		return false;
+	event_begin(&piece->event.header, EVENT_MODE_CORE, CORE_RUNTIME, 0, 0);
+	piece->event.code = describer->id;
+	piece->event.part = part;
+	piece->event.first_line = describer->first_line;
+	size = (piece->event.size + 7) & ~7;
+	barrier_var(size);
+	return size <= RUNTIME_PIECE && ring_try_emit(piece, sizeof(piece->event) + size);
+}
+
+/*
+ * Sets the id from `seed` and the first `parts` pieces, and sends those unless it has lately. True
+ * if it has just sent them, so that the rest of a part that was cut should follow.
+ */
+static __always_inline bool describer_identify(struct describer *describer, __u64 seed,
+					       const int parts)
+{
+	__u32 *known, tag;
+
+	describer->id = runtime_mix(seed, describer->first_line);
+	for (int part = 0; part < parts; part++)
+		describer_hash(describer, &describer->pieces[part]);
+	describer->id |= 1ULL << 63; /* so it is never below RUNTIME_FIRST_CODE */
+
+	known = &describer->known[describer->id % DESCRIBER_KNOWN_CODES];
+	tag = (describer->id >> 31) + describer->era;
+	if (*known == tag)
+		return false;
+	for (int part = 0; part < parts; part++)
+		if (!describer_send(describer, &describer->pieces[part], part))
+			return false;
+	*known = tag;
+	return true;
+}
