@@ -7,7 +7,7 @@
 
 #ifdef STACK_OF_ANOTHER_TASK
 /* The task cannot be passed to a global function, so this object has its own copies. */
-#include "bpf/runtimes/python.bpf.h"
+#include "bpf/runtimes/walkers.bpf.h"
 
 #define RUNTIME_HOOK(constant, name) RUNTIME_SCRATCH(name)
 #define RUNTIME_CALL(constant, name)          \

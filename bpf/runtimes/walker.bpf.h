@@ -1,8 +1,11 @@
 /* What the walker of any runtime uses. docs/adding-a-runtime.md says how the parts fit. */
 #pragma once
 
-#include "bpf/lib/ring.bpf.h"
 #include "bpf/runtimes/walk.h"
+
+#ifdef __bpf__ /* tests/walkers has stand-ins */
+#include "bpf/lib/ring.bpf.h"
+#endif
 
 /* Zero on success. `task` is only needed, and only set, where it is not the current one. */
 static __always_inline long runtime_read(struct task_struct *task, void *to, __u32 size, __u64 from)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import readers
+import scripted
 import support
 from sampled import go, is_whole, recording, samples, total, waiting, within
 
@@ -45,6 +46,15 @@ def stacks_with_lines():
 
 def interpreted(stack):
     return [frame for frame in stack if isinstance(frame, tuple)]
+
+
+def test_a_known_split(spawn, python):
+    scripted.check_split(spawn, [python, "-IS", SCRIPT, "split"], ("<module>", "split", "middle"),
+                         "heavy", "light")
+
+
+def test_blocked_time(spawn, python):
+    scripted.check_blocked(spawn, [python, "-IS", SCRIPT, "pose"], ("pose", "readers", "read"))
 
 
 def test_callers_of_zlib(python):

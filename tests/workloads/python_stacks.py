@@ -101,5 +101,55 @@ def patient():
     squeeze()
 
 
+class Reader:
+    def __init__(self):
+        sorted([1], key=self.待つ)
+
+    def 待つ(self, item):
+        print("ready", flush=True)
+        sys.stdin.read()
+
+
+def readers():
+    yield Reader()
+
+
+def pose():
+    next(readers())
+
+
+def spin(count):
+    while count:
+        count -= 1
+
+
+def heavy():
+    spin(30000)
+
+
+def light():
+    spin(10000)
+
+
+def middle():
+    while True:
+        heavy()
+        light()
+
+
+def split():
+    print("ready", flush=True)
+    middle()
+
+
+def deep(depth=28):
+    """With the module's and spin's, that is 30 frames."""
+    if depth > 1:
+        deep(depth - 1)
+    print("ready", flush=True)
+    while True:
+        spin(30000)
+
+
 resting = threading.Semaphore(0)
 globals()[sys.argv[1]]()

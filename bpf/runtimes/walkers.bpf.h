@@ -1,0 +1,4 @@
+/* Every walker, for what compiles its own copies: the sleepers' object, and tests/walkers. */
+#pragma once
+
+#include "bpf/runtimes/python.bpf.h"

@@ -1,0 +1,59 @@
+"""The kernel's time for a sample with 30 frames of a language. ROWS=CPython chooses rows."""
+import os
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from bench import bpf_usage
+from bench.measure import Bench, background, measure
+from harness import runtimes
+from harness.daemon import Daemon
+from harness.paths import TRACECTL, WORKLOADS, Unavailable
+
+DEPTH = 30
+FREQUENCY = 5000
+
+
+def python(version: str) -> Sequence[object]:
+    return [runtimes.python(version), "-IS", WORKLOADS / "python_stacks.py", "deep"]
+
+
+# Each command prints "ready", and then computes at that depth, mostly in calls of the function
+# that is named here, until it is killed.
+ROWS: dict[str, tuple[Callable[[], Sequence[object]], str]] = {
+    **{f"CPython {each}": (partial(python, each), "deep") for each in ("3.11", "3.13")},
+}
+
+
+def microseconds(daemon: Daemon, command: Sequence[object], function: str) -> float:
+    with background(*command) as target:
+        assert target.stdout and target.stdout.readline() == "ready\n"
+        name = daemon.ctl("start", "--pid", target.pid, "--frequency", FREQUENCY, "-o",
+                          "tracectl.trace").strip()
+        time.sleep(1)
+        with bpf_usage.statistics():
+            before = bpf_usage.process_seconds(target.pid)
+            time.sleep(1)
+            samples = (bpf_usage.process_seconds(target.pid) - before) * FREQUENCY
+        busiest = max(bpf_usage.objects(daemon.pid, "prog"),
+                      key=lambda each: int(each["run_time_ns"]))
+        daemon.ctl("stop", name)
+    # A walk that gives up is quick.
+    folded = measure(TRACECTL, "export", "--format", "folded", "tracectl.trace").stdout
+    commonest = max(folded.splitlines(), key=lambda line: int(line.rsplit(" ", 1)[1]))
+    assert commonest.count(function) >= DEPTH - 5, commonest
+    # The program also runs, very briefly, for whatever else is on a CPU.
+    return int(busiest["run_time_ns"]) / min(samples, int(busiest["run_cnt"])) / 1000
+
+
+def run(bench: Bench) -> None:
+    with Daemon() as daemon:
+        for name, (command, function) in ROWS.items():
+            if os.environ.get("ROWS", "") not in name:
+                continue
+            try:
+                cost = bench.medians({"": partial(microseconds, daemon, command(), function)})[""]
+            except Unavailable as reason:
+                print(f"  {name} is skipped: {reason}")
+                continue
+            bench.figure(f"kernel time a sample at depth {DEPTH}, {name}", cost, "µs", at_most=10)

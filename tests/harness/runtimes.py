@@ -1,0 +1,13 @@
+"""The interpreters that tests and benchmarks run, by version."""
+from pathlib import Path
+
+from harness import conda
+from harness.paths import tool
+
+
+def python(version: str) -> Path:
+    """3.11 is Debian's. A version such as 3.14t is the free-threaded build."""
+    if version == "3.11":
+        return Path(tool("python3"))
+    build = "=*_cp" + version.replace(".", "") if version in ("3.13t", "3.14", "3.14t") else ""
+    return conda.prefix(f"python={version.removesuffix('t')}{build}") / "bin" / "python3"

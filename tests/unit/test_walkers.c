@@ -1,0 +1,112 @@
+/* Each runtime's walker, on the memory that tests/walkers/save.py has saved. */
+#include "tests/unit/unit.h"
+
+#include "base/alloc.h"
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "tests/walkers/walkers.h"
+
+#include <fcntl.h>
+
+#define PYTHON_POSE(name)                                               \
+	"-\n<module> python_stacks.py:155\npose python_stacks.py:118\n" \
+	"-\nreaders python_stacks.py:114\n"                             \
+	"-\n" name "__init__ python_stacks.py:106\n-\n" name "待つ python_stacks.py:110\n"
+
+/* The frames are as walkers_run() gives them. */
+static const struct fixture {
+	const char *name, *frames;
+} fixtures[] = {
+	{ "python-3.11", PYTHON_POSE("Reader.") },
+	{ "python-3.13", PYTHON_POSE("Reader.") },
+};
+
+static void load(const struct fixture *fixture, struct saved_walk *saved)
+{
+	AUTO_FREE char *path = xasprintf("tests/fixtures/walks/%s.walk", fixture->name);
+	AUTO_FREE char *data = NULL;
+	size_t size;
+
+	assert_int_equal(read_file_at(AT_FDCWD, path, 1 << 20, &data, &size), 0);
+	if (!saved_walk_parse(saved, data, size))
+		fail_msg("%s is out of date: run `make saved-walks WALKS=%s`", path, fixture->name);
+}
+
+static void frames_are_those_of_the_workload(UNUSED void **state)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(fixtures); i++) {
+		CLEANUP(saved_walk_clear) struct saved_walk saved = { 0 };
+		AUTO_FREE char *frames = NULL;
+		AUTO_FREE char *again = NULL;
+
+		load(&fixtures[i], &saved);
+		frames = walkers_run(&saved, &again);
+		assert_string_equal(frames, fixtures[i].frames);
+		assert_string_equal(again, fixtures[i].frames);
+	}
+}
+
+/* Whether some line of `right` has the name and file of this one, and its line unless that is 0. */
+static bool is_among(const char *frame, const char *right)
+{
+	size_t length = strlen(frame);
+
+	if (length > 2 && streq(frame + length - 2, ":0"))
+		length--;
+	for (const char *line = right; *line; line = strchr(line, '\n') + 1)
+		if (strncmp(line, frame, length) == 0 && (frame[length] || line[length] == '\n'))
+			return true;
+	return false;
+}
+
+static size_t count_lines(const char *text)
+{
+	size_t count = 0;
+
+	while (*text)
+		count += *text++ == '\n';
+	return count;
+}
+
+/* No frames at all is what a thread that runs no script has. */
+static void assert_honest(char *frames, const struct fixture *fixture)
+{
+	if (*frames && !strstr(frames, "[partial]\n") && !strstr(frames, "?\n") &&
+	    count_lines(frames) != count_lines(fixture->frames))
+		fail_msg("%s: frames are missing from\n%s", fixture->name, frames);
+	for (char *line; (line = strsep(&frames, "\n")) && *line;)
+		if (!streq(line, "[partial]") && !streq(line, "?") &&
+		    !is_among(line, fixture->frames))
+			fail_msg("%s: %s is wrong", fixture->name, line);
+}
+
+static void unreadable_memory_gives_no_wrong_frame(UNUSED void **state)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(fixtures); i++) {
+		CLEANUP(saved_walk_clear) struct saved_walk saved = { 0 };
+
+		load(&fixtures[i], &saved);
+		vec_foreach(block, &saved.blocks) {
+			uint64_t known = block->known;
+			AUTO_FREE char *frames = NULL;
+			AUTO_FREE char *again = NULL;
+
+			block->known = 0;
+			frames = walkers_run(&saved, &again);
+			block->known = known;
+			assert_honest(frames, &fixtures[i]);
+			assert_honest(again, &fixtures[i]);
+		}
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(frames_are_those_of_the_workload),
+		cmocka_unit_test(unreadable_memory_gives_no_wrong_frame),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
