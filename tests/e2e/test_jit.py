@@ -4,9 +4,10 @@ import subprocess
 
 import pytest
 
+from harness import debian
 from naming import total, weight
-from support import (PATIENCE, TRACECTL, WORKLOADS, folded, record, require_root, tool,
-                     wait_for, workload)
+from support import (PATIENCE, TRACECTL, WORKLOADS, available, folded, record, require_root,
+                     tool, wait_for, workload)
 
 
 def contained(program, *arguments):
@@ -46,7 +47,7 @@ def test_a_map_that_cannot_be_trusted_names_nothing(mode, warning):
     result = record("--", *contained(workload("tiny_jit.c"), mode), stdin=subprocess.DEVNULL)
     assert warning in result.stderr
     callers = [frames[frames.index("work") - 1] for frames, _ in folded() if "work" in frames]
-    assert callers and all(caller.startswith("[anon]+0x") for caller in callers)
+    assert callers and all(caller == "[anon]" for caller in callers)
 
 
 def test_node_has_whole_named_stacks_through_javascript_and_cxx():
@@ -61,3 +62,18 @@ def test_node_has_whole_named_stacks_through_javascript_and_cxx():
     assert total(crossing) >= total(compiled) * 0.99
     unnamed = [(frames, value) for frames, value in stacks if "[anon]" in ";".join(frames)]
     assert total(unnamed) <= total(stacks) * 0.01
+
+
+def test_a_runtime_without_a_walker_gets_one_notice_and_its_generated_code_one_row():
+    root = available(debian.unpacked, "bookworm", "luajit")
+    script = "local n = 0 while os.clock() < 0.3 do for i = 1, 1e6 do n = (n + i) % 7 end end"
+    stderr = record("--", "sh", "-c", '"$0" -e "$1" && "$0" -e "$1"', root / "usr/bin/luajit",
+                    script).stderr
+    assert stderr.count("do not name its LuaJIT functions; a build with -DLUAJIT_USE_PERF") == 1
+    leaves = {frames[-1] for frames, _ in folded()}
+    assert [leaf for leaf in leaves if leaf.startswith("[anon]")] == ["[anon]"]
+
+
+def test_perl_gets_its_notice():
+    stderr = record("--", tool("perl"), "-e", "1 while (times)[0] < 0.2").stderr
+    assert stderr.count("do not name its Perl functions") == 1

@@ -5,6 +5,7 @@
 #include "base/intern.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "runtimes/unwalked.h"
 
 #include <bpf/bpf.h>
 
@@ -106,9 +107,12 @@ static void examine(struct runtimes *runtimes, pid_t pid, const struct mapping *
 {
 	CLEANUP(space_span_release) struct space_span now = { 0 };
 	unsigned int before = idmap_get(&runtimes->processes, pid), flags = before;
+	const struct notifier once = { tell_once, runtimes };
 
 	if (flags & PROCESS_DESCRIBED)
 		return;
+	if (only && only->file && flags & PROCESS_CONSIDERED)
+		unwalked_runtime_tell(mapped_file_path(only->file), &once);
 	if (only)
 		flags |= try_mapping(runtimes, pid, only, false);
 	else
@@ -116,6 +120,8 @@ static void examine(struct runtimes *runtimes, pid_t pid, const struct mapping *
 	for (size_t i = 0; now.space && i < now.space->count && !(flags & PROCESS_DESCRIBED); i++) {
 		const struct mapping *mapping = &now.space->mappings[i];
 
+		if (mapping->file && flags & PROCESS_CONSIDERED)
+			unwalked_runtime_tell(mapped_file_path(mapping->file), &once);
 		flags |= try_mapping(runtimes, pid, mapping,
 				     flags & PROCESS_CONSIDERED &&
 					     mapping->file == now.space->executable);

@@ -235,12 +235,14 @@ void namer_add_place(struct namer *namer, struct mapped_file *file, uint64_t off
 	namer_add_known_place(namer, key_of(&place), is_deep, frames);
 }
 
-/* Its function is known by the name alone, since a JIT compiles one again at another address. */
+/*
+ * Its function is known by the name alone, since a JIT compiles one again at another address. So
+ * all of an object's code that has no name is one function.
+ */
 static uint32_t define_plain(struct namer *namer, struct trace_object object, const char *name,
 			     uint64_t offset)
 {
-	struct trace_function function = { .object = trace_define_object(namer->writer, &object),
-					   .offset = name ? 0 : offset };
+	struct trace_function function = { .object = trace_define_object(namer->writer, &object) };
 	struct trace_frame frame = { .function =
 					     naming_define_function(namer->writer, function, name),
 				     .offset = offset };

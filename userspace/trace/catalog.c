@@ -81,6 +81,9 @@ static const char *name_function(struct catalog *catalog, const struct trace_fun
 
 	if (*function->name)
 		return function->name;
+	/* Generated code, whose functions' bounds are not known. */
+	if (!function->offset && *object->path)
+		return path_base(object->path);
 	name = xasprintf("%s+0x%" PRIx64, *object->path ? path_base(object->path) : "[unknown]",
 			 function->offset);
 	return keep_text(catalog, name);
