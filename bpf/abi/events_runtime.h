@@ -1,7 +1,7 @@
 /* The frames of interpreted languages: what the kernel is told of a process, and what it sends. */
 #pragma once
 
-#include "bpf/abi/events.h"
+#include "bpf/abi/bridges.h"
 #include "bpf/abi/events_python.h"
 
 /* Each runtime, by its constant and by the name that its walker and its types begin with. */
@@ -23,7 +23,10 @@ enum runtime_kind {
  * old entry fails the walker's checks.
  */
 struct runtime_process {
-	__u64 kind;
+	__u32 kind;
+	/* If set, its walker runs in the middle of the native walk: see bridges.h. */
+	__u32 generates_code;
+	struct code_range own_code; /* part of an ELF file that counts as generated, if any */
 	union {
 		RUNTIMES(RUNTIME_PROCESS)
 	};
@@ -49,7 +52,8 @@ struct runtime_frame {
 
 /*
  * Starts the `runtime_size` bytes of an event_stack. Then come the frames, innermost first, and a
- * __u32 stack pointer for each of the user's addresses.
+ * __u32 stack pointer for each of the user's addresses. If the stack was shipped, the used part of
+ * a struct stack_bridges may follow, at the next multiple of 8.
  */
 struct runtime_stack {
 	__u16 frame_count;

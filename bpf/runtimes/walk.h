@@ -3,11 +3,11 @@
 
 #include "bpf/abi/events_runtime.h"
 
-/* As it goes to the ring, with room for the stack pointers behind the last frame. */
+/* As it goes to the ring, with room for all that follows the last frame. */
 struct runtime_frames {
 	struct runtime_stack stack;
 	struct runtime_frame frames[RUNTIME_MAX_FRAMES];
-	__u32 spare[STACK_MAX_USER + 1];
+	__u32 spare[STACK_MAX_USER + 1 + sizeof(struct stack_bridges) / sizeof(__u32)];
 };
 
 #define DESCRIBER_KNOWN_CODES 2048
@@ -30,6 +30,13 @@ struct runtime_walk {
 	struct runtime_process process;
 	__u64 thread_pointer;
 	__u32 pid, slot;
+	/*
+	 * Only if the process `generates_code`: the frame where the native walk has stopped. That
+	 * is the first one in `own_code` or with no unwind rule, or else a native frame for which
+	 * the kernel has no table yet. `known` is 0 if the native walk is over.
+	 */
+	struct unwind_registers registers;
+	struct stack_bridges bridges; /* it starts with none, and with `own_code` as its range */
 	struct describer describer;
 	/* It starts with no frames, and as STACK_WHOLE. */
 	struct runtime_frames out;

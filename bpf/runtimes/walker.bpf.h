@@ -34,6 +34,37 @@ static __always_inline void runtime_push(struct runtime_frames *out, __u64 code,
 	}
 }
 
+/*
+ * Follows the frames of a run of generated code, and says where its native caller is. False if the
+ * stack has had to end here instead.
+ */
+static __always_inline bool runtime_bridge(struct runtime_walk *walk, struct stack_bridge bridge)
+{
+	__u64 index = walk->bridges.count;
+
+	barrier_var(index);
+	if (index >= STACK_MAX_BRIDGES)
+		return false;
+	if (bridge.pc && (index == STACK_MAX_BRIDGES - 1 || runtime_is_full(&walk->out))) {
+		walk->out.stack.end = STACK_TOO_DEEP;
+		bridge.pc = 0;
+	}
+	runtime_push(&walk->out, RUNTIME_BOUNDARY, bridge.pc ? bridge.sp : bridge.near_sp + 1);
+	if (!bridge.pc)
+		bridge.sp = ~0ULL;
+	walk->bridges.items[index] = bridge;
+	walk->bridges.count++;
+	return bridge.pc != 0;
+}
+
+/* Ends the stack within the run that began at `near_sp`, and keeps the frames found so far. */
+static __always_inline void runtime_give_up(struct runtime_walk *walk, __u64 near_sp,
+					    enum stack_end reason)
+{
+	walk->out.stack.end = reason;
+	runtime_bridge(walk, (struct stack_bridge){ .near_sp = near_sp });
+}
+
 static __always_inline __u64 runtime_mix(__u64 hash, __u64 word)
 {
 	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;

@@ -1,6 +1,7 @@
 /* Walking the current task's user stack into scratch memory. stack.bpf.h is the way to use it. */
 #pragma once
 
+#include "bpf/abi/bridges.h"
 #include "bpf/arch/registers.bpf.h"
 #include "bpf/arch/unwind_code.h"
 #include "bpf/arch/unwind_step.h"
@@ -41,6 +42,10 @@ struct stack_scratch {
 	__u64 shipped_ns, hurried_ns; /* see stack_should_hurry() */
 	__s64 system_call;	      /* negative if the task is in none */
 	__u64 caller_pc, caller_sp;   /* if set, the walk starts at this return address */
+	/* If set, the walk stops as STACK_SHIPPED at `own_code`, and at code that has no rule. */
+	__u32 stops_at_generated;
+	struct code_range own_code;
+	__u32 has_runtime, bridges_crossed;
 	struct unwind_cursor cursor;
 	/* One read of the target's memory serves all the frames that lie within it. */
 	__u64 window_base;
@@ -240,12 +245,20 @@ __noinline __weak int stack_step(struct stack_scratch *scratch, const struct unw
 	return scratch && rule ? unwind_step(&scratch->cursor, *rule, scratch) : UNWIND_CANNOT_READ;
 }
 
-__noinline __weak int stack_store_register(struct stack_scratch *scratch, __u32 number)
+__noinline __weak int stack_store_register(struct stack_scratch *scratch,
+					   struct unwind_registers *to, __u32 number)
 {
-	if (scratch)
-		unwind_cursor_store_one(&scratch->cursor, scratch, &scratch->rest.registers,
-					number % UNWIND_REG_PC);
+	if (scratch && to)
+		unwind_cursor_store_one(&scratch->cursor, scratch, to, number % UNWIND_REG_PC);
 	return 0;
+}
+
+static __always_inline void stack_store_cursor(struct stack_scratch *scratch,
+					       struct unwind_registers *to)
+{
+	unwind_cursor_store_pc(&scratch->cursor, to);
+	for (__u32 number = 0; number < UNWIND_REG_PC; number++)
+		stack_store_register(scratch, to, number);
 }
 
 /*
@@ -273,6 +286,11 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 		}
 		cached->tag = tag;
 	}
+	if (scratch->stops_at_generated &&
+	    (cached->rule.kind == UNWIND_NONE || code_range_has(scratch->own_code, address))) {
+		scratch->stack.end = STACK_SHIPPED;
+		return true;
+	}
 
 	/* The signal trampoline is returned to at its first byte, with no call before it. */
 	if (cursor->trust != UNWIND_TRUSTED && !(cached->tag & TAG_CHECKED) &&
@@ -288,7 +306,7 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 		address |= STACK_INTERRUPTED;
 	scratch->stack_pointers[scratch->stack.user_count % STACK_MAX_USER] = cursor->sp;
 	rule = &cached->rule;
-	if (!scratch->stack.user_count && rule->kind == UNWIND_NONE) {
+	if (!scratch->stack.user_count && rule->kind == UNWIND_NONE && cursor->interrupted) {
 		stack_find_stub(scratch);
 		rule = &scratch->rest.stub;
 	}
@@ -328,7 +346,10 @@ static long walk_frame(__u32 index, struct walk_loop *loop)
 	return stack_walk_frame(loop->scratch, loop->space) ? 1 : 0;
 }
 
-/* `task` is a pointer that the verifier knows, as from bpf_get_current_task_btf(). */
+/*
+ * Walks as far as the kernel can; stack_walk_end() must follow. `task` is a pointer that the
+ * verifier knows, as from bpf_get_current_task_btf().
+ */
 static __always_inline void stack_walk(struct stack_scratch *scratch, struct task_struct *task,
 				       __u32 pid)
 {
@@ -362,20 +383,22 @@ static __always_inline void stack_walk(struct stack_scratch *scratch, struct tas
 		scratch->rest.registers.value[UNWIND_REG_SP] = scratch->caller_sp;
 		scratch->rest.registers.interrupted = 0;
 	}
-	if (task->utask && !stack_see_through_probes(scratch))
-		return;
-	loop.space = bpf_map_lookup_elem(&unwind_spaces, &pid);
+	if (!task->utask || stack_see_through_probes(scratch))
+		loop.space = bpf_map_lookup_elem(&unwind_spaces, &pid);
+	unwind_cursor_load(&scratch->cursor, &scratch->rest.registers);
 	if (!loop.space)
 		return;
 
 	scratch->stack.space = loop.space->version;
 	scratch->stack.end = STACK_TOO_DEEP;
-	unwind_cursor_load(&scratch->cursor, &scratch->rest.registers);
 	bpf_loop(STACK_MAX_USER, walk_frame, &loop, 0);
+}
+
+/* Tells a worker where to go on from. With no frames, it starts from the task's own registers. */
+static __always_inline void stack_walk_end(struct stack_scratch *scratch)
+{
 	if (scratch->stack.end != STACK_SHIPPED || !scratch->stack.user_count)
 		return;
 	scratch->rest.stub.kind = UNWIND_NONE;
-	unwind_cursor_store_pc(&scratch->cursor, &scratch->rest.registers);
-	for (__u32 number = 0; number < UNWIND_REG_PC; number++)
-		stack_store_register(scratch, number);
+	stack_store_cursor(scratch, &scratch->rest.registers);
 }

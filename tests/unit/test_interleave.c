@@ -15,7 +15,7 @@ static void assert_order(const uint32_t *pointers, size_t native_count,
 			 const struct runtime_frame *frames, size_t count, enum stack_end end,
 			 const char *expected)
 {
-	struct interpreted interpreted = { { .frame_count = count, .end = end }, frames };
+	struct interpreted interpreted = { { .frame_count = count, .end = end }, frames, NULL };
 	struct walk_frames native = { .count = native_count };
 	AUTO_VEC mixed_list mixed = { 0 };
 	char text[32] = "", *out = text;
@@ -60,6 +60,11 @@ static void addresses_may_wrap_or_jump_to_another_stack(UNUSED void **state)
 		     "43ab210c");
 }
 
+static void generated_frames_follow_a_caller_that_ends_the_native_stack(UNUSED void **state)
+{
+	assert_order(plain, 4, two_calls, 5, STACK_WHOLE, "3ab21c0");
+}
+
 static void a_short_record_has_no_frames(UNUSED void **state)
 {
 	const struct runtime_stack stack = { .frame_count = 1 };
@@ -76,6 +81,7 @@ int main(void)
 		cmocka_unit_test(a_partial_native_stack_keeps_all_groups),
 		cmocka_unit_test(a_cut_chain_cuts_the_native_frames_too),
 		cmocka_unit_test(addresses_may_wrap_or_jump_to_another_stack),
+		cmocka_unit_test(generated_frames_follow_a_caller_that_ends_the_native_stack),
 		cmocka_unit_test(a_short_record_has_no_frames),
 	};
 

@@ -82,11 +82,35 @@ static void a_frame_pointer_that_loops_ends_the_walk(UNUSED void **state)
 	expect(&shipment, sizeof(shipment), TRACE_PARTIAL_NO_UNWIND_DATA, 2);
 }
 
+static void bridges_lead_across_generated_frames(UNUSED void **state)
+{
+	struct shipment shipment = linked_frames();
+	struct stack_bridges bridges = {
+		.count = 1, .items = { { BASE + 8 * 4, CODE + 9, BASE + 8 * 700, 0 } }
+	};
+	const struct walk_code code = { .find = find_inferred, .bridges = &bridges };
+	struct walk_frames frames = { 0 };
+
+	walk_finish(&shipment.rest, sizeof(shipment), &code, &frames);
+	assert_int_equal(frames.count, 2);
+	assert_int_equal(frames.addresses[1], CODE + 9);
+	assert_int_equal(frames.stack_pointers[1], BASE + 8 * 700);
+
+	/* This one is known by its code alone, and leads nowhere. */
+	bridges.items[0] = (struct stack_bridge){ .near_sp = BASE + 8 * 100, .sp = ~0ULL };
+	bridges.code = (struct code_range){ CODE + 2, 1 };
+	frames.count = 0;
+	assert_int_equal(walk_finish(&shipment.rest, sizeof(shipment), &code, &frames),
+			 TRACE_WHOLE);
+	assert_int_equal(frames.count, 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sees_through_a_return_probe),
 		cmocka_unit_test(never_reads_what_was_not_shipped),
+		cmocka_unit_test(bridges_lead_across_generated_frames),
 		cmocka_unit_test(a_frame_pointer_that_loops_ends_the_walk),
 	};
 

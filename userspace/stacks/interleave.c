@@ -3,19 +3,36 @@
 /* More than this between two frames is a jump to another stack, such as a signal handler's. */
 #define FRAME_SIZE_MAX (1 << 20)
 
+/* They start at the first multiple of 8 after `used` bytes. */
+static const struct stack_bridges *find_bridges(const void *data, size_t size, size_t used)
+{
+	const size_t start = (used + 7) & ~7UL, head = offsetof(struct stack_bridges, items);
+	const struct stack_bridges *bridges;
+
+	if (size < start + head)
+		return NULL;
+	bridges = (const void *)((const char *)data + start);
+	if (bridges->count >
+	    MIN(STACK_MAX_BRIDGES, (size - start - head) / sizeof(*bridges->items)))
+		return NULL;
+	return bridges;
+}
+
 struct interpreted interpreted_open(const void *data, size_t size, size_t walked,
 				    struct walk_frames *native)
 {
 	const struct runtime_stack *stack = data;
 	const struct runtime_frame *frames;
+	size_t used;
 
-	if (size < sizeof(*stack) || stack->kind >= RUNTIME_COUNT || walked > STACK_MAX_USER ||
-	    size - sizeof(*stack) <
-		    stack->frame_count * sizeof(*frames) + walked * sizeof(uint32_t))
+	if (size < sizeof(*stack) || stack->kind >= RUNTIME_COUNT || walked > STACK_MAX_USER)
+		return (struct interpreted){ 0 };
+	used = sizeof(*stack) + stack->frame_count * sizeof(*frames) + walked * sizeof(uint32_t);
+	if (size < used)
 		return (struct interpreted){ 0 };
 	frames = (const struct runtime_frame *)(stack + 1);
 	memcpy(native->stack_pointers, frames + stack->frame_count, walked * sizeof(uint32_t));
-	return (struct interpreted){ *stack, frames };
+	return (struct interpreted){ *stack, frames, find_bridges(data, size, used) };
 }
 
 /* The outermost of the first `count` native frames that holds the address; `count` if none does. */
@@ -25,7 +42,7 @@ static size_t find_holder(const struct walk_frames *native, size_t count, uint32
 		uint32_t low = native->stack_pointers[i];
 		uint32_t size = i + 1 < native->count ? native->stack_pointers[i + 1] - low : 0;
 
-		if (size <= FRAME_SIZE_MAX && address - low < size)
+		if (address == low || (size <= FRAME_SIZE_MAX && address - low < size))
 			return i;
 	}
 	return count;

@@ -263,7 +263,8 @@ const struct resolved_stack *resolver_run(struct resolver *resolver, uint64_t ti
 	} else if (stack->end == STACK_SHIPPED) {
 		const struct walk_code code = { .find = find_code,
 						.rule = find_rule,
-						.context = resolver };
+						.context = resolver,
+						.bridges = interpreted.bridges };
 
 		partial = walk_finish((const void *)((const char *)stack + used), size - used,
 				      &code, &resolver->user);

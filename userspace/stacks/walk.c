@@ -115,6 +115,15 @@ static bool is_credible(const struct unwind_cursor *cursor, const struct unwind_
 	       (!table || unwind_table_may_follow_call(table, offset + 1));
 }
 
+static const struct stack_bridge *find_bridge(const struct stack_bridges *bridges,
+					      const struct unwind_cursor *cursor)
+{
+	for (size_t i = 0; bridges && i < bridges->count; i++)
+		if (stack_is_on_bridge(bridges, &bridges->items[i], cursor->pc, cursor->sp))
+			return &bridges->items[i];
+	return NULL;
+}
+
 /* With `in_full`, CFI is preferred to its compiled rule, which may lose track of a register. */
 static enum trace_partial walk_once(const struct unwind_registers *registers, struct shipped *stack,
 				    const struct walk_code *code, struct walk_frames *frames,
@@ -126,16 +135,23 @@ static enum trace_partial walk_once(const struct unwind_registers *registers, st
 	while (frames->count < STACK_MAX_USER) {
 		struct unwind_rule rule = { .kind = UNWIND_NONE };
 		enum unwind_result result = UNWIND_NEEDS_CFI;
+		const struct stack_bridge *bridge;
 		struct unwind_table *table;
 		uint64_t offset;
 
+		/* Each leads up the stack, so none is taken twice. */
+		while ((bridge = find_bridge(code->bridges, &cursor))) {
+			if (!bridge->pc)
+				return TRACE_WHOLE; /* the runtime's walker has said if it is not */
+			unwind_cursor_jump(&cursor, bridge->pc, bridge->sp, bridge->fp);
+		}
 		if (!code->find(code->context, unwind_address(&cursor), &table, &offset))
 			return cursor.trust == UNWIND_TRUSTED ? TRACE_PARTIAL_UNKNOWN_CODE
 							      : TRACE_PARTIAL_NO_UNWIND_DATA;
 		if (table)
 			rule = code->rule ? code->rule(code->context, table, offset)
 					  : unwind_table_find(table, offset);
-		if (!frames->count && rule.kind == UNWIND_NONE)
+		if (!frames->count && rule.kind == UNWIND_NONE && cursor.interrupted)
 			rule = stack->rest->stub;
 		if (!is_credible(&cursor, table, offset, rule))
 			return TRACE_PARTIAL_NO_UNWIND_DATA;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "binary/unwind/unwind_table.h"
-#include "bpf/abi/events.h"
+#include "bpf/abi/bridges.h"
 #include "trace/model.h"
 
 struct walk_code {
@@ -12,6 +12,7 @@ struct walk_code {
 	/* Optional: stands in for unwind_table_find() at the place that was just found. */
 	struct unwind_rule (*rule)(void *context, struct unwind_table *table, uint64_t offset);
 	void *context;
+	const struct stack_bridges *bridges; /* optional; only its first `count` items are read */
 };
 
 /* Innermost first, in the form of the kernel's. */
