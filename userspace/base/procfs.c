@@ -146,6 +146,12 @@ char *proc_cgroup(pid_t pid)
 	return NULL;
 }
 
+bool map_is_anonymous(const struct map_report *map)
+{
+	return !map->inode || map->path[0] != '/' || text_after(map->path, "/dev/zero") ||
+	       text_after(map->path, "/anon_hugepage") || text_after(map->path, "/SYSV");
+}
+
 static int visit_maps(pid_t tid, bool with_data,
 		      void (*visit)(void *context, const struct map_report *map), void *context)
 {

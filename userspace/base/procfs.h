@@ -64,6 +64,9 @@ struct map_report {
 	bool is_data; /* it is not executable */
 };
 
+/* Whether it has no file, or one that the kernel made up for it. */
+bool map_is_anonymous(const struct map_report *map);
+
 /* The first visits only the executable ones. */
 int proc_visit_maps(pid_t tid, void (*visit)(void *context, const struct map_report *map),
 		    void *context);

@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "objects/file_loader.h"
 
@@ -7,6 +8,7 @@
 
 /* Reading a file's DWARF again may take one part in this many of the time. */
 #define REREAD_SHARE 50
+#define MIN_HUGE_PAGE (2 << 20)
 #define RETRY_NS NS_PER_SEC
 #define STALL_RETRY_NS (600 * NS_PER_SEC) /* each stalled load leaves a thread behind */
 
@@ -79,6 +81,12 @@ const char *mapped_file_path(const struct mapped_file *file)
 bool mapped_file_is_vdso(const struct mapped_file *file)
 {
 	return file == file->cache->vdso || file == file->cache->compat_vdso;
+}
+
+/* By the size of its blocks, since statfs() could wait for a server. */
+bool mapped_file_is_memory(const struct mapped_file *file)
+{
+	return text_after(file->path, "/memfd:") || file->stat.stx_blksize >= MIN_HUGE_PAGE;
 }
 
 int mapped_file_fd(const struct mapped_file *file)

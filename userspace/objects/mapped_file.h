@@ -23,6 +23,9 @@ const char *mapped_file_path(const struct mapped_file *file);
 
 bool mapped_file_is_vdso(const struct mapped_file *file);
 
+/* Whether it is a memfd, or on a file system of huge pages. */
+bool mapped_file_is_memory(const struct mapped_file *file);
+
 /* An O_PATH descriptor, borrowed, for /proc/self/fd/N. -1 if the file could not be pinned. */
 int mapped_file_fd(const struct mapped_file *file);
 

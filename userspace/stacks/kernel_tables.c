@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/idmap.h"
 #include "base/thread.h"
+#include "target/moved_text.h"
 
 #include <bpf/bpf.h>
 
@@ -187,27 +188,42 @@ void kernel_tables_want_code(struct kernel_tables *tables, const struct mapped_f
 	idmap_set_pointer(&tables->regions, key, packer.region);
 }
 
+/* False if the stacks through it are left to the workers. */
+static bool describe_mapping(const struct address_space *space, const struct mapping *mapping,
+			     uint64_t now_ns, struct unwind_mapping *out)
+{
+	uint32_t table = mapping->file ? mapped_file_id(mapping->file) : 0;
+	enum part_state state =
+		table ? mapped_file_part_state(mapping->file, &unwind_table_part) : PART_FAILED;
+
+	if (mapping->kind == MAPPING_PROBES ||
+	    (mapping->replaced_ns && now_ns < mapping->replaced_ns + SETTLE_NS) ||
+	    (table && mapping->offset + (mapping->end - mapping->start) > UINT32_MAX) ||
+	    (state == PART_ABSENT && space->count > UNWIND_MAPPINGS))
+		return false;
+	*out = (struct unwind_mapping){ mapping->start, mapping->end,
+					state == PART_FAILED ? 0 : table, mapping->offset };
+	return true;
+}
+
 static void describe_space(const struct address_space *space, uint64_t now_ns,
 			   struct unwind_space *out)
 {
+	/* Taken once, since it may arrive while this runs. */
+	const struct moved_text *moved = moved_text_result(space->moved) ? space->moved : NULL;
 	size_t count = 0;
 
 	*out = (struct unwind_space){ .version = space->version };
-	for (size_t i = 0; i < space->count && count < UNWIND_MAPPINGS; i++) {
-		const struct mapping *mapping = &space->mappings[i];
-		uint32_t table = mapping->file ? mapped_file_id(mapping->file) : 0;
-		enum part_state state =
-			table ? mapped_file_part_state(mapping->file, &unwind_table_part)
-			      : PART_FAILED;
+	for (const struct mapping *whole = space->mappings; whole < space->mappings + space->count;
+	     whole++) {
+		struct mapping part = { .end = whole->start };
 
-		if (mapping->kind == MAPPING_PROBES ||
-		    (mapping->replaced_ns && now_ns < mapping->replaced_ns + SETTLE_NS) ||
-		    (table && mapping->offset + (mapping->end - mapping->start) > UINT32_MAX) ||
-		    (state == PART_ABSENT && space->count > UNWIND_MAPPINGS))
+		if (whole->may_be_copy && space->moved && !moved)
 			continue;
-		out->mappings[count++] = (struct unwind_mapping){ mapping->start, mapping->end,
-								  state == PART_FAILED ? 0 : table,
-								  mapping->offset };
+		while (part.end < whole->end && count < UNWIND_MAPPINGS) {
+			part = moved_text_part(moved, whole, part.end);
+			count += describe_mapping(space, &part, now_ns, &out->mappings[count]);
+		}
 	}
 	while (count < UNWIND_MAPPINGS)
 		out->mappings[count++].start = UNWIND_NO_ADDRESS;

@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "stacks/interleave.h"
 #include "stacks/place.h"
+#include "target/moved_text.h"
 
 #define PROCESS_SLOTS 16
 #define REGION_SLOTS 64
@@ -27,6 +28,8 @@ struct resolver {
 	/* Of the stack at hand. */
 	const struct space_span *span;
 	const struct mapping *mapping; /* the last that was found */
+	struct mapping moved;	       /* what that points to, if it may be a copy */
+	uint64_t time_ns;
 	bool must_wait;
 	struct walk_frames user;
 	mixed_list mixed;
@@ -81,11 +84,20 @@ static struct seen_process *find_process(struct resolver *resolver, pid_t pid, u
 /* Most frames are in the same file as their neighbour. */
 static const struct mapping *find_mapping(struct resolver *resolver, uint64_t address)
 {
-	const struct mapping *last = resolver->mapping;
+	const struct mapping *found = resolver->mapping;
+	struct address_space *space = resolver->span->space;
 
-	if (resolver->span->space && (!last || address - last->start >= last->end - last->start))
-		resolver->mapping = address_space_find(resolver->span->space, address);
-	return resolver->mapping;
+	if (!space || (found && address - found->start < found->end - found->start))
+		return found;
+	found = resolver->mapping = address_space_find(space, address);
+	if (!found || !found->may_be_copy || !space->moved)
+		return found;
+	if (!moved_text_compare(space, resolver->span->process, address, resolver->time_ns)) {
+		resolver->must_wait = true;
+		return resolver->mapping = NULL;
+	}
+	resolver->moved = moved_text_part(space->moved, found, address);
+	return resolver->mapping = &resolver->moved;
 }
 
 static void give_to_kernel(struct resolver *resolver, struct mapped_file *file,
@@ -254,6 +266,7 @@ const struct resolved_stack *resolver_run(struct resolver *resolver, uint64_t ti
 	seen = find_process(resolver, stack->pid, time_ns);
 	resolver->span = &seen->span;
 	resolver->mapping = NULL;
+	resolver->time_ns = time_ns;
 	resolver->must_wait = false;
 	user = kernel + stack->kernel_count;
 	interpreted = interpreted_open(user + stack->user_count, stack->runtime_size,

@@ -1,6 +1,7 @@
 #include "stacks/stacks.h"
 
 #include "stacks/place.h"
+#include "target/moved_text.h"
 
 /* These two are false if the code is not in the span after all: it has been replaced since. */
 
@@ -9,12 +10,15 @@ static bool add_new_place(struct stacks *stacks, const struct address_space *spa
 {
 	uint64_t offset = place & PLACE_MAX_OFFSET;
 
-	for (size_t i = 0; i < space->count; i++) {
-		struct mapped_file *file = space->mappings[i].file;
+	for (; space; space = moved_text_result(space->moved)) {
+		for (size_t i = 0; i < space->count; i++) {
+			struct mapped_file *file = space->mappings[i].file;
 
-		if (file && place_key(file, offset) == place) {
-			namer_add_place(stacks->namer, file, offset, is_deep, &stacks->frames);
-			return true;
+			if (file && place_key(file, offset) == place) {
+				namer_add_place(stacks->namer, file, offset, is_deep,
+						&stacks->frames);
+				return true;
+			}
 		}
 	}
 	return false;

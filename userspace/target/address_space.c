@@ -1,6 +1,7 @@
 #include "target/address_space.h"
 
 #include "base/alloc.h"
+#include "target/moved_text.h"
 
 #include <stdatomic.h>
 
@@ -48,12 +49,11 @@ struct address_space *address_space_with(const struct address_space *space,
 	struct mapping added = *mapping;
 	struct address_space *copy;
 
-	if (old && agree(old, mapping) && mapping->end <= old->end)
+	if (old && agree(old, mapping) && mapping->end <= old->end && !mapping->replaced_ns)
 		return NULL;
 
 	/* Absorb what it continues: a JIT changes its protections page by page, without end. */
 	added.since = version;
-	added.replaced_ns = 0;
 	for (old = space->mappings; old < space->mappings + space->count; old++) {
 		if (old->end < mapping->start || old->start > mapping->end)
 			continue;
@@ -76,6 +76,7 @@ struct address_space *address_space_with(const struct address_space *space,
 	for (size_t i = 0; i < space->count; i++)
 		append(copy, &space->mappings[i], added.end, UINT64_MAX);
 
+	copy->moved = moved_text_ref(space->moved);
 	copy->executable = space->executable;
 	if (!copy->executable && added.file && !mapped_file_is_vdso(added.file))
 		copy->executable = added.file;
@@ -112,6 +113,7 @@ void address_space_unref(struct address_space *space)
 	for (size_t i = 0; i < space->count; i++)
 		mapped_file_unref(space->mappings[i].file);
 	mapped_file_unref(space->executable);
+	moved_text_unref(space->moved);
 	free(space);
 }
 

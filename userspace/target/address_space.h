@@ -15,6 +15,7 @@ struct mapping {
 	struct mapped_file *file; /* for MAPPING_FILE */
 	uint64_t since;		  /* the version of the first space that had it */
 	enum mapping_kind kind;
+	bool may_be_copy;     /* of a file's code: it is anonymous, a memfd or on huge pages */
 	uint64_t replaced_ns; /* when it took the place of other code; 0 if it did not */
 };
 
@@ -22,6 +23,7 @@ struct address_space {
 	_Atomic unsigned int references;
 	uint64_t version;		/* rises with every change within a capture */
 	struct mapped_file *executable; /* NULL in the middle of an exec */
+	struct moved_text *moved;	/* NULL while there is no sign that code was moved */
 	size_t count;
 	struct mapping mappings[]; /* sorted, and none overlaps another */
 };
@@ -30,7 +32,7 @@ struct address_space *address_space_new(uint64_t version);
 
 /*
  * A copy with `mapping` laid over what was there, or NULL if that would change nothing. The first
- * file of a space is its executable.
+ * file of a space is its executable. A mapping with `replaced_ns` set always counts as new code.
  */
 struct address_space *address_space_with(const struct address_space *space,
 					 const struct mapping *mapping, uint64_t version,

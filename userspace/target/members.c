@@ -4,6 +4,7 @@
 #include "base/idmap.h"
 #include "base/text.h"
 #include "target/container_cache.h"
+#include "target/moved_text.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -128,13 +129,21 @@ static enum mapping_kind classify(const struct map_report *map)
 		return MAPPING_PROBES;
 	if (streq(map->path, "[vdso]"))
 		return MAPPING_FILE;
-	if (!map->inode || map->path[0] != '/' || text_after(map->path, "/dev/zero") ||
-	    text_after(map->path, "/anon_hugepage") || text_after(map->path, "/SYSV"))
-		return MAPPING_ANONYMOUS;
-	return MAPPING_FILE;
+	return map_is_anonymous(map) ? MAPPING_ANONYMOUS : MAPPING_FILE;
 }
 
-/* `known` is the file if the caller has it. False if the space is as it was. */
+/* Whether it would take the place of a file's own code. */
+static bool covers_file(const struct address_space *space, const struct mapping *mapping)
+{
+	for (const struct mapping *old = space->mappings; old < space->mappings + space->count;
+	     old++)
+		if (old->file && !old->may_be_copy && old->start < mapping->end &&
+		    mapping->start < old->end)
+			return true;
+	return false;
+}
+
+/* `known` is the file if the caller has it. A scan has no time. False if nothing has changed. */
 static bool add_mapping(struct members *members, struct member *member, pid_t tid,
 			const struct map_report *map, struct mapped_file *known, uint64_t time_ns)
 {
@@ -158,10 +167,22 @@ static bool add_mapping(struct members *members, struct member *member, pid_t ti
 			known ? mapped_file_ref(known)
 			      : file_cache_get_mapped(members->files, tid, member->root, map);
 	}
+	mapping.may_be_copy = mapping.file ? mapped_file_is_memory(mapping.file)
+					   : mapping.kind == MAPPING_ANONYMOUS;
+	if (mapping.may_be_copy &&
+	    (covers_file(member->space, &mapping) ||
+	     moved_text_has_read(member->space->moved, mapping.start, mapping.end)))
+		mapping.replaced_ns = time_ns;
 	space = address_space_with(member->space, &mapping, ++members->last_version, time_ns);
 	mapped_file_unref(mapping.file);
 	if (!space)
 		return false;
+	/* A scan does not show what was there before, so anything that it finds may have been
+	 * moved. */
+	if (mapping.replaced_ns || (mapping.may_be_copy && !time_ns && !space->moved)) {
+		moved_text_unref(space->moved);
+		space->moved = moved_text_new(members->files);
+	}
 	address_space_unref(member->space);
 	member->space = space;
 	return true;
