@@ -8,10 +8,10 @@ import support
 from harness import workloads
 from sampled import assert_whole, samples, total
 
-PERL = 'my %h; for my $i (1..1500000) { $h{$i % 5000} = join ",", sort split //, $i }'
+PERL = 'my %h; for my $i (1..3000000) { $h{$i % 5000} = join ",", sort split //, $i }'
 PYTHON = """
 import json, re, zlib
-for i in range(150):
+for i in range(300):
     text = json.dumps([{"n": n, "s": str(n * i)} for n in range(2000)])
     zlib.compress(re.sub(r"[13]+", "x", text).encode())
 """
@@ -20,12 +20,12 @@ for i in range(150):
 def xz():
     numbers = random.Random(1)
     with open("input", "w") as text:
-        text.writelines(f"{numbers.randrange(10 ** 6)} bottles\n" for _ in range(150000))
+        text.writelines(f"{numbers.randrange(10 ** 6)} bottles\n" for _ in range(300000))
     return [support.tool("xz"), "--threads=2", "--block-size=1M", "input"]
 
 
 PROGRAMS = {
-    "sqlite3": (lambda: workloads.sqlite_query(500_000), "sqlite3VdbeExec"),
+    "sqlite3": (lambda: workloads.sqlite_query(1_500_000), "sqlite3VdbeExec"),
     "perl": (lambda: [support.tool("perl"), "-e", PERL], "Perl_runops_standard"),
     "xz": (xz, "start_thread"),
     "python3": (lambda: [support.tool("python3"), "-c", PYTHON], "_PyEval_EvalFrameDefault"),
