@@ -36,6 +36,10 @@ $(INLINED): $(FIXTURES)/inlined-%: tests/fixtures/inlined.cc
 	$(call say,CXX)
 	$(Q)$(inlined_compiler_$*) -O2 -o $@ $<
 
+$(FIXTURES)/set_loc.so: tests/fixtures/set_loc.s
+	$(call say,AS)
+	$(Q)gcc -shared -nostdlib -o $@ $<
+
 $(SITES): tests/fixtures/probe_sites.s
 	$(call say,AS)
 	$(Q)gcc -shared -nostartfiles -Wl,-z,noseparate-code -o $@ $< \
@@ -55,3 +59,4 @@ $(B)/unit/test_unwind_every_instruction: | $(AWKWARD) $(AWKWARD_MUSL)
 $(B)/unit/test_code $(B)/unit/test_selection: | $(SITES)
 $(B)/unit/test_lines: | $(INLINED) $(FIXTURES)/go $(FIXTURES)/go-pie
 $(B)/unit/test_symbols: | $(FIXTURES)/go $(FIXTURES)/go-pie
+$(B)/unit/test_unwind_table: | $(FIXTURES)/set_loc.so

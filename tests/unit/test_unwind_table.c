@@ -176,6 +176,20 @@ static void other_files_agree_with_readelf(UNUSED void **state)
 	fixture_seed("unwind_table", FIXTURE("awkward-ld"));
 }
 
+static void rows_may_begin_at_given_addresses(UNUSED void **state)
+{
+	CLEANUP(unwind_table_freep) struct unwind_table *table = load_table(FIXTURE("set_loc.so"));
+	CLEANUP(symbols_freep) struct symbols *symbols = fixture_symbols(FIXTURE("set_loc.so"));
+	uint64_t start = symbol_named(symbols, "function")->offset;
+
+	for (uint64_t at = 0; at <= 8; at++) {
+		struct unwind_rule rule = unwind_table_find(table, start + at);
+
+		assert_true(rule.kind == UNWIND_SP && !rule.inferred);
+		assert_int_equal(rule.offset, at >= 4 && at < 8 ? 0x30 : 8);
+	}
+}
+
 static void keep_row(void *context, const struct unwind_row *row)
 {
 	vec_push((row_list *)context, *row);
@@ -262,6 +276,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(libc_agrees_with_readelf),
 		cmocka_unit_test(other_files_agree_with_readelf),
+		cmocka_unit_test(rows_may_begin_at_given_addresses),
 		cmocka_unit_test(visiting_agrees_with_finding),
 		SCRATCH_TEST(section_headers_are_not_needed),
 		SCRATCH_TEST(a_library_has_no_first_frame),

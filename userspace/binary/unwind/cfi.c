@@ -101,20 +101,19 @@ static void set_cfa(struct cfi_machine *machine, struct byte_cursor *code, uint8
 	}
 }
 
-/* Runs one instruction, and returns how far it advances. */
+/* Runs one instruction, and returns how many bytes it advances. */
 static uint64_t execute(struct cfi_machine *machine, struct byte_cursor *code)
 {
 	uint8_t opcode = bytes_unsigned(code, 1), operand = opcode & 0x3f;
+	uint64_t factor = machine->fde.cie.code_factor;
 
 	switch (opcode & 0xc0 ?: opcode) {
 	case DW_CFA_advance_loc:
-		return operand;
-	case DW_CFA_advance_loc1:
-		return bytes_unsigned(code, 1);
-	case DW_CFA_advance_loc2:
-		return bytes_unsigned(code, 2);
-	case DW_CFA_advance_loc4:
-		return bytes_unsigned(code, 4);
+		return operand * factor;
+	case DW_CFA_advance_loc1 ... DW_CFA_advance_loc4:
+		return bytes_unsigned(code, 1 << (opcode - DW_CFA_advance_loc1)) * factor;
+	case DW_CFA_set_loc:
+		return fde_read_address(&machine->fde, code) - machine->fde.address - machine->end;
 	case DW_CFA_offset:
 		set_register(machine, code, DW_CFA_offset_extended, register_of(machine, operand));
 		break;
@@ -172,7 +171,7 @@ bool cfi_next_row(struct cfi_machine *machine)
 	uint64_t left = machine->fde.size - machine->end, advance = 0;
 
 	while (!advance && bytes_left(code) && !code->failed)
-		advance = execute(machine, code) * machine->fde.cie.code_factor;
+		advance = execute(machine, code);
 	if (code->failed || !left)
 		return false;
 	machine->end += advance && advance < left ? advance : left;

@@ -139,6 +139,7 @@ static bool parse_fde(const struct eh_frame *frame, struct byte_cursor record, s
 						 frame->is_compat);
 	}
 	fde->instructions = record;
+	fde->bias = frame->address - (uintptr_t)frame->section.data;
 	return !record.failed;
 }
 
@@ -149,6 +150,12 @@ struct fde eh_frame_fde(const struct eh_frame *frame, const struct fde_range *ra
 
 	parse_fde(frame, record_at(frame, range->position), &fde, &cie_position);
 	return fde;
+}
+
+uint64_t fde_read_address(const struct fde *fde, struct byte_cursor *code)
+{
+	return read_pointer(code, fde->cie.pointer_encoding, (uintptr_t)code->at + fde->bias,
+			    fde->cie.is_compat);
 }
 
 /* With no section headers, its end is known only from its terminator. */

@@ -38,6 +38,7 @@ struct fde {
 	struct cie cie;
 	struct byte_cursor instructions;
 	uint64_t address, size;
+	uint64_t bias; /* from where its instructions are in memory to their address */
 	uint64_t lsda; /* the address of its table of exception handlers, or 0 */
 };
 
@@ -54,3 +55,6 @@ const struct fde_range *eh_frame_find(const struct eh_frame *frame, uint64_t off
 
 /* `range` is one of the frame's, so it is known to parse. */
 struct fde eh_frame_fde(const struct eh_frame *frame, const struct fde_range *range);
+
+/* Takes an address from among the FDE's instructions. */
+uint64_t fde_read_address(const struct fde *fde, struct byte_cursor *code);
