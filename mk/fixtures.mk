@@ -55,3 +55,16 @@ $(B)/unit/test_unwind_every_instruction: | $(AWKWARD) $(AWKWARD_MUSL)
 $(B)/unit/test_code $(B)/unit/test_selection: | $(SITES)
 $(B)/unit/test_lines: | $(INLINED) $(FIXTURES)/go $(FIXTURES)/go-pie
 $(B)/unit/test_symbols: | $(FIXTURES)/go $(FIXTURES)/go-pie
+
+# A library in each of the ways that code reaches a thread-local variable.
+tls_flags_exported :=
+tls_flags_hidden := -ftls-model=global-dynamic '-DLINKAGE=__attribute__((visibility("hidden")))'
+tls_flags_initial := -ftls-model=initial-exec
+tls_flags_descriptor := -mtls-dialect=gnu2
+THREAD_LOCAL := $(patsubst %,$(FIXTURES)/tls-%.so,exported hidden initial descriptor)
+
+$(THREAD_LOCAL): $(FIXTURES)/tls-%.so: tests/fixtures/thread_local.c
+	$(call say,CC)
+	$(Q)gcc -O2 -s -shared -fPIC $(tls_flags_$*) -o $@ $<
+
+$(B)/unit/test_thread_local: | $(THREAD_LOCAL)

@@ -10,6 +10,12 @@
 #define ARCH_RELOC_JUMP_SLOT R_X86_64_JUMP_SLOT
 #define ARCH_RELOC_RELATIVE R_X86_64_RELATIVE
 #define ARCH_RELOC_IRELATIVE R_X86_64_IRELATIVE
+#define ARCH_RELOC_TLS_MODULE R_X86_64_DTPMOD64
+#define ARCH_RELOC_TLS_OFFSET R_X86_64_TPOFF64
+#define ARCH_RELOC_TLS_DESCRIPTOR R_X86_64_TLSDESC
+
+/* Where glibc and musl keep the address of a thread's vector of TLS blocks. */
+#define ARCH_THREAD_VECTOR 8
 
 /* Where the loader looks last, and how ld.so.cache marks this machine's libraries. */
 #define ARCH_LIBRARY_FOLDERS \

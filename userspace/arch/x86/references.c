@@ -1,0 +1,59 @@
+#include "binary/code/references.h"
+
+#include "arch/x86/decode.h"
+
+#define CODE_MAX 1024
+
+static void add_memory(const ZydisDecodedOperand *operand, uint64_t next, reference_list *out)
+{
+	const ZydisDecodedOperandMem *memory = &operand->mem;
+	bool is_address = memory->type == ZYDIS_MEMOP_TYPE_AGEN;
+	struct reference found = { memory->disp.value, REFERENCE_FIELD, operand->size / 8 };
+
+	if (memory->base == ZYDIS_REGISTER_RSP || memory->index != ZYDIS_REGISTER_NONE)
+		return;
+	if (memory->base == ZYDIS_REGISTER_RIP)
+		found.value += next;
+	if (memory->base == ZYDIS_REGISTER_RIP || memory->base == ZYDIS_REGISTER_NONE)
+		found.kind = is_address ? REFERENCE_ADDRESS : REFERENCE_GLOBAL;
+	if (memory->segment == ZYDIS_REGISTER_FS)
+		found.kind = REFERENCE_THREAD;
+	vec_push(out, found);
+}
+
+static void add_instruction(const struct x86_operands *decoded, uint64_t next, reference_list *out)
+{
+	const ZydisDecodedOperand *first = decoded->operands;
+	ZydisMnemonic mnemonic = decoded->instruction.mnemonic;
+	bool is_direct = first->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+
+	if (mnemonic == ZYDIS_MNEMONIC_CALL)
+		vec_push(out, { is_direct ? next + first->imm.value.s : 0, REFERENCE_CALL, 0 });
+	else if (mnemonic == ZYDIS_MNEMONIC_JMP && is_direct)
+		vec_push(out, { next + first->imm.value.s, REFERENCE_JUMP, 0 });
+	else if (mnemonic != ZYDIS_MNEMONIC_NOP)
+		for (int i = 0; i < decoded->instruction.operand_count_visible; i++)
+			if (first[i].type == ZYDIS_OPERAND_TYPE_MEMORY)
+				add_memory(&first[i], next, out);
+}
+
+void references_find(const struct binary *binary, uint64_t address, size_t size,
+		     reference_list *out)
+{
+	struct x86_operands decoded;
+	struct x86_decoder decoder;
+	uint8_t code[CODE_MAX];
+	uint64_t offset;
+
+	size = MIN(size, sizeof(code));
+	if (!address || binary_is_compat(binary) ||
+	    !binary_address_to_offset(binary, address, &offset) ||
+	    binary_read(binary, offset, code, size) < 0)
+		return;
+	x86_decoder_init(&decoder);
+	for (size_t at = 0;
+	     at < size && x86_decode_operands(&decoder, code + at, size - at, &decoded);) {
+		at += decoded.instruction.length;
+		add_instruction(&decoded, address + at, out);
+	}
+}
