@@ -41,6 +41,13 @@ enum {
 	 * that call's native frame. Of stack addresses, only the low halves are sent.
 	 */
 	RUNTIME_BOUNDARY,
+	/*
+	 * Instead, follows the frames that stand for one machine frame, which the native walk has
+	 * found too and which is left out. `place` is an address in it.
+	 */
+	RUNTIME_MACHINE_FRAME,
+	/* The same, unless that is the innermost: it is then a callee with no frame of its own. */
+	RUNTIME_CALLER_FRAME,
 	RUNTIME_UNNAMED,
 	RUNTIME_FIRST_CODE,
 };

@@ -106,8 +106,11 @@ __noinline __weak int runtime_hand_over(struct stack_scratch *scratch, struct ru
 	if (!scratch || !walk)
 		return 0;
 	walk->thread_pointer = task_thread_pointer((struct task_struct *)scratch->task);
+	walk->tid = scratch->tid;
 	walk->registers.known = 0;
-	if (scratch->stops_at_generated && scratch->stack.end == STACK_SHIPPED)
+	if (!scratch->stops_at_generated)
+		walk->registers = scratch->rest.registers;
+	else if (scratch->stack.end == STACK_SHIPPED)
 		stack_store_cursor(scratch, &walk->registers);
 	return 0;
 }

@@ -29,11 +29,12 @@ struct describer {
 struct runtime_walk {
 	struct runtime_process process;
 	__u64 thread_pointer;
-	__u32 pid, slot;
+	__u32 pid, tid, slot;
 	/*
-	 * Only if the process `generates_code`: the frame where the native walk has stopped. That
+	 * If the process `generates_code`: the frame where the native walk has stopped. That
 	 * is the first one in `own_code` or with no unwind rule, or else a native frame for which
 	 * the kernel has no table yet. `known` is 0 if the native walk is over.
+	 * Otherwise they are the thread's own.
 	 */
 	struct unwind_registers registers;
 	struct stack_bridges bridges; /* it starts with none, and with `own_code` as its range */

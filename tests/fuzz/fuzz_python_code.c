@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	piece = xmemdup(data, size);
 	for (piece->part = 0; piece->part < PYTHON_PART_COUNT; piece->part++)
 		description_add(&code, piece, size);
-	free(python_text(&code.parts[PYTHON_NAME]));
+	free(description_text(&code.parts[PYTHON_NAME]));
 	for (uint32_t instruction = 0; instruction < 4096; instruction += 1 + instruction / 2)
 		python_code_line(&code, instruction);
 	return 0;

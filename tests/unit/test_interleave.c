@@ -65,6 +65,20 @@ static void generated_frames_follow_a_caller_that_ends_the_native_stack(UNUSED v
 	assert_order(plain, 4, two_calls, 5, STACK_WHOLE, "3ab21c0");
 }
 
+static void frames_may_take_the_place_of_machine_frames(UNUSED void **state)
+{
+	struct runtime_frame frames[] = { { 'c', 0 }, { RUNTIME_MACHINE_FRAME, 100 },
+					  { 'b', 0 }, { RUNTIME_CALLER_FRAME, 250 },
+					  { 'a', 0 }, { RUNTIME_MACHINE_FRAME, 450 } };
+
+	assert_order(plain, 5, frames, 6, STACK_WHOLE, "4a2bc");
+	assert_order(plain, 5, frames, 6, STACK_TOO_DEEP, "a2bc");
+	assert_order(plain, 3, frames, 6, STACK_WHOLE, "a2bc");
+	frames[3].place = 150; /* the native walk has taken a callee for its caller */
+	assert_order(plain, 5, frames, 6, STACK_WHOLE, "4a21bc");
+	assert_order(plain, 5, frames + 2, 4, STACK_WHOLE, "4a21b0");
+}
+
 static void a_short_record_has_no_frames(UNUSED void **state)
 {
 	const struct runtime_stack stack = { .frame_count = 1 };
@@ -82,6 +96,7 @@ int main(void)
 		cmocka_unit_test(a_cut_chain_cuts_the_native_frames_too),
 		cmocka_unit_test(addresses_may_wrap_or_jump_to_another_stack),
 		cmocka_unit_test(generated_frames_follow_a_caller_that_ends_the_native_stack),
+		cmocka_unit_test(frames_may_take_the_place_of_machine_frames),
 		cmocka_unit_test(a_short_record_has_no_frames),
 	};
 

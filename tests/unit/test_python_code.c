@@ -26,7 +26,7 @@ static void assert_name(const void *bytes, size_t size, uint8_t width, bool cut,
 
 	add(&code, (struct event_runtime_piece){ .part = PYTHON_NAME, .width = width, .cut = cut },
 	    bytes, size);
-	text = python_text(&code.parts[PYTHON_NAME]);
+	text = description_text(&code.parts[PYTHON_NAME]);
 	assert_string_equal(text ?: "(none)", name);
 }
 

@@ -68,9 +68,9 @@ static void print_frame(FILE *out, const struct runtime_ops *ops, struct runtime
 	if (code)
 		ops->name_place(code, frame.place, &sources);
 	if (!sources.count)
-		fputs(frame.code == RUNTIME_BOUNDARY ? "-\n" : "?\n", out);
+		fputs(frame.code < RUNTIME_UNNAMED ? "-\n" : "?\n", out);
 	vec_foreach(source, &sources) {
-		fprintf(out, "%s %s:%u\n", source->name, path_base(source->file ?: ""),
+		fprintf(out, "%s %s:%u\n", source->name ?: "?", path_base(source->file ?: ""),
 			source->line);
 		free(source->name);
 		free(source->file);
@@ -87,6 +87,9 @@ static char *walk_once(const struct walker *walker, void *scratch, struct runtim
 	walk->process = memory->process;
 	walk->thread_pointer = memory->thread.thread_pointer;
 	walk->pid = 1;
+	walk->registers.value[UNWIND_REG_PC] = memory->thread.pc;
+	walk->registers.value[UNWIND_REG_SP] = memory->thread.stack_pointer;
+	walk->registers.value[UNWIND_REG_FP] = memory->thread.frame_pointer;
 	walk->out.stack = (struct runtime_stack){ .kind = walk->process.kind, .end = STACK_WHOLE };
 	walker->enter(scratch, walk);
 

@@ -4,6 +4,9 @@
 
 #define RESEND_NS (UINT64_C(1) << RUNTIME_RESEND_SHIFT)
 #define MEMORY_MAX (64 << 20)
+#define CUT_MARK "..."
+#define UTF8_MAX 4
+#define REPLACEMENT 0xfffd
 
 void description_add(struct description *description, const struct event_runtime_piece *piece,
 		     size_t size)
@@ -30,6 +33,41 @@ void description_clear(struct description *description)
 {
 	for (int part = 0; part < RUNTIME_PARTS; part++)
 		vec_free(&description->parts[part].bytes);
+}
+
+static char *put_character(char *out, uint32_t c)
+{
+	int more;
+
+	/* Python keeps the bytes of a file name that are not UTF-8 as these surrogates. */
+	if (c >= 0xdc80 && c <= 0xdcff) {
+		*out++ = (char)c;
+		return out;
+	}
+	if (!c || c > 0x10ffff || (c >= 0xd800 && c <= 0xdfff))
+		c = REPLACEMENT;
+	more = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
+	*out++ = (char)(more ? 0xff80 >> more | c >> 6 * more : c);
+	while (more--)
+		*out++ = (char)(0x80 | (c >> 6 * more & 0x3f));
+	return out;
+}
+
+char *description_text(const struct description_part *part)
+{
+	char *text, *out;
+
+	if (part->width != 1 && part->width != 2 && part->width != 4)
+		return NULL;
+	out = text = xmalloc(part->bytes.count / part->width * UTF8_MAX + sizeof(CUT_MARK));
+	for (size_t at = 0; at + part->width <= part->bytes.count; at += part->width) {
+		uint32_t c = 0;
+
+		memcpy(&c, part->bytes.items + at, part->width);
+		out = put_character(out, c);
+	}
+	stpcpy(out, part->is_cut ? CUT_MARK : "");
+	return text;
 }
 
 static size_t memory_of(const struct description *description)
@@ -73,6 +111,8 @@ void descriptions_add(struct descriptions *all, const struct event_runtime_piece
 	} else {
 		description = xcalloc(1, sizeof(*description));
 		description->number = ++all->last_number;
+		description->id = piece->code;
+		description->all = all;
 		idmap_set_pointer(&all->by_code, piece->code, description);
 	}
 	description->described_ns = all->time_ns;

@@ -19,13 +19,17 @@ struct description {
 	struct description_part parts[RUNTIME_PARTS];
 	uint32_t first_line;
 	uint32_t number; /* shorter than its id */
-	uint64_t described_ns;
+	uint64_t id, described_ns;
+	const struct descriptions *all; /* where it is kept, with those that it refers to */
 };
 
 /* The piece and its bytes are `size` long. One that it has already, or cannot use, is ignored. */
 void description_add(struct description *description, const struct event_runtime_piece *piece,
 		     size_t size);
 void description_clear(struct description *description);
+
+/* A part's characters as UTF-8, for the caller to free. NULL if it has not come, or is no text. */
+char *description_text(const struct description_part *part);
 
 /* For the sequencer. A zeroed one is empty. */
 struct descriptions {

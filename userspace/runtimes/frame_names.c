@@ -24,7 +24,7 @@ static uint32_t define(struct trace_writer *writer, const struct runtime_ops *ru
 /* 0 if the place has no name, which the rest of its description may yet give it. */
 static uint64_t define_run(struct frame_names *names, struct trace_writer *writer,
 			   const struct runtime_ops *runtime, const struct description *code,
-			   uint32_t place)
+			   uint32_t place, bool *is_provisional)
 {
 	AUTO_VEC script_frame_list sources = { 0 };
 	size_t start = names->runs.count;
@@ -32,6 +32,7 @@ static uint64_t define_run(struct frame_names *names, struct trace_writer *write
 	runtime->name_place(code, place, &sources);
 	vec_foreach(source, &sources) {
 		vec_push(&names->runs, define(writer, runtime, source));
+		*is_provisional |= source->is_provisional;
 		free(source->name);
 		free(source->file);
 	}
@@ -53,9 +54,13 @@ void frame_names_add(struct frame_names *names, struct trace_writer *writer,
 	names->places.limit = PLACES_MAX;
 	if (code) {
 		uint64_t key = idmap_pair(code->number, frame.place);
+		bool is_provisional = false;
 
 		run = cache_get(&names->places, key);
-		if (!run && (run = define_run(names, writer, runtime, code, frame.place)))
+		if (!run &&
+		    (run = define_run(names, writer, runtime, code, frame.place,
+				      &is_provisional)) &&
+		    !is_provisional)
 			cache_add(&names->places, key, run);
 	}
 	for (uint32_t i = 0; i < (uint32_t)run; i++)

@@ -9,6 +9,7 @@ struct script_frame {
 	char *name;
 	char *file; /* or NULL */
 	uint32_t first_line, line;
+	bool is_provisional; /* more of a description may change it */
 };
 
 typedef VEC(struct script_frame) script_frame_list;

@@ -48,6 +48,19 @@ static size_t find_holder(const struct walk_frames *native, size_t count, uint32
 	return count;
 }
 
+static bool is_marker(const struct runtime_frame *frame)
+{
+	return frame->code < RUNTIME_UNNAMED;
+}
+
+bool interpreted_replaces_frames(const struct interpreted *interpreted)
+{
+	size_t count = interpreted->stack.frame_count;
+
+	return count && is_marker(&interpreted->frames[count - 1]) &&
+	       interpreted->frames[count - 1].code != RUNTIME_BOUNDARY;
+}
+
 void interleave(const struct walk_frames *native, const struct interpreted *interpreted,
 		mixed_list *out)
 {
@@ -60,17 +73,23 @@ void interleave(const struct walk_frames *native, const struct interpreted *inte
 		size_t holder;
 
 		/* Frames whose boundary was not reached have no known place. */
-		if (frame->code != RUNTIME_BOUNDARY) {
+		if (!is_marker(frame)) {
 			if (placed)
 				vec_push(out, { true, i });
 			continue;
 		}
 		/* With no holder, it is further out than a partial native stack reaches. */
 		holder = find_holder(native, left, frame->place);
-		if (cut && !placed)
+		if (frame->code != RUNTIME_BOUNDARY && holder < left) {
+			while (left > holder + 1 && (placed || !cut))
+				vec_push(out, { false, --left });
+			left = holder + (frame->code == RUNTIME_CALLER_FRAME && !holder);
+		} else if (cut && !placed) {
 			left = holder;
-		while (left > holder)
-			vec_push(out, { false, --left });
+		} else {
+			while (left > holder)
+				vec_push(out, { false, --left });
+		}
 		placed = true;
 	}
 	while (left)

@@ -22,6 +22,9 @@ struct interpreted {
 struct interpreted interpreted_open(const void *data, size_t size, size_t walked,
 				    struct walk_frames *native);
 
+/* Whether its frames stand for machine frames, which a perf map could name instead. */
+bool interpreted_replaces_frames(const struct interpreted *interpreted);
+
 struct mixed_frame {
 	bool interpreted;
 	uint16_t index; /* among those of its sort */

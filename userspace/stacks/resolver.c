@@ -218,6 +218,17 @@ static uint64_t native_frame(struct resolver *resolver, uint64_t address, uint64
 	return bare;
 }
 
+/* Whoever has asked for one gets its names. */
+static bool has_perf_map(struct resolver *resolver, uint64_t time_ns)
+{
+	struct jit_file *file = resolver->span->jit;
+
+	if (!file)
+		return false;
+	resolver->must_wait |= !jit_file_catch_up(file, time_ns);
+	return jit_file_exists(file);
+}
+
 static void add_user_frames(struct resolver *resolver, const struct interpreted *interpreted,
 			    uint64_t time_ns)
 {
@@ -285,6 +296,9 @@ const struct resolved_stack *resolver_run(struct resolver *resolver, uint64_t ti
 	} else {
 		partial = partial_of(stack->end);
 	}
+
+	if (interpreted_replaces_frames(&interpreted) && has_perf_map(resolver, time_ns))
+		interpreted = (struct interpreted){ 0 };
 
 	vec_reserve(&resolver->words, head_words + stack->kernel_count);
 	memcpy(resolver->words.items + head_words, kernel, stack->kernel_count * sizeof(*kernel));

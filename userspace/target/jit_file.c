@@ -226,6 +226,13 @@ bool jit_file_catch_up(struct jit_file *file, uint64_t time_ns)
 	return true;
 }
 
+bool jit_file_exists(struct jit_file *file)
+{
+	LOCK_SCOPE(&file->map_lock);
+
+	return file->map && !file->is_given_up;
+}
+
 char *jit_file_find(struct jit_file *file, uint64_t address)
 {
 	LOCK_SCOPE(&file->map_lock);

@@ -26,5 +26,8 @@ void jit_file_set_home(struct jit_file *file, struct jit_home *home);
  */
 bool jit_file_catch_up(struct jit_file *file, uint64_t time_ns);
 
+/* Whether one has been found, and is of use. */
+bool jit_file_exists(struct jit_file *file);
+
 /* For the caller to free; NULL if nothing names the address. */
 char *jit_file_find(struct jit_file *file, uint64_t address);

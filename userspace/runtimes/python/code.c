@@ -1,11 +1,5 @@
 #include "runtimes/python/code.h"
 
-#include "base/alloc.h"
-
-#define CUT_MARK "..."
-#define UTF8_MAX 4
-#define REPLACEMENT 0xfffd
-
 /* An entry of a line table starts with a byte 1FFFFLLL: its form, and its length less one. */
 #define ENTRY_START 0x80
 enum entry_form {
@@ -13,41 +7,6 @@ enum entry_form {
 	FORM_TWO_LINES_ON = 12,
 	FORM_NO_LINE = 15,
 };
-
-static char *put_character(char *out, uint32_t c)
-{
-	int more;
-
-	/* Python keeps the bytes of a file name that are not UTF-8 as these surrogates. */
-	if (c >= 0xdc80 && c <= 0xdcff) {
-		*out++ = (char)c;
-		return out;
-	}
-	if (!c || c > 0x10ffff || (c >= 0xd800 && c <= 0xdfff))
-		c = REPLACEMENT;
-	more = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
-	*out++ = (char)(more ? 0xff80 >> more | c >> 6 * more : c);
-	while (more--)
-		*out++ = (char)(0x80 | (c >> 6 * more & 0x3f));
-	return out;
-}
-
-char *python_text(const struct description_part *part)
-{
-	char *text, *out;
-
-	if (part->width != 1 && part->width != 2 && part->width != 4)
-		return NULL;
-	out = text = xmalloc(part->bytes.count / part->width * UTF8_MAX + sizeof(CUT_MARK));
-	for (size_t at = 0; at + part->width <= part->bytes.count; at += part->width) {
-		uint32_t c = 0;
-
-		memcpy(&c, part->bytes.items + at, part->width);
-		out = put_character(out, c);
-	}
-	stpcpy(out, part->is_cut ? CUT_MARK : "");
-	return text;
-}
 
 /* Six bits to a byte, the low ones first; the lowest is the sign. False if the table ends in it. */
 static bool read_signed(const struct description_part *lines, size_t at, int64_t *value)

@@ -59,12 +59,12 @@ static bool python_describe(const void *part, const struct mapping *mapping,
 static void python_name_place(const struct description *code, uint32_t place,
 			      script_frame_list *out)
 {
-	AUTO_FREE char *name = python_text(&code->parts[PYTHON_NAME]);
-	AUTO_FREE char *file = python_text(&code->parts[PYTHON_FILE]);
+	AUTO_FREE char *name = description_text(&code->parts[PYTHON_NAME]);
+	AUTO_FREE char *file = description_text(&code->parts[PYTHON_FILE]);
 
 	if (name && file)
 		vec_push(out, { TAKE(name), TAKE(file), code->first_line,
-				python_code_line(code, place) });
+				python_code_line(code, place), false });
 }
 
 const struct runtime_ops python_ops = {
