@@ -54,6 +54,25 @@ __noinline __weak int describer_send(struct describer *describer, struct runtime
 	return size <= RUNTIME_PIECE && ring_try_emit(piece, sizeof(piece->event) + size);
 }
 
+/* Sets the id, and tells whether its description has been sent lately. */
+static __always_inline bool describer_knows(struct describer *describer, __u64 hash)
+{
+	describer->id = hash | 1ULL << 63; /* so it is never below RUNTIME_FIRST_CODE */
+	return describer->known[describer->id % DESCRIBER_KNOWN_CODES] ==
+	       (__u32)(describer->id >> 31) + describer->era;
+}
+
+/* Sends the first `parts` pieces as the description of the id. */
+static __always_inline bool describer_send_all(struct describer *describer, const int parts)
+{
+	for (int part = 0; part < parts; part++)
+		if (!describer_send(describer, &describer->pieces[part], part))
+			return false;
+	describer->known[describer->id % DESCRIBER_KNOWN_CODES] =
+		(__u32)(describer->id >> 31) + describer->era;
+	return true;
+}
+
 /*
  * Sets the id from `seed` and the first `parts` pieces, and sends those unless it has lately. True
  * if it has just sent them, so that the rest of a part that was cut should follow.
@@ -61,20 +80,8 @@ __noinline __weak int describer_send(struct describer *describer, struct runtime
 static __always_inline bool describer_identify(struct describer *describer, __u64 seed,
 					       const int parts)
 {
-	__u32 *known, tag;
-
 	describer->id = runtime_mix(seed, describer->first_line);
 	for (int part = 0; part < parts; part++)
 		describer_hash(describer, &describer->pieces[part]);
-	describer->id |= 1ULL << 63; /* so it is never below RUNTIME_FIRST_CODE */
-
-	known = &describer->known[describer->id % DESCRIBER_KNOWN_CODES];
-	tag = (describer->id >> 31) + describer->era;
-	if (*known == tag)
-		return false;
-	for (int part = 0; part < parts; part++)
-		if (!describer_send(describer, &describer->pieces[part], part))
-			return false;
-	*known = tag;
-	return true;
+	return !describer_knows(describer, describer->id) && describer_send_all(describer, parts);
 }

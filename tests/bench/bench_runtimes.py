@@ -21,7 +21,7 @@ def python(version: str) -> Sequence[object]:
 # Each command prints "ready", and then computes at that depth, mostly in calls of the function
 # that is named here, until it is killed.
 ROWS: dict[str, tuple[Callable[[], Sequence[object]], str]] = {
-    **{f"CPython {each}": (partial(python, each), "deep") for each in ("3.11", "3.13")},
+    **{f"CPython {each}": (partial(python, each), "deep") for each in runtimes.PYTHONS},
 }
 
 

@@ -1,4 +1,5 @@
 """What is asked of every runtime's frames. Its workload prints "ready", and runs until killed."""
+import os
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,15 @@ from sampled import is_whole, record_work, samples, total, waiting, within
 
 # With this many samples, 3 points of a 3:1 split are over four standard deviations.
 ENOUGH = 3400
-# A guest is too slow for that rate, and takes longer instead.
-FREQUENCY = 499 if support.IN_GUEST else 4999
+# A guest is too slow for that rate, and misses many of its ticks.
+FREQUENCY, MILLISECONDS = (499, 20_000) if support.IN_GUEST else (4999, 1100)
+
+
+def versions(every, usual, guest=None):
+    """Parameters of a test: the usual versions, or with TRACECTL_ALL_VERSIONS set every one."""
+    return [pytest.param(each, marks=[pytest.mark.guest] if each == guest else [])
+            for each in every
+            if each in usual or each == guest or os.environ.get("TRACECTL_ALL_VERSIONS")]
 
 
 def assert_split(stacks, chain, heavy, light):
@@ -29,7 +37,7 @@ def assert_split(stacks, chain, heavy, light):
 def check_split(spawn, command, chain, heavy, light, keep=lambda frames: True, **options):
     """Attaches to a running workload. `keep` may leave out stacks, such as a compiler thread's."""
     target = waiting(spawn, *command, **options)
-    record_work(target, 1500 * ENOUGH // FREQUENCY, "--frequency", FREQUENCY, "--symbols", "names")
+    record_work(target, MILLISECONDS, "--frequency", FREQUENCY, "--symbols", "names")
     target.kill()
     stacks = [(frames, count) for frames, count in samples() if keep(frames)]
     assert_split(stacks, chain, heavy, light)

@@ -4,6 +4,8 @@ from pathlib import Path
 from harness import conda
 from harness.paths import tool
 
+PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15")
+
 
 def python(version: str) -> Path:
     """3.11 is Debian's. A version such as 3.14t is the free-threaded build."""

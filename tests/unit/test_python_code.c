@@ -69,14 +69,30 @@ static void every_form_of_line_entry(UNUSED void **state)
 	assert_int_equal(python_code_line(&code, 14), 0);
 }
 
+static void line_tables_of_pairs(UNUSED void **state)
+{
+	/* A long step, of 130 lines, takes a pair that covers no code. */
+	static const uint8_t table[] = { 4, 1, 2, 0x80, 0, 127, 2, 3, 2, 0xfe };
+	static const uint32_t lines[] = { 11, 11, 0, 141, 139, 0 };
+	AUTO_CODE struct description code = { 0 };
+
+	add(&code,
+	    (struct event_runtime_piece){
+		    .part = PYTHON_LINES, .first_line = 10, .width = PYTHON_LINE_PAIRS },
+	    table, sizeof(table));
+	for (size_t i = 0; i < ARRAY_SIZE(lines); i++)
+		assert_int_equal(python_code_line(&code, i), lines[i]);
+}
+
 static void only_released_known_versions_have_a_layout(UNUSED void **state)
 {
-	assert_non_null(python_layout_of(0x030b02f0));
-	assert_non_null(python_layout_of(0x030d00c1));
-	assert_null(python_layout_of(0x030d00b1));
-	assert_null(python_layout_of(0x030a00f0));
-	assert_null(python_layout_of(0x036300f0));
-	assert_null(python_layout_of(0x040b00f0));
+	assert_non_null(python_layout_of(0x030b02f0, false));
+	assert_non_null(python_layout_of(0x030d00c1, true));
+	assert_null(python_layout_of(0x030c00f0, true));
+	assert_null(python_layout_of(0x030d00b1, false));
+	assert_null(python_layout_of(0x030900f0, false));
+	assert_null(python_layout_of(0x036300f0, false));
+	assert_null(python_layout_of(0x040b00f0, false));
 }
 
 int main(void)
@@ -84,6 +100,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(names_become_utf8),
 		cmocka_unit_test(every_form_of_line_entry),
+		cmocka_unit_test(line_tables_of_pairs),
 		cmocka_unit_test(only_released_known_versions_have_a_layout),
 	};
 

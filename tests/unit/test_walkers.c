@@ -9,17 +9,24 @@
 
 #include <fcntl.h>
 
-#define PYTHON_POSE(name)                                               \
-	"-\n<module> python_stacks.py:155\npose python_stacks.py:118\n" \
-	"-\nreaders python_stacks.py:114\n"                             \
-	"-\n" name "__init__ python_stacks.py:106\n-\n" name "待つ python_stacks.py:110\n"
+#define PYTHON_POSE(call, class)                                                \
+	"-\n<module> python_stacks.py:159\n" call "pose python_stacks.py:118\n" \
+	"-\nreaders python_stacks.py:114\n"                                     \
+	"-\n" class "__init__ python_stacks.py:106\n"                           \
+		    "-\n" class "待つ python_stacks.py:110\n"
 
 /* The frames are as walkers_run() gives them. */
 static const struct fixture {
 	const char *name, *frames;
 } fixtures[] = {
-	{ "python-3.11", PYTHON_POSE("Reader.") },
-	{ "python-3.13", PYTHON_POSE("Reader.") },
+	{ "python-3.10", PYTHON_POSE("-\n", "") },
+	{ "python-3.11", PYTHON_POSE("", "Reader.") },
+	{ "python-3.12", PYTHON_POSE("", "Reader.") },
+	{ "python-3.13", PYTHON_POSE("", "Reader.") },
+	{ "python-3.13t", PYTHON_POSE("", "Reader.") },
+	{ "python-3.14", PYTHON_POSE("", "Reader.") },
+	{ "python-3.14t", PYTHON_POSE("", "Reader.") },
+	{ "python-3.15", PYTHON_POSE("", "Reader.") },
 };
 
 static void load(const struct fixture *fixture, struct saved_walk *saved)

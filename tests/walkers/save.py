@@ -23,7 +23,7 @@ def python(version: str) -> Callable[[], Sequence[object]]:
 # Each command runs among copies of the workloads. It prints "ready", and then one of its threads
 # sleeps, or reads its standard input, under the frames that tests/unit/test_walkers.c expects.
 COMMANDS: dict[str, Callable[[], Sequence[object]]] = {
-    **{f"python-{version}": python(version) for version in ("3.11", "3.13")},
+    **{f"python-{version}": python(version) for version in runtimes.PYTHONS},
 }
 
 

@@ -142,13 +142,17 @@ def split():
     middle()
 
 
-def deep(depth=28):
-    """With the module's and spin's, that is 30 frames."""
-    if depth > 1:
-        deep(depth - 1)
+def deep():
+    """Thirty frames, each of another function, and from six files."""
+    callee = middle
+    for depth in range(25):
+        scope = {"callee": callee}
+        path = f"/usr/lib/python3/dist-packages/package/module_{depth // 5}.py"
+        exec(compile(f"def deep_{depth}():\n" + "    x = 1\n" * 20 + "    callee()", path, "exec"),
+             scope)
+        callee = scope[f"deep_{depth}"]
     print("ready", flush=True)
-    while True:
-        spin(30000)
+    callee()
 
 
 resting = threading.Semaphore(0)

@@ -1,5 +1,7 @@
 #include "runtimes/python/code.h"
 
+#define PAIR_NO_LINE 0x80
+
 /* An entry of a line table starts with a byte 1FFFFLLL: its form, and its length less one. */
 #define ENTRY_START 0x80
 enum entry_form {
@@ -23,12 +25,31 @@ static bool read_signed(const struct description_part *lines, size_t at, int64_t
 	return false;
 }
 
+/* Each pair is a number of bytes of code, and the signed step to their line. */
+static uint32_t line_from_pairs(const struct description_part *lines, int64_t line,
+				uint32_t instruction)
+{
+	uint64_t end = 0;
+
+	for (size_t at = 0; at + 1 < lines->bytes.count; at += 2) {
+		bool has_line = lines->bytes.items[at + 1] != PAIR_NO_LINE;
+
+		line += has_line ? (int8_t)lines->bytes.items[at + 1] : 0;
+		end += lines->bytes.items[at];
+		if ((uint64_t)instruction * PYTHON_INSTRUCTION_SIZE < end)
+			return !has_line || line < 0 || line > UINT32_MAX ? 0 : line;
+	}
+	return 0;
+}
+
 uint32_t python_code_line(const struct description *code, uint32_t instruction)
 {
 	const struct description_part *lines = &code->parts[PYTHON_LINES];
 	int64_t line = code->first_line;
 	uint64_t end = 0;
 
+	if (lines->width == PYTHON_LINE_PAIRS)
+		return line_from_pairs(lines, line, instruction);
 	for (size_t at = 0; at < lines->bytes.count; at++) {
 		uint8_t first = lines->bytes.items[at], form = first >> 3 & 0xf;
 		int64_t step = 0;

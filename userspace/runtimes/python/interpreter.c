@@ -1,83 +1,46 @@
 #include "runtimes/python/interpreter.h"
 
-#include "base/text.h"
+#include "runtimes/file_symbols.h"
 #include "runtimes/python/layouts.h"
 
-#include <gelf.h>
-#include <limits.h>
-
-#define TABLE_SIZE_MAX (256 << 20)
+#define VERSION_3_10 0x030a00f0 /* the last that has no Py_Version */
 
 enum wanted {
 	EVALUATOR,
 	RUNTIME,
 	VERSION,
 	CODE_TYPE,
+	NEW_IN_3_10,
 	WANTED_COUNT,
 };
 
 static const char *const names[WANTED_COUNT] = { PYTHON_EVALUATOR, "_PyRuntime", "Py_Version",
-						 "PyCode_Type" };
-
-static void search_table(Elf *elf, Elf_Scn *section, size_t strings, uint64_t *addresses)
-{
-	Elf_Data *data = elf_getdata(section, NULL);
-	GElf_Sym symbol;
-
-	for (int i = 0; data && i < INT_MAX && gelf_getsym(data, i, &symbol); i++) {
-		const char *name = symbol.st_shndx == SHN_UNDEF
-					   ? NULL
-					   : elf_strptr(elf, strings, symbol.st_name);
-
-		for (int wanted = 0; name && wanted < WANTED_COUNT; wanted++)
-			if (streq(name, names[wanted]))
-				addresses[wanted] = symbol.st_value;
-	}
-}
-
-static void search_tables(Elf *elf, uint32_t type, uint64_t *addresses)
-{
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		GElf_Shdr header, strings;
-
-		if (!gelf_getshdr(section, &header) || header.sh_type != type)
-			continue;
-		if (header.sh_size <= TABLE_SIZE_MAX &&
-		    gelf_getshdr(elf_getscn(elf, header.sh_link), &strings) &&
-		    strings.sh_size <= TABLE_SIZE_MAX)
-			search_table(elf, section, header.sh_link, addresses);
-		return;
-	}
-}
-
-/* 0 if the file lacks it. */
-static uint64_t word_at(const struct binary *binary, uint64_t address)
-{
-	uint64_t offset, word;
-
-	if (!address || !binary_address_to_offset(binary, address, &offset) ||
-	    binary_read(binary, offset, &word, sizeof(word)) < 0)
-		return 0;
-	return word;
-}
+						 "PyCode_Type", "Py_NewRef" };
 
 void python_interpreter_read(struct binary *binary, struct python_interpreter *out)
 {
-	uint64_t addresses[WANTED_COUNT] = { 0 }, offset;
+	struct file_symbol symbols[WANTED_COUNT];
+	uint64_t offset;
 
 	*out = (struct python_interpreter){ 0 };
-	search_tables(binary_elf(binary), SHT_DYNSYM, addresses);
-	if (!addresses[EVALUATOR])
-		search_tables(binary_elf(binary), SHT_SYMTAB, addresses);
-	if (!addresses[EVALUATOR] ||
-	    !binary_address_to_offset(binary, addresses[EVALUATOR], &offset))
+	file_symbols_find(binary, names, WANTED_COUNT, symbols);
+	if (!symbols[EVALUATOR].address ||
+	    !binary_address_to_offset(binary, symbols[EVALUATOR].address, &offset))
 		return;
 	out->evaluator_offset = offset;
-	out->runtime_distance = (int64_t)(addresses[RUNTIME] - addresses[EVALUATOR]);
-	out->version = word_at(binary, addresses[VERSION]);
-	out->layout = addresses[RUNTIME] ? python_layout_of(out->version) : NULL;
-	/* A free-threaded build, or one that traces references, has larger objects. */
-	if (out->layout &&
-	    word_at(binary, addresses[CODE_TYPE] + PYTHON_TYPE_SIZES) != out->layout->code_size)
-		out->layout = NULL;
+	out->runtime_distance = (int64_t)(symbols[RUNTIME].address - symbols[EVALUATOR].address);
+	out->version = file_word_at(binary, symbols[VERSION].address);
+	if (!symbols[VERSION].address && symbols[NEW_IN_3_10].address)
+		out->version = VERSION_3_10;
+	/* The builds differ in the size of objects. One that traces references fits neither. */
+	for (int is_free_threaded = 0; symbols[RUNTIME].address && is_free_threaded < 2;
+	     is_free_threaded++) {
+		const struct python_layout *layout =
+			python_layout_of(out->version, is_free_threaded);
+
+		if (layout &&
+		    file_word_at(binary, symbols[CODE_TYPE].address + layout->object_extra +
+						 PYTHON_TYPE_SIZES) == layout->code_size)
+			out->layout = layout;
+	}
 }

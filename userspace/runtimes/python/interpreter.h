@@ -12,7 +12,7 @@
 struct python_interpreter {
 	uint64_t evaluator_offset;	    /* in the file; 0 if it holds no interpreter */
 	int64_t runtime_distance;	    /* of _PyRuntime from the evaluator, in memory */
-	uint32_t version;		    /* as PY_VERSION_HEX; 0 before 3.11 */
+	uint32_t version;		    /* as PY_VERSION_HEX; 0 before 3.10 */
 	const struct python_layout *layout; /* NULL if this version or build is not known */
 };
 

@@ -25,9 +25,9 @@ static const struct file_part file_part = {
 static void tell_of_version(const struct notifier *notifier, const char *path, uint32_t version)
 {
 	AUTO_FREE char *what =
-		!version ? xstrdup("a Python before 3.11")
+		!version ? xstrdup("a Python before 3.10")
 			 : xasprintf("%sPython %u.%u",
-				     python_layout_of(version) ? "a special build of " : "",
+				     python_layout_of(version, false) ? "a special build of " : "",
 				     version >> 24, version >> 16 & 0xff);
 
 	notify(notifier,
