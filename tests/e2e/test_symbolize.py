@@ -148,3 +148,21 @@ def test_bad_input_is_told_and_leaves_no_file():
     assert "cannot write no/out" in tracectl("symbolize", "-o", "no/out", status=1).stderr
     assert "No space" in tracectl("symbolize", "-o", "/dev/full", status=1).stderr
     assert not Path("named.trace").exists()
+
+
+def test_functions_that_share_a_tail_get_their_own_names():
+    """Stripped, the two look like one function, since the first only jumps into the second."""
+    Path("tail.s").write_text(
+        ".globl unused, spin\n"
+        ".type unused, @function\nunused: mov $1, %ecx; jmp 1f\n.size unused, . - unused\n"
+        ".type spin, @function\nspin: mov $100000, %ecx; 1: dec %ecx; jnz 1b; ret\n"
+        ".size spin, . - spin\n")
+    Path("main.c").write_text(
+        "#include <time.h>\nvoid unused(void), spin(void), (*volatile chosen)(void) = spin;\n"
+        "int main(void) { unused(); while (clock() < CLOCKS_PER_SEC / 5) chosen(); }\n")
+    run(tool("gcc"), "-O2", "-Wl,-z,noexecstack", "main.c", "tail.s", "-o", "debug/whole")
+    run(tool("strip"), "debug/whole", "-o", "bare")
+    record("--", "./bare")
+    symbolize("--debug-dir", "debug")
+    stacks = folded("named.trace")
+    assert weight(stacks, "main", "spin") > 10 * (weight(stacks, "main", "unused") + 1)

@@ -92,14 +92,32 @@ static void count_once(struct copier *c, enum trace_definition kind, uint32_t id
 	idmap_set(&c->counted, idmap_pair(kind, id), 1);
 }
 
-static uint32_t copy_function(struct copier *c, uint32_t id)
+/*
+ * The bounds of a function without a name may have been inferred, and take in its neighbours. So
+ * the one that holds the frame's own offset is the right one.
+ */
+static uint64_t start_of(struct copier *c, const struct trace_function *function, uint64_t offset)
+{
+	const struct object_names *names =
+		function->offset && !function->name[0] ? names_of(c, function->object) : NULL;
+	const struct symbol *holder;
+
+	if (!symbol_of(names, function) || offset < function->offset)
+		return function->offset;
+	holder = symbols_find(names->symbols, offset);
+	return holder ? holder->offset : offset;
+}
+
+static uint32_t copy_function(struct copier *c, uint32_t id, uint64_t start)
 {
 	struct trace_function function = *trace_function(c->reader, id);
-	bool lacks = function.offset && (!function.name[0] || !function.file[0]);
+	bool lacks = start && (!function.name[0] || !function.file[0]);
 	struct object_names *names = lacks ? names_of(c, function.object) : NULL;
-	const struct symbol *symbol = symbol_of(names, &function);
+	const struct symbol *symbol;
 	struct source_frame declared;
 
+	function.offset = start;
+	symbol = symbol_of(names, &function);
 	function.object = copy(c, TRACE_DEF_OBJECT, function.object);
 	if (names && symbol && names->lines &&
 	    lines_find_declaration(names->lines, symbol->offset, &declared)) {
@@ -128,13 +146,17 @@ static uint64_t expand_frame(struct copier *c, uint32_t id, bool is_bare)
 	struct object_names *names;
 	struct source_frame sources[LINES_MAX_INLINE];
 	size_t count = 0;
+	uint64_t own_start;
 
 	if (run)
 		return run;
+	own_start = start_of(c, function, frame.offset);
 	names = lacks ? names_of(c, function->object) : NULL;
 	if (names && names->lines && symbol_of(names, function))
 		count = lines_find(names->lines, frame.offset, sources);
-	frame.function = copy(c, TRACE_DEF_FUNCTION, frame.function);
+	frame.function = own_start == function->offset
+				 ? copy(c, TRACE_DEF_FUNCTION, frame.function)
+				 : copy_function(c, frame.function, own_start);
 	naming_add_frames(c->writer, sources, count, copy(c, TRACE_DEF_OBJECT, function->object),
 			  frame, &c->frames);
 	if (count)
@@ -186,7 +208,7 @@ static uint32_t define(struct copier *c, enum trace_definition kind, uint32_t id
 	case TRACE_DEF_OBJECT:
 		return trace_define_object(c->writer, trace_object(c->reader, id));
 	case TRACE_DEF_FUNCTION:
-		return copy_function(c, id);
+		return copy_function(c, id, trace_function(c->reader, id)->offset);
 	case TRACE_DEF_FRAME:
 		frame = *trace_frame(c->reader, id);
 		copy_fields(c, trace_definition_schema(kind), &frame);
