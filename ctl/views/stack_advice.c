@@ -15,14 +15,15 @@ static const char *partial_remedy(const struct stack_fault *fault)
 	case TRACE_PARTIAL_TOO_DEEP:
 		return "there is no remedy, but their innermost frames are right";
 	case TRACE_PARTIAL_UNREADABLE:
-		return "try a larger --ring-size, or record for longer";
+		return "record for longer, as it mostly ends once the kernel has a program's "
+		       "tables; or else try a larger --ring-size";
 	case TRACE_PARTIAL_NO_UNWIND_DATA:
 	case TRACE_PARTIAL_UNKNOWN_CODE:
 	case TRACE_PARTIAL_BAD_RULE:
 		return fault->object->kind == TRACE_OBJECT_ANONYMOUS
 			       ? "have the JIT compiler keep frame pointers"
-			       : "build it with -fasynchronous-unwind-tables, and give its "
-				 "assembly "
+			       : "have its compiler write unwind tables, as "
+				 "-fasynchronous-unwind-tables does in C, and give its assembly "
 				 "correct .cfi directives";
 	case TRACE_PARTIAL_REMAPPED:
 		return "record while the program is not replacing its libraries";

@@ -22,7 +22,7 @@ def test_the_file_in_which_most_walks_end_is_blamed():
      .samples("descend", 20, partial=TOO_DEEP).write())
     for options in [], ["--tree"], ["--json"]:
         assert re.fullmatch(r"tracectl: warning: 12\.0% of stacks are partial, and 10\.0% end in "
-                            r"/lib/libfast\.so \(no unwind data\); build it with -fasync.*\n",
+                            r"/lib/libfast\.so \(no unwind data\); have its compiler .*-fasync.*\n",
                             advice(*options))
     assert advice("--to", "800ms") == ""
 
