@@ -290,7 +290,8 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 	rule = &cached->rule;
 	if (!scratch->stack.user_count && rule->kind == UNWIND_NONE) {
 		stack_find_stub(scratch);
-		rule = &scratch->rest.stub;
+		if (scratch->rest.stub.kind != UNWIND_NONE)
+			rule = &scratch->rest.stub;
 	}
 	sp = cursor->sp;
 	result = unwind_is_common(cursor, *rule) ? unwind_step_common(cursor, *rule, scratch)

@@ -79,6 +79,13 @@ def test_a_return_address_that_follows_no_call_is_refused():
     assert all(frames[:2] == ["[partial]", "count_down"] for frames, _ in inside), inside
 
 
+def test_code_without_a_rule_is_not_walked_by_the_frame_pointer_of_its_caller():
+    inside = [(frames, count) for frames, count in run_shape("no_rule")
+              if frames[-1] == "defies_inference"]
+    assert total(inside) > 100
+    assert all(frames[-2] in ("[partial]", "keeps_frame_pointer") for frames, _ in inside), inside
+
+
 def test_generated_trampolines_keep_their_caller():
     inside = [(frames, count) for frames, count in run_shape("trampolines")
               if frames[-1].startswith("[anon]")]

@@ -12,7 +12,7 @@ static void add_gap(struct uncovered_code *code, const uint8_t *bytes, uint32_t 
 {
 	uint32_t position = code->bytes.count, offset = position ? position + HOLE : 0;
 
-	if (!size || !gap_may_hold_functions(bytes, size))
+	if (!size || gap_content_of(bytes, size) != GAP_FUNCTIONS)
 		return;
 	vec_extend(&code->bytes, position + size);
 	memcpy(code->bytes.items + position, bytes, size);

@@ -30,6 +30,15 @@ __asm__(".text\n" FUNCTION(count_down, "push %rbp; push %rbx; sub $40, %rsp\n"
 				 "1: ret\n"
 				 ".cfi_endproc\n"));
 
+/* Its frame has no size that the code tells, and rbp is still that of a caller's. */
+__asm__(FUNCTION(defies_inference, "movq %rsp, %xmm0; sub %rdi, %rsp\n"
+				   "mov $20000, %eax\n"
+				   "1: dec %eax; jnz 1b\n"
+				   "movq %xmm0, %rsp; ret\n")
+		FUNCTION(keeps_frame_pointer, "push %rbp; mov %rsp, %rbp; mov $64, %edi\n"
+					      "call defies_inference; pop %rbp; ret\n"));
+
+void keeps_frame_pointer(void);
 void keeps_rsp_in_memory(void);
 void jumps_in(void);
 
@@ -37,6 +46,12 @@ KEPT static void assembly(int ms)
 {
 	FOR_CPU_MS(ms)
 	keeps_rsp_in_memory();
+}
+
+KEPT static void no_rule(int ms)
+{
+	FOR_CPU_MS(ms)
+	keeps_frame_pointer();
 }
 
 KEPT static void false_return(int ms)
@@ -123,6 +138,8 @@ int main(int argc, char **argv)
 		assembly(atoi(argv[2]));
 	else if (strcmp(argv[1], "false_return") == 0)
 		false_return(atoi(argv[2]));
+	else if (strcmp(argv[1], "no_rule") == 0)
+		no_rule(atoi(argv[2]));
 	else
 		trampolines(atoi(argv[2]));
 	return 0;

@@ -135,7 +135,8 @@ static enum trace_partial walk_once(const struct unwind_registers *registers, st
 		if (table)
 			rule = code->rule ? code->rule(code->context, table, offset)
 					  : unwind_table_find(table, offset);
-		if (!frames->count && rule.kind == UNWIND_NONE)
+		if (!frames->count && rule.kind == UNWIND_NONE &&
+		    stack->rest->stub.kind != UNWIND_NONE)
 			rule = stack->rest->stub;
 		if (!is_credible(&cursor, table, offset, rule))
 			return TRACE_PARTIAL_NO_UNWIND_DATA;

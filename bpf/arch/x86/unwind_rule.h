@@ -13,7 +13,7 @@
 #define UNWIND_INLINE static inline __attribute__((always_inline, unused))
 
 enum unwind_kind {
-	UNWIND_NONE,	 /* nothing is known of this address */
+	UNWIND_NONE,	 /* by frame pointer, unless `inferred` says that none was seen */
 	UNWIND_END,	 /* a thread's first frame */
 	UNWIND_SP,	 /* CFA = rsp + offset */
 	UNWIND_BP,	 /* CFA = rbp + offset */

@@ -287,8 +287,8 @@ UNWIND_INLINE enum unwind_result unwind_step(struct unwind_cursor *cursor, struc
 	if (rule.kind == UNWIND_SP) {
 		cfa = cursor->sp + rule.offset;
 	} else if (rule.kind == UNWIND_NONE) {
-		if (!unwind_fetch(cursor, memory, UNWIND_REG_BP, &base) || base & (word - 1) ||
-		    base - cursor->sp > UNWIND_MAX_GUESSED_FRAME)
+		if (rule.inferred || !unwind_fetch(cursor, memory, UNWIND_REG_BP, &base) ||
+		    base & (word - 1) || base - cursor->sp > UNWIND_MAX_GUESSED_FRAME)
 			return UNWIND_CANNOT_GUESS;
 		cfa = base + 2 * word;
 		rule = (struct unwind_rule){ .bp_slot = 2,

@@ -77,19 +77,20 @@ static bool reserves_register(const struct sample *sample)
 	return false;
 }
 
-bool gap_may_hold_functions(const uint8_t *bytes, size_t size)
+enum gap_content gap_content_of(const uint8_t *bytes, size_t size)
 {
 	size_t stride = size / WINDOWS, window = MIN(MAX(stride / 16, MIN_WINDOW), MAX_WINDOW);
 	struct sample sample = { 0 };
 	struct x86_decoder decoder;
 
 	if (is_padding(bytes, size))
-		return false;
+		return GAP_NO_CODE;
 	if (stride < 4 * MIN_WINDOW)
-		return true;
+		return GAP_FUNCTIONS;
 	x86_decoder_init(&decoder);
 	for (size_t i = 0; i < WINDOWS; i++)
 		read_window(&decoder, bytes + i * stride, window, &sample);
-	return sample.windows_of_data < WINDOWS - 1 &&
-	       (size < MIN_RUNTIME_SIZE || !reserves_register(&sample));
+	if (sample.windows_of_data >= WINDOWS - 1)
+		return GAP_NO_CODE;
+	return size >= MIN_RUNTIME_SIZE && reserves_register(&sample) ? GAP_RUNTIME : GAP_FUNCTIONS;
 }

@@ -84,6 +84,8 @@ void inferred_unwind_load(const struct elf_file *file, struct eh_frame *frame,
 	subtract_frame(&left, debug_frame);
 	uncovered_code_read(file, &left, &uncovered);
 	infer_frames(&uncovered, file->header.e_entry, code);
+	vec_foreach(range, &uncovered.of_runtimes)
+		vec_push(&code->ranges, { range->offset, range->size, { .kind = UNWIND_NONE } });
 	merge_ranges(code);
 	vec_free(&code->functions);
 }

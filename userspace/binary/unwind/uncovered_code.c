@@ -101,12 +101,17 @@ void uncovered_code_read(const struct elf_file *file, const code_ranges *ranges,
 						  : ranges->items[i];
 		struct code_gap gap = { code->bytes.count, range.size, range.offset, 0 };
 		AUTO_BLOB struct blob bytes = { 0 };
+		enum gap_content content;
 
 		budget -= gap.size;
 		if (!gap.size || !elf_file_offset_to_address(file, gap.offset, &gap.address) ||
 		    gap.address < end || gap.address + gap.size < gap.address ||
-		    elf_file_read(file, gap.offset, gap.size, &bytes) < 0 ||
-		    !gap_may_hold_functions(bytes.data, bytes.size))
+		    elf_file_read(file, gap.offset, gap.size, &bytes) < 0)
+			continue;
+		content = gap_content_of(bytes.data, bytes.size);
+		if (content == GAP_RUNTIME)
+			vec_push(&code->of_runtimes, range);
+		if (content != GAP_FUNCTIONS)
 			continue;
 		end = gap.address + gap.size;
 		vec_extend(&code->bytes, gap.position + gap.size);
@@ -119,6 +124,7 @@ void uncovered_code_clear(struct uncovered_code *code)
 {
 	vec_free(&code->gaps);
 	vec_free(&code->bytes);
+	vec_free(&code->of_runtimes);
 }
 
 uint32_t uncovered_code_position(const struct uncovered_code *code, uint64_t address)

@@ -34,6 +34,7 @@ struct code_gap {
 struct uncovered_code {
 	VEC(struct code_gap) gaps; /* by address */
 	VEC(uint8_t) bytes;
+	code_ranges of_runtimes; /* those with GAP_RUNTIME, which are not among `gaps` */
 };
 
 /* What cannot be read is left out. */
@@ -45,8 +46,11 @@ void uncovered_code_clear(struct uncovered_code *code);
 uint32_t uncovered_code_position(const struct uncovered_code *code, uint64_t address);
 const struct code_gap *uncovered_code_gap(const struct uncovered_code *code, uint32_t position);
 
-/*
- * Of the architecture. False for padding, for data, and for the code of a runtime that does not
- * keep to the calling convention.
- */
-bool gap_may_hold_functions(const uint8_t *bytes, size_t size);
+enum gap_content {
+	GAP_NO_CODE, /* padding or data */
+	GAP_FUNCTIONS,
+	GAP_RUNTIME, /* code that keeps frame pointers, but not to the calling convention */
+};
+
+/* Of the architecture. */
+enum gap_content gap_content_of(const uint8_t *bytes, size_t size);
