@@ -2,11 +2,13 @@
 #pragma once
 
 #include "bpf/abi/bridges.h"
+#include "bpf/abi/events_php.h"
 #include "bpf/abi/events_python.h"
 
 /* Each runtime, by its constant and by the name that its walker and its types begin with. */
 /* clang-format off */
 #define RUNTIMES(each) \
+	each(RUNTIME_PHP, php) \
 	each(RUNTIME_PYTHON, python)
 /* clang-format on */
 
@@ -16,6 +18,22 @@
 enum runtime_kind {
 	RUNTIMES(RUNTIME_KIND) RUNTIME_COUNT,
 };
+
+/* The function that runs bytecode, for a runtime that keeps no address on the native stack. */
+struct runtime_evaluator {
+	__u64 start;
+	__u32 size;
+	/*
+	 * If not 0, the offset of an instruction in it that jumps to generated code, which then
+	 * runs in the evaluator's own frame. A frame in shared anonymous memory is taken to be
+	 * there.
+	 */
+	__u32 dispatch;
+};
+
+/* A return address that leads to that instruction, or 0. */
+#define runtime_stand_in(evaluator) \
+	((evaluator).dispatch ? (evaluator).start + (evaluator).dispatch + 1 : 0)
 
 /*
  * `runtime_processes`, by pid. A fork inherits its entry. After an exec it is for user space to
@@ -27,6 +45,7 @@ struct runtime_process {
 	/* If set, its walker runs in the middle of the native walk: see bridges.h. */
 	__u32 generates_code;
 	struct code_range own_code; /* part of an ELF file that counts as generated, if any */
+	struct runtime_evaluator evaluator; /* if its walker uses RUNTIME_EVALUATOR_CALL */
 	union {
 		RUNTIMES(RUNTIME_PROCESS)
 	};
@@ -48,6 +67,8 @@ enum {
 	RUNTIME_MACHINE_FRAME,
 	/* The same, unless that is the innermost: it is then a callee with no frame of its own. */
 	RUNTIME_CALLER_FRAME,
+	/* A boundary with no address: these are paired in order with the evaluator's frames. */
+	RUNTIME_EVALUATOR_CALL,
 	RUNTIME_UNNAMED,
 	RUNTIME_FIRST_CODE,
 };
@@ -66,6 +87,7 @@ struct runtime_stack {
 	__u16 frame_count;
 	__u8 kind;
 	__u8 end; /* enum stack_end */
+	struct runtime_evaluator evaluator;
 };
 
 #define RUNTIME_PARTS 4

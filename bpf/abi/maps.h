@@ -47,9 +47,11 @@ struct lifecycle_event {
 struct unwind_mapping {
 	__u64 start; /* sorted; UNWIND_NO_ADDRESS in those that are unused */
 	__u64 end;
-	__u32 table; /* 0: there is none, so walk by frame pointer */
-	__u32 offset;
+	__u32 table;  /* 0: there is none, so walk by frame pointer */
+	__u32 offset; /* with no table, 0 or UNWIND_SHARED_MEMORY */
 };
+
+#define UNWIND_SHARED_MEMORY 1
 
 struct unwind_space {
 	__u64 version;

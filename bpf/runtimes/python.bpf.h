@@ -2,15 +2,14 @@
 #pragma once
 
 #include "bpf/runtimes/describe.bpf.h"
+#include "bpf/runtimes/frame_window.bpf.h"
 
 #define PYTHON_MAX_THREADS 8192
 /* Past the last frame that fits, they only look for its boundary. */
 #define PYTHON_MAX_STEPS 16384
-#define PYTHON_FRAME_ROOM 128
 #define PYTHON_STRUCT_ROOM 264 /* for a word at any offset that a layout can have */
 #define PYTHON_KNOWN_THREADS 128
 #define PYTHON_KNOWN_FILES 16
-#define PYTHON_WINDOW 1024 /* of frames, which lie side by side from 3.11 on */
 
 #define PYTHON_OWNED_BY_GENERATOR 1
 #define PYTHON_OWNED_BY_C_STACK 3 /* and those above it */
@@ -43,12 +42,11 @@ struct python_scratch {
 	__u64 base_frame;
 	__u64 code_type; /* once it has been checked */
 	__u64 word;
-	__u64 window_start, window_size;
 	__u64 fingerprint; /* 0 once it is found that there can be none */
 	__u64 instruction;
 	__u32 more_lines, over;
 	__u8 frame_bytes[PYTHON_STRUCT_ROOM], code_bytes[PYTHON_STRUCT_ROOM];
-	__u8 window[PYTHON_WINDOW + PYTHON_FRAME_ROOM];
+	struct frame_window window;
 	struct python_object object;
 	/* For one walk, during which its frames keep these names alive. */
 	struct python_file {
@@ -329,31 +327,6 @@ static __always_inline bool python_add_frame(struct python_loop *loop)
 	return true;
 }
 
-/* A frame's callers are usually just below it, so those are read along with it. */
-static __always_inline bool python_read_frame(struct python_loop *loop, __u64 frame)
-{
-	struct python_scratch *scratch = loop->scratch;
-	const struct python_layout *layout = &scratch->process.layout;
-	__u64 at = frame - scratch->window_start, size = layout->frame_size % PYTHON_FRAME_ROOM;
-
-	if (at >= scratch->window_size) {
-		at = layout->frame_owner ? frame % STACK_PAGE : 0;
-		if (at > PYTHON_WINDOW - PYTHON_FRAME_ROOM)
-			at = PYTHON_WINDOW - PYTHON_FRAME_ROOM;
-		barrier_var(at);
-		if (runtime_read(loop->task, scratch->window, at % PYTHON_WINDOW + size,
-				 frame - at))
-			return false;
-		scratch->window_start = frame - at;
-		scratch->window_size = at;
-	}
-	barrier_var(at);
-	at &= PYTHON_WINDOW - sizeof(__u64);
-	for (int i = 0; i < PYTHON_FRAME_ROOM; i += sizeof(__u64))
-		*(__u64 *)(scratch->frame_bytes + i) = python_field(__u64, scratch->window + at, i);
-	return true;
-}
-
 /* Leaves the call of the interpreter that a 3.11 entry frame began, or any 3.10 frame. */
 static __always_inline bool python_leave_cframe(struct python_loop *loop)
 {
@@ -378,7 +351,8 @@ static __always_inline long python_next_frame(struct python_loop *loop)
 	struct runtime_frames *out = &loop->walk->out;
 	__u64 frame = scratch->frame;
 
-	if (!python_read_frame(loop, frame))
+	if (!frame_window_read(loop->task, &scratch->window, (__u64 *)scratch->frame_bytes,
+			       layout->frame_size, frame, layout->frame_owner))
 		return 1;
 	scratch->frame = python_field(__u64, scratch->frame_bytes, layout->frame_previous);
 	if (scratch->frame == scratch->base_frame)
@@ -436,7 +410,7 @@ static __always_inline void python_walk(struct python_scratch *scratch, struct r
 		*guess = scratch->thread;
 	}
 	scratch->more_lines = scratch->over = false;
-	scratch->window_size = 0;
+	scratch->window.size = 0;
 	__builtin_memset(scratch->files, 0, sizeof(scratch->files));
 	scratch->code_type = 1;		   /* no address */
 	out->stack.end = STACK_UNREADABLE; /* until the walk ends otherwise */

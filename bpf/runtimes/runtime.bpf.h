@@ -94,6 +94,8 @@ __noinline __weak int runtime_prepare(struct stack_scratch *scratch, __u32 pid)
 	walk->slot = scratch->slot;
 	walk->describer.era = bpf_ktime_get_ns() >> RUNTIME_RESEND_SHIFT;
 	walk->out.stack = (struct runtime_stack){ .kind = process->kind, .end = STACK_WHOLE };
+	walk->out.stack.evaluator = walk->process.evaluator;
+	scratch->stand_in = runtime_stand_in(walk->process.evaluator);
 	walk->bridges.count = 0;
 	walk->bridges.code = scratch->own_code = walk->process.own_code;
 	scratch->stops_at_generated = walk->process.generates_code;
@@ -167,7 +169,7 @@ static __always_inline void stack_walk_all(struct stack_scratch *scratch, struct
 {
 	struct runtime_walk *walk;
 
-	scratch->task = scratch->stops_at_generated = 0;
+	scratch->task = scratch->stand_in = scratch->stops_at_generated = 0;
 	scratch->has_runtime = runtime_prepare(scratch, pid);
 	stack_walk(scratch, task, pid);
 	/* Without a task, it has no user stack. */

@@ -1,4 +1,5 @@
 /* Every walker, for what compiles its own copies: the sleepers' object, and tests/walkers. */
 #pragma once
 
+#include "bpf/runtimes/php.bpf.h"
 #include "bpf/runtimes/python.bpf.h"

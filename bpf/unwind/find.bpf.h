@@ -52,7 +52,7 @@ __noinline __weak int unwind_find(const struct unwind_space *space, __u64 addres
 	if (!mapping)
 		return false;
 	if (!mapping->table) {
-		*rule = (struct unwind_rule){ .kind = UNWIND_NONE };
+		*rule = (struct unwind_rule){ .kind = UNWIND_NONE, .offset = mapping->offset };
 		return true;
 	}
 	offset = address - mapping->start + mapping->offset;

@@ -45,6 +45,7 @@ struct stack_scratch {
 	/* If set, the walk stops as STACK_SHIPPED at `own_code`, and at code that has no rule. */
 	__u32 stops_at_generated;
 	struct code_range own_code;
+	__u64 stand_in; /* if set, takes the place of a pc in shared anonymous memory */
 	__u32 has_runtime, bridges_crossed;
 	struct unwind_cursor cursor;
 	/* One read of the target's memory serves all the frames that lie within it. */
@@ -239,6 +240,19 @@ __noinline __weak int stack_find_stub(struct stack_scratch *scratch)
 	return 0;
 }
 
+/* PHP's JIT saves all registers on the stack to leave a trace, and drops them after the call. */
+__noinline __weak int stack_use_stand_in(struct stack_scratch *scratch)
+{
+	__u64 code = 0;
+
+	if (!scratch)
+		return 0;
+	stack_read_user(scratch, &code, sizeof(code), scratch->cursor.pc);
+	scratch->cursor.sp += unwind_stack_released(code);
+	unwind_cursor_move(&scratch->cursor, scratch->stand_in);
+	return 0;
+}
+
 /* A function of its own, like the next, so that the verifier goes through its paths only once. */
 __noinline __weak int stack_step(struct stack_scratch *scratch, const struct unwind_rule *rule)
 {
@@ -285,6 +299,11 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 			return true;
 		}
 		cached->tag = tag;
+	}
+	if (scratch->stand_in && cached->rule.kind == UNWIND_NONE &&
+	    cached->rule.offset == UNWIND_SHARED_MEMORY) {
+		stack_use_stand_in(scratch);
+		return false;
 	}
 	if (scratch->stops_at_generated &&
 	    (cached->rule.kind == UNWIND_NONE || code_range_has(scratch->own_code, address))) {

@@ -6,7 +6,7 @@ from functools import partial
 
 from bench import bpf_usage
 from bench.measure import Bench, background, measure
-from harness import runtimes
+from harness import php, runtimes
 from harness.daemon import Daemon
 from harness.paths import TRACECTL, WORKLOADS, Unavailable
 
@@ -18,10 +18,16 @@ def python(version: str) -> Sequence[object]:
     return [runtimes.python(version), "-IS", WORKLOADS / "python_stacks.py", "deep"]
 
 
+def php_command(version: str, mode: str) -> Sequence[object]:
+    return [*php.command(version, mode), WORKLOADS / "php_stacks.php", "deep"]
+
+
 # Each command prints "ready", and then computes at that depth, mostly in calls of the function
 # that is named here, until it is killed.
 ROWS: dict[str, tuple[Callable[[], Sequence[object]], str]] = {
     **{f"CPython {each}": (partial(python, each), "deep") for each in runtimes.PYTHONS},
+    **{f"PHP {each}, {mode}": (partial(php_command, each, mode), "deep")
+       for each in ("8.2", "8.5") for mode in ("plain", "opcache", "tracing")},
 }
 
 

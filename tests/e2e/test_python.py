@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-import readers
 import scripted
 import support
 from harness import runtimes
@@ -40,15 +39,7 @@ def assert_callers_above_deflate(version=None):
 
 
 def stacks_with_lines():
-    """Each distinct stack as pprof shows it, outermost first: (function, file, line) or a name."""
-    support.tracectl("export", "tracectl.trace", "--format", "pprof", "-o", "profile")
-    stacks = []
-    for trace in re.split(r"^-+\+-+\n", readers.pprof("profile", "-traces", "-lines"), flags=re.M):
-        frames = re.findall(r"^(?: {13}| *[\d.]+\w*   )(\S+)(?: (\S+\.py|<string>):(\d+))?",
-                            trace, re.M)
-        stacks.append([(name, file, int(line)) if file else name
-                       for name, file, line in reversed(frames)])
-    return stacks
+    return scripted.stacks_with_lines(r"\S+\.py|<string>")
 
 
 def interpreted(stack):

@@ -27,11 +27,11 @@ def output_of(*command: object, cwd: Path | None = None) -> str:
 class Archive:
     """A Debian suite, seen through an apt state of its own in a scratch folder."""
 
-    def __init__(self, suite: str, scratch: Path) -> None:
+    def __init__(self, suite: str, scratch: Path, kind: str = "deb") -> None:
         self.scratch = scratch
         (scratch / "lists" / "partial").mkdir(parents=True)
         (scratch / "sources.list").write_text("".join(
-            "deb [arch=amd64 signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] "
+            f"{kind} [arch=amd64 signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] "
             f"{MIRROR}/{source} main\n" for source in SOURCES[suite]))
         settings = {"Dir::Etc::SourceList": scratch / "sources.list", "Dir::Etc::SourceParts": "-",
                     "Dir::State::Lists": scratch / "lists", "Dir::State::status": "/dev/null",
@@ -50,6 +50,13 @@ class Archive:
         for file in self.scratch.glob("*.deb"):
             output_of("dpkg-deb", "--extract", file, folder)
             file.unlink()
+
+    def unpack_source(self, package: str, folder: Path) -> None:
+        """As its makers released it. For an archive of the kind "deb-src"."""
+        output_of("apt-get", *self.options, "source", "--download-only", package, cwd=self.scratch)
+        original, = self.scratch.glob("*.orig.tar.?z")
+        folder.mkdir()
+        output_of("tar", "--extract", "--strip-components=1", "--file", original, cwd=folder)
 
 
 def unpacked(suite: str, *names: str) -> Path:

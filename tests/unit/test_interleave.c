@@ -11,21 +11,30 @@
 /*
  * Native frames are written as their index, and interpreted ones as the letter that is their code.
  */
+static void assert_mixed(const struct walk_frames *native, const struct interpreted *interpreted,
+			 const char *expected)
+{
+	AUTO_VEC mixed_list mixed = { 0 };
+	char text[32] = "", *out = text;
+
+	interleave(native, interpreted, &mixed);
+	vec_foreach(frame, &mixed)
+		*out++ = (char)(frame->interpreted ? interpreted->frames[frame->index].code
+						   : '0' + (uint64_t)frame->index);
+	assert_string_equal(text, expected);
+}
+
 static void assert_order(const uint32_t *pointers, size_t native_count,
 			 const struct runtime_frame *frames, size_t count, enum stack_end end,
 			 const char *expected)
 {
-	struct interpreted interpreted = { { .frame_count = count, .end = end }, frames, NULL };
 	struct walk_frames native = { .count = native_count };
-	AUTO_VEC mixed_list mixed = { 0 };
-	char text[32] = "", *out = text;
 
 	memcpy(native.stack_pointers, pointers, native_count * sizeof(*pointers));
-	interleave(&native, &interpreted, &mixed);
-	vec_foreach(frame, &mixed)
-		*out++ = (char)(frame->interpreted ? frames[frame->index].code
-						   : '0' + (uint64_t)frame->index);
-	assert_string_equal(text, expected);
+	assert_mixed(&native,
+		     &(struct interpreted){ .stack = { .frame_count = count, .end = end },
+					    .frames = frames },
+		     expected);
 }
 
 static const uint32_t plain[] = { 100, 200, 300, 400, 500 };
@@ -79,6 +88,37 @@ static void frames_may_take_the_place_of_machine_frames(UNUSED void **state)
 	assert_order(plain, 5, frames + 2, 4, STACK_WHOLE, "4a21b0");
 }
 
+/* `shape` has a character for each native frame, innermost first: E for the evaluator's. */
+static void assert_calls(const char *shape, bool is_partial, enum stack_end end,
+			 const char *expected)
+{
+	static const struct runtime_frame frames[] = {
+		{ 'b', 0 }, { RUNTIME_EVALUATOR_CALL, 0 }, { 'a', 0 }, { RUNTIME_EVALUATOR_CALL, 0 }
+	};
+	struct interpreted interpreted = {
+		.stack = { .frame_count = 4, .end = end, .evaluator = { .start = 'E', .size = 1 } },
+		.frames = frames,
+		.native_is_partial = is_partial
+	};
+	struct walk_frames native = { .count = strlen(shape) };
+
+	for (size_t i = 0; i < native.count; i++)
+		native.addresses[i] = (uint8_t)shape[i];
+	native.addresses[0] |= STACK_INTERRUPTED;
+	assert_mixed(&native, &interpreted, expected);
+}
+
+static void calls_of_the_evaluator_are_paired_in_order(UNUSED void **state)
+{
+	assert_calls("E.E.", false, STACK_WHOLE, "32a10b");
+	assert_calls("E.E.E.", false, STACK_WHOLE, "54a32b10");
+	assert_calls("..E.", false, STACK_WHOLE, "32ab10");
+	assert_calls("..", false, STACK_WHOLE, "10ab");
+	assert_calls(".E.", true, STACK_WHOLE, "a21b0");
+	assert_calls("..", true, STACK_WHOLE, "ab10");
+	assert_calls("E.E.E.", false, STACK_TOO_DEEP, "a10b");
+}
+
 static void a_short_record_has_no_frames(UNUSED void **state)
 {
 	const struct runtime_stack stack = { .frame_count = 1 };
@@ -97,6 +137,7 @@ int main(void)
 		cmocka_unit_test(addresses_may_wrap_or_jump_to_another_stack),
 		cmocka_unit_test(generated_frames_follow_a_caller_that_ends_the_native_stack),
 		cmocka_unit_test(frames_may_take_the_place_of_machine_frames),
+		cmocka_unit_test(calls_of_the_evaluator_are_paired_in_order),
 		cmocka_unit_test(a_short_record_has_no_frames),
 	};
 

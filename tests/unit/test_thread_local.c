@@ -32,8 +32,8 @@ static void assert_found(const char *path, const void *function, const void *var
 
 	assert_true(dladdr1(function, &info, (void **)&loaded, RTLD_DL_LINKMAP));
 	assert_int_equal(binary_open(fd, NULL, NULL, &binary, NULL), 0);
-	assert_true(thread_local_find(binary, (uintptr_t)function - loaded->l_addr, CODE_SIZE,
-				      &place));
+	assert_true(
+		thread_local_find(binary, (uintptr_t)function - loaded->l_addr, CODE_SIZE, &place));
 	place.slot += loaded->l_addr;
 	assert_int_equal(
 		thread_local_address(NULL, &place, (uintptr_t)__builtin_thread_pointer(), &word),
@@ -64,9 +64,17 @@ __attribute__((no_sanitize("address", "thread", "undefined"))) static long use_o
 	return own;
 }
 
+/* What the linker makes of code that was compiled for a library. */
+__attribute__((naked, no_sanitize("address", "thread", "undefined"))) static void
+use_in_two_steps(void)
+{
+	__asm__("movq own@gottpoff(%rip), %rax; movq %fs:(%rax), %rax; ret");
+}
+
 static void in_a_program(UNUSED void **state)
 {
 	assert_found("/proc/self/exe", (const void *)use_own, (const void *)&own);
+	assert_found("/proc/self/exe", (const void *)use_in_two_steps, (const void *)&own);
 }
 
 int main(void)

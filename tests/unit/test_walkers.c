@@ -15,10 +15,21 @@
 	"-\n" class "__init__ python_stacks.py:106\n"                           \
 		    "-\n" class "待つ python_stacks.py:110\n"
 
+#define PHP_POSE                                                                              \
+	"-\n{main} php_stacks.php:101\npose php_stacks.php:64\nGenerator::current :0\n"       \
+	"-\nreaders php_stacks.php:63\nReader::__construct php_stacks.php:55\narray_map :0\n" \
+	"-\nReader::待つ php_stacks.php:59\nfgets :0\n"
+
 /* The frames are as walkers_run() gives them. */
 static const struct fixture {
 	const char *name, *frames;
 } fixtures[] = {
+	{ "php-8.0", PHP_POSE },
+	{ "php-8.1", PHP_POSE },
+	{ "php-8.2", PHP_POSE },
+	{ "php-8.2-zts", PHP_POSE },
+	{ "php-8.4", PHP_POSE },
+	{ "php-8.5", PHP_POSE },
 	{ "python-3.10", PYTHON_POSE("-\n", "") },
 	{ "python-3.11", PYTHON_POSE("", "Reader.") },
 	{ "python-3.12", PYTHON_POSE("", "Reader.") },

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from bench.measure import background
-from harness import runtimes
+from harness import php, runtimes
 from harness.daemon import PATIENCE
 from harness.paths import BUILD, ROOT, TRACECTL, WORKLOADS
 
@@ -20,10 +20,15 @@ def python(version: str) -> Callable[[], Sequence[object]]:
     return lambda: [runtimes.python(version), "-IS", "python_stacks.py", "pose"]
 
 
+def php_pose(version: str) -> Callable[[], Sequence[object]]:
+    return lambda: [*php.command(version), "php_stacks.php", "pose"]
+
+
 # Each command runs among copies of the workloads. It prints "ready", and then one of its threads
 # sleeps, or reads its standard input, under the frames that tests/unit/test_walkers.c expects.
 COMMANDS: dict[str, Callable[[], Sequence[object]]] = {
     **{f"python-{version}": python(version) for version in runtimes.PYTHONS},
+    **{f"php-{version}": php_pose(version) for version in php.VERSIONS},
 }
 
 

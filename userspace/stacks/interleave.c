@@ -32,7 +32,7 @@ struct interpreted interpreted_open(const void *data, size_t size, size_t walked
 		return (struct interpreted){ 0 };
 	frames = (const struct runtime_frame *)(stack + 1);
 	memcpy(native->stack_pointers, frames + stack->frame_count, walked * sizeof(uint32_t));
-	return (struct interpreted){ *stack, frames, find_bridges(data, size, used) };
+	return (struct interpreted){ *stack, frames, find_bridges(data, size, used), false };
 }
 
 /* The outermost of the first `count` native frames that holds the address; `count` if none does. */
@@ -53,18 +53,68 @@ static bool is_marker(const struct runtime_frame *frame)
 	return frame->code < RUNTIME_UNNAMED;
 }
 
+static bool replaces_frame(const struct runtime_frame *frame)
+{
+	return frame->code == RUNTIME_MACHINE_FRAME || frame->code == RUNTIME_CALLER_FRAME;
+}
+
 bool interpreted_replaces_frames(const struct interpreted *interpreted)
 {
 	size_t count = interpreted->stack.frame_count;
 
-	return count && is_marker(&interpreted->frames[count - 1]) &&
-	       interpreted->frames[count - 1].code != RUNTIME_BOUNDARY;
+	return count && replaces_frame(&interpreted->frames[count - 1]);
+}
+
+static bool is_evaluator(const struct walk_frames *native, size_t index,
+			 const struct interpreted *interpreted)
+{
+	return (native->addresses[index] & ~STACK_INTERRUPTED) -
+		       interpreted->stack.evaluator.start <
+	       interpreted->stack.evaluator.size;
+}
+
+/*
+ * How many more of the evaluator's frames than calls of it there are at the outer end. Whole stacks
+ * are paired from there, since at the inner end a call may be half made. Others have no choice.
+ */
+static long count_surplus(const struct walk_frames *native, const struct interpreted *interpreted)
+{
+	long surplus = 0;
+
+	if (!interpreted->stack.evaluator.size ||
+	    (!interpreted->native_is_partial && interpreted->stack.end == STACK_WHOLE))
+		return 0;
+	for (size_t i = 0; i < native->count; i++)
+		surplus += is_evaluator(native, i, interpreted);
+	for (size_t i = 0; i < interpreted->stack.frame_count; i++)
+		surplus -= interpreted->frames[i].code == RUNTIME_EVALUATOR_CALL;
+	return surplus;
+}
+
+/* Like find_holder(), for the next call of the evaluator. It uses up the surplus. */
+static size_t find_evaluator(const struct walk_frames *native, size_t count,
+			     const struct interpreted *interpreted, long *surplus)
+{
+	if (*surplus < 0) {
+		++*surplus;
+		return count;
+	}
+	for (size_t i = count; i-- > 0;) {
+		if (!is_evaluator(native, i, interpreted))
+			continue;
+		if (!*surplus)
+			return i;
+		--*surplus;
+	}
+	/* It is being entered, or is in its cold part. It is not the caller of the whole stack. */
+	return count == native->count ? 0 : count;
 }
 
 void interleave(const struct walk_frames *native, const struct interpreted *interpreted,
 		mixed_list *out)
 {
 	bool cut = interpreted->stack.end != STACK_WHOLE, placed = false;
+	long surplus = count_surplus(native, interpreted);
 	size_t left = native->count;
 
 	out->count = 0;
@@ -79,8 +129,10 @@ void interleave(const struct walk_frames *native, const struct interpreted *inte
 			continue;
 		}
 		/* With no holder, it is further out than a partial native stack reaches. */
-		holder = find_holder(native, left, frame->place);
-		if (frame->code != RUNTIME_BOUNDARY && holder < left) {
+		holder = frame->code == RUNTIME_EVALUATOR_CALL
+				 ? find_evaluator(native, left, interpreted, &surplus)
+				 : find_holder(native, left, frame->place);
+		if (replaces_frame(frame) && holder < left) {
 			while (left > holder + 1 && (placed || !cut))
 				vec_push(out, { false, --left });
 			left = holder + (frame->code == RUNTIME_CALLER_FRAME && !holder);

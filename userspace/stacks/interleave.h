@@ -13,6 +13,7 @@ struct interpreted {
 	struct runtime_stack stack;
 	const struct runtime_frame *frames;
 	const struct stack_bridges *bridges; /* or NULL */
+	bool native_is_partial;
 };
 
 /*

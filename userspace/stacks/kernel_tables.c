@@ -201,8 +201,11 @@ static bool describe_mapping(const struct address_space *space, const struct map
 	    (table && mapping->offset + (mapping->end - mapping->start) > UINT32_MAX) ||
 	    (state == PART_ABSENT && space->count > UNWIND_MAPPINGS))
 		return false;
-	*out = (struct unwind_mapping){ mapping->start, mapping->end,
-					state == PART_FAILED ? 0 : table, mapping->offset };
+	*out = (struct unwind_mapping){ mapping->start, mapping->end, table, mapping->offset };
+	if (state == PART_FAILED) {
+		out->table = 0;
+		out->offset = mapping->is_shared ? UNWIND_SHARED_MEMORY : 0;
+	}
 	return true;
 }
 

@@ -30,6 +30,7 @@ struct resolver {
 	const struct mapping *mapping; /* the last that was found */
 	struct mapping moved;	       /* what that points to, if it may be a copy */
 	uint64_t time_ns;
+	uint64_t stand_in;
 	bool must_wait;
 	struct walk_frames user;
 	mixed_list mixed;
@@ -148,6 +149,13 @@ static struct unwind_rule find_rule(void *context, struct unwind_table *table, u
 		resolver->rules[slot].rule = unwind_table_find(table, offset);
 	}
 	return resolver->rules[slot].rule;
+}
+
+static uint64_t find_stand_in(void *context)
+{
+	const struct resolver *resolver = context;
+
+	return resolver->mapping->is_shared ? resolver->stand_in : 0;
 }
 
 /* A return address belongs to the call before it. */
@@ -287,9 +295,11 @@ const struct resolved_stack *resolver_run(struct resolver *resolver, uint64_t ti
 	} else if (stack->end == STACK_SHIPPED) {
 		const struct walk_code code = { .find = find_code,
 						.rule = find_rule,
+						.stand_in = find_stand_in,
 						.context = resolver,
 						.bridges = interpreted.bridges };
 
+		resolver->stand_in = runtime_stand_in(interpreted.stack.evaluator);
 		partial = walk_finish((const void *)((const char *)stack + used), size - used,
 				      &code, &resolver->user);
 		seen->has_shipped = true;
@@ -298,11 +308,12 @@ const struct resolved_stack *resolver_run(struct resolver *resolver, uint64_t ti
 	}
 
 	if (interpreted_replaces_frames(&interpreted) && has_perf_map(resolver, time_ns))
-		interpreted = (struct interpreted){ 0 };
+		interpreted.stack = (struct runtime_stack){ 0 };
 
 	vec_reserve(&resolver->words, head_words + stack->kernel_count);
 	memcpy(resolver->words.items + head_words, kernel, stack->kernel_count * sizeof(*kernel));
 	resolver->words.count = head_words + stack->kernel_count;
+	interpreted.native_is_partial = partial;
 	add_user_frames(resolver, &interpreted, time_ns);
 	resolved = (struct resolved_stack *)resolver->words.items;
 	*resolved =

@@ -137,7 +137,7 @@ static enum trace_partial walk_once(const struct unwind_registers *registers, st
 		enum unwind_result result = UNWIND_NEEDS_CFI;
 		const struct stack_bridge *bridge;
 		struct unwind_table *table;
-		uint64_t offset;
+		uint64_t offset, stand_in;
 
 		/* Each leads up the stack, so none is taken twice. */
 		while ((bridge = find_bridge(code->bridges, &cursor))) {
@@ -148,6 +148,11 @@ static enum trace_partial walk_once(const struct unwind_registers *registers, st
 		if (!code->find(code->context, unwind_address(&cursor), &table, &offset))
 			return cursor.trust == UNWIND_TRUSTED ? TRACE_PARTIAL_UNKNOWN_CODE
 							      : TRACE_PARTIAL_NO_UNWIND_DATA;
+		stand_in = !table && code->stand_in ? code->stand_in(code->context) : 0;
+		if (stand_in && stand_in != cursor.pc) {
+			unwind_cursor_move(&cursor, stand_in);
+			continue;
+		}
 		if (table)
 			rule = code->rule ? code->rule(code->context, table, offset)
 					  : unwind_table_find(table, offset);

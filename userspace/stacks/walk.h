@@ -11,6 +11,8 @@ struct walk_code {
 		     uint64_t *offset);
 	/* Optional: stands in for unwind_table_find() at the place that was just found. */
 	struct unwind_rule (*rule)(void *context, struct unwind_table *table, uint64_t offset);
+	/* Optional: a return address that takes the place of the one just found, or 0. */
+	uint64_t (*stand_in)(void *context);
 	void *context;
 	const struct stack_bridges *bridges; /* optional; only its first `count` items are read */
 };

@@ -21,7 +21,7 @@ struct address_space *address_space_new(uint64_t version)
 /* Whether the two say the same of the addresses that they share. */
 static bool agree(const struct mapping *a, const struct mapping *b)
 {
-	return a->kind == b->kind && a->file == b->file &&
+	return a->kind == b->kind && a->file == b->file && a->is_shared == b->is_shared &&
 	       (!a->file || a->start - a->offset == b->start - b->offset);
 }
 

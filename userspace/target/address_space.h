@@ -15,6 +15,7 @@ struct mapping {
 	struct mapped_file *file; /* for MAPPING_FILE */
 	uint64_t since;		  /* the version of the first space that had it */
 	enum mapping_kind kind;
+	bool is_shared;	      /* anonymous memory that forked processes have in common */
 	bool may_be_copy;     /* of a file's code: it is anonymous, a memfd or on huge pages */
 	uint64_t replaced_ns; /* when it took the place of other code; 0 if it did not */
 };

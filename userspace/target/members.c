@@ -167,6 +167,7 @@ static bool add_mapping(struct members *members, struct member *member, pid_t ti
 			known ? mapped_file_ref(known)
 			      : file_cache_get_mapped(members->files, tid, member->root, map);
 	}
+	mapping.is_shared = classify(map) == MAPPING_ANONYMOUS && map->inode;
 	mapping.may_be_copy = mapping.file ? mapped_file_is_memory(mapping.file)
 					   : mapping.kind == MAPPING_ANONYMOUS;
 	if (mapping.may_be_copy &&

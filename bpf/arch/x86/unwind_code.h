@@ -102,3 +102,9 @@ UNWIND_INLINE struct unwind_rule unwind_compat_stub_at(const struct unwind_code 
 		return (struct unwind_rule){ .kind = UNWIND_SP, .offset = 8 };
 	return (struct unwind_rule){ .kind = UNWIND_NONE };
 }
+
+/* By how much these 8 bytes of code start by raising rsp, if that is by an add with 32 bits. */
+UNWIND_INLINE __u32 unwind_stack_released(__u64 code)
+{
+	return (code & 0xffffff) == 0xc48148 ? code >> 24 : 0;
+}

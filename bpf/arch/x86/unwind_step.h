@@ -101,16 +101,22 @@ UNWIND_INLINE void unwind_cursor_load(struct unwind_cursor *cursor,
 	cursor->compat = registers->compat & 1;
 }
 
+/* Stays in the same frame, but at a return address that a runtime has given. */
+UNWIND_INLINE void unwind_cursor_move(struct unwind_cursor *cursor, __u64 pc)
+{
+	cursor->pc = pc;
+	cursor->interrupted = 0;
+	cursor->trust = UNWIND_TRUSTED;
+}
+
 /* Moves to a caller that a runtime has found. Its other registers are lost. */
 UNWIND_INLINE void unwind_cursor_jump(struct unwind_cursor *cursor, __u64 pc, __u64 sp, __u64 fp)
 {
-	cursor->pc = pc;
+	unwind_cursor_move(cursor, pc);
 	cursor->sp = sp;
 	cursor->value[UNWIND_REG_FP] = fp;
 	cursor->known = 1u << UNWIND_REG_FP;
 	cursor->in_memory = 0;
-	cursor->interrupted = 0;
-	cursor->trust = UNWIND_TRUSTED;
 }
 
 /* Starts to store the cursor. unwind_cursor_store_one() then adds each general register. */

@@ -29,3 +29,7 @@
 /* Whole functions whose first instruction a uprobe emulates, and single-steps. */
 #define ARCH_EMULATED_FUNCTION "push %rbx; pop %rbx; ret\n"
 #define ARCH_STEPPED_FUNCTION "mov %rdi, %rax; ret\n"
+
+/* How PHP's evaluator goes to an instruction's handler: jmp *(%r15), or the same through %rax. */
+#define ARCH_PHP_DISPATCHES "\x41\xff\x27", "\x49\x8b\x07\xff\xe0"
+#define ARCH_PHP_INSTRUCTION_REGISTER 15

@@ -37,9 +37,35 @@ static void add_instruction(const struct x86_operands *decoded, uint64_t next, r
 				add_memory(&first[i], next, out);
 }
 
+/*
+ * Where a linker has simplified the access to a program's thread-local variable, one instruction
+ * puts its offset into a register, and a later one uses that with %fs.
+ */
+struct held_offset {
+	ZydisRegister holder;
+	int64_t value;
+};
+
+static void follow_offset(struct x86_operands *decoded, struct held_offset *held)
+{
+	ZydisDecodedOperand *to = &decoded->operands[0], *from = &decoded->operands[1];
+
+	if (decoded->instruction.mnemonic != ZYDIS_MNEMONIC_MOV ||
+	    to->type != ZYDIS_OPERAND_TYPE_REGISTER)
+		return;
+	if (from->type == ZYDIS_OPERAND_TYPE_MEMORY && from->mem.segment == ZYDIS_REGISTER_FS &&
+	    from->mem.base == held->holder)
+		from->mem.disp.value += held->value;
+	if (from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && from->imm.value.s < 0)
+		*held = (struct held_offset){ to->reg.value, from->imm.value.s };
+	else if (to->reg.value == held->holder)
+		*held = (struct held_offset){ 0 };
+}
+
 void references_find(const struct binary *binary, uint64_t address, size_t size,
 		     reference_list *out)
 {
+	struct held_offset held = { 0 };
 	struct x86_operands decoded;
 	struct x86_decoder decoder;
 	uint8_t code[CODE_MAX];
@@ -54,6 +80,7 @@ void references_find(const struct binary *binary, uint64_t address, size_t size,
 	for (size_t at = 0;
 	     at < size && x86_decode_operands(&decoder, code + at, size - at, &decoded);) {
 		at += decoded.instruction.length;
+		follow_offset(&decoded, &held);
 		add_instruction(&decoded, address + at, out);
 	}
 }
