@@ -106,7 +106,8 @@ def test_stacks_of_traced_calls(spawn):
 def test_the_stack_of_a_crash(daemon, spawn):
     target = waiting(spawn, *command("8.2"), SCRIPT, "pose")
     support.wait_for(lambda: scripted.is_resting(target.pid), "the workload to rest")
-    daemon.ctl("start", "--name", "x", "--pid", target.pid, "--no-file-flush", "--trigger", "crash")
+    daemon.ctl("start", "--name", "x", "--pid", target.pid, "-o", "x", "--no-file-flush",
+               "--trigger", "crash")
     target.send_signal(signal.SIGSEGV)
     wait_for_state(daemon, "x", "finalized")
     crash, = (event for event in support.exported("x.1") if event["kind"] == "crash")
