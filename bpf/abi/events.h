@@ -81,11 +81,18 @@ struct stack_rest {
 	__u32 areas_missing;		   /* like `missing` */
 	__u32 area_count;
 	__u64 trampoline; /* of return probes */
+	/* Code with no unwind rule has a small frame, and is called from this range, if it is set.
+	 */
+	__u64 host_start, host_size;
 	__u32 size;
 	__u16 return_count;
 	__u8 far_count;
 	__u8 at_breakpoint; /* the pc may be one byte past the instruction that is to run */
 };
+
+/* Such a host's fibers start from a return address of 0. Elsewhere that is taken for damage. */
+#define stack_starts_fiber(rest, cursor) \
+	(!(cursor)->pc && (rest)->host_size && (cursor)->trust == UNWIND_TRUSTED)
 
 /* The kinds of EVENT_MODE_CORE. */
 enum core_kind {

@@ -4,12 +4,14 @@
 #include "bpf/abi/bridges.h"
 #include "bpf/abi/events_php.h"
 #include "bpf/abi/events_python.h"
+#include "bpf/abi/events_ruby.h"
 
 /* Each runtime, by its constant and by the name that its walker and its types begin with. */
 /* clang-format off */
 #define RUNTIMES(each) \
 	each(RUNTIME_PHP, php) \
-	each(RUNTIME_PYTHON, python)
+	each(RUNTIME_PYTHON, python) \
+	each(RUNTIME_RUBY, ruby)
 /* clang-format on */
 
 #define RUNTIME_KIND(kind, name) kind,
@@ -46,6 +48,7 @@ struct runtime_process {
 	__u32 generates_code;
 	struct code_range own_code; /* part of an ELF file that counts as generated, if any */
 	struct runtime_evaluator evaluator; /* if its walker uses RUNTIME_EVALUATOR_CALL */
+	struct code_range host_code;	    /* as in struct stack_rest */
 	union {
 		RUNTIMES(RUNTIME_PROCESS)
 	};
@@ -60,6 +63,14 @@ enum {
 	 * that call's native frame. Of stack addresses, only the low halves are sent.
 	 */
 	RUNTIME_BOUNDARY,
+	/*
+	 * The same, but `place` is in the frame of that call's caller. Its frames are left out if
+	 * the native stack is whole and lacks that address, as while a thread switches between
+	 * fibers.
+	 */
+	RUNTIME_CALLEE_BOUNDARY,
+	/* The same, for frames that follow all native ones. It has no `place`. */
+	RUNTIME_LAST_BOUNDARY,
 	/*
 	 * Instead, follows the frames that stand for one machine frame, which the native walk has
 	 * found too and which is left out. `place` is an address in it.

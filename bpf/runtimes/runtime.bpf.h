@@ -99,6 +99,8 @@ __noinline __weak int runtime_prepare(struct stack_scratch *scratch, __u32 pid)
 	walk->bridges.count = 0;
 	walk->bridges.code = scratch->own_code = walk->process.own_code;
 	scratch->stops_at_generated = walk->process.generates_code;
+	scratch->rest.host_start = walk->process.host_code.start;
+	scratch->rest.host_size = walk->process.host_code.size;
 	return true;
 }
 
@@ -170,6 +172,7 @@ static __always_inline void stack_walk_all(struct stack_scratch *scratch, struct
 	struct runtime_walk *walk;
 
 	scratch->task = scratch->stand_in = scratch->stops_at_generated = 0;
+	scratch->rest.host_size = 0;
 	scratch->has_runtime = runtime_prepare(scratch, pid);
 	stack_walk(scratch, task, pid);
 	/* Without a task, it has no user stack. */

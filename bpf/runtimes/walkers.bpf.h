@@ -3,3 +3,4 @@
 
 #include "bpf/runtimes/php.bpf.h"
 #include "bpf/runtimes/python.bpf.h"
+#include "bpf/runtimes/ruby.bpf.h"

@@ -48,6 +48,8 @@ struct stack_scratch {
 	__u64 stand_in; /* if set, takes the place of a pc in shared anonymous memory */
 	__u32 has_runtime, bridges_crossed;
 	struct unwind_cursor cursor;
+	__u64 scanned_words[UNWIND_SCAN_WORDS];
+	struct unwind_rule scanned;
 	/* One read of the target's memory serves all the frames that lie within it. */
 	__u64 window_base;
 	__u64 window[STACK_WINDOW / sizeof(__u64)];
@@ -253,6 +255,21 @@ __noinline __weak int stack_use_stand_in(struct stack_scratch *scratch)
 	return 0;
 }
 
+/* Sets `scanned` to the rule for the cursor's frame, which has none in a table. */
+__noinline __weak int stack_scan(struct stack_scratch *scratch)
+{
+	__u64 fp = 0;
+
+	if (!scratch)
+		return 0;
+	stack_read_user(scratch, scratch->scanned_words, sizeof(scratch->scanned_words),
+			scratch->cursor.sp);
+	unwind_fetch(&scratch->cursor, scratch, UNWIND_REG_FP, &fp);
+	scratch->scanned = unwind_scan(&scratch->cursor, scratch->scanned_words, fp,
+				       scratch->rest.host_start, scratch->rest.host_size);
+	return 0;
+}
+
 /* A function of its own, like the next, so that the verifier goes through its paths only once. */
 __noinline __weak int stack_step(struct stack_scratch *scratch, const struct unwind_rule *rule)
 {
@@ -330,6 +347,10 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 		if (scratch->rest.stub.kind != UNWIND_NONE)
 			rule = &scratch->rest.stub;
 	}
+	if (rule->kind == UNWIND_NONE && !rule->inferred && scratch->rest.host_size) {
+		stack_scan(scratch);
+		rule = &scratch->scanned;
+	}
 	sp = cursor->sp;
 	result = unwind_is_common(cursor, *rule) ? unwind_step_common(cursor, *rule, scratch)
 						 : (enum unwind_result)stack_step(scratch, rule);
@@ -341,6 +362,8 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 		return true;
 	}
 	push_address(scratch, address);
+	if (result == UNWIND_STEPPED && stack_starts_fiber(&scratch->rest, cursor))
+		result = UNWIND_REACHED_END;
 	if (result != UNWIND_STEPPED) {
 		scratch->stack.end = result == UNWIND_REACHED_END ? STACK_WHOLE : STACK_UNREADABLE;
 		return true;

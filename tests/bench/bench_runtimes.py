@@ -22,12 +22,18 @@ def php_command(version: str, mode: str) -> Sequence[object]:
     return [*php.command(version, mode), WORKLOADS / "php_stacks.php", "deep"]
 
 
+def ruby(version: str, *options: str) -> Sequence[object]:
+    return [runtimes.ruby(version), *options, WORKLOADS / "ruby_stacks.rb", "deep"]
+
+
 # Each command prints "ready", and then computes at that depth, mostly in calls of the function
 # that is named here, until it is killed.
 ROWS: dict[str, tuple[Callable[[], Sequence[object]], str]] = {
     **{f"CPython {each}": (partial(python, each), "deep") for each in runtimes.PYTHONS},
     **{f"PHP {each}, {mode}": (partial(php_command, each, mode), "deep")
        for each in ("8.2", "8.5") for mode in ("plain", "opcache", "tracing")},
+    **{f"Ruby {each}": (partial(ruby, each), "deep") for each in runtimes.RUBIES},
+    "Ruby 4.0 with YJIT": (partial(ruby, "4.0", "--yjit", "--yjit-call-threshold=1"), "deep"),
 }
 
 

@@ -119,6 +119,22 @@ static void calls_of_the_evaluator_are_paired_in_order(UNUSED void **state)
 	assert_calls("E.E.E.", false, STACK_TOO_DEEP, "a10b");
 }
 
+static void frames_may_follow_the_callee_of_a_marked_frame(UNUSED void **state)
+{
+	struct runtime_frame frames[] = { { 'c', 0 }, { RUNTIME_LAST_BOUNDARY, 0 },
+					  { 'b', 0 }, { RUNTIME_CALLEE_BOUNDARY, 250 },
+					  { 'a', 0 }, { RUNTIME_CALLEE_BOUNDARY, 450 } };
+	struct interpreted interpreted = { .stack.frame_count = 6, .frames = frames };
+	struct walk_frames native = { .count = 3, .stack_pointers = { 100, 200, 300 } };
+
+	assert_order(plain, 5, frames, 6, STACK_WHOLE, "432a10bc");
+	assert_order(plain, 5, frames, 6, STACK_TOO_DEEP, "a10bc");
+	assert_order(plain + 1, 4, frames + 2, 4, STACK_WHOLE, "321a0b");
+	assert_mixed(&native, &interpreted, "210"); /* they are another fiber's */
+	interpreted.native_is_partial = true;
+	assert_mixed(&native, &interpreted, "a210bc");
+}
+
 static void a_short_record_has_no_frames(UNUSED void **state)
 {
 	const struct runtime_stack stack = { .frame_count = 1 };
@@ -138,6 +154,7 @@ int main(void)
 		cmocka_unit_test(generated_frames_follow_a_caller_that_ends_the_native_stack),
 		cmocka_unit_test(frames_may_take_the_place_of_machine_frames),
 		cmocka_unit_test(calls_of_the_evaluator_are_paired_in_order),
+		cmocka_unit_test(frames_may_follow_the_callee_of_a_marked_frame),
 		cmocka_unit_test(a_short_record_has_no_frames),
 	};
 

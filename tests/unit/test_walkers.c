@@ -20,6 +20,12 @@
 	"-\nreaders php_stacks.php:63\nReader::__construct php_stacks.php:55\narray_map :0\n" \
 	"-\nReader::待つ php_stacks.php:59\nfgets :0\n"
 
+#define RUBY_POSE                                                        \
+	"-\n<main> ruby_stacks.rb:149\nObject#pose ruby_stacks.rb:147\n" \
+	"Reader.start ruby_stacks.rb:139\nArray#sort :0\n"               \
+	"-\nblock in Reader.start ruby_stacks.rb:139\n"                  \
+	"Reader#待つ ruby_stacks.rb:143\nIO#sysread :0\n"
+
 /* The frames are as walkers_run() gives them. */
 static const struct fixture {
 	const char *name, *frames;
@@ -38,6 +44,11 @@ static const struct fixture {
 	{ "python-3.14", PYTHON_POSE("", "Reader.") },
 	{ "python-3.14t", PYTHON_POSE("", "Reader.") },
 	{ "python-3.15", PYTHON_POSE("", "Reader.") },
+	{ "ruby-3.1", RUBY_POSE },
+	{ "ruby-3.2", RUBY_POSE },
+	{ "ruby-3.3", RUBY_POSE },
+	{ "ruby-3.4", RUBY_POSE },
+	{ "ruby-4.0", RUBY_POSE },
 };
 
 static void load(const struct fixture *fixture, struct saved_walk *saved)

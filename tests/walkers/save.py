@@ -24,11 +24,16 @@ def php_pose(version: str) -> Callable[[], Sequence[object]]:
     return lambda: [*php.command(version), "php_stacks.php", "pose"]
 
 
+def ruby(version: str) -> Callable[[], Sequence[object]]:
+    return lambda: [runtimes.ruby(version), "--disable-gems", "ruby_stacks.rb", "pose"]
+
+
 # Each command runs among copies of the workloads. It prints "ready", and then one of its threads
 # sleeps, or reads its standard input, under the frames that tests/unit/test_walkers.c expects.
 COMMANDS: dict[str, Callable[[], Sequence[object]]] = {
     **{f"python-{version}": python(version) for version in runtimes.PYTHONS},
     **{f"php-{version}": php_pose(version) for version in php.VERSIONS},
+    **{f"ruby-{version}": ruby(version) for version in runtimes.RUBIES},
 }
 
 

@@ -28,6 +28,8 @@ struct runtime_ops {
 	/* Adds the frames at that place of the code, outermost first; none if they are not known.
 	 */
 	void (*name_place)(const struct description *code, uint32_t place, script_frame_list *out);
+	/* Its frames stand for the native ones in code that has no file, so those are left out. */
+	bool replaces_generated_frames;
 };
 
 #define RUNTIME_DECLARE(kind, name) extern const struct runtime_ops name##_ops;

@@ -55,6 +55,11 @@ void runtimes_free(struct runtimes *runtimes)
 	free(runtimes);
 }
 
+bool runtimes_replace_generated_frames(enum runtime_kind kind)
+{
+	return all[kind]->replaces_generated_frames;
+}
+
 static bool has_its_name(const struct runtime_ops *runtime, const char *path)
 {
 	for (const char *const *prefix = runtime->file_prefixes; *prefix; prefix++)

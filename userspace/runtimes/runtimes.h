@@ -14,6 +14,9 @@ struct runtimes *runtimes_new(int processes_map, struct space_history *spaces,
 			      const struct notifier *notifier);
 void runtimes_free(struct runtimes *runtimes);
 
+/* As in struct runtime_ops. `kind` is below RUNTIME_COUNT. */
+bool runtimes_replace_generated_frames(enum runtime_kind kind);
+
 /* These three are for any thread, and wait for no file. */
 
 /* To be told of each change after `spaces`. Knows an interpreter by the name of its file. */

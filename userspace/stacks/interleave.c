@@ -1,7 +1,8 @@
 #include "stacks/interleave.h"
 
 /* More than this between two frames is a jump to another stack, such as a signal handler's. */
-#define FRAME_SIZE_MAX (1 << 20)
+#define FRAME_SIZE_MAX (4 << 20)
+#define ANOTHER_STACK SIZE_MAX
 
 /* They start at the first multiple of 8 after `used` bytes. */
 static const struct stack_bridges *find_bridges(const void *data, size_t size, size_t used)
@@ -110,6 +111,17 @@ static size_t find_evaluator(const struct walk_frames *native, size_t count,
 	return count == native->count ? 0 : count;
 }
 
+/* Like find_holder(), for the callee of the frame that holds the address; or ANOTHER_STACK. */
+static size_t find_callee(const struct walk_frames *native, size_t count,
+			  const struct interpreted *interpreted, uint32_t address)
+{
+	size_t caller = find_holder(native, native->count, address);
+
+	if (caller == native->count)
+		return interpreted->native_is_partial ? count : ANOTHER_STACK;
+	return MIN(count, caller ? caller - 1 : 0);
+}
+
 void interleave(const struct walk_frames *native, const struct interpreted *interpreted,
 		mixed_list *out)
 {
@@ -129,9 +141,16 @@ void interleave(const struct walk_frames *native, const struct interpreted *inte
 			continue;
 		}
 		/* With no holder, it is further out than a partial native stack reaches. */
-		holder = frame->code == RUNTIME_EVALUATOR_CALL
-				 ? find_evaluator(native, left, interpreted, &surplus)
-				 : find_holder(native, left, frame->place);
+		if (frame->code == RUNTIME_EVALUATOR_CALL)
+			holder = find_evaluator(native, left, interpreted, &surplus);
+		else if (frame->code == RUNTIME_CALLEE_BOUNDARY)
+			holder = find_callee(native, left, interpreted, frame->place);
+		else if (frame->code == RUNTIME_LAST_BOUNDARY)
+			holder = 0;
+		else
+			holder = find_holder(native, left, frame->place);
+		if (holder == ANOTHER_STACK)
+			break;
 		if (replaces_frame(frame) && holder < left) {
 			while (left > holder + 1 && (placed || !cut))
 				vec_push(out, { false, --left });

@@ -237,9 +237,19 @@ static bool has_perf_map(struct resolver *resolver, uint64_t time_ns)
 	return jit_file_exists(file);
 }
 
+static bool is_generated(struct resolver *resolver, uint64_t address)
+{
+	const struct mapping *mapping = find_mapping(resolver, address);
+
+	return mapping && mapping->kind == MAPPING_ANONYMOUS;
+}
+
 static void add_user_frames(struct resolver *resolver, const struct interpreted *interpreted,
 			    uint64_t time_ns)
 {
+	bool only_files = interpreted->stack.frame_count &&
+			  runtimes_replace_generated_frames(interpreted->stack.kind);
+
 	interleave(&resolver->user, interpreted, &resolver->mixed);
 	vec_foreach(frame, &resolver->mixed) {
 		if (frame->interpreted) {
@@ -251,7 +261,9 @@ static void add_user_frames(struct resolver *resolver, const struct interpreted 
 		} else {
 			uint64_t address = instruction_of(resolver->user.addresses[frame->index]);
 
-			vec_push(&resolver->words, native_frame(resolver, address, time_ns));
+			if (!only_files || !is_generated(resolver, address))
+				vec_push(&resolver->words,
+					 native_frame(resolver, address, time_ns));
 		}
 	}
 }

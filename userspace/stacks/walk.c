@@ -115,6 +115,16 @@ static bool is_credible(const struct unwind_cursor *cursor, const struct unwind_
 	       (!table || unwind_table_may_follow_call(table, offset + 1));
 }
 
+static struct unwind_rule scan(struct shipped *stack, struct unwind_cursor *cursor)
+{
+	__u64 words[UNWIND_SCAN_WORDS] = { 0 }, fp = 0;
+
+	for (size_t i = 0; i < UNWIND_SCAN_WORDS; i++)
+		unwind_read(stack, cursor->sp + i * sizeof(*words), &words[i]);
+	unwind_fetch(cursor, stack, UNWIND_REG_FP, &fp);
+	return unwind_scan(cursor, words, fp, stack->rest->host_start, stack->rest->host_size);
+}
+
 static const struct stack_bridge *find_bridge(const struct stack_bridges *bridges,
 					      const struct unwind_cursor *cursor)
 {
@@ -159,6 +169,8 @@ static enum trace_partial walk_once(const struct unwind_registers *registers, st
 		if (!frames->count && rule.kind == UNWIND_NONE && cursor.interrupted &&
 		    stack->rest->stub.kind != UNWIND_NONE)
 			rule = stack->rest->stub;
+		if (rule.kind == UNWIND_NONE && !rule.inferred && stack->rest->host_size)
+			rule = scan(stack, &cursor);
 		if (!is_credible(&cursor, table, offset, rule))
 			return TRACE_PARTIAL_NO_UNWIND_DATA;
 		frames->stack_pointers[frames->count] = cursor.sp;
@@ -173,6 +185,8 @@ static enum trace_partial walk_once(const struct unwind_registers *registers, st
 			result = unwind_step(&cursor, rule, stack);
 		if (result != UNWIND_STEPPED)
 			return reason_for(result, stack);
+		if (stack_starts_fiber(stack->rest, &cursor))
+			return TRACE_WHOLE;
 	}
 	return TRACE_PARTIAL_TOO_DEEP;
 }

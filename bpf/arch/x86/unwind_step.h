@@ -288,6 +288,28 @@ UNWIND_INLINE int unwind_is_realigned(void *memory, __u64 frame)
 	       (__u32)own != frame + 16;
 }
 
+#define UNWIND_SCAN_WORDS 16
+#define UNWIND_SCAN_SAVED 3 /* registers that such code has pushed before it makes a call */
+
+/*
+ * The rule for generated code such as YJIT's, which has no frame pointer and a frame of a few
+ * words: its return address is the first of the `words` at the stack pointer that points into the
+ * code that calls it. None if there is no such word, or if `fp` is a frame pointer after all.
+ */
+UNWIND_INLINE struct unwind_rule unwind_scan(const struct unwind_cursor *cursor, const __u64 *words,
+					     __u64 fp, __u64 host_start, __u64 host_size)
+{
+	for (__u32 i = 0; i < UNWIND_SCAN_WORDS && fp != cursor->sp + 8ULL * i; i++)
+		if (words[i] - host_start < host_size &&
+		    (i >= UNWIND_SCAN_SAVED || cursor->interrupted))
+			return (struct unwind_rule){ .kind = UNWIND_SP,
+						     .offset = (__s32)(8 * i + 8),
+						     .inferred = 1,
+						     .bx_slot = UNWIND_BX_LOST,
+						     .high_slots = UNWIND_ALL_HIGH_LOST };
+	return (struct unwind_rule){ .kind = UNWIND_NONE };
+}
+
 UNWIND_INLINE __u32 unwind_base_register(struct unwind_rule rule)
 {
 	if (rule.kind == UNWIND_BP || rule.kind == UNWIND_BP_DEREF)

@@ -11,11 +11,13 @@
 /*
  * Reading another task takes a pointer to it that the verifier knows, which cannot be passed to the
  * walker's global functions. They read a copy of the stack, which is also quicker than word by
- * word.
+ * word. If the stack is too long for that, the area at its top is copied as well, for a walk that
+ * gets there in one step: a Ruby thread starts with a frame of a megabyte.
  */
 struct stack_copy {
 	__u64 base, size;
-	__u8 bytes[STACK_MAX_BYTES];
+	__u64 top_base, top_size;
+	__u8 bytes[STACK_MAX_BYTES + STACK_AREA_SIZE];
 };
 
 struct {
@@ -32,6 +34,19 @@ static __always_inline struct stack_copy *copy_get(void)
 	return bpf_map_lookup_elem(&stack_copies, &zero);
 }
 
+#define NOT_COPIED (STACK_MAX_BYTES + STACK_AREA_SIZE)
+
+/* Where the copy has those bytes. */
+static __always_inline __u64 copy_find(const struct stack_copy *copy, __u64 from, __u32 size)
+{
+	if (from - copy->base < copy->size && from - copy->base + size <= copy->size)
+		return from - copy->base;
+	if (from - copy->top_base < copy->top_size &&
+	    from - copy->top_base + size <= copy->top_size)
+		return STACK_MAX_BYTES + from - copy->top_base;
+	return NOT_COPIED;
+}
+
 static __always_inline long read_copy(void *to, __u32 size, __u64 from)
 {
 	const struct stack_copy *copy = copy_get();
@@ -39,11 +54,9 @@ static __always_inline long read_copy(void *to, __u32 size, __u64 from)
 
 	if (!copy)
 		return -1;
-	at = from - copy->base;
+	at = copy_find(copy, from, size);
 	barrier_var(at);
-	if (at >= STACK_MAX_BYTES || at + size > copy->size)
-		return -1;
-	return bpf_probe_read_kernel(to, size, copy->bytes + at);
+	return at < NOT_COPIED ? bpf_probe_read_kernel(to, size, copy->bytes + at) : -1;
 }
 
 #define stack_read_user(scratch, to, size, from) read_copy(to, size, from)
@@ -86,8 +99,15 @@ static __always_inline void copy_stack(struct stack_scratch *scratch, struct tas
 	/* Where the extent is found by probing, let every probe succeed: the copying will tell. */
 	copy->size = STACK_MAX_BYTES;
 	extent = stack_extent(scratch, copy->base);
-	if (extent > STACK_MAX_BYTES)
+	copy->top_size = 0;
+	if (extent > STACK_MAX_BYTES) {
+		copy->top_base =
+			((copy->base + extent - 1) | (STACK_PAGE - 1)) + 1 - STACK_AREA_SIZE;
+		if (!bpf_copy_from_user_task(copy->bytes + STACK_MAX_BYTES, STACK_AREA_SIZE,
+					     (const void *)copy->top_base, task, 0))
+			copy->top_size = STACK_AREA_SIZE;
 		extent = STACK_MAX_BYTES;
+	}
 	copy->size = 0;
 	bpf_loop((extent + STACK_PAGE - 1) / STACK_PAGE, copy_page, &task, 0);
 }
