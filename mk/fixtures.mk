@@ -40,6 +40,14 @@ $(FIXTURES)/set_loc.so: tests/fixtures/set_loc.s
 	$(call say,AS)
 	$(Q)gcc -shared -nostdlib -o $@ $<
 
+$(FIXTURES)/handwritten $(FIXTURES)/large: $(FIXTURES)/%: tests/fixtures/%.s
+	$(call say,AS)
+	$(Q)gcc -static -nostdlib -o $@ $<
+
+$(FIXTURES)/handwritten32: tests/fixtures/handwritten32.s
+	$(call say,AS)
+	$(Q)gcc -m32 -static -nostdlib -o $@ $<
+
 $(SITES): tests/fixtures/probe_sites.s
 	$(call say,AS)
 	$(Q)gcc -shared -nostartfiles -Wl,-z,noseparate-code -o $@ $< \
@@ -60,3 +68,4 @@ $(B)/unit/test_code $(B)/unit/test_selection: | $(SITES)
 $(B)/unit/test_lines: | $(INLINED) $(FIXTURES)/go $(FIXTURES)/go-pie
 $(B)/unit/test_symbols: | $(FIXTURES)/go $(FIXTURES)/go-pie
 $(B)/unit/test_unwind_table: | $(FIXTURES)/set_loc.so
+$(B)/unit/test_infer_frames: | $(FIXTURES)/handwritten $(FIXTURES)/handwritten32 $(FIXTURES)/large

@@ -11,6 +11,7 @@ from sampled import go, recording, samples, shapes, total, waiting, within
 # The kernel's headers are the same for both sizes, but only gcc-multilib links them into place.
 M32 = ("-m32", "-idirafter", f"/usr/include/{sysconfig.get_config_var('MULTIARCH')}")
 NO_CFI = ("-fno-omit-frame-pointer", "-fno-asynchronous-unwind-tables")
+BARE = ("-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", "-g0")
 
 
 @pytest.fixture(autouse=True)
@@ -63,11 +64,17 @@ def test_threads_are_whole():
 
 
 @pytest.mark.parametrize("flags", [
-    NO_CFI, ("-fno-asynchronous-unwind-tables", "-g", "-gz"),
-], ids=["frame_pointers", "debug_frame"])
+    NO_CFI, ("-fno-asynchronous-unwind-tables", "-g", "-gz"), BARE,
+], ids=["frame_pointers", "debug_frame", "inferred"])
 def test_code_without_eh_frame_is_whole(flags):
     assert_reached_by(sample("depth_300", *flags), "leaf",
                       lambda frames: frames[0] == "_start" and frames.count("recurse") == 300)
+
+
+@pytest.mark.parametrize("shape, last", [("prologues", "saves_registers"), ("realigned", "leaf")])
+def test_inferred_rules_skip_no_caller(shape, last):
+    assert_reached_by(sample(shape, *BARE), last,
+                      lambda frames: within(frames, "_start", "main", shape, last))
 
 
 def test_inlined_functions_are_found_in_the_dwarf():

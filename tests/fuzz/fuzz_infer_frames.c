@@ -1,4 +1,7 @@
-/* The input is code with no unwind data. Its first byte says where it is cut into two gaps. */
+/*
+ * The input is code with no unwind data. Its first byte says where it is cut into two gaps,
+ * and if that is odd the code is i386's.
+ */
 #include "base/cleanup.h"
 #include "binary/unwind/infer_frames.h"
 #include "tests/fuzz/fuzz.h"
@@ -12,7 +15,7 @@ static void add_gap(struct uncovered_code *code, const uint8_t *bytes, uint32_t 
 {
 	uint32_t position = code->bytes.count, offset = position ? position + HOLE : 0;
 
-	if (!size || gap_content_of(bytes, size) != GAP_FUNCTIONS)
+	if (!size || gap_content_of(bytes, size, code->is_compat) != GAP_FUNCTIONS)
 		return;
 	vec_extend(&code->bytes, position + size);
 	memcpy(code->bytes.items + position, bytes, size);
@@ -38,6 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (!size)
 		return 0;
+	code.is_compat = data[0] % 2;
 	cut = (size - 1) * data[0] / 256;
 	add_gap(&code, data + 1, cut);
 	add_gap(&code, data + 1 + cut, size - 1 - cut);
@@ -45,7 +49,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	vec_foreach(range, &found.ranges) {
 		check_range(&code, range->offset, range->size, &end);
 		assert(range->rule.kind != UNWIND_NONE && range->rule.kind != UNWIND_COMPLEX);
-		assert(range->rule.kind != UNWIND_SP || range->rule.offset >= UNWIND_CFA_AT_ENTRY);
+		assert(range->rule.kind != UNWIND_SP ||
+		       range->rule.offset >= unwind_word_size(code.is_compat));
 		assert(range->rule.inferred || range->rule.kind == UNWIND_END ||
 		       range->rule.kind == UNWIND_SIGNAL);
 	}

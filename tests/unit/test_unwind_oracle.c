@@ -33,6 +33,7 @@ struct oracle {
 	struct x86_decoder decoder;
 	struct blob bytes;
 	size_t counts[VERDICT_COUNT];
+	int word;
 	bool is_verbose;
 };
 
@@ -56,7 +57,7 @@ static struct unwind_table *load_without_cfi(const struct elf_file *file, const 
  * either. So the inference is wrong only if it names another slot, or none while the real one is
  * still part of the frame.
  */
-static bool slots_agree(struct unwind_rule real, struct unwind_rule inferred)
+static bool slots_agree(struct unwind_rule real, struct unwind_rule inferred, int word)
 {
 	for (unsigned int number = 0; number < UNWIND_REG_PC && !real.from_sp; number++) {
 		int expected, found;
@@ -67,7 +68,7 @@ static bool slots_agree(struct unwind_rule real, struct unwind_rule inferred)
 		found = rule_slot(inferred, number);
 		if (expected <= 0 || found == SLOT_LOST || found == expected)
 			continue;
-		if (found || real.kind != UNWIND_SP || 8 * expected <= real.offset)
+		if (found || real.kind != UNWIND_SP || word * expected <= real.offset)
 			return false;
 	}
 	return true;
@@ -80,17 +81,30 @@ static bool has_same_base(struct unwind_rule a, struct unwind_rule b)
 	return a.kind == b.kind && (!names_base || a.base == b.base);
 }
 
-static enum verdict judge(struct unwind_rule real, struct unwind_rule inferred)
+static enum verdict judge(struct unwind_rule real, struct unwind_rule inferred, int word)
 {
 	if (inferred.kind == UNWIND_NONE)
 		return NO_RULE;
 	if (has_same_base(real, inferred))
-		return real.offset == inferred.offset && slots_agree(real, inferred) ? RIGHT
-										     : WRONG;
+		return real.offset == inferred.offset && slots_agree(real, inferred, word) ? RIGHT
+											   : WRONG;
 	if (real.kind == UNWIND_END || inferred.kind == UNWIND_END || real.kind == UNWIND_SIGNAL ||
 	    inferred.kind == UNWIND_SIGNAL)
 		return WRONG;
 	return OTHER_BASE;
+}
+
+/* The pushes and pops of registers, and the lea that pads i386 code. */
+static void describe_compat(const uint8_t *bytes, struct instruction *in)
+{
+	static const char *const padding[] = { "\x8d\x76\0", "\x8d\x74\x26\0", "",
+					       "\x8d\xb6\0\0\0\0", "\x8d\xb4\x26\0\0\0\0" };
+
+	in->stack = (bytes[0] & 0xf0) == 0x50 ? STACK_EFFECT_GROW : STACK_EFFECT_NONE;
+	in->amount = bytes[0] & 8 ? -4 : 4;
+	if (in->length >= 3 && in->length <= 7 && in->length != 5 &&
+	    memcmp(bytes, padding[in->length - 3], in->length) == 0)
+		in->flags |= INSTRUCTION_PADDING;
 }
 
 static bool decode(const struct oracle *o, const struct fde_range *range, uint64_t offset,
@@ -98,8 +112,12 @@ static bool decode(const struct oracle *o, const struct fde_range *range, uint64
 {
 	uint64_t end = range->offset + range->size;
 
-	return offset < end &&
-	       x86_decode(&o->decoder, o->bytes.data + offset, end - offset, offset, out);
+	if (offset >= end ||
+	    !x86_decode(&o->decoder, o->bytes.data + offset, end - offset, offset, out))
+		return false;
+	if (o->word == 4)
+		describe_compat(o->bytes.data + offset, out);
+	return true;
 }
 
 static bool moves_a_slot(struct unwind_rule before, struct unwind_rule after)
@@ -124,12 +142,12 @@ static bool contradicts_itself(const struct oracle *o, const struct fde_range *r
 	for (uint64_t at = range->offset; decode(o, range, at, &in); at += in.length) {
 		struct unwind_rule before = unwind_table_find(o->real, at), after;
 
-		if (in.stack == STACK_EFFECT_GROW && in.amount == 8 &&
+		if (in.stack == STACK_EFFECT_GROW && in.amount == o->word &&
 		    moves_a_slot(before, unwind_table_find(o->real, at + in.length)))
 			return true;
 		if (before.kind != UNWIND_SP)
 			continue;
-		if (in.flow == FLOW_RETURN && before.offset != 8)
+		if (in.flow == FLOW_RETURN && before.offset != o->word)
 			return true;
 		if (in.stack == STACK_EFFECT_NONE || in.stack == STACK_EFFECT_SET_FRAME ||
 		    at + in.length == range->offset + range->size)
@@ -152,7 +170,7 @@ static void judge_function(struct oracle *o, const struct fde_range *range)
 	for (uint64_t at = range->offset; decode(o, range, at, &in); at += in.length) {
 		struct unwind_rule real = unwind_table_find(o->real, at);
 		struct unwind_rule inferred = unwind_table_find(o->inferred, at);
-		enum verdict verdict = is_bad ? BAD_CFI : judge(real, inferred);
+		enum verdict verdict = is_bad ? BAD_CFI : judge(real, inferred, o->word);
 
 		/* Padding hardly ever runs, but a rule for it must be right too. */
 		if (in.flags & INSTRUCTION_PADDING && verdict != WRONG)
@@ -171,7 +189,8 @@ static struct oracle judge_file(const char *path, bool is_verbose)
 	CLEANUP(eh_frame_clear) struct eh_frame frame = { 0 };
 	struct oracle o = { .is_verbose = is_verbose };
 
-	x86_decoder_init(&o.decoder);
+	o.word = unwind_word_size(binary->file->is_compat);
+	x86_decoder_init_for(&o.decoder, binary->file->is_compat);
 	assert_int_equal(elf_file_read(binary->file, 0, binary->file->size, &o.bytes), 0);
 	assert_int_equal(eh_frame_load(binary->file, &frame, NULL), 0);
 	assert_int_equal(unwind_table_load(binary, &o.real, NULL), 0);
@@ -202,6 +221,12 @@ static void agrees_with_cfi(void **state)
 	assert_true(o.counts[WRONG] * 10000 < judged);
 }
 
+static void i386_agrees_with_cfi(void **state)
+{
+	require(access(*state, R_OK) == 0, "lib32stdc++6 is not installed");
+	agrees_with_cfi(state);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -210,6 +235,8 @@ int main(int argc, char **argv)
 		  .initial_state = SYSTEM_LIBRARY("libsqlite3.so.0") },
 		{ "libcrypto", agrees_with_cfi, .initial_state = SYSTEM_LIBRARY("libcrypto.so.3") },
 		{ "libstdc++", agrees_with_cfi, .initial_state = SYSTEM_LIBRARY("libstdc++.so.6") },
+		{ "i386 libstdc++", i386_agrees_with_cfi,
+		  .initial_state = "/usr/lib32/libstdc++.so.6" },
 	};
 
 	for (int i = 1; i < argc; i++)

@@ -4,7 +4,14 @@
 
 void x86_decoder_init(struct x86_decoder *decoder)
 {
-	ZydisDecoderInit(&decoder->full, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	x86_decoder_init_for(decoder, false);
+}
+
+void x86_decoder_init_for(struct x86_decoder *decoder, bool is_compat)
+{
+	ZydisDecoderInit(&decoder->full,
+			 is_compat ? ZYDIS_MACHINE_MODE_LONG_COMPAT_32 : ZYDIS_MACHINE_MODE_LONG_64,
+			 is_compat ? ZYDIS_STACK_WIDTH_32 : ZYDIS_STACK_WIDTH_64);
 	decoder->quick = decoder->full;
 	ZydisDecoderEnableMode(&decoder->quick, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
 }

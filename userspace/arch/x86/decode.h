@@ -65,6 +65,9 @@ struct x86_decoder {
 
 void x86_decoder_init(struct x86_decoder *decoder);
 
+/* With `is_compat` it reads i386 code, for which x86_decode() tells no effects on the stack. */
+void x86_decoder_init_for(struct x86_decoder *decoder, bool is_compat);
+
 bool x86_decode(const struct x86_decoder *decoder, const uint8_t *bytes, size_t size,
 		uint64_t address, struct instruction *out);
 

@@ -1,5 +1,6 @@
 #include "arch/x86/flow_graph.h"
 
+#include "arch/x86/compat_flow.h"
 #include "base/macros.h"
 
 #define MAX_PADDING 64 /* instructions in a row */
@@ -77,6 +78,9 @@ struct flow_node *flow_graph_node(struct flow_graph *graph, uint32_t position)
 	node = &graph->nodes[graph->node_count++];
 	*node = (struct flow_node){ .position = position, .target = NO_POSITION };
 	describe(graph, &decoded, gap->address + within, node);
+	if (graph->code->is_compat)
+		compat_describe(&decoded, graph->code->bytes.items + position, gap->size - within,
+				node);
 	node->is_last = within + node->length == gap->size;
 	graph->node_at[position] = graph->node_count;
 	return node;
@@ -114,8 +118,9 @@ static void decode_all(struct flow_graph *graph)
 
 		position += node ? node->length : 1;
 		if (node && node->target != NO_POSITION)
-			graph->marks[node->target] |=
-				node->flow == FLOW_CALL ? MARK_CALLED : MARK_JUMPED_TO;
+			graph->marks[node->target] |= node->flow == FLOW_CALL || node->calls_thunk
+							      ? MARK_CALLED
+							      : MARK_JUMPED_TO;
 	}
 }
 
@@ -131,7 +136,7 @@ static void mark_far_jumps(struct flow_graph *graph, size_t count)
 			     end < graph->code->bytes.count && !(graph->marks[end] & MARK_CALLED);)
 				end++;
 		}
-		if (node->flow != FLOW_CALL && node->target != NO_POSITION &&
+		if (node->flow != FLOW_CALL && !node->calls_thunk && node->target != NO_POSITION &&
 		    (node->target < start || node->target >= end))
 			graph->marks[node->target] |= MARK_JUMPED_TO_FROM_AFAR;
 	}
@@ -171,7 +176,8 @@ bool flow_graph_build(struct flow_graph *graph, const struct uncovered_code *cod
 	size_t size = code->bytes.count, count;
 
 	*graph = (struct flow_graph){ .code = code, .node_capacity = MIN(size, FLOW_MAX_NODES) };
-	x86_decoder_init(&graph->decoder);
+	graph->alignment = FRAME_ALIGNMENT * (code->is_compat ? COMPAT_SCALE : 1);
+	x86_decoder_init_for(&graph->decoder, code->is_compat);
 	/* Not xcalloc(): under a memory cap, one file goes without and the capture goes on. */
 	graph->nodes = reallocarray(NULL, graph->node_capacity + 1, sizeof(*graph->nodes));
 	graph->node_at = calloc(size + 1, sizeof(*graph->node_at));
@@ -182,6 +188,8 @@ bool flow_graph_build(struct flow_graph *graph, const struct uncovered_code *cod
 	count = graph->node_count;
 	mark_far_jumps(graph, count);
 	count_what_follows_calls(graph, count);
+	if (code->is_compat)
+		compat_find_popped_arguments(graph, count);
 	return true;
 }
 

@@ -18,6 +18,7 @@ enum position_mark {
 	MARK_SETTLED = 1 << 3, /* the byte belongs to an instruction whose frame is known */
 	MARK_STARTS_FUNCTION = 1 << 4,
 	MARK_STARTS_PART = 1 << 5, /* a cold part, or a function that is only jumped to */
+	MARK_RETURNS = 1 << 6,	   /* a called function that was seen to */
 };
 
 enum condition {
@@ -35,6 +36,8 @@ struct flow_node {
 	bool is_padding : 1;
 	bool is_last : 1; /* in its gap */
 	bool is_system_call : 1;
+	bool calls_thunk : 1;  /* i386's get_pc_thunk, which counts as a plain instruction */
+	bool knows_popped : 1; /* a call, whose callee's return was found */
 	/* Set by infer_frames.c. */
 	bool never_returns : 1;
 	uint32_t trial;	   /* the one that reached it, or 0 */
@@ -51,6 +54,7 @@ struct flow_graph {
 	uint32_t *node_at; /* by position: an index plus 1 */
 	uint8_t *marks;	   /* by position */
 	struct idmap callees;
+	uint8_t alignment; /* of the stack at a call */
 };
 
 /* False if there is no memory for it. */
@@ -66,6 +70,13 @@ struct flow_node *flow_graph_next_code(struct flow_graph *graph, const struct fl
 
 /* Whether the calls of this call's function are often followed by another function's code. */
 bool flow_graph_doubts_return(const struct flow_graph *graph, const struct flow_node *call);
+
+/* Whether it is a call of a function that returns, made without a frame, as only assembly does. */
+static inline bool flow_calls_helper(const struct flow_graph *graph, const struct flow_node *node)
+{
+	return node->flow == FLOW_CALL && node->depth == UNWIND_CFA_AT_ENTRY &&
+	       node->target != NO_POSITION && graph->marks[node->target] & MARK_RETURNS;
+}
 
 static inline bool flow_is_call(const struct flow_node *node)
 {

@@ -1,5 +1,6 @@
 #include "arch/x86/frame_state.h"
 
+#include "arch/x86/compat_flow.h"
 #include "arch/x86/rule_packing.h"
 #include "base/macros.h"
 
@@ -26,28 +27,31 @@ bool x86_is_unfit_for_programs(const ZydisDecodedInstruction *instruction)
 }
 
 /* Of the general register that holds this one, or X86_NO_REGISTER. */
-static uint8_t dwarf_number(ZydisRegister name)
+static uint8_t dwarf_number(ZydisRegister name, bool compat)
 {
 	static const uint8_t first_eight[] = { 0, 2, 1, 3, 7, 6, 4, 5 };
 	uint8_t number = x86_register_number(name);
 
-	return number < ARRAY_SIZE(first_eight) ? first_eight[number] : number;
+	if (number >= ARRAY_SIZE(first_eight))
+		return number;
+	return compat ? unwind_register(number, true) : first_eight[number];
 }
 
-static uint8_t whole_register(const ZydisDecodedOperand *operand)
+static uint8_t whole_register(const ZydisDecodedOperand *operand, bool compat)
 {
-	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->size == 64
-		       ? dwarf_number(operand->reg.value)
+	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->size == (compat ? 32 : 64)
+		       ? dwarf_number(operand->reg.value, compat)
 		       : X86_NO_REGISTER;
 }
 
 /* The register of a memory operand that has only that and a displacement. */
-static uint8_t plain_base(const ZydisDecodedOperand *operand)
+static uint8_t plain_base(const ZydisDecodedOperand *operand, bool compat)
 {
 	if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY || operand->mem.index ||
-	    operand->mem.base < ZYDIS_REGISTER_RAX || operand->mem.base > ZYDIS_REGISTER_R15)
+	    ZydisRegisterGetClass(operand->mem.base) !=
+		    (compat ? ZYDIS_REGCLASS_GPR32 : ZYDIS_REGCLASS_GPR64))
 		return X86_NO_REGISTER;
-	return dwarf_number(operand->mem.base);
+	return dwarf_number(operand->mem.base, compat);
 }
 
 static bool set_effect(struct frame_effect *effect, enum effect_kind kind, uint8_t to, uint8_t from,
@@ -60,25 +64,28 @@ static bool set_effect(struct frame_effect *effect, enum effect_kind kind, uint8
 }
 
 /* False for an instruction of which only the registers that it writes matter. */
-static bool read_effect(const struct x86_operands *decoded, struct frame_effect *effect)
+static bool read_effect(const struct x86_operands *decoded, bool compat,
+			struct frame_effect *effect)
 {
 	const ZydisDecodedOperand *first = &decoded->operands[0], *second = &decoded->operands[1];
 	uint8_t count = decoded->instruction.operand_count_visible;
-	uint8_t to = count > 0 ? whole_register(first) : X86_NO_REGISTER;
-	uint8_t from = count > 1 ? whole_register(second) : X86_NO_REGISTER;
-	bool is_whole_word = decoded->instruction.operand_width == 64;
+	uint8_t to = count > 0 ? whole_register(first, compat) : X86_NO_REGISTER;
+	uint8_t from = count > 1 ? whole_register(second, compat) : X86_NO_REGISTER;
+	bool is_whole_word = decoded->instruction.operand_width == decoded->instruction.stack_width;
 
 	switch (decoded->instruction.mnemonic) {
 	case ZYDIS_MNEMONIC_PUSH:
-		if (is_whole_word && set_effect(effect, EFFECT_PUSH_MEMORY, SP, plain_base(first),
-						first->mem.disp.value))
+		if (is_whole_word && set_effect(effect, EFFECT_PUSH_MEMORY, SP,
+						plain_base(first, compat), first->mem.disp.value))
 			return true;
 		__attribute__((fallthrough));
+	case ZYDIS_MNEMONIC_PUSHFD:
 	case ZYDIS_MNEMONIC_PUSHFQ:
 		effect->kind = is_whole_word ? EFFECT_PUSH : EFFECT_OTHER;
 		effect->from = to;
 		return is_whole_word;
 	case ZYDIS_MNEMONIC_POP:
+	case ZYDIS_MNEMONIC_POPFD:
 	case ZYDIS_MNEMONIC_POPFQ:
 		effect->kind = is_whole_word ? EFFECT_POP : EFFECT_OTHER;
 		effect->to = to;
@@ -96,13 +103,13 @@ static bool read_effect(const struct x86_operands *decoded, struct frame_effect 
 		return second->type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
 		       set_effect(effect, EFFECT_COPY, to, to, -second->imm.value.s);
 	case ZYDIS_MNEMONIC_LEA:
-		return set_effect(effect, EFFECT_COPY, to, plain_base(second),
+		return set_effect(effect, EFFECT_COPY, to, plain_base(second, compat),
 				  second->mem.disp.value);
 	case ZYDIS_MNEMONIC_MOV:
 		return set_effect(effect, EFFECT_COPY, to, from, 0) ||
-		       set_effect(effect, EFFECT_LOAD, to, plain_base(second),
+		       set_effect(effect, EFFECT_LOAD, to, plain_base(second, compat),
 				  second->mem.disp.value) ||
-		       set_effect(effect, EFFECT_STORE, plain_base(first), from,
+		       set_effect(effect, EFFECT_STORE, plain_base(first, compat), from,
 				  first->mem.disp.value);
 	case ZYDIS_MNEMONIC_XCHG:
 		return (to == SP || from == SP) && set_effect(effect, EFFECT_SWAP, to, from, 0);
@@ -117,19 +124,23 @@ static bool read_effect(const struct x86_operands *decoded, struct frame_effect 
 struct frame_effect frame_effect_of(const struct x86_operands *decoded)
 {
 	struct frame_effect effect = { .base = X86_NO_REGISTER };
-	bool is_told = read_effect(decoded, &effect);
+	bool compat = decoded->instruction.stack_width == 32;
+	bool is_told = read_effect(decoded, compat, &effect);
 
+	if (compat)
+		effect.amount =
+			MAX(MIN((int64_t)effect.amount * COMPAT_SCALE, INT32_MAX), INT32_MIN);
 	for (size_t i = 0; i < decoded->instruction.operand_count; i++) {
 		const ZydisDecodedOperand *operand = &decoded->operands[i];
 		uint8_t number;
 
 		if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
 		    i < decoded->instruction.operand_count_visible)
-			effect.base = dwarf_number(operand->mem.base);
+			effect.base = dwarf_number(operand->mem.base, compat);
 		if (is_told || operand->type != ZYDIS_OPERAND_TYPE_REGISTER ||
 		    !(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
 			continue;
-		number = dwarf_number(operand->reg.value);
+		number = dwarf_number(operand->reg.value, compat);
 		if (number != X86_NO_REGISTER)
 			effect.written |= 1u << number;
 	}
@@ -184,6 +195,7 @@ void frame_state_at_entry(struct frame_state *state)
 				       .body_depth = UNWIND_CFA_AT_ENTRY,
 				       .return_register = X86_NO_REGISTER,
 				       .compared = X86_NO_REGISTER,
+				       .alignment = FRAME_ALIGNMENT,
 				       .has_changed = true };
 	state->registers[SP] = below_cfa(UNWIND_CFA_AT_ENTRY);
 	state->registers[UNWIND_REG_AX] = callers;
@@ -321,7 +333,7 @@ static void release_slots(struct frame_state *state, struct frame_value old_sp)
 /* The prologue saves registers, makes room for locals and aligns. Pushes after it are arguments. */
 static void note_growth(struct frame_state *state, bool is_part_of_frame)
 {
-	if (!state->has_called && (is_part_of_frame || state->body_depth % 16))
+	if (!state->has_called && (is_part_of_frame || state->body_depth % state->alignment))
 		state->body_depth = frame_state_depth(state);
 }
 
@@ -374,7 +386,12 @@ static void copy(struct frame_state *state, const struct frame_effect *effect)
 	if (effect->to != SP)
 		return;
 	if (effect->from != SP || effect->amount > 0) {
+		int32_t depth = frame_state_depth(state);
+
 		release_slots(state, old_sp);
+		/* The room for the first call's arguments may have been made with the frame. */
+		if (state->has_called && depth > 0 && depth % state->alignment == 0)
+			state->body_depth = MIN(state->body_depth, depth);
 		return;
 	}
 	note_growth(state, !state->has_locals && effect->amount != -8);
@@ -433,6 +450,8 @@ bool frame_state_apply(struct frame_state *state, const struct frame_effect *eff
 		if (!state->has_called || frame_state_depth(state) < state->body_depth)
 			state->body_depth = MIN(state->body_depth, frame_state_depth(state));
 		state->has_called = true;
+		if (effect->amount)
+			set_register(state, SP, plus(old_sp, effect->amount));
 		break;
 	default:
 		break;

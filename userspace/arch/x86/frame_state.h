@@ -8,6 +8,7 @@
 #include "bpf/arch/x86/unwind_rule.h"
 
 #define FRAME_DEPTH_UNKNOWN (-1)
+#define FRAME_ALIGNMENT 16
 
 enum effect_kind {
 	EFFECT_OTHER,
@@ -20,7 +21,7 @@ enum effect_kind {
 	EFFECT_SWAP,
 	EFFECT_COMPARE, /* rsp with `from` */
 	EFFECT_LEAVE,
-	EFFECT_CALL,
+	EFFECT_CALL, /* of a function that pops `amount` bytes of its arguments */
 };
 
 /* An instruction, as far as it concerns the frame. */
@@ -60,6 +61,7 @@ struct frame_state {
 	int32_t body_depth;			    /* of the frame, without a call's arguments */
 	uint8_t return_register;		    /* while the return address is popped */
 	uint8_t compared;			    /* the register just compared with rsp */
+	uint8_t alignment;			    /* of the stack at a call */
 	bool has_locals, has_called;
 	bool has_changed; /* in a way that may change the rule; for the caller to clear */
 	/* It has used or overwritten a register that a called function has no right to. */

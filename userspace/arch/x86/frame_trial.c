@@ -5,6 +5,9 @@
 #define MAX_OPEN_PATHS 16384
 /* Calls that one trial may find not to return, each at the cost of starting again. */
 #define MAX_RESTARTS 8
+/* And those that it may find to pop a word. */
+#define MAX_POPPING_CALLS 128
+#define WORD 8
 
 enum outcome {
 	OUTCOME_GO_ON,
@@ -18,10 +21,11 @@ static bool is_entry(const struct frame_trial *trial, const struct flow_node *no
 }
 
 /* The path goes on in another function, which needs the return address on top of the stack. */
-static enum outcome leave(const struct trial_path *path, bool *evidence)
+static enum outcome leave(struct frame_trial *trial, const struct trial_path *path, bool *evidence)
 {
 	int32_t depth = frame_state_depth(&path->state);
 
+	trial->excess = depth - UNWIND_CFA_AT_ENTRY;
 	*evidence |= depth == UNWIND_CFA_AT_ENTRY;
 	return depth == UNWIND_CFA_AT_ENTRY || depth == FRAME_DEPTH_UNKNOWN ? OUTCOME_DONE
 									    : OUTCOME_CONFLICT;
@@ -54,6 +58,7 @@ static enum outcome meet(struct frame_trial *trial, struct trial_path *path)
 	bool fits = frame_state_fits(&path->state, node->rule);
 	bool has_depths = depth != FRAME_DEPTH_UNKNOWN && node->depth != FRAME_DEPTH_UNKNOWN;
 
+	trial->excess = has_depths ? depth - node->depth : 0;
 	if (node->rule.kind == UNWIND_NONE || node->rule.kind == UNWIND_END)
 		return OUTCOME_DONE;
 	/* A path that has lost track of the frame says nothing against one that has not. */
@@ -111,9 +116,15 @@ static void record(struct frame_trial *trial, struct trial_path *path)
 static enum outcome move(struct frame_trial *trial, struct trial_path *path, struct flow_node *next)
 {
 	if (!next || (is_entry(trial, next) && next->trial != trial->number))
-		return leave(path, &trial->evidence.tail_calls);
+		return leave(trial, path, &trial->evidence.tail_calls);
 	path->node = next;
 	return OUTCOME_GO_ON;
+}
+
+static bool leads_before_function(const struct frame_trial *trial, const struct flow_node *jump)
+{
+	return jump->depth == UNWIND_CFA_AT_ENTRY && jump->target < trial->function &&
+	       jump->position >= trial->function;
 }
 
 static enum outcome jump(struct frame_trial *trial, struct trial_path *path)
@@ -128,7 +139,7 @@ static enum outcome jump(struct frame_trial *trial, struct trial_path *path)
 	if (!target && node->flow == FLOW_BRANCH)
 		return OUTCOME_DONE;
 	is_far = target && trial->graph->marks[target->position] & MARK_JUMPED_TO_FROM_AFAR;
-	if (is_far && !target->trial)
+	if (target && !target->trial && (is_far || leads_before_function(trial, node)))
 		vec_push(&trial->parts, target->position);
 	if (target && node->depth == UNWIND_CFA_AT_ENTRY) {
 		if (node->flow == FLOW_JUMP && (is_far || path->state.body_depth != node->depth))
@@ -157,6 +168,16 @@ static enum outcome branch(struct frame_trial *trial, struct trial_path *path)
 }
 
 /*
+ * An i386 function that returns a structure pops the pointer to it, which cannot be seen of one in
+ * another file. The stack then seems a word too deep, at the next call or at the latest on return.
+ */
+static bool may_have_popped(const struct frame_trial *trial, const struct flow_node *call)
+{
+	return trial->supposes_pops && call && !call->knows_popped && !call->effect.amount &&
+	       call->depth % trial->graph->alignment == 0;
+}
+
+/*
  * If the call never returns, what follows it has another frame. So where something else leads there
  * too, that goes first, and where there is more reason for doubt the path ends.
  */
@@ -166,12 +187,20 @@ static enum outcome return_from_call(struct frame_trial *trial, struct trial_pat
 	const struct flow_node *code = flow_graph_next_code(trial->graph, call);
 	uint8_t marks = code ? trial->graph->marks[code->position] : 0;
 
-	if (call->depth != FRAME_DEPTH_UNKNOWN) {
-		trial->evidence.aligned_call |= call->depth % 16 == 0;
-		trial->evidence.misaligned_call |= call->depth % 16 != 0;
+	if (!call->knows_popped && call->depth % trial->graph->alignment == WORD &&
+	    may_have_popped(trial, path->last_call)) {
+		trial->excess = WORD;
+		return OUTCOME_CONFLICT;
 	}
-	if (call->depth % 16 == 0 || !path->last_call)
+	if (call->depth != FRAME_DEPTH_UNKNOWN) {
+		trial->evidence.aligned_call |= call->depth % trial->graph->alignment == 0;
+		trial->evidence.misaligned_call |= call->depth % trial->graph->alignment != 0;
+	}
+	if (call->depth % trial->graph->alignment == 0 || !path->last_call)
 		path->last_call = call;
+	/* Other functions may share what follows, and jump there. */
+	if (code && code == next && !call->never_returns && flow_calls_helper(trial->graph, call))
+		return move(trial, path, next);
 	if (!code || call->never_returns || flow_graph_doubts_return(trial->graph, call) ||
 	    is_entry(trial, code) || marks & (MARK_JUMPED_TO_FROM_AFAR | MARK_SETTLED) ||
 	    (code != next && !(marks & MARK_JUMPED_TO)))
@@ -194,8 +223,13 @@ static enum outcome advance(struct frame_trial *trial, struct trial_path *path)
 	if (node->flow == FLOW_CALL && node->target != NO_POSITION &&
 	    node->rule.kind == UNWIND_REGISTER)
 		effect.written &= ~(1u << node->rule.base);
+	if (trial->supposes_pops && node->flow == FLOW_CALL && !node->knows_popped &&
+	    idmap_get(&trial->popping, node->callee)) {
+		effect.amount = WORD;
+		trial->has_supposed_pops = true;
+	}
 	if (node->flow == FLOW_RETURN)
-		return leave(path, &trial->evidence.returns);
+		return leave(trial, path, &trial->evidence.returns);
 	if (node->flow == FLOW_BRANCH && !node->effect.written)
 		return branch(trial, path);
 	if (!frame_state_apply(&path->state, &effect))
@@ -237,6 +271,7 @@ static bool follow(struct frame_trial *trial, struct trial_path *path)
 			outcome = meet(trial, path);
 		if (outcome != OUTCOME_GO_ON)
 			break;
+		trial->excess = 0;
 		record(trial, path);
 		outcome = advance(trial, path);
 	}
@@ -271,11 +306,10 @@ static bool follow_all(struct frame_trial *trial, struct trial_path *path)
 	return false;
 }
 
-bool frame_trial_run(struct frame_trial *trial, struct flow_node *start,
-		     const struct frame_state *state)
+static bool run(struct frame_trial *trial, struct flow_node *start, const struct frame_state *state)
 {
-	struct flow_node *blamed[MAX_RESTARTS];
-	size_t count = 0;
+	struct flow_node *blamed[MAX_RESTARTS], *popping[MAX_POPPING_CALLS];
+	size_t count = 0, popping_count = 0;
 	bool holds;
 
 	for (;;) {
@@ -284,10 +318,17 @@ bool frame_trial_run(struct frame_trial *trial, struct flow_node *start,
 					   .tail_call = NO_POSITION,
 					   .state = *state };
 
+		path.state.alignment = trial->graph->alignment;
 		holds = follow_all(trial, &path);
 		if (holds)
 			break;
 		frame_trial_undo(trial);
+		if (popping_count < MAX_POPPING_CALLS && trial->excess == WORD &&
+		    may_have_popped(trial, path.last_call)) {
+			popping[popping_count] = path.last_call;
+			popping[popping_count++]->effect.amount = WORD;
+			continue;
+		}
 		if (!path.last_call || path.last_call->never_returns || count == MAX_RESTARTS)
 			break;
 		blamed[count] = path.last_call;
@@ -300,9 +341,29 @@ bool frame_trial_run(struct frame_trial *trial, struct flow_node *start,
 		frame_trial_undo(trial);
 		holds = false;
 	}
+	for (size_t i = 0; i < popping_count; i++) {
+		if (holds && !count && trial->evidence.returns && popping[i]->callee)
+			idmap_set(&trial->popping, popping[i]->callee, true);
+		popping[i]->effect.amount = 0;
+		trial->has_supposed_pops = true;
+	}
 	while (count)
 		blamed[--count]->never_returns = false;
 	return holds;
+}
+
+bool frame_trial_run(struct frame_trial *trial, struct flow_node *start,
+		     const struct frame_state *state)
+{
+	trial->supposes_pops = trial->graph->code->is_compat;
+	trial->has_supposed_pops = false;
+	if (run(trial, start, state))
+		return true;
+	/* Assembly need not align the stack for its calls. */
+	if (!trial->has_supposed_pops)
+		return false;
+	trial->supposes_pops = false;
+	return run(trial, start, state);
 }
 
 void frame_trial_undo(struct frame_trial *trial)
@@ -327,6 +388,7 @@ void frame_trial_keep(struct frame_trial *trial)
 
 void frame_trial_clear(struct frame_trial *trial)
 {
+	idmap_clear(&trial->popping);
 	vec_free(&trial->paths);
 	vec_free(&trial->after_calls);
 	vec_free(&trial->reached);

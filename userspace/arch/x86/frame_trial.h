@@ -33,6 +33,9 @@ struct frame_trial {
 	uint32_t number;
 	uint32_t function; /* for the caller to set: where the function on trial is entered */
 	struct trial_evidence evidence;
+	struct idmap popping; /* the callees that earlier trials have found to pop a word */
+	bool supposes_pops, has_supposed_pops;
+	int32_t excess; /* by how much the path that failed was too deep, if that is known */
 	const struct flow_node
 		*contradicted; /* an instruction that was settled with another frame */
 	VEC(struct trial_path) paths, after_calls;

@@ -77,7 +77,7 @@ static bool reserves_register(const struct sample *sample)
 	return false;
 }
 
-enum gap_content gap_content_of(const uint8_t *bytes, size_t size)
+enum gap_content gap_content_of(const uint8_t *bytes, size_t size, bool is_compat)
 {
 	size_t stride = size / WINDOWS, window = MIN(MAX(stride / 16, MIN_WINDOW), MAX_WINDOW);
 	struct sample sample = { 0 };
@@ -87,10 +87,11 @@ enum gap_content gap_content_of(const uint8_t *bytes, size_t size)
 		return GAP_NO_CODE;
 	if (stride < 4 * MIN_WINDOW)
 		return GAP_FUNCTIONS;
-	x86_decoder_init(&decoder);
+	x86_decoder_init_for(&decoder, is_compat);
 	for (size_t i = 0; i < WINDOWS; i++)
 		read_window(&decoder, bytes + i * stride, window, &sample);
 	if (sample.windows_of_data >= WINDOWS - 1)
 		return GAP_NO_CODE;
-	return size >= MIN_RUNTIME_SIZE && reserves_register(&sample) ? GAP_RUNTIME : GAP_FUNCTIONS;
+	return !is_compat && size >= MIN_RUNTIME_SIZE && reserves_register(&sample) ? GAP_RUNTIME
+										    : GAP_FUNCTIONS;
 }

@@ -21,11 +21,14 @@
  *    case of a switch in a function that has pushed rbx. Blocks that a jump leads to come last,
  *    because the jump tells their frame once it is reached itself.
  *
+ * i386 code goes the same way, with the additions of compat_flow.c.
+ *
  * What fails every trial gets no rule. Data among the code mostly fails; where it does not, no harm
  * is done, since it never runs. A walk checks the result of each inferred rule once more.
  */
 #include "binary/unwind/infer_frames.h"
 
+#include "arch/x86/compat_flow.h"
 #include "arch/x86/frame_trial.h"
 #include "base/cleanup.h"
 #include "base/macros.h"
@@ -36,6 +39,9 @@
 #define MAX_AFTER_CLONE 4  /* instructions between the system call and the new thread's code */
 #define MAX_GUESSES 6
 #define FUNCTION_ALIGNMENT 16
+/* How far the interrupted eip is above esp at i386's sigreturn and rt_sigreturn. */
+#define COMPAT_SIGNAL_PC 56
+#define COMPAT_RT_SIGNAL_PC 216
 
 struct inference {
 	struct flow_graph graph;
@@ -49,6 +55,7 @@ struct neighbours {
 	uint32_t function; /* the last that has started */
 	uint32_t owner;	   /* that of the last settled instruction, which differs in a cold part */
 	bool after_nop;
+	bool has_switch; /* `function` has an indirect jump */
 };
 
 /* Each round tries the blocks that are left, and dares more than the one before. */
@@ -82,7 +89,17 @@ static void settle(struct inference *in, struct flow_node *node, struct unwind_r
 		in->graph.marks[node->position + i] |= MARK_SETTLED;
 }
 
-/* The straight run of instructions that a thread starts with. One that returns is not that. */
+/* The ABI's mark for the outermost frame. */
+static bool clears_frame_pointer(const struct flow_graph *graph, const struct flow_node *node)
+{
+	return is_instruction(graph, node, "\x31\xed") ||
+	       is_instruction(graph, node, "\x48\x31\xed");
+}
+
+/*
+ * The straight run of instructions that a thread starts with. One that returns is not that, unless
+ * it is Free Pascal's, which has given up rbp for a call that does not come back.
+ */
 static void settle_first_frame(struct inference *in, struct flow_node *first)
 {
 	struct flow_node *run[MAX_FIRST_FRAME], *node = first;
@@ -91,6 +108,9 @@ static void settle_first_frame(struct inference *in, struct flow_node *first)
 
 	while (node && node->position < limit && count < MAX_FIRST_FRAME) {
 		if (count && in->graph.marks[node->position] & (MARK_CALLED | MARK_JUMPED_TO))
+			break;
+		if (node->flow == FLOW_RETURN && count >= 2 && flow_is_call(run[count - 1]) &&
+		    clears_frame_pointer(&in->graph, run[count - 2]))
 			break;
 		if (node->flow == FLOW_RETURN || node->flow == FLOW_BRANCH)
 			return;
@@ -107,7 +127,7 @@ static void settle_first_frame(struct inference *in, struct flow_node *first)
 
 /*
  * Every C library starts a thread so: syscall; test %eax,%eax; a branch on that; and on the side of
- * zero, xor %ebp,%ebp, which is the ABI's mark for the outermost frame. Returns that instruction.
+ * zero, xor %ebp,%ebp. Returns that instruction.
  */
 static struct flow_node *find_new_thread(struct flow_graph *graph, const struct flow_node *call)
 {
@@ -124,10 +144,11 @@ static struct flow_node *find_new_thread(struct flow_graph *graph, const struct 
 			continue;
 		node = node->condition == CONDITION_EQUAL ? flow_graph_node(graph, node->target)
 							  : flow_graph_next(graph, node);
-		return is_instruction(graph, node, "\x31\xed") ||
-				       is_instruction(graph, node, "\x48\x31\xed")
-			       ? node
-			       : NULL;
+		/* For i386, musl takes the thread's function out of ebp first. */
+		if (is_instruction(graph, node, "\x89\xe8"))
+			return clears_frame_pointer(graph, flow_graph_next(graph, node)) ? node
+											 : NULL;
+		return clears_frame_pointer(graph, node) ? node : NULL;
 	}
 	return NULL;
 }
@@ -145,21 +166,47 @@ static void mark_after_clone(struct flow_graph *graph, const struct flow_node *c
 	}
 }
 
+/* UNWIND_NONE unless the instruction loads the number of a system call that ends a handler. */
+static struct unwind_rule signal_rule(const struct flow_graph *graph, const struct flow_node *node)
+{
+	struct unwind_rule rule = { .kind = UNWIND_SIGNAL };
+
+	if (!graph->code->is_compat)
+		rule.kind = is_instruction(graph, node, "\x48\xc7\xc0\x0f\0\0\0") ||
+					    is_instruction(graph, node, "\xb8\x0f\0\0\0")
+				    ? UNWIND_SIGNAL
+				    : UNWIND_NONE;
+	else if (is_instruction(graph, node, "\xb8\xad\0\0\0"))
+		rule.offset = COMPAT_RT_SIGNAL_PC;
+	else if (is_instruction(graph, node, "\xb8\x77\0\0\0"))
+		rule.offset = COMPAT_SIGNAL_PC;
+	else
+		rule.kind = UNWIND_NONE;
+	return rule;
+}
+
 /* A walk looks a return address up by the byte before it, so a nop there gets the rule too. */
 static void settle_signal_return(struct inference *in, struct flow_node *call)
 {
-	const struct unwind_rule rule = { .kind = UNWIND_SIGNAL };
-	struct flow_node *number = call - 1;
+	struct flow_node *first = call - 1;
+	struct unwind_rule rule;
 
-	if (call == in->graph.nodes || number->position + number->length != call->position ||
-	    (!is_instruction(&in->graph, number, "\x48\xc7\xc0\x0f\0\0\0") &&
-	     !is_instruction(&in->graph, number, "\xb8\x0f\0\0\0")))
+	if (call == in->graph.nodes || first->position + first->length != call->position)
+		return;
+	rule = signal_rule(&in->graph, first);
+	if (rule.kind == UNWIND_NONE)
 		return;
 	settle(in, call, rule);
-	settle(in, number, rule);
-	in->graph.marks[number->position] |= MARK_STARTS_FUNCTION;
-	if (number > in->graph.nodes && number[-1].is_padding)
-		settle(in, number - 1, rule);
+	settle(in, first, rule);
+	/* i386's older trampoline starts by popping the signal's number. */
+	if (rule.offset == COMPAT_SIGNAL_PC && first > in->graph.nodes &&
+	    is_instruction(&in->graph, first - 1, "\x58")) {
+		rule.offset += 4;
+		settle(in, --first, rule);
+	}
+	in->graph.marks[first->position] |= MARK_STARTS_FUNCTION;
+	if (first > in->graph.nodes && first[-1].is_padding)
+		settle(in, first - 1, rule);
 }
 
 static void settle_known_shapes(struct inference *in, uint64_t entry)
@@ -195,6 +242,8 @@ static void try_called_functions(struct inference *in)
 			continue;
 		frame_trial_keep(&in->trial);
 		in->graph.marks[position] |= MARK_STARTS_FUNCTION;
+		if (in->trial.evidence.returns || in->trial.evidence.tail_calls)
+			in->graph.marks[position] |= MARK_RETURNS;
 	}
 }
 
@@ -261,12 +310,25 @@ static struct guess *choose_unproved(struct guess *guesses, size_t count, bool h
 	return may_be_function ? NULL : part;
 }
 
+/*
+ * What joins other code without a frame is a case of a switch there, or a function that shares its
+ * tail. Nothing in sight leads to the latter, and it is aligned.
+ */
+static bool may_be_case(const struct flow_graph *graph, const struct flow_node *start,
+			const struct neighbours *before)
+{
+	const struct code_gap *gap = uncovered_code_gap(graph->code, start->position);
+
+	return before->has_switch || graph->marks[start->position] & MARK_JUMPED_TO ||
+	       (gap->address + start->position - gap->position) % FUNCTION_ALIGNMENT;
+}
+
 static void keep_guess(struct inference *in, const struct flow_node *start,
-		       const struct guess *guess)
+		       const struct guess *guess, const struct neighbours *before)
 {
 	frame_trial_keep(&in->trial);
-	/* What joins other code without a frame is a case of a switch there. */
-	if (guess->is_function && !guess->evidence.joins)
+	if (guess->is_function &&
+	    (!guess->evidence.joins || (before && !may_be_case(&in->graph, start, before))))
 		in->graph.marks[start->position] |= MARK_STARTS_FUNCTION;
 }
 
@@ -305,7 +367,7 @@ static void try_block(struct inference *in, struct flow_node *start,
 
 		in->trial.contradicted = NULL;
 		if (try_guess(in, start, &guesses[i]) && is_proved(&guesses[i])) {
-			keep_guess(in, start, &guesses[i]);
+			keep_guess(in, start, &guesses[i], before);
 			return;
 		}
 		frame_trial_undo(&in->trial);
@@ -316,7 +378,7 @@ static void try_block(struct inference *in, struct flow_node *start,
 	chosen = choose_unproved(guesses, listed, before->table_jump);
 	if (chosen && (chosen->is_function || may_trust_neighbours(in, start, before, round)) &&
 	    try_guess(in, start, chosen))
-		keep_guess(in, start, chosen);
+		keep_guess(in, start, chosen, before);
 }
 
 static void pass_settled(const struct flow_graph *graph, const struct flow_node *node,
@@ -324,8 +386,11 @@ static void pass_settled(const struct flow_graph *graph, const struct flow_node 
 {
 	if (node->function != before->owner)
 		before->call = before->table_jump = NULL;
-	if (graph->marks[node->position] & MARK_STARTS_FUNCTION)
+	if (graph->marks[node->position] & MARK_STARTS_FUNCTION) {
 		before->function = node->position;
+		before->has_switch = false;
+	}
+	before->has_switch |= node->flow == FLOW_JUMP_INDIRECT;
 	before->owner = node->function;
 	if (!node->is_padding)
 		before->previous = node;
@@ -385,7 +450,7 @@ static void try_aligned_places(struct inference *in, const struct code_gap *gap)
 		if (!node || node->is_padding || !try_guess(in, node, &guess))
 			continue;
 		if (guess.evidence.returns && !guess.evidence.breaks_convention)
-			keep_guess(in, node, &guess);
+			keep_guess(in, node, &guess, NULL);
 		else
 			frame_trial_undo(&in->trial);
 	}
@@ -430,8 +495,10 @@ static void collect(struct flow_graph *graph, const struct code_gap *gap,
 			function = &out->functions.items[out->functions.count - 1];
 		}
 		function->size = offset + node->length - function->offset;
-		add_range(out, offset, node->length, node->rule);
-		falls_through = node->flow == FLOW_NEXT || node->flow == FLOW_BRANCH;
+		add_range(out, offset, node->length,
+			  graph->code->is_compat ? compat_unscale(node->rule) : node->rule);
+		falls_through = node->flow == FLOW_NEXT || node->flow == FLOW_BRANCH ||
+				flow_calls_helper(graph, node);
 		position += node->length;
 	}
 }

@@ -211,7 +211,6 @@ static void add_inferred(struct symbols *symbols, uint64_t start, uint64_t end)
 
 static void infer_missing_bounds(struct symbols *symbols, const struct elf_file *file)
 {
-	CLEANUP(uncovered_code_clear) struct uncovered_code uncovered = { 0 };
 	struct inferred_unwind found = { 0 };
 	AUTO_VEC code_ranges covered = { 0 };
 	AUTO_VEC code_ranges left = { 0 };
@@ -221,8 +220,7 @@ static void infer_missing_bounds(struct symbols *symbols, const struct elf_file 
 			vec_push(&covered, (struct code_range){ s->offset, s->size });
 	code_ranges_of_file(file, &left);
 	code_ranges_subtract(&left, &covered);
-	uncovered_code_read(file, &left, &uncovered);
-	infer_frames(&uncovered, file->header.e_entry, &found);
+	infer_file(file, &left, &found);
 	vec_foreach(function, &found.functions)
 		add_inferred(symbols, function->offset, function->offset + function->size);
 	vec_free(&found.ranges);

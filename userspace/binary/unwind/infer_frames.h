@@ -4,6 +4,11 @@
 #include "binary/unwind/uncovered_code.h"
 #include "bpf/arch/unwind_rule.h"
 
+#define INFER_BATCH_BYTES (4 << 20)
+/* Of one file. The code past either limit is left out. */
+#define INFER_MAX_BYTES (128 << 20)
+#define INFER_MAX_GAPS 65536
+
 struct inferred_range {
 	uint32_t offset, size;
 	struct unwind_rule rule;
@@ -16,3 +21,9 @@ struct inferred_unwind {
 
 /* Appends to both lists. `entry` is the address at which the file is started, or 0. */
 void infer_frames(const struct uncovered_code *code, uint64_t entry, struct inferred_unwind *out);
+
+/*
+ * The same for the sorted `gaps` of a file, with a bounded amount of memory. A runtime's code gets
+ * the rule to walk it by frame pointer.
+ */
+void infer_file(const struct elf_file *file, const code_ranges *gaps, struct inferred_unwind *out);

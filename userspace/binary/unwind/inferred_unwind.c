@@ -64,7 +64,6 @@ static void keep_within(struct eh_frame *frame, const code_ranges *left)
 void inferred_unwind_load(const struct elf_file *file, struct eh_frame *frame,
 			  struct eh_frame *debug_frame, struct inferred_unwind *code)
 {
-	CLEANUP(uncovered_code_clear) struct uncovered_code uncovered = { 0 };
 	AUTO_VEC code_ranges left = { 0 };
 	bool is_go;
 
@@ -82,10 +81,7 @@ void inferred_unwind_load(const struct elf_file *file, struct eh_frame *frame,
 		debug_frame_load(file, debug_frame);
 	keep_within(debug_frame, &left);
 	subtract_frame(&left, debug_frame);
-	uncovered_code_read(file, &left, &uncovered);
-	infer_frames(&uncovered, file->header.e_entry, code);
-	vec_foreach(range, &uncovered.of_runtimes)
-		vec_push(&code->ranges, { range->offset, range->size, { .kind = UNWIND_NONE } });
+	infer_file(file, &left, code);
 	merge_ranges(code);
 	vec_free(&code->functions);
 }

@@ -5,7 +5,6 @@
 
 /* What compilers align functions to by default. */
 #define FUNCTION_ALIGNMENT 16
-#define ENTRY_SIZE 256
 
 static void add_if_code(const struct elf_file *file, uint64_t address, uint64_t size,
 			code_ranges *ranges)
@@ -75,42 +74,24 @@ uint64_t code_ranges_size(const code_ranges *ranges)
 	return size;
 }
 
-/* Of a gap that is over the limit, only the first few instructions of the program are taken. */
-static struct code_range entry_within(const struct elf_file *file, struct code_range range)
-{
-	uint64_t offset;
-
-	if (!elf_file_code_offset(file, file->header.e_entry, 1, &offset) ||
-	    offset - range.offset >= range.size)
-		return (struct code_range){ 0 };
-	return (struct code_range){ offset, MIN(range.offset + range.size - offset, ENTRY_SIZE) };
-}
-
 void uncovered_code_read(const struct elf_file *file, const code_ranges *ranges,
 			 struct uncovered_code *code)
 {
-	int64_t budget = UNCOVERED_MAX_BYTES;
 	uint64_t end = 0;
 
-	/* The instructions of 32-bit programs are not followed. */
-	if (file->is_compat)
-		return;
-	for (size_t i = 0; i < MIN(ranges->count, UNCOVERED_MAX_GAPS); i++) {
-		struct code_range range = ranges->items[i].size > budget
-						  ? entry_within(file, ranges->items[i])
-						  : ranges->items[i];
-		struct code_gap gap = { code->bytes.count, range.size, range.offset, 0 };
+	code->is_compat = file->is_compat;
+	vec_foreach(range, ranges) {
+		struct code_gap gap = { code->bytes.count, range->size, range->offset, 0 };
 		AUTO_BLOB struct blob bytes = { 0 };
 		enum gap_content content;
 
-		budget -= gap.size;
 		if (!gap.size || !elf_file_offset_to_address(file, gap.offset, &gap.address) ||
 		    gap.address < end || gap.address + gap.size < gap.address ||
 		    elf_file_read(file, gap.offset, gap.size, &bytes) < 0)
 			continue;
-		content = gap_content_of(bytes.data, bytes.size);
+		content = gap_content_of(bytes.data, bytes.size, file->is_compat);
 		if (content == GAP_RUNTIME)
-			vec_push(&code->of_runtimes, range);
+			vec_push(&code->of_runtimes, *range);
 		if (content != GAP_FUNCTIONS)
 			continue;
 		end = gap.address + gap.size;

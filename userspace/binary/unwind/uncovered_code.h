@@ -4,10 +4,6 @@
 #include "base/vec.h"
 #include "binary/elf/elf_file.h"
 
-/* A gap that would exceed either limit is left out. */
-#define UNCOVERED_MAX_BYTES (8 << 20)
-#define UNCOVERED_MAX_GAPS 65536
-
 #define NO_POSITION UINT32_MAX
 
 struct code_range {
@@ -35,6 +31,7 @@ struct uncovered_code {
 	VEC(struct code_gap) gaps; /* by address */
 	VEC(uint8_t) bytes;
 	code_ranges of_runtimes; /* those with GAP_RUNTIME, which are not among `gaps` */
+	bool is_compat;
 };
 
 /* What cannot be read is left out. */
@@ -53,4 +50,4 @@ enum gap_content {
 };
 
 /* Of the architecture. */
-enum gap_content gap_content_of(const uint8_t *bytes, size_t size);
+enum gap_content gap_content_of(const uint8_t *bytes, size_t size, bool is_compat);
