@@ -15,7 +15,6 @@ struct unwind_table {
 	struct eh_frame frame, debug_frame;
 	struct inferred_unwind inferred;
 	struct call_index calls;
-	struct unwind_rule gap; /* for the code that has no other */
 };
 
 /* Passes rows on, clipped to a range and with repeats left out. */
@@ -23,7 +22,7 @@ struct row_sink {
 	void (*visit)(void *context, const struct unwind_row *row);
 	void *context;
 	uint64_t at, end;
-	struct unwind_rule last, gap;
+	struct unwind_rule last;
 	bool has_last;
 };
 
@@ -35,9 +34,6 @@ int unwind_table_load(struct binary *binary, struct unwind_table **out, struct e
 	if (r < 0)
 		return r;
 	inferred_unwind_load(binary->file, &table->frame, &table->debug_frame, &table->inferred);
-	/* In a function without a frame of its own, the frame pointer would skip its callers. */
-	table->gap =
-		(struct unwind_rule){ .kind = UNWIND_NONE, .inferred = !binary->file->is_compat };
 	call_index_build(binary->file, &table->calls);
 	*out = TAKE(table);
 	return 0;
@@ -66,9 +62,10 @@ static void emit(struct row_sink *sink, uint64_t end, struct unwind_rule rule)
 	sink->at = MIN(end, sink->end);
 }
 
+/* In a function without a frame of its own, the frame pointer would skip its callers. */
 static void emit_gap(struct row_sink *sink, uint64_t end)
 {
-	emit(sink, end, sink->gap);
+	emit(sink, end, (struct unwind_rule){ .kind = UNWIND_NONE, .inferred = true });
 }
 
 static void emit_inferred(const struct unwind_table *table, struct row_sink *sink, uint64_t end)
@@ -115,9 +112,7 @@ static void emit_uncovered(const struct unwind_table *table, struct row_sink *si
 void unwind_table_visit(struct unwind_table *table, uint64_t start, uint64_t end,
 			void (*visit)(void *context, const struct unwind_row *row), void *context)
 {
-	struct row_sink sink = {
-		.visit = visit, .context = context, .at = start, .end = end, .gap = table->gap
-	};
+	struct row_sink sink = { .visit = visit, .context = context, .at = start, .end = end };
 	const struct eh_frame *frame = &table->frame;
 
 	for (size_t i = eh_frame_seek(frame, start);
