@@ -121,6 +121,15 @@ static void i386_frames_are_followed(UNUSED void **state)
 	assert_int_equal(checked, 11);
 }
 
+static void i386_main_need_not_return(UNUSED void **state)
+{
+	AUTO_INFERRED file = infer(FIXTURE("handwritten32"));
+	struct unwind_rule rule = unwind_table_find(file.table, offset_of(&file, "after_main") - 1);
+
+	assert_int_equal(rule.kind, UNWIND_BP_DEREF);
+	assert_int_equal(rule.offset, -4);
+}
+
 static void i386_code_without_a_rule_is_not_guessed(UNUSED void **state)
 {
 	AUTO_INFERRED file = infer(FIXTURE("handwritten32"));
@@ -152,6 +161,7 @@ int main(void)
 		SCRATCH_TEST(functions_that_share_code_stay_apart),
 		cmocka_unit_test(a_large_file_is_inferred_whole),
 		SCRATCH_TEST(i386_frames_are_followed),
+		SCRATCH_TEST(i386_main_need_not_return),
 		SCRATCH_TEST(i386_code_without_a_rule_is_not_guessed),
 		SCRATCH_TEST(i386_signal_trampolines_are_known),
 	};

@@ -275,6 +275,10 @@ static void note_spill(struct frame_state *state, struct frame_value place,
 	    (place.origin == ORIGIN_CFA && value.offset < -MAX_SPILLED_DEPTH) ||
 	    (state->spilled_at.origin > ORIGIN_CFA && !is_same_place(value, state->spilled)))
 		return;
+	/* In gcc's realigned frame, a second push of it only makes room for something else. */
+	if (state->spilled_at.origin > ORIGIN_CFA && !value.offset &&
+	    is_same_place(state->registers[BP], state->saved_at[BP]))
+		return;
 	state->spilled_at = place;
 	state->spilled = value;
 }

@@ -110,6 +110,7 @@ static void record(struct frame_trial *trial, struct trial_path *path)
 		path->rule = frame_state_rule(&path->state);
 	path->state.has_changed = false;
 	node->rule = path->rule;
+	trial->evidence.realigns |= node->rule.kind == UNWIND_BP_DEREF;
 }
 
 /* Moves the path to `next`, which is NULL outside the uncovered code. */

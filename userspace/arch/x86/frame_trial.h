@@ -20,6 +20,7 @@ struct trial_evidence {
 	bool returns;	 /* with the stack as on entry */
 	bool joins;	 /* code whose frame was known, and with that frame */
 	bool tail_calls; /* a function, with the stack as on entry */
+	bool realigns;	 /* the stack as gcc does, having kept a pointer to just the CFA */
 	bool jumps_indirectly;
 	bool jumps_in_frame; /* indirectly and with a frame up, so through a table */
 	bool aligned_call, misaligned_call;

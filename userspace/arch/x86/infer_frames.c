@@ -288,7 +288,7 @@ static size_t list_guesses(const struct inference *in, const struct flow_node *s
 
 static bool is_proved(const struct guess *guess)
 {
-	return guess->evidence.returns || guess->evidence.joins ||
+	return guess->evidence.returns || guess->evidence.joins || guess->evidence.realigns ||
 	       (guess->evidence.tail_calls && !guess->is_function);
 }
 
