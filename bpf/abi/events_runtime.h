@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/abi/bridges.h"
+#include "bpf/abi/events_hotspot.h"
 #include "bpf/abi/events_php.h"
 #include "bpf/abi/events_python.h"
 #include "bpf/abi/events_ruby.h"
@@ -9,6 +10,7 @@
 /* Each runtime, by its constant and by the name that its walker and its types begin with. */
 /* clang-format off */
 #define RUNTIMES(each) \
+	each(RUNTIME_HOTSPOT, hotspot) \
 	each(RUNTIME_PHP, php) \
 	each(RUNTIME_PYTHON, python) \
 	each(RUNTIME_RUBY, ruby)

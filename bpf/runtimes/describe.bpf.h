@@ -62,14 +62,19 @@ static __always_inline bool describer_knows(struct describer *describer, __u64 h
 	       (__u32)(describer->id >> 31) + describer->era;
 }
 
+static __always_inline void describer_note_sent(struct describer *describer)
+{
+	describer->known[describer->id % DESCRIBER_KNOWN_CODES] =
+		(__u32)(describer->id >> 31) + describer->era;
+}
+
 /* Sends the first `parts` pieces as the description of the id. */
 static __always_inline bool describer_send_all(struct describer *describer, const int parts)
 {
 	for (int part = 0; part < parts; part++)
 		if (!describer_send(describer, &describer->pieces[part], part))
 			return false;
-	describer->known[describer->id % DESCRIBER_KNOWN_CODES] =
-		(__u32)(describer->id >> 31) + describer->era;
+	describer_note_sent(describer);
 	return true;
 }
 

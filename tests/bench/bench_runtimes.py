@@ -29,6 +29,8 @@ def ruby(version: str, *options: str) -> Sequence[object]:
 # Each command prints "ready", and then computes at that depth, mostly in calls of the function
 # that is named here, until it is killed.
 ROWS: dict[str, tuple[Callable[[], Sequence[object]], str]] = {
+    **{f"HotSpot {each}{how}": (partial(runtimes.java, each, "deep", flags=flags), "deep")
+       for each in runtimes.JAVAS for how, flags in (("", ()), (", interpreted", ("-Xint",)))},
     **{f"CPython {each}": (partial(python, each), "deep") for each in runtimes.PYTHONS},
     **{f"PHP {each}, {mode}": (partial(php_command, each, mode), "deep")
        for each in ("8.2", "8.5") for mode in ("plain", "opcache", "tracing")},

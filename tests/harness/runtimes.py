@@ -1,7 +1,8 @@
 """The interpreters that tests and benchmarks run, by version."""
+from collections.abc import Sequence
 from pathlib import Path
 
-from harness import conda
+from harness import conda, workloads
 from harness.paths import tool
 
 PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15")
@@ -21,3 +22,20 @@ def python(version: str) -> Path:
         return Path(tool("python3"))
     build = "=*_cp" + version.replace(".", "") if version in ("3.13t", "3.14", "3.14t") else ""
     return conda.prefix(f"python={version.removesuffix('t')}{build}") / "bin" / "python3"
+
+
+JAVAS = ("17", "21", "25")
+
+
+def jdk(version: str) -> Path:
+    """The folder of its programs. 17 is Debian's."""
+    if version == "17":
+        return Path(tool("/usr/lib/jvm/java-17-openjdk-amd64/bin/javac")).parent
+    return conda.prefix(f"openjdk={version}", dependencies=False) / "lib" / "jvm" / "bin"
+
+
+def java(version: str, *arguments: object, flags: Sequence[str] = ()) -> list[str]:
+    """The command that runs JavaStacks.java. It leaves no file of counters in /tmp."""
+    classes = workloads.build("JavaStacks.java", "--release", "17", compiler="javac")
+    return [str(word) for word in (jdk(version) / "java", "-XX:-UsePerfData", *flags, "-cp",
+                                   classes, "JavaStacks", *arguments)]

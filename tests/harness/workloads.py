@@ -2,6 +2,7 @@
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -35,11 +36,16 @@ def build(source: str, *flags: object, compiler: str | None = None,
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
         partial = Path(scratch) / output.name
-        result = subprocess.run([tool(compiler), "-O2", "-fomit-frame-pointer", "-pthread",
-                                 "-D_GNU_SOURCE", str(path), *words, "-o", str(partial)],
-                                capture_output=True, text=True)
+        classes = Path(scratch) / "classes"
+        arguments = (["-encoding", "UTF-8", "-d", str(classes), str(path), *words]
+                     if compiler == "javac" else
+                     ["-O2", "-fomit-frame-pointer", "-pthread", "-D_GNU_SOURCE", str(path),
+                      *words, "-o", str(partial)])
+        result = subprocess.run([tool(compiler), *arguments], capture_output=True, text=True)
         if result.returncode:
             raise BuildFailed(result.stderr)
+        if compiler == "javac":
+            partial = Path(shutil.make_archive(str(partial), "zip", classes))
         # The first to finish wins: a second guest may already be running that file.
         try:
             output.hardlink_to(partial)

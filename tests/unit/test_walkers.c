@@ -20,6 +20,14 @@
 	"-\nreaders php_stacks.php:63\nReader::__construct php_stacks.php:55\narray_map :0\n" \
 	"-\nReader::待つ php_stacks.php:59\nfgets :0\n"
 
+#define HOTSPOT_POSE(buffered, read)                                                    \
+	"-\nJavaStacks.main JavaStacks.java:146\nJavaStacks.pose JavaStacks.java:124\n" \
+	"-\nJavaStacks$Größe.<clinit> JavaStacks.java:111\n"                          \
+	"JavaStacks.listen JavaStacks.java:117\n" buffered                              \
+	"java.io.FileInputStream.read FileInputStream.java:" #read "\n"                 \
+	"java.io.FileInputStream.readBytes FileInputStream.java:0\n"
+#define BUFFERED(method, line) \
+	"java.io.BufferedInputStream." #method " BufferedInputStream.java:" #line "\n"
 #define RUBY_POSE                                                        \
 	"-\n<main> ruby_stacks.rb:149\nObject#pose ruby_stacks.rb:147\n" \
 	"Reader.start ruby_stacks.rb:139\nArray#sort :0\n"               \
@@ -30,6 +38,13 @@
 static const struct fixture {
 	const char *name, *frames;
 } fixtures[] = {
+	{ "hotspot-17", HOTSPOT_POSE(BUFFERED(read, 263) BUFFERED(fill, 244), 276) },
+	{ "hotspot-21",
+	  HOTSPOT_POSE(BUFFERED(read, 312) BUFFERED(implRead, 325) BUFFERED(fill, 291), 287) },
+	{ "hotspot-25",
+	  HOTSPOT_POSE(BUFFERED(read, 308)
+			       BUFFERED(fill, 289) "java.lang.System$In.read System.java:1871\n",
+		       281) },
 	{ "php-8.0", PHP_POSE },
 	{ "php-8.1", PHP_POSE },
 	{ "php-8.2", PHP_POSE },

@@ -16,6 +16,14 @@ from harness.paths import BUILD, ROOT, TRACECTL, WORKLOADS
 NOT_YET = 2
 
 
+def hotspot(version: str) -> Callable[[], Sequence[object]]:
+    """The frames in java.io are compiled, and the others interpreted."""
+    flags = ["-Xcomp", "-XX:TieredStopAtLevel=1", "-XX:CompileCommand=quiet",
+             "-XX:CompileCommand=compileonly,java.io.*::read*",
+             "-XX:CompileCommand=compileonly,java.io.*::fill"]
+    return lambda: runtimes.java(version, "pose", flags=flags)
+
+
 def python(version: str) -> Callable[[], Sequence[object]]:
     return lambda: [runtimes.python(version), "-IS", "python_stacks.py", "pose"]
 
@@ -31,6 +39,7 @@ def ruby(version: str) -> Callable[[], Sequence[object]]:
 # Each command runs among copies of the workloads. It prints "ready", and then one of its threads
 # sleeps, or reads its standard input, under the frames that tests/unit/test_walkers.c expects.
 COMMANDS: dict[str, Callable[[], Sequence[object]]] = {
+    **{f"hotspot-{version}": hotspot(version) for version in runtimes.JAVAS},
     **{f"python-{version}": python(version) for version in runtimes.PYTHONS},
     **{f"php-{version}": php_pose(version) for version in php.VERSIONS},
     **{f"ruby-{version}": ruby(version) for version in runtimes.RUBIES},

@@ -70,8 +70,11 @@ static void print_frame(FILE *out, const struct runtime_ops *ops, struct runtime
 	if (!sources.count)
 		fputs(frame.code < RUNTIME_UNNAMED ? "-\n" : "?\n", out);
 	vec_foreach(source, &sources) {
-		fprintf(out, "%s %s:%u\n", source->name ?: "?", path_base(source->file ?: ""),
-			source->line);
+		if (source->name || source->file)
+			fprintf(out, "%s %s:%u\n", source->name ?: "?",
+				path_base(source->file ?: ""), source->line);
+		else
+			fputs("?\n", out);
 		free(source->name);
 		free(source->file);
 	}
@@ -90,6 +93,8 @@ static char *walk_once(const struct walker *walker, void *scratch, struct runtim
 	walk->registers.value[UNWIND_REG_PC] = memory->thread.pc;
 	walk->registers.value[UNWIND_REG_SP] = memory->thread.stack_pointer;
 	walk->registers.value[UNWIND_REG_FP] = memory->thread.frame_pointer;
+	walk->registers.known = (1 << UNWIND_REG_COUNT) - 1;
+	walk->bridges.count = 0;
 	walk->out.stack = (struct runtime_stack){ .kind = walk->process.kind, .end = STACK_WHOLE };
 	walker->enter(scratch, walk);
 

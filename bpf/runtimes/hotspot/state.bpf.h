@@ -1,0 +1,131 @@
+/* What the parts of HotSpot's walker share. */
+#pragma once
+
+#include "bpf/runtimes/describe.bpf.h"
+
+/* After that, which gives it barrier_var(). */
+#include "bpf/arch/hotspot_frames.h"
+
+#define HOTSPOT_MAX_HEAPS 3
+#define HOTSPOT_KNOWN_VMS 4
+#define HOTSPOT_KNOWN_THREADS 64
+#define HOTSPOT_SYMBOL_HEAD 64
+
+struct hotspot_heap {
+	struct code_range code;
+	__u64 segment_map;
+};
+
+/* What does not change once a JVM runs Java code. */
+struct hotspot_vm {
+	__u64 key; /* of the process */
+	__u64 call_stub_return;
+	struct code_range code, interpreter;
+	struct hotspot_heap heaps[HOTSPOT_MAX_HEAPS];
+	__u32 segment_shift;
+	__u16 offsets[HOTSPOT_FIELD_COUNT];
+};
+
+/* Where a thread last left Java code. */
+struct hotspot_anchor {
+	__u64 sp, pc, fp;
+};
+
+/* What the next turn of the walk's loop does. */
+enum hotspot_task {
+	HOTSPOT_START_FRAME,
+	HOTSPOT_FIND_BLOB,
+	HOTSPOT_LEAVE_NMETHOD,
+	HOTSPOT_LEAVE_STUB,
+	HOTSPOT_LEAVE_JAVA,
+	HOTSPOT_SEARCH_PCS,
+	HOTSPOT_READ_SCOPE,
+	HOTSPOT_ADD_METHOD,
+	HOTSPOT_FAIL,
+	HOTSPOT_DONE,
+};
+
+/* What is known of a frame's pc. */
+enum hotspot_pc {
+	HOTSPOT_AFTER_JAVA_CALL, /* compiled code has a record of each such place */
+	HOTSPOT_AFTER_OTHER_CALL,
+	HOTSPOT_INTERRUPTED,
+};
+
+struct hotspot_scratch {
+	struct hotspot_vm vm;
+	__u32 task;
+
+	/* The frame to look at next, and where its run of generated frames began. */
+	__u32 pc_kind;
+	__u64 pc, sp, fp, near_sp;
+
+	/* Its blob. The bytes start with the header of the heap's block. */
+	struct hotspot_heap heap;
+	__u64 segment, blob;
+	__u8 blob_bytes[HOTSPOT_BLOB_ROOM + sizeof(__u64)];
+
+	/* The search for a pc's record in an nmethod, and the methods that it leads to. */
+	__u64 nmethod_key, pcs, site_id;
+	__u32 low, high;
+	__s32 wanted;
+	struct {
+		__s32 offset;
+		__u32 scope;
+	} record, probe;
+	__u8 must_match, in_site;
+	struct runtime_piece site;
+
+	/* The method to add. It is at one of two bytecode pointers, or else at the index. */
+	__u64 method, bytecodes[2];
+	__u32 index;
+	__u64 pool, class_name, class_key; /* of the last method */
+	__u8 const_bytes[HOTSPOT_STRUCT_ROOM + sizeof(__u64)];
+	__u8 pool_bytes[HOTSPOT_STRUCT_ROOM + sizeof(__u64)];
+
+	union {
+		__u64 word, words[HOTSPOT_SYMBOL_HEAD / sizeof(__u64)];
+		struct hotspot_interpreter_frame frame;
+		struct hotspot_link link;
+		struct hotspot_anchor anchor;
+		struct hotspot_code code;
+	};
+	__u64 thread;
+
+	struct hotspot_vm known_vms[HOTSPOT_KNOWN_VMS];
+	__u64 known_threads[HOTSPOT_KNOWN_THREADS]; /* guesses, by thread pointer */
+};
+
+struct hotspot_loop {
+	struct hotspot_scratch *scratch;
+	struct runtime_walk *walk;
+	struct task_struct *task;
+};
+
+#define hotspot_layout(loop) (&(loop)->walk->process.hotspot.layout)
+#define hotspot_offset(loop, field) ((loop)->scratch->vm.offsets[HOTSPOT_##field])
+#define hotspot_register(loop, number) ((loop)->walk->registers.value[number])
+#define hotspot_in_code(loop, address) code_range_has((loop)->scratch->vm.code, address)
+
+/* Reads into a member of the scratch. True on success. */
+#define hotspot_read(loop, member, from)                                                       \
+	(runtime_read((loop)->task, &(loop)->scratch->member, sizeof((loop)->scratch->member), \
+		      from) == 0)
+
+/* A field of a structure that has been read into one of the scratch's arrays. */
+#define hotspot_get(type, bytes, offset) \
+	(*(const type *)((bytes) + ((offset) & (sizeof(bytes) - sizeof(__u64) - 1))))
+#define hotspot_blob(loop, type, field)                \
+	hotspot_get(type, (loop)->scratch->blob_bytes, \
+		    hotspot_layout(loop)->block_size + hotspot_offset(loop, field))
+
+/* 0 if it cannot be read. It overwrites the first word of the scratch's union. */
+static __always_inline __u64 hotspot_word(struct hotspot_loop *loop, __u64 from)
+{
+	runtime_read(loop->task, &loop->scratch->word, sizeof(__u64), from);
+	return loop->scratch->word;
+}
+
+#define hotspot_field(loop, base, field) hotspot_word(loop, (base) + hotspot_offset(loop, field))
+#define hotspot_variable(loop, name) \
+	hotspot_word(loop, (loop)->walk->process.hotspot.variables[HOTSPOT_##name])
