@@ -398,6 +398,8 @@ static __always_inline void python_walk(struct python_scratch *scratch, struct r
 	struct python_loop loop = { scratch, walk, task };
 
 	scratch->process = *process;
+	if (scratch->pid != walk->pid)
+		scratch->code_type = 1; /* no address */
 	scratch->pid = walk->pid;
 	scratch->thread_id = walk->thread_pointer;
 	scratch->frame = scratch->thread = 0;
@@ -412,7 +414,6 @@ static __always_inline void python_walk(struct python_scratch *scratch, struct r
 	scratch->more_lines = scratch->over = false;
 	scratch->window.size = 0;
 	__builtin_memset(scratch->files, 0, sizeof(scratch->files));
-	scratch->code_type = 1;		   /* no address */
 	out->stack.end = STACK_UNREADABLE; /* until the walk ends otherwise */
 	bpf_loop(PYTHON_MAX_STEPS, python_step, &loop, 0);
 }

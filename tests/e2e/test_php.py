@@ -94,6 +94,16 @@ def test_lines():
     assert spinning.count(loop) >= 20 and spinning.count(loop - 1) >= 5
 
 
+def test_the_line_of_an_instruction_that_is_only_in_a_register():
+    Path("loop.php").write_text("<?php function loop() {\n"
+                                "for ($i = 0; $i < 50000000; ++$i)\n"
+                                "    if ($i < 0) return;\n"
+                                "} loop();")
+    support.record("--", *command("8.2"), "loop.php")
+    assert {stack[-1][2] for stack in scripted.stacks_with_lines(r"\S+\.php")
+            if stack and stack[-1][0] == "loop"} >= {2, 3}
+
+
 def test_stacks_of_traced_calls(spawn):
     program = shutil.copy(command("8.2")[0], Path.cwd())
     target = waiting(spawn, program, "-n", SCRIPT, "patient")
