@@ -57,7 +57,8 @@ def test_blocked_time(spawn, version):
 
 
 def test_callers_of_zlib(version):
-    support.record("--symbols", "names", "--", interpreter(version), "-IS", SCRIPT, "squeeze", 0.6)
+    support.record("--symbols", "names", "--", interpreter(version), "-IS", SCRIPT, "squeeze",
+                   2.5 if support.IN_GUEST else 0.6)
     assert_callers_above_deflate(version)
 
 
