@@ -3,6 +3,7 @@
 
 #include "bpf/abi/bridges.h"
 #include "bpf/abi/events_hotspot.h"
+#include "bpf/abi/events_node.h"
 #include "bpf/abi/events_php.h"
 #include "bpf/abi/events_python.h"
 #include "bpf/abi/events_ruby.h"
@@ -11,6 +12,7 @@
 /* clang-format off */
 #define RUNTIMES(each) \
 	each(RUNTIME_HOTSPOT, hotspot) \
+	each(RUNTIME_NODE, node) \
 	each(RUNTIME_PHP, php) \
 	each(RUNTIME_PYTHON, python) \
 	each(RUNTIME_RUBY, ruby)

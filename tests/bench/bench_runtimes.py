@@ -18,6 +18,12 @@ def python(version: str) -> Sequence[object]:
     return [runtimes.python(version), "-IS", WORKLOADS / "python_stacks.py", "deep"]
 
 
+def node(version: str, *options: str) -> Sequence[object]:
+    """Inlined frames would cost nothing."""
+    return [runtimes.node(version), "--no-turbo-inlining", "--no-maglev", *options,
+            WORKLOADS / "node_stacks.js", "deep"]
+
+
 def php_command(version: str, mode: str) -> Sequence[object]:
     return [*php.command(version, mode), WORKLOADS / "php_stacks.php", "deep"]
 
@@ -32,6 +38,8 @@ ROWS: dict[str, tuple[Callable[[], Sequence[object]], str]] = {
     **{f"HotSpot {each}{how}": (partial(runtimes.java, each, "deep", flags=flags), "deep")
        for each in runtimes.JAVAS for how, flags in (("", ()), (", interpreted", ("-Xint",)))},
     **{f"CPython {each}": (partial(python, each), "deep") for each in runtimes.PYTHONS},
+    **{f"Node {each}": (partial(node, each), "deep") for each in runtimes.NODES},
+    "Node 24, not optimized": (partial(node, "24", "--no-opt"), "deep"),
     **{f"PHP {each}, {mode}": (partial(php_command, each, mode), "deep")
        for each in ("8.2", "8.5") for mode in ("plain", "opcache", "tracing")},
     **{f"Ruby {each}": (partial(ruby, each), "deep") for each in runtimes.RUBIES},

@@ -6,6 +6,7 @@ from harness import conda, workloads
 from harness.paths import tool
 
 PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15")
+NODES = ("20", "22", "24")
 RUBIES = ("3.1", "3.2", "3.3", "3.4", "4.0")
 
 
@@ -22,6 +23,10 @@ def python(version: str) -> Path:
         return Path(tool("python3"))
     build = "=*_cp" + version.replace(".", "") if version in ("3.13t", "3.14", "3.14t") else ""
     return conda.prefix(f"python={version.removesuffix('t')}{build}") / "bin" / "python3"
+
+
+def node(version: str) -> Path:
+    return conda.prefix(f"nodejs={version}") / "bin" / "node"
 
 
 JAVAS = ("17", "21", "25")

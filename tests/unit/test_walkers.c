@@ -15,6 +15,12 @@
 	"-\n" class "__init__ python_stacks.py:106\n"                           \
 		    "-\n" class "待つ python_stacks.py:110\n"
 
+/* Only Node 24 is built with Maglev, which inlines 内側(). */
+#define NODE_POSE(call)                                                 \
+	"-\nturbofan node_tiers.js:30\ninlined node_tiers.js:26\n"      \
+	"-\nmaglev node_tiers.js:22\n" call "内側 node_tiers.js:18\n" \
+	"-\nbaseline node_tiers.js:14\n-\ntiers.interpreted node_tiers.js:10\n"
+
 #define PHP_POSE                                                                              \
 	"-\n{main} php_stacks.php:101\npose php_stacks.php:64\nGenerator::current :0\n"       \
 	"-\nreaders php_stacks.php:63\nReader::__construct php_stacks.php:55\narray_map :0\n" \
@@ -45,6 +51,9 @@ static const struct fixture {
 	  HOTSPOT_POSE(BUFFERED(read, 308)
 			       BUFFERED(fill, 289) "java.lang.System$In.read System.java:1871\n",
 		       281) },
+	{ "node-20", NODE_POSE("-\n") },
+	{ "node-22", NODE_POSE("-\n") },
+	{ "node-24", NODE_POSE("") },
 	{ "php-8.0", PHP_POSE },
 	{ "php-8.1", PHP_POSE },
 	{ "php-8.2", PHP_POSE },

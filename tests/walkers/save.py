@@ -28,6 +28,12 @@ def python(version: str) -> Callable[[], Sequence[object]]:
     return lambda: [runtimes.python(version), "-IS", "python_stacks.py", "pose"]
 
 
+def node(version: str) -> Callable[[], Sequence[object]]:
+    return lambda: [runtimes.node(version), "--allow-natives-syntax",
+                    "--no-lazy-feedback-allocation", "--no-enable-lazy-source-positions",
+                    "node_tiers.js"]
+
+
 def php_pose(version: str) -> Callable[[], Sequence[object]]:
     return lambda: [*php.command(version), "php_stacks.php", "pose"]
 
@@ -41,6 +47,7 @@ def ruby(version: str) -> Callable[[], Sequence[object]]:
 COMMANDS: dict[str, Callable[[], Sequence[object]]] = {
     **{f"hotspot-{version}": hotspot(version) for version in runtimes.JAVAS},
     **{f"python-{version}": python(version) for version in runtimes.PYTHONS},
+    **{f"node-{version}": node(version) for version in runtimes.NODES},
     **{f"php-{version}": php_pose(version) for version in php.VERSIONS},
     **{f"ruby-{version}": ruby(version) for version in runtimes.RUBIES},
 }

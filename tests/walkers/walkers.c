@@ -70,7 +70,7 @@ static void print_frame(FILE *out, const struct runtime_ops *ops, struct runtime
 	if (!sources.count)
 		fputs(frame.code < RUNTIME_UNNAMED ? "-\n" : "?\n", out);
 	vec_foreach(source, &sources) {
-		if (source->name || source->file)
+		if ((source->name && !source->is_provisional) || source->file)
 			fprintf(out, "%s %s:%u\n", source->name ?: "?",
 				path_base(source->file ?: ""), source->line);
 		else

@@ -84,3 +84,14 @@ void references_find(const struct binary *binary, uint64_t address, size_t size,
 		add_instruction(&decoded, address + at, out);
 	}
 }
+
+bool references_ends_with_branch(const uint8_t *code, size_t size, int64_t *distance)
+{
+	int32_t operand;
+
+	if (size < 6 || code[size - 6] != 0x0f || code[size - 5] >> 4 != 8)
+		return false;
+	memcpy(&operand, code + size - sizeof(operand), sizeof(operand));
+	*distance = operand;
+	return true;
+}

@@ -30,3 +30,6 @@ typedef VEC(struct reference) reference_list;
  */
 void references_find(const struct binary *binary, uint64_t address, size_t size,
 		     reference_list *out);
+
+/* Whether the bytes may end with a conditional jump of the long form, and how far that goes. */
+bool references_ends_with_branch(const uint8_t *code, size_t size, int64_t *distance);
