@@ -17,6 +17,7 @@
 #define CGROUP_CHECK_NS (250 * NS_PER_MS)
 /* A rotation this close to the planned end would only leave a file with nothing in it. */
 #define LAST_FILE_MIN_NS (50 * NS_PER_MS)
+#define RUNTIMES_WAIT_NS NS_PER_SEC
 #define GRACE_STEP_NS (2 * NS_PER_MS)
 
 struct life {
@@ -197,6 +198,16 @@ static int finalize(struct life *life, struct error *error)
 	return sequencer->result;
 }
 
+/* A thread that sleeps throughout has its stack taken only once, so that had better be whole. */
+static void wait_for_runtimes(struct life *life)
+{
+	uint64_t end_ns = clock_now() + RUNTIMES_WAIT_NS;
+
+	while (pipeline_is_finding_runtimes(life->recorder.host.pipeline) && clock_now() < end_ns &&
+	       !life->capture->stop_requested)
+		wakeup_wait(life->capture->wakeup, clock_now() + GRACE_STEP_NS);
+}
+
 /* The trace's time counts from here. */
 static int begin(struct life *life, struct error *error)
 {
@@ -227,6 +238,7 @@ static int live(struct life *life, struct error *error)
 	r = recorder_open(recorder, error) ?: see_through(life, recorder_prepare, error);
 	if (r < 0)
 		return r;
+	wait_for_runtimes(life);
 	enter(life, CAPTURE_INIT);
 	r = begin(life, error);
 	if (r < 0)

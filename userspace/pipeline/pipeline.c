@@ -185,6 +185,12 @@ void pipeline_catch_up(struct pipeline *pipeline)
 	watcher_catch_up(pipeline->watcher);
 }
 
+bool pipeline_is_finding_runtimes(struct pipeline *pipeline)
+{
+	return pipeline->config.stack_offset &&
+	       runtimes_are_loading(pipeline->stacks.sources.runtimes);
+}
+
 void pipeline_stop(struct pipeline *pipeline)
 {
 	watcher_free(TAKE(pipeline->watcher));

@@ -175,6 +175,13 @@ void runtimes_loaded(struct runtimes *runtimes)
 	}
 }
 
+bool runtimes_are_loading(struct runtimes *runtimes)
+{
+	LOCK_SCOPE(&runtimes->lock);
+
+	return runtimes->waiting.count;
+}
+
 void runtimes_decode(struct runtimes *runtimes, const struct event_header *header, size_t size)
 {
 	descriptions_add(&runtimes->names.descriptions, (const void *)header, size);

@@ -17,7 +17,7 @@ void runtimes_free(struct runtimes *runtimes);
 /* As in struct runtime_ops. `kind` is below RUNTIME_COUNT. */
 bool runtimes_replace_generated_frames(enum runtime_kind kind);
 
-/* These three are for any thread, and wait for no file. */
+/* These four are for any thread, and wait for no file. */
 
 /* To be told of each change after `spaces`. Knows an interpreter by the name of its file. */
 void runtimes_changed(struct runtimes *runtimes, const struct target_change *change);
@@ -27,6 +27,9 @@ void runtimes_consider(struct runtimes *runtimes, pid_t pid);
 
 /* Some part of a file has been loaded. */
 void runtimes_loaded(struct runtimes *runtimes);
+
+/* Whether some process may be an interpreter whose file is still being read. */
+bool runtimes_are_loading(struct runtimes *runtimes);
 
 /* The rest is for the sequencer. */
 
