@@ -1,4 +1,4 @@
-"""The daemon on a busy host: 200 processes of 20 programs, and 20 short ones a second."""
+"""The daemon on a busy host: 200 processes of 20 programs, one of each runtime, and a churn."""
 import contextlib
 import json
 import os
@@ -8,7 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from bench import bpf_usage
+from bench import bench_runtimes, bpf_usage
 from bench.measure import Bench, measure
 from harness import cgroups, workloads
 from harness.daemon import Daemon
@@ -28,6 +28,7 @@ PROGRAMS = [
     "sha256sum /dev/zero", "b2sum /dev/zero", "wc /dev/zero", "shuf -r text",
     "grep -aq 'un.*likely text' /dev/urandom",
 ]
+RUNTIMES = ["HotSpot 17", "Node 24", "Ruby 4.0", "PHP 8.2, opcache"]
 
 
 def run(bench: Bench) -> None:
@@ -53,6 +54,8 @@ def run(bench: Bench) -> None:
 
         # Niced, so that the short ones start on time and end.
         started = [start(f"nice -n 15 {program}") for program in PROGRAMS * 10]
+        started += [start("nice -n 15 " + shlex.join(map(str, bench_runtimes.ROWS[row][0]())))
+                    for row in RUNTIMES]
         shell = start("bash -c 'while read -r short; do $short & done'")
         time.sleep(3)
         # As for --all, which may not be used on a shared machine.

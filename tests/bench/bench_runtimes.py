@@ -53,19 +53,13 @@ def microseconds(daemon: Daemon, command: Sequence[object], function: str) -> fl
         name = daemon.ctl("start", "--pid", target.pid, "--frequency", FREQUENCY, "-o",
                           "tracectl.trace").strip()
         time.sleep(1)
-        with bpf_usage.statistics():
-            before = bpf_usage.process_seconds(target.pid)
-            time.sleep(1)
-            samples = (bpf_usage.process_seconds(target.pid) - before) * FREQUENCY
-        busiest = max(bpf_usage.objects(daemon.pid, "prog"),
-                      key=lambda each: int(each["run_time_ns"]))
+        cost = bpf_usage.sample_microseconds(daemon.pid, target.pid, FREQUENCY, 1)
         daemon.ctl("stop", name)
     # A walk that gives up is quick.
     folded = measure(TRACECTL, "export", "--format", "folded", "tracectl.trace").stdout
     commonest = max(folded.splitlines(), key=lambda line: int(line.rsplit(" ", 1)[1]))
     assert commonest.count(function) >= DEPTH - 5, commonest
-    # The program also runs, very briefly, for whatever else is on a CPU.
-    return int(busiest["run_time_ns"]) / min(samples, int(busiest["run_cnt"])) / 1000
+    return cost
 
 
 def run(bench: Bench) -> None:
