@@ -57,6 +57,40 @@ static __always_inline enum ruby_step ruby_end_frames(struct ruby_loop *loop, en
 	return RUBY_PLACE_FRAMES;
 }
 
+/* A frame's callers lie just above it. */
+static __always_inline void ruby_read_frame(struct ruby_loop *loop)
+{
+	struct ruby_scratch *scratch = loop->scratch;
+	__u64 at = scratch->context.frame - scratch->batch_start;
+
+	if (at + sizeof(struct ruby_frame) > scratch->batch_size) {
+		__u64 size = scratch->stack_end - scratch->context.frame;
+
+		barrier_var(size);
+		if (size > RUBY_BATCH)
+			size = RUBY_BATCH;
+		scratch->batch_start = scratch->context.frame;
+		scratch->batch_size = size;
+		scratch->failed |=
+			runtime_read(loop->task, scratch->batch, size, scratch->batch_start);
+		at = 0;
+	}
+	barrier_var(at);
+	scratch->frame = *(const struct ruby_frame *)(scratch->batch + (at & (RUBY_BATCH - 8)));
+}
+
+/* Its callers' lie below it on the VM's stack, unless a block has moved them to the heap. */
+static __always_inline void ruby_read_environment(struct ruby_loop *loop)
+{
+	struct ruby_scratch *scratch = loop->scratch;
+	__u64 from = scratch->frame.environment - offsetof(struct ruby_environment, flags);
+
+	scratch->failed |= !frame_window_read(
+		loop->task, &scratch->environments, scratch->environment_words,
+		sizeof(scratch->environment), from,
+		from - scratch->context.stack < scratch->context.stack_words * sizeof(__u64));
+}
+
 static __always_inline enum ruby_step ruby_next_frame(struct ruby_loop *loop)
 {
 	struct ruby_scratch *scratch = loop->scratch;
@@ -67,9 +101,8 @@ static __always_inline enum ruby_step ruby_next_frame(struct ruby_loop *loop)
 	if (runtime_is_full(&loop->walk->out) || scratch->steps_taken > RUBY_MAX_STEPS / 2)
 		return ruby_end_frames(loop, STACK_TOO_DEEP);
 	scratch->failed = 0;
-	ruby_read(loop, &scratch->frame, scratch->context.frame);
-	ruby_read(loop, &scratch->environment,
-		  scratch->frame.environment - offsetof(struct ruby_environment, flags));
+	ruby_read_frame(loop);
+	ruby_read_environment(loop);
 	scratch->flags = scratch->environment.flags;
 	if (scratch->failed || !(scratch->flags & 1))
 		return ruby_end_frames(loop, STACK_UNREADABLE);
@@ -82,6 +115,19 @@ static __always_inline enum ruby_step ruby_next_frame(struct ruby_loop *loop)
 		return RUBY_NEXT_FRAME;
 	scratch->is_in_eval = scratch->nesting = 0;
 	return RUBY_FIND_METHOD;
+}
+
+static __always_inline enum ruby_step ruby_end_frame(struct ruby_loop *loop)
+{
+	struct ruby_scratch *scratch = loop->scratch;
+
+	runtime_push(&loop->walk->out, scratch->code, scratch->frame.pc);
+	scratch->is_in_group = !(scratch->flags & RUBY_FRAME_FINISH);
+	if (!scratch->is_in_group) {
+		runtime_push(&loop->walk->out, RUNTIME_CALLEE_BOUNDARY, 0);
+		scratch->framed_calls++;
+	}
+	return RUBY_NEXT_FRAME;
 }
 
 /*
@@ -100,7 +146,7 @@ static __always_inline enum ruby_step ruby_identify(struct ruby_loop *loop)
 				    definition->serial);
 	if (scratch->has_lasting_id && describer_knows(&loop->walk->describer, scratch->code)) {
 		scratch->code = loop->walk->describer.id;
-		return RUBY_END_FRAME;
+		return ruby_end_frame(loop);
 	}
 	for (int part = 0; part < RUBY_PART_COUNT; part++)
 		pieces[part].event = (struct event_runtime_piece){ .width = 1 };
@@ -113,17 +159,33 @@ static __always_inline enum ruby_step ruby_identify(struct ruby_loop *loop)
 	return RUBY_FIND_CLASS;
 }
 
+/* Returns the internal type of what may be a method's entry. */
+static __always_inline __u64 ruby_read_method(struct ruby_loop *loop, __u64 value)
+{
+	struct ruby_scratch *scratch = loop->scratch;
+	__u64 type = ruby_flags(loop, value) & RUBY_INTERNAL_MASK;
+
+	if (type == RUBY_METHOD_ENTRY) {
+		scratch->method_owner = scratch->object.method.owner;
+		ruby_read(loop, &scratch->definition, scratch->object.method.definition);
+		scratch->method = scratch->failed ? RUBY_NO_METHOD : value;
+	}
+	return type;
+}
+
 /* A block's method is in one of the environments around it. */
 static __always_inline enum ruby_step ruby_find_method(struct ruby_loop *loop)
 {
 	struct ruby_scratch *scratch = loop->scratch;
 	struct ruby_environment *environment = &scratch->environment;
-	__u64 type = ruby_flags(loop, environment->method) & RUBY_INTERNAL_MASK;
+	__u64 type = RUBY_METHOD_ENTRY;
 
+	/* A block has its method's entry, and a recursive call its caller's. */
+	if (environment->method != scratch->method)
+		type = ruby_read_method(loop, environment->method);
 	scratch->is_in_eval |= (environment->flags & RUBY_FRAME_KIND) == RUBY_FRAME_EVAL;
 	if (type == RUBY_METHOD_ENTRY) {
-		scratch->owner = scratch->object.method.owner;
-		ruby_read(loop, &scratch->definition, scratch->object.method.definition);
+		scratch->owner = scratch->method_owner;
 		scratch->has_lasting_id = !scratch->is_in_eval && !scratch->failed;
 		return RUBY_IDENTIFY;
 	}
@@ -141,21 +203,9 @@ static __always_inline enum ruby_step ruby_find_method(struct ruby_loop *loop)
 		}
 	}
 	scratch->definition = (struct ruby_definition){ 0 };
+	scratch->method = RUBY_NO_METHOD;
 	scratch->owner = scratch->has_lasting_id = 0;
 	return RUBY_IDENTIFY;
-}
-
-static __always_inline enum ruby_step ruby_end_frame(struct ruby_loop *loop)
-{
-	struct ruby_scratch *scratch = loop->scratch;
-
-	runtime_push(&loop->walk->out, scratch->code, scratch->frame.pc);
-	scratch->is_in_group = !(scratch->flags & RUBY_FRAME_FINISH);
-	if (!scratch->is_in_group) {
-		runtime_push(&loop->walk->out, RUNTIME_CALLEE_BOUNDARY, 0);
-		scratch->framed_calls++;
-	}
-	return RUBY_NEXT_FRAME;
 }
 
 /* Goes on by one frame or one tag. */
@@ -259,6 +309,9 @@ static __always_inline void ruby_walk(struct ruby_scratch *scratch, struct runti
 	scratch->tag_address = context->tag;
 	scratch->tagged_calls = scratch->framed_calls = scratch->placed = 0;
 	scratch->steps_taken = scratch->is_in_group = 0;
+	scratch->method = RUBY_NO_METHOD;
+	scratch->batch_start = context->frame;
+	scratch->batch_size = scratch->environments.size = 0;
 	scratch->step = RUBY_COUNT_TAG;
 	walk->out.stack.end = STACK_UNREADABLE; /* until the walk ends otherwise */
 	bpf_loop(RUBY_MAX_STEPS, ruby_step, &loop, 0);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/runtimes/describe.bpf.h"
+#include "bpf/runtimes/frame_window.bpf.h"
 
 #define RUBY_LOWEST_OBJECT 4096
 #define RUBY_TYPE_MASK 0x1f
@@ -117,6 +118,9 @@ enum ruby_step {
 	RUBY_OVER,
 };
 
+#define RUBY_NO_METHOD 1
+#define RUBY_BATCH 1024 /* bytes of frames that are read at once */
+
 struct ruby_scratch {
 	struct ruby_process process;
 	struct ruby_context context;
@@ -135,9 +139,13 @@ struct ruby_scratch {
 
 	/* Of the frame at hand. */
 	struct ruby_frame frame;
-	struct ruby_environment environment;
+	union {
+		struct ruby_environment environment;
+		__u64 environment_words[FRAME_WINDOW_FRAME / sizeof(__u64)];
+	};
 	struct ruby_definition definition;
 	__u64 flags, code;
+	__u64 method, method_owner; /* the entry that `definition` is of, or RUBY_NO_METHOD */
 	__u64 owner, class_name;
 	__u32 nesting, is_in_eval, has_lasting_id;
 	struct ruby_head head;
@@ -149,6 +157,10 @@ struct ruby_scratch {
 	__u64 variables, shapes, shape;
 	__u32 variables_left, wants_class;
 	struct ruby_shape shape_bytes;
+
+	__u64 batch_start, batch_size;
+	__u8 batch[RUBY_BATCH + sizeof(struct ruby_frame)];
+	struct frame_window environments;
 
 	__u64 word;
 	struct ruby_object object;
