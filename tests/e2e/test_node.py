@@ -10,7 +10,7 @@ import pytest
 import readers
 import support
 from harness import runtimes
-from sampled import go, is_whole, record_work, recording, samples, total, waiting, within
+from sampled import go, record_work, recording, samples, total, waiting, within
 from scripted import FREQUENCY, assert_split, check_blocked, check_split, versions
 
 SCRIPT = support.WORKLOADS / "node_stacks.js"

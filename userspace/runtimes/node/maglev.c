@@ -158,7 +158,7 @@ struct node_position node_maglev_position(const struct description *code,
 		return (struct node_position){ 0 };
 	note_calls(&near, &exits, place, body->bytes.items + instructions_size,
 		   body->bytes.count - instructions_size);
-	if (near.after_end == place + 1)
+	if (near.after && near.after_end == place + 1)
 		return near.after->position;
 	note_checks(&near, &exits, place, body->bytes.items, instructions_size);
 	if (!near.before || !near.after)
