@@ -103,6 +103,8 @@ static __always_inline enum hotspot_task hotspot_start_frame(struct hotspot_loop
 		return HOTSPOT_LEAVE_JAVA;
 	if (code_range_has(vm->interpreter, scratch->pc))
 		return hotspot_leave_interpreted(loop);
+	if (scratch->pc - scratch->blob < scratch->nmethod_size)
+		return HOTSPOT_LEAVE_NMETHOD; /* a recursion */
 	for (int i = 0; i < HOTSPOT_MAX_HEAPS; i++)
 		if (code_range_has(vm->heaps[i].code, scratch->pc)) {
 			scratch->heap = vm->heaps[i];
@@ -142,9 +144,11 @@ static __always_inline enum hotspot_task hotspot_find_blob(struct hotspot_loop *
 	if (!hotspot_get(__u8, scratch->blob_bytes, hotspot_offset(loop, BLOCK_USED)) ||
 	    scratch->pc - scratch->blob > hotspot_blob(loop, __u32, BLOB_SIZE))
 		return HOTSPOT_FAIL;
-	return hotspot_blob(loop, __u16, BLOB_HEADER_SIZE) == layout->nmethod_size
-		       ? HOTSPOT_LEAVE_NMETHOD
-		       : HOTSPOT_LEAVE_STUB;
+	scratch->nmethod_size = 0;
+	if (hotspot_blob(loop, __u16, BLOB_HEADER_SIZE) != layout->nmethod_size)
+		return HOTSPOT_LEAVE_STUB;
+	scratch->nmethod_size = hotspot_blob(loop, __u32, BLOB_SIZE);
+	return HOTSPOT_LEAVE_NMETHOD;
 }
 
 static __always_inline __u64 hotspot_code_start(struct hotspot_loop *loop)
@@ -396,6 +400,8 @@ static __always_inline void hotspot_walk(struct hotspot_scratch *scratch, struct
 
 	walk->bridges.code = scratch->vm.code;
 	scratch->pool = scratch->class_key = scratch->in_site = 0;
+	scratch->nmethod_size = scratch->last_method = 0;
+	scratch->last_id = RUNTIME_UNNAMED;
 	scratch->task = HOTSPOT_START_FRAME;
 	bpf_loop(HOTSPOT_MAX_STEPS, hotspot_step, &loop, 0);
 	if (scratch->task != HOTSPOT_DONE)

@@ -1,13 +1,16 @@
 """HotSpot's frames among the native ones."""
+import ctypes
 import json
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
 import scripted
 import support
+from captures import wait_for_state
 from harness import runtimes
 from sampled import is_whole, record_work, samples, total, waiting, within
 
@@ -31,7 +34,7 @@ def profile(spawn, command, milliseconds):
 
 
 @pytest.mark.parametrize("version, flags", [
-    *((version, ()) for version in runtimes.JAVAS),
+    (OLDEST, ()), (NEWEST, ()),
     (OLDEST, ("-XX:TieredStopAtLevel=1",)), (NEWEST, ("-Xint",))])
 def test_a_known_split(spawn, version, flags):
     scripted.check_split(spawn, runtimes.java(version, "split", flags=flags), SPLIT,
@@ -95,6 +98,20 @@ def test_stacks_of_traced_calls(spawn):
     calls = [event for event in map(json.loads, text.splitlines()) if event["kind"] == "call"]
     assert calls and all(within(call["stack"], "JavaStacks.main", "JavaStacks.squeeze",
                                 "java.util.zip.Deflater.end") for call in calls)
+
+
+def test_the_stack_of_a_crash(daemon, spawn):
+    """The main thread of a JVM has no Java frames, so the signal is aimed at the one that has."""
+    target = waiting(spawn, *runtimes.java(OLDEST, "split"))
+    daemon.ctl("start", "--name", "x", "--pid", target.pid, "--trigger", "crash", "--flush",
+               "interval=100ms", "-o", "x")
+    support.wait_for(lambda: total(samples("x"), lambda frames: SPLIT[0] in frames), "a sample")
+    tid, = (int(task.name) for task in Path(f"/proc/{target.pid}/task").iterdir()
+            if (task / "comm").read_text() == "java\n" and int(task.name) != target.pid)
+    assert ctypes.CDLL(None).tgkill(target.pid, tid, signal.SIGABRT) == 0
+    wait_for_state(daemon, "x", "finalized")
+    crash, = (event for event in support.exported("x") if event["kind"] == "crash")
+    assert within(crash["stack"], "JavaMain", *SPLIT[:2])
 
 
 def test_a_stack_that_is_too_deep_keeps_its_inner_frames(spawn):

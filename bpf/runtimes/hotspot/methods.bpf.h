@@ -121,7 +121,7 @@ static __always_inline bool hotspot_enter_class(struct hotspot_loop *loop, __u64
 	return scratch->class_key != 0;
 }
 
-/* The id of the scratch's method. Turns its bytecode pointer into an index. */
+/* The id of the scratch's method. */
 static __always_inline __u64 hotspot_identify_method(struct hotspot_loop *loop)
 {
 	struct hotspot_scratch *scratch = loop->scratch;
@@ -132,12 +132,7 @@ static __always_inline __u64 hotspot_identify_method(struct hotspot_loop *loop)
 			 hotspot_layout(loop)->const_size % HOTSPOT_STRUCT_ROOM, constant) ||
 	    !hotspot_enter_class(loop, hotspot_const(loop, __u64, CONST_POOL)))
 		return RUNTIME_UNNAMED;
-	for (int i = 0; i < 2; i++) {
-		__u64 index = scratch->bytecodes[i] - constant - hotspot_layout(loop)->const_size;
-
-		if (index < hotspot_const(loop, __u16, CONST_CODE_SIZE))
-			scratch->index = index;
-	}
+	scratch->constant = constant;
 	name = hotspot_constant(loop, hotspot_const(loop, __u16, CONST_NAME));
 	key = hotspot_symbol_key(loop, name);
 	if (!key)
@@ -149,6 +144,25 @@ static __always_inline __u64 hotspot_identify_method(struct hotspot_loop *loop)
 	    hotspot_describe_method(loop, constant, name))
 		return describer->id;
 	return RUNTIME_UNNAMED;
+}
+
+/* As that, but only once for a recursion. Also turns the bytecode pointer into an index. */
+static __always_inline __u64 hotspot_enter_method(struct hotspot_loop *loop)
+{
+	struct hotspot_scratch *scratch = loop->scratch;
+
+	if (scratch->method != scratch->last_method) {
+		scratch->last_method = scratch->method;
+		scratch->last_id = hotspot_identify_method(loop);
+	}
+	for (int i = 0; i < 2; i++) {
+		__u64 index = scratch->bytecodes[i] - scratch->constant -
+			      hotspot_layout(loop)->const_size;
+
+		if (index < hotspot_const(loop, __u16, CONST_CODE_SIZE))
+			scratch->index = index;
+	}
+	return scratch->last_id;
 }
 
 static __always_inline enum hotspot_task hotspot_want_method(struct hotspot_scratch *scratch,
@@ -279,7 +293,7 @@ static __always_inline void hotspot_add_site(struct hotspot_loop *loop)
 static __always_inline enum hotspot_task hotspot_add_method(struct hotspot_loop *loop)
 {
 	struct hotspot_scratch *scratch = loop->scratch;
-	__u64 id = hotspot_identify_method(loop), size = scratch->site.event.size;
+	__u64 id = hotspot_enter_method(loop), size = scratch->site.event.size;
 
 	if (!scratch->in_site) {
 		runtime_push(&loop->walk->out, id, scratch->index);

@@ -63,6 +63,7 @@ struct hotspot_scratch {
 	/* Its blob. The bytes start with the header of the heap's block. */
 	struct hotspot_heap heap;
 	__u64 segment, blob;
+	__u64 nmethod_size; /* 0 unless the bytes are an nmethod's */
 	__u8 blob_bytes[HOTSPOT_BLOB_ROOM + sizeof(__u64)];
 
 	/* The search for a pc's record in an nmethod, and the methods that it leads to. */
@@ -79,7 +80,8 @@ struct hotspot_scratch {
 	/* The method to add. It is at one of two bytecode pointers, or else at the index. */
 	__u64 method, bytecodes[2];
 	__u32 index;
-	__u64 pool, class_name, class_key; /* of the last method */
+	/* Of the last method. */
+	__u64 last_method, last_id, constant, pool, class_name, class_key;
 	__u8 const_bytes[HOTSPOT_STRUCT_ROOM + sizeof(__u64)];
 	__u8 pool_bytes[HOTSPOT_STRUCT_ROOM + sizeof(__u64)];
 
