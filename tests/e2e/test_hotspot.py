@@ -83,8 +83,9 @@ def test_reused_memory_never_gives_another_methods_name(spawn, version):
 @pytest.mark.guest
 def test_a_jvm_as_a_command_in_other_namespaces():
     support.require_root()
+    milliseconds = 4000 if support.IN_GUEST else 500  # a slow guest takes fewer samples
     support.record("--symbols", "names", "--", support.tool("unshare"), "--mount", "--pid",
-                   "--fork", "--mount-proc", *runtimes.java(OLDEST, "squeeze", 300))
+                   "--fork", "--mount-proc", *runtimes.java(OLDEST, "squeeze", milliseconds))
     stacks = [stack for stack in samples() if "deflate" in stack[0]]
     right = total(stacks, lambda frames: is_whole(frames) and within(
         frames, "JavaStacks.squeeze", "java.util.zip.Deflater.deflateBytesBytes", "deflate"))
