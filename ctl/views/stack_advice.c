@@ -39,8 +39,7 @@ static const char *partial_remedy(const struct stack_fault *fault)
 static const char *unnamed_remedy(const struct trace_object *object)
 {
 	if (object->kind == TRACE_OBJECT_ANONYMOUS)
-		return "have the JIT compiler write /tmp/perf-PID.map, as node --perf-basic-prof "
-		       "does";
+		return "have the JIT compiler write /tmp/perf-PID.map, if it can";
 	if (object->kind == TRACE_OBJECT_VDSO)
 		return "the kernel names only its entry points, so go by the callers";
 	if (*object->build_id)
