@@ -206,7 +206,7 @@ static __always_inline enum ruby_step ruby_describe(struct ruby_loop *loop)
 	}
 	*(struct ruby_head *)describer->pieces[RUBY_HEAD].bytes = scratch->head;
 	describer->first_line =
-		scratch->body.first_line >> scratch->process.layout.first_line_shift;
+		scratch->body.first_line >> (scratch->process.layout.first_line_shift & 1);
 	if (!scratch->has_lasting_id) {
 		describer->id = runtime_mix(scratch->code, describer->first_line);
 		for (int part = 0; part < RUBY_PART_COUNT; part++)
