@@ -20,8 +20,8 @@ UNUSED_PLUGINS = ["doctest", "pastebin", "unittest", "nose", "stepwise", "loggin
 
 def collect(arguments: list[str]) -> list[str]:
     """Chooses the tests on the host, which also leaves their compiled form for the guest."""
-    result = subprocess.run([*PYTEST, *FOR_GUESTS, "--collect-only", "-q", *arguments], cwd=ROOT,
-                            text=True, capture_output=True,
+    result = subprocess.run([*PYTEST, *FOR_GUESTS, "--collect-only", *arguments, "--verbosity=-1"],
+                            cwd=ROOT, text=True, capture_output=True,
                             env={**os.environ, "PYTHONDONTWRITEBYTECODE": ""})
     if result.returncode:
         sys.exit(f"{result.stdout}{result.stderr}found no tests to run in the guest")

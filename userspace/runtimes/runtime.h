@@ -1,6 +1,7 @@
 /* What a language's runtime is to runtimes.c. docs/adding-a-runtime.md says how to add one. */
 #pragma once
 
+#include "base/alloc.h"
 #include "runtimes/descriptions.h"
 #include "target/address_space.h"
 
@@ -25,12 +26,26 @@ struct runtime_ops {
 	bool (*describe)(const void *part, const struct mapping *mapping,
 			 const struct notifier *notifier, struct runtime_process *out);
 
-	/* Adds the frames at that place of the code, outermost first; none if they are not known.
-	 */
+	/* Adds the frames at that place, outermost first; none if they are not known. */
 	void (*name_place)(const struct description *code, uint32_t place, script_frame_list *out);
 	/* Its frames stand for the native ones in code that has no file, so those are left out. */
 	bool replaces_generated_frames;
 };
+
+/* Defines `file_part` as a struct NAME, which NAME_read() fills in from any file. */
+#define DEFINE_RUNTIME_PART(name)                                                              \
+	static int load_file(struct binary *binary, void **part, UNUSED struct error *error)   \
+	{                                                                                      \
+		name##_read(binary, *part = xmalloc(sizeof(struct name)));                     \
+		return 0;                                                                      \
+	}                                                                                      \
+	static size_t file_memory(UNUSED const void *part)                                     \
+	{                                                                                      \
+		return sizeof(struct name);                                                    \
+	}                                                                                      \
+	static const struct file_part file_part = {                                            \
+		.load = load_file, .free = free, .memory = file_memory, .urgency = LOAD_URGENT \
+	}
 
 #define RUNTIME_DECLARE(kind, name) extern const struct runtime_ops name##_ops;
 RUNTIMES(RUNTIME_DECLARE)

@@ -3,23 +3,7 @@
 #include "runtimes/hotspot/names.h"
 #include "runtimes/hotspot/vm_structs.h"
 
-static int load_file(struct binary *binary, void **part, UNUSED struct error *error)
-{
-	struct hotspot_file *file = xmalloc(sizeof(*file));
-
-	hotspot_file_read(binary, file);
-	*part = file;
-	return 0;
-}
-
-static size_t file_memory(UNUSED const void *part)
-{
-	return sizeof(struct hotspot_file);
-}
-
-static const struct file_part file_part = {
-	.load = load_file, .free = free, .memory = file_memory, .urgency = LOAD_URGENT
-};
+DEFINE_RUNTIME_PART(hotspot_file);
 
 static void tell_of_version(const struct notifier *notifier, const char *path, uint32_t version)
 {

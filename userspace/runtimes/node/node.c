@@ -3,23 +3,7 @@
 #include "runtimes/node/layouts.h"
 #include "runtimes/node/places.h"
 
-static int load_file(struct binary *binary, void **part, UNUSED struct error *error)
-{
-	struct node_engine *engine = xmalloc(sizeof(*engine));
-
-	node_engine_read(binary, engine);
-	*part = engine;
-	return 0;
-}
-
-static size_t file_memory(UNUSED const void *part)
-{
-	return sizeof(struct node_engine);
-}
-
-static const struct file_part file_part = {
-	.load = load_file, .free = free, .memory = file_memory, .urgency = LOAD_URGENT
-};
+DEFINE_RUNTIME_PART(node_engine);
 
 static bool node_describe(const void *part, const struct mapping *mapping,
 			  const struct notifier *notifier, struct runtime_process *out)

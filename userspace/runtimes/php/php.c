@@ -2,23 +2,7 @@
 #include "runtimes/php/interpreter.h"
 #include "runtimes/runtime.h"
 
-static int load_file(struct binary *binary, void **part, UNUSED struct error *error)
-{
-	struct php_interpreter *file = xmalloc(sizeof(*file));
-
-	php_interpreter_read(binary, file);
-	*part = file;
-	return 0;
-}
-
-static size_t file_memory(UNUSED const void *part)
-{
-	return sizeof(struct php_interpreter);
-}
-
-static const struct file_part file_part = {
-	.load = load_file, .free = free, .memory = file_memory, .urgency = LOAD_URGENT
-};
+DEFINE_RUNTIME_PART(php_interpreter);
 
 static bool php_describe(const void *part, const struct mapping *mapping,
 			 const struct notifier *notifier, struct runtime_process *out)

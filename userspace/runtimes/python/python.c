@@ -4,23 +4,7 @@
 #include "runtimes/python/layouts.h"
 #include "runtimes/runtime.h"
 
-static int load_file(struct binary *binary, void **part, UNUSED struct error *error)
-{
-	struct python_interpreter *file = xmalloc(sizeof(*file));
-
-	python_interpreter_read(binary, file);
-	*part = file;
-	return 0;
-}
-
-static size_t file_memory(UNUSED const void *part)
-{
-	return sizeof(struct python_interpreter);
-}
-
-static const struct file_part file_part = {
-	.load = load_file, .free = free, .memory = file_memory, .urgency = LOAD_URGENT
-};
+DEFINE_RUNTIME_PART(python_interpreter);
 
 static void tell_of_version(const struct notifier *notifier, const char *path, uint32_t version)
 {

@@ -3,23 +3,7 @@
 #include "runtimes/ruby/interpreter.h"
 #include "runtimes/ruby/layouts.h"
 
-static int load_file(struct binary *binary, void **part, UNUSED struct error *error)
-{
-	struct ruby_interpreter *file = xmalloc(sizeof(*file));
-
-	ruby_interpreter_read(binary, file);
-	*part = file;
-	return 0;
-}
-
-static size_t file_memory(UNUSED const void *part)
-{
-	return sizeof(struct ruby_interpreter);
-}
-
-static const struct file_part file_part = {
-	.load = load_file, .free = free, .memory = file_memory, .urgency = LOAD_URGENT
-};
+DEFINE_RUNTIME_PART(ruby_interpreter);
 
 static void tell_of_version(const struct notifier *notifier, const char *path,
 			    const struct ruby_interpreter *file)
