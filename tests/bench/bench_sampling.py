@@ -145,12 +145,9 @@ def kernel_time(bench: Bench, daemon: Daemon) -> None:
         with background(workloads.build("stack_shapes.c"), "depth_20", 60000) as target:
             name = daemon.ctl("start", "--pid", target.pid, "--frequency", 10000).strip()
             time.sleep(1)
-            with bpf_usage.statistics():
-                time.sleep(2)
-            busiest = max(bpf_usage.objects(daemon.pid, "prog"),
-                          key=lambda each: int(each["run_cnt"]))
+            cost = bpf_usage.sample_microseconds(daemon.pid, target.pid, 10000, 2)
             daemon.ctl("stop", name)
-        return int(busiest["run_time_ns"]) / int(busiest["run_cnt"]) / 1000
+        return cost
 
     bench.figure("kernel time a sample, at depth 20 and 10 kHz",
                  bench.medians({"": per_sample})[""], "µs", at_most=2)

@@ -42,5 +42,15 @@ def process_seconds(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2)
 
 
+def sample_microseconds(tracer: int, target: int, frequency: int, seconds: float) -> float:
+    """Measures for that long. The sampling program also runs, very briefly, on the other CPUs."""
+    with statistics():
+        before = process_seconds(target)
+        time.sleep(seconds)
+        samples = (process_seconds(target) - before) * frequency
+    busiest = max(objects(tracer, "prog"), key=lambda each: int(each["run_time_ns"]))
+    return int(busiest["run_time_ns"]) / min(samples, int(busiest["run_cnt"])) / 1000
+
+
 def peak_resident_bytes(pid: int) -> int:
     return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
