@@ -138,6 +138,16 @@ static void i386_code_without_a_rule_is_not_guessed(UNUSED void **state)
 	assert_true(rule.kind == UNWIND_NONE && rule.inferred);
 }
 
+/* As in GMP: only the cases that change the saved registers restore them. */
+static void a_case_may_drop_saved_registers_unused(UNUSED void **state)
+{
+	AUTO_INFERRED file = infer(FIXTURE("handwritten"));
+	uint64_t at_return = offset_of(&file, "with_early_case") + 8;
+
+	assert_depth(&file, at_return, 8);
+	assert_int_equal(unwind_table_find(file.table, at_return).bp_slot, 0);
+}
+
 /* The offsets are those of eip in the kernel's sigframe_ia32 and rt_sigframe_ia32. */
 static void i386_signal_trampolines_are_known(UNUSED void **state)
 {
@@ -159,6 +169,7 @@ int main(void)
 		SCRATCH_TEST(an_entry_may_end_in_a_return),
 		SCRATCH_TEST(a_call_may_return_to_a_shared_tail),
 		SCRATCH_TEST(functions_that_share_code_stay_apart),
+		SCRATCH_TEST(a_case_may_drop_saved_registers_unused),
 		cmocka_unit_test(a_large_file_is_inferred_whole),
 		SCRATCH_TEST(i386_frames_are_followed),
 		SCRATCH_TEST(i386_main_need_not_return),

@@ -15,6 +15,8 @@
 static const uint8_t callee_saved[] = { UNWIND_REG_BX, BP, 12, 13, 14, 15 };
 static const struct frame_value unknown = { .origin = ORIGIN_UNKNOWN };
 static const struct frame_value callers = { .origin = ORIGIN_CALLER };
+/* Of a saved register at the start of a block that no known path leads to, until it is written. */
+static const struct frame_value unseen = { .offset = 1, .origin = ORIGIN_UNKNOWN };
 
 bool x86_is_unfit_for_programs(const ZydisDecodedInstruction *instruction)
 {
@@ -213,7 +215,7 @@ bool frame_state_from_rule(struct frame_state *state, struct unwind_rule rule, i
 		int slot = rule_slot(rule, callee_saved[i]);
 
 		if (slot)
-			state->registers[callee_saved[i]] = unknown;
+			state->registers[callee_saved[i]] = slot > 0 ? unseen : unknown;
 		if (slot > 0)
 			state->saved_at[callee_saved[i]] = below_cfa(8 * slot);
 	}
@@ -325,8 +327,14 @@ static void release_slots(struct frame_state *state, struct frame_value old_sp)
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(callee_saved); i++) {
 		struct frame_value *slot = &state->saved_at[callee_saved[i]];
+		struct frame_value *value = &state->registers[callee_saved[i]];
 		bool was_in_red_zone = old_sp.origin == ORIGIN_CFA && slot->offset < old_sp.offset;
 
+		/* Code that gives up the copy without a look at it knows the register to be
+		 * unchanged. */
+		if (slot->origin == ORIGIN_CFA && slot->offset < sp.offset && !was_in_red_zone &&
+		    memcmp(value, &unseen, sizeof(unseen)) == 0)
+			*value = callers;
 		if (slot->origin != ORIGIN_CFA ||
 		    (slot->offset < sp.offset &&
 		     (!was_in_red_zone || holds_callers(state, callee_saved[i]))))
