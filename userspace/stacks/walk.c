@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+#define CACHE_LINE 64
+#define PREFETCHED_BYTES 4096
+
 struct shipped {
 	const struct stack_rest *rest;
 	const struct stack_return *returns;
@@ -168,6 +171,16 @@ static enum trace_partial walk_from(struct unwind_registers registers, struct sh
 	return walk_once(&registers, stack, code, frames, true);
 }
 
+/* Each step needs the one before, so on cold memory a walk would wait for its frames one by one. */
+static void prefetch_innermost(const struct shipped *stack)
+{
+	uint64_t start = stack->rest->registers.value[UNWIND_REG_SP] - stack->rest->base;
+
+	for (uint64_t at = start; at < stack->rest->size && at - start < PREFETCHED_BYTES;
+	     at += CACHE_LINE)
+		__builtin_prefetch(stack->bytes + at);
+}
+
 enum trace_partial walk_finish(const struct stack_rest *rest, size_t size,
 			       const struct walk_code *code, struct walk_frames *frames)
 {
@@ -186,6 +199,7 @@ enum trace_partial walk_finish(const struct stack_rest *rest, size_t size,
 		return TRACE_PARTIAL_UNREADABLE;
 	stack.bytes = (const uint8_t *)(stack.returns + rest->return_count);
 	stack.far = (const void *)(stack.bytes + memory);
+	prefetch_innermost(&stack);
 	partial = walk_from(rest->registers, &stack, code, frames);
 	if (partial == TRACE_WHOLE || !rest->at_breakpoint)
 		return partial;
