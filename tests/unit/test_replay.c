@@ -20,9 +20,9 @@ static const struct {
 	const char *with_lines, *without;
 	unsigned int samples;
 } known[] = {
-	{ "_start:10;in_own_code:30;spin:21", "_start:0;in_own_code:0;spin:0", 8 },
-	{ "_start:11;in_generated_code:41;[anon]:0", "_start:0;in_generated_code:0;[anon]:0", 9 },
-	{ "_start:12;in_second_mapping:51;spin:21", "_start:0;in_second_mapping:0;spin:0", 8 },
+	{ "_start:10;in_own_code:30;spin:21", "_start:0;in_own_code:0;spin:0", 10 },
+	{ "_start:11;in_generated_code:41;[anon]:0", "_start:0;in_generated_code:0;[anon]:0", 12 },
+	{ "_start:12;in_second_mapping:51;spin:21", "_start:0;in_second_mapping:0;spin:0", 11 },
 };
 
 #define ALL_SAMPLES (known[0].samples + known[1].samples + known[2].samples)
