@@ -3,6 +3,7 @@
 #include "modes/gpu/tracepoints.h"
 #include "pipeline/core_object.h"
 #include "pipeline/kernel_support.h"
+#include "pipeline/kernel_types.h"
 #include "probes/prober.h"
 #include "target/cgroup.h"
 #include "target/cpu_events.h"
@@ -19,7 +20,7 @@ static int check_programs(struct error *error)
 
 	if (r < 0)
 		return r;
-	sampling = sampling_bpf__open();
+	sampling = sampling_bpf__open_opts(kernel_types_options());
 	if (!sampling)
 		return kernel_support_explain(errno, "the stack walker", error);
 	return core_object_share(&core, sampling->obj, "the stack walker", error);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "pipeline/kernel_support.h"
+#include "pipeline/kernel_types.h"
 
 #include "crash.skel.h"
 
@@ -16,7 +17,7 @@ int triggers_watch_crashes(struct triggers *triggers, const struct mode_host *ho
 
 	if (!host->options->trigger.crash)
 		return 0;
-	triggers->skeleton = crash_bpf__open();
+	triggers->skeleton = crash_bpf__open_opts(kernel_types_options());
 	if (!triggers->skeleton)
 		return kernel_support_explain(errno, what, error);
 	r = pipeline_load(host->pipeline, triggers->skeleton->obj, what, error);

@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "pipeline/kernel_support.h"
+#include "pipeline/kernel_types.h"
 #include "target/target_map.h"
 
 #include "lifecycle.skel.h"
@@ -58,7 +59,7 @@ int core_object_open(struct core_object *core, const struct target_spec *spec, u
 	core->rings = xcalloc(cpus, sizeof(*core->rings));
 	core->ring_fds = memset(xcalloc(cpus, sizeof(int)), -1, cpus * sizeof(int));
 
-	skeleton = core->skeleton = lifecycle_bpf__open();
+	skeleton = core->skeleton = lifecycle_bpf__open_opts(kernel_types_options());
 	if (!skeleton)
 		return kernel_support_explain(errno, "the BPF programs", error);
 	bpf_map__set_max_entries(skeleton->maps.rings, cpus);

@@ -7,6 +7,7 @@
 #include "bpf/abi/events_probe.h"
 #include "pipeline/bell.h"
 #include "pipeline/kernel_support.h"
+#include "pipeline/kernel_types.h"
 #include "pipeline/task_iterator.h"
 
 #include "debuggers.skel.h"
@@ -121,7 +122,7 @@ static int start(struct debugger_watch *watch, struct error *error)
 	const char *what = "the watch for debuggers";
 	int r;
 
-	watch->skeleton = debuggers_bpf__open();
+	watch->skeleton = debuggers_bpf__open_opts(kernel_types_options());
 	if (!watch->skeleton)
 		return kernel_support_explain(errno, what, error);
 	r = pipeline_load(watch->host->pipeline, watch->skeleton->obj, what, error);

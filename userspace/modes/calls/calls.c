@@ -7,6 +7,7 @@
 #include "modes/calls/call_log.h"
 #include "modes/calls/return_sites.h"
 #include "modes/calls/throttle.h"
+#include "pipeline/kernel_types.h"
 
 #include "calls.skel.h"
 
@@ -215,7 +216,7 @@ static int load(struct calls *calls, struct error *error)
 	uint64_t slow_ns = options->trigger.slow_ns;
 	int r;
 
-	calls->bpf = calls_bpf__open();
+	calls->bpf = calls_bpf__open_opts(kernel_types_options());
 	if (!calls->bpf)
 		return error_set(error, errno, "cannot open the BPF program of trace mode: %m");
 	calls->bpf->rodata->threshold_ns = MIN(options->threshold_ns, slow_ns ?: UINT64_MAX);

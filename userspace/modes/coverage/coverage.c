@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "bpf/abi/events_coverage.h"
 #include "modes/coverage/sweeper.h"
+#include "pipeline/kernel_types.h"
 #include "probes/uretprobe_lock.h"
 
 #include "coverage.skel.h"
@@ -226,7 +227,8 @@ static void coverage_destroy(void *mode)
 
 static int load(struct coverage *coverage, struct error *error)
 {
-	struct coverage_bpf *skeleton = coverage->skeleton = coverage_bpf__open();
+	struct coverage_bpf *skeleton = coverage->skeleton =
+		coverage_bpf__open_opts(kernel_types_options());
 	void *shared;
 	int result;
 

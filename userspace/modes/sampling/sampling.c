@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "bpf/abi/events_wall.h"
 #include "modes/sampling/wall.h"
+#include "pipeline/kernel_types.h"
 #include "target/cpu_events.h"
 
 #include "sampling.skel.h"
@@ -68,7 +69,7 @@ static int load(struct sampling *sampling, struct error *error)
 
 	if (host->options->clock == SAMPLE_CLOCK_WALL)
 		return wall_new(host, &sampling->wall, error);
-	sampling->skeleton = sampling_bpf__open();
+	sampling->skeleton = sampling_bpf__open_opts(kernel_types_options());
 	if (!sampling->skeleton)
 		return error_set(error, errno, "cannot open the sampling program: %m");
 	return pipeline_load(host->pipeline, sampling->skeleton->obj, "the sampling program",

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "modes/sampling/waits.h"
+#include "pipeline/kernel_types.h"
 #include "pipeline/task_iterator.h"
 #include "target/cpu_events.h"
 
@@ -76,8 +77,8 @@ static int load(struct wall *wall, struct error *error)
 	struct pipeline *pipeline = wall->host->pipeline;
 	int r;
 
-	wall->switches = wall_bpf__open();
-	wall->sleepers = wall->switches ? sleepers_bpf__open() : NULL;
+	wall->switches = wall_bpf__open_opts(kernel_types_options());
+	wall->sleepers = wall->switches ? sleepers_bpf__open_opts(kernel_types_options()) : NULL;
 	if (!wall->sleepers)
 		return error_set(error, errno, "cannot open the wall clock's programs: %m");
 	r = pipeline_load(pipeline, wall->switches->obj, "the wall clock's programs", error);
