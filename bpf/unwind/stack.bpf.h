@@ -72,52 +72,6 @@ __noinline __weak int stack_add_area(struct stack_scratch *scratch, __u64 base, 
 	return 0;
 }
 
-/* Every walk ends at the top of the thread's own stack, wherever else it has been. */
-static __always_inline void stack_choose_areas(struct stack_scratch *scratch)
-{
-	struct task_struct *task = (struct task_struct *)scratch->task;
-	const struct stack_hints *hints = stack_hints_of(scratch->tid);
-	__u64 top = scratch->tid == (__u32)BPF_CORE_READ(task, tgid)
-			    ? BPF_CORE_READ(task, mm, start_stack)
-			    : task_thread_pointer(task);
-
-	stack_add_area(scratch, top + STACK_PAGE - STACK_AREA_SIZE, top);
-	/* The next landing may be somewhat deeper than the last. */
-	for (__u32 i = 0; hints && i < STACK_HINTS; i++)
-		if (hints->landings[i])
-			stack_add_area(scratch, hints->landings[i] - STACK_PAGE,
-				       hints->landings[i]);
-}
-
-/* Sets the ranges of stack memory to ship. */
-__noinline __weak int stack_measure(struct stack_scratch *scratch)
-{
-	const struct capture_settings *set = settings_get();
-	void *ring = ring_get();
-	__u64 size, room;
-
-	if (!scratch || !set || !ring)
-		return 0;
-	scratch->rest.base =
-		(scratch->rest.registers.value[UNWIND_REG_SP] - RED_ZONE) & -STACK_PAGE;
-	size = (stack_extent(scratch, scratch->rest.base) + STACK_PAGE - 1) & -STACK_PAGE;
-	if (size > STACK_MAX_BYTES)
-		size = STACK_MAX_BYTES;
-	room = 2 * set->ring_quarter & -STACK_PAGE;
-	if (size > room)
-		size = room;
-	scratch->rest.size = size;
-	scratch->rest.area_count = 0;
-	stack_choose_areas(scratch);
-	if (scratch->rest.area_count * STACK_AREA_SIZE > room - size)
-		scratch->rest.area_count = (room - size) / STACK_AREA_SIZE;
-	size += scratch->rest.area_count * STACK_AREA_SIZE;
-	/* The ring's last eighth is kept for many partial stacks, and not spent on a few whole. */
-	if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) + size > 7ULL * set->ring_quarter / 2)
-		scratch->rest.size = scratch->rest.area_count = 0;
-	return 0;
-}
-
 struct chain_loop {
 	struct stack_scratch *scratch;
 	__u64 address;
@@ -155,6 +109,75 @@ __noinline __weak int stack_find_far_frames(struct stack_scratch *scratch)
 	scratch->rest.far_count = 0;
 	loop.address = scratch->rest.registers.value[UNWIND_REG_FP];
 	bpf_loop(STACK_MAX_CHAIN, follow_frame_pointer, &loop, 0);
+	return 0;
+}
+
+/* Whether the frame pointers lead to a stack in another area, and not to some data. */
+static __always_inline bool stack_has_far_chain(const struct stack_scratch *scratch)
+{
+	return scratch->rest.far_count > 1 &&
+	       scratch->far[1].address - scratch->far[0].address - 1 < STACK_AREA_SIZE;
+}
+
+/* Every walk ends at the top of the thread's own stack, wherever else it has been. */
+static __always_inline void stack_choose_areas(struct stack_scratch *scratch)
+{
+	struct task_struct *task = (struct task_struct *)scratch->task;
+	const struct stack_hints *hints = stack_hints_of(scratch->tid);
+	__u64 top = scratch->tid == (__u32)BPF_CORE_READ(task, tgid)
+			    ? BPF_CORE_READ(task, mm, start_stack)
+			    : task_thread_pointer(task);
+
+	stack_add_area(scratch, top + STACK_PAGE - STACK_AREA_SIZE, top);
+	if (hints && hints->landings[0]) {
+		/* The next landing may be somewhat deeper than the last. */
+		for (__u32 i = 0; i < STACK_HINTS; i++)
+			if (hints->landings[i])
+				stack_add_area(scratch, hints->landings[i] - STACK_PAGE,
+					       hints->landings[i]);
+		return;
+	}
+	if (stack_has_far_chain(scratch))
+		stack_add_area(scratch, scratch->far[0].address - STACK_PAGE,
+			       scratch->far[0].address);
+	if (scratch->rest.size < STACK_MAX_BYTES)
+		return;
+	/* Behind a huge frame. Thread-local variables may fill all of the first area. */
+	for (__u32 i = 0; i < STACK_HINTS; i++) {
+		top -= STACK_AREA_SIZE;
+		stack_add_area(scratch, top + STACK_PAGE - STACK_AREA_SIZE, top);
+	}
+}
+
+/* Sets the ranges of stack memory to ship. */
+__noinline __weak int stack_measure(struct stack_scratch *scratch)
+{
+	const struct capture_settings *set = settings_get();
+	void *ring = ring_get();
+	__u64 size, room;
+
+	if (!scratch || !set || !ring)
+		return 0;
+	scratch->rest.base =
+		(scratch->rest.registers.value[UNWIND_REG_SP] - RED_ZONE) & -STACK_PAGE;
+	size = (stack_extent(scratch, scratch->rest.base) + STACK_PAGE - 1) & -STACK_PAGE;
+	if (size > STACK_MAX_BYTES)
+		size = STACK_MAX_BYTES;
+	room = 2 * set->ring_quarter & -STACK_PAGE;
+	if (size > room)
+		size = room;
+	scratch->rest.size = size;
+	scratch->rest.area_count = 0;
+	stack_find_far_frames(scratch);
+	stack_choose_areas(scratch);
+	if (scratch->rest.area_count * STACK_AREA_SIZE > room - size)
+		scratch->rest.area_count = (room - size) / STACK_AREA_SIZE;
+	size += scratch->rest.area_count * STACK_AREA_SIZE;
+	/* The ring's last eighth is kept for many partial stacks, and not spent on a few whole. */
+	if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) + size > 7ULL * set->ring_quarter / 2) {
+		scratch->rest.size = scratch->rest.area_count = 0;
+		stack_find_far_frames(scratch);
+	}
 	return 0;
 }
 
@@ -288,7 +311,6 @@ __noinline __weak int stack_submit(struct stack_scratch *scratch, __u64 head_siz
 		if (!scratch->stack.user_count)
 			stack_find_stub(scratch);
 		stack_measure(scratch);
-		stack_find_far_frames(scratch);
 		written = stack_ship(scratch, head_size, size);
 		/* A partial stack is better than none, and still tells which table is wanted. */
 		stack_ship_no_memory(scratch);

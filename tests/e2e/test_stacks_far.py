@@ -2,6 +2,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -41,6 +42,36 @@ def warmed_up(stacks):
 def test_a_huge_frame_is_passed_while_the_kernel_still_lacks_rules():
     support.record("--ring-size", "128M", "--", support.workload("far_stacks.c"), "huge")
     assert_through(on_tour(samples()), "_start", "main", "huge", "tour")
+
+
+@pytest.mark.parametrize("shape, flags, chain", [
+    ("threaded", (), ("start_thread", "threaded", "huge")),
+    ("visiting", ("-fno-omit-frame-pointer",),
+     ("_start", "main", "visiting", "on_stack", "visitor", "goes_back", "on_stack"))])
+def test_far_frames_are_shipped_before_the_kernel_has_been_there(spawn, shape, flags, chain):
+    support.require_root()
+    recorder = spawn(support.TRACECTL, "record", "--ring-size", "128M", "--",
+                     support.workload("far_stacks.c", *flags), shape, stdin=subprocess.PIPE,
+                     stdout=subprocess.PIPE, text=True)
+    assert recorder.stdout.readline() == "ready\n"
+    # A recorder that stands still gives the kernel no tables.
+    recorder.send_signal(signal.SIGSTOP)
+    recorder.stdin.close()
+    assert recorder.stdout.readline() == "done\n"
+    recorder.send_signal(signal.SIGCONT)
+    assert recorder.wait(support.PATIENCE) == 0
+    assert_through(on_tour(samples()), *chain, "tour")
+
+
+def test_rustc_has_whole_stacks():
+    """It has a frame of 540 KB, behind 28 KB of thread-local variables."""
+    support.record("--symbols", "names", "--ring-size", "128M", "--",
+                   support.conda_prefix("rust=1.95") / "bin/rustc", "-O", "--emit=obj",
+                   support.WORKLOADS / "mangled.rs")
+    compiling = [(frames, count) for frames, count in samples()
+                 if any("rustc_" in frame for frame in frames)]
+    assert total(compiling) >= 20
+    assert_whole(compiling, 0.99)
 
 
 def test_other_areas_are_shipped_once_the_kernel_has_been_there(spawn):

@@ -5,11 +5,15 @@
  *   huge      under a frame of a megabyte
  *   buried    the same, under 100 KiB of other frames and on a stack of its own; before
  *             the tour it runs warm_up() until its input ends
+ *   threaded  once its input ends: huge, in a thread that has 40 KiB of variables of its own
+ *   visiting  once its input ends: on the first stack, but called from another
  *   complex   under CFI that only a full interpreter can follow
  */
 #include "burn.h"
 
 #include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 #define FUNCTION(name, body)                                                          \
@@ -88,15 +92,50 @@ WITH_FRAME(buried, 100 << 10, on_stack(huge_elsewhere, other_stack + sizeof(othe
 WITH_FRAME(inner, 16, hides_r13(tour))
 WITH_FRAME(complex, 16, on_stack(inner, (char *)(((size_t)frame - 4096) & -16UL)))
 
+static __thread volatile char locals[40 << 10];
+static char *first_stack;
+
+KEPT static void *threaded(void *unused)
+{
+	locals[0] = 1;
+	huge();
+	NO_TAIL_CALL();
+	return unused;
+}
+
+WITH_FRAME(goes_back, 16, on_stack(tour, first_stack))
+WITH_FRAME(visitor, 16, goes_back())
+WITH_FRAME(visiting, 16,
+	   (first_stack = (char *)(((size_t)frame - 4096) & -16UL),
+	    on_stack(visitor, other_stack + sizeof(other_stack))))
+
+static void await_cue(void)
+{
+	puts("ready");
+	fflush(stdout);
+	getchar();
+}
+
 int main(int argc, char **argv)
 {
+	pthread_t thread;
+
 	if (argc != 2)
 		return 2;
-	if (strcmp(argv[1], "huge") == 0)
+	if (strcmp(argv[1], "huge") == 0) {
 		huge();
-	else if (strcmp(argv[1], "buried") == 0)
+	} else if (strcmp(argv[1], "buried") == 0) {
 		buried();
-	else
+	} else if (strcmp(argv[1], "threaded") == 0) {
+		await_cue();
+		pthread_create(&thread, NULL, threaded, NULL);
+		pthread_join(thread, NULL);
+	} else if (strcmp(argv[1], "visiting") == 0) {
+		await_cue();
+		visiting();
+	} else {
 		computes_cfa(complex);
+	}
+	puts("done");
 	return 0;
 }
