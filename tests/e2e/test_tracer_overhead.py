@@ -29,7 +29,7 @@ def self_samples(*arguments):
 
 
 def test_the_overhead_is_in_neither_self_nor_total_time():
-    (Trace("sampling,trace").samples(at(8), 3).samples(at(0, BREAKPOINT), 5)
+    (Trace("sampling,trace").samples(at(40), 3).samples(at(0, BREAKPOINT), 5)
      .samples(at(0, BREAKPOINT), 2, partial=4, extra_periods=1).write())
     rows = support.query("report")["sampling"]["functions"]
     assert [(row["name"], row["self"], row["total"]) for row in rows] == [
@@ -44,7 +44,7 @@ def test_the_overhead_is_in_neither_self_nor_total_time():
     f"{SYSTEM_CALL} __do_sys_uprobe", "bpf_prog_8b1211eba88e029a_calls_site_multi",
     f"{SYSTEM_CALL} mmap_region uprobe_mmap"])
 def test_each_way_into_the_kernel_for_a_probe_is_overhead(kernel):
-    Trace("sampling,trace").samples(at(0, kernel), 2).samples(at(8)).write()
+    Trace("sampling,trace").samples(at(0, kernel), 2).samples(at(40)).write()
     assert self_samples() == {OVERHEAD: 2, "f": 1}
 
 
@@ -55,10 +55,15 @@ def test_each_way_into_the_kernel_for_a_probe_is_overhead(kernel):
     (BREAKPOINT, SYSTEM_CALL, "do_syscall_64"),
     (f"{SYSTEM_CALL} __x64_sys_uretprobe", SYSTEM_CALL, OVERHEAD)])
 def test_a_sample_at_an_instruction_that_is_later_seen_to_trap(trap, kernel, row):
-    (Trace("sampling,trace").samples(at(2, kernel), 3).samples(at(2, trap)).samples(at(4), 5)
+    (Trace("sampling,trace").samples(at(2, kernel), 3).samples(at(2, trap)).samples(at(40), 5)
      .write())
     assert self_samples() == collections.Counter({OVERHEAD: 1, "f": 5}) + collections.Counter(
         {row: 3})
+
+
+def test_a_sample_may_land_one_instruction_after_the_trap_and_no_further():
+    Trace("sampling,trace").samples(at(2, BREAKPOINT)).samples(at(4), 3).samples(at(5), 2).write()
+    assert self_samples() == {OVERHEAD: 4, "f": 2}
 
 
 def test_a_hot_loop_right_after_a_probe_keeps_its_samples():
@@ -77,7 +82,7 @@ def test_a_thread_that_is_preempted_in_a_trap_still_waits_in_its_function():
 
 
 def test_perfetto_has_the_same_overhead():
-    Trace("sampling,trace").samples(at(2), 3).samples(at(2, BREAKPOINT)).samples(at(4), 5).write()
+    Trace("sampling,trace").samples(at(2), 3).samples(at(2, BREAKPOINT)).samples(at(40), 5).write()
     support.tracectl("export", "--format", "perfetto", "-o", "perfetto")
     (rows,) = readers.perfetto("perfetto", """
         select f.name, c.depth, count(*) from perf_sample s

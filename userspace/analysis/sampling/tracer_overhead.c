@@ -9,6 +9,9 @@
  */
 #define MAX_USER_SAMPLES_PER_TRAP_SAMPLE 8
 
+/* Few instructions are longer. */
+#define MAX_SKID_BYTES 8
+
 #define ROLES_KNOWN (1u << 31)
 
 /* What has been seen with one frame as the innermost in user space. */
@@ -28,6 +31,7 @@ void tracer_overhead_clear(struct tracer_overhead *overhead)
 {
 	vec_free(&overhead->roles);
 	vec_free(&overhead->instructions);
+	idmap_clear(&overhead->frames);
 }
 
 static uint32_t roles_of(struct tracer_overhead *overhead, uint32_t frame)
@@ -61,6 +65,15 @@ static struct stack_top find_top(struct tracer_overhead *overhead, uint32_t stac
 	return top;
 }
 
+/* The key of the place that is so many bytes before a frame's. */
+static uint64_t place_before(const struct tracer_overhead *overhead, uint32_t id, uint32_t bytes)
+{
+	const struct trace_reader *reader = overhead->source->reader;
+	const struct trace_frame *frame = trace_frame(reader, id);
+
+	return idmap_pair(trace_function(reader, frame->function)->object, frame->offset - bytes);
+}
+
 void tracer_overhead_observe(struct tracer_overhead *overhead, uint32_t stack, uint64_t count)
 {
 	struct stack_top top = find_top(overhead, stack);
@@ -70,20 +83,46 @@ void tracer_overhead_observe(struct tracer_overhead *overhead, uint32_t stack, u
 		return;
 	vec_extend(&overhead->instructions, (size_t)top.user_frame + 1);
 	instruction = &overhead->instructions.items[top.user_frame];
+	idmap_set(&overhead->frames, place_before(overhead, top.user_frame, 0), top.user_frame);
 	if (!top.in_kernel)
 		instruction->user_samples += count;
-	if (top.roles & (KERNEL_PROBE_TRAP | KERNEL_PROBE_SYSTEM_CALL))
+	if (top.roles & (KERNEL_PROBE_TRAP | KERNEL_PROBE_SYSTEM_CALL)) {
 		instruction->trap_samples += count;
+		overhead->has_traps = true;
+	}
 	if (top.roles & KERNEL_PROBE_SYSTEM_CALL)
 		instruction->makes_probe_system_call = true;
 }
 
-/* For a stack in which no frame names the tracer, at an instruction where a probe has trapped. */
-static bool belongs_to_trap(const struct overhead_instruction *instruction, struct stack_top top)
+/* The samples in traps at that instruction or, failing those, at the one before it. */
+static uint64_t traps_leading_to(const struct tracer_overhead *overhead, uint32_t frame)
 {
-	if (!top.in_kernel)
-		return instruction->user_samples / MAX_USER_SAMPLES_PER_TRAP_SAMPLE <=
-		       instruction->trap_samples;
+	uint64_t own = overhead->instructions.items[frame].trap_samples;
+
+	for (uint32_t bytes = 1; !own && bytes <= MAX_SKID_BYTES; bytes++) {
+		uint32_t before =
+			idmap_get(&overhead->frames, place_before(overhead, frame, bytes));
+
+		if (before)
+			return overhead->instructions.items[before].trap_samples;
+	}
+	return own;
+}
+
+/* For a stack in which no frame names the tracer. */
+static bool belongs_to_trap(const struct tracer_overhead *overhead, struct stack_top top)
+{
+	const struct overhead_instruction *instruction =
+		&overhead->instructions.items[top.user_frame];
+
+	if (!top.in_kernel) {
+		uint64_t traps = traps_leading_to(overhead, top.user_frame);
+
+		return traps &&
+		       instruction->user_samples / MAX_USER_SAMPLES_PER_TRAP_SAMPLE <= traps;
+	}
+	if (!instruction->trap_samples)
+		return false;
 	/* An interrupt or a page fault would have happened without the probe too. */
 	if (top.roles & KERNEL_INTERRUPT_ENTRY)
 		return false;
@@ -96,7 +135,6 @@ static bool belongs_to_trap(const struct overhead_instruction *instruction, stru
 
 bool tracer_overhead_includes(struct tracer_overhead *overhead, uint32_t stack)
 {
-	const struct overhead_instruction *instruction;
 	struct stack_top top;
 
 	if (overhead->source->selection->frames.raw)
@@ -107,8 +145,6 @@ bool tracer_overhead_includes(struct tracer_overhead *overhead, uint32_t stack)
 	if ((top.roles & KERNEL_PROBE_UPKEEP) &&
 	    (trace_reader_modes(overhead->source->reader) & PROBE_MODES))
 		return true;
-	if (top.user_frame >= overhead->instructions.count)
-		return false;
-	instruction = &overhead->instructions.items[top.user_frame];
-	return instruction->trap_samples && belongs_to_trap(instruction, top);
+	return overhead->has_traps && top.user_frame &&
+	       top.user_frame < overhead->instructions.count && belongs_to_trap(overhead, top);
 }
