@@ -12,7 +12,7 @@ import scripted
 import support
 from captures import wait_for_state
 from harness import runtimes
-from sampled import is_whole, record_work, samples, total, waiting, within
+from sampled import go, is_whole, record_work, samples, total, waiting, within
 
 SPLIT = ("JavaStacks.main", "JavaStacks.repeat", "JavaStacks.split", "JavaStacks.middle")
 POSE = ("JavaMain", "JavaStacks.main", "JavaStacks.pose", "JavaStacks$Größe.<clinit>",
@@ -113,6 +113,20 @@ def test_the_stack_of_a_crash(daemon, spawn):
     wait_for_state(daemon, "x", "finalized")
     crash, = (event for event in support.exported("x") if event["kind"] == "crash")
     assert within(crash["stack"], "JavaMain", *SPLIT[:2])
+
+
+@pytest.mark.parametrize("version", [OLDEST, NEWEST])
+def test_a_fault_that_the_jvm_reports_itself(daemon, spawn, version):
+    """Its handler of SIGSEGV writes the report and aborts, so the stack leads through that."""
+    classes = support.workload("JavaFault.java", "--release", "17", compiler="javac")
+    target = waiting(spawn, runtimes.jdk(version) / "java", "-XX:-UsePerfData", "-cp", classes,
+                     "JavaFault")
+    daemon.ctl("start", "--name", "x", "--pid", target.pid, "--trigger", "crash", "-o", "x")
+    go(target)
+    assert target.wait(support.PATIENCE) == -signal.SIGABRT
+    wait_for_state(daemon, "x", "finalized")
+    crash, = (event for event in support.exported("x") if event["kind"] == "crash")
+    assert within(crash["stack"], "JavaMain", "JavaFault.main", "JavaFault.scribble", "abort")
 
 
 def test_a_stack_that_is_too_deep_keeps_its_inner_frames(spawn):

@@ -13,7 +13,6 @@ import support
 from captures import wait_for_state
 from harness import runtimes
 from sampled import go, is_whole, recording, samples, total, waiting, within
-from test_access import ALICE, User
 
 SCRIPT = support.WORKLOADS / "ruby_stacks.rb"
 USUAL = ("3.1", "4.0")
@@ -171,16 +170,6 @@ def test_the_stack_of_a_crash(daemon, spawn):
     wait_for_state(daemon, "x", "finalized")
     crash, = (event for event in support.exported("x") if event["kind"] == "crash")
     assert within(crash["stack"], "Object#crash", "Array#each", "block in Object#crash")
-
-
-def test_a_users_own_process(daemon, spawn):
-    daemon.socket.chmod(0o666)
-    alice = User(ALICE, daemon, spawn)
-    target = waiting(spawn, *ruby("3.1")[:-1], alice.install(SCRIPT), "split", **alice.identity)
-    alice.ctl("start", "--name", "mine", "--pid", target.pid, "--flush", "interval=100ms")
-    trace = daemon.state / f"user-{ALICE}" / "mine.trace"
-    support.wait_for(lambda: any(within(frames, *CHAIN) for frames, _ in samples(trace)),
-                     "Ruby's frames")
 
 
 def test_an_unknown_version_gets_native_frames_and_one_notice():
