@@ -30,10 +30,11 @@ __noinline __weak int describer_hash(struct describer *describer, struct runtime
 	barrier_var(size);
 	if (size > RUNTIME_PIECE)
 		return 0;
-	__builtin_memset(piece->bytes + size, 0, sizeof(__u64));
+	for (__u64 at = 0; at < RUNTIME_BLOCK; at += sizeof(__u64))
+		*(volatile __u64 *)(piece->bytes + size + at) = 0;
 	hash = runtime_mix(describer->id, size << 8 | piece->event.width);
-	for (__u64 at = 0; at < RUNTIME_PIECE && at < piece->event.size; at += sizeof(__u64))
-		hash = runtime_mix(hash, *(const __u64 *)(piece->bytes + at));
+	for (__u64 at = 0; at < RUNTIME_PIECE && at < piece->event.size; at += RUNTIME_BLOCK)
+		hash = runtime_mix_block(hash, piece->bytes + at);
 	describer->id = hash;
 	return 0;
 }

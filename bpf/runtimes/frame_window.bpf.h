@@ -12,6 +12,12 @@ struct frame_window {
 	__u8 bytes[FRAME_WINDOW + FRAME_WINDOW_FRAME];
 };
 
+static __always_inline void frame_copy(__u64 *to, const __u8 *from)
+{
+	for (__u32 i = 0; i < FRAME_WINDOW_FRAME / sizeof(*to); i++)
+		to[i] = ((const __u64 *)from)[i];
+}
+
 /*
  * Copies FRAME_WINDOW_FRAME bytes to `to`, of which `size` are the frame's. `with_callers` is
  * whether it is worth reading what lies below.
@@ -34,7 +40,6 @@ static __always_inline bool frame_window_read(struct task_struct *task, struct f
 	}
 	barrier_var(at);
 	at &= FRAME_WINDOW - sizeof(*to);
-	for (__u32 i = 0; i < FRAME_WINDOW_FRAME / sizeof(*to); i++)
-		to[i] = ((const __u64 *)(window->bytes + at))[i];
+	frame_copy(to, window->bytes + at);
 	return true;
 }

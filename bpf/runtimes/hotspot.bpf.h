@@ -81,8 +81,8 @@ static __always_inline enum hotspot_task hotspot_leave_interpreted(struct hotspo
 		scratch->bytecodes[1] = hotspot_register(loop, HOTSPOT_REG_BYTECODE);
 	}
 	if (scratch->fp - scratch->sp > HOTSPOT_MAX_FRAME ||
-	    !hotspot_read(loop, frame,
-			  scratch->fp - offsetof(struct hotspot_interpreter_frame, link)) ||
+	    !hotspot_read_stack(loop, frame,
+				scratch->fp - offsetof(struct hotspot_interpreter_frame, link)) ||
 	    frame->caller_sp - scratch->fp > HOTSPOT_MAX_FRAME)
 		return HOTSPOT_FAIL;
 	scratch->method = frame->method;
@@ -192,8 +192,7 @@ static __always_inline enum hotspot_extent hotspot_leave_sized(struct hotspot_lo
 		extent = HOTSPOT_ONLY_RETURN;
 		size = sizeof(__u64);
 	}
-	runtime_read(loop->task, &scratch->link, sizeof(scratch->link),
-		     scratch->sp + size - sizeof(scratch->link));
+	hotspot_read_stack(loop, link, scratch->sp + size - sizeof(scratch->link));
 	if (extent == HOTSPOT_ONLY_RETURN || extent == HOTSPOT_FP_UNSAVED)
 		scratch->link.fp = scratch->fp;
 	hotspot_move(scratch, scratch->link.pc, scratch->sp + size, scratch->link.fp);
@@ -351,13 +350,16 @@ static __always_inline enum hotspot_task hotspot_leave_java(struct hotspot_loop 
 	return hotspot_start_at_anchor(loop) ? HOTSPOT_START_FRAME : HOTSPOT_FAIL;
 }
 
+/* The tasks that most frames take follow each other in one turn of the loop. */
 static __always_inline enum hotspot_task hotspot_do_task(struct hotspot_loop *loop)
 {
-	switch (loop->scratch->task) {
-	case HOTSPOT_START_FRAME:
-		return hotspot_start_frame(loop);
-	case HOTSPOT_FIND_BLOB:
-		return hotspot_find_blob(loop);
+	enum hotspot_task task = loop->scratch->task;
+
+	if (task == HOTSPOT_START_FRAME)
+		task = hotspot_start_frame(loop);
+	if (task == HOTSPOT_FIND_BLOB)
+		task = hotspot_find_blob(loop);
+	switch (task) {
 	case HOTSPOT_LEAVE_NMETHOD:
 		return hotspot_leave_nmethod(loop);
 	case HOTSPOT_LEAVE_STUB:
@@ -371,7 +373,7 @@ static __always_inline enum hotspot_task hotspot_do_task(struct hotspot_loop *lo
 	case HOTSPOT_ADD_METHOD:
 		return hotspot_add_method(loop);
 	default:
-		return HOTSPOT_FAIL;
+		return task;
 	}
 }
 
@@ -400,7 +402,7 @@ static __always_inline void hotspot_walk(struct hotspot_scratch *scratch, struct
 
 	walk->bridges.code = scratch->vm.code;
 	scratch->pool = scratch->class_key = scratch->in_site = 0;
-	scratch->nmethod_size = scratch->last_method = 0;
+	scratch->nmethod_size = scratch->last_method = scratch->window_size = 0;
 	scratch->last_id = RUNTIME_UNNAMED;
 	scratch->task = HOTSPOT_START_FRAME;
 	bpf_loop(HOTSPOT_MAX_STEPS, hotspot_step, &loop, 0);

@@ -3,6 +3,7 @@
 
 #include "bpf/runtimes/describe.bpf.h"
 #include "bpf/runtimes/frame_window.bpf.h"
+#include "bpf/runtimes/read_cache.bpf.h"
 #include "bpf/runtimes/thread_local.bpf.h"
 
 #define PHP_MAX_STEPS (2 * RUNTIME_MAX_FRAMES) /* some frames are no function's */
@@ -34,6 +35,13 @@ struct php_function {
 	__u64 name, class;
 };
 
+/* What only a function in PHP has. */
+struct php_code {
+	__u64 instructions, file;
+	__u64 lines; /* the first, and in the high half the last */
+	__u64 count; /* of the instructions */
+};
+
 struct php_string {
 	__u32 references, type;
 	__u64 hash, length; /* a hash of 0 has not been worked out */
@@ -51,10 +59,8 @@ struct php_scratch {
 		struct php_frame frame;
 		__u64 frame_words[FRAME_WINDOW_FRAME / sizeof(__u64)];
 	};
-	union {
-		struct php_function function;
-		__u8 code[264]; /* for a word at any offset that a layout can have */
-	};
+	struct php_function function;
+	struct php_code code;
 	struct frame_window window;
 	/* Of files and classes. For one walk, during which its frames keep those alive. */
 	struct php_text {
@@ -65,6 +71,7 @@ struct php_scratch {
 	struct php_line {
 		__u32 tag, line;
 	} lines[PHP_KNOWN_LINES];
+	struct read_cache cache;
 };
 
 struct php_loop {
@@ -72,9 +79,6 @@ struct php_loop {
 	struct runtime_walk *walk;
 	struct task_struct *task;
 };
-
-#define php_code_field(type, scratch, field) \
-	(*(const type *)((scratch)->code + (scratch)->layout.field))
 
 /* 0 if it cannot be read. */
 static __always_inline __u64 php_word(struct php_loop *loop, __u64 from)
@@ -86,8 +90,12 @@ static __always_inline __u64 php_word(struct php_loop *loop, __u64 from)
 /* The hash that PHP keeps of a name, or 0. */
 static __always_inline __u64 php_string_hash(struct php_loop *loop, __u64 address)
 {
-	runtime_read(loop->task, &loop->scratch->string, sizeof(struct php_string), address);
-	return loop->scratch->string.hash;
+	struct read_cache *cache = &loop->scratch->cache;
+
+	if (!read_cache_fetch(loop->task, cache, address + offsetof(struct php_string, hash),
+			      sizeof(__u64)))
+		return 0;
+	return *(const __u64 *)read_cache_object(cache);
 }
 
 static __always_inline void php_add_hash(struct php_scratch *scratch, __u64 hash)
@@ -108,28 +116,13 @@ static __always_inline void php_add_text(struct php_loop *loop, __u64 address, c
 	php_add_hash(loop->scratch, text->hash);
 }
 
-/*
- * Clears the fields that a built-in function lacks, and starts the fingerprint with where the
- * function keeps its parts.
- */
-__noinline __weak int php_start_fingerprint(struct php_scratch *scratch, __u64 pid)
+/* A hash of where the function keeps its parts. */
+static __always_inline __u64 php_seed(const struct php_scratch *scratch, __u64 pid)
 {
-	__u64 hash;
+	__u64 hash = runtime_mix(pid << 32 | scratch->code.count, scratch->code.instructions);
 
-	if (!scratch)
-		return 0;
-	if (scratch->function.type == PHP_BUILT_IN) {
-		scratch->function.flags = 0;
-		__builtin_memset(scratch->code + sizeof(scratch->function), 0,
-				 sizeof(scratch->code) - sizeof(scratch->function));
-	}
-	hash = runtime_mix(pid << 32 | php_code_field(__u32, scratch, code_count),
-			   php_code_field(__u64, scratch, code_instructions));
-	hash = runtime_mix(hash, php_code_field(__u64, scratch, code_lines));
-	hash = runtime_mix(hash, php_code_field(__u64, scratch, code_file));
-	hash = runtime_mix(hash, scratch->function.name);
-	scratch->fingerprint = runtime_mix(hash, scratch->function.class) | 1;
-	return 0;
+	hash = runtime_mix(runtime_mix(hash, scratch->code.lines), scratch->code.file);
+	return runtime_mix(runtime_mix(hash, scratch->function.name), scratch->function.class) | 1;
 }
 
 /* Memory outside opcache is used again by each request, so there the names themselves count. */
@@ -141,8 +134,8 @@ static __always_inline void php_add_names(struct php_loop *loop)
 		php_add_hash(scratch, php_string_hash(loop, scratch->function.name));
 	if (scratch->function.class)
 		php_add_text(loop, scratch->function.class, true);
-	if (php_code_field(__u64, scratch, code_file))
-		php_add_text(loop, php_code_field(__u64, scratch, code_file), false);
+	if (scratch->code.file)
+		php_add_text(loop, scratch->code.file, false);
 }
 
 /* `is_there` is whether the function has such a part. */
@@ -169,15 +162,14 @@ static __always_inline __u64 php_identify(struct php_loop *loop)
 	struct describer *describer = &loop->walk->describer;
 	__u64 file;
 
-	php_start_fingerprint(scratch, loop->walk->pid);
-	scratch->seed = scratch->fingerprint;
+	scratch->seed = scratch->fingerprint = php_seed(scratch, loop->walk->pid);
 	if (!(function->flags & PHP_IMMUTABLE))
 		php_add_names(loop);
 	if (scratch->fingerprint && describer_knows(describer, scratch->fingerprint))
 		return describer->id;
 
-	file = php_code_field(__u64, scratch, code_file);
-	describer->first_line = php_code_field(__u32, scratch, code_lines);
+	file = scratch->code.file;
+	describer->first_line = scratch->code.lines;
 	if (!php_read_part(loop, PHP_FILE, file, file) ||
 	    !php_read_part(loop, PHP_NAME, function->name, function->name) ||
 	    !php_read_part(loop, PHP_CLASS, php_word(loop, function->class + PHP_CLASS_NAME),
@@ -194,8 +186,8 @@ static __always_inline __u64 php_identify(struct php_loop *loop)
 static __always_inline __u32 php_line(struct php_loop *loop, __u64 id)
 {
 	struct php_scratch *scratch = loop->scratch;
-	__u64 start = php_code_field(__u64, scratch, code_instructions);
-	__u64 size = (__u64)php_code_field(__u32, scratch, code_count) * PHP_INSTRUCTION_SIZE;
+	__u64 start = scratch->code.instructions;
+	__u64 size = scratch->code.count * PHP_INSTRUCTION_SIZE;
 	__u64 at = scratch->live_instruction - start, key;
 	struct php_line *known;
 
@@ -211,12 +203,40 @@ static __always_inline __u32 php_line(struct php_loop *loop, __u64 id)
 	return known->line;
 }
 
+static __always_inline bool php_read_function(struct php_loop *loop, __u64 address)
+{
+	struct php_scratch *scratch = loop->scratch;
+	const struct php_layout *layout = &scratch->layout;
+
+	if (read_cache_fetch(loop->task, &scratch->cache, address,
+			     layout->code_lines + sizeof(__u64))) {
+		const __u8 *bytes = read_cache_object(&scratch->cache);
+
+		scratch->function = *(const struct php_function *)bytes;
+		scratch->code = (struct php_code){
+			.instructions = *(const __u64 *)(bytes + layout->code_instructions),
+			.file = *(const __u64 *)(bytes + layout->code_file),
+			.lines = *(const __u64 *)(bytes + layout->code_lines),
+			.count = *(const __u32 *)(bytes + layout->code_count),
+		};
+	} else {
+		/* A built-in function is shorter, and may be the last thing in its mapping. */
+		runtime_read(loop->task, &scratch->function, sizeof(scratch->function), address);
+		if (scratch->function.type != PHP_BUILT_IN)
+			return false;
+	}
+	if (scratch->function.type == PHP_BUILT_IN) {
+		scratch->function.flags = 0;
+		scratch->code = (struct php_code){ 0 };
+	}
+	return scratch->function.type && scratch->function.type <= PHP_LAST_TYPE;
+}
+
 /* Non-zero once the walk is over. */
 static long php_step(__u32 index, struct php_loop *loop)
 {
 	struct php_scratch *scratch = loop->scratch;
 	struct runtime_frames *out = &loop->walk->out;
-	__u32 type;
 	__u64 id;
 
 	if (!scratch->next) {
@@ -233,18 +253,10 @@ static long php_step(__u32 index, struct php_loop *loop)
 	scratch->next = scratch->frame.previous;
 	if (!scratch->frame.function)
 		return 0;
-	/* A built-in function is shorter, and may be the last thing in its mapping. */
-	if (runtime_read(loop->task, scratch->code, scratch->layout.code_lines + sizeof(__u64),
-			 scratch->frame.function) &&
-	    (runtime_read(loop->task, scratch->code, sizeof(scratch->function),
-			  scratch->frame.function) ||
-	     scratch->function.type != PHP_BUILT_IN))
-		return 1;
-	type = scratch->function.type;
-	if (!type || type > PHP_LAST_TYPE)
+	if (!php_read_function(loop, scratch->frame.function))
 		return 1;
 	/* A fiber starts with such a frame. Those beyond it are on another native stack. */
-	if (type == PHP_BUILT_IN && !scratch->function.name) {
+	if (scratch->function.type == PHP_BUILT_IN && !scratch->function.name) {
 		if (out->stack.frame_count)
 			scratch->next = 0;
 		return 0;
@@ -291,6 +303,7 @@ static __always_inline void php_walk(struct php_scratch *scratch, struct runtime
 	if (!number)
 		scratch->live_instruction = 0;
 	scratch->window.size = 0;
+	read_cache_begin_walk(&scratch->cache);
 	__builtin_memset(scratch->texts, 0, sizeof(scratch->texts));
 	walk->out.stack.end = STACK_UNREADABLE; /* until the walk ends otherwise */
 	bpf_loop(PHP_MAX_STEPS, php_step, &loop, 0);

@@ -3,6 +3,7 @@
 
 #include "bpf/runtimes/describe.bpf.h"
 #include "bpf/runtimes/frame_window.bpf.h"
+#include "bpf/runtimes/read_cache.bpf.h"
 
 #define PYTHON_MAX_THREADS 8192
 /* Past the last frame that fits, they only look for its boundary. */
@@ -17,6 +18,7 @@
 
 /* Past `object_extra`. */
 #define PYTHON_BYTES_DATA 32
+#define PYTHON_STRING_HASH 24 /* -1 if it has not been worked out */
 #define PYTHON_STRING_STATE 32
 #define PYTHON_OBJECT_HEAD 56 /* takes in those and the length, in any build */
 /* The bits of a string's state, from `string_kind_bit` on. */
@@ -28,11 +30,17 @@
 #define PYTHON_GLANCE 128
 #define PYTHON_LONG_GLANCE 256
 
-/* A str or a bytes object. */
-struct python_object {
-	__u64 start, size; /* of its contents; it starts at 0 if it is of no use */
+/* The contents of a str or a bytes object. */
+struct python_contents {
+	__u64 start, size; /* it starts at 0 if it is of no use */
 	__u64 width;	   /* of a character */
-	__u8 bytes[PYTHON_STRUCT_ROOM + PYTHON_LONG_GLANCE];
+};
+
+struct python_code {
+	__u64 parts[PYTHON_PART_COUNT]; /* their addresses */
+	__u64 copies;
+	__u32 first_line, version;
+	__s32 first_traceable;
 };
 
 struct python_scratch {
@@ -45,15 +53,18 @@ struct python_scratch {
 	__u64 fingerprint; /* 0 once it is found that there can be none */
 	__u64 instruction;
 	__u32 more_lines, over;
-	__u8 frame_bytes[PYTHON_STRUCT_ROOM], code_bytes[PYTHON_STRUCT_ROOM];
+	__u8 frame_bytes[PYTHON_STRUCT_ROOM];
+	__u8 head[PYTHON_STRUCT_ROOM + PYTHON_OBJECT_HEAD]; /* of a thread's state, or an object */
+	struct python_code code;
+	struct python_contents contents;
 	struct frame_window window;
-	struct python_object object;
 	/* For one walk, during which its frames keep these names alive. */
 	struct python_file {
 		__u64 address, fingerprint;
 	} files[PYTHON_KNOWN_FILES];
 
 	__u64 known_threads[PYTHON_KNOWN_THREADS]; /* guesses, by thread id */
+	struct read_cache cache;
 };
 
 struct python_loop {
@@ -67,9 +78,8 @@ struct python_loop {
 /* 0 if it cannot be read. */
 static __always_inline __u64 python_word(struct python_loop *loop, __u64 from)
 {
-	__u64 *word = &loop->scratch->word;
-
-	return runtime_read(loop->task, word, sizeof(*word), from) == 0 ? *word : 0;
+	runtime_read(loop->task, &loop->scratch->word, sizeof(__u64), from);
+	return loop->scratch->word;
 }
 
 /* Whether the state is the task's own, and runs code. pthread_self() is the thread pointer. */
@@ -78,15 +88,17 @@ static __always_inline bool python_enter(struct python_loop *loop, __u64 thread)
 	struct python_scratch *scratch = loop->scratch;
 	const struct python_layout *layout = &scratch->process.layout;
 
-	if (python_word(loop, thread + layout->thread_id) != scratch->thread_id)
+	/* The id is the last of the fields. A read that fails leaves zeros. */
+	runtime_read(loop->task, scratch->head, layout->thread_id + sizeof(__u64), thread);
+	if (python_field(__u64, scratch->head, layout->thread_id) != scratch->thread_id)
 		return false;
-	scratch->cframe =
-		layout->thread_cframe ? python_word(loop, thread + layout->thread_cframe) : thread;
-	scratch->frame = python_word(loop, (layout->frame_owner ? scratch->cframe : thread) +
-						   layout->current_frame);
-	scratch->base_frame = layout->thread_base_frame
-				      ? python_word(loop, thread + layout->thread_base_frame)
-				      : 0;
+	scratch->cframe = python_field(__u64, scratch->head, layout->thread_cframe);
+	scratch->frame = layout->thread_cframe && layout->frame_owner
+				 ? python_word(loop, scratch->cframe + layout->current_frame)
+				 : python_field(__u64, scratch->head, layout->current_frame);
+	scratch->base_frame = layout->thread_base_frame ? python_field(__u64, scratch->head,
+								       layout->thread_base_frame)
+							: 0;
 	if (scratch->frame == scratch->base_frame)
 		scratch->frame = 0;
 	return scratch->frame != 0;
@@ -101,7 +113,7 @@ static long python_try_thread(__u32 index, struct python_loop *loop)
 	if (scratch->thread) {
 		if (python_enter(loop, scratch->thread))
 			return 1;
-		scratch->thread = python_word(loop, scratch->thread + layout->thread_next);
+		scratch->thread = python_field(__u64, scratch->head, layout->thread_next);
 		return 0;
 	}
 	if (!interpreter)
@@ -111,124 +123,130 @@ static long python_try_thread(__u32 index, struct python_loop *loop)
 	return 0;
 }
 
-/* Finds the contents of the object whose first bytes are in the scratch. */
-__noinline __weak int python_measure(struct python_scratch *scratch, __u32 part)
+static __always_inline struct python_contents
+python_measure(const struct python_layout *layout, const __u8 *object, enum python_part part)
 {
-	const struct python_layout *layout;
-	struct python_object *object;
-	const __u8 *head;
-	__u64 length;
-	__u32 state;
+	const __u8 *head = object + layout->object_extra;
+	__u64 length = python_field(__u64, head, PYTHON_OBJECT_LENGTH);
+	__u32 state =
+		python_field(__u32, head, PYTHON_STRING_STATE) >> (layout->string_kind_bit & 31);
+	__u64 start = state & PYTHON_STRING_ASCII ? layout->ascii_size : layout->unicode_size;
 
-	if (!scratch)
-		return 0;
-	layout = &scratch->process.layout;
-	object = &scratch->object;
-	head = object->bytes + layout->object_extra;
-	length = python_field(__u64, head, PYTHON_OBJECT_LENGTH);
-	state = python_field(__u32, head, PYTHON_STRING_STATE) >> (layout->string_kind_bit & 31);
-	if (part == PYTHON_LINES) {
-		object->width = layout->frame_owner ? 1 : PYTHON_LINE_PAIRS;
-		object->size = length;
-		object->start = layout->object_extra + PYTHON_BYTES_DATA;
-	} else {
-		object->width = state & PYTHON_STRING_WIDTH;
-		object->size = length * object->width;
-		object->start =
-			state & PYTHON_STRING_ASCII ? layout->ascii_size : layout->unicode_size;
-		if (!(state & PYTHON_STRING_COMPACT))
-			object->start = 0;
-	}
+	if (part == PYTHON_LINES)
+		return (struct python_contents){ layout->object_extra + PYTHON_BYTES_DATA, length,
+						 layout->frame_owner ? 1 : PYTHON_LINE_PAIRS };
+	return (struct python_contents){ state & PYTHON_STRING_COMPACT ? start : 0,
+					 length * (state & PYTHON_STRING_WIDTH),
+					 state & PYTHON_STRING_WIDTH };
+}
+
+__noinline __weak int python_measure_head(struct python_scratch *scratch, __u32 part)
+{
+	if (scratch)
+		scratch->contents = python_measure(&scratch->process.layout, scratch->head, part);
 	return 0;
 }
 
-/* Of a line table the length and the beginning will do, but a text must be seen whole. */
-__noinline __weak int python_add_to_fingerprint(struct python_scratch *scratch, __u32 part,
-						__u64 seen)
+/*
+ * Adds the object that has just been fetched, which has been measured. Of a line table the length
+ * and the beginning will do.
+ */
+__noinline __weak int python_add_to_fingerprint(struct python_scratch *scratch, __u64 seen)
 {
-	__u64 start, size, hash;
+	const volatile __u64 *last; /* so that the verifier does not follow it through the loop */
+	const __u8 *bytes;
+	__u64 hash, end;
 
 	if (!scratch)
 		return 0;
-	start = scratch->object.start & 0xf8;
-	size = scratch->object.size;
-	hash = scratch->fingerprint;
-	scratch->fingerprint = 0;
-	if (!hash || !start || !size || (size > seen - start && part != PYTHON_LINES))
-		return 0;
-	hash = runtime_mix(hash, size << 8 | scratch->object.width);
-	if (size > seen - start)
-		size = seen - start;
-	barrier_var(size);
-	if (size > PYTHON_LONG_GLANCE)
-		return 0;
-	__builtin_memset(scratch->object.bytes + start + size, 0, sizeof(__u64));
-	scratch->word = size; /* so that the verifier does not follow it through the loop */
-	barrier_var(scratch);
-	for (__u64 at = 0; at < PYTHON_LONG_GLANCE && at < scratch->word; at += sizeof(__u64))
-		hash = runtime_mix(hash, python_field(__u64, scratch->object.bytes + start, at));
+	end = scratch->contents.start + scratch->contents.size;
+	scratch->word = (end < seen ? end : seen) - RUNTIME_BLOCK;
+	last = &scratch->word;
+	bytes = read_cache_object(&scratch->cache);
+	hash = runtime_mix(scratch->fingerprint,
+			   scratch->contents.size << 8 | scratch->contents.width);
+	/* The last block ends where the contents do, and so may begin in the header. */
+	hash = runtime_mix_block(hash, bytes + *last % PYTHON_LONG_GLANCE);
+	bytes += (__u8)scratch->contents.start;
+	for (__u64 at = 0; at < PYTHON_LONG_GLANCE && scratch->contents.start + at < *last;
+	     at += RUNTIME_BLOCK)
+		hash = runtime_mix_block(hash, bytes + at);
 	scratch->fingerprint = hash | 1;
 	return 0;
 }
 
-static __always_inline __u64 python_code_word(const struct python_scratch *scratch, __u8 field)
+/* A text must be seen whole, unless the interpreter has a hash of it, as it has of most names. */
+static __always_inline void python_glance(struct python_loop *loop, const enum python_part part,
+					  const __u32 size)
 {
-	return python_field(__u64, scratch->code_bytes, field);
-}
+	struct python_scratch *scratch = loop->scratch;
+	const struct python_layout *layout = &scratch->process.layout;
+	const __u8 *object;
+	__u64 hash;
 
-/* A read that fails leaves zeros, which make an empty object. */
-static __always_inline void python_glance(struct python_loop *loop, enum python_part part,
-					  __u64 address, const __u32 size)
-{
-	runtime_read(loop->task, loop->scratch->object.bytes, size, address);
-	python_measure(loop->scratch, part);
-	python_add_to_fingerprint(loop->scratch, part, size);
+	if (!scratch->fingerprint ||
+	    !read_cache_fetch(loop->task, &scratch->cache, scratch->code.parts[part], size)) {
+		scratch->fingerprint = 0;
+		return;
+	}
+	object = read_cache_object(&scratch->cache);
+	hash = python_field(__u64, object + layout->object_extra, PYTHON_STRING_HASH);
+	if (part != PYTHON_LINES && hash != ~0ULL) {
+		scratch->fingerprint = runtime_mix(scratch->fingerprint, hash) | 1;
+		return;
+	}
+	scratch->contents = python_measure(layout, object, part);
+	if (part == PYTHON_LINES ||
+	    (scratch->contents.start && scratch->contents.size <= size - scratch->contents.start))
+		python_add_to_fingerprint(scratch, size);
+	else
+		scratch->fingerprint = 0;
 }
 
 /*
- * A hash of the code's file, name and line table, or 0. Reads are what a walk costs, so this takes
- * one for each, where a description takes two, and none for a file that it has just met. Where an
- * interpreter numbers its code objects, the number stands for the name and the table.
+ * A hash of the code's file, name and line table, or 0. This takes at most one read for each,
+ * where a description takes two, and none for a file that it has just met. Where an interpreter
+ * numbers its code objects, the number stands for the name and the table.
  */
 static __always_inline __u64 python_fingerprint(struct python_loop *loop)
 {
 	struct python_scratch *scratch = loop->scratch;
-	const struct python_layout *layout = &scratch->process.layout;
-	__u64 path = python_code_word(scratch, layout->code_file);
-	__u64 name = python_code_word(scratch, layout->code_name);
-	__u64 lines = python_code_word(scratch, layout->code_lines);
-	__u32 version = python_field(__u32, scratch->code_bytes, layout->code_version);
-	struct python_file *file = &scratch->files[runtime_mix(0, path) % PYTHON_KNOWN_FILES];
+	const struct python_code *code = &scratch->code;
+	struct python_file *file =
+		&scratch->files[runtime_mix(0, code->parts[PYTHON_FILE]) % PYTHON_KNOWN_FILES];
 
-	if (file->address != path) {
+	if (file->address != code->parts[PYTHON_FILE]) {
 		scratch->fingerprint = 1;
-		python_glance(loop, PYTHON_FILE, path, PYTHON_LONG_GLANCE);
-		*file = (struct python_file){ path, scratch->fingerprint };
+		python_glance(loop, PYTHON_FILE, PYTHON_LONG_GLANCE);
+		*file = (struct python_file){ code->parts[PYTHON_FILE], scratch->fingerprint };
 	}
 	scratch->fingerprint = file->fingerprint;
-	if (layout->code_version && version && file->fingerprint)
-		return runtime_mix(runtime_mix(runtime_mix(file->fingerprint, version), name),
-				   lines);
-	python_glance(loop, PYTHON_NAME, name, PYTHON_GLANCE);
-	python_glance(loop, PYTHON_LINES, lines, PYTHON_LONG_GLANCE);
+	if (scratch->process.layout.code_version && code->version && file->fingerprint)
+		return runtime_mix(runtime_mix(runtime_mix(file->fingerprint, code->version),
+					       code->parts[PYTHON_NAME]),
+				   code->parts[PYTHON_LINES]);
+	python_glance(loop, PYTHON_NAME, PYTHON_GLANCE);
+	python_glance(loop, PYTHON_LINES, PYTHON_LONG_GLANCE);
 	return scratch->fingerprint;
 }
 
 /* Reads the piece of a part that starts at `offset`. */
 static __always_inline bool python_read_piece(struct python_loop *loop, enum python_part part,
-					      __u8 field, __u32 offset)
+					      __u32 offset)
 {
 	struct runtime_piece *piece = &loop->walk->describer.pieces[part];
-	struct python_object *object = &loop->scratch->object;
-	__u64 address = python_code_word(loop->scratch, field);
+	struct python_scratch *scratch = loop->scratch;
+	const struct python_contents *contents = &scratch->contents;
+	__u64 address = scratch->code.parts[part];
 
-	if (runtime_read(loop->task, object->bytes, PYTHON_OBJECT_HEAD, address))
+	if (runtime_read(loop->task, scratch->head, PYTHON_OBJECT_HEAD, address))
 		return false;
-	python_measure(loop->scratch, part);
+	python_measure_head(scratch, part);
 	piece->event.offset = offset;
-	piece->event.width = object->width;
-	return object->start && describer_read(loop->task, piece, address + object->start + offset,
-					       object->size - offset);
+	piece->event.width = contents->width;
+	return contents->start &&
+	       describer_read(loop->task, piece, address + contents->start + offset,
+			      contents->size - offset);
 }
 
 static __always_inline void python_send_more_lines(struct python_loop *loop)
@@ -237,28 +255,26 @@ static __always_inline void python_send_more_lines(struct python_loop *loop)
 	struct runtime_piece *piece = &loop->walk->describer.pieces[PYTHON_LINES];
 	__u32 offset = piece->event.offset + RUNTIME_PIECE;
 
-	scratch->more_lines =
-		offset < PYTHON_MAX_PIECES * RUNTIME_PIECE &&
-		python_read_piece(loop, PYTHON_LINES, scratch->process.layout.code_lines, offset) &&
-		describer_send(&loop->walk->describer, piece, PYTHON_LINES) && piece->event.cut;
+	scratch->more_lines = offset < PYTHON_MAX_PIECES * RUNTIME_PIECE &&
+			      python_read_piece(loop, PYTHON_LINES, offset) &&
+			      describer_send(&loop->walk->describer, piece, PYTHON_LINES) &&
+			      piece->event.cut;
 }
 
 /* The id of the code object whose head is in the scratch. */
 static __always_inline __u64 python_identify(struct python_loop *loop, __u64 address)
 {
 	struct python_scratch *scratch = loop->scratch;
-	const struct python_layout *layout = &scratch->process.layout;
 	struct describer *describer = &loop->walk->describer;
 	__u64 fingerprint = python_fingerprint(loop), seed;
 
-	describer->first_line = python_field(__u32, scratch->code_bytes, layout->code_first_line);
+	describer->first_line = scratch->code.first_line;
 	seed = runtime_mix(runtime_mix(scratch->pid << 32 | describer->first_line, address),
 			   fingerprint);
 	if (describer_knows(describer, seed))
 		return describer->id;
-	if (!python_read_piece(loop, PYTHON_NAME, layout->code_name, 0) ||
-	    !python_read_piece(loop, PYTHON_FILE, layout->code_file, 0) ||
-	    !python_read_piece(loop, PYTHON_LINES, layout->code_lines, 0))
+	if (!python_read_piece(loop, PYTHON_NAME, 0) || !python_read_piece(loop, PYTHON_FILE, 0) ||
+	    !python_read_piece(loop, PYTHON_LINES, 0))
 		return RUNTIME_UNNAMED;
 	if (scratch->fingerprint ? describer_send_all(describer, PYTHON_PART_COUNT)
 				 : describer_identify(describer, seed, PYTHON_PART_COUNT))
@@ -271,11 +287,22 @@ static __always_inline bool python_read_code(struct python_loop *loop, __u64 add
 {
 	struct python_scratch *scratch = loop->scratch;
 	const struct python_layout *layout = &scratch->process.layout;
+	const __u8 *bytes;
 	__u64 type, sizes;
 
-	if (runtime_read(loop->task, scratch->code_bytes, layout->code_size, address))
+	if (!read_cache_fetch(loop->task, &scratch->cache, address, layout->code_size))
 		return false;
-	type = python_code_word(scratch, layout->object_extra + PYTHON_OBJECT_TYPE);
+	bytes = read_cache_object(&scratch->cache);
+	scratch->code = (struct python_code){
+		.parts = { [PYTHON_NAME] = python_field(__u64, bytes, layout->code_name),
+			   [PYTHON_FILE] = python_field(__u64, bytes, layout->code_file),
+			   [PYTHON_LINES] = python_field(__u64, bytes, layout->code_lines) },
+		.copies = python_field(__u64, bytes, layout->code_copies),
+		.first_line = python_field(__u32, bytes, layout->code_first_line),
+		.version = python_field(__u32, bytes, layout->code_version),
+		.first_traceable = python_field(__s32, bytes, layout->code_first_traceable),
+	};
+	type = python_field(__u64, bytes, layout->object_extra + PYTHON_OBJECT_TYPE);
 	sizes = type + layout->object_extra + PYTHON_TYPE_SIZES;
 	if (type != scratch->code_type &&
 	    (python_word(loop, sizes) != layout->code_size ||
@@ -295,8 +322,7 @@ static __always_inline __u64 python_bytecode(struct python_loop *loop, __u64 cod
 	if (!layout->frame_copy || !copy)
 		return code + layout->code_size;
 	/* The copies' addresses follow their count. */
-	return python_word(loop, python_code_word(scratch, layout->code_copies) +
-					 (1 + copy) * sizeof(__u64));
+	return python_word(loop, scratch->code.copies + (1 + copy) * sizeof(__u64));
 }
 
 static __always_inline bool python_add_frame(struct python_loop *loop)
@@ -317,7 +343,7 @@ static __always_inline bool python_add_frame(struct python_loop *loop)
 			return false;
 		/* Python's own tracebacks leave out a frame that is still being set up. */
 		if (scratch->frame_bytes[layout->frame_owner] != PYTHON_OWNED_BY_GENERATOR &&
-		    index < python_field(__s32, scratch->code_bytes, layout->code_first_traceable))
+		    index < scratch->code.first_traceable)
 			return true;
 		instruction = index;
 	}
@@ -332,14 +358,34 @@ static __always_inline bool python_leave_cframe(struct python_loop *loop)
 {
 	struct python_scratch *scratch = loop->scratch;
 	const struct python_layout *layout = &scratch->process.layout;
-	__u64 outer = python_word(loop, scratch->cframe + layout->cframe_previous);
+	__u64 outer;
 
+	if (!read_cache_fetch(loop->task, &scratch->cache,
+			      scratch->cframe + layout->cframe_previous, sizeof(outer)))
+		return false;
+	outer = python_field(__u64, read_cache_object(&scratch->cache), 0);
 	/* A new cframe is linked in a few instructions before its current frame is set. */
 	if (layout->frame_owner ? python_word(loop, outer + layout->current_frame) != scratch->frame
 				: !outer)
 		return false;
 	runtime_push(&loop->walk->out, RUNTIME_BOUNDARY, scratch->cframe);
 	scratch->cframe = outer;
+	return true;
+}
+
+/* Before 3.11, frames are objects on the heap. */
+static __always_inline bool python_read_frame(struct python_loop *loop, __u64 frame)
+{
+	struct python_scratch *scratch = loop->scratch;
+	const struct python_layout *layout = &scratch->process.layout;
+	__u64 *to = (__u64 *)scratch->frame_bytes;
+
+	if (layout->frame_owner)
+		return frame_window_read(loop->task, &scratch->window, to, layout->frame_size,
+					 frame, true);
+	if (!read_cache_fetch(loop->task, &scratch->cache, frame, layout->frame_size))
+		return false;
+	frame_copy(to, read_cache_object(&scratch->cache));
 	return true;
 }
 
@@ -351,8 +397,7 @@ static __always_inline long python_next_frame(struct python_loop *loop)
 	struct runtime_frames *out = &loop->walk->out;
 	__u64 frame = scratch->frame;
 
-	if (!frame_window_read(loop->task, &scratch->window, (__u64 *)scratch->frame_bytes,
-			       layout->frame_size, frame, layout->frame_owner))
+	if (!python_read_frame(loop, frame))
 		return 1;
 	scratch->frame = python_field(__u64, scratch->frame_bytes, layout->frame_previous);
 	if (scratch->frame == scratch->base_frame)
@@ -413,6 +458,7 @@ static __always_inline void python_walk(struct python_scratch *scratch, struct r
 	}
 	scratch->more_lines = scratch->over = false;
 	scratch->window.size = 0;
+	read_cache_begin_walk(&scratch->cache);
 	__builtin_memset(scratch->files, 0, sizeof(scratch->files));
 	out->stack.end = STACK_UNREADABLE; /* until the walk ends otherwise */
 	bpf_loop(PYTHON_MAX_STEPS, python_step, &loop, 0);

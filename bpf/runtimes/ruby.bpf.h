@@ -41,6 +41,21 @@ static __always_inline enum ruby_step ruby_count_tag(struct ruby_loop *loop)
 	return RUBY_NEXT_FRAME;
 }
 
+/* Until it is placed, a boundary has the index of the next one. */
+static __always_inline void ruby_push_boundary(struct ruby_loop *loop)
+{
+	struct ruby_scratch *scratch = loop->scratch;
+	struct runtime_frames *out = &loop->walk->out;
+
+	if (scratch->placed == RUNTIME_MAX_FRAMES)
+		scratch->placed = out->stack.frame_count;
+	else
+		out->frames[scratch->last_boundary % RUNTIME_MAX_FRAMES].place =
+			out->stack.frame_count;
+	scratch->last_boundary = out->stack.frame_count;
+	runtime_push(out, RUNTIME_CALLEE_BOUNDARY, RUNTIME_MAX_FRAMES);
+}
+
 /* Prepares to place the frames. The outermost ones may be C functions that C code has called. */
 static __always_inline enum ruby_step ruby_end_frames(struct ruby_loop *loop, enum stack_end end)
 {
@@ -53,7 +68,7 @@ static __always_inline enum ruby_step ruby_end_frames(struct ruby_loop *loop, en
 	scratch->end = end;
 	scratch->tag_address = scratch->context.tag;
 	if (scratch->is_in_group)
-		runtime_push(&loop->walk->out, RUNTIME_CALLEE_BOUNDARY, 0);
+		ruby_push_boundary(loop);
 	return RUBY_PLACE_FRAMES;
 }
 
@@ -124,7 +139,7 @@ static __always_inline enum ruby_step ruby_end_frame(struct ruby_loop *loop)
 	runtime_push(&loop->walk->out, scratch->code, scratch->frame.pc);
 	scratch->is_in_group = !(scratch->flags & RUBY_FRAME_FINISH);
 	if (!scratch->is_in_group) {
-		runtime_push(&loop->walk->out, RUNTIME_CALLEE_BOUNDARY, 0);
+		ruby_push_boundary(loop);
 		scratch->framed_calls++;
 	}
 	return RUBY_NEXT_FRAME;
@@ -208,35 +223,43 @@ static __always_inline enum ruby_step ruby_find_method(struct ruby_loop *loop)
 	return RUBY_IDENTIFY;
 }
 
-/* Goes on by one frame or one tag. */
+/* Goes on by one boundary or one tag. */
 static __always_inline enum ruby_step ruby_place_frames(struct ruby_loop *loop)
 {
 	struct ruby_scratch *scratch = loop->scratch;
 	struct runtime_frames *out = &loop->walk->out;
 	struct runtime_frame *frame = &out->frames[scratch->placed % RUNTIME_MAX_FRAMES];
-	__u64 tag = scratch->tag_address;
+	__u64 place = scratch->tag_address;
 
 	if (scratch->placed >= out->stack.frame_count) {
 		out->stack.end = scratch->end;
 		return RUBY_OVER;
 	}
-	if (frame->code == RUNTIME_CALLEE_BOUNDARY) {
-		if (scratch->surplus_tags < 0) {
-			scratch->surplus_tags++;
-			frame->code = RUNTIME_LAST_BOUNDARY;
-		} else if (!tag) {
-			frame->place = scratch->outermost_tag;
-		} else if (!ruby_pop_tag(loop)) {
-			return RUBY_PLACE_FRAMES;
-		} else if (scratch->surplus_tags) {
-			scratch->surplus_tags--;
-			return RUBY_PLACE_FRAMES;
-		} else {
-			frame->place = tag;
-		}
+	if (scratch->surplus_tags < 0) {
+		scratch->surplus_tags++;
+		frame->code = RUNTIME_LAST_BOUNDARY;
+		place = 0;
+	} else if (!place) {
+		place = scratch->outermost_tag;
+	} else if (!ruby_pop_tag(loop)) {
+		return RUBY_PLACE_FRAMES;
+	} else if (scratch->surplus_tags) {
+		scratch->surplus_tags--;
+		return RUBY_PLACE_FRAMES;
 	}
-	scratch->placed++;
+	scratch->placed = frame->place;
+	frame->place = place;
 	return RUBY_PLACE_FRAMES;
+}
+
+/* The steps that every frame takes follow each other in one turn of the loop. */
+static __always_inline enum ruby_step ruby_take_frame(struct ruby_loop *loop, enum ruby_step step)
+{
+	if (step == RUBY_NEXT_FRAME)
+		step = ruby_next_frame(loop);
+	if (step == RUBY_FIND_METHOD)
+		step = ruby_find_method(loop);
+	return step == RUBY_IDENTIFY ? ruby_identify(loop) : step;
 }
 
 static __always_inline enum ruby_step ruby_take_step(struct ruby_loop *loop)
@@ -245,11 +268,8 @@ static __always_inline enum ruby_step ruby_take_step(struct ruby_loop *loop)
 	case RUBY_COUNT_TAG:
 		return ruby_count_tag(loop);
 	case RUBY_NEXT_FRAME:
-		return ruby_next_frame(loop);
 	case RUBY_FIND_METHOD:
-		return ruby_find_method(loop);
-	case RUBY_IDENTIFY:
-		return ruby_identify(loop);
+		return ruby_take_frame(loop, loop->scratch->step);
 	case RUBY_FIND_CLASS:
 		return ruby_find_class(loop);
 	case RUBY_NEXT_VARIABLE:
@@ -307,7 +327,8 @@ static __always_inline void ruby_walk(struct ruby_scratch *scratch, struct runti
 	    context->frame >= scratch->stack_end)
 		return;
 	scratch->tag_address = context->tag;
-	scratch->tagged_calls = scratch->framed_calls = scratch->placed = 0;
+	scratch->tagged_calls = scratch->framed_calls = 0;
+	scratch->placed = RUNTIME_MAX_FRAMES;
 	scratch->steps_taken = scratch->is_in_group = 0;
 	scratch->method = RUBY_NO_METHOD;
 	scratch->batch_start = context->frame;

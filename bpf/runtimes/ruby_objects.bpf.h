@@ -133,8 +133,8 @@ struct ruby_scratch {
 	__u64 tag_address, outermost_tag;
 	__u32 has_all_tags;
 	__s32 surplus_tags;
-	__u32 is_in_group; /* the last frame has no boundary yet */
-	__u32 placed;	   /* frames */
+	__u32 is_in_group;	     /* the last frame has no boundary yet */
+	__u32 placed, last_boundary; /* indexes of frames; the first is of the next to be placed */
 	__u32 end;
 
 	/* Of the frame at hand. */

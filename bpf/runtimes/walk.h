@@ -11,10 +11,11 @@ struct runtime_frames {
 };
 
 #define DESCRIBER_KNOWN_CODES 2048
+#define RUNTIME_BLOCK 32 /* bytes that are hashed at once */
 
 struct runtime_piece {
 	struct event_runtime_piece event;
-	__u8 bytes[RUNTIME_PIECE + sizeof(__u64)];
+	__u8 bytes[RUNTIME_PIECE + RUNTIME_BLOCK];
 };
 
 /* See describe.bpf.h. */

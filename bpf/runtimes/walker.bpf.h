@@ -71,6 +71,15 @@ static __always_inline __u64 runtime_mix(__u64 hash, __u64 word)
 	return hash ^ hash >> 32;
 }
 
+/* Four words to a turn of a loop leave the verifier few turns to follow. */
+static __always_inline __u64 runtime_mix_block(__u64 hash, const __u8 *bytes)
+{
+	const __u64 *words = (const __u64 *)bytes;
+
+	hash = runtime_mix(runtime_mix(hash, words[0]), words[1]);
+	return runtime_mix(runtime_mix(hash, words[2]), words[3]);
+}
+
 /*
  * Gives NAME_walk() its struct NAME_scratch, which belongs to whoever has the stack's slot. User
  * space gives the map as many entries as there are slots.

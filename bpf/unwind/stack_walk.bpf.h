@@ -15,8 +15,8 @@
 
 #define STACK_MAX_HEAD 256
 #define STACK_CACHE_BITS 10
-#define STACK_WINDOW 512
-#define NO_WINDOW 1
+#define STACK_WINDOW_STEP 64
+#define STACK_WINDOW 1024
 
 /* The lowest bit of a tag. It is set once the address has been seen to follow a call. */
 #define TAG_CHECKED 1
@@ -51,7 +51,7 @@ struct stack_scratch {
 	__u64 scanned_words[UNWIND_SCAN_WORDS];
 	struct unwind_rule scanned;
 	/* One read of the target's memory serves all the frames that lie within it. */
-	__u64 window_base;
+	__u64 window_start, window_size;
 	__u64 window[STACK_WINDOW / sizeof(__u64)];
 	union {
 		__u32 stack_pointers[STACK_MAX_USER]; /* the low halves, of the user's frames */
@@ -70,17 +70,27 @@ struct stack_scratch {
 UNWIND_INLINE int unwind_read(void *memory, __u64 address, __u64 *value)
 {
 	struct stack_scratch *scratch = memory;
-	__u64 base = address & -STACK_WINDOW; /* within the page, so readable if the word is */
+	__u64 at = address - scratch->window_start;
 
 	if (address % sizeof(*value))
 		return stack_read_user(scratch, value, sizeof(*value), address) == 0;
-	if (base != scratch->window_base) {
-		scratch->window_base = NO_WINDOW;
-		if (stack_read_user(scratch, scratch->window, STACK_WINDOW, base) != 0)
+	if (at >= scratch->window_size) {
+		/* It stays within the page, and so is readable if the word is. */
+		__u64 start = address & -STACK_WINDOW_STEP;
+		__u64 size = STACK_PAGE - start % STACK_PAGE;
+
+		barrier_var(size);
+		if (size > STACK_WINDOW)
+			size = STACK_WINDOW;
+		scratch->window_size = 0;
+		if (stack_read_user(scratch, scratch->window, size, start) != 0)
 			return false;
-		scratch->window_base = base;
+		scratch->window_start = start;
+		scratch->window_size = size;
+		at = address - start;
 	}
-	*value = scratch->window[address % STACK_WINDOW / sizeof(*value)];
+	barrier_var(at);
+	*value = scratch->window[at % STACK_WINDOW / sizeof(*value)];
 	return true;
 }
 
@@ -415,7 +425,7 @@ static __always_inline void stack_walk(struct stack_scratch *scratch, struct tas
 
 	scratch->task = (__u64)task;
 	scratch->tid = task->pid;
-	scratch->window_base = NO_WINDOW;
+	scratch->window_size = 0;
 	scratch->stack.end = STACK_SHIPPED;
 	scratch->rest.trampoline = scratch->rest.return_count = scratch->rest.at_breakpoint = 0;
 	scratch->rest.stub = (struct unwind_rule){ .kind = UNWIND_NONE };

@@ -10,6 +10,7 @@
 #define HOTSPOT_KNOWN_VMS 4
 #define HOTSPOT_KNOWN_THREADS 64
 #define HOTSPOT_SYMBOL_HEAD 64
+#define HOTSPOT_WINDOW 2048
 
 struct hotspot_heap {
 	struct code_range code;
@@ -94,6 +95,10 @@ struct hotspot_scratch {
 	};
 	__u64 thread;
 
+	/* Of the stack. Set the size to 0 before a walk. */
+	__u64 window_start, window_size;
+	__u8 window[HOTSPOT_WINDOW + sizeof(struct hotspot_interpreter_frame)];
+
 	struct hotspot_vm known_vms[HOTSPOT_KNOWN_VMS];
 	__u64 known_threads[HOTSPOT_KNOWN_THREADS]; /* guesses, by thread pointer */
 };
@@ -113,6 +118,34 @@ struct hotspot_loop {
 #define hotspot_read(loop, member, from)                                                       \
 	(runtime_read((loop)->task, &(loop)->scratch->member, sizeof((loop)->scratch->member), \
 		      from) == 0)
+
+/* The same for memory on the stack, where the callers' frames lie just above. */
+#define hotspot_read_stack(loop, member, from)                      \
+	hotspot_copy_stack(loop, (__u64 *)&(loop)->scratch->member, \
+			   sizeof((loop)->scratch->member), from)
+
+static __always_inline bool hotspot_copy_stack(struct hotspot_loop *loop, __u64 *to,
+					       const __u64 size, __u64 from)
+{
+	struct hotspot_scratch *scratch = loop->scratch;
+	__u64 at = from - scratch->window_start;
+
+	if (at >= HOTSPOT_WINDOW || at + size > scratch->window_size) {
+		/* Up to a boundary that is in the same page as the last byte. */
+		__u64 extent = size + (-(from + size) & (HOTSPOT_WINDOW - 1));
+
+		scratch->window_start = from;
+		scratch->window_size = extent;
+		if (runtime_read(loop->task, scratch->window, extent, from))
+			scratch->window_size = 0;
+		at = 0;
+	}
+	barrier_var(at);
+	at %= HOTSPOT_WINDOW;
+	for (__u64 i = 0; i < size / sizeof(*to); i++)
+		to[i] = ((const __u64 *)(scratch->window + at))[i];
+	return scratch->window_size != 0;
+}
 
 /* A field of a structure that has been read into one of the scratch's arrays. */
 #define hotspot_get(type, bytes, offset) \
