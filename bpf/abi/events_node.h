@@ -37,6 +37,7 @@ struct node_process {
 	__u64 bytecode_sizes;
 	__u32 bytecode_sizes_size;
 	__u32 isolate_builtins; /* the offset of the start and size of its copy of the builtins */
+	__u32 isolate_full_collections; /* the offset of their count; 0 if it is not known */
 	__u16 types[NODE_TYPE_COUNT];
 	struct node_layout layout;
 };

@@ -1,6 +1,7 @@
 /* What the walker of any runtime uses. docs/adding-a-runtime.md says how the parts fit. */
 #pragma once
 
+#include "bpf/arch/unwind_code.h"
 #include "bpf/runtimes/walk.h"
 
 #ifdef __bpf__ /* tests/walkers has stand-ins */
@@ -63,6 +64,12 @@ static __always_inline void runtime_give_up(struct runtime_walk *walk, __u64 nea
 {
 	walk->out.stack.end = reason;
 	runtime_bridge(walk, (struct stack_bridge){ .near_sp = near_sp });
+}
+
+/* Whether a call can end where these 8 bytes do. It has many paths, to be verified only once. */
+__noinline __weak int runtime_ends_with_call(__u64 code)
+{
+	return unwind_ends_with_call(code);
 }
 
 static __always_inline __u64 runtime_mix(__u64 hash, __u64 word)

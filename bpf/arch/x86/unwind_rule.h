@@ -64,6 +64,7 @@ struct unwind_rule {
 enum {
 	UNWIND_REG_AX = 0,
 	UNWIND_REG_BX = 3,
+	UNWIND_REG_V8_FUNCTION = 5, /* rdi: the function that JavaScript is calling */
 	UNWIND_REG_BP = 6,
 	UNWIND_REG_SP = 7,
 	UNWIND_REG_R12 = 12,

@@ -17,6 +17,7 @@
 #define NODE_DEOPT_INLINED_COUNT 24
 #define NODE_DEOPT_SIZE 96
 #define NODE_WRAPPER_SHARED 8
+#define NODE_SHARED_BASELINE_CODE 8
 #define NODE_WEAK_BIT 2
 #define NODE_MAX_INLINED 256
 
@@ -42,13 +43,6 @@ static __always_inline void node_seek_code(struct node_scratch *scratch, __u64 r
 	scratch->state = NODE_AT_CANDIDATE;
 }
 
-static __always_inline __u64 node_frame_shared(struct node_loop *loop)
-{
-	struct node_scratch *scratch = loop->scratch;
-
-	return node_member(loop, scratch->frame.function, scratch->process.layout.function_shared);
-}
-
 /*
  * Names the frame by the function in it. If the thread is in other code, which has no frame of its
  * own, the frame is looked at again as that of a caller.
@@ -60,7 +54,7 @@ static __always_inline void node_use_function(struct node_loop *loop, enum node_
 	scratch->state = NODE_FRAME_DONE;
 	if (!scratch->is_script)
 		return;
-	scratch->shared = node_frame_shared(loop);
+	scratch->shared = scratch->frame_shared;
 	scratch->after_function = next;
 	scratch->state = NODE_AT_FUNCTION;
 }
@@ -77,10 +71,25 @@ static __always_inline void node_disown_code(struct node_loop *loop)
 		node_use_function(loop, NODE_AT_UNOPTIMIZED);
 }
 
-/* 0 only for a word that may point to an object. There is no branch for the verifier. */
+/* Until baseline code has made its frame, only a register has its function. */
+static __always_inline bool node_use_callee(struct node_loop *loop, __u64 code)
+{
+	struct node_scratch *scratch = loop->scratch;
+
+	scratch->shared = node_member(loop, loop->walk->registers.value[UNWIND_REG_V8_FUNCTION],
+				      scratch->process.layout.function_shared);
+	if (node_member(loop, scratch->shared, NODE_SHARED_BASELINE_CODE) != code)
+		return false;
+	scratch->is_frameless = true;
+	scratch->after_function = NODE_AT_UNOPTIMIZED;
+	scratch->state = NODE_AT_FUNCTION;
+	return true;
+}
+
+/* 0 only for a word that may point to an object. */
 static __always_inline __u64 node_faults(__u64 word)
 {
-	return ((word & 7) ^ 1) | word >> 47 | ((word >> 32) - 1) >> 63;
+	return ((word - 1) & ~0x7ffffffffff8ULL) | (((word >> 32) - 1) >> 32);
 }
 
 /* Looks through the chunk that has the header for `start`, from there down. */
@@ -88,7 +97,7 @@ static __always_inline void node_search(struct node_loop *loop, struct node_scra
 {
 	__u8 *bytes = loop->walk->describer.pieces[1].bytes;
 	__u64 size = scratch->process.layout.stream_size, header = scratch->start - size;
-	__u64 base = header & -NODE_CHUNK, first = (NODE_ALIGNMENT - size) & 0x30, found = 0;
+	__u64 base = header & -NODE_CHUNK, first = (NODE_ALIGNMENT - size) & 0x30;
 
 	if (scratch->start < scratch->search_end ||
 	    runtime_read(loop->task, bytes, NODE_CHUNK, base)) {
@@ -96,20 +105,18 @@ static __always_inline void node_search(struct node_loop *loop, struct node_scra
 		node_disown_code(loop);
 		return;
 	}
-	for (__u64 at = 0; at < NODE_CHUNK; at += NODE_ALIGNMENT) {
-		const __u64 *words = (const __u64 *)(bytes + first + at);
-		__u64 faults = node_faults(words[0]) | node_faults(words[1]) |
-			       (header - (base + first + at)) >> 63,
-		      mask;
+	NODE_NO_UNROLLING
+	for (__u32 left = NODE_CHUNK / NODE_ALIGNMENT; left && scratch->start > base; left--) {
+		const __u64 *words =
+			(const __u64 *)(bytes + first +
+					((scratch->start - 1) & (NODE_CHUNK - NODE_ALIGNMENT)));
 
-		barrier_var(faults);
-		mask = (__s64)(faults - 1) >> 63;
-		barrier_var(mask);
-		found ^= (found ^ (at + NODE_ALIGNMENT)) & mask;
+		if (!(node_faults(words[0]) | node_faults(words[1]))) {
+			scratch->state = NODE_AT_CANDIDATE;
+			return;
+		}
+		scratch->start -= NODE_ALIGNMENT;
 	}
-	scratch->start = base + found;
-	if (found)
-		scratch->state = NODE_AT_CANDIDATE;
 }
 NODE_STEP(node_search)
 
@@ -145,7 +152,7 @@ static __always_inline void node_at_candidate(struct node_loop *loop, struct nod
 		scratch->state = NODE_AT_OPTIMIZED;
 	else if (scratch->is_baseline)
 		node_use_function(loop, NODE_AT_UNOPTIMIZED);
-	else
+	else if (!scratch->is_innermost || !node_use_callee(loop, code))
 		node_disown_code(loop);
 }
 NODE_STEP(node_at_candidate)
@@ -173,7 +180,7 @@ static __always_inline void node_at_optimized(struct node_loop *loop, struct nod
 	scratch->shared = node_field(deopt, layout->deopt_shared);
 	if (layout->deopt_wraps_shared && (is_in_doubt || !node_is_known(loop, id)))
 		scratch->shared = node_member(loop, scratch->shared, NODE_WRAPPER_SHARED);
-	if (is_in_doubt && (!scratch->is_script || node_frame_shared(loop) != scratch->shared)) {
+	if (is_in_doubt && (!scratch->is_script || scratch->frame_shared != scratch->shared)) {
 		if (!scratch->is_innermost) {
 			node_use_function(loop, NODE_AT_UNOPTIMIZED);
 			return;
@@ -184,6 +191,7 @@ static __always_inline void node_at_optimized(struct node_loop *loop, struct nod
 	if (scratch->place + 1 >= node_integer(node_field(deopt, layout->deopt_exits)))
 		scratch->place = NODE_NO_PLACE;
 	scratch->code_id = id;
+	scratch->is_lasting = true;
 	scratch->state = node_is_known(loop, id) ? NODE_FRAME_DONE : NODE_AT_FUNCTION;
 	scratch->after_function = NODE_AT_INLINED;
 	scratch->inlined = 0;
@@ -258,6 +266,7 @@ static __always_inline void node_at_unoptimized(struct node_loop *loop,
 	    !node_read_as(loop, NODE_TYPE_BYTECODE, scratch->object, NODE_BYTECODE_HEAD,
 			  scratch->frame.bytecode))
 		return;
+	scratch->is_lasting = true;
 	if (!node_is_known(loop, id)) {
 		positions = node_field(scratch->object, layout->bytecode_positions);
 		if (!node_array_size(loop, positions))

@@ -6,7 +6,9 @@
 #define NODE_WORDS 16
 #define NODE_KNOWN_MAPS 32
 #define NODE_KNOWN_STARTS 512
+#define NODE_KNOWN_CALLS 512
 #define NODE_LARGE_SCRIPTS 32
+#define NODE_WINDOW 1024
 #define NODE_QUEUE 4
 #define NODE_UNREADABLE (-1)
 
@@ -61,19 +63,30 @@ struct node_frame {
 	__u64 caller_fp, caller_pc;
 };
 
+/* What a frame has turned out to be. See callers.bpf.h. */
+struct node_call {
+	__u64 key, function, code_id;
+	__u32 shared, place;
+};
+
 struct node_scratch {
 	struct node_process process;
-	__u64 seed; /* of every id: it tells isolates apart */
+	__u64 seed;  /* of every id: it tells isolates apart */
+	__u64 epoch; /* of the known calls; 0 if none is to be trusted */
 	__u64 builtins[2];
+	__u64 outermost_fp;
 	__u32 state, after_function, after_script;
 
 	/* The frame at hand. */
 	__u64 pc, sp, fp;
 	struct node_frame frame;
+	__u64 frame_shared;    /* that of the function in it */
+	__u64 call_key;	       /* 0 unless `pc` is sure to be its return address */
 	__u8 is_innermost;     /* the thread is at `pc`, perhaps with no frame of its own */
 	__u8 is_guess;	       /* `pc` may have nothing to do with this frame */
 	__u8 is_script;	       /* the frame looks like a JavaScript function's */
 	__u8 may_lack_inlined; /* its code could not be read */
+	__u8 is_lasting;       /* what has been found holds for all frames with that key */
 	__u8 start_is_guess, is_baseline, is_frameless, has_piece, is_new_script;
 	__u64 start, search_end; /* of instructions that may hold the pc */
 	__u64 code[NODE_WORDS], deopt[NODE_WORDS];
@@ -84,19 +97,27 @@ struct node_scratch {
 	__u64 shared, scope, function_id;
 	__u64 script, script_id, script_words[NODE_WORDS];
 	__u64 object[NODE_WORDS], word;
+	int type; /* of the object whose first word is `word` */
 
 	struct node_transfer queue[NODE_QUEUE];
 	__u32 queued, chunks_left;
 	struct node_progress small_script;
 
+	/* A copy of the stack. A frame that starts in the first `window_size` bytes is all in it.
+	 */
+	__u64 window_start, window_size;
+	__u8 window[NODE_WINDOW + sizeof(struct node_frame)];
+
 	/* The rest is kept from walk to walk. */
 	__u32 losses;
 	__u64 unfinished_script, unfinished_seed;
 	struct node_progress large_scripts[NODE_LARGE_SCRIPTS];
-	struct {
-		__u64 key, type;
+	struct node_map {
+		__u64 key;
+		__u16 type;
 	} maps[NODE_KNOWN_MAPS];
 	__u16 starts[NODE_KNOWN_STARTS]; /* guesses, by pc: how far back its instructions start */
+	struct node_call calls[NODE_KNOWN_CALLS / 2][2]; /* the later of a pair comes first */
 };
 
 struct node_loop {
@@ -129,6 +150,13 @@ struct node_loop {
 	}
 #endif
 
+/* The time that a program takes to load grows with its size. */
+#ifdef __bpf__
+#define NODE_NO_UNROLLING _Pragma("nounroll")
+#else
+#define NODE_NO_UNROLLING
+#endif
+
 /* A word is a pointer to an object, plus 1, or else has a small integer in its upper half. */
 #define node_is_object(word) ((word)&1)
 #define node_integer(word) ((__u32)((word) >> 32))
@@ -146,7 +174,6 @@ static __always_inline __u32 node_field32(const __u64 *words, __u64 offset)
 /* 0 if it cannot be read. */
 static __always_inline __u64 node_word(struct node_loop *loop, __u64 from)
 {
-	loop->scratch->word = 0;
 	runtime_read(loop->task, &loop->scratch->word, sizeof(__u64), from);
 	return loop->scratch->word;
 }
@@ -156,25 +183,32 @@ static __always_inline __u64 node_member(struct node_loop *loop, __u64 object, _
 	return node_word(loop, object - 1 + offset);
 }
 
+static __always_inline void node_find_type(struct node_loop *loop, struct node_scratch *scratch)
+{
+	/* The collector leaves the new address in the first word of an object that it has moved. */
+	__u64 map = node_is_object(scratch->word) ? scratch->word : node_word(loop, scratch->word);
+	struct node_map *known = &scratch->maps[runtime_mix(0, map) % NODE_KNOWN_MAPS];
+
+	if (known->key != (map ^ scratch->seed)) {
+		known->key = 0;
+		scratch->type = NODE_UNREADABLE;
+		if (runtime_read(loop->task, &known->type, sizeof(known->type),
+				 map - 1 + NODE_MAP_TYPE))
+			return;
+		known->key = map ^ scratch->seed;
+	}
+	scratch->type = known->type;
+}
+NODE_STEP(node_find_type)
+
 /* Reads the start of an object, and returns its instance type or NODE_UNREADABLE. */
 static __always_inline int node_read(struct node_loop *loop, __u64 *words, __u32 size, __u64 object)
 {
-	struct node_scratch *scratch = loop->scratch;
-	__u64 map, slot;
-	__u16 type;
-
 	if (runtime_read(loop->task, words, size, object - 1))
 		return NODE_UNREADABLE;
-	/* The collector leaves the new address in the first word of an object that it has moved. */
-	map = node_is_object(words[0]) ? words[0] : node_word(loop, words[0]);
-	slot = runtime_mix(0, map) % NODE_KNOWN_MAPS;
-	if (scratch->maps[slot].key == (map ^ scratch->seed))
-		return (__u16)scratch->maps[slot].type;
-	if (runtime_read(loop->task, &type, sizeof(type), map - 1 + NODE_MAP_TYPE))
-		return NODE_UNREADABLE;
-	scratch->maps[slot].key = map ^ scratch->seed;
-	scratch->maps[slot].type = type;
-	return type;
+	loop->scratch->word = words[0];
+	node_find_type_step(loop);
+	return loop->scratch->type;
 }
 
 #define node_read_as(loop, type, words, size, object) \

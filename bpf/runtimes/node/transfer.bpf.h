@@ -63,17 +63,24 @@ static __always_inline void node_describe(struct node_loop *loop, __u64 id, stru
 	loop->walk->describer.known[id % DESCRIBER_KNOWN_CODES] = node_tag(loop, id);
 }
 
-static __always_inline void node_queue(struct node_scratch *scratch, __u64 id, enum node_part part,
-				       enum node_form form, __u64 address, __u32 size)
+__noinline __weak int node_enqueue(struct node_scratch *scratch, __u64 id, __u32 part_and_form,
+				   __u64 address, __u32 size)
 {
-	scratch->queue[scratch->queued++ % NODE_QUEUE] = (struct node_transfer){ .id = id,
-										 .address = address,
-										 .size = size,
-										 .run_end = ~0U,
-										 .form = form,
-										 .part = part,
-										 .width = 1 };
+	if (scratch)
+		scratch->queue[scratch->queued++ % NODE_QUEUE] =
+			(struct node_transfer){ .id = id,
+						.address = address,
+						.size = size,
+						.run_end = ~0U,
+						.form = part_and_form,
+						.part = part_and_form >> 8,
+						.width = 1 };
+	return 0;
 }
+
+/* A BPF function takes five arguments at most. */
+#define node_queue(scratch, id, part, form, address, size) \
+	node_enqueue(scratch, id, (part) << 8 | (form), address, size)
 
 static __always_inline struct node_transfer *node_transfer_at_hand(struct node_scratch *scratch)
 {
@@ -186,21 +193,28 @@ static __always_inline void node_copy_bytes(struct node_loop *loop, struct node_
 }
 NODE_STEP(node_copy_bytes)
 
+struct node_text {
+	__u64 words[8];
+};
+
 /* Returns their number. It takes 8 bytes at a time, and has no branch for the verifier. */
-static __always_inline __u32 node_mark_newlines(const __u64 *text, __u8 width, __u8 *bits)
+__noinline __weak int node_mark_newlines(const struct node_text *text, __u32 width, __u64 *bits)
 {
 	const __u64 bytes = 0x0101010101010101;
 	__u64 ones = bytes - (width - 1) * 0x0100010001000100ULL;
 	__u64 low = ~(ones << ((8 * width - 1) & 15)), newlines = ones * '\n', count = 0;
 
-	for (__u32 i = 0; i < NODE_CHUNK / sizeof(*text); i++) {
-		__u64 others = text[i] ^ newlines;
+	if (!text || !bits)
+		return 0;
+	NODE_NO_UNROLLING
+	for (__u32 i = 0; i < sizeof(*bits); i++) {
+		__u64 others = text->words[i] ^ newlines;
 		__u64 found = ~(((others & low) + low) | others | low) >> 7;
 
-		bits[i] = found * 0x0102040810204080 >> 56;
-		count += found * bytes >> 56;
+		((__u8 *)bits)[i] = found * 0x0102040810204080 >> 56;
+		count += found;
 	}
-	return count;
+	return count * bytes >> 56;
 }
 
 /*
@@ -242,8 +256,10 @@ static __always_inline void node_scan_lines(struct node_loop *loop, struct node_
 	progress->done += NODE_CHUNK;
 	newlines = (struct node_newlines *)piece->bytes;
 	newlines->before = progress->lines;
-	progress->lines +=
-		node_mark_newlines((const __u64 *)text->bytes, transfer->width, newlines->bits);
+	NODE_NO_UNROLLING
+	for (__u32 i = 0; i < NODE_CHUNK / sizeof(struct node_text); i++)
+		progress->lines += node_mark_newlines((const struct node_text *)text->bytes + i,
+						      transfer->width, (__u64 *)newlines->bits + i);
 }
 NODE_STEP(node_scan_lines)
 

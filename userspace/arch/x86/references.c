@@ -4,11 +4,24 @@
 
 #define CODE_MAX 1024
 
-static void add_memory(const ZydisDecodedOperand *operand, uint64_t next, reference_list *out)
+/* The constant that it adds to its first operand, or 0. */
+static int64_t addend_of(const struct x86_operands *decoded)
+{
+	const ZydisDecodedOperand *second = &decoded->operands[1];
+
+	if (decoded->instruction.mnemonic == ZYDIS_MNEMONIC_ADD &&
+	    second->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+		return second->imm.value.s;
+	return decoded->instruction.mnemonic == ZYDIS_MNEMONIC_INC;
+}
+
+static void add_memory(const ZydisDecodedOperand *operand, uint64_t next, bool is_increment,
+		       reference_list *out)
 {
 	const ZydisDecodedOperandMem *memory = &operand->mem;
 	bool is_address = memory->type == ZYDIS_MEMOP_TYPE_AGEN;
-	struct reference found = { memory->disp.value, REFERENCE_FIELD, operand->size / 8 };
+	struct reference found = { memory->disp.value, REFERENCE_FIELD, operand->size / 8,
+				   is_increment };
 
 	if (memory->base == ZYDIS_REGISTER_RSP || memory->index != ZYDIS_REGISTER_NONE)
 		return;
@@ -26,15 +39,20 @@ static void add_instruction(const struct x86_operands *decoded, uint64_t next, r
 	const ZydisDecodedOperand *first = decoded->operands;
 	ZydisMnemonic mnemonic = decoded->instruction.mnemonic;
 	bool is_direct = first->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
+	int64_t addend = addend_of(decoded);
 
 	if (mnemonic == ZYDIS_MNEMONIC_CALL)
-		vec_push(out, { is_direct ? next + first->imm.value.s : 0, REFERENCE_CALL, 0 });
+		vec_push(out, { .value = is_direct ? next + first->imm.value.s : 0,
+				.kind = REFERENCE_CALL });
 	else if (mnemonic == ZYDIS_MNEMONIC_JMP && is_direct)
-		vec_push(out, { next + first->imm.value.s, REFERENCE_JUMP, 0 });
+		vec_push(out, { .value = next + first->imm.value.s, .kind = REFERENCE_JUMP });
+	else if (addend > 0 && first->type == ZYDIS_OPERAND_TYPE_REGISTER &&
+		 first->reg.value == ZYDIS_REGISTER_RDI)
+		vec_push(out, { .value = addend, .kind = REFERENCE_MEMBER });
 	else if (mnemonic != ZYDIS_MNEMONIC_NOP)
 		for (int i = 0; i < decoded->instruction.operand_count_visible; i++)
 			if (first[i].type == ZYDIS_OPERAND_TYPE_MEMORY)
-				add_memory(&first[i], next, out);
+				add_memory(&first[i], next, addend == 1, out);
 }
 
 /*

@@ -13,13 +13,15 @@ enum reference_kind {
 	REFERENCE_ADDRESS, /* takes the address `value` */
 	REFERENCE_GLOBAL,  /* reads or writes at the address `value` */
 	REFERENCE_FIELD,   /* reads, writes or takes an address `value` bytes past a register */
+	REFERENCE_MEMBER,  /* adds `value` to the register of a call's first argument */
 	REFERENCE_THREAD,  /* reads or writes `value` bytes past the thread pointer */
 };
 
 struct reference {
 	uint64_t value;
 	uint8_t kind;
-	uint8_t size; /* in bytes, of what is read or written */
+	uint8_t size;	   /* in bytes, of what is read or written */
+	bool is_increment; /* it adds 1 to that */
 };
 
 typedef VEC(struct reference) reference_list;

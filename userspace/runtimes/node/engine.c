@@ -15,6 +15,8 @@ enum wanted {
 	CURRENT_ISOLATE,
 	BUILTINS,
 	BYTECODE_SIZES,
+	CALL_OF_HEAP,
+	FULL_COLLECTION,
 	WANTED_COUNT,
 };
 
@@ -31,6 +33,8 @@ static const char *const names[WANTED_COUNT] = {
 	[CURRENT_ISOLATE] = "_ZN2v87Isolate13TryGetCurrentEv",
 	[BUILTINS] = "_ZNK2v88internal7Isolate18embedded_blob_codeEv",
 	[BYTECODE_SIZES] = "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE",
+	[CALL_OF_HEAP] = "_ZN2v87Isolate24AddNearHeapLimitCallbackEPFmPvmmES1_",
+	[FULL_COLLECTION] = "_ZN2v88internal4Heap11MarkCompactEv",
 };
 
 /* 0 if the file lacks it. */
@@ -60,6 +64,29 @@ static bool find_isolate(struct binary *binary, struct file_symbol getter,
 				 GETTER_SIZE, out);
 }
 
+/*
+ * The offset of their count in an isolate, or 0. One function only passes its call on to the
+ * isolate's heap, and the heap's own for a full collection counts in just one 32-bit field.
+ */
+static uint32_t find_full_collections(const struct binary *binary,
+				      const struct file_symbol *symbols)
+{
+	uint64_t heap = first_reference(binary, symbols[CALL_OF_HEAP], REFERENCE_MEMBER), field = 0;
+	AUTO_VEC reference_list references = { 0 };
+
+	references_find(binary, symbols[FULL_COLLECTION].address, symbols[FULL_COLLECTION].size,
+			&references);
+	vec_foreach(each, &references) {
+		if (each->kind != REFERENCE_FIELD || !each->is_increment ||
+		    each->size != sizeof(uint32_t))
+			continue;
+		if (field && field != each->value)
+			return 0;
+		field = each->value;
+	}
+	return heap && field ? heap + field : 0;
+}
+
 void node_engine_read(struct binary *binary, struct node_engine *out)
 {
 	struct node_process *process = &out->process;
@@ -82,6 +109,7 @@ void node_engine_read(struct binary *binary, struct node_engine *out)
 	process->bytecode_sizes = symbols[BYTECODE_SIZES].address;
 	process->bytecode_sizes_size = symbols[BYTECODE_SIZES].size;
 	process->isolate_builtins = first_reference(binary, symbols[BUILTINS], REFERENCE_FIELD);
+	process->isolate_full_collections = find_full_collections(binary, symbols);
 	out->can_be_walked =
 		process->isolate_builtins &&
 		binary_address_to_offset(binary, out->function_address, &out->function_offset) &&
