@@ -2,10 +2,8 @@
 'use strict';
 const fs = require('fs');
 const vm = require('vm');
-const zlib = require('zlib');
-const { Worker, isMainThread, workerData } = require('worker_threads');
 
-const [mode, limit = Infinity] = isMainThread ? process.argv.slice(2) : workerData;
+const [mode, limit = Infinity] = process.argv.slice(2);
 const ready = () => fs.writeSync(1, 'ready\n');
 const waitForInput = () => fs.readSync(0, Buffer.alloc(1)); // at:read
 const startTime = process.cpuUsage();
@@ -102,6 +100,7 @@ function large() {
 }
 
 function squeeze() {
+  const zlib = require('zlib');
   ready();
   waitForInput();
   for (let i = 0; i < 20; i++) zlib.deflateSync('text');
@@ -113,10 +112,15 @@ function crash() {
   process.kill(process.pid, 'SIGABRT');
 }
 
+function worker() {
+  const { Worker } = require('worker_threads');
+  new Worker(__filename, { argv: ['split'] });
+}
+
 const modes = {
   split, deep, churn, large, squeeze, crash,
   pose: () => holder.assigned(),
   abyss: () => descend(+limit, holder.assigned),
-  worker: () => new Worker(__filename, { workerData: ['split', limit] }),
+  worker,
 };
 modes[mode]();
