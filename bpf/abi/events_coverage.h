@@ -11,8 +11,20 @@
 /* This many repeated hits on a set ring the bell: its spent probes are costing time. */
 #define COVERAGE_HITS_PER_BELL 64
 
-/* Sites are numbered from 1, over all files. */
-#define COVERAGE_COOKIE(counter, site) ((__u64)(counter) << 32 | (site))
+union coverage_cookie {
+	struct {
+		__u32 site; /* they are numbered from 1, over all files */
+		__u16 counter : 12;
+		__u16 condition : 4;
+		/* On a branch, how far on the site is that it leads to if taken; else the next
+		 * runs. */
+		__s16 taken;
+	};
+	__u64 value;
+};
+
+/* In `site`: the probe is on the conditional jump that ends it. */
+#define COVERAGE_AT_BRANCH (1U << 31)
 
 /* The first hit of a site. */
 struct coverage_event {

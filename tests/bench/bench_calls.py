@@ -90,25 +90,33 @@ def query_time(tracer: Sequence[object], query: Sequence[str]) -> Callable[[], f
     return run_query
 
 
-def whole_library(bench: Bench) -> None:
-    record = [TRACECTL, "record", "-f", "libsqlite3:*"]
-    every_call = [*record, *UNTHROTTLED, "--"]
-    short, long = workloads.sqlite_query(2000), sqlite_query(5)
+def entry_sites(bench: Bench) -> None:
+    program = large_programs.sqlite(workloads.sqlite_query(2000))
+    environment = [tool("env"), f"LD_LIBRARY_PATH={Path.cwd()}"]
+    every_call = [TRACECTL, "record", *program.options, *UNTHROTTLED, "--"]
     seconds = bench.medians({
-        "ours": query_time(every_call, short),
-        "first bytes": query_time([tool("env"), "TRACECTL_PROBE_SITES=first-byte", *every_call],
-                                  short),
-        "alone": query_time([], long),
-        "budget": query_time([*record, "--"], long),
+        "ours": query_time([*environment, *every_call], program.command),
+        "first bytes": query_time([*environment, "TRACECTL_PROBE_SITES=first-byte", *every_call],
+                                  program.command),
     })
     bench.figure("all of libsqlite3: first bytes against our sites",
                  seconds["first bytes"] / seconds["ours"], "times", at_least=2)
+
+
+def whole_library(bench: Bench) -> None:
+    pairs = beside_twin(bench, "sqlite", lambda: large_programs.sqlite(sqlite_query(5)))
+    percent = [100 * (traced / alone - 1) for traced, alone in pairs]
     bench.figure("all of libsqlite3: slowdown of a 5 s query, default budget",
-                 100 * (seconds["budget"] / seconds["alone"] - 1), "%", at_most=15)
+                 percent[len(percent) // 2], "%", at_most=15)
+    bench.figure("  in the worst run", percent[-1], "%", at_most=15)
 
 
-def large_program(bench: Bench, name: str, prepare: Callable[[], large_programs.Program]) -> None:
-    """Beside an untraced twin on one CPU: from run to run, a host drifts by more than we cost."""
+def beside_twin(bench: Bench, name: str,
+                prepare: Callable[[], large_programs.Program]) -> list[tuple[float, float]]:
+    """Pairs of CPU times, traced and untraced, by their ratio.
+
+    The two share one CPU: from run to run, a host drifts by more than we cost.
+    """
     twin = Path(f"{name}-twin").resolve()
     twin.mkdir()
     with contextlib.chdir(twin):
@@ -126,7 +134,11 @@ def large_program(bench: Bench, name: str, prepare: Callable[[], large_programs.
                     "-c", 0, *program.command)))
         return traced, alone[0].result().cpu
 
-    runs = sorted((both() for _ in range(bench.runs)), key=lambda pair: pair[0] / pair[1])
+    return sorted((both() for _ in range(bench.runs)), key=lambda pair: pair[0] / pair[1])
+
+
+def large_program(bench: Bench, name: str, prepare: Callable[[], large_programs.Program]) -> None:
+    runs = beside_twin(bench, name, prepare)
     traced, alone = runs[len(runs) // 2]
     bench.figure(f"all of {name}, default budget: its own CPU time", traced, "s",
                  at_most=1.15 * alone + 0.1)
@@ -183,6 +195,7 @@ def cxx_exits(bench: Bench) -> None:
 
 def run(bench: Bench) -> None:
     one_call(bench)
+    entry_sites(bench)
     whole_library(bench)
     large_program(bench, "cc1plus", large_programs.cc1plus)
     large_program(bench, "node", large_programs.node)

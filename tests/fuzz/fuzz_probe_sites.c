@@ -15,7 +15,8 @@ static void check_is_code(const struct code *code, uint64_t offset)
 	abort();
 }
 
-static void exercise_function(struct code *code, uint64_t offset)
+static void exercise_function(struct code *code, const struct side_entries *entries,
+			      uint64_t offset)
 {
 	const struct function_sites *sites = code_sites(code, offset);
 	uint64_t implementations[CODE_MAX_IMPLEMENTATIONS], first = code_first_probe(code, offset);
@@ -33,15 +34,20 @@ static void exercise_function(struct code *code, uint64_t offset)
 		check_is_code(code, first);
 	code_is_clean(code, offset);
 	code_implementations(code, offset, implementations);
-	code_blocks(code, offset, &blocks);
-	vec_foreach(block, &blocks)
+	code_blocks(code, offset, entries, &blocks);
+	vec_foreach(block, &blocks) {
 		check_is_code(code, block->offset + block->probe);
+		check_is_code(code, block->offset + block->branch);
+		if (block->next > blocks.count || block->taken > blocks.count)
+			abort();
+	}
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	CLEANUP(binary_freep) struct binary *binary = elf_input_open(data, size);
 	CLEANUP(code_freep) struct code *code = NULL;
+	CLEANUP(side_entries_freep) struct side_entries *entries = NULL;
 	const struct symbol *symbols;
 	struct hazards hazards;
 	size_t count;
@@ -51,8 +57,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	hazards_find(binary, &hazards, NULL);
 	if (code_load(binary, &code, NULL) < 0)
 		return 0;
+	entries = side_entries_find(code);
 	symbols = symbols_all(code_symbols(code), &count);
 	for (size_t i = 0; i < MIN(count, MAX_FUNCTIONS); i++)
-		exercise_function(code, symbols[i].offset);
+		exercise_function(code, entries, symbols[i].offset);
 	return 0;
 }

@@ -1,4 +1,4 @@
-"""Stock programs with tens of thousands of functions, as copies in the current folder.
+"""Stock programs with thousands of functions, as copies in the current folder.
 
 Probes on the installed ones would slow everybody else who runs them. Run them with that folder as
 LD_LIBRARY_PATH.
@@ -8,6 +8,7 @@ import shutil
 import subprocess
 from typing import NamedTuple
 
+from harness import workloads
 from harness.paths import WORKLOADS, tool
 
 
@@ -35,3 +36,9 @@ def node() -> Program:
         shutil.copy(path, name)
         program.options.extend(["-f", "libnode:*"])
     return program
+
+
+def sqlite(command: list[str]) -> Program:
+    """A command of Debian's sqlite3, whose work is done in a library."""
+    shutil.copy(workloads.SQLITE_LIBRARY, ".")
+    return Program(command, ["-f", "libsqlite3:*"])

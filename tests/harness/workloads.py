@@ -12,6 +12,7 @@ from harness.paths import ROOT, WORKLOADS, tool
 
 # A guest is too slow to compile. It leaves NAME.request here, and the host answers in NAME.reply.
 GUEST_MAILBOX = Path("/run/out")
+SQLITE_LIBRARY = Path("/usr/lib/x86_64-linux-gnu/libsqlite3.so.0")
 
 
 class BuildFailed(Exception):

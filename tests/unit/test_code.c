@@ -235,7 +235,7 @@ static size_t count_blocks(struct code *code, const char *name)
 {
 	AUTO_VEC code_block_list blocks = { 0 };
 
-	return code_blocks(code, start_of(code, name), &blocks) ? 0 : blocks.count;
+	return code_blocks(code, start_of(code, name), NULL, &blocks) ? 0 : blocks.count;
 }
 
 static void test_blocks_are_only_where_instructions_provably_start(void **state)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 /* Reports the first hit of each probe, and calls for the removal of probes that are hit again. */
 #include "bpf/abi/events_coverage.h"
+#include "bpf/arch/registers.bpf.h"
 #include "bpf/lib/ring.bpf.h"
 #include "bpf/lib/target.bpf.h"
 
@@ -38,27 +39,38 @@ static __always_inline void count_hit(__u32 counter, bool first)
 		bpf_ringbuf_output(&bell, &counter, sizeof(counter), 0);
 }
 
-static __always_inline void tracectl_cover(void *context, __u64 cookie)
+/* True if it is the first hit. */
+static __always_inline bool mark_site(__u32 number, __u32 tid)
 {
-	__u32 site = (__u32)cookie % COVERAGE_MAX_SITES;
+	__u32 site = number % COVERAGE_MAX_SITES;
 	__u64 *word = &hit_sites[site / 64], bit = 1ULL << site % 64;
 	struct coverage_event event = { .site = site };
+
+	if (*word & bit || __sync_fetch_and_or(word, bit) & bit)
+		return false;
+	event_begin(&event.header, MODE_COVERAGE, 0, tid, bpf_ktime_get_ns());
+	/* If this fails too, the bit still tells of the hit, without its time and thread. */
+	if (!ring_try_emit(&event, sizeof(event)) &&
+	    bpf_map_update_elem(&unsent, &site, &event, BPF_ANY) == 0)
+		__sync_fetch_and_add(&unsent_count, 1);
+	return true;
+}
+
+static __always_inline void tracectl_cover(struct pt_regs *regs, __u64 value)
+{
+	union coverage_cookie cookie = { .value = value };
 	struct task_ids ids;
 	bool first;
 
 	if (!probe_hit_is_target(&ids))
 		return;
-	first = !(*word & bit) && !(__sync_fetch_and_or(word, bit) & bit);
-	if (first) {
-		event_begin(&event.header, MODE_COVERAGE, 0, ids.tid, bpf_ktime_get_ns());
-		/*
-		 * If this fails too, the bit still tells of the hit, without its time and thread.
-		 */
-		if (!ring_try_emit(&event, sizeof(event)) &&
-		    bpf_map_update_elem(&unsent, &site, &event, BPF_ANY) == 0)
-			__sync_fetch_and_add(&unsent_count, 1);
+	first = mark_site(cookie.site, ids.tid);
+	if (cookie.site & COVERAGE_AT_BRANCH) {
+		int distance = regs_meet_condition(regs, cookie.condition) ? cookie.taken : 1;
+
+		first |= mark_site(cookie.site + distance, ids.tid);
 	}
-	count_hit(cookie >> 32, first);
+	count_hit(cookie.counter, first);
 }
 
 PROBE_PROGRAM(tracectl_cover)

@@ -1,8 +1,10 @@
 #include "binary/code/blocks.h"
 
-#include "arch/x86/body.h"
+#include "arch/x86/block_ways.h"
 
 #define MAX_REFUSED_RUN 64
+
+typedef VEC(struct block_span) span_list;
 
 uint64_t code_first_probe(const struct code *code, uint64_t offset)
 {
@@ -47,7 +49,7 @@ static const char *reach_landing_pads(struct body *body)
 
 /* Adds the block that starts at `first`, and returns the instruction after it. */
 static const struct instruction *add_block(const struct body *body, const struct instruction *first,
-					   code_block_list *blocks)
+					   code_block_list *blocks, span_list *spans)
 {
 	const struct instruction *last = first, *probe = NULL, *next;
 	bool only_padding = true;
@@ -62,19 +64,24 @@ static const struct instruction *add_block(const struct body *body, const struct
 		    next->flags & INSTRUCTION_TARGET)
 			break;
 	}
-	if (probe && !only_padding)
-		vec_push(blocks, (struct code_block){
-					 .offset = image_offset(body->image, first->address),
-					 .size = last->address + last->length - first->address,
-					 .probe = probe->address - first->address,
-				 });
+	if (!probe || only_padding)
+		return last + 1;
+	vec_push(blocks, (struct code_block){
+				 .offset = image_offset(body->image, first->address),
+				 .size = last->address + last->length - first->address,
+				 .probe = probe->address - first->address,
+				 .has_other_ways_in = true,
+			 });
+	vec_push(spans, { first, last });
 	return last + 1;
 }
 
-const char *code_blocks(const struct code *code, uint64_t offset, code_block_list *blocks)
+const char *code_blocks(const struct code *code, uint64_t offset,
+			const struct side_entries *entries, code_block_list *blocks)
 {
 	CLEANUP(body_freep) struct body *body = body_new(code_image(code));
 	const struct instruction *instruction, *end;
+	AUTO_VEC span_list spans = { 0 };
 	const char *problem;
 
 	problem = body_decode_reachable(body, image_address(body->image, offset))
@@ -85,7 +92,9 @@ const char *code_blocks(const struct code *code, uint64_t offset, code_block_lis
 	end = instruction + body->instructions.count;
 	while (instruction < end)
 		instruction = instruction->flags & INSTRUCTION_REACHED
-				      ? add_block(body, instruction, blocks)
+				      ? add_block(body, instruction, blocks, &spans)
 				      : instruction + 1;
+	if (entries && spans.count)
+		block_ways_find(body, entries, spans.items, blocks);
 	return NULL;
 }

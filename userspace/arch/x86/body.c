@@ -36,6 +36,11 @@ static const struct body_part *find_part(const struct body *body, uint64_t addre
 	return NULL;
 }
 
+bool body_holds(const struct body *body, uint64_t address)
+{
+	return find_part(body, address);
+}
+
 struct instruction *body_find(const struct body *body, uint64_t address)
 {
 	const struct body_part *part = find_part(body, address);
@@ -226,9 +231,8 @@ static void visit(struct body *body, size_t index)
 		go_on(body, instruction);
 }
 
-/* A table holds addresses, or in position-independent code 32-bit distances from itself. */
-static bool read_entry(const struct body *body, uint64_t table, size_t width, size_t index,
-		       uint64_t *target)
+bool body_read_table(const struct body *body, uint64_t table, size_t width, size_t index,
+		     uint64_t *target)
 {
 	const uint8_t *bytes = image_bytes(body->image, table + index * width, width);
 	int32_t distance;
@@ -262,7 +266,7 @@ static bool follow_table(struct body *body, uint64_t table, uint64_t end, size_t
 	bool found = false;
 	uint64_t address;
 
-	for (size_t i = 0; i < count && read_entry(body, table, width, i, &address); i++) {
+	for (size_t i = 0; i < count && body_read_table(body, table, width, i, &address); i++) {
 		struct instruction *target;
 
 		if (!find_part(body, address) && is_own_cold_part(body, address))
@@ -313,8 +317,7 @@ static bool follow_tables(struct body *body, struct instruction jump)
 	return found;
 }
 
-/* Whether the jump's address is computed in the way that a switch statement does it. */
-static bool looks_like_switch(const struct body *body, size_t index, bool has_absolute_table)
+bool body_looks_like_switch(const struct body *body, size_t index, bool has_absolute_table)
 {
 	const struct instruction *jump = &body->instructions.items[index];
 	struct x86_operands decoded;
@@ -337,7 +340,7 @@ static bool looks_like_switch(const struct body *body, size_t index, bool has_ab
 	return false;
 }
 
-static bool follows_epilogue(const struct body *body, size_t index)
+bool body_follows_epilogue(const struct body *body, size_t index)
 {
 	for (size_t back = 1; back <= MIN(index, TABLE_LOOK_BACK); back++) {
 		const struct instruction *earlier = &body->instructions.items[index - back];
@@ -354,7 +357,7 @@ static bool may_leave(const struct body *body, size_t index)
 {
 	const struct instruction *jump = &body->instructions.items[index];
 
-	return jump->depth == DEPTH_UNKNOWN ? follows_epilogue(body, index) : jump->depth <= 0;
+	return jump->depth == DEPTH_UNKNOWN ? body_follows_epilogue(body, index) : jump->depth <= 0;
 }
 
 static void follow_indirect_jump(struct body *body, size_t index)
@@ -363,7 +366,7 @@ static void follow_indirect_jump(struct body *body, size_t index)
 	bool through_slot = jump.target && !(jump.flags & INSTRUCTION_INDEXED);
 	bool leaves = may_leave(body, index);
 
-	if (through_slot || (leaves && !looks_like_switch(body, index, true))) {
+	if (through_slot || (leaves && !body_looks_like_switch(body, index, true))) {
 		body->instructions.items[index].flags |= INSTRUCTION_LEAVES;
 		return;
 	}
@@ -373,7 +376,7 @@ static void follow_indirect_jump(struct body *body, size_t index)
 	}
 	if (!leaves)
 		return;
-	if (!looks_like_switch(body, index, body->has_table))
+	if (!body_looks_like_switch(body, index, body->has_table))
 		body->instructions.items[index].flags |= INSTRUCTION_LEAVES;
 	else if (!body->has_table)
 		body->has_unknown_jump = true;

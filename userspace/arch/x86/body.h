@@ -42,6 +42,8 @@ struct body {
 const char *body_decode_reachable(struct body *body, uint64_t address);
 const char *body_reach_landing_pad(struct body *body, uint64_t address);
 
+bool body_holds(const struct body *body, uint64_t address);
+
 /* The instruction that starts at `address`, or NULL. */
 struct instruction *body_find(const struct body *body, uint64_t address);
 
@@ -50,6 +52,24 @@ struct instruction *body_next(const struct body *body, const struct instruction 
 
 bool body_operands(const struct body *body, const struct instruction *instruction,
 		   struct x86_operands *out);
+
+/* A table holds addresses, or in position-independent code 32-bit distances from itself. */
+bool body_read_table(const struct body *body, uint64_t table, size_t width, size_t index,
+		     uint64_t *target);
+
+/* Whether the jump's address is computed in the way that a switch statement does it. */
+bool body_looks_like_switch(const struct body *body, size_t index, bool has_absolute_table);
+
+/* Whether the frame is given up shortly before the instruction of that index. */
+bool body_follows_epilogue(const struct body *body, size_t index);
+
+/* Whether a short jump of another function may lead past `first`, up to `last`. */
+bool body_neighbour_jumps_to(const struct body *body, const struct instruction *first,
+			     const struct instruction *last);
+
+/* Visits what look like calls and jumps by a 32-bit distance, conditional ones too. */
+typedef void (*far_jump_visitor)(void *context, uint64_t source, uint64_t target);
+void image_find_far_jumps(const struct image *image, far_jump_visitor visit, void *context);
 
 /* Whether it is a call of a library function that is known not to come back. */
 bool body_calls_for_good(const struct body *body, const struct instruction *instruction);

@@ -317,3 +317,25 @@ bool x86_decode(const struct x86_decoder *decoder, const uint8_t *bytes, size_t 
 	read_kernel_view(&raw, out);
 	return true;
 }
+
+bool x86_is_quick(const ZydisDecodedInstruction *instruction)
+{
+	switch (instruction->meta.category) {
+	case ZYDIS_CATEGORY_BINARY:
+		return instruction->mnemonic != ZYDIS_MNEMONIC_DIV &&
+		       instruction->mnemonic != ZYDIS_MNEMONIC_IDIV;
+	case ZYDIS_CATEGORY_CMOV:
+	case ZYDIS_CATEGORY_CONVERT:
+	case ZYDIS_CATEGORY_DATAXFER:
+	case ZYDIS_CATEGORY_LOGICAL:
+	case ZYDIS_CATEGORY_POP:
+	case ZYDIS_CATEGORY_ROTATE:
+	case ZYDIS_CATEGORY_SETCC:
+	case ZYDIS_CATEGORY_SHIFT:
+		return true;
+	default:
+		return instruction->mnemonic == ZYDIS_MNEMONIC_LEA ||
+		       instruction->mnemonic == ZYDIS_MNEMONIC_LEAVE ||
+		       instruction->mnemonic == ZYDIS_MNEMONIC_ENDBR64;
+	}
+}

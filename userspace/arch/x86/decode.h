@@ -99,3 +99,6 @@ uint8_t x86_register_number(ZydisRegister name);
 
 /* A bit for each general register that may be written. */
 uint16_t x86_written_registers(const struct x86_operands *decoded);
+
+/* Whether it only moves or computes, in a few cycles. Its operands may still fault. */
+bool x86_is_quick(const ZydisDecodedInstruction *instruction);

@@ -65,28 +65,6 @@ static const struct instruction *only_way(const struct body *body, const struct 
 	return from->flow == FLOW_BRANCH ? NULL : way_on(body, from) ?: way_aside(body, from);
 }
 
-static bool is_quick(const ZydisDecodedInstruction *instruction)
-{
-	switch (instruction->meta.category) {
-	case ZYDIS_CATEGORY_BINARY:
-		return instruction->mnemonic != ZYDIS_MNEMONIC_DIV &&
-		       instruction->mnemonic != ZYDIS_MNEMONIC_IDIV;
-	case ZYDIS_CATEGORY_CMOV:
-	case ZYDIS_CATEGORY_CONVERT:
-	case ZYDIS_CATEGORY_DATAXFER:
-	case ZYDIS_CATEGORY_LOGICAL:
-	case ZYDIS_CATEGORY_POP:
-	case ZYDIS_CATEGORY_ROTATE:
-	case ZYDIS_CATEGORY_SETCC:
-	case ZYDIS_CATEGORY_SHIFT:
-		return true;
-	default:
-		return instruction->mnemonic == ZYDIS_MNEMONIC_LEA ||
-		       instruction->mnemonic == ZYDIS_MNEMONIC_LEAVE ||
-		       instruction->mnemonic == ZYDIS_MNEMONIC_ENDBR64;
-	}
-}
-
 /* Any other memory may fault, which can take long, or end in a panic. */
 static bool touches_only_frame(const struct x86_operands *decoded, bool rbp_is_frame)
 {
@@ -126,7 +104,7 @@ static bool step_back(const struct body *body, const struct instruction *instruc
 		kept |= 1u << GO_ROUTINE_REGISTER;
 	place->above = (int32_t)above;
 	return above >= 0 && above <= CODE_MAX_ABOVE && above % 8 == 0 &&
-	       body_operands(body, instruction, &decoded) && is_quick(&decoded.instruction) &&
+	       body_operands(body, instruction, &decoded) && x86_is_quick(&decoded.instruction) &&
 	       touches_only_frame(&decoded, place->from_frame) &&
 	       !(x86_written_registers(&decoded) & kept);
 }

@@ -10,15 +10,13 @@
 #define SHORT_JUMP_REACH 130
 
 /* `at` is the last byte of an opcode, which a 32-bit distance follows. */
-static void mark_far_target(const struct image_area *area, size_t at, struct far_targets *targets)
+static void visit_far_jump(const struct image_area *area, size_t at, far_jump_visitor visit,
+			   void *context)
 {
-	uint64_t target;
 	int32_t distance;
 
 	memcpy(&distance, area->bytes + at + 1, sizeof(distance));
-	target = area->address + at + 5 + distance - targets->start;
-	if (target < targets->size)
-		targets->bits[target / 8] |= 1u << target % 8;
+	visit(context, area->address + at, area->address + at + 5 + distance);
 }
 
 /* A bit for each of 16 bytes that is a call or jump, or ends the opcode of a conditional one. */
@@ -33,8 +31,7 @@ static unsigned int find_far_opcodes(const uint8_t *bytes)
 		(__m128i)(((here & 0xfe) == 0xe8) | (((here & 0xf0) == 0x80) & (before == 0x0f))));
 }
 
-/* Bytes that only look like a jump add targets, which at worst costs a faster site. */
-static void mark_far_targets(const struct image_area *area, struct far_targets *targets)
+static void scan_area(const struct image_area *area, far_jump_visitor visit, void *context)
 {
 	const uint8_t *bytes = area->bytes;
 
@@ -42,15 +39,32 @@ static void mark_far_targets(const struct image_area *area, struct far_targets *
 		if (at && at + 16 + 4 <= area->size) {
 			for (unsigned int found = find_far_opcodes(bytes + at); found;
 			     found &= found - 1)
-				mark_far_target(area, at + __builtin_ctz(found), targets);
+				visit_far_jump(area, at + __builtin_ctz(found), visit, context);
 			at += 16;
 			continue;
 		}
 		if ((bytes[at] & 0xfe) == 0xe8 ||
 		    (at && (bytes[at] & 0xf0) == 0x80 && bytes[at - 1] == 0x0f))
-			mark_far_target(area, at, targets);
+			visit_far_jump(area, at, visit, context);
 		at++;
 	}
+}
+
+void image_find_far_jumps(const struct image *image, far_jump_visitor visit, void *context)
+{
+	vec_foreach(area, &image->areas)
+		if (area->is_code)
+			scan_area(area, visit, context);
+}
+
+/* Bytes that only look like a jump add targets, which at worst costs a faster site. */
+static void mark_far_target(void *context, UNUSED uint64_t source, uint64_t target)
+{
+	struct far_targets *targets = context;
+	uint64_t at = target - targets->start;
+
+	if (at < targets->size)
+		targets->bits[at / 8] |= 1u << at % 8;
 }
 
 void far_targets_find(const struct image *image, struct far_targets *targets)
@@ -66,9 +80,7 @@ void far_targets_find(const struct image *image, struct far_targets *targets)
 	targets->start = start;
 	targets->size = end > start ? MIN(end - start, IMAGE_MAX_BYTES) : 0;
 	targets->bits = xcalloc(targets->size / 8 + 1, 1);
-	vec_foreach(area, &image->areas)
-		if (area->is_code)
-			mark_far_targets(area, targets);
+	image_find_far_jumps(image, mark_far_target, targets);
 }
 
 static bool may_be_far_target(const struct far_targets *targets, uint64_t address)
@@ -98,8 +110,8 @@ static bool may_start_instruction(const struct body *body, uint64_t address)
 }
 
 /* Hand-written functions share code: mempcpy sets a register and jumps into memmove. */
-static bool neighbour_jumps_to(const struct body *body, const struct instruction *first,
-			       const struct instruction *last)
+bool body_neighbour_jumps_to(const struct body *body, const struct instruction *first,
+			     const struct instruction *last)
 {
 	const struct image_area *area = image_area(body->image, first->address);
 	uint64_t from = first->address - MIN(first->address - area->address, SHORT_JUMP_REACH);
@@ -206,9 +218,10 @@ const char *body_find_entry(const struct body *body, const struct far_targets *t
 		else
 			instruction = same_block_next(body, targets, instruction);
 	}
-	if (emulated && emulated != start && neighbour_jumps_to(body, start, emulated))
+	if (emulated && emulated != start && body_neighbour_jumps_to(body, start, emulated))
 		emulated = NULL;
-	if (!allowed || (!emulated && allowed != start && neighbour_jumps_to(body, start, allowed)))
+	if (!allowed ||
+	    (!emulated && allowed != start && body_neighbour_jumps_to(body, start, allowed)))
 		return "the kernel cannot probe its first instructions";
 
 	sites->entry = site_at(body, start, emulated && may_move ? emulated : allowed);

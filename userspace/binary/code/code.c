@@ -90,6 +90,11 @@ const struct image *code_image(const struct code *code)
 	return code->image;
 }
 
+bool code_keeps_first_bytes(const struct code *code)
+{
+	return code->first_bytes;
+}
+
 const struct symbols *code_symbols(const struct code *code)
 {
 	return code->image->symbols;

@@ -117,6 +117,7 @@ bool code_is_part(const struct code *code, const struct symbol *symbol);
 
 /* They live as long as `code`. */
 const struct symbols *code_symbols(const struct code *code);
+bool code_keeps_first_bytes(const struct code *code);
 
 /* For the rest of binary/. */
 const struct image *code_image(const struct code *code);

@@ -14,7 +14,7 @@
 #include <sys/mman.h>
 
 /* The kernel walks over all probes of a file whenever it is mapped. So many take over 10 ms. */
-#define COSTLY_SITES 20000
+#define COSTLY_PROBES 20000
 
 struct file {
 	struct coverage *coverage;
@@ -80,16 +80,18 @@ static const struct site *take_site(struct coverage *coverage, uint64_t number, 
 	return site;
 }
 
+/* With the sites that it implies. */
 static void write_hit(struct coverage *coverage, uint64_t number, uint32_t tid, uint64_t time_ns)
 {
 	struct trace_event event = { .kind = TRACE_COVERAGE_HIT, .time_ns = time_ns };
-	const struct site *site = take_site(coverage, number, &event.coverage_hit.function);
+	const struct site *site;
 
-	if (!site)
-		return;
-	event.thread = tid ? pipeline_thread(coverage->host->pipeline, tid, time_ns) : 0;
-	event.coverage_hit.offset = site->offset;
-	trace_write(coverage->host->writer, &event, TRACE_PINNED);
+	for (; (site = take_site(coverage, number, &event.coverage_hit.function));
+	     number += site->implied) {
+		event.thread = tid ? pipeline_thread(coverage->host->pipeline, tid, time_ns) : 0;
+		event.coverage_hit.offset = site->offset;
+		trace_write(coverage->host->writer, &event, TRACE_PINNED);
+	}
 }
 
 static void write_refusal(void *context)
@@ -133,21 +135,31 @@ static void write_file(void *context)
 	vec_push(&coverage->files, file);
 }
 
+static size_t count_probes(const site_list *sites)
+{
+	size_t count = 0;
+
+	vec_foreach(site, sites)
+		count += site->watches_branch + (!site->is_inferred && !site_branch_suffices(site));
+	return count;
+}
+
 static int add_file(void *mode, struct probed_file *probed, struct error *error)
 {
 	struct coverage *coverage = mode;
 	struct file *file = probed->data;
+	size_t probes = count_probes(&file->covered.sites);
 
 	if (file->covered.sites.count > COVERAGE_MAX_SITES - coverage->next_site)
 		return error_set(
 			error, E2BIG,
 			"%s takes the capture past %s places to probe; choose fewer functions",
 			file->covered.path, count_text(COVERAGE_MAX_SITES).text);
-	if (file->covered.sites.count >= COSTLY_SITES && strstr(path_base(probed->path), ".so"))
+	if (probes >= COSTLY_PROBES && strstr(path_base(probed->path), ".so"))
 		notify(coverage->host->notifier,
 		       "%s has %s probes, which slow the start of every process that loads it, "
 		       "traced or not; choose fewer functions, or use a private copy",
-		       probed->path, count_text(file->covered.sites.count).text);
+		       probed->path, count_text(probes).text);
 	file->covered.first_site = coverage->next_site;
 	coverage->next_site += file->covered.sites.count;
 	vec_push(&coverage->locked, file);
@@ -185,8 +197,7 @@ static int place(void *mode, struct placement *placement, struct error *error)
 	result =
 		(watch ? 0 : uretprobe_lock_check(&file->uretprobe_lock, file->covered.path, error))
 			?: sweeper_watch(coverage->sweeper, &file->covered,
-					 placement_pid(placement), note_refusal, coverage, &watch,
-					 error);
+					 placement_pid(placement), &watch, error);
 	placement->data = watch;
 	return result;
 }
@@ -250,7 +261,7 @@ static int load(struct coverage *coverage, struct error *error)
 		(struct sweeper_maps){ .hit_sites = (uint64_t *)coverage->shared->hit_sites,
 				       .set_hits = (uint64_t *)coverage->shared->set_hits,
 				       .bell_fd = bpf_map__fd(skeleton->maps.bell) },
-		&coverage->sweeper, error);
+		note_refusal, coverage, &coverage->sweeper, error);
 }
 
 static int coverage_create(const struct mode_host *host, void **mode, struct error *error)

@@ -5,6 +5,7 @@
 #include "base/idmap.h"
 #include "base/intern.h"
 #include "binary/code/blocks.h"
+#include "modes/coverage/inference.h"
 
 /* In one record. A longer block, such as an unrolled table, takes several. */
 #define MAX_LINES 64
@@ -24,6 +25,7 @@ struct site_finder {
 	const struct mode_host *host;
 	struct probe_tracker *tracker;
 	const struct probed_file *file;
+	struct side_entries *side_entries;
 	site_list sites;
 	struct idmap probed; /* the offsets of probes, to those of their sites */
 	VEC(struct site_record) records;
@@ -124,8 +126,9 @@ static void add_site(struct site_finder *finder, struct code_block block, uint32
 
 	if (!known) {
 		idmap_set(&finder->probed, block.offset + block.probe, block.offset);
-		vec_push(&finder->sites,
-			 (struct site){ block.offset, block.probe, finder->function });
+		vec_push(&finder->sites, (struct site){ .offset = block.offset,
+							.probe = block.probe,
+							.function = finder->function });
 	}
 	add_record(finder, known ?: block.offset, block.size, flags);
 }
@@ -141,19 +144,39 @@ static void add_entry(struct site_finder *finder, uint64_t offset, uint32_t flag
 		add_record(finder, offset, 0, TRACE_SITE_ENTRY | TRACE_SITE_UNPROBED);
 }
 
+/* The last sites are these blocks'. */
+static void spare_probes(struct site_finder *finder, const code_block_list *blocks)
+{
+	struct site *sites = &finder->sites.items[finder->sites.count - blocks->count];
+
+	vec_foreach(block, blocks)
+		if (block->taken && block->branch != block->probe &&
+		    idmap_get(&finder->probed, block->offset + block->branch))
+			return;
+	inference_plan(blocks, sites);
+	for (const struct site *site = sites; site < sites + blocks->count; site++)
+		if (site->watches_branch)
+			idmap_set(&finder->probed, site->offset + site->branch, site->offset);
+}
+
 static void add_blocks(struct site_finder *finder, uint64_t offset)
 {
 	AUTO_VEC code_block_list blocks = { 0 };
+	size_t known;
 
-	if (code_blocks(finder->file->code, offset, &blocks) || !blocks.count) {
+	if (code_blocks(finder->file->code, offset, finder->side_entries, &blocks) ||
+	    !blocks.count) {
 		add_entry(finder, offset, TRACE_SITE_BLOCK | TRACE_SITE_UNDECODED);
 		return;
 	}
 	if (blocks.items[0].offset != offset)
 		add_entry(finder, offset, 0);
+	known = finder->sites.count;
 	vec_foreach(block, &blocks)
 		add_site(finder, *block,
 			 TRACE_SITE_BLOCK | (block->offset == offset ? TRACE_SITE_ENTRY : 0));
+	if (finder->sites.count - known == blocks.count)
+		spare_probes(finder, &blocks);
 }
 
 struct site_finder *sites_find(const struct mode_host *host, struct probe_tracker *tracker,
@@ -165,6 +188,8 @@ struct site_finder *sites_find(const struct mode_host *host, struct probe_tracke
 	*finder = (struct site_finder){ .host = host, .tracker = tracker, .file = file };
 	if (by_block)
 		mapped_file_use_lines(file->file, add_statements, finder);
+	if (by_block && !code_keeps_first_bytes(file->code))
+		finder->side_entries = side_entries_find(file->code);
 	vec_sort(&finder->statements, compare_statements);
 	vec_foreach(function, &file->functions) {
 		if (function->is_part)
@@ -179,6 +204,7 @@ struct site_finder *sites_find(const struct mode_host *host, struct probe_tracke
 			add_entry(finder, function->offset, 0);
 	}
 	idmap_clear(&finder->probed);
+	side_entries_free(TAKE(finder->side_entries));
 	*sites = finder->sites;
 	return finder;
 }

@@ -7,7 +7,22 @@ struct site {
 	uint64_t offset;   /* of the function or block */
 	uint32_t probe;	   /* bytes from there to the probe */
 	uint32_t function; /* an index into the file's chosen ones */
+
+	/* See inference.h. Other sites are given by their distance in the list. */
+	uint32_t branch; /* bytes from `offset` to its conditional jump */
+	int16_t taken;	 /* where that leads, if not to the next site */
+	int16_t implied; /* one that runs whenever this one does, or 0 */
+	uint8_t condition;
+	bool watches_branch; /* until this site is hit */
+	bool always_reaches_branch;
+	bool is_inferred; /* it needs no probe while the branches that lead to it are watched */
 };
+
+/* Whether the probe on its branch does for one at its start. */
+static inline bool site_branch_suffices(const struct site *site)
+{
+	return site->watches_branch && site->always_reaches_branch;
+}
 
 typedef VEC(struct site) site_list;
 

@@ -19,12 +19,15 @@
  * Some sites of a file in one process. Only the sweeper's thread touches it while it is `current`.
  */
 struct shard {
+	const struct sweeper *sweeper;
 	const struct covered_file *file;
-	uint32_t first, end; /* indices of the file's sites */
+	uint32_t first, end; /* indices of the file's sites, between two functions */
 	pid_t pid;
 	uint32_t counter;
 	struct probe_set *set;
 	size_t probe_count;
+	size_t sites_hit; /* when the set was made; SIZE_MAX if it is to be made anew anyway */
+	bool has_new_refusals;
 	uint64_t hits_seen;
 	uint64_t tidy_after_ns, retry_after_ns;
 	bool is_inherited; /* by a child that is not traced; under the lock, even while `current` */
@@ -33,11 +36,14 @@ struct shard {
 struct watch {
 	struct shard *shards[MAX_SHARDS];
 	size_t count;
+	uint32_t end; /* of the last one */
 };
 
 struct sweeper {
 	struct prober *prober;
 	struct sweeper_maps maps;
+	void (*refused)(void *context, uint32_t site);
+	void *context;
 	struct bell *bell;
 	uint32_t shards_made;
 
@@ -61,64 +67,109 @@ static uint64_t hits_of(const struct sweeper *sweeper, const struct shard *shard
 	return __atomic_load_n(&sweeper->maps.set_hits[shard->counter], __ATOMIC_ACQUIRE);
 }
 
-struct refusals {
-	struct sweeper *sweeper;
-	void (*tell)(void *context, uint32_t site);
-	void *context;
-	size_t count;
-};
+typedef VEC(struct probe) probe_list;
 
-/* Its bit is set as for a hit, which keeps it out of later sets. */
+/* Its bit is set as for a hit, which keeps it out of later sets. What it implies is unknown too. */
 static void refuse(void *context, const struct probe *probe)
 {
-	struct refusals *refusals = context;
-	uint32_t site = probe->cookie;
+	struct shard *shard = context;
+	const struct sweeper *sweeper = shard->sweeper;
+	uint32_t number =
+		(union coverage_cookie){ .value = probe->cookie }.site % COVERAGE_MAX_SITES;
+	int implied;
 
-	refusals->tell(refusals->context, site);
-	refusals->count++;
-	__atomic_fetch_or(&refusals->sweeper->maps.hit_sites[site / 64], UINT64_C(1) << site % 64,
-			  __ATOMIC_RELAXED);
+	shard->has_new_refusals = true;
+	do {
+		if (!is_hit(sweeper, number))
+			sweeper->refused(sweeper->context, number);
+		__atomic_fetch_or(&sweeper->maps.hit_sites[number / 64], UINT64_C(1) << number % 64,
+				  __ATOMIC_RELAXED);
+		implied = shard->file->sites.items[number - shard->file->first_site].implied;
+		number += implied;
+	} while (implied);
+}
+
+/*
+ * A branch loses its probe once its block is hit, so the sites that it leads to get their own.
+ * Returns how many sites have been hit.
+ */
+static size_t list_probes(const struct shard *shard, probe_list *probes)
+{
+	const struct site *sites = shard->file->sites.items + shard->first;
+	uint32_t first = shard->file->first_site + shard->first, count = shard->end - shard->first;
+	AUTO_FREE struct {
+		bool is_hit, is_exposed;
+	} *states = xcalloc(count, sizeof(*states));
+	size_t hit_count = 0;
+
+	for (int64_t i = 0; i < count; i++) {
+		states[i].is_hit = is_hit(shard->sweeper, first + i);
+		hit_count += states[i].is_hit;
+		if (states[i].is_hit && sites[i].watches_branch)
+			states[i + 1].is_exposed = states[i + sites[i].taken].is_exposed = true;
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		const struct site *site = &sites[i];
+		union coverage_cookie cookie = { .site = first + i, .counter = shard->counter };
+
+		if (states[i].is_hit)
+			continue;
+		if ((!site->is_inferred || states[i].is_exposed) && !site_branch_suffices(site))
+			vec_push(probes, { site->offset + site->probe, cookie.value });
+		if (!site->watches_branch)
+			continue;
+		cookie.site |= COVERAGE_AT_BRANCH;
+		cookie.condition = site->condition;
+		cookie.taken = site->taken;
+		vec_push(probes, { site->offset + site->branch, cookie.value });
+	}
+	return hit_count;
 }
 
 /* The old set goes only when the new one is in, so no hit falls between them. */
-static int renew(struct sweeper *sweeper, struct shard *shard, struct refusals *refusals,
-		 struct error *error)
+static int replace_set(struct shard *shard, struct error *error)
 {
-	const struct covered_file *file = shard->file;
-	AUTO_VEC VEC(struct probe) probes = { 0 };
+	AUTO_VEC probe_list probes = { 0 };
 	uint64_t start_ns = clock_now();
 	struct probe_set *set = NULL;
+	size_t sites_hit;
 
-	shard->hits_seen = hits_of(sweeper, shard);
-	for (uint32_t i = shard->first; i < shard->end; i++) {
-		const struct site *site = &file->sites.items[i];
-
-		if (!is_hit(sweeper, file->first_site + i))
-			vec_push(&probes, (struct probe){ site->offset + site->probe,
-							  COVERAGE_COOKIE(shard->counter,
-									  file->first_site + i) });
-	}
-	if (probes.count == shard->probe_count)
+	shard->hits_seen = hits_of(shard->sweeper, shard);
+	shard->has_new_refusals = false;
+	sites_hit = list_probes(shard, &probes);
+	if (sites_hit == shard->sites_hit)
 		return 0;
 	if (probes.count) {
 		struct probe_request request = { .program = "tracectl_cover",
 						 .pid = shard->pid,
-						 .file_fd = file->fd,
-						 .path = file->path,
+						 .file_fd = shard->file->fd,
+						 .path = shard->file->path,
 						 .probes = probes.items,
 						 .count = probes.count,
-						 .refused = refusals ? refuse : NULL,
-						 .context = refusals };
-		int result = probe_set_attach(sweeper->prober, &request, &set, error);
+						 .refused = refuse,
+						 .context = shard };
+		int result = probe_set_attach(shard->sweeper->prober, &request, &set, error);
 
 		if (result < 0)
 			return result;
 	}
 	probe_set_close(shard->set);
 	shard->set = set;
-	shard->probe_count = probes.count - (refusals ? refusals->count : 0);
+	shard->probe_count = probes.count;
+	shard->sites_hit = sites_hit;
 	shard->tidy_after_ns = start_ns + (clock_now() - start_ns) * TIDY_SHARE;
 	return 0;
+}
+
+/* A refusal may leave other sites unwatched. */
+static int renew(struct shard *shard, struct error *error)
+{
+	int result;
+
+	do
+		result = replace_set(shard, error);
+	while (result == 0 && shard->has_new_refusals);
+	return result;
 }
 
 static void shard_free(struct shard *shard)
@@ -151,13 +202,12 @@ static void sweep_one(struct sweeper *sweeper, struct shard *shard)
 	struct error error;
 	int result;
 
-	/* No new set has that many, so the old one is not kept. */
 	if (shard->is_inherited)
-		shard->probe_count = SIZE_MAX;
+		shard->sites_hit = SIZE_MAX;
 	shard->is_inherited = false;
 	sweeper->current = shard;
 	pthread_mutex_unlock(&sweeper->lock);
-	result = renew(sweeper, shard, NULL, &error);
+	result = renew(shard, &error);
 	pthread_mutex_lock(&sweeper->lock);
 
 	if (result < 0)
@@ -187,7 +237,8 @@ static int sweep(void *context)
 	return -1;
 }
 
-int sweeper_new(struct prober *prober, struct sweeper_maps maps, struct sweeper **out,
+int sweeper_new(struct prober *prober, struct sweeper_maps maps,
+		void (*refused)(void *context, uint32_t site), void *context, struct sweeper **out,
 		struct error *error)
 {
 	struct sweeper *sweeper = xcalloc(1, sizeof(*sweeper));
@@ -195,6 +246,8 @@ int sweeper_new(struct prober *prober, struct sweeper_maps maps, struct sweeper 
 
 	*sweeper = (struct sweeper){ .prober = prober,
 				     .maps = maps,
+				     .refused = refused,
+				     .context = context,
 				     .lock = PTHREAD_MUTEX_INITIALIZER,
 				     .let_go = PTHREAD_COND_INITIALIZER };
 	result = bell_listen("sweeper", maps.bell_fd, sweep, sweeper, &sweeper->bell);
@@ -221,36 +274,45 @@ static void add_shard(struct sweeper *sweeper, struct watch *watch, struct shard
 	LOCK_SCOPE(&sweeper->lock);
 
 	watch->shards[watch->count++] = shard;
+	watch->end = shard->end;
 	vec_push(&sweeper->shards, shard);
 }
 
+/* The sites of one function depend on one another. */
+static size_t end_of_function(const site_list *sites, size_t end)
+{
+	while (end < sites->count && sites->items[end].function == sites->items[end - 1].function)
+		end++;
+	return MIN(end, sites->count);
+}
+
 int sweeper_watch(struct sweeper *sweeper, const struct covered_file *file, pid_t pid,
-		  void (*refused)(void *context, uint32_t site), void *context, struct watch **out,
-		  struct error *error)
+		  struct watch **out, struct error *error)
 {
 	size_t most = prober_has_links(sweeper->prober) ? MAX_SHARDS : 1;
 	size_t size = MAX(howmany(file->sites.count, most), MIN_SHARD_SITES);
 	struct watch *watch = *out = *out ?: xcalloc(1, sizeof(*watch));
 	uint64_t deadline_ns = clock_now() + SLICE_NS;
 
-	for (size_t first = watch->count * size; first < file->sites.count; first += size) {
-		struct refusals refusals = { sweeper, refused, context, 0 };
+	while (watch->end < file->sites.count) {
 		struct shard *shard = xmalloc(sizeof(*shard));
 		int result;
 
-		*shard = (struct shard){ .file = file,
-					 .first = first,
-					 .end = MIN(first + size, file->sites.count),
+		*shard = (struct shard){ .sweeper = sweeper,
+					 .file = file,
+					 .first = watch->end,
+					 .end = end_of_function(&file->sites, watch->end + size),
 					 .pid = pid,
-					 .counter = sweeper->shards_made++ % COVERAGE_COUNTERS };
-		result = renew(sweeper, shard, &refusals, error);
+					 .counter = sweeper->shards_made++ % COVERAGE_COUNTERS,
+					 .sites_hit = SIZE_MAX };
+		result = renew(shard, error);
 		if (result < 0) {
-			free(shard);
+			shard_free(shard);
 			sweeper_unwatch(sweeper, TAKE(*out));
 			return result;
 		}
 		add_shard(sweeper, watch, shard);
-		if (first + size < file->sites.count && clock_now() >= deadline_ns)
+		if (watch->end < file->sites.count && clock_now() >= deadline_ns)
 			return -EINPROGRESS;
 	}
 	return 0;

@@ -27,18 +27,18 @@ struct sweeper_maps {
 struct sweeper;
 struct watch;
 
-int sweeper_new(struct prober *prober, struct sweeper_maps maps, struct sweeper **out,
+/* `refused` is told, on either thread, the number of each site that the kernel will not probe. */
+int sweeper_new(struct prober *prober, struct sweeper_maps maps,
+		void (*refused)(void *context, uint32_t site), void *context, struct sweeper **out,
 		struct error *error);
 void sweeper_free(struct sweeper *sweeper);
 
 /*
  * Probes the sites of the file that have not been hit, in one process or with pid 0 in all.
- * `refused` is told the number of each site that the kernel will not probe, before this returns.
  * `*out` starts as NULL; after -EINPROGRESS, call again with it to go on.
  */
 int sweeper_watch(struct sweeper *sweeper, const struct covered_file *file, pid_t pid,
-		  void (*refused)(void *context, uint32_t site), void *context, struct watch **out,
-		  struct error *error);
+		  struct watch **out, struct error *error);
 void sweeper_unwatch(struct sweeper *sweeper, struct watch *watch);
 
 /* Has its sets replaced when they are next tidied, even if none of their probes is spent. */
