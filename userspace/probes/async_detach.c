@@ -12,6 +12,7 @@
 /* All that wait together share their grace periods. */
 #define MAX_THREADS 128
 #define POLL_NS (3 * NS_PER_MS)
+#define RECOUNT_NS (100 * NS_PER_MS)
 #define LAST_PATIENCE_NS NS_PER_SEC
 
 struct async_detach {
@@ -20,6 +21,7 @@ struct async_detach {
 	pthread_cond_t progressed;
 	struct idmap busy; /* the tids that are closing a piece */
 	size_t max_threads;
+	uint64_t recount_ns;
 	size_t pieces, events; /* queued or closing */
 	bool abandoned;	       /* to the last piece */
 };
@@ -74,6 +76,41 @@ static void close_piece(void *context)
 	unlock_or_destroy(detach);
 }
 
+/* Where the thread sleeps is the only sign that the kernel has got that far. */
+static bool awaits_grace(pid_t tid)
+{
+	AUTO_FREE char *path = xasprintf("/proc/self/task/%d/wchan", tid);
+	AUTO_FREE char *place = NULL;
+
+	return read_file_at(AT_FDCWD, path, 256, &place, NULL) >= 0 &&
+	       strstr(place, "synchronize_srcu");
+}
+
+static bool all_await_grace(const struct async_detach *detach)
+{
+	idmap_foreach(entry, &detach->busy)
+		if (!awaits_grace((pid_t)entry->key))
+			return false;
+	return true;
+}
+
+/*
+ * One long call under a return probe holds up every grace period, and so thread after thread. A
+ * piece that waited behind those would keep its probes in for as long, so they do not count.
+ */
+static void replace_held_threads(struct async_detach *detach)
+{
+	size_t wanted = MAX_THREADS;
+
+	if (detach->pieces <= detach->max_threads || clock_now() < detach->recount_ns)
+		return;
+	idmap_foreach(entry, &detach->busy)
+		wanted += awaits_grace((pid_t)entry->key);
+	detach->recount_ns = clock_now() + RECOUNT_NS;
+	for (; detach->max_threads < wanted; detach->max_threads++)
+		work_queue_resize(detach->queue, 1);
+}
+
 void async_detach_add(struct async_detach *detach, struct piece piece)
 {
 	struct closing *closing = xmemdup(&(struct closing){ detach, piece }, sizeof(*closing));
@@ -81,6 +118,7 @@ void async_detach_add(struct async_detach *detach, struct piece piece)
 	pthread_mutex_lock(&detach->lock);
 	detach->pieces++;
 	detach->events += piece.event != NULL;
+	replace_held_threads(detach);
 	pthread_mutex_unlock(&detach->lock);
 	if (work_queue_add(detach->queue, close_piece, closing) < 0)
 		close_piece(closing);
@@ -91,20 +129,6 @@ bool async_detach_backed_up(struct async_detach *detach)
 	LOCK_SCOPE(&detach->lock);
 
 	return detach->pieces > MAX_THREADS / 2;
-}
-
-/* Where the thread sleeps is the only sign that the kernel has got that far. */
-static bool all_await_grace(const struct async_detach *detach)
-{
-	idmap_foreach(entry, &detach->busy) {
-		AUTO_FREE char *path = xasprintf("/proc/self/task/%d/wchan", (int)entry->key);
-		AUTO_FREE char *place = NULL;
-
-		if (read_file_at(AT_FDCWD, path, 256, &place, NULL) < 0 ||
-		    !strstr(place, "synchronize_srcu"))
-			return false;
-	}
-	return true;
 }
 
 void async_detach_wait(struct async_detach *detach, uint64_t patience_ns)

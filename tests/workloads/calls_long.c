@@ -1,0 +1,22 @@
+/* One call that lasts until the program is ended, and keeps making short ones. */
+#include <stdio.h>
+#include <unistd.h>
+
+__attribute__((noinline, weak)) int tick(void)
+{
+	return usleep(1000) + 1;
+}
+
+__attribute__((noinline, weak)) void serve(void)
+{
+	puts("serving");
+	fflush(stdout);
+	while (tick())
+		continue;
+}
+
+int main(void)
+{
+	serve();
+	return 0;
+}
