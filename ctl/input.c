@@ -5,8 +5,8 @@
 #include "base/units.h"
 #include "capture/protocol.h"
 #include "ctl/command.h"
-#include "ctl/modes/mode.h"
 #include "ctl/terminal/terminal.h"
+#include "ctl/views/summary.h"
 #include "trace/rotated_name.h"
 
 #include <ctype.h>
@@ -265,13 +265,13 @@ void input_warn_of_losses(const struct source *source)
 	const struct trace_summary *summary = trace_reader_summary(source->reader);
 
 	foreach_mode_in(mode, source_modes(source)) {
-		const char *others = mode_views(mode)->other_losses;
-		uint64_t lost = summary->mode_counts[mode].lost;
+		const struct trace_counts *counts = &summary->mode_counts[mode];
 
-		if (lost)
+		if (counts->lost > counts->untimed)
 			print_warning("%s events of %s mode were lost while recording; a larger "
-				      "--ring-size or --buffer-max would keep more%s%s",
-				      count_text(lost).text, mode_name(mode),
-				      others ? ", but none of the " : "", others ?: "");
+				      "--ring-size or --buffer-max would keep more",
+				      count_text(counts->lost - counts->untimed).text,
+				      mode_name(mode));
+		summary_warn_of_untimed(counts->untimed);
 	}
 }

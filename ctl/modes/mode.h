@@ -67,8 +67,7 @@ struct mode_views {
 	const struct top_table *top; /* NULL: the hot functions of the profile */
 	const char *device;	     /* whose load `top` gives: "CPU" */
 	const char *first_command;   /* to suggest for a trace of only this mode; NULL: report */
-	const char *own_format;	  /* to suggest in place of Perfetto; needed without `perfetto` */
-	const char *other_losses; /* lost events that no larger buffer would have kept */
+	const char *own_format; /* to suggest in place of Perfetto; needed without `perfetto` */
 };
 
 const struct mode_views *mode_views(enum mode mode);

@@ -19,7 +19,7 @@ static const char *explain(uint32_t reason)
 {
 	static const char *const texts[TRACE_GAP_REASON_COUNT] = {
 		[TRACE_GAP_LATE] = "probed late",
-		[TRACE_GAP_NEW_FILE] = "not read yet; name it by its path",
+		[TRACE_GAP_NEW_FILE] = "it had yet to be read",
 		[TRACE_GAP_NEW_PROCESS] = "each new process is probed late",
 		[TRACE_GAP_SHARED_FILE] = "others map it; see --probe-scope",
 		[TRACE_GAP_TOO_MANY_PROCESSES] = "too many processes",

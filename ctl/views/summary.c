@@ -56,26 +56,32 @@ static char *files_word(const char *path)
 	return xasprintf("%s%s", word, stem ? ".*Z.trace" : "");
 }
 
+void summary_warn_of_untimed(uint64_t count)
+{
+	if (count)
+		print_warning(
+			"no probe saw the end of %s call%s, which the report marks as untimed",
+			count_text(count).text, count == 1 ? "" : "s");
+}
+
 void summary_print(const struct capture_status *status, uint32_t modes, const char *path)
 {
 	AUTO_FREE char *word = files_word(path ?: "");
 	AUTO_FREE char *shown = text_escape(word);
-	const char *command = NULL, *other_losses = NULL;
+	const char *command = NULL;
 
-	foreach_mode_in(mode, modes) {
-		other_losses = other_losses ?: mode_views(mode)->other_losses;
+	foreach_mode_in(mode, modes)
 		if (modes == MODE_BIT(mode))
 			command = mode_views(mode)->first_command;
-	}
 	if (status->gaps)
 		print_warning("the trace has %s gap%s, in which chosen code ran without probes; "
 			      "'tracectl info' says why",
 			      count_text(status->gaps).text, status->gaps == 1 ? "" : "s");
 	fprintf(stderr, "Recorded %s\n", summary_line(status).text);
-	if (status->counts.lost)
+	if (status->counts.lost > status->counts.untimed)
 		print_warning("events were lost; try a larger --ring-size or --buffer-max, or "
-			      "record less%s%s",
-			      other_losses ? ", unless they are " : "", other_losses ?: "");
+			      "record less");
+	summary_warn_of_untimed(status->counts.untimed);
 	if (path && status->bytes)
 		fprintf(stderr, "Next: %stracectl %s %s%s\n", style(stderr, STYLE_BOLD),
 			command ?: "report", shown, style(stderr, STYLE_PLAIN));

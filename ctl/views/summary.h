@@ -12,3 +12,6 @@ struct summary summary_line(const struct capture_status *status);
 
 /* On standard error: what was recorded, and the command that reads `path` unless it is NULL. */
 void summary_print(const struct capture_status *status, uint32_t modes, const char *path);
+
+/* Says nothing of none. */
+void summary_warn_of_untimed(uint64_t count);

@@ -128,8 +128,10 @@ def test_a_call_that_is_open_when_its_probes_come_out_does_not_take_a_later_ones
     support.wait_for(lambda: calls.breakpoints(program.pid, "libwaiting.so"), "the probes")
     support.wait_for(lambda: probed.is_done_attaching(daemon.process), "their program")
     next_call()
-    daemon.ctl("stop", "c")
+    stopped = support.tracectl("stop", "c", "--socket", daemon.socket)
     assert calls.column("untimed") == {"wait_for_line": 1}
+    for warnings in (stopped.stderr, support.tracectl("report").stderr):
+        assert "the end of 1 call," in warnings and "--ring-size" not in warnings
 
 
 def test_a_file_whose_mode_has_changed_is_not_probed_twice(daemon, host):

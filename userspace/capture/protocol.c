@@ -26,6 +26,7 @@ static const struct field {
 	FIELD("bytes", "t", status.bytes),
 	FIELD("recorded", "t", status.counts.recorded),
 	FIELD("lost", "t", status.counts.lost),
+	FIELD("untimed", "t", status.counts.untimed),
 	FIELD("filtered", "t", status.counts.filtered),
 	FIELD("overwritten", "t", status.counts.overwritten),
 	FIELD("gaps", "t", status.gaps),

@@ -1,7 +1,10 @@
 /* How a file that a target maps comes to be read, and then tracked or ignored. */
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "probes/tracker_private.h"
+
+#include <sys/stat.h>
 
 /* After so many searches for libraries, a process is taken to find what its last twin did. */
 #define MAX_SEPARATE_SEARCHES 16
@@ -140,11 +143,45 @@ static void write_missed_runs(struct probe_tracker *tracker, const struct unread
 				      run->end_ns);
 }
 
+/* Only a file that is there at the start can be probed ahead, and only for a process that is. */
+static bool would_naming_help(const struct probe_tracker *tracker, const struct probed_file *file)
+{
+	size_t count;
+	const struct selection_pattern *wanted =
+		selection_patterns(tracker->examiner.selection, &count);
+	struct stat status;
+
+	for (size_t i = 0; i < count; i++)
+		if (streq(wanted[i].pattern.object ?: "", file->path))
+			return false;
+	return tracker->began_with_process && fstat(mapped_file_fd(file->file), &status) == 0 &&
+	       status.st_nlink &&
+	       status.st_ctim.tv_sec * NS_PER_SEC + status.st_ctim.tv_nsec <= tracker->began_at_ns;
+}
+
+static void advise_naming(struct probe_tracker *tracker, const struct probed_file *file,
+			  const struct unread_file *unread)
+{
+	bool is_late = unread->missed.count;
+
+	idmap_foreach(entry, &unread->waiting)
+		is_late |= entry->value != NOT_MAPPED;
+	if (!is_late || tracker->has_advised_naming || !file->functions.count ||
+	    tracker->context.state != PROBING_ON || !would_naming_help(tracker, file))
+		return;
+	tracker->has_advised_naming = true;
+	probe_context_warn(&tracker->context,
+			   "%s was in use before it could be probed; to have it probed ahead, put "
+			   "that path before the colon of a pattern",
+			   file->path);
+}
+
 static void add_waiting_users(struct probe_tracker *tracker, struct tracked_file *file,
 			      const struct unread_file *unread)
 {
 	if (file->probed.functions.count)
 		write_missed_runs(tracker, unread, TRACE_GAP_NEW_FILE);
+	advise_naming(tracker, &file->probed, unread);
 	file->has_more_to_come |= unread->missed.count > 0 && tracker->context.has_family;
 	file->hazards |= idmap_get(&tracker->examiner.hazards, mapped_file_id(unread->file));
 	idmap_foreach(entry, &unread->waiting) {

@@ -323,6 +323,10 @@ int probe_tracker_prepare(struct probe_tracker *tracker, struct error *error)
 	} else if (tracker->stage == STAGE_NEW) {
 		intake_see_all(tracker);
 	}
+	if (tracker->stage == STAGE_NEW) {
+		tracker->began_with_process = tracker->processes.count;
+		tracker->began_at_ns = clock_read(CLOCK_REALTIME_COARSE);
+	}
 	tracker->stage = MAX(tracker->stage, STAGE_READING);
 	intake_read_on(tracker);
 	if (tracker->stage == STAGE_READING && !tracker->context.result &&

@@ -19,6 +19,8 @@ struct probe_tracker {
 	struct debugger_watch *debuggers;
 	enum stage stage;
 	bool may_place; /* the files of the processes that were there at attach() have been read */
+	bool began_with_process, has_advised_naming;
+	uint64_t began_at_ns; /* by the clock of files' times */
 
 	struct idmap processes; /* by serial */
 	struct idmap by_pid;	/* the same */

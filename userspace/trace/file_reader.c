@@ -123,6 +123,8 @@ static void count_event(struct file_reader *reader, const struct trace_event *ev
 	reader->end_ns = MAX(reader->end_ns, event->time_ns);
 	if (event->kind == TRACE_LOST)
 		reader->counts[event->lost.mode].lost += event->lost.count;
+	if (schema->add_untimed)
+		schema->add_untimed(event, &reader->untimed[schema->mode]);
 	if (!schema->counted)
 		return;
 	counts = &reader->counts[schema->mode];
@@ -240,6 +242,8 @@ static uint64_t apply_totals(struct file_reader *reader, bool complete)
 		if (!complete && totals->recorded > counts->recorded)
 			missing = totals->recorded - counts->recorded;
 		counts->lost = MAX(counts->lost, totals->lost) + totals->dropped + missing;
+		counts->untimed =
+			MAX(reader->untimed[mode].in_parts, reader->untimed[mode].in_sums);
 		counts->filtered = totals->filtered;
 		counts->overwritten = totals->overwritten;
 		all_missing += missing;

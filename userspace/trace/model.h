@@ -235,6 +235,8 @@ struct trace_event {
 /* Samples, calls, first hits and GPU events; not bookkeeping. */
 struct trace_counts {
 	uint64_t recorded, lost, filtered, overwritten;
+	uint64_t
+		untimed; /* of the lost: calls whose end was not seen, which no buffer would keep */
 	uint64_t whole_stacks, partial_stacks;
 };
 
@@ -242,6 +244,7 @@ static inline void trace_counts_add(struct trace_counts *sum, const struct trace
 {
 	sum->recorded += more->recorded;
 	sum->lost += more->lost;
+	sum->untimed += more->untimed;
 	sum->filtered += more->filtered;
 	sum->overwritten += more->overwritten;
 	sum->whole_stacks += more->whole_stacks;

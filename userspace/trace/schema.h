@@ -47,6 +47,11 @@ struct trace_field {
 	const char *const *names; /* optional: of a number's values from 0, ending with NULL */
 };
 
+/* The same calls twice: as they came, and in a file's sums, which are never overwritten. */
+struct trace_untimed {
+	uint64_t in_parts, in_sums;
+};
+
 struct trace_schema {
 	const char *name;
 	const struct trace_field *fields;
@@ -55,6 +60,7 @@ struct trace_schema {
 	bool counted;	 /* an event of struct trace_counts, not bookkeeping */
 	bool whole_file; /* it tells of the file and not of a moment, so no time filter drops it */
 	const struct trace_field *duration; /* if it lasts: the field that says how long */
+	void (*add_untimed)(const struct trace_event *event, struct trace_untimed *untimed);
 };
 
 /* NULL for a kind that this version does not know. */

@@ -43,11 +43,19 @@ static const struct trace_field note_fields[] = {
 	EVENT_FIELD(probe_note, excess_ns, NUMBER),
 };
 
+static void add_untimed(const struct trace_event *event, struct trace_untimed *untimed)
+{
+	if (event->call_stats.scope == TRACE_STATS_FILE)
+		untimed->in_sums += event->call_stats.untimed;
+	else
+		untimed->in_parts += event->call_stats.untimed;
+}
+
 const struct trace_schema trace_schemas_calls[TRACE_KIND_COUNT] = {
 	[TRACE_CALL] = TRACE_SCHEMA("call", call_fields, .mode = MODE_CALLS, .counted = true,
 				    .duration = &call_fields[2]),
-	[TRACE_CALL_STATS] =
-		TRACE_SCHEMA("call_stats", stats_fields, .mode = MODE_CALLS, .whole_file = true),
+	[TRACE_CALL_STATS] = TRACE_SCHEMA("call_stats", stats_fields, .mode = MODE_CALLS,
+					  .whole_file = true, .add_untimed = add_untimed),
 	[TRACE_PROBE_NOTE] =
 		TRACE_SCHEMA("probe_note", note_fields, .mode = MODE_CALLS, .whole_file = true),
 };

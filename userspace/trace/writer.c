@@ -46,6 +46,7 @@ struct trace_writer {
 
 	/* Over all files. */
 	uint64_t lost, filtered, overwritten;
+	struct trace_untimed untimed;
 	struct tally gone;	/* events that left the queue without reaching a file */
 	struct tally summaries; /* summary events that did reach one, other than a snapshot */
 };
@@ -299,12 +300,15 @@ static void make_room(struct trace_writer *writer)
 
 void trace_write(struct trace_writer *writer, const struct trace_event *event, enum trace_keep keep)
 {
+	const struct trace_schema *schema = trace_event_schema(event->kind);
 	struct trace_lane *lane = queued(writer);
 
 	if (event->kind == TRACE_LOST && event->lost.mode < MODE_COUNT) {
 		writer->file.totals.modes[event->lost.mode].lost += event->lost.count;
 		writer->lost += event->lost.count;
 	}
+	if (schema && schema->add_untimed)
+		schema->add_untimed(event, &writer->untimed);
 	if (keep != TRACE_QUEUED) {
 		lane_write_foreign(&writer->lanes[keep], &lane->dictionary, event);
 		return;
@@ -414,6 +418,7 @@ void trace_writer_counts(const struct trace_writer *writer, struct trace_counts 
 	*counts = (struct trace_counts){
 		.recorded = tally_events(&kept),
 		.lost = lost,
+		.untimed = writer->untimed.in_parts,
 		.filtered = writer->filtered,
 		.overwritten = writer->overwritten,
 		.whole_stacks = kept.whole_stacks,

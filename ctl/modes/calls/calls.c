@@ -119,5 +119,4 @@ const struct mode_views calls_views = {
 	.timeline = timeline_calls,
 	.perfetto = perfetto_write_calls,
 	.top = &top,
-	.other_losses = "calls that the report marks as untimed",
 };

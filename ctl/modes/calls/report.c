@@ -2,12 +2,47 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "ctl/modes/calls/calls.h"
+#include "ctl/views/object_labels.h"
 
 #define LISTED_REMARKS 5
 
-static const char *object_of(const struct trace_reader *reader, uint32_t function)
+static void add_object_json(const struct trace_reader *reader, uint32_t function,
+			    struct json_object *json)
 {
-	return path_base(trace_function_object(reader, function)->path);
+	const struct trace_object *object = trace_function_object(reader, function);
+
+	json_add_text(json, "object", path_base(object->path));
+	json_add_text(json, "path", object->path);
+	json_add_text(json, "build_id", object->build_id);
+}
+
+static void add_label(struct object_labels *labels, const struct trace_reader *reader,
+		      uint32_t function)
+{
+	const struct trace_object *object = trace_function_object(reader, function);
+
+	object_labels_add(labels, object->path, object->build_id);
+}
+
+static void find_labels(struct object_labels *labels, const struct trace_reader *reader,
+			const struct call_figures *figures)
+{
+	const remark_list *lists[] = { &figures->skipped, &figures->throttled, &figures->jumped,
+				       &figures->deferred, &figures->unprobed };
+
+	vec_foreach(row, &figures->rows)
+		add_label(labels, reader, row->function);
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+		vec_foreach(remark, lists[i])
+			add_label(labels, reader, remark->function);
+}
+
+static char *label_of(struct object_labels *labels, const struct trace_reader *reader,
+		      uint32_t function)
+{
+	const struct trace_object *object = trace_function_object(reader, function);
+
+	return object_label(labels, object->path, object->build_id);
 }
 
 /* How many rows from `first` on are of one thread. */
@@ -25,7 +60,7 @@ static void add_row_json(const struct trace_reader *reader, const struct call_ro
 			 struct json_object *json)
 {
 	json_add_text(json, "name", row->name);
-	json_add_text(json, "object", object_of(reader, row->function));
+	add_object_json(reader, row->function, json);
 	json_add_number(json, "calls", call_row_calls(row));
 	json_add_number(json, "recorded", row->recorded);
 	json_add_number(json, "unfinished", row->unfinished);
@@ -57,7 +92,7 @@ static struct json_object *add_remark_json(const struct trace_reader *reader,
 	struct json_object *item = json_add_object(list, NULL);
 
 	json_add_text(item, "name", trace_function_name(reader, remark->function));
-	json_add_text(item, "object", object_of(reader, remark->function));
+	add_object_json(reader, remark->function, item);
 	return item;
 }
 
@@ -151,10 +186,11 @@ static struct notes notes_of(const struct call_row *row)
 	return notes;
 }
 
-static void print_rows(const struct trace_reader *reader, const struct call_row *rows, size_t count)
+static void print_rows(const struct trace_reader *reader, struct object_labels *labels,
+		       const struct call_row *rows, size_t count)
 {
 	AUTO_TABLE struct table table = { 0 };
-	bool with_notes = false, with_objects = false;
+	bool with_notes = false, with_objects = labels->has_namesakes;
 
 	for (size_t i = 0; i < count; i++) {
 		with_notes |= notes_of(&rows[i]).length > 0;
@@ -164,9 +200,11 @@ static void print_rows(const struct trace_reader *reader, const struct call_row 
 	table_number_columns(&table, "Calls", "Total", "Self", "Min", "Median", "p90", "p99",
 			     "Max");
 	table_column(&table, "Function", COLUMN_SYMBOL);
-	table_column(&table, with_objects ? "Object" : "", COLUMN_TEXT);
+	table_column(&table, with_objects ? "Object" : "", COLUMN_PATH);
 	table_column(&table, with_notes ? "Notes" : "", COLUMN_TEXT);
 	for (const struct call_row *row = rows; row < rows + count; row++) {
+		AUTO_FREE char *label = label_of(labels, reader, row->function);
+
 		table_cell(&table, "%s", count_text(call_row_calls(row)).text);
 		table_duration(&table, row->total_ns, row->total_ns);
 		table_duration(&table, row->total_ns, row->self_ns);
@@ -176,7 +214,7 @@ static void print_rows(const struct trace_reader *reader, const struct call_row 
 		table_duration(&table, row->sum.timed, call_sum_quantile(&row->sum, 0.99));
 		table_duration(&table, row->sum.timed, row->sum.max_ns);
 		table_cell(&table, "%s", row->name);
-		table_cell_if(&table, with_objects, "%s", object_of(reader, row->function));
+		table_cell_if(&table, with_objects, "%s", label);
 		table_style(&table, STYLE_DIM);
 		table_cell(&table, "%s", notes_of(row).text);
 		table_style(&table, STYLE_YELLOW);
@@ -194,7 +232,8 @@ void report_thread_title(const struct trace_reader *reader, uint32_t id)
 	       style(stdout, STYLE_PLAIN));
 }
 
-static void print_functions(const struct trace_reader *reader, const struct call_figures *figures,
+static void print_functions(const struct trace_reader *reader, struct object_labels *labels,
+			    const struct call_figures *figures,
 			    const struct report_options *options)
 {
 	size_t unwatched =
@@ -219,7 +258,7 @@ static void print_functions(const struct trace_reader *reader, const struct call
 			putchar('\n');
 		if (options->per_thread)
 			report_thread_title(reader, figures->rows.items[first].thread);
-		print_rows(reader, &figures->rows.items[first], MIN(count, options->top));
+		print_rows(reader, labels, &figures->rows.items[first], MIN(count, options->top));
 		report_omitted(options->top, count, "functions");
 	}
 }
@@ -235,19 +274,23 @@ static const struct {
 	[TRACE_PROBE_UNPROBED] = { "Not probed, for want of room in --max-overhead", NULL, NULL },
 };
 
-static void print_remarks(const struct trace_reader *reader, const remark_list *remarks,
-			  enum trace_probe_what what, uint64_t top)
+static void print_remarks(const struct trace_reader *reader, struct object_labels *labels,
+			  const remark_list *remarks, enum trace_probe_what what, uint64_t top)
 {
 	size_t shown = top == UINT64_MAX ? remarks->count : MIN(remarks->count, LISTED_REMARKS);
 	const char *time = remark_titles[what].time, *text = remark_titles[what].text;
 	AUTO_TABLE struct table table = { 0 };
 
 	table_column(&table, remark_titles[what].subject, COLUMN_SYMBOL);
+	table_column(&table, labels->has_namesakes ? "Object" : "", COLUMN_PATH);
 	table_column(&table, time ?: "", COLUMN_NUMBER);
 	table_column(&table, text ?: "", COLUMN_TEXT);
 	for (const struct probe_remark *remark = remarks->items; remark < remarks->items + shown;
 	     remark++) {
+		AUTO_FREE char *label = label_of(labels, reader, remark->function);
+
 		table_cell(&table, "%s", trace_function_name(reader, remark->function));
+		table_cell_if(&table, labels->has_namesakes, "%s", label);
 		table_cell_if(&table, time, "%s",
 			      duration_text(trace_since_start(reader, remark->time_ns)).text);
 		table_cell_if(&table, text, "%s", remark->reason);
@@ -276,6 +319,7 @@ int report_calls(struct source *source, const struct report_options *options,
 		 struct json_object *json, struct error *error)
 {
 	CLEANUP(call_figures_clear) struct call_figures figures = { 0 };
+	CLEANUP(object_labels_clear) struct object_labels labels = { 0 };
 	const struct trace_reader *reader = source->reader;
 	int r = call_figures_read(&figures, source, options->per_thread, error);
 
@@ -292,17 +336,18 @@ int report_calls(struct source *source, const struct report_options *options,
 		return report_histograms(reader, &figures, options, json, error);
 	if (json)
 		return 0;
+	find_labels(&labels, reader, &figures);
 	if (figures.rows.count)
-		print_functions(reader, &figures, options);
+		print_functions(reader, &labels, &figures, options);
 	else if (figures.unprobed.count || figures.deferred.count)
 		puts("No calls: none of the functions ran while it had probes.");
 	else
 		report_nothing(source, &calls_profile);
-	print_remarks(reader, &figures.jumped, TRACE_PROBE_JUMPED, options->top);
+	print_remarks(reader, &labels, &figures.jumped, TRACE_PROBE_JUMPED, options->top);
 	print_overhead(&figures);
-	print_remarks(reader, &figures.throttled, TRACE_PROBE_THROTTLED, options->top);
-	print_remarks(reader, &figures.deferred, TRACE_PROBE_DEFERRED, options->top);
-	print_remarks(reader, &figures.unprobed, TRACE_PROBE_UNPROBED, options->top);
-	print_remarks(reader, &figures.skipped, TRACE_PROBE_SKIPPED, options->top);
+	print_remarks(reader, &labels, &figures.throttled, TRACE_PROBE_THROTTLED, options->top);
+	print_remarks(reader, &labels, &figures.deferred, TRACE_PROBE_DEFERRED, options->top);
+	print_remarks(reader, &labels, &figures.unprobed, TRACE_PROBE_UNPROBED, options->top);
+	print_remarks(reader, &labels, &figures.skipped, TRACE_PROBE_SKIPPED, options->top);
 	return 0;
 }

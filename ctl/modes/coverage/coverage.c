@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "ctl/command.h"
+#include "ctl/views/object_labels.h"
 #include "ctl/views/report.h"
 
 #define UNDECODED_ROWS 5
@@ -19,12 +20,6 @@ static double share(struct coverage_count tally)
 static bool is_missed(const struct covered_function *function)
 {
 	return !function->hit && !function->unprobed;
-}
-
-static const char *object_name(const struct coverage_result *result,
-			       const struct covered_function *function)
-{
-	return path_base(result->objects.items[function->object].path);
 }
 
 static void add_tally(struct json_object *json, struct coverage_count tally)
@@ -51,8 +46,12 @@ static void add_function(struct json_object *item, struct source *source,
 			 const struct coverage_result *result,
 			 const struct covered_function *function)
 {
+	const struct covered_object *object = &result->objects.items[function->object];
+
 	json_add_text(item, "name", function->name);
-	json_add_text(item, "object", object_name(result, function));
+	json_add_text(item, "object", path_base(object->path));
+	if (object->has_other_build)
+		json_add_text(item, "build_id", object->build_id);
 	json_add_text(item, "file", *function->file ? function->file : NULL);
 	json_add_number(item, "line", function->line);
 	json_add_number(item, "offset", function->offset);
@@ -194,16 +193,23 @@ static void print_missed_functions(const struct coverage_result *result, uint64_
 				   bool has_gaps)
 {
 	AUTO_TABLE struct table table = { 0 };
+	CLEANUP(object_labels_clear) struct object_labels labels = { 0 };
 	size_t count = 0;
 
+	vec_foreach(object, &result->objects)
+		object_labels_add(&labels, object->path, object->build_id);
 	table_column(&table, has_gaps ? "Not seen to run" : "Never ran", COLUMN_SYMBOL);
-	table_column(&table, "Object", COLUMN_TEXT);
+	table_column(&table, "Object", COLUMN_PATH);
 	table_column(&table, "Source", COLUMN_PATH);
 	vec_foreach(function, &result->functions) {
+		const struct covered_object *object = &result->objects.items[function->object];
+		AUTO_FREE char *label = NULL;
+
 		if (!is_missed(function) || count++ >= top)
 			continue;
+		label = object_label(&labels, object->path, object->build_id);
 		table_cell(&table, "%s", function->name);
-		table_cell(&table, "%s", object_name(result, function));
+		table_cell(&table, "%s", label);
 		table_style(&table, STYLE_DIM);
 		table_cell_if(&table, *function->file, "%s:%u", function->file, function->line);
 	}

@@ -230,6 +230,19 @@ static bool needs_return_address(struct code *code, struct function *function, i
 	return false;
 }
 
+static bool jumps_to(struct code *code, struct function *function, uint64_t address, int depth)
+{
+	if (function->search == code->search || depth == MAX_TAIL_CALLS)
+		return false;
+	function->search = code->search;
+	vec_foreach(callee, &function->facts.callees)
+		if (callee->by_jump &&
+		    (callee->address == address ||
+		     jumps_to(code, function_at(code, callee->address), address, depth + 1)))
+			return true;
+	return false;
+}
+
 static bool calls(const struct function *function, uint64_t address)
 {
 	vec_foreach(callee, &function->facts.callees)
@@ -265,6 +278,9 @@ const struct function_sites *code_sites(struct code *code, uint64_t offset)
 	code->search++;
 	if (needs_return_address(code, function, 0))
 		sites->flags |= FUNCTION_NEEDS_RETURN_ADDRESS;
+	code->search++;
+	if (jumps_to(code, function, address, 0))
+		sites->flags |= FUNCTION_JUMPS_IN_CIRCLE;
 	if (is_recursive(code, function, address))
 		sites->flags |= FUNCTION_RECURSIVE;
 	return sites;

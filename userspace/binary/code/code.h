@@ -59,6 +59,8 @@ enum function_flags {
 	FUNCTION_GO = 1 << 4,
 	/* It calls itself, directly or through one other function. */
 	FUNCTION_RECURSIVE = 1 << 5,
+	/* Its tail calls may lead back to it. */
+	FUNCTION_JUMPS_IN_CIRCLE = 1 << 6,
 };
 
 struct function_sites {

@@ -246,22 +246,30 @@ void function_note(struct function_table *table, struct traced_function *functio
 	mode_post(table->host, write_posted_note, note);
 }
 
+/* A wrapper may jump to its namesake in another file, and a constructor to another of its kind. */
 static char *jump_advice(const struct traced_function *function)
 {
-	AUTO_FREE char *name = NULL;
-	const char *symbol = NULL;
+	AUTO_FREE char *own = function_name(function);
+	AUTO_FREE char *first = NULL;
 	bool others = false;
 
+	if (function->sites->flags & FUNCTION_JUMPS_IN_CIRCLE)
+		return xstrdup("its caller");
 	vec_foreach(exit, &function->sites->exits) {
-		if (exit->kind == EXIT_RETURN)
+		AUTO_FREE char *name =
+			exit->name ? demangle(exit->name) ?: xstrdup(exit->name) : NULL;
+
+		if (exit->kind == EXIT_RETURN || (name && streq(name, own)))
 			continue;
-		symbol = symbol ?: exit->name;
-		others |= !exit->name || !streq(exit->name, symbol);
+		if (name && !first)
+			first = TAKE(name);
+		else
+			others |= !name || !streq(name, first);
 	}
-	if (!symbol)
-		return xstrdup("its caller, or the function that it jumps to");
-	name = demangle(symbol);
-	return xasprintf("its caller, or %s%s", name ?: symbol,
+	if (!first)
+		return xstrdup(others ? "its caller, or the function that it jumps to"
+				      : "its caller");
+	return xasprintf("its caller, or %s%s", first,
 			 others ? " and the others that it jumps to" : "");
 }
 
