@@ -96,7 +96,6 @@ static __always_inline void node_at_frame(struct node_loop *loop, struct node_sc
 	else
 		node_disown_code(loop);
 }
-NODE_STEP(node_at_frame)
 
 /* Ends a whole walk by going on with a large script, if one is half done. */
 static __always_inline void node_finish(struct node_loop *loop)
@@ -180,7 +179,6 @@ static __always_inline void node_frame_done(struct node_loop *loop, struct node_
 	scratch->pc = scratch->frame.caller_pc - 1;
 	scratch->is_innermost = scratch->is_guess = false;
 }
-NODE_STEP(node_frame_done)
 
 static __always_inline void node_advance(struct node_loop *loop, enum node_state state)
 {
@@ -212,11 +210,11 @@ static __always_inline void node_advance(struct node_loop *loop, enum node_state
 	case NODE_AT_BASELINE:
 		node_at_baseline_step(loop);
 		break;
-	default:
+	default: /* These are inlined, since a known frame costs little more than its calls. */
 		if (state == NODE_AT_FRAME)
-			node_at_frame_step(loop);
+			node_at_frame(loop, loop->scratch);
 		if (loop->scratch->state == NODE_FRAME_DONE)
-			node_frame_done_step(loop);
+			node_frame_done(loop, loop->scratch);
 	}
 }
 

@@ -362,8 +362,12 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 		rule = &scratch->scanned;
 	}
 	sp = cursor->sp;
-	result = unwind_is_common(cursor, *rule) ? unwind_step_common(cursor, *rule, scratch)
-						 : (enum unwind_result)stack_step(scratch, rule);
+	if (unwind_is_common(cursor, *rule))
+		result = unwind_step_common(cursor, *rule, scratch);
+	else if (rule->kind == UNWIND_NONE && !rule->inferred && !cursor->compat)
+		result = unwind_step_guessed(cursor, scratch, 0);
+	else
+		result = (enum unwind_result)stack_step(scratch, rule);
 	/* A worker starts over, and keeps track of every register by the full CFI. */
 	if (result == UNWIND_NEEDS_REGISTER)
 		scratch->stack.user_count = 0;

@@ -288,6 +288,24 @@ UNWIND_INLINE int unwind_is_realigned(void *memory, __u64 frame)
 	       (__u32)own != frame + 16;
 }
 
+/* By the frame pointer, for code that has no rule, such as all that V8 generates. */
+UNWIND_INLINE enum unwind_result unwind_step_guessed(struct unwind_cursor *cursor, void *memory,
+						     __u64 compat)
+{
+	struct unwind_rule rule = { .bp_slot = 2,
+				    .bx_slot = UNWIND_BX_LOST,
+				    .high_slots = UNWIND_ALL_HIGH_LOST };
+	__u64 word = unwind_word_size(compat), base, cfa;
+
+	if (!unwind_fetch(cursor, memory, UNWIND_REG_BP, &base) || base & (word - 1) ||
+	    base - cursor->sp > UNWIND_MAX_GUESSED_FRAME)
+		return UNWIND_CANNOT_GUESS;
+	cfa = base + 2 * word;
+	if (compat && unwind_is_realigned(memory, base))
+		cfa += 16, rule.bp_slot += 4;
+	return unwind_return(cursor, rule, memory, cfa, compat);
+}
+
 #define UNWIND_SCAN_WORDS 16
 #define UNWIND_SCAN_SAVED 3 /* registers that such code has pushed before it makes a call */
 
@@ -324,18 +342,11 @@ UNWIND_INLINE enum unwind_result unwind_step(struct unwind_cursor *cursor, struc
 
 	if (rule.kind == UNWIND_END)
 		return UNWIND_REACHED_END;
+	if (rule.kind == UNWIND_NONE)
+		return rule.inferred ? UNWIND_CANNOT_GUESS
+				     : unwind_step_guessed(cursor, memory, cursor->compat);
 	if (rule.kind == UNWIND_SP) {
 		cfa = cursor->sp + rule.offset;
-	} else if (rule.kind == UNWIND_NONE) {
-		if (rule.inferred || !unwind_fetch(cursor, memory, UNWIND_REG_BP, &base) ||
-		    base & (word - 1) || base - cursor->sp > UNWIND_MAX_GUESSED_FRAME)
-			return UNWIND_CANNOT_GUESS;
-		cfa = base + 2 * word;
-		rule = (struct unwind_rule){ .bp_slot = 2,
-					     .bx_slot = UNWIND_BX_LOST,
-					     .high_slots = UNWIND_ALL_HIGH_LOST };
-		if (cursor->compat && unwind_is_realigned(memory, base))
-			cfa += 16, rule.bp_slot += 4;
 	} else if (rule.kind == UNWIND_PLT) {
 		cfa = cursor->sp + ((cursor->pc & 15) >= (__u64)rule.offset ? 2 * word : word);
 	} else if (rule.kind == UNWIND_SIGNAL) {
