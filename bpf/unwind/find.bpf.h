@@ -5,15 +5,16 @@
 
 /*
  * `step` if start <= key, else 0. With no branch, a search is one path to the verifier and the CPU.
+ * It multiplies, because some verifiers take a mask of all ones or none for two paths.
  */
 static __always_inline __u64 step_if_reached(__u64 start, __u64 key, __u64 step)
 {
-	__s64 mask = start - key - 1;
+	__u64 reached = start - key - 1;
 
-	barrier_var(mask);
-	mask >>= 63;
-	barrier_var(mask);
-	return mask & step;
+	barrier_var(reached);
+	reached >>= 63;
+	barrier_var(reached);
+	return reached * step;
 }
 
 static __always_inline const struct unwind_mapping *find_mapping(const struct unwind_space *space,
