@@ -90,6 +90,9 @@ static void add_lists(struct json_object *json, const struct overview *overview)
 		add_optional(item, "container", entry->process->container_id);
 		add_optional(item, "container_name", entry->process->container_name);
 		add_optional(item, "pod_uid", entry->process->pod_uid);
+		add_optional(item, "pod", entry->process->pod);
+		add_optional(item, "namespace", entry->process->namespace);
+		add_optional(item, "image", entry->process->image);
 		add_optional(item, "unit", entry->process->unit);
 		json_add_number(item, "threads", entry->threads);
 		json_add_number(item, "events", entry->events);

@@ -36,6 +36,13 @@ def test_info():
     assert crash["stack"][-5:] == ["main", "step", "usleep", "nanosleep", "clock_nanosleep"]
 
 
+def test_a_process_from_before_pods_had_names_has_none():
+    processes = query("info", RARE)["processes"]
+    assert any(each["container"] for each in processes)
+    assert {(each["pod"], each["namespace"], each["image"]) for each in processes} == {
+        (None, None, None)}
+
+
 def test_report():
     report = query("report", RECORDED)
     sampled, traced = ({function["name"]: function for function in report[mode]["functions"]}

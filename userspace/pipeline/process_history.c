@@ -137,6 +137,9 @@ uint32_t process_history_define(struct past_thread *thread, struct trace_writer 
 							 .container_id = process->container.id,
 							 .container_name = process->container.name,
 							 .pod_uid = process->container.pod_uid,
+							 .pod = process->container.pod,
+							 .namespace = process->container.namespace,
+							 .image = process->container.image,
 							 .unit = process->container.unit });
 	}
 	if (thread->generation != generation || thread->owner_trace_id != owner->trace_id) {

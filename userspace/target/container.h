@@ -6,6 +6,9 @@ struct container_info {
 	char id[65];
 	char name[128];
 	char pod_uid[40];
+	char pod[254];
+	char namespace[64];
+	char image[384];
 	char unit[256];
 };
 

@@ -19,6 +19,9 @@ static const union definition empty[TRACE_DEF_COUNT] = {
 					.container_id = no_text,
 					.container_name = no_text,
 					.pod_uid = no_text,
+					.pod = no_text,
+					.namespace = no_text,
+					.image = no_text,
 					.unit = no_text },
 	[TRACE_DEF_THREAD].thread = { .name = no_text },
 };

@@ -102,6 +102,8 @@ struct trace_process {
 	uint64_t start_ns;
 	const char *name;
 	const char *container_id, *container_name, *pod_uid, *unit;
+	const char *pod, *namespace; /* as Kubernetes names them */
+	const char *image;
 };
 
 struct trace_thread {

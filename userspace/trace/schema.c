@@ -73,6 +73,9 @@ static const struct trace_field process_fields[] = {
 	DEFINITION_FIELD(process, container_id, TEXT),
 	DEFINITION_FIELD(process, container_name, TEXT),
 	DEFINITION_FIELD(process, pod_uid, TEXT),
+	DEFINITION_FIELD(process, pod, TEXT),
+	DEFINITION_FIELD(process, namespace, TEXT),
+	DEFINITION_FIELD(process, image, TEXT),
 };
 
 static const struct trace_field thread_fields[] = {
