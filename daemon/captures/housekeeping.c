@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "daemon/captures/access.h"
 #include "daemon/captures/metrics.h"
+#include "daemon/captures/metrics_endpoint.h"
 #include "daemon/log.h"
 #include "daemon/offload.h"
 
@@ -26,6 +27,7 @@ typedef VEC(struct named_file) file_list;
 struct housekeeping {
 	struct daemon_state daemon;
 	struct push *push;
+	struct metrics_endpoint *endpoint;
 	sd_event_source *sweep_timer, *metrics_timer;
 	bool sweep_again;
 	struct {
@@ -129,6 +131,26 @@ char *housekeeping_metrics(struct housekeeping *housekeeping, const struct peer 
 	return metrics_text(captures.items, captures.count, with_push ? &push : NULL);
 }
 
+static char *all_metrics(void *housekeeping)
+{
+	struct peer self;
+
+	peer_of_daemon(&self);
+	return housekeeping_metrics(housekeeping, &self);
+}
+
+static void reset_endpoint(struct housekeeping *housekeeping)
+{
+	const char *address = housekeeping->daemon.config->metrics_address;
+
+	if (housekeeping->endpoint &&
+	    !streq(metrics_endpoint_address(housekeeping->endpoint), address ?: ""))
+		metrics_endpoint_free(TAKE(housekeeping->endpoint));
+	if (address && !housekeeping->endpoint)
+		housekeeping->endpoint = metrics_endpoint_new(housekeeping->daemon.loop, address,
+							      all_metrics, housekeeping);
+}
+
 static void write_metrics(void *context)
 {
 	struct housekeeping *housekeeping = context;
@@ -159,13 +181,11 @@ static int on_metrics_time(sd_event_source *timer, UNUSED uint64_t now, void *us
 {
 	struct housekeeping *housekeeping = userdata;
 	const struct daemon_state *daemon = &housekeeping->daemon;
-	struct peer self;
 
 	if (!housekeeping->metrics.busy) {
-		peer_of_daemon(&self);
 		housekeeping->metrics.busy = true;
 		housekeeping->metrics.path = xstrdup(daemon->config->metrics_file);
-		housekeeping->metrics.text = housekeeping_metrics(housekeeping, &self);
+		housekeeping->metrics.text = all_metrics(housekeeping);
 		if (offload(daemon->loop, write_metrics, end_metrics, housekeeping) < 0)
 			end_metrics(housekeeping);
 	}
@@ -237,6 +257,7 @@ void housekeeping_reconfigure(struct housekeeping *housekeeping, bool push_chang
 	if (push_changed && housekeeping->push)
 		retire_push(housekeeping);
 	start_push(housekeeping);
+	reset_endpoint(housekeeping);
 	reset_timer(housekeeping, &housekeeping->metrics_timer, config->metrics_file,
 		    on_metrics_time);
 	reset_timer(housekeeping, &housekeeping->sweep_timer, config->retention.max_age_ns,
@@ -281,6 +302,7 @@ void housekeeping_free(struct housekeeping *housekeeping)
 {
 	if (!housekeeping)
 		return;
+	metrics_endpoint_free(housekeeping->endpoint);
 	push_free(housekeeping->push);
 	files_clear(&housekeeping->retiring.finished);
 	sd_event_source_disable_unref(housekeeping->sweep_timer);

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "capture/protocol.h"
 #include "daemon/config/ini_file.h"
+#include "daemon/config/listen_address.h"
 #include "options/values.h"
 
 #include <fcntl.h>
@@ -20,6 +21,7 @@ enum key_kind {
 	KEY_DURATION, /* uint64_t */
 	KEY_TEXT,     /* char * */
 	KEY_PATH,     /* char *, absolute */
+	KEY_ADDRESS,  /* char *, HOST:PORT */
 };
 
 #define KEY(section, name, kind, member, initial)                             \
@@ -34,6 +36,7 @@ static const struct key {
 	size_t offset;
 	const char *initial;
 } keys[] = {
+	KEY("daemon", "metrics-listen", KEY_ADDRESS, metrics_address, NULL),
 	KEY("users", "max-captures", KEY_COUNT, users.captures, "4"),
 	KEY("users", "max-frequency", KEY_COUNT, users.frequency, "1000"),
 	KEY("users", "max-memory", KEY_SIZE, users.memory, "256M"),
@@ -69,7 +72,7 @@ struct file_reader {
 
 static bool is_text(const struct key *key)
 {
-	return key->kind == KEY_TEXT || key->kind == KEY_PATH;
+	return key->kind == KEY_TEXT || key->kind == KEY_PATH || key->kind == KEY_ADDRESS;
 }
 
 static void *field_of(const struct config *config, const struct key *key)
@@ -90,6 +93,9 @@ static int set_key(struct config *config, const struct key *key, const char *val
 		return value_duration(value, 100 * NS_PER_MS, field, error);
 	if (key->kind == KEY_PATH && *value && *value != '/')
 		return error_set(error, EINVAL, "expected an absolute path");
+	if (key->kind == KEY_ADDRESS && *value &&
+	    listen_address_parse(value, &(union listen_address){ 0 }, error) < 0)
+		return -EINVAL;
 	/* An empty one lets a later file take back what an earlier one set. */
 	free(*(char **)field);
 	*(char **)field = *value ? xstrdup(value) : NULL;

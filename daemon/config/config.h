@@ -29,7 +29,7 @@ struct config {
 	uint64_t symbols_memory; /* the budget of the object store */
 	struct retention_settings retention;
 	struct push_settings push;
-	char *metrics_file; /* may be NULL */
+	char *metrics_address, *metrics_file; /* may be NULL */
 	uint64_t metrics_interval_ns;
 	VEC(struct configured_capture) captures;
 };
