@@ -13,18 +13,19 @@ from typing import Any
 from harness.debian import MIRROR, output_of
 from harness.paths import CACHE, filling, tool
 
+SUITES = {12: "bookworm", 13: "trixie"}
 BUSY = "awk 'BEGIN { for (i = 0; i < 2e7; i++) sum += i }'"
 
 
-def minimal(*packages: str) -> Path:
-    """Debian 12's essential packages, apt, and these. It is cached, so change only a copy."""
+def minimal(*packages: str, release: int = 12) -> Path:
+    """Debian's essential packages, apt, and these. It is cached, so change only a copy."""
     wanted = ",".join(sorted(set(packages)))
-    folder = CACHE / f"debian-root-{hashlib.sha256(wanted.encode()).hexdigest()[:12]}"
+    folder = CACHE / f"debian-{release}-root-{hashlib.sha256(wanted.encode()).hexdigest()[:12]}"
     with filling(folder) as needed:
         if needed:
             include = [f"--include={wanted}"] if wanted else []
-            output_of(tool("debootstrap"), "--variant=minbase", *include, "bookworm", folder,
-                      f"{MIRROR}/debian")
+            output_of(tool("debootstrap"), "--variant=minbase", *include, SUITES[release],
+                      folder, f"{MIRROR}/debian")
     return folder
 
 
@@ -51,12 +52,12 @@ class Root:
 
 
 @contextlib.contextmanager
-def scratch() -> Iterator[Root]:
+def scratch(release: int = 12) -> Iterator[Root]:
     """A bare root to change at will. No package can start a service in it."""
     # It takes gigabytes, and /tmp may be in memory.
     with tempfile.TemporaryDirectory(prefix="tracectl-root-", dir="/var/tmp") as parent:
         folder = Path(parent) / "root"
-        output_of("cp", "--archive", minimal(), folder)
+        output_of("cp", "--archive", minimal(release=release), folder)
         for name in "resolv.conf", "hosts":
             shutil.copy(f"/etc/{name}", folder / "etc")
         (folder / "etc/dpkg/dpkg.cfg.d/scratch").write_text("force-unsafe-io\n")
