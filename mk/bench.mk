@@ -6,6 +6,8 @@ BENCH_PROGRAMS := $(patsubst tests/bench/%.c,$(B)/bench/%,$(wildcard tests/bench
 $(B)/bench/%: $(B)/obj/tests/bench/%.o $(LIBRARY)
 	$(link)
 
+$(B)/bench/push_containers: $(PUSH_OBJECTS)
+
 .PHONY: bench bench-programs
 
 bench:

@@ -42,7 +42,8 @@ COMMAND(.name = "export", .group = COMMANDS_READING, .run = export,
 		"flamegraph is one HTML page that works offline, and folded is the text that "
 		"other flame graph tools read; both show the first of sampling, trace and gpu "
 		"mode that the trace has. perfetto is for ui.perfetto.dev, pprof for 'go tool "
-		"pprof', lcov for genhtml, and jsonl has every event in time order.",
+		"pprof', otlp for an OpenTelemetry receiver, lcov for genhtml, and jsonl has "
+		"every event in time order.",
 	.flags = FLAGS({ &table, 0 }, INPUT_FLAGS(struct settings)),
 	.examples = EXAMPLES(
 		{ "A flame graph for the browser",

@@ -45,6 +45,7 @@ static const struct key {
 	KEY("retention", "max-age", KEY_DURATION, retention.max_age_ns, NULL),
 	KEY("retention", "max-size", KEY_SIZE, retention.max_size, NULL),
 	KEY("push", "url", KEY_TEXT, push.url, NULL),
+	KEY("push", "protocol", KEY_TEXT, push.protocol, NULL),
 	KEY("push", "token-file", KEY_TEXT, push.token_file, NULL),
 	KEY("push", "username", KEY_TEXT, push.username, NULL),
 	KEY("push", "password-file", KEY_TEXT, push.password_file, NULL),

@@ -15,6 +15,7 @@
 #define REQUEST_TIMEOUT_S 60L
 #define RETRY_AFTER_MAX_S 3600
 #define SECRET_SIZE_MAX 16384
+#define ANSWER_SIZE_MAX 65536
 
 #define CURL_FUNCTIONS(X) \
 	X(easy_init)      \
@@ -33,7 +34,8 @@ struct http_client {
 	CURL *handle; /* keeps the connection between requests */
 	struct curl_slist *headers;
 	char detail[CURL_ERROR_SIZE];
-	char answer[256]; /* the start of the server's */
+	char answer[ANSWER_SIZE_MAX + 1]; /* the start of the server's */
+	size_t answer_size;
 
 #define DECLARE(name) __typeof__(curl_##name) *(name);
 	CURL_FUNCTIONS(DECLARE)
@@ -74,10 +76,6 @@ int http_client_new(const struct push_settings *settings, const atomic_bool *sto
 				 "cannot push: libcurl does not start; reinstall libcurl4");
 	client->settings = settings;
 	client->stopping = stopping;
-	add_header(client, "Content-Type", "application/octet-stream");
-	add_header(client, "Expect", "");
-	if (settings->tenant)
-		add_header(client, "X-Scope-OrgID", settings->tenant);
 	*out = TAKE(client);
 	return 0;
 }
@@ -172,10 +170,10 @@ static int set_trust(struct http_client *client, struct error *error)
 static size_t keep_answer(const char *data, size_t size, size_t count, void *context)
 {
 	struct http_client *client = context;
-	size_t used = strlen(client->answer);
+	size_t kept = MIN(size * count, ANSWER_SIZE_MAX - client->answer_size);
 
-	snprintf(client->answer + used, sizeof(client->answer) - used, "%.*s", (int)(size * count),
-		 data);
+	memcpy(client->answer + client->answer_size, data, kept);
+	client->answer_size += kept;
 	return size * count;
 }
 
@@ -185,19 +183,22 @@ static int check_stopping(void *context, UNUSED curl_off_t to_receive, UNUSED cu
 	return *((struct http_client *)context)->stopping;
 }
 
-/* Redirections are not followed: they would take the profile, or the secret, somewhere else. */
-static void set_request(struct http_client *client, const struct push_request *request)
+static void set_headers(struct http_client *client, const struct http_request *request)
 {
-	const char *base = client->settings->url;
-	size_t length = strlen(base);
-	AUTO_FREE char *url = NULL;
-
-	while (base[length - 1] == '/')
-		length--;
-	url = xasprintf("%.*s%s?%s", (int)length, base,
-			text_ends_with(base, "/ingest") ? "" : "/ingest", request->query);
-	SET(client, URL, url);
+	client->slist_free_all(TAKE(client->headers));
+	add_header(client, "Content-Type", request->content_type);
+	if (request->content_encoding)
+		add_header(client, "Content-Encoding", request->content_encoding);
+	add_header(client, "Expect", "");
+	if (client->settings->tenant)
+		add_header(client, "X-Scope-OrgID", client->settings->tenant);
 	SET(client, HTTPHEADER, client->headers);
+}
+
+/* Redirections are not followed: they would take the profile, or the secret, somewhere else. */
+static void set_request(struct http_client *client, const struct http_request *request)
+{
+	SET(client, URL, request->url);
 	SET(client, USERAGENT, "tracectl/" TRACECTL_VERSION);
 	SET(client, POSTFIELDS, request->body);
 	SET(client, POSTFIELDSIZE_LARGE, (curl_off_t)request->body_size);
@@ -212,65 +213,52 @@ static void set_request(struct http_client *client, const struct push_request *r
 	SET(client, XFERINFODATA, client);
 }
 
-static bool is_retryable(long status)
+static bool repeats_secret(const struct http_client *client, const char *secret)
 {
-	return status == 408 || status == 429 || (status >= 500 && status != 501 && status != 505);
+	return memmem(client->answer, client->answer_size, secret, strnlen(secret, 8)) ||
+	       strcasestr(client->answer, "basic ");
 }
 
-/* Pyroscope's own complaints about a profile are worth showing. Anything else may echo a header. */
-static const char *explain_status(struct http_client *client, long status, const char *secret)
+static void read_reply(struct http_client *client, const char *secret, struct http_reply *reply)
 {
-	AUTO_FREE char *secret_start = secret ? xstrndup(secret, 8) : NULL;
-	char *answer = client->answer;
-
-	if (status == 401 || status == 403)
-		return "check the credentials and the tenant";
-	if (is_retryable(status))
-		return "the server is in trouble or busy";
-	if (status != 400 && status != 413 && status != 422)
-		return "check that url is the address of a Pyroscope server";
-	answer[strcspn(answer, "\r\n")] = '\0';
-	if (!*answer || (secret && (strstr(answer, secret_start) || strcasestr(answer, "basic "))))
-		return "see the server's log";
-	return answer;
-}
-
-static struct push_reply judge_status(struct http_client *client, const char *secret)
-{
-	struct push_reply reply = { .outcome = PUSH_SENT };
 	curl_off_t retry_after = 0;
-	long status = 0;
+	const char *type = NULL;
 
-	client->easy_getinfo(client->handle, CURLINFO_RESPONSE_CODE, &status);
-	if (status / 100 == 2)
-		return reply;
+	client->answer[client->answer_size] = '\0';
+	*reply = (struct http_reply){
+		.body = client->answer,
+		.body_size = client->answer_size,
+		.repeats_secret = secret && repeats_secret(client, secret),
+	};
+	client->easy_getinfo(client->handle, CURLINFO_RESPONSE_CODE, &reply->status);
+	client->easy_getinfo(client->handle, CURLINFO_CONTENT_TYPE, &type);
 	client->easy_getinfo(client->handle, CURLINFO_RETRY_AFTER, &retry_after);
-	reply.outcome = is_retryable(status) ? PUSH_RETRY : PUSH_REJECTED;
-	reply.retry_after_ns = MIN(MAX(retry_after, 0), RETRY_AFTER_MAX_S) * NS_PER_SEC;
-	error_format(&reply.reason, "HTTP status %ld; %s", status,
-		     explain_status(client, status, secret));
-	return reply;
+	reply->content_type = type ?: "";
+	reply->retry_after_ns = MIN(MAX(retry_after, 0), RETRY_AFTER_MAX_S) * NS_PER_SEC;
 }
 
-struct push_reply http_post(struct http_client *client, const struct push_request *request)
+int http_post(struct http_client *client, const struct http_request *request,
+	      struct http_reply *reply, struct error *error)
 {
-	struct push_reply reply = { .outcome = PUSH_RETRY };
 	AUTO_FREE char *secret = NULL;
 	CURLcode code;
+	int r;
 
 	client->easy_reset(client->handle);
-	client->detail[0] = client->answer[0] = '\0';
-	if (set_credentials(client, &secret, &reply.reason) < 0 ||
-	    set_trust(client, &reply.reason) < 0)
-		return reply;
+	client->detail[0] = '\0';
+	client->answer_size = 0;
+	r = set_credentials(client, &secret, error) ?: set_trust(client, error);
+	if (r < 0)
+		return r;
+	set_headers(client, request);
 	set_request(client, request);
 	code = client->easy_perform(client->handle);
-	if (code == CURLE_OK)
-		return judge_status(client, secret);
-	error_format(&reply.reason, "%s; %s",
-		     *client->detail ? client->detail : client->easy_strerror(code),
-		     code == CURLE_PEER_FAILED_VERIFICATION
-			     ? "name the server's authority in ca-file"
-			     : "check url, and that the server runs");
-	return reply;
+	if (code != CURLE_OK)
+		return error_set(error, ECOMM, "%s; %s",
+				 *client->detail ? client->detail : client->easy_strerror(code),
+				 code == CURLE_PEER_FAILED_VERIFICATION
+					 ? "name the server's authority in ca-file"
+					 : "check url, and that the server runs");
+	read_reply(client, secret, reply);
+	return 0;
 }

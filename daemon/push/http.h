@@ -4,21 +4,28 @@
  */
 #pragma once
 
+#include "base/error.h"
 #include "daemon/push/settings.h"
-#include "daemon/push/spool.h"
 
 #include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
 
-enum push_outcome {
-	PUSH_SENT,
-	PUSH_RETRY,
-	PUSH_REJECTED,
+struct http_request {
+	const char *url, *content_type;
+	const char *content_encoding; /* may be NULL */
+	const void *body;
+	size_t body_size;
 };
 
-struct push_reply {
-	enum push_outcome outcome;
+/* Valid until the next request. */
+struct http_reply {
+	long status;
+	const char *content_type;
+	const char *body; /* its start, and then a NUL */
+	size_t body_size;
+	bool repeats_secret;	 /* so that none of the body may be shown */
 	uint64_t retry_after_ns; /* what the server asked for, or 0 */
-	struct error reason;	 /* unless it was sent; never holds a secret */
 };
 
 struct http_client;
@@ -30,4 +37,6 @@ int http_client_new(const struct push_settings *settings, const atomic_bool *sto
 		    struct http_client **out, struct error *error);
 void http_client_free(struct http_client *client);
 
-struct push_reply http_post(struct http_client *client, const struct push_request *request);
+/* Fails if no answer came. The error never holds a secret. */
+int http_post(struct http_client *client, const struct http_request *request,
+	      struct http_reply *reply, struct error *error);

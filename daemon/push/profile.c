@@ -3,118 +3,116 @@
 #include "analysis/sampling/profile.h"
 #include "base/alloc.h"
 #include "base/procfs.h"
-#include "daemon/push/query.h"
+#include "base/text.h"
+#include "daemon/push/parcel.h"
 #include "export/pprof.h"
 
-/*
- * The server's defaults: it takes profiles of 4 MiB, but its rate limit passes only 2 MB at once.
- */
-#define PART_SAMPLES_MAX 16000
-#define PART_SIZE_MAX (1536 << 10)
+#define PART_SAMPLES_MAX 16000 /* Pyroscope's default */
 
 struct conversion {
 	const struct profile *profile;
+	const struct series *capture;
 	struct spool *spool;
+	enum pprof_values values;
 	unsigned int parts; /* of the current series so far */
 };
-
-static const struct trace_process *process_of(const struct profile *profile,
-					      const struct profile_entry *entry)
-{
-	return trace_process(profile->reader,
-			     trace_thread(profile->reader, entry->thread)->process);
-}
-
-static int compare_series(const struct trace_process *a, const struct trace_process *b)
-{
-	return strcmp(a->container_id, b->container_id)	      ?:
-	       strcmp(a->container_name, b->container_name) ?:
-	       strcmp(a->pod_uid, b->pod_uid)		      ?:
-							      strcmp(a->unit, b->unit);
-}
-
-/* Stacks that are alike then fall into the same part, and share its names. */
-static int compare_entries(const void *a, const void *b, void *profile)
-{
-	const struct profile_entry *first = a, *second = b;
-
-	return compare_series(process_of(profile, first), process_of(profile, second))
-		       ?: COMPARE(first->node, second->node);
-}
-
-static int encode(const struct profile *profile, const struct pprof_options *options, char **body,
-		  size_t *size, struct error *error)
-{
-	FILE *stream = open_memstream(body, size);
-	int r = stream ? pprof_encode(profile, options, stream, error) : 0;
-
-	if (!stream || fclose(stream) != 0)
-		return error_set(error, ENOMEM,
-				 "there is no memory for its profile; rotate more often");
-	return r;
-}
 
 /* Returns -EMSGSIZE, and spools nothing, if the server would not take that much at once. */
 static int spool_part(struct conversion *conversion, const struct profile_entry *entries,
 		      size_t count, bool is_split, struct error *error)
 {
-	const struct profile *profile = conversion->profile;
-	size_t size, inflated_size = 0;
-	const struct pprof_options options = {
-		.entries = entries,
-		.entry_count = count,
-		.series_labels = true,
-		.inflated_size = &inflated_size,
-	};
-	AUTO_FREE char *body = NULL, *query = NULL;
-	int r;
+	const struct pprof_options options = { .entries = entries,
+					       .entry_count = count,
+					       .values = conversion->values,
+					       .labels = PPROF_LABEL_PROCESS };
+	CLEANUP(protobuf_clear) struct protobuf pprof = { 0 };
+	CLEANUP(series_clear) struct series series = { 0 };
+	AUTO_FREE char *part = NULL;
 
 	if (count > PART_SAMPLES_MAX)
 		return -EMSGSIZE;
-	r = encode(profile, &options, &body, &size, error);
-	if (r < 0)
-		return r;
-	if (inflated_size > PART_SIZE_MAX && count > 1)
+	pprof_encode(conversion->profile, &options, &pprof);
+	if (pprof.bytes.count > PARCEL_SIZE_MAX && count > 1)
 		return -EMSGSIZE;
-	query = push_query(trace_reader_header(profile->reader, 0), process_of(profile, entries),
-			   source_span(profile->source).duration_ns,
-			   is_split ? ++conversion->parts : 0);
-	return spool_add(conversion->spool, query, body, size, error);
+	/* Profiles of one series and one time would be taken for copies of each other. */
+	if (is_split) {
+		part = xasprintf("%u", ++conversion->parts);
+		series_add(&series, "part", part);
+	}
+	series_describe(&series, conversion->capture, series_process(conversion->profile, entries));
+	return parcel_spool(conversion->spool, &series, protobuf_view(&pprof), error);
 }
 
-static int spool_series(struct conversion *conversion, const struct profile_entry *entries,
-			size_t count, bool is_split, struct error *error)
+static int spool_parts(struct conversion *conversion, const struct profile_entry *entries,
+		       size_t count, bool is_split, struct error *error)
 {
 	int r = spool_part(conversion, entries, count, is_split, error);
 
 	if (r != -EMSGSIZE)
 		return r;
-	return spool_series(conversion, entries, count / 2, true, error)
-		       ?: spool_series(conversion, entries + count / 2, count - count / 2, true,
-				       error);
+	return spool_parts(conversion, entries, count / 2, true, error)
+		       ?: spool_parts(conversion, entries + count / 2, count - count / 2, true,
+				      error);
 }
 
+/* Neither threads nor states are told apart in a push. */
+static bool are_alike(const struct profile *profile, const struct profile_entry *a,
+		      const struct profile_entry *b)
+{
+	return a->node == b->node &&
+	       streq(series_process(profile, a)->name, series_process(profile, b)->name);
+}
+
+static int spool_series(struct conversion *conversion, enum pprof_values values,
+			const struct profile_entry *entries, size_t count, struct error *error)
+{
+	AUTO_VEC VEC(struct profile_entry) merged = { 0 };
+
+	for (const struct profile_entry *entry = entries; entry < entries + count; entry++) {
+		if (values == PPROF_RUNNING && entry->state != TRACE_RUNNING)
+			continue;
+		if (merged.count && are_alike(conversion->profile, &vec_last(&merged), entry)) {
+			vec_last(&merged).count += entry->count;
+			vec_last(&merged).value += entry->value;
+		} else {
+			vec_push(&merged, *entry);
+		}
+	}
+	conversion->values = values;
+	conversion->parts = 0;
+	return merged.count ? spool_parts(conversion, merged.items, merged.count, false, error) : 0;
+}
+
+/* Also in a file in which nothing waited, or the series would have holes. */
+static bool has_wall_time(const struct profile *profile)
+{
+	return profile_total(profile).blocked ||
+	       strcasestr(trace_reader_header(profile->reader, 0)->options, "--clock wall");
+}
+
+/* The two kinds of time go apart, since Pyroscope names all of a profile after one of its types. */
 static int spool_profile(struct profile *profile, struct spool *spool, struct error *error)
 {
-	struct profile_entry *entries = profile->entries.items;
-	size_t count = profile->entries.count;
+	CLEANUP(series_clear) struct series capture = { 0 };
+	struct conversion conversion = { .profile = profile, .capture = &capture, .spool = spool };
+	bool wall = has_wall_time(profile);
 	int r = 0;
 
-	if (count)
-		qsort_r(entries, count, sizeof(*entries), compare_entries, profile);
-	for (size_t first = 0, end = 0; r == 0 && first < count; first = end) {
-		const struct trace_process *process = process_of(profile, &entries[first]);
-		struct conversion conversion = { .profile = profile, .spool = spool };
+	series_describe_capture(&capture, profile->source);
+	series_sort(profile);
+	for (size_t first = 0, count; r == 0 && first < profile->entries.count; first += count) {
+		const struct profile_entry *entries = &profile->entries.items[first];
 
-		while (end < count &&
-		       compare_series(process, process_of(profile, &entries[end])) == 0)
-			end++;
-		r = spool_series(&conversion, entries + first, end - first, false, error);
+		count = series_length(profile, first);
+		r = spool_series(&conversion, PPROF_RUNNING, entries, count, error);
+		if (r == 0 && wall)
+			r = spool_series(&conversion, PPROF_WALL, entries, count, error);
 	}
 	return r;
 }
 
-int push_profile_spool(int trace_fd, struct spool *spool, struct error *error)
+int push_profile_spool(int trace_fd, struct spool *spool, struct overlap_watch *overlaps,
+		       struct error *error)
 {
 	const struct event_selection everything = { 0 };
 	struct proc_path path = proc_fd_link(trace_fd);
@@ -125,5 +123,8 @@ int push_profile_spool(int trace_fd, struct spool *spool, struct error *error)
 	if (r < 0 || !(source_modes(source) & MODE_BIT(sampling_profile.mode)))
 		return r;
 	r = profile_build(source, &sampling_profile, &profile, error);
-	return r < 0 ? r : spool_profile(profile, spool, error);
+	if (r < 0)
+		return r;
+	overlap_watch_add(overlaps, profile);
+	return spool_profile(profile, spool, error);
 }

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "base/work_queue.h"
-#include "daemon/push/http.h"
+#include "daemon/push/delivery.h"
 #include "daemon/push/profile.h"
 
 #include <ctype.h>
@@ -16,6 +16,7 @@
 
 #define BACKOFF_FIRST_NS NS_PER_SEC
 #define BACKOFF_MAX_NS (300 * NS_PER_SEC)
+#define REMARKS_MAX 10 /* after a long outage, thousands of profiles may be too old */
 
 struct waiting_trace {
 	struct push *push;
@@ -28,6 +29,7 @@ struct push {
 	struct notifier notifier;
 	struct spool *spool;
 	struct http_client *client;
+	struct overlap_watch overlaps; /* the converter's */
 	/* Apart from the sender, so that a server that hangs keeps nothing from the spool. */
 	struct work_queue *converter;
 	atomic_size_t waiting; /* for the converter */
@@ -69,9 +71,9 @@ static int check_url(const char *url, struct error *error)
 
 int push_settings_check(const struct push_settings *settings, struct error *error)
 {
-	if (!settings->url && (settings->token_file || settings->username ||
-			       settings->password_file || settings->tenant || settings->ca_file))
-		return error_set(error, EINVAL, "the push has settings but no server; set url");
+	if (!delivery_protocol(settings))
+		return error_set(error, EINVAL,
+				 "the push's protocol is unknown; choose pyroscope or otlp");
 	if (settings->token_file && (settings->username || settings->password_file))
 		return error_set(error, EINVAL,
 				 "the push has two kinds of credentials; keep token-file, or "
@@ -120,7 +122,7 @@ static void convert(void *context)
 	struct error error;
 
 	push->waiting--;
-	if (push_profile_spool(trace->fd, push->spool, &error) < 0)
+	if (push_profile_spool(trace->fd, push->spool, &push->overlaps, &error) < 0)
 		count_dropped(push, trace->name, error.text);
 	waiting_trace_free(trace);
 	wake_sender(push);
@@ -146,49 +148,48 @@ static void back_off(struct push *push, uint64_t ns)
 		continue;
 }
 
-static void count_reply(struct push *push, const struct push_reply *reply, size_t size)
+static void count_attempt(struct push *push, const struct attempt *attempt)
 {
 	LOCK_SCOPE(&push->lock);
 
-	push->stats.retried += reply->outcome == PUSH_RETRY;
-	push->stats.rejected += reply->outcome == PUSH_REJECTED;
-	if (reply->outcome == PUSH_SENT) {
-		push->stats.sent++;
-		push->stats.sent_bytes += size;
+	push->stats.sent += attempt->sent;
+	push->stats.sent_bytes += attempt->sent_bytes;
+	push->stats.rejected += attempt->rejected;
+	push->stats.dropped += attempt->damaged;
+	push->stats.retried += attempt->failed;
+	if (attempt->sent)
 		push->stats.last_success_wall_ns = clock_read(CLOCK_REALTIME);
-	}
 }
 
 static void *run_sender(void *argument)
 {
 	struct push *push = argument;
+	struct delivery delivery = delivery_new(&push->settings, push->spool, push->client);
 	uint64_t backoff_ns = BACKOFF_FIRST_NS;
-	struct error refusal = { "" }; /* the last, which is not logged again */
+	unsigned int remarks = 0; /* since the spool was last empty */
 
 	while (!push->stopping) {
-		struct push_request request;
-		struct push_reply reply;
+		struct attempt attempt;
 
-		if (!spool_borrow(push->spool, &request)) {
+		if (!delivery_attempt(&delivery, &attempt)) {
+			remarks = 0;
 			wait_for_work(push);
 			continue;
 		}
-		reply = http_post(push->client, &request);
-		free(request.query);
-		spool_return(push->spool, reply.outcome != PUSH_RETRY);
-		if (reply.outcome == PUSH_RETRY && !push->stopping)
+		if (attempt.failed && !push->stopping)
 			notify(&push->notifier, "cannot push to %s yet: %s", push->settings.url,
-			       reply.reason.text);
-		if (reply.outcome == PUSH_REJECTED && !streq(refusal.text, reply.reason.text))
-			notify(&push->notifier, "%s refused a profile: %s", push->settings.url,
-			       reply.reason.text);
-		count_reply(push, &reply, request.body_size);
-		refusal = reply.reason;
+			       attempt.remark.text);
+		else if (!attempt.failed && *attempt.remark.text && remarks++ < REMARKS_MAX)
+			notify(&push->notifier, "%s%s", attempt.remark.text,
+			       remarks == REMARKS_MAX ? " (any more are only counted)" : "");
+		count_attempt(push, &attempt);
 
-		if (reply.outcome == PUSH_RETRY)
-			back_off(push, MAX(backoff_ns, reply.retry_after_ns));
-		backoff_ns = reply.outcome == PUSH_RETRY ? MIN(2 * backoff_ns, BACKOFF_MAX_NS)
-							 : BACKOFF_FIRST_NS;
+		if (attempt.failed) {
+			back_off(push, MAX(backoff_ns, attempt.retry_after_ns));
+			backoff_ns = MIN(2 * backoff_ns, BACKOFF_MAX_NS);
+		} else if (attempt.sent || attempt.rejected) {
+			backoff_ns = BACKOFF_FIRST_NS;
+		}
 	}
 	return NULL;
 }
@@ -223,6 +224,7 @@ int push_new(const struct push_settings *settings, int state_dir, const struct n
 	*push = (struct push){
 		.settings = {
 			.url = copy_text(settings->url),
+			.protocol = copy_text(settings->protocol),
 			.token_file = copy_text(settings->token_file),
 			.username = copy_text(settings->username),
 			.password_file = copy_text(settings->password_file),
@@ -230,6 +232,7 @@ int push_new(const struct push_settings *settings, int state_dir, const struct n
 			.ca_file = copy_text(settings->ca_file),
 		},
 		.notifier = notifier ? *notifier : (struct notifier){ 0 },
+		.overlaps.notifier = &push->notifier,
 		.converter = work_queue_new("push-convert", 1, WORK_DEEP),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
@@ -258,11 +261,13 @@ void push_free(struct push *push)
 		pthread_join(push->sender, NULL);
 	work_queue_wait(push->converter);
 	work_queue_free(push->converter);
+	overlap_watch_clear(&push->overlaps);
 	spool_free(push->spool);
 	http_client_free(push->client);
 	pthread_cond_destroy(&push->changed);
 	pthread_mutex_destroy(&push->lock);
 	free(push->settings.url);
+	free(push->settings.protocol);
 	free(push->settings.token_file);
 	free(push->settings.username);
 	free(push->settings.password_file);

@@ -1,7 +1,8 @@
 /*
- * Sends finished traces to Grafana Pyroscope as pprof. A trace is first turned into requests in a
- * spool on disk, which is bounded and outlives the daemon; those are then sent, oldest first. All
- * of that runs on threads of the module's own, which sleep when there is nothing to do.
+ * Sends the samples of finished traces to Grafana Pyroscope or to a receiver of OTLP. A trace is
+ * first turned into profiles in a spool on disk, which is bounded and outlives the daemon; those
+ * are then sent, oldest first. All of that runs on threads of the module's own, which sleep when
+ * there is nothing to do.
  */
 #pragma once
 
@@ -11,12 +12,12 @@
 #define PUSH_SPOOL_SIZE_DEFAULT (UINT64_C(64) << 20)
 #define PUSH_MAX_WAITING 128 /* traces to convert; each holds a descriptor */
 
-/* Counts are of requests, each one profile or a part of one, since push_new(). */
+/* Counts are of profiles, or parts of one, since push_new(). */
 struct push_stats {
 	uint64_t sent, sent_bytes;
 	uint64_t retried;  /* attempts that failed and will be made again */
 	uint64_t rejected; /* by the server, for good */
-	uint64_t dropped;  /* from a full spool, or because a trace could not be converted */
+	uint64_t dropped;  /* from a full spool, damaged there, or never converted */
 	uint64_t spooled, spooled_bytes;
 	uint64_t last_success_wall_ns; /* 0: none yet */
 };

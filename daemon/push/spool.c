@@ -19,7 +19,7 @@
 #define DISK_BLOCK 4096
 
 /* Far above what we write, for a file that something else has changed. */
-#define REQUEST_SIZE_MAX (64 << 20)
+#define FILE_SIZE_MAX (64 << 20)
 
 struct spool_entry {
 	uint64_t number, size;
@@ -33,9 +33,8 @@ struct spool {
 	uint64_t next_number;
 	uint64_t dropped;
 
-	/* The request that is being sent may still arrive after it has had to make room. */
-	uint64_t lent;
-	bool lent_is_gone;
+	/* The first entries are being sent. One that has had to make room may still arrive. */
+	size_t lent, lent_and_gone;
 };
 
 struct entry_name {
@@ -67,10 +66,12 @@ static void remove_oldest(struct spool *spool)
 static void make_room(struct spool *spool, uint64_t size)
 {
 	while (spool->entries.count && spool->size + size > spool->size_limit) {
-		if (spool->entries.items[0].number == spool->lent)
-			spool->lent_is_gone = true;
-		else
+		if (spool->lent) {
+			spool->lent--;
+			spool->lent_and_gone++;
+		} else {
 			spool->dropped++;
+		}
 		remove_oldest(spool);
 	}
 }
@@ -144,13 +145,12 @@ void spool_free(struct spool *spool)
 }
 
 /* Without the lock, which the daemon's loop takes for the figures. Only one thread adds. */
-static int write_partial(const struct spool *spool, const char *query, const void *body,
-			 size_t size)
+static int write_partial(const struct spool *spool, const char *head, const void *body, size_t size)
 {
 	AUTO_CLOSE int fd = openat(spool->dir, PARTIAL_NAME,
 				   O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
 
-	if (fd < 0 || dprintf(fd, "%s\n", query) < 0)
+	if (fd < 0 || dprintf(fd, "%s\n", head) < 0)
 		return negative_errno(errno);
 	return write_all(fd, body, size);
 }
@@ -166,64 +166,72 @@ static int commit_partial(struct spool *spool, uint64_t size)
 	return 0;
 }
 
-int spool_add(struct spool *spool, const char *query, const void *body, size_t body_size,
+int spool_add(struct spool *spool, const char *head, const void *body, size_t body_size,
 	      struct error *error)
 {
-	uint64_t size = roundup(strlen(query) + 1 + body_size, DISK_BLOCK);
+	uint64_t size = roundup(strlen(head) + 1 + body_size, DISK_BLOCK);
 	int r;
 
 	if (size > spool->size_limit)
 		return error_set(error, EFBIG,
 				 "a profile of %s does not fit the spool; raise spool-size",
 				 size_text(size).text);
-	r = write_partial(spool, query, body, body_size) ?: commit_partial(spool, size);
+	r = write_partial(spool, head, body, body_size) ?: commit_partial(spool, size);
 	if (r == 0)
 		return 0;
 	unlinkat(spool->dir, PARTIAL_NAME, 0);
 	return error_set(error, r, "cannot write to the spool: %m; make room in the state folder");
 }
 
-static bool read_request(const struct spool *spool, struct push_request *request)
+/* 0 if all are lent. */
+static uint64_t lend_next(struct spool *spool)
 {
+	LOCK_SCOPE(&spool->lock);
+
+	return spool->lent < spool->entries.count ? spool->entries.items[spool->lent++].number : 0;
+}
+
+int spool_borrow(struct spool *spool, struct spool_file *file)
+{
+	uint64_t number = lend_next(spool);
 	AUTO_FREE char *data = NULL;
 	char *line_end;
 	size_t size;
+	int r;
 
-	if (read_file_at(spool->dir, entry_name(spool->lent).text, REQUEST_SIZE_MAX, &data, &size) <
-	    0)
-		return false;
+	if (!number)
+		return 0;
+	r = read_file_at(spool->dir, entry_name(number).text, FILE_SIZE_MAX, &data, &size);
+	if (r < 0)
+		return r == -ENOMEM || r == -EMFILE || r == -ENFILE ? r : -EBADMSG;
 	line_end = strchr(data, '\n');
-	if (!line_end || line_end + 1 == data + size)
-		return false;
+	if (!line_end)
+		return -EBADMSG;
 	*line_end = '\0';
-	request->body = line_end + 1;
-	request->body_size = data + size - request->body;
-	request->query = TAKE(data);
-	return true;
+	file->body = line_end + 1;
+	file->body_size = data + size - file->body;
+	file->head = TAKE(data);
+	return 1;
 }
 
-bool spool_borrow(struct spool *spool, struct push_request *request)
+void spool_return(struct spool *spool, size_t done)
 {
 	LOCK_SCOPE(&spool->lock);
 
-	for (; spool->entries.count; spool->dropped++) {
-		spool->lent = spool->entries.items[0].number;
-		if (read_request(spool, request))
-			return true;
+	for (size_t i = spool->lent_and_gone; i < done; i++)
 		remove_oldest(spool);
+	spool->dropped += spool->lent_and_gone - MIN(done, spool->lent_and_gone);
+	spool->lent = spool->lent_and_gone = 0;
+}
+
+void spool_postpone(struct spool *spool)
+{
+	LOCK_SCOPE(&spool->lock);
+
+	if (spool->entries.count) {
+		vec_push(&spool->entries, spool->entries.items[0]);
+		vec_drop_first(&spool->entries, 1);
 	}
-	return false;
-}
-
-void spool_return(struct spool *spool, bool answered)
-{
-	LOCK_SCOPE(&spool->lock);
-
-	if (answered && !spool->lent_is_gone)
-		remove_oldest(spool);
-	spool->dropped += !answered && spool->lent_is_gone;
-	spool->lent = 0;
-	spool->lent_is_gone = false;
 }
 
 uint64_t spool_measure(struct spool *spool, uint64_t *count, uint64_t *bytes)

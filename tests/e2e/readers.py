@@ -1,5 +1,4 @@
 """The real readers of our exports: Perfetto's trace processor, pprof and Chromium."""
-import collections
 import json
 import os
 import select
@@ -8,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import support
+from harness.wire import decode_message, field, signed_varints
 
 # From Perfetto's trace_processor.proto.
 APPEND_TRACE, FINALIZE_TRACE, QUERY = 1, 2, 3
@@ -15,47 +15,9 @@ APPEND_DATA, QUERY_ARGS, APPEND_RESULT, QUERY_RESULT = 101, 103, 201, 203
 CELL_VARINT, CELL_FLOAT, CELL_STRING = 2, 3, 4
 
 
-def _varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
-
-
-def _field(number, value):
-    if isinstance(value, int):
-        return _varint(number << 3) + _varint(value)
-    return _varint(number << 3 | 2) + _varint(len(value)) + value
-
-
-def _read_varint(data, at):
-    number = shift = 0
-    while True:
-        number |= (data[at] & 127) << shift
-        at, shift = at + 1, shift + 7
-        if data[at - 1] < 128:
-            return number, at
-
-
-def decode_message(data):
-    """A message of numbers and byte strings, as lists of values by field number."""
-    fields, at = collections.defaultdict(list), 0
-    while at < len(data):
-        tag, at = _read_varint(data, at)
-        value, at = _read_varint(data, at)
-        if tag & 7 == 2:
-            value, at = data[at:at + value], at + value
-        fields[tag >> 3].append(value)
-    return fields
-
-
-def _signed_varints(data):
-    at = 0
-    while at < len(data):
-        number, at = _read_varint(data, at)
-        yield number - (number >> 63 << 64)
-
-
 def _cells(batch):
-    kinds, numbers, floats, texts = (b"".join(batch[field]) for field in (1, 2, 3, 5))
-    values = {CELL_VARINT: _signed_varints(numbers),
+    kinds, numbers, floats, texts = (b"".join(batch[number]) for number in (1, 2, 3, 5))
+    values = {CELL_VARINT: signed_varints(numbers),
               CELL_FLOAT: (value for value, in struct.iter_unpack("d", floats)),
               CELL_STRING: iter(texts.decode().split("\0"))}
     return [next(values[kind]) if kind in values else None for kind in kinds]
@@ -82,10 +44,10 @@ def perfetto_ui():
 def perfetto(path, *queries):
     """The rows of each SQL query. Fails if the trace processor met any error in the file."""
     trouble = "select name from stats where severity != 'info' and value > 0"
-    requests = [(APPEND_TRACE, _field(APPEND_DATA, Path(path).read_bytes())), (FINALIZE_TRACE, b"")]
+    requests = [(APPEND_TRACE, field(APPEND_DATA, Path(path).read_bytes())), (FINALIZE_TRACE, b"")]
     for sql in trouble, *queries:
-        requests.append((QUERY, _field(QUERY_ARGS, _field(1, sql.encode()))))
-    stream = b"".join(_field(1, _field(1, sequence) + _field(2, method) + arguments)
+        requests.append((QUERY, field(QUERY_ARGS, field(1, sql.encode()))))
+    stream = b"".join(field(1, field(1, sequence) + field(2, method) + arguments)
                       for sequence, (method, arguments) in enumerate(requests))
     engine = next(perfetto_ui().rglob("engine_bundle.js")).parent
     result = support.run(support.tool("node"), Path(__file__).with_name("perfetto_engine.js"),

@@ -44,9 +44,10 @@ pushed: list[bytes] = []
 class Ingest(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        if self.headers["Authorization"] == f"Bearer {TOKEN}":
+        is_ingest = self.path.startswith("/ingest?")
+        if is_ingest and self.headers["Authorization"] == f"Bearer {TOKEN}":
             pushed.append(gzip.decompress(body))
-        self.send_response(200)
+        self.send_response(200 if is_ingest else 404)
         self.end_headers()
 
     def log_message(self, format: str, *arguments: Any) -> None:

@@ -6,12 +6,13 @@ extern const struct exporter folded_exporter;
 extern const struct exporter flamegraph_exporter;
 extern const struct exporter perfetto_exporter;
 extern const struct exporter pprof_exporter;
+extern const struct exporter otlp_exporter;
 extern const struct exporter lcov_exporter;
 extern const struct exporter jsonl_exporter;
 
 static const struct exporter *const exporters[] = {
-	&folded_exporter, &flamegraph_exporter, &perfetto_exporter,
-	&pprof_exporter,  &lcov_exporter,	&jsonl_exporter,
+	&folded_exporter, &flamegraph_exporter, &perfetto_exporter, &pprof_exporter,
+	&otlp_exporter,	  &lcov_exporter,	&jsonl_exporter,
 };
 
 const struct exporter *exporter_at(size_t index)

@@ -1,7 +1,7 @@
 #include "export/pprof.h"
 
 #include "export/export.h"
-#include "export/protobuf.h"
+#include "export/pprof_fields.h"
 
 #include <zlib.h>
 
@@ -11,23 +11,6 @@
 
 /* Addresses are offsets in a file, so each mapping starts at 0 and covers any of them. */
 #define MAPPING_LIMIT (UINT64_C(1) << 56)
-
-/* The field numbers of profile.proto. */
-/* clang-format off */
-enum {
-	PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE, PROFILE_MAPPING, PROFILE_LOCATION, PROFILE_FUNCTION,
-	PROFILE_STRING, PROFILE_TIME = 9, PROFILE_DURATION, PROFILE_PERIOD_TYPE, PROFILE_PERIOD,
-	PROFILE_COMMENT, PROFILE_DEFAULT_TYPE,
-	VALUE_TYPE = 1, VALUE_UNIT,
-	SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL,
-	LABEL_KEY = 1, LABEL_TEXT, LABEL_NUMBER,
-	MAPPING_ID = 1, MAPPING_MEMORY_LIMIT = 3, MAPPING_FILE = 5, MAPPING_BUILD_ID,
-	MAPPING_HAS_FUNCTIONS, MAPPING_HAS_FILES, MAPPING_HAS_LINES, MAPPING_HAS_INLINES,
-	LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE,
-	LINE_FUNCTION = 1, LINE_NUMBER,
-	FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYMBOL, FUNCTION_FILE, FUNCTION_START_LINE,
-};
-/* clang-format on */
 
 enum measure {
 	MEASURE_COUNT,
@@ -50,6 +33,7 @@ struct line {
 };
 
 struct encoder {
+	struct protobuf *out; /* or else, gzipped, to the stream */
 	FILE *stream;
 	z_stream gzip;
 	const struct pprof_options *options;
@@ -91,6 +75,14 @@ static void compress_buffer(struct encoder *encoder, struct protobuf *buffer, in
 		deflate(&encoder->gzip, flush);
 		fwrite(out, 1, sizeof(out) - encoder->gzip.avail_out, encoder->stream);
 	} while (!encoder->gzip.avail_out);
+}
+
+static void drain(struct encoder *encoder, struct protobuf *buffer, int flush)
+{
+	if (encoder->out)
+		protobuf_append(encoder->out, protobuf_view(buffer));
+	else
+		compress_buffer(encoder, buffer, flush);
 	buffer->bytes.count = 0;
 }
 
@@ -256,15 +248,20 @@ static void write_labels(struct encoder *encoder, const struct profile_entry *en
 	const struct trace_process *process = trace_process(reader, thread->process);
 
 	write_text_label(encoder, "process", process->name);
-	if (encoder->options->series_labels)
+	if (encoder->options->labels == PPROF_LABEL_PROCESS)
 		return;
 	write_text_label(encoder, "thread", thread->name);
 	write_label(encoder, "pid", LABEL_NUMBER, process->pid);
 	write_label(encoder, "tid", LABEL_NUMBER, thread->tid);
-	write_text_label(encoder, "container", process->container_id);
-	write_text_label(encoder, "container_name", process->container_name);
-	write_text_label(encoder, "pod_uid", process->pod_uid);
-	write_text_label(encoder, "unit", process->unit);
+	if (encoder->options->labels == PPROF_LABEL_ALL) {
+		write_text_label(encoder, "container", process->container_id);
+		write_text_label(encoder, "container_name", process->container_name);
+		write_text_label(encoder, "pod_uid", process->pod_uid);
+		write_text_label(encoder, "pod", process->pod);
+		write_text_label(encoder, "namespace", process->namespace);
+		write_text_label(encoder, "image", process->image);
+		write_text_label(encoder, "unit", process->unit);
+	}
 	if (entry->state != TRACE_RUNNING)
 		write_text_label(encoder, "state", trace_state_name(entry->state));
 	write_text_label(encoder, "waker", trace_thread(reader, entry->waker)->name);
@@ -285,7 +282,7 @@ static void write_sample(struct encoder *encoder, const struct profile_entry *en
 	write_labels(encoder, entry);
 	protobuf_end(out, start);
 	if (out->bytes.count >= CHUNK_SIZE)
-		compress_buffer(encoder, out, Z_NO_FLUSH);
+		drain(encoder, out, Z_NO_FLUSH);
 }
 
 /* pprof takes the first mapping for the program, which is where a whole stack starts. */
@@ -317,19 +314,25 @@ static void write_samples(struct encoder *encoder, const struct profile *profile
 		write_sample(encoder, &entries[i]);
 }
 
+enum pprof_values pprof_all_values(const struct profile *profile)
+{
+	return profile_total(profile).blocked ? PPROF_RUNNING_AND_BLOCKED : PPROF_RUNNING;
+}
+
 /* Returns the name of the column that has all of the profile's value. */
-static const char *add_columns(struct encoder *encoder, const struct profile *profile)
+static const char *add_columns(struct encoder *encoder, const struct profile *profile,
+			       enum pprof_values values)
 {
 	const struct profile_type *type = profile->type;
 
 	vec_push(&encoder->columns, { profile, type->count_name, MEASURE_COUNT });
-	vec_push(&encoder->columns, { profile, type->value_name, MEASURE_RUNNING });
-	if (!profile_total(profile).blocked)
-		return type->value_name;
-	if (!encoder->options->series_labels)
+	if (values != PPROF_WALL)
+		vec_push(&encoder->columns, { profile, type->value_name, MEASURE_RUNNING });
+	if (values == PPROF_RUNNING_AND_BLOCKED)
 		vec_push(&encoder->columns, { profile, "blocked", MEASURE_BLOCKED });
-	vec_push(&encoder->columns, { profile, "wall", MEASURE_VALUE });
-	return "wall";
+	if (values != PPROF_RUNNING)
+		vec_push(&encoder->columns, { profile, PPROF_WALL_TYPE, MEASURE_VALUE });
+	return vec_last(&encoder->columns).name;
 }
 
 static void write_value_type(struct encoder *encoder, uint32_t field, const char *name,
@@ -346,13 +349,13 @@ static void write_header(struct encoder *encoder, const struct profile *const *p
 			 size_t count)
 {
 	const struct profile *first = profiles[0];
-	const char *main_column = add_columns(encoder, first);
+	const char *main_column = add_columns(encoder, first, encoder->options->values);
 	struct span span = source_span(first->source);
 	struct protobuf *out = &encoder->samples;
 
 	text_index(encoder, "");
 	for (size_t i = 1; i < count; i++)
-		add_columns(encoder, profiles[i]);
+		add_columns(encoder, profiles[i], pprof_all_values(profiles[i]));
 	vec_foreach(column, &encoder->columns)
 		write_value_type(encoder, PROFILE_SAMPLE_TYPE, column->name,
 				 column->measure == MEASURE_COUNT
@@ -365,31 +368,37 @@ static void write_header(struct encoder *encoder, const struct profile *const *p
 	protobuf_number(out, PROFILE_DURATION, span.duration_ns);
 }
 
-static int encode(const struct profile *const *profiles, size_t count,
-		  const struct pprof_options *options, FILE *stream, struct error *error)
+static void encode(struct encoder *encoder, const struct profile *const *profiles, size_t count)
 {
-	CLEANUP(encoder_clear) struct encoder encoder = { .stream = stream, .options = options };
+	write_header(encoder, profiles, count);
+	for (size_t i = 0; i < count; i++)
+		write_samples(encoder, profiles[i]);
+	drain(encoder, &encoder->samples, Z_NO_FLUSH);
+	drain(encoder, &encoder->mappings, Z_NO_FLUSH);
+	drain(encoder, &encoder->locations, Z_NO_FLUSH);
+	drain(encoder, &encoder->functions, Z_NO_FLUSH);
+	drain(encoder, &encoder->strings, Z_FINISH);
+}
+
+void pprof_encode(const struct profile *profile, const struct pprof_options *options,
+		  struct protobuf *out)
+{
+	CLEANUP(encoder_clear) struct encoder encoder = { .out = out, .options = options };
+
+	encode(&encoder, &profile, 1);
+}
+
+static int write_gzipped(const struct profile *const *profiles, size_t count, FILE *stream,
+			 struct error *error)
+{
+	const struct pprof_options options = { .values = pprof_all_values(profiles[0]) };
+	CLEANUP(encoder_clear) struct encoder encoder = { .stream = stream, .options = &options };
 
 	if (deflateInit2(&encoder.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
 			 GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
 		return error_set(error, ENOMEM, "cannot compress the profile: %m");
-	write_header(&encoder, profiles, count);
-	for (size_t i = 0; i < count; i++)
-		write_samples(&encoder, profiles[i]);
-	compress_buffer(&encoder, &encoder.samples, Z_NO_FLUSH);
-	compress_buffer(&encoder, &encoder.mappings, Z_NO_FLUSH);
-	compress_buffer(&encoder, &encoder.locations, Z_NO_FLUSH);
-	compress_buffer(&encoder, &encoder.functions, Z_NO_FLUSH);
-	compress_buffer(&encoder, &encoder.strings, Z_FINISH);
-	if (options->inflated_size)
-		*options->inflated_size = encoder.gzip.total_in;
+	encode(&encoder, profiles, count);
 	return 0;
-}
-
-int pprof_encode(const struct profile *profile, const struct pprof_options *options, FILE *stream,
-		 struct error *error)
-{
-	return encode(&profile, 1, options, stream, error);
 }
 
 /* Each mode that has stacks gets sample types of its own. */
@@ -403,8 +412,7 @@ static int write_pprof(struct source *source, const struct export_modes *modes, 
 	for (; r >= 0 && modes->profiles[count]; count++)
 		r = profile_build(source, modes->profiles[count], &profiles[count], error);
 	if (r >= 0 && count)
-		r = encode((const struct profile *const *)profiles, count,
-			   &(struct pprof_options){ 0 }, stream, error);
+		r = write_gzipped((const struct profile *const *)profiles, count, stream, error);
 	for (size_t i = 0; i < count; i++)
 		profile_free(profiles[i]);
 	return r;

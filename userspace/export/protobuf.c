@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
+#include <pb_decode.h>
 #include <pb_encode.h>
 
 #define VARINT_MAX 10
@@ -18,6 +19,14 @@ static pb_ostream_t make_room(struct protobuf *buffer, size_t size)
 void protobuf_clear(struct protobuf *buffer)
 {
 	vec_free(&buffer->bytes);
+}
+
+void protobuf_append(struct protobuf *buffer, struct protobuf_view fields)
+{
+	pb_ostream_t stream = make_room(buffer, fields.size);
+
+	pb_write(&stream, fields.data, fields.size);
+	buffer->bytes.count += stream.bytes_written;
 }
 
 void protobuf_number(struct protobuf *buffer, uint32_t field, uint64_t value)
@@ -82,4 +91,60 @@ void protobuf_end(struct protobuf *buffer, size_t start)
 		memmove(buffer->bytes.items + start + extra, buffer->bytes.items + start, size);
 	}
 	memcpy(buffer->bytes.items + start - 1, length, stream.bytes_written);
+}
+
+static void keep_last(struct protobuf_view *view, size_t size)
+{
+	view->data += view->size - size;
+	view->size = size;
+}
+
+bool protobuf_next(struct protobuf_view *rest, struct protobuf_field *field)
+{
+	pb_istream_t stream = pb_istream_from_buffer(rest->data, rest->size);
+	pb_wire_type_t type;
+	uint32_t size;
+	bool ended;
+
+	*field = (struct protobuf_field){ 0 };
+	if (!pb_decode_tag(&stream, &type, &field->id, &ended))
+		return false;
+	if (type == PB_WT_STRING) {
+		if (!pb_decode_varint32(&stream, &size) || size > stream.bytes_left)
+			return false;
+		keep_last(rest, stream.bytes_left);
+		field->bytes = (struct protobuf_view){ rest->data, size };
+		keep_last(rest, rest->size - size);
+		return true;
+	}
+	if (type == PB_WT_VARINT ? !pb_decode_varint(&stream, &field->number)
+				 : !pb_skip_field(&stream, type))
+		return false;
+	keep_last(rest, stream.bytes_left);
+	return true;
+}
+
+bool protobuf_next_packed(struct protobuf_view *rest, uint64_t *value)
+{
+	pb_istream_t stream = pb_istream_from_buffer(rest->data, rest->size);
+
+	if (!pb_decode_varint(&stream, value))
+		return false;
+	keep_last(rest, stream.bytes_left);
+	return true;
+}
+
+struct protobuf_field protobuf_find(struct protobuf_view message, uint32_t id)
+{
+	struct protobuf_field field;
+
+	while (protobuf_next(&message, &field))
+		if (field.id == id)
+			return field;
+	return (struct protobuf_field){ 0 };
+}
+
+bool protobuf_equals(struct protobuf_view bytes, const char *text)
+{
+	return bytes.size == strlen(text) && (!bytes.size || !memcmp(bytes.data, text, bytes.size));
 }
