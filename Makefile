@@ -20,6 +20,8 @@ LDFLAGS ?= -Wl,-z,relro,-z,now
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
 	$(if $(WERROR),-Werror)
 INCLUDES := -iquote userspace -iquote . -isystem $(GEN)
+# Where Debian 13 keeps that library's headers.
+INCLUDES += -idirafter /usr/include/nanopb
 DEFINES := -D_GNU_SOURCE -D__TARGET_ARCH_$(ARCH) -DTRACECTL_VERSION='"$(VERSION)"'
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 ALL_CFLAGS = -std=gnu11 -pthread $(WARNINGS) $(DEFINES) $(INCLUDES) $(SANITIZE_FLAGS) \
@@ -101,7 +103,12 @@ $(B)/obj/%.o: %.c Makefile | $(SKELETONS)
 	$(call say,CC)
 	$(Q)$(CC) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
 
-$(GEN)/%.unlinked.o: %.bpf.c
+# Everything else that is compiled waits for the BPF programs, and so for this.
+$(GEN)/libraries.ok: packaging/check-libraries
+	$(Q)$< $(CLANG) $(BPFTOOL) $(CC) $(DEFINES) $(INCLUDES) $(CPPFLAGS) $(LDFLAGS)
+	@mkdir -p $(@D) && touch $@
+
+$(GEN)/%.unlinked.o: %.bpf.c | $(GEN)/libraries.ok
 	$(call say,BPF)
 	$(Q)$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
 

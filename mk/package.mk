@@ -1,6 +1,9 @@
 # The Debian package, and the slow tests of tracectl as users get it. See tests/package.
 
 DEB := $(B)/deb/tracectl
+# A package links its own release's libraries, so its version names that: 0.1.0+deb12.
+DEB_VERSION = $(VERSION)+$(shell . /etc/os-release && \
+	echo "$$ID$${VERSION_ID:-$$VERSION_CODENAME}" | sed 's/^debian/deb/; s/[^a-z0-9.]//g')
 
 .PHONY: deb test-package test-bare
 
@@ -11,11 +14,11 @@ deb:
 		ZSHDIR=/usr/share/zsh/vendor-completions
 	$(Q)cp packaging/tracectld.conf $(DEB)/staged/etc/tracectl
 	$(Q)cp -r packaging/debian $(DEB) && cp LICENSE $(DEB)/debian/copyright
-	$(Q)$(call expand,packaging/debian/changelog.in) \
+	$(Q)$(call expand,packaging/debian/changelog.in) DEB_VERSION=$(DEB_VERSION) \
 		DATE="$$(git log -1 --format=%cD 2>/dev/null || date -R)" >$(DEB)/debian/changelog
 	$(Q)cd $(DEB) && MAKEFLAGS= dpkg-buildpackage --build=binary --no-sign --no-check-builddeps \
 		>../log 2>&1 || { cat ../log; exit 1; }
-	$(Q)cp $(B)/deb/*.deb $(B) && echo $(B)/tracectl_$(VERSION)_amd64.deb
+	$(Q)$(RM) $(B)/tracectl_*.deb && cp $(B)/deb/*.deb $(B) && echo $(B)/tracectl_*.deb
 
 test-package: deb
 	$(Q)$(INSTALL_DEPS) test vm package

@@ -31,6 +31,19 @@ def test_uninstall_removes_our_files_and_no_others(prefix, tmp_path):
     assert not list(copy.rglob("tracectl"))
 
 
+def test_make_names_every_missing_library(tmp_path):
+    """The compiler is made to find two headers that it cannot use."""
+    for header in "pb_encode.h", "lzma.h":
+        (tmp_path / header).write_text("#error absent\n")
+    result = support.run("make", "-C", support.ROOT, f"B={tmp_path}/b", f"GEN={tmp_path}/gen",
+                         f"CPPFLAGS=-I{tmp_path}", "BPFTOOL=no-bpftool",
+                         env={**os.environ, "MAKEFLAGS": ""}, status=2)
+    rows = [line.split() for line in result.stderr.splitlines() if line.startswith("  ")][1:]
+    assert rows == [["bpftool", "no-bpftool", "bpftool"], ["liblzma", "lzma.h", "liblzma-dev"],
+                    ["nanopb", "pb_encode.h", "libnanopb-dev"]]
+    assert not list(tmp_path.rglob("*.o"))
+
+
 def test_programs_and_unit_agree_on_the_prefix(prefix):
     assert support.run(prefix / "bin/tracectl", "--version").stdout.startswith("tracectl ")
     assert support.run(prefix / "sbin/tracectld", "--version").stdout.startswith("tracectld ")

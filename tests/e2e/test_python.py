@@ -63,8 +63,8 @@ def test_callers_of_zlib(version):
 
 
 @pytest.mark.parametrize("linking", [
-    ["-l:libpython3.11.so.1"],
-    ["-no-pie", "-rdynamic", "-l:libpython3.11.a", "-lm", "-lz", "-lexpat"],
+    [f"-l:libpython{runtimes.DEBIAN_PYTHON}.so.1"],
+    ["-no-pie", "-rdynamic", f"-l:libpython{runtimes.DEBIAN_PYTHON}.a", "-lm", "-lz", "-lexpat"],
 ], ids=["libpython", "static-under-another-name"])
 def test_an_embedded_interpreter(daemon, spawn, linking):
     target = waiting(spawn, support.workload("embed_python.c", *linking), "-IS", SCRIPT, "patient",

@@ -1,5 +1,6 @@
 """Debian's packages, downloaded and unpacked without being installed."""
 import os
+import platform
 import re
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 from harness.paths import CACHE, Unavailable, filling, tool
 
 MIRROR = os.environ.get("DEBIAN_MIRROR") or "http://deb.debian.org"
+# That of this machine, or the nearest; packaging/install-deps judges alike.
+RELEASE = 12 if platform.freedesktop_os_release().get("VERSION_CODENAME") == "bookworm" else 13
 SOURCES = {
     "bookworm": ["debian bookworm", "debian-security bookworm-security"],
     "bookworm-backports": ["debian bookworm-backports", "debian bookworm"],

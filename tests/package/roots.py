@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.debian import MIRROR, output_of
+from harness.debian import MIRROR, RELEASE, output_of
 from harness.paths import CACHE, filling, tool
 
 SUITES = {12: "bookworm", 13: "trixie"}
 BUSY = "awk 'BEGIN { for (i = 0; i < 2e7; i++) sum += i }'"
 
 
-def minimal(*packages: str, release: int = 12) -> Path:
+def minimal(*packages: str, release: int = RELEASE) -> Path:
     """Debian's essential packages, apt, and these. It is cached, so change only a copy."""
     wanted = ",".join(sorted(set(packages)))
     folder = CACHE / f"debian-{release}-root-{hashlib.sha256(wanted.encode()).hexdigest()[:12]}"
@@ -32,6 +32,7 @@ def minimal(*packages: str, release: int = 12) -> Path:
 @dataclass(frozen=True)
 class Root:
     folder: Path
+    release: int = RELEASE
 
     def run(self, script: str, user: str = "root") -> str:
         """Runs a script in the user's home; it must succeed. All its output is shown as well."""
@@ -52,7 +53,7 @@ class Root:
 
 
 @contextlib.contextmanager
-def scratch(release: int = 12) -> Iterator[Root]:
+def scratch(release: int = RELEASE) -> Iterator[Root]:
     """A bare root to change at will. No package can start a service in it."""
     # It takes gigabytes, and /tmp may be in memory.
     with tempfile.TemporaryDirectory(prefix="tracectl-root-", dir="/var/tmp") as parent:
@@ -63,7 +64,7 @@ def scratch(release: int = 12) -> Iterator[Root]:
         (folder / "etc/dpkg/dpkg.cfg.d/scratch").write_text("force-unsafe-io\n")
         (folder / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")
         (folder / "usr/sbin/policy-rc.d").chmod(0o755)
-        yield Root(folder)
+        yield Root(folder, release)
 
 
 def assert_tracectl_works(root: Root) -> None:

@@ -259,7 +259,7 @@ static void set_register(struct frame_state *state, uint8_t number, struct frame
 	if (is_callee_saved(number) && holds_callers(state, number) &&
 	    !is_on_stack(state->saved_at[number]))
 		state->breaks_convention = true;
-	if (number == X86_NO_REGISTER)
+	if (number >= ARRAY_SIZE(state->registers)) /* such as X86_NO_REGISTER */
 		return;
 	state->has_changed |=
 		value.origin != ORIGIN_UNKNOWN || state->registers[number].origin != ORIGIN_UNKNOWN;
