@@ -50,6 +50,24 @@ static void interned_bytes_keep_their_id_and_place(UNUSED void **state)
 static void durations_and_sizes_parse(UNUSED void **state)
 {
 	uint64_t value;
+	const struct {
+		int (*parse)(const char *text, uint64_t *value);
+		const char *text;
+		uint64_t value;
+	} spelled[] = {
+		{ duration_parse, "1w", 604800 * NS_PER_SEC },
+		{ duration_parse, "7 days", 604800 * NS_PER_SEC },
+		{ duration_parse, "1 min", 60 * NS_PER_SEC },
+		{ duration_parse, "1M", 60 * NS_PER_SEC },
+		{ duration_parse, "1 Hour 30 Seconds", 3630 * NS_PER_SEC },
+		{ duration_parse, "1y", 31536000 * NS_PER_SEC },
+		{ duration_parse, "5\u00b5s", 5000 },
+		{ size_parse, "2Gi", UINT64_C(2) << 30 },
+		{ size_parse, "1T", UINT64_C(1) << 40 },
+		{ size_parse, "64 KB ", 64 << 10 },
+		{ size_parse, "512", 512 },
+		{ size_parse, "512b", 512 },
+	};
 
 	assert_int_equal(duration_parse("1m 1.5s", &value), 0);
 	assert_int_equal(value, 61500 * NS_PER_MS);
@@ -62,6 +80,13 @@ static void durations_and_sizes_parse(UNUSED void **state)
 	assert_int_equal(value, 2 << 20);
 	assert_int_equal(size_parse("2X", &value), -EINVAL);
 	assert_int_equal(size_parse("", &value), -EINVAL);
+	assert_int_equal(duration_parse("1 month", &value), -EINVAL);
+	assert_int_equal(size_parse("1 Bi", &value), -EINVAL);
+
+	for (size_t i = 0; i < ARRAY_SIZE(spelled); i++) {
+		assert_int_equal(spelled[i].parse(spelled[i].text, &value), 0);
+		assert_int_equal(value, spelled[i].value);
+	}
 }
 
 static void quantities_read_well(UNUSED void **state)

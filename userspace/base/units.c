@@ -12,51 +12,48 @@
 #include <strings.h>
 
 struct unit {
-	const char *name;
+	const char *name; /* NULL if it is read but never printed */
 	uint64_t scale;
+	const char *spellings; /* between spaces; read in either case */
 };
 
 /* Each ends with an empty entry. */
 static const struct unit duration_units[] = {
-	{ "ns", 1 },
-	{ "us", NS_PER_US },
-	{ "ms", NS_PER_MS },
-	{ "s", NS_PER_SEC },
-	{ "m", 60 * NS_PER_SEC },
-	{ "h", 3600 * NS_PER_SEC },
-	{ "d", 86400 * NS_PER_SEC },
+	{ "ns", 1, "ns nsec nanosecond nanoseconds" },
+	{ "us", NS_PER_US, "us \u00b5s \u03bcs usec microsecond microseconds" },
+	{ "ms", NS_PER_MS, "ms msec millisecond milliseconds" },
+	{ "s", NS_PER_SEC, "s sec secs second seconds" },
+	{ "m", 60 * NS_PER_SEC, "m min mins minute minutes" },
+	{ "h", 3600 * NS_PER_SEC, "h hr hrs hour hours" },
+	{ "d", 86400 * NS_PER_SEC, "d day days" },
+	{ NULL, 7 * (86400 * NS_PER_SEC), "w week weeks" },
+	{ NULL, 365 * (86400 * NS_PER_SEC), "y year years" },
 	{ 0 },
 };
 
+/* The first also has the empty spelling. */
 static const struct unit size_units[] = {
-	{ "B", 1 }, { "KiB", 1 << 10 }, { "MiB", 1 << 20 }, { "GiB", 1 << 30 }, { 0 },
+	{ "B", 1, " B byte bytes" },
+	{ "KiB", 1 << 10, "K KB Ki KiB" },
+	{ "MiB", 1 << 20, "M MB Mi MiB" },
+	{ "GiB", 1 << 30, "G GB Gi GiB" },
+	{ "TiB", UINT64_C(1) << 40, "T TB Ti TiB" },
+	{ 0 },
 };
 
-static uint64_t duration_scale(const char *name, size_t length)
+static uint64_t scale_of(const struct unit *unit, const char *word, size_t length)
 {
-	for (const struct unit *unit = duration_units; unit->name; unit++)
-		if (strlen(unit->name) == length && strncasecmp(unit->name, name, length) == 0)
-			return unit->scale;
-	return 0;
-}
-
-static uint64_t size_scale(const char *name, size_t length)
-{
-	if (!length)
-		return 1;
-	for (const struct unit *unit = size_units; unit->name; unit++) {
-		if (toupper((uint8_t)name[0]) != unit->name[0])
-			continue;
-		if (length == 1 || strcasecmp(name, unit->name) == 0 ||
-		    (unit->scale > 1 && strcasecmp(name + 1, "B") == 0))
-			return unit->scale;
-	}
+	for (; unit->scale; unit++)
+		for (const char *at = unit->spellings; *at; at += *at == ' ') {
+			if (strcspn(at, " ") == length && strncasecmp(at, word, length) == 0)
+				return unit->scale;
+			at += strcspn(at, " ");
+		}
 	return 0;
 }
 
 /* Adds one number with its unit to *sum and moves *cursor past it. */
-static int parse_term(const char **cursor, uint64_t (*scale_of)(const char *, size_t),
-		      uint64_t *sum)
+static int parse_term(const char **cursor, const struct unit *units, uint64_t *sum)
 {
 	unsigned __int128 digits = 0, divisor = 1;
 	const char *at = *cursor;
@@ -77,9 +74,9 @@ static int parse_term(const char **cursor, uint64_t (*scale_of)(const char *, si
 	if (at == *cursor + point)
 		return -EINVAL;
 	at += strspn(at, " ");
-	while (isalpha((uint8_t)at[length]))
+	while (isalpha((uint8_t)at[length]) || !isascii(at[length]))
 		length++;
-	scale = scale_of(at, length);
+	scale = scale_of(units, at, length);
 	if (!scale)
 		return -EINVAL;
 	digits = digits * scale / divisor + *sum;
@@ -96,7 +93,7 @@ int duration_parse(const char *text, uint64_t *ns)
 
 	if (strcmp(text, "0") != 0) {
 		do {
-			int r = parse_term(&text, duration_scale, &sum);
+			int r = parse_term(&text, duration_units, &sum);
 
 			if (r < 0)
 				return r;
@@ -109,7 +106,7 @@ int duration_parse(const char *text, uint64_t *ns)
 int size_parse(const char *text, uint64_t *bytes)
 {
 	uint64_t sum = 0;
-	int r = parse_term(&text, size_scale, &sum);
+	int r = parse_term(&text, size_units, &sum);
 
 	if (r < 0)
 		return r;

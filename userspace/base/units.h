@@ -4,8 +4,8 @@
 #include <stdint.h>
 
 /*
- * "1.5s", "100 ms", "1h30m"; units are ns us ms s m h d, and only "0" needs none.
- * "16384", "64K", "1.5GiB"; K, M and G are powers of 1024, in either case.
+ * "1.5s", "7 days", "1h30m"; units are ns us ms s m h d w y or their words, and only "0" needs
+ * none. "16384", "64K", "1.5GiB", "2Gi"; K, M, G and T are powers of 1024. Either case will do.
  * Both return -EINVAL, or -ERANGE for 2^63 and more.
  */
 int duration_parse(const char *text, uint64_t *ns);

@@ -80,21 +80,26 @@ int set_modes(struct capture_options *options, const char *text, struct error *e
 	return value_list(text, add_mode, options, error);
 }
 
+/* "KEY = VALUE" is "KEY=VALUE". But in "KEY= VALUE" the space belongs to the value. */
 int set_label(struct capture_options *options, const char *text, struct error *error)
 {
+	const char *value;
 	size_t length = 0;
 
-	while (isalnum((uint8_t)text[length]) || (text[length] && strchr("_.-", text[length])))
+	while (isalnum((uint8_t)text[length]) || (text[length] && strchr("_.-/", text[length])))
 		length++;
-	if (!length || text[length] != '=')
+	value = text + length + strspn(text + length, " \t");
+	if (!length || *value++ != '=')
 		return error_set(error, EINVAL,
-				 "expected KEY=VALUE, with only letters, digits and _.- in KEY");
+				 "expected KEY=VALUE, with only letters, digits and _.-/ in KEY");
+	if (text[length] != '=')
+		value += strspn(value, " \t");
 	vec_foreach(label, &options->labels)
-		if (strncmp(*label, text, length + 1) == 0)
+		if (strncmp(*label, text, length) == 0 && (*label)[length] == '=')
 			return error_set(error, EINVAL, "that key has a value already");
 	if (options->labels.count == OPTION_MAX_LABELS)
 		return error_set(error, EINVAL, "the most is %d labels", OPTION_MAX_LABELS);
-	vec_push(&options->labels, xstrdup(text));
+	vec_push(&options->labels, xasprintf("%.*s=%s", (int)length, text, value));
 	return 0;
 }
 

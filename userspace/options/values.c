@@ -24,8 +24,9 @@ int value_duration(const char *text, uint64_t min, uint64_t *out, struct error *
 	int r = duration_parse(text, &ns);
 
 	if (r == -EINVAL)
-		return error_set(error, EINVAL,
-				 "expected a time with its unit (ns us ms s m h d), such as 30s");
+		return error_set(
+			error, EINVAL,
+			"expected a time with its unit (ns us ms s m h d w y), such as 30s");
 	if (r < 0 || ns > VALUE_MAX_DURATION)
 		return error_set(error, EINVAL, "the most is %s",
 				 duration_text(VALUE_MAX_DURATION).text);
