@@ -266,7 +266,8 @@ void input_warn_of_losses(const struct source *source)
 
 	foreach_mode_in(mode, source_modes(source)) {
 		const char *others = mode_views(mode)->other_losses;
-		uint64_t lost = summary->mode_counts[mode].lost;
+		/* The reader has told of those, and their cause is the file. */
+		uint64_t lost = summary->mode_counts[mode].lost - summary->unreadable[mode];
 
 		if (lost)
 			print_warning("%s events of %s mode were lost while recording; a larger "

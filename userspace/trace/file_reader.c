@@ -242,6 +242,7 @@ static uint64_t apply_totals(struct file_reader *reader, bool complete)
 		counts->lost = MAX(counts->lost, totals->lost) + totals->dropped + missing;
 		counts->filtered = totals->filtered;
 		counts->overwritten = totals->overwritten;
+		reader->unreadable[mode] = missing;
 		all_missing += missing;
 	}
 	return all_missing;

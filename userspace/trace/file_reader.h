@@ -29,6 +29,7 @@ struct file_reader {
 	unsigned int ready, wanted; /* bits: the lanes whose `next` is filled, or is to be */
 
 	struct trace_counts counts[MODE_COUNT];
+	uint64_t unreadable[MODE_COUNT];
 	uint64_t end_ns;
 };
 

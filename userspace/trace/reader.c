@@ -135,6 +135,7 @@ static void add_current_file(const struct trace_reader *reader, struct trace_sum
 	for (int mode = 0; mode < MODE_COUNT; mode++) {
 		trace_counts_add(&summary->mode_counts[mode], &pass->counts[mode]);
 		trace_counts_add(&summary->counts, &pass->counts[mode]);
+		summary->unreadable[mode] += pass->unreadable[mode];
 	}
 	summary->end_ns = MAX(summary->end_ns, pass->end_ns + reader->shift_ns);
 	summary->duration_ns += pass->end_ns - pass->file->header.start_ns;

@@ -20,6 +20,7 @@ struct trace_summary {
 	uint64_t duration_ns; /* summed over the files */
 	struct trace_counts counts;
 	struct trace_counts mode_counts[MODE_COUNT];
+	uint64_t unreadable[MODE_COUNT]; /* of the lost, those in a torn or damaged part */
 	uint64_t bytes_read, bytes_total;
 };
 
