@@ -3,6 +3,7 @@
 #include "daemon/bus/listener.h"
 #include "daemon/bus/methods.h"
 #include "daemon/bus/server.h"
+#include "daemon/captures/housekeeping.h"
 #include "daemon/captures/manager.h"
 #include "daemon/log.h"
 
@@ -81,8 +82,12 @@ static int parse_arguments(struct daemon *daemon, int argc, char **argv)
 
 static int load_config(const struct daemon *daemon, struct config *config, struct error *error)
 {
-	return config_load(daemon->config_path ?: DEFAULT_CONFIG, !daemon->config_path, config,
-			   error);
+	int r = config_load(daemon->config_path ?: DEFAULT_CONFIG, !daemon->config_path, config,
+			    error);
+
+	if (r == 0)
+		config_warn(config, &log_notifier);
+	return r;
 }
 
 static int on_reload(UNUSED sd_event_source *source, UNUSED const struct signalfd_siginfo *signal,
@@ -97,6 +102,7 @@ static int on_reload(UNUSED sd_event_source *source, UNUSED const struct signalf
 		return 0;
 	sd_notify(false, "RELOADING=1");
 	if (load_config(daemon, &config, &error) < 0) {
+		housekeeping_reload_failed(daemon->manager->housekeeping);
 		log_line(LOG_ERR, &fields, "cannot reload, so the old configuration stays: %s",
 			 error.text);
 	} else {
@@ -159,6 +165,9 @@ static int serve(struct daemon *daemon, struct config *config, struct error *err
 		 daemon->listener.own_path ?: "the socket from systemd");
 	sd_notify(false, "READY=1");
 	r = sd_event_loop(daemon->loop);
+	if (r >= 0 && daemon->manager->wants_restart)
+		return error_set(error, ESTALE,
+				 "leaving, for systemd to make the state folder anew");
 	return r < 0 ? error_set(error, r, "the loop failed: %m") : 0;
 }
 

@@ -28,6 +28,7 @@ $(B)/libunit.a: $(UNIT_SUPPORT)
 	$(archive)
 
 # The tests of modules that belong to a program, and so are not in the library.
+$(B)/unit/test_access: $(B)/obj/daemon/captures/access.o $(CONFIG_OBJECTS)
 $(B)/unit/test_config: $(CONFIG_OBJECTS)
 $(B)/unit/test_presentation: $(B)/obj/ctl/terminal/columns.o
 $(B)/unit/test_push: $(PUSH_OBJECTS)

@@ -1,4 +1,5 @@
 #include "ctl/command.h"
+#include "ctl/terminal/terminal.h"
 #include "ctl/views/capture_view.h"
 #include "ctl/views/summary.h"
 
@@ -15,6 +16,14 @@ static const struct flag flags[] = {
 
 static const struct flag_table stop_flags = { .flags = flags };
 
+/* `start` has shown the first warnings, and nobody may have seen the later ones. */
+static void print_outcome(const struct capture_info *info)
+{
+	vec_foreach(warning, &info->warnings)
+		print_warning("%s", *warning);
+	summary_print(&info->status, info->modes, *info->last_file ? info->last_file : NULL);
+}
+
 /* With --json, adds the capture to `results`, or prints it if that is NULL. */
 static int stop_one(struct client *client, const char *name, struct json_object *results)
 {
@@ -25,7 +34,7 @@ static int stop_one(struct client *client, const char *name, struct json_object 
 	    client_read_capture(reply, &info) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
 	if (!client->json)
-		summary_print(&info.status, info.modes, *info.last_file ? info.last_file : NULL);
+		print_outcome(&info);
 	else if (results)
 		json_add(results, NULL, capture_json(&info));
 	else

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "daemon/bus/descriptors.h"
 #include "daemon/captures/access.h"
 #include "target/cgroup.h"
@@ -11,6 +12,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 
 #define NAME_STEM_MAX 24
 
@@ -102,10 +104,12 @@ static int adopt_target(struct capture_job *job, const struct start_request *req
 	return r;
 }
 
-static int check_capacity(const struct manager *manager, const struct capture_job *job,
+static int check_capacity(const struct manager *manager, struct capture_job *job,
 			  struct error *error)
 {
 	struct user_usage usage = { 0 };
+	unsigned int cpus = get_nprocs_conf();
+	struct error note;
 	size_t live = 0;
 
 	vec_foreach(other, &manager->jobs) {
@@ -114,7 +118,7 @@ static int check_capacity(const struct manager *manager, const struct capture_jo
 		live++;
 		if (same_owner(&(*other)->owner, &job->owner)) {
 			usage.captures++;
-			usage.memory += access_memory_needed(&(*other)->options);
+			usage.memory += access_memory_needed(&(*other)->options, cpus);
 		}
 	}
 	if (manager->leaving)
@@ -125,22 +129,33 @@ static int check_capacity(const struct manager *manager, const struct capture_jo
 				 MANAGER_MAX_LIVE);
 	if (job->owner.privileged)
 		return 0;
-	return access_check_limits(&job->options, &usage, &manager->config.users, error);
+	if (access_fit_rings(&job->options, cpus, &usage, &manager->config.users)) {
+		error_format(
+			&note,
+			"its rings have %s a CPU, less than usual, to fit max-memory; if events "
+			"are lost, have root raise that",
+			size_text(job->options.ring_size).text);
+		job_keep_warning(job, note.text);
+	}
+	return access_check_limits(&job->options, cpus, &usage, &manager->config.users, error);
 }
 
-static int open_folder(const struct manager *manager, struct capture_job *job, int passed,
+static int open_folder(struct manager *manager, struct capture_job *job, int passed,
 		       uint64_t *disk_left, struct error *error)
 {
 	AUTO_FREE char *path = NULL;
-	int fd;
+	int fd, r;
 
 	if (!job->options.output != (passed < 0))
 		return error_set(error, EINVAL,
 				 "the output option goes with a descriptor of its folder");
+	r = passed < 0 ? manager_check_state(manager, error) : 0;
+	if (r < 0)
+		return r;
 	if (passed < 0 && !job->owner.privileged)
-		fd = access_open_user_folder(&job->owner, manager->state_dir, disk_left, error);
+		fd = access_open_user_folder(&job->owner, manager->state.fd, disk_left, error);
 	else
-		fd = duplicate(passed < 0 ? manager->state_dir : passed, error);
+		fd = duplicate(passed < 0 ? manager->state.fd : passed, error);
 	if (fd < 0)
 		return fd;
 	job->handles.output_dir = fd;

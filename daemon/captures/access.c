@@ -11,24 +11,51 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/sysinfo.h>
 
 #define YAMA_ADMIN_ONLY 2
+/* A smaller one would often lack the room for a shipped stack. */
+#define FITTED_RING_MIN (256 << 10)
 
-uint64_t access_memory_needed(const struct capture_options *options)
+static uint64_t ring_size(const struct capture_options *options)
 {
-	uint64_t ring = options->ring_size;
+	uint64_t size = options->ring_size;
 
 	foreach_mode_in(mode, options->modes)
 		if (!options->ring_size && mode_ops(mode))
-			ring = MAX(ring, mode_ops(mode)->needs(options).ring_size);
-	return ring * get_nprocs_conf() + options->flush.buffer_size * options->flush.buffer_max;
+			size = MAX(size, mode_ops(mode)->needs(options).ring_size);
+	return size;
 }
 
-int access_check_limits(const struct capture_options *options, const struct user_usage *usage,
-			const struct user_limits *limits, struct error *error)
+static uint64_t queue_size(const struct capture_options *options)
 {
-	uint64_t memory = usage->memory + access_memory_needed(options);
+	return options->flush.buffer_size * options->flush.buffer_max;
+}
+
+uint64_t access_memory_needed(const struct capture_options *options, unsigned int cpus)
+{
+	return ring_size(options) * cpus + queue_size(options);
+}
+
+bool access_fit_rings(struct capture_options *options, unsigned int cpus,
+		      const struct user_usage *usage, const struct user_limits *limits)
+{
+	uint64_t usual = ring_size(options), rest = usage->memory + queue_size(options);
+
+	if (options->ring_size || usual * cpus + rest <= limits->memory)
+		return false;
+	for (uint64_t size = usual / 2; size >= FITTED_RING_MIN; size /= 2)
+		if (size * cpus + rest <= limits->memory) {
+			options->ring_size = size;
+			return true;
+		}
+	return false;
+}
+
+int access_check_limits(const struct capture_options *options, unsigned int cpus,
+			const struct user_usage *usage, const struct user_limits *limits,
+			struct error *error)
+{
+	uint64_t memory = usage->memory + access_memory_needed(options, cpus);
 
 	if (usage->captures >= limits->captures)
 		return error_set(error, EDQUOT,

@@ -17,10 +17,18 @@ struct user_usage {
 };
 
 /* What the rings and the queue of such a capture take. */
-uint64_t access_memory_needed(const struct capture_options *options);
+uint64_t access_memory_needed(const struct capture_options *options, unsigned int cpus);
 
-int access_check_limits(const struct capture_options *options, const struct user_usage *usage,
-			const struct user_limits *limits, struct error *error);
+/*
+ * Where no ring size was asked for and the usual one is too much for so many CPUs, sets a smaller
+ * one that fits, if there is one, and returns true.
+ */
+bool access_fit_rings(struct capture_options *options, unsigned int cpus,
+		      const struct user_usage *usage, const struct user_limits *limits);
+
+int access_check_limits(const struct capture_options *options, unsigned int cpus,
+			const struct user_usage *usage, const struct user_limits *limits,
+			struct error *error);
 
 int access_check_target(const struct peer *peer, const struct capture_options *options,
 			const struct capture_handles *handles, struct error *error);

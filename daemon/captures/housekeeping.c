@@ -13,9 +13,10 @@
 
 #define SWEEPS_PER_AGE 10
 #define SWEEP_INTERVAL_MAX_NS (3600 * NS_PER_SEC)
+#define FLOOR_INTERVAL_NS NS_PER_SEC
 #define TIMER_SLACK_US 10000
 
-/* It owns both. */
+/* It owns both. With no `dir`, the name is a path. */
 struct named_file {
 	int dir;
 	char *name;
@@ -28,10 +29,11 @@ struct housekeeping {
 	struct daemon_state daemon;
 	struct push *push;
 	struct metrics_endpoint *endpoint;
-	sd_event_source *sweep_timer, *metrics_timer;
-	bool sweep_again;
+	sd_event_source *sweep_timer, *floor_timer, *metrics_timer;
+	struct metrics_daemon state;
+	bool sweep_again, metrics_again;
 	struct {
-		bool busy;
+		bool busy, only_for_room;
 		struct retention_settings settings;
 		file_list folders; /* each with the output to sweep in it; with none, all of it */
 	} retention;
@@ -41,11 +43,12 @@ struct housekeeping {
 	} retiring;
 	struct {
 		bool busy, failing;
-		char *path, *text;
+		char *path, *old_path, *text;
 	} metrics;
 };
 
 static void start_sweep(struct housekeeping *housekeeping);
+static void start_metrics(struct housekeeping *housekeeping);
 
 static void files_add(file_list *files, int dir, const char *name)
 {
@@ -58,10 +61,28 @@ static void files_add(file_list *files, int dir, const char *name)
 static void files_clear(file_list *files)
 {
 	vec_foreach(file, files) {
-		close(file->dir);
+		closep(&file->dir);
 		free(file->name);
 	}
 	vec_free(files);
+}
+
+static size_t sweep_folder(const struct housekeeping *housekeeping, int dir, const char *output)
+{
+	const struct retention_settings *settings = &housekeeping->retention.settings;
+
+	if (housekeeping->retention.only_for_room && !retention_lacks_room(settings, dir))
+		return 0;
+	return retention_apply(settings, dir, output, &log_notifier);
+}
+
+static size_t sweep_path(const struct housekeeping *housekeeping, const char *path)
+{
+	CLEANUP(handles_close) struct capture_handles handles = HANDLES_EMPTY;
+
+	if (handles_open_output(&handles, path, NULL) < 0)
+		return 0;
+	return sweep_folder(housekeeping, handles.output_dir, handles.output_name);
 }
 
 static void sweep_folders(void *context)
@@ -70,10 +91,11 @@ static void sweep_folders(void *context)
 	size_t deleted = 0;
 
 	vec_foreach(folder, &housekeeping->retention.folders)
-		deleted += retention_apply(&housekeeping->retention.settings, folder->dir,
-					   folder->name, &log_notifier);
+		deleted += folder->dir < 0 ? sweep_path(housekeeping, folder->name)
+					   : sweep_folder(housekeeping, folder->dir, folder->name);
 	if (deleted)
-		log_info("retention deleted %zu file%s", deleted, deleted == 1 ? "" : "s");
+		log_info("retention deleted %zu file%s%s", deleted, deleted == 1 ? "" : "s",
+			 housekeeping->retention.only_for_room ? " to keep min-free" : "");
 }
 
 static void end_sweep(void *context)
@@ -86,27 +108,41 @@ static void end_sweep(void *context)
 		start_sweep(housekeeping);
 }
 
-static void start_sweep(struct housekeeping *housekeeping)
+/* A configured capture that is not running has its turn too: it may be waiting for the room. */
+static void list_folders(const struct daemon_state *daemon, file_list *folders)
 {
-	const struct daemon_state *daemon = &housekeeping->daemon;
-	const struct retention_settings *settings = &daemon->config->retention;
-
-	housekeeping->sweep_again = housekeeping->retention.busy;
-	if (housekeeping->retention.busy || (!settings->max_age_ns && !settings->max_size))
-		return;
-	housekeeping->retention.busy = true;
-	housekeeping->retention.settings = *settings;
-	files_add(&housekeeping->retention.folders, daemon->state_dir, NULL);
+	files_add(folders, daemon->state->fd, NULL);
 	vec_foreach(each, daemon->jobs) {
 		const struct capture_job *job = *each;
 
-		if (job->capture && job->owner.privileged && capture_rotates(&job->options) &&
-		    !streq(job->handles.output_dir_path, daemon->state_path))
-			files_add(&housekeeping->retention.folders, job->handles.output_dir,
-				  job->handles.output_name);
+		if (!job->owner.privileged || !capture_rotates(&job->options) ||
+		    !job->options.output)
+			continue;
+		if (!job->capture)
+			vec_push(folders, (struct named_file){ -1, xstrdup(job->output) });
+		else if (!streq(job->handles.output_dir_path, daemon->state->path))
+			files_add(folders, job->handles.output_dir, job->handles.output_name);
 	}
+}
+
+static void offload_sweep(struct housekeeping *housekeeping, bool only_for_room)
+{
+	const struct daemon_state *daemon = &housekeeping->daemon;
+
+	housekeeping->retention.busy = true;
+	housekeeping->retention.only_for_room = only_for_room;
+	housekeeping->retention.settings = daemon->config->retention;
+	list_folders(daemon, &housekeeping->retention.folders);
 	if (offload(daemon->loop, sweep_folders, end_sweep, housekeeping) < 0)
 		end_sweep(housekeeping);
+}
+
+static void start_sweep(struct housekeeping *housekeeping)
+{
+	housekeeping->sweep_again = housekeeping->retention.busy;
+	if (!housekeeping->retention.busy &&
+	    retention_is_on(&housekeeping->daemon.config->retention))
+		offload_sweep(housekeeping, false);
 }
 
 char *housekeeping_metrics(struct housekeeping *housekeeping, const struct peer *peer)
@@ -128,7 +164,8 @@ char *housekeeping_metrics(struct housekeeping *housekeeping, const struct peer 
 	}
 	if (with_push)
 		push = push_get_stats(housekeeping->push);
-	return metrics_text(captures.items, captures.count, with_push ? &push : NULL);
+	return metrics_text(&housekeeping->state, captures.items, captures.count,
+			    with_push ? &push : NULL);
 }
 
 static char *all_metrics(void *housekeeping)
@@ -155,8 +192,13 @@ static void write_metrics(void *context)
 {
 	struct housekeeping *housekeeping = context;
 	struct error error;
-	int r = metrics_write_file(housekeeping->metrics.path, housekeeping->metrics.text, &error);
+	int r;
 
+	if (housekeeping->metrics.old_path)
+		unlink(housekeeping->metrics.old_path);
+	if (!housekeeping->metrics.path)
+		return;
+	r = metrics_write_file(housekeeping->metrics.path, housekeeping->metrics.text, &error);
 	if (r < 0 && !housekeeping->metrics.failing)
 		log_warning("%s", error.text);
 	housekeeping->metrics.failing = r < 0;
@@ -166,9 +208,29 @@ static void end_metrics(void *context)
 {
 	struct housekeeping *housekeeping = context;
 
-	free(TAKE(housekeeping->metrics.path));
+	free(TAKE(housekeeping->metrics.old_path));
 	free(TAKE(housekeeping->metrics.text));
 	housekeeping->metrics.busy = false;
+	if (housekeeping->metrics_again)
+		start_metrics(housekeeping);
+}
+
+/* A file that is no longer configured is removed, or the collector would serve it for ever. */
+static void start_metrics(struct housekeeping *housekeeping)
+{
+	const char *path = housekeeping->daemon.config->metrics_file;
+
+	housekeeping->metrics_again = housekeeping->metrics.busy;
+	if (housekeeping->metrics.busy || (!path && !housekeeping->metrics.path))
+		return;
+	if (!streq(path ?: "", housekeeping->metrics.path ?: "")) {
+		housekeeping->metrics.old_path = housekeeping->metrics.path;
+		housekeeping->metrics.path = path ? xstrdup(path) : NULL;
+	}
+	housekeeping->metrics.busy = true;
+	housekeeping->metrics.text = all_metrics(housekeeping);
+	if (offload(housekeeping->daemon.loop, write_metrics, end_metrics, housekeeping) < 0)
+		end_metrics(housekeeping);
 }
 
 static int repeat_after(sd_event_source *timer, uint64_t ns)
@@ -180,16 +242,19 @@ static int repeat_after(sd_event_source *timer, uint64_t ns)
 static int on_metrics_time(sd_event_source *timer, UNUSED uint64_t now, void *userdata)
 {
 	struct housekeeping *housekeeping = userdata;
-	const struct daemon_state *daemon = &housekeeping->daemon;
 
-	if (!housekeeping->metrics.busy) {
-		housekeeping->metrics.busy = true;
-		housekeeping->metrics.path = xstrdup(daemon->config->metrics_file);
-		housekeeping->metrics.text = all_metrics(housekeeping);
-		if (offload(daemon->loop, write_metrics, end_metrics, housekeeping) < 0)
-			end_metrics(housekeeping);
-	}
-	return repeat_after(timer, daemon->config->metrics_interval_ns);
+	start_metrics(housekeeping);
+	return repeat_after(timer, housekeeping->daemon.config->metrics_interval_ns);
+}
+
+/* Others fill the disk too, and at their own pace. */
+static int on_floor_time(sd_event_source *timer, UNUSED uint64_t now, void *userdata)
+{
+	struct housekeeping *housekeeping = userdata;
+
+	if (!housekeeping->retention.busy)
+		offload_sweep(housekeeping, true);
+	return repeat_after(timer, FLOOR_INTERVAL_NS);
 }
 
 static int on_sweep_time(sd_event_source *timer, UNUSED uint64_t now, void *userdata)
@@ -218,7 +283,7 @@ static void start_push(struct housekeeping *housekeeping)
 
 	if (housekeeping->push || housekeeping->retiring.push)
 		return;
-	if (daemon->config->push.url && push_new(&daemon->config->push, daemon->state_dir,
+	if (daemon->config->push.url && push_new(&daemon->config->push, daemon->state->fd,
 						 &log_notifier, &housekeeping->push, &error) < 0)
 		log_error("nothing will be pushed: %s", error.text);
 	vec_foreach(file, &housekeeping->retiring.finished)
@@ -250,19 +315,49 @@ static void retire_push(struct housekeeping *housekeeping)
 		push_free(TAKE(housekeeping->retiring.push));
 }
 
+void housekeeping_restart_push(struct housekeeping *housekeeping)
+{
+	if (housekeeping->push)
+		retire_push(housekeeping);
+	start_push(housekeeping);
+}
+
 void housekeeping_reconfigure(struct housekeeping *housekeeping, bool push_changed)
 {
 	const struct config *config = housekeeping->daemon.config;
 
-	if (push_changed && housekeeping->push)
-		retire_push(housekeeping);
-	start_push(housekeeping);
+	housekeeping->state.reload_failed = false;
+	if (push_changed || !housekeeping->push)
+		housekeeping_restart_push(housekeeping);
+	if (!config->metrics_file)
+		start_metrics(housekeeping);
 	reset_endpoint(housekeeping);
 	reset_timer(housekeeping, &housekeeping->metrics_timer, config->metrics_file,
 		    on_metrics_time);
 	reset_timer(housekeeping, &housekeeping->sweep_timer, config->retention.max_age_ns,
 		    on_sweep_time);
+	reset_timer(housekeeping, &housekeeping->floor_timer, config->retention.min_free,
+		    on_floor_time);
 	if (!config->retention.max_age_ns)
+		start_sweep(housekeeping);
+}
+
+void housekeeping_reload_failed(struct housekeeping *housekeeping)
+{
+	housekeeping->state.reload_failed = true;
+	start_metrics(housekeeping);
+}
+
+void housekeeping_leave(struct housekeeping *housekeeping)
+{
+	housekeeping->state.stopped = true;
+	start_metrics(housekeeping);
+}
+
+/* Its last file is not complete, and so is never announced, but it is retention's now. */
+void housekeeping_capture_failed(struct housekeeping *housekeeping, const struct capture_job *job)
+{
+	if (job->owner.privileged)
 		start_sweep(housekeeping);
 }
 
@@ -306,9 +401,12 @@ void housekeeping_free(struct housekeeping *housekeeping)
 	push_free(housekeeping->push);
 	files_clear(&housekeeping->retiring.finished);
 	sd_event_source_disable_unref(housekeeping->sweep_timer);
+	sd_event_source_disable_unref(housekeeping->floor_timer);
 	sd_event_source_disable_unref(housekeeping->metrics_timer);
 	/* A thread that is stuck on a disk may yet come back to it. */
-	if (!housekeeping->retention.busy && !housekeeping->metrics.busy &&
-	    !housekeeping->retiring.push)
-		free(housekeeping);
+	if (housekeeping->retention.busy || housekeeping->metrics.busy ||
+	    housekeeping->retiring.push)
+		return;
+	free(housekeeping->metrics.path);
+	free(housekeeping);
 }

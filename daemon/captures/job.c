@@ -175,11 +175,10 @@ static void on_last_state(struct capture_job *job, enum capture_state state)
 	end(job);
 }
 
-static void on_warning(struct capture_job *job, const char *text)
+void job_keep_warning(struct capture_job *job, const char *text)
 {
 	string_list *warnings = &job->warnings;
 
-	log_job(job, LOG_WARNING, "warning", "%s", text);
 	if (warnings->count == JOB_MAX_WARNINGS) {
 		free(warnings->items[0]);
 		vec_drop_first(warnings, 1);
@@ -215,7 +214,8 @@ static int on_messages(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uin
 
 	while (capture_next_message(job->capture, &message)) {
 		if (message.kind == CAPTURE_WARNING) {
-			on_warning(job, message.text.text);
+			log_job(job, LOG_WARNING, "warning", "%s", message.text.text);
+			job_keep_warning(job, message.text.text);
 		} else if (message.kind == CAPTURE_FILE_DONE) {
 			on_file(job, message.text.text);
 		} else if (message.kind == CAPTURE_ACTION_DONE) {
@@ -249,6 +249,7 @@ int job_run(struct capture_job *job, struct job_waiter started, struct error *er
 						 .options_text = job->options_text,
 						 .snapshots = &job->snapshots,
 						 .client = client,
+						 .min_free = &job->hooks->min_free,
 						 .disk_left = job->disk ? &job->disk->left : NULL };
 	handles_fill_request(&job->handles, &job->options, &job->request);
 	job->request.target.restrict_to = client;

@@ -26,6 +26,7 @@ struct job_hooks {
 	void (*ended)(void *context, struct capture_job *job);
 	void *context;
 	struct object_store *store;
+	_Atomic uint64_t min_free; /* on the disks that they stream to */
 };
 
 enum job_wait {
@@ -82,6 +83,9 @@ void job_free(struct capture_job *job);
 DEFINE_CLEANUP(struct capture_job *, job_free)
 
 void job_set_name(struct capture_job *job, const char *name);
+
+/* For its status, without logging it. */
+void job_keep_warning(struct capture_job *job, const char *text);
 
 /*
  * Lets it write `bytes`, together with `sibling` (which may be NULL) and all that share with that.

@@ -1,19 +1,18 @@
 #include "daemon/captures/manager.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "daemon/captures/access.h"
 #include "daemon/captures/housekeeping.h"
 #include "daemon/log.h"
 #include "objects/store.h"
 
-#include <fcntl.h>
 #include <malloc.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
-#define RETRY_AFTER_US 30000000
+#define RETRY_AFTER_MIN_US 1000000
+#define RETRY_AFTER_MAX_US 30000000
 
 int manager_find(const struct manager *manager, const struct peer *peer, const char *name,
 		 struct capture_job **out, struct error *error)
@@ -52,6 +51,61 @@ void manager_add(struct manager *manager, struct capture_job *job)
 	tidy_soon(manager);
 }
 
+/* Those of the configuration come back after a restart, and those in the old folder are lost. */
+static bool restart_would_end_captures(const struct manager *manager)
+{
+	vec_foreach(job, &manager->jobs)
+		if (job_is_live(*job) && !(*job)->configured && (*job)->options.output)
+			return true;
+	return false;
+}
+
+/* They would go on in the old folder, where nobody looks for their files or deletes them. */
+static void move_configured(struct manager *manager)
+{
+	vec_foreach(each, &manager->jobs) {
+		struct capture_job *job = *each;
+		const char *rest =
+			job->capture ? text_after(job->output, manager->state.path) : NULL;
+
+		if (job->configured && rest && *rest == '/' && !job->stopped) {
+			job->configured = false;
+			job_stop(job, (struct job_waiter){ 0 });
+		}
+	}
+}
+
+int manager_check_state(struct manager *manager, struct error *error)
+{
+	int r;
+
+	if (manager->leaving || !state_folder_is_stale(&manager->state))
+		return 0;
+	r = state_folder_reopen(&manager->state, error);
+	if (r == 0) {
+		log_warning("the state folder %s was deleted or replaced; using the new one",
+			    manager->state.path);
+		housekeeping_restart_push(manager->housekeeping);
+		move_configured(manager);
+		return 0;
+	}
+	/* In systemd's sandbox the folder is a mount, which only a new start can make again. */
+	if (r != -EROFS || !getenv("STATE_DIRECTORY"))
+		return r;
+	if (restart_would_end_captures(manager))
+		return error_set(
+			error, r,
+			"the state folder %s was deleted or replaced; name a file with -o, "
+			"or run 'systemctl restart tracectld', which ends all captures",
+			manager->state.path);
+	manager->wants_restart = true;
+	manager_leave(manager);
+	return error_set(error, ESHUTDOWN,
+			 "the state folder %s was deleted or replaced, so the daemon restarts; try "
+			 "again",
+			 manager->state.path);
+}
+
 static bool is_as_configured(const struct manager *manager, const struct capture_job *job)
 {
 	const struct configured_capture *wanted = config_find_capture(&manager->config, job->name);
@@ -75,8 +129,8 @@ static char *configured_output(const struct manager *manager, const struct captu
 	const char *output = job->options.output;
 
 	if (!output)
-		return xasprintf("%s/%s.trace", manager->state_path, job->name);
-	return output[0] == '/' ? xstrdup(output) : xasprintf("%s/%s", manager->state_path, output);
+		return xasprintf("%s/%s.trace", manager->state.path, job->name);
+	return output[0] == '/' ? xstrdup(output) : xasprintf("%s/%s", manager->state.path, output);
 }
 
 /* `before` is the ended job that it takes over from, or NULL. */
@@ -88,10 +142,18 @@ static void start_configured(struct manager *manager, const struct peer *self,
 	CLEANUP(job_freep) struct capture_job *job = NULL;
 	AUTO_FREE char *output = NULL;
 	struct error error;
-	int r = job_new(manager->loop, &manager->hooks, self, &wanted->settings, &job, &error);
+	int r;
 
+	/* One that needs the folder then fails by itself, and is tried again. */
+	if (manager_check_state(manager, &error) < 0)
+		log_error("%s", error.text);
+	if (manager->leaving)
+		return;
+	r = job_new(manager->loop, &manager->hooks, self, &wanted->settings, &job, &error);
 	if (r == 0) {
 		job_set_name(job, wanted->name);
+		vec_foreach(warning, &wanted->warnings)
+			job_keep_warning(job, *warning);
 		output = configured_output(manager, job);
 		if (before)
 			job->snapshots = before->snapshots;
@@ -166,8 +228,10 @@ static int on_tidy(UNUSED sd_event_source *source, void *userdata)
 	/* Or what a capture freed would stay ours for as long as the daemon runs. */
 	malloc_trim(0);
 	sd_notifyf(false, "STATUS=Captures: %zu", live);
-	if (manager->leaving && !live)
+	if (manager->leaving && !live) {
+		housekeeping_leave(manager->housekeeping);
 		sd_event_exit(manager->loop, 0);
+	}
 	return 0;
 }
 
@@ -190,7 +254,20 @@ static void on_file_done(void *context, struct capture_job *job, const char *nam
 {
 	struct manager *manager = context;
 
+	if (job->configured)
+		manager_check_state(manager, NULL);
 	housekeeping_file_done(manager->housekeeping, job, name);
+}
+
+/* Soon after a capture that had run well, and less and less often while they keep failing. */
+static void retry_later(struct manager *manager, const struct capture_job *failed)
+{
+	if (failed->status.active_ns / NS_PER_US > RETRY_AFTER_MAX_US)
+		manager->retry_after_us = 0;
+	manager->retry_after_us =
+		MIN(MAX(2 * manager->retry_after_us, RETRY_AFTER_MIN_US), RETRY_AFTER_MAX_US);
+	sd_event_add_time_relative(manager->loop, &manager->retry, CLOCK_MONOTONIC,
+				   manager->retry_after_us, 0, on_retry, manager);
 }
 
 static void on_ended(void *context, struct capture_job *job)
@@ -199,8 +276,9 @@ static void on_ended(void *context, struct capture_job *job)
 
 	if (job->configured && job->status.state == CAPTURE_FAILED &&
 	    capture_rotates(&job->options) && !manager->retry)
-		sd_event_add_time_relative(manager->loop, &manager->retry, CLOCK_MONOTONIC,
-					   RETRY_AFTER_US, 0, on_retry, manager);
+		retry_later(manager, job);
+	if (job->status.state == CAPTURE_FAILED)
+		housekeeping_capture_failed(manager->housekeeping, job);
 	tidy_soon(manager);
 }
 
@@ -212,6 +290,7 @@ void manager_reconfigure(struct manager *manager, struct config *config)
 	manager->config = *config;
 	*config = (struct config){ 0 };
 	object_store_set_budget(manager->hooks.store, manager->config.symbols_memory);
+	manager->hooks.min_free = manager->config.retention.min_free;
 	housekeeping_reconfigure(manager->housekeeping, new_push);
 	vec_foreach(each, &manager->jobs) {
 		struct capture_job *job = *each;
@@ -233,27 +312,6 @@ void manager_leave(struct manager *manager)
 	tidy_soon(manager);
 }
 
-/* Users reach their own folders through it, but have no need to list it. */
-static int open_state(struct manager *manager, const char *path, struct error *error)
-{
-	if ((mkdir(path, 0711) == 0 && chmod(path, 0711) == 0) || errno == EEXIST)
-		manager->state_dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (manager->state_dir >= 0)
-		manager->state_path = realpath(path, NULL);
-	if (!manager->state_path)
-		return error_set(
-			error, errno,
-			"cannot use the state folder %s: %m; run as root, or choose another "
-			"--state-dir",
-			path);
-	if (flock(manager->state_dir, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-		return error_set(error, EBUSY,
-				 "another daemon uses the state folder %s; stop it, or choose "
-				 "another --state-dir",
-				 path);
-	return 0;
-}
-
 int manager_new(sd_event *loop, const char *state_path, struct config *config, struct manager **out,
 		struct error *error)
 {
@@ -261,22 +319,22 @@ int manager_new(sd_event *loop, const char *state_path, struct config *config, s
 	int r;
 
 	*manager = (struct manager){ .loop = loop,
-				     .state_dir = -1,
+				     .state.fd = -1,
 				     .hooks = { on_accepted, on_file_done, on_ended, manager,
 						object_store_new(config->symbols_memory) } };
 	r = sd_event_add_defer(loop, &manager->tidying, on_tidy, manager);
 	if (r < 0)
 		r = error_set(error, r, "cannot set up the loop: %m");
 	else
-		r = open_state(manager, state_path, error);
+		r = state_folder_open(&manager->state, state_path, error);
 	if (r < 0) {
 		manager_free(manager);
 		return r;
 	}
 	/* Before any client's next request, which must see the list as its last one left it. */
 	sd_event_source_set_priority(manager->tidying, SD_EVENT_PRIORITY_IMPORTANT);
-	manager->housekeeping = housekeeping_new((struct daemon_state){
-		loop, manager->state_dir, manager->state_path, &manager->config, &manager->jobs });
+	manager->housekeeping = housekeeping_new(
+		(struct daemon_state){ loop, &manager->state, &manager->config, &manager->jobs });
 	manager_reconfigure(manager, config);
 	*out = manager;
 	return 0;
@@ -294,7 +352,6 @@ void manager_free(struct manager *manager)
 	sd_event_source_disable_unref(manager->tidying);
 	sd_event_source_disable_unref(manager->retry);
 	config_clear(&manager->config);
-	closep(&manager->state_dir);
-	free(manager->state_path);
+	state_folder_close(&manager->state);
 	free(manager);
 }

@@ -133,8 +133,8 @@ static void put_process(FILE *out)
 			  strtoull(resident, NULL, 10) * sysconf(_SC_PAGESIZE));
 }
 
-char *metrics_text(const struct metrics_capture *captures, size_t count,
-		   const struct push_stats *push)
+char *metrics_text(const struct metrics_daemon *daemon, const struct metrics_capture *captures,
+		   size_t count, const struct push_stats *push)
 {
 	char *text = NULL;
 	size_t size;
@@ -142,6 +142,11 @@ char *metrics_text(const struct metrics_capture *captures, size_t count,
 
 	describe(out, "build_info", "The daemon's version.");
 	fputs("tracectl_build_info{version=\"" TRACECTL_VERSION "\"} 1\n", out);
+	put_count(out, "running", "0 in the last figures of a daemon that has stopped.",
+		  !daemon->stopped);
+	put_count(out, "config_last_reload_successful",
+		  "0 if the last reload was refused, and an older configuration is in force.",
+		  !daemon->reload_failed);
 	if (count)
 		put_captures(out, captures, count);
 	if (push)

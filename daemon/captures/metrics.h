@@ -1,6 +1,6 @@
 /*
- * The daemon's figures in Prometheus's text format, for `tracectl metrics` and the textfile
- * collector.
+ * The daemon's figures in Prometheus's text format, for `tracectl metrics`, the endpoint and the
+ * textfile collector.
  */
 #pragma once
 
@@ -12,11 +12,16 @@ struct metrics_capture {
 	struct capture_status status;
 };
 
+struct metrics_daemon {
+	bool stopped;	    /* these are its last figures */
+	bool reload_failed; /* the last one */
+};
+
 /*
  * For the caller to free. `push` is NULL if none is configured. Adds this process's CPU and memory.
  */
-char *metrics_text(const struct metrics_capture *captures, size_t count,
-		   const struct push_stats *push);
+char *metrics_text(const struct metrics_daemon *daemon, const struct metrics_capture *captures,
+		   size_t count, const struct push_stats *push);
 
 /* Replaces the file at once, readable by all, so that a collector never sees half of it. */
 int metrics_write_file(const char *path, const char *text, struct error *error);

@@ -4,17 +4,20 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/vec.h"
+#include "capture/output_file.h"
+#include "trace/format.h"
 #include "trace/rotated_name.h"
-#include "trace/scanner.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
+
+#define HEADROOM_SHARE 8
 
 struct candidate {
 	char *name;
-	size_t stem;
-	uint64_t size, written_wall_ns;
-	bool is_newest; /* of its output */
+	uint64_t size, disk_size, written_wall_ns;
 };
 
 struct sweep {
@@ -23,6 +26,8 @@ struct sweep {
 	const char *output;
 	VEC(struct candidate) files;
 	uint64_t total_size;
+	/* Counted, since some file systems take a while to show what was freed. */
+	uint64_t to_free, freed;
 	size_t deleted;
 };
 
@@ -32,31 +37,28 @@ static int open_entry(const struct sweep *sweep, const char *name)
 	return openat(sweep->dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
-static bool read_preamble(int fd, struct trace_preamble *preamble)
-{
-	return pread_all(fd, preamble, sizeof(*preamble), 0) == sizeof(*preamble) &&
-	       memcmp(preamble->magic, TRACE_MAGIC, TRACE_MAGIC_SIZE) == 0;
-}
-
 static bool is_trace(const struct sweep *sweep, const char *name)
 {
 	AUTO_CLOSE int fd = open_entry(sweep, name);
-	struct trace_preamble preamble;
+	char magic[TRACE_MAGIC_SIZE];
+	ssize_t size = pread_all(fd, magic, sizeof(magic), 0);
 
-	return read_preamble(fd, &preamble);
+	return size >= 0 && memcmp(magic, TRACE_MAGIC, size) == 0;
 }
 
 /* Lists only traces, so that nothing else counts against the size. */
 static void consider(struct sweep *sweep, const char *name)
 {
-	struct candidate file = { .stem = rotated_name_stem(name) };
+	struct candidate file = { 0 };
 	struct stat status;
 
-	if (!file.stem || (sweep->output && !rotated_name_belongs_to(name, sweep->output)) ||
+	if (!rotated_name_stem(name) ||
+	    (sweep->output && !rotated_name_belongs_to(name, sweep->output)) ||
 	    fstatat(sweep->dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
 	    !S_ISREG(status.st_mode) || status.st_uid != geteuid() || !is_trace(sweep, name))
 		return;
 	file.size = status.st_size;
+	file.disk_size = status.st_blocks * S_BLKSIZE;
 	file.written_wall_ns = MAX(status.st_mtim.tv_sec, 0) * NS_PER_SEC + status.st_mtim.tv_nsec;
 	file.name = xstrdup(name);
 	vec_push(&sweep->files, file);
@@ -77,61 +79,39 @@ static int list_files(struct sweep *sweep)
 	return 0;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	const struct candidate *first = a, *second = b;
-
-	return COMPARE(first->stem, second->stem) ?: strcmp(first->name, second->name);
-}
-
 static int compare_ages(const void *a, const void *b)
 {
 	const struct candidate *first = a, *second = b;
 
-	return COMPARE(first->written_wall_ns, second->written_wall_ns) ?: compare_names(a, b);
+	return COMPARE(first->written_wall_ns, second->written_wall_ns)
+		       ?: strcmp(first->name, second->name);
 }
 
-/* By name and by age, which differ once the clock has been set back. */
-static void mark_newest(struct sweep *sweep)
+static bool is_being_written(const struct sweep *sweep, const struct candidate *file)
 {
-	struct candidate *last_written = NULL;
-
-	vec_sort(&sweep->files, compare_names);
-	vec_foreach(file, &sweep->files) {
-		const struct candidate *next = file + 1;
-
-		if (!last_written || compare_ages(last_written, file) < 0)
-			last_written = file;
-		if (next < sweep->files.items + sweep->files.count && next->stem == file->stem &&
-		    strncmp(next->name, file->name, file->stem) == 0)
-			continue;
-		file->is_newest = true;
-		TAKE(last_written)->is_newest = true;
-	}
+	return output_file_is_being_written(
+		&(struct output_file){ .dir = sweep->dir, .name = file->name });
 }
 
-static bool is_complete(const struct sweep *sweep, const struct candidate *file)
+/* With some room above the floor, so that the captures do not meet it between two sweeps. */
+static uint64_t shortfall(const struct retention_settings *settings, int dir)
 {
-	AUTO_CLOSE int fd = open_entry(sweep, file->name);
-	struct trace_source source = { .fd = fd, .size = file->size };
-	struct trace_preamble preamble;
-	struct scanner scanner;
+	uint64_t wanted = settings->min_free + settings->min_free / HEADROOM_SHARE;
 
-	if (!read_preamble(fd, &preamble))
-		return false;
-	source.file_id = preamble.file_id;
-	scanner_init(&scanner, &source);
-	while (scanner_next(&scanner))
-		if (scanner.head.kind == CHUNK_END)
-			return true;
-	return false;
+	return wanted ? wanted - MIN(wanted, disk_free_bytes(dir)) : 0;
+}
+
+bool retention_lacks_room(const struct retention_settings *settings, int dir)
+{
+	return shortfall(settings, dir);
 }
 
 static bool is_due(const struct sweep *sweep, const struct candidate *file, uint64_t now_ns)
 {
 	const struct retention_settings *limits = sweep->settings;
 
-	return (limits->max_size && sweep->total_size > limits->max_size) ||
+	return sweep->freed < sweep->to_free ||
+	       (limits->max_size && sweep->total_size > limits->max_size) ||
 	       (limits->max_age_ns && file->written_wall_ns + limits->max_age_ns < now_ns);
 }
 
@@ -142,16 +122,17 @@ static int run_sweep(struct sweep *sweep)
 
 	if (r < 0)
 		return r;
-	mark_newest(sweep);
+	sweep->to_free = shortfall(sweep->settings, sweep->dir);
 	vec_sort(&sweep->files, compare_ages);
 	vec_foreach(file, &sweep->files) {
-		if (!is_due(sweep, file, now_ns) || (file->is_newest && !is_complete(sweep, file)))
+		if (!is_due(sweep, file, now_ns) || is_being_written(sweep, file))
 			continue;
 		if (unlinkat(sweep->dir, file->name, 0) == 0)
 			sweep->deleted++;
 		else if (errno != ENOENT)
 			return negative_errno(errno);
 		sweep->total_size -= file->size;
+		sweep->freed += file->disk_size;
 	}
 	return 0;
 }
@@ -162,7 +143,7 @@ size_t retention_apply(const struct retention_settings *settings, int dir, const
 	struct sweep sweep = { .settings = settings, .dir = dir, .output = output };
 	int r;
 
-	if (!settings->max_age_ns && !settings->max_size)
+	if (!retention_is_on(settings))
 		return 0;
 	r = run_sweep(&sweep);
 	if (r < 0)

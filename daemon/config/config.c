@@ -7,6 +7,7 @@
 #include "capture/protocol.h"
 #include "daemon/config/ini_file.h"
 #include "daemon/config/listen_address.h"
+#include "daemon/config/misreadings.h"
 #include "options/values.h"
 
 #include <fcntl.h>
@@ -44,6 +45,7 @@ static const struct key {
 	KEY("symbols", "max-memory", KEY_SIZE, symbols_memory, "1G"),
 	KEY("retention", "max-age", KEY_DURATION, retention.max_age_ns, NULL),
 	KEY("retention", "max-size", KEY_SIZE, retention.max_size, NULL),
+	KEY("retention", "min-free", KEY_SIZE, retention.min_free, NULL),
 	KEY("push", "url", KEY_TEXT, push.url, NULL),
 	KEY("push", "protocol", KEY_TEXT, push.protocol, NULL),
 	KEY("push", "token-file", KEY_TEXT, push.token_file, NULL),
@@ -64,6 +66,9 @@ struct capture_section {
 
 struct file_reader {
 	struct config *config;
+	const char *name;
+	const struct ini_entry *entry; /* that is being read */
+	const struct key *key;	       /* its key, outside a capture */
 	bool given[ARRAY_SIZE(keys)];
 	VEC(struct capture_section) captures;
 	struct configured_capture *capture; /* whose section this is */
@@ -116,6 +121,55 @@ static int given_twice(const char *key, struct error *error)
 	return error_set(error, EINVAL, "%s is given twice; keep one", key);
 }
 
+static void keep_warning(void *context, const char *text)
+{
+	struct file_reader *reader = context;
+	char *line = xasprintf("%s:%u: %s: %s", reader->name, reader->entry->line,
+			       reader->entry->key, text);
+
+	if (reader->capture)
+		vec_push(&reader->capture->warnings, line);
+	else
+		vec_push(&reader->config->key_warnings,
+			 (struct key_warning){ reader->key - keys, line });
+}
+
+/* What was said of an earlier file's value goes with that value. */
+static void check_key(struct file_reader *reader, const struct key *key)
+{
+	struct config *config = reader->config;
+	size_t kept = 0;
+
+	vec_foreach(warning, &config->key_warnings)
+		if (&keys[warning->key] == key)
+			free(warning->text);
+		else
+			config->key_warnings.items[kept++] = *warning;
+	config->key_warnings.count = kept;
+	reader->key = key;
+	misreadings_check(key->name, reader->entry->value, key->kind == KEY_DURATION,
+			  &(struct notifier){ keep_warning, reader });
+}
+
+/* In `rotate` an M is megabytes, as it is in the size that `flush` may have. */
+static void check_option(struct file_reader *reader, const struct option_spec *spec)
+{
+	const char *value = reader->entry->value;
+	bool has_times = streq(spec->value, "TIME") || streq(spec->name, "trigger") ||
+			 (streq(spec->name, "flush") && !strcasestr(value, "size"));
+
+	misreadings_check(spec->name, value, has_times, &(struct notifier){ keep_warning, reader });
+}
+
+static void clear_section(struct configured_capture *capture)
+{
+	settings_clear(&capture->settings);
+	free(TAKE(capture->origin));
+	vec_foreach(warning, &capture->warnings)
+		free(*warning);
+	vec_free(&capture->warnings);
+}
+
 static int read_key(struct file_reader *reader, const struct ini_entry *entry, struct error *error)
 {
 	struct suggestion suggestion = { .typed = entry->key };
@@ -135,6 +189,7 @@ static int read_key(struct file_reader *reader, const struct ini_entry *entry, s
 		if (set_key(reader->config, key, entry->value, &why) < 0)
 			return error_set(error, EINVAL, "%s = %.80s: %s", key->name, entry->value,
 					 why.text);
+		check_key(reader, key);
 		return 0;
 	}
 	return unknown("key", entry->key, suggestion.best, error);
@@ -157,6 +212,8 @@ static int read_option(struct file_reader *reader, const struct ini_entry *entry
 	if (settings_add(&reader->capture->settings, spec, entry->value, &why) < 0)
 		return error_set(error, EINVAL, "%s = %.80s: %s", name, entry->value ?: "",
 				 why.text);
+	if (spec->value)
+		check_option(reader, spec);
 	return 0;
 }
 
@@ -183,7 +240,8 @@ static int begin_capture(struct file_reader *reader, const struct ini_entry *ent
 		vec_push(&config->captures, (struct configured_capture){ .name = xstrdup(name) });
 		reader->capture = &config->captures.items[config->captures.count - 1];
 	}
-	settings_clear(&reader->capture->settings);
+	clear_section(reader->capture);
+	reader->capture->origin = xasprintf("%s:%u", reader->name, entry->line);
 	reader->given_options.count = 0;
 	vec_push(&reader->captures, (struct capture_section){ reader->capture->name, entry->line });
 	return 0;
@@ -214,6 +272,7 @@ static int on_entry(void *context, const struct ini_entry *entry, struct error *
 {
 	struct file_reader *reader = context;
 
+	reader->entry = entry;
 	if (!entry->key)
 		return begin_section(reader, entry, error);
 	if (!*entry->section)
@@ -248,7 +307,7 @@ static int check_sections(const struct file_reader *reader, const char *name, st
 int config_parse(struct config *config, const char *name, const char *data, size_t size,
 		 struct error *error)
 {
-	struct file_reader reader = { .config = config };
+	struct file_reader reader = { .config = config, .name = name };
 	int r = ini_file_parse(name, data, size, on_entry, &reader, error);
 
 	if (r == 0)
@@ -304,6 +363,39 @@ void config_init(struct config *config)
 			set_key(config, key, key->initial, NULL);
 }
 
+static bool grows_for_ever(const struct configured_capture *capture)
+{
+	CLEANUP(capture_options_clear) struct capture_options options = { 0 };
+
+	return settings_resolve(&capture->settings, false, &options, NULL) == 0 &&
+	       options.flush.policy == FLUSH_STREAM && !capture_rotates(&options) &&
+	       !options.duration_ns;
+}
+
+void config_finish(struct config *config)
+{
+	bool pushes = config->push.url, retains = retention_is_on(&config->retention);
+
+	vec_foreach(capture, &config->captures)
+		if ((pushes || retains) && grows_for_ever(capture))
+			vec_push(
+				&capture->warnings,
+				xasprintf("%s: [capture %s] does not rotate, so its one file grows "
+					  "for as long as it runs%s%s; add rotate = 1m",
+					  capture->origin, capture->name,
+					  pushes ? ", is pushed only when it ends" : "",
+					  retains ? ", and [retention] never deletes it" : ""));
+}
+
+void config_warn(const struct config *config, const struct notifier *notifier)
+{
+	vec_foreach(warning, &config->key_warnings)
+		notify(notifier, "%s", warning->text);
+	vec_foreach(capture, &config->captures)
+		vec_foreach(warning, &capture->warnings)
+			notify(notifier, "%s", *warning);
+}
+
 int config_load(const char *path, bool may_be_absent, struct config *config, struct error *error)
 {
 	struct config loaded;
@@ -313,11 +405,13 @@ int config_load(const char *path, bool may_be_absent, struct config *config, str
 	r = load_file(&loaded, path, error);
 	if (r == 0 || (r == -ENOENT && may_be_absent))
 		r = load_drop_ins(&loaded, path, error);
-	if (r < 0)
+	if (r < 0) {
 		config_clear(&loaded);
-	else
-		*config = loaded;
-	return r;
+		return r;
+	}
+	config_finish(&loaded);
+	*config = loaded;
+	return 0;
 }
 
 /* For the caller to free; NULL if it is not set. */
@@ -363,15 +457,19 @@ void config_print(const struct config *config, FILE *stream)
 	}
 }
 
+static bool key_equal(const struct key *key, const void *a, const void *b)
+{
+	if (is_text(key))
+		return streq(*(char *const *)a ?: "", *(char *const *)b ?: "");
+	return memcmp(a, b, key->kind == KEY_COUNT ? sizeof(uint32_t) : sizeof(uint64_t)) == 0;
+}
+
 bool config_section_equal(const struct config *a, const struct config *b, const char *section)
 {
-	for (const struct key *key = keys; key->name; key++) {
-		AUTO_FREE char *in_a = key_text(a, key);
-		AUTO_FREE char *in_b = key_text(b, key);
-
-		if (streq(key->section, section) && !streq(in_a ?: "", in_b ?: ""))
+	for (const struct key *key = keys; key->name; key++)
+		if (streq(key->section, section) &&
+		    !key_equal(key, field_of(a, key), field_of(b, key)))
 			return false;
-	}
 	return true;
 }
 
@@ -390,8 +488,11 @@ void config_clear(struct config *config)
 			free(*(char **)field_of(config, key));
 	vec_foreach(capture, &config->captures) {
 		free(capture->name);
-		settings_clear(&capture->settings);
+		clear_section(capture);
 	}
 	vec_free(&config->captures);
+	vec_foreach(warning, &config->key_warnings)
+		free(warning->text);
+	vec_free(&config->key_warnings);
 	*config = (struct config){ 0 };
 }

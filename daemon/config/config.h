@@ -21,6 +21,14 @@ struct user_limits {
 struct configured_capture {
 	char *name;
 	setting_list settings; /* valid together */
+	char *origin;	       /* "FILE:LINE" */
+	string_list warnings;
+};
+
+/* About one of the daemon's own keys. */
+struct key_warning {
+	size_t key;
+	char *text;
 };
 
 /* Owns all that it points to. */
@@ -32,6 +40,7 @@ struct config {
 	char *metrics_address, *metrics_file; /* may be NULL */
 	uint64_t metrics_interval_ns;
 	VEC(struct configured_capture) captures;
+	VEC(struct key_warning) key_warnings;
 };
 
 /* `config` is written only on success. An error begins "FILE:LINE: ". */
@@ -41,6 +50,12 @@ int config_load(const char *path, bool may_be_absent, struct config *config, str
 void config_init(struct config *config);
 int config_parse(struct config *config, const char *name, const char *data, size_t size,
 		 struct error *error);
+
+/* The last step, which warns of what several files make up together. */
+void config_finish(struct config *config);
+
+/* Tells of all that is valid but may not be what was meant. Each text begins "FILE:LINE: ". */
+void config_warn(const struct config *config, const struct notifier *notifier);
 
 /* As it was understood, with the defaults of the daemon's own sections. */
 void config_print(const struct config *config, FILE *stream);

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -93,3 +94,14 @@ def wait_for(condition, what):
 def workload(source, *flags, compiler=None, name=None):
     """Compiles a file of tests/workloads, optimised and without frame pointers."""
     return available(workloads.build, source, *flags, compiler=compiler, name=name)
+
+
+def small_disk(spawn, size):
+    """A folder on a file system of that size, which goes with the namespace that it is in."""
+    require_root()
+    os.mkdir("small")
+    holder = spawn(tool("unshare"), "--mount", "sh", "-c",
+                   f"mount -t tmpfs -o size={size} none small && echo mounted && exec cat",
+                   stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert holder.stdout.readline() == b"mounted\n"
+    return Path(f"/proc/{holder.pid}/cwd/small")

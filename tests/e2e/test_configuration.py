@@ -94,3 +94,20 @@ def test_a_capture_that_fails_leaves_the_daemon_and_the_others_running(start_dae
     wait_for_state(daemon, "good", "active")
     assert "no/folder/x" in daemon.status("bad")["reason"]
     assert (daemon.state / "good").exists()
+
+
+def test_warnings_reach_the_check_the_log_and_the_status(start_daemon, spawn):
+    daemon = start_daemon(f"[retention]\nmax-age = 1M\n[capture x]\npid = {steady(spawn).pid}\n"
+                          "label = env=prod, team=ops\nlabel = app.kubernetes.io/name = web\n")
+    wait_for_state(daemon, "x", "active")
+    warnings = ["conf:2: max-age: M is read as minutes", "conf:5: label: this is one label, env",
+                "conf:3: [capture x] does not rotate"]
+    checked = check(daemon.config)
+    assert checked.returncode == 0 and "max-age = 1.00m\n" in checked.stdout
+    for text in checked.stderr, daemon.log():
+        assert [text.count(warning) for warning in warnings] == [1, 1, 1]
+    shown = daemon.ctl("status", "x")
+    assert [warning in shown for warning in warnings] == [False, True, True]
+    daemon.ctl("stop", "x")
+    assert support.query("info", "--capture", "x")["labels"] \
+        == {"env": "prod, team=ops", "app.kubernetes.io/name": "web"}

@@ -21,14 +21,7 @@ MAGIC = b"\x89TRACE\r\n"
 
 @pytest.fixture
 def small_disk(spawn):
-    """A folder on a file system of 64 KiB, which goes with the namespace that it is mounted in."""
-    support.require_root()
-    os.mkdir("small")
-    holder = spawn(support.tool("unshare"), "--mount", "sh", "-c",
-                   "mount -t tmpfs -o size=64k none small && echo mounted && exec cat",
-                   stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    assert holder.stdout.readline() == b"mounted\n"
-    return Path(f"/proc/{holder.pid}/cwd/small")
+    return support.small_disk(spawn, 64 << 10)
 
 
 @pytest.fixture

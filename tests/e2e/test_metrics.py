@@ -82,3 +82,25 @@ def test_clients_that_stall_or_say_too_much_hold_nobody_up(start_daemon):
         with contextlib.suppress(ConnectionError):
             assert ask(port, Cookie="x" * 20_000)[0] == 431
     support.wait_for(lambda: len(daemon.descriptors()) == before, "the connections to close")
+
+
+def test_the_text_file_tells_of_a_refused_reload_and_of_the_end(start_daemon, spawn):
+    first, second = Path("first.prom").resolve(), Path("second.prom").resolve()
+    config = f"[capture x]\npid = {steady(spawn).pid}\n[metrics]\ninterval = 1h\ntextfile = "
+    daemon = start_daemon(f"{config}{first}\n")
+
+    def wait_for_line(path, line):
+        support.wait_for(lambda: path.exists() and f"\ntracectl_{line}\n" in path.read_text(), line)
+
+    wait_for_line(first, "config_last_reload_successful 1")
+    daemon.wait_for_log("capture x: active")
+    daemon.reload("[captrue x]\n")
+    wait_for_line(first, "config_last_reload_successful 0")
+    daemon.reload(f"{config}{second}\n")
+    wait_for_line(second, "config_last_reload_successful 1")
+    assert not first.exists()
+    assert 'state="active"' in second.read_text() and "tracectl_running 1" in second.read_text()
+
+    assert daemon.terminate() == 0
+    assert 'state="finalized"' in second.read_text() and "tracectl_running 0" in second.read_text()
+    assert 'state="active"' not in second.read_text()

@@ -30,6 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		       !strchr(error.text, '\n'));
 		return 0;
 	}
+	config_finish(&config);
 	vec_foreach(capture, &config.captures)
 		check_capture(capture);
 	return 0;

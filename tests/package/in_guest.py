@@ -12,6 +12,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,8 @@ token-file = token
 [metrics]
 textfile = {TEXTFILE}
 interval = 5s
+[daemon]
+metrics-listen = 127.0.0.1:9464
 """
 pushed: list[bytes] = []
 
@@ -94,6 +97,29 @@ def install() -> None:
     print(run("systemd-analyze security tracectld").splitlines()[-1])
 
 
+def a_reload_starts_profiling() -> None:
+    """Straight after the installation, as in the recipe."""
+    DROP_IN.write_text("[capture first]\nall = yes\nfrequency = 3\nrotate = 1m\n"
+                       f"[metrics]\ntextfile = {TEXTFILE}\n")
+    run("tracectld --check-config && systemctl reload tracectld")
+    wait_for(lambda: list(STATE.glob("first.*.trace")), "the first file")
+
+
+def a_deleted_state_folder_comes_back() -> None:
+    shutil.rmtree(STATE)
+    wait_for(lambda: list(STATE.glob("first.*.trace")), "a file in the new folder")
+
+
+def metrics_tell_of_a_refused_reload_and_a_stop() -> None:
+    DROP_IN.write_text("[capture first]\nrotate = often\n")
+    run("systemctl reload tracectld", status=1)
+    wait_for(lambda: "reload_successful 0" in TEXTFILE.read_text(), "the reload to show")
+    run("systemctl stop tracectld.service")
+    DROP_IN.unlink()
+    assert "tracectl_running 0" in TEXTFILE.read_text()
+    assert 'state="active"' not in TEXTFILE.read_text()
+
+
 def socket_starts_the_daemon() -> None:
     assert service("ActiveState") == "inactive"
     assert json.loads(run("tracectl list --json")) == []
@@ -108,12 +134,13 @@ def configured_capture_rotates_and_pushes() -> None:
     override.parent.mkdir()
     override.write_text("[Service]\nLoadCredential=token:/etc/tracectl/token\n")
     run("systemctl daemon-reload && systemctl restart tracectld")
-    DROP_IN.write_text("[capture host]\nrotate = often\n")
-    run("systemctl reload tracectld", status=1)
     DROP_IN.write_text(CONFIGURATION)
     run("systemctl reload tracectld")
     wait_for(lambda: len(list(STATE.glob("host.*.trace"))) >= 2 and pushed, "rotation and a push")
     wait_for(lambda: TEXTFILE.exists() and '"host"' in TEXTFILE.read_text(), "the metrics")
+    scrape = HTTPConnection("127.0.0.1", 9464)
+    scrape.request("GET", "/metrics")
+    assert b'capture="host"' in scrape.getresponse().read()
 
 
 def unit_is_waited_for() -> None:
@@ -176,7 +203,9 @@ def main() -> None:
     assert "TRACECTL_GUEST" in os.environ, "this is only for the guest"
     failed = False
     try:
-        for step in (install, socket_starts_the_daemon, configured_capture_rotates_and_pushes,
+        for step in (install, a_reload_starts_profiling, a_deleted_state_folder_comes_back,
+                     metrics_tell_of_a_refused_reload_and_a_stop, socket_starts_the_daemon,
+                     configured_capture_rotates_and_pushes,
                      unit_is_waited_for, probes_work_in_the_sandbox, the_group_grants_access,
                      killed_daemon_resumes, removal_leaves_nothing_loaded):
             try:

@@ -111,6 +111,8 @@ static void test_errors_name_line_and_cause(UNUSED void **state)
 		{ "[capture a]\nunit = \"x\n", "f:2: a quote is not closed" },
 		{ "[capture a]\nunit =\n", "f:2: unit = : expected NAME" },
 		{ "[capture a]\nunit = a\nunit = b\n", "f:3: unit is given twice" },
+		{ "[capture a]\nlabel = k=1\nlabel = k = 2\n",
+		  "f:1: [capture a]: --label k = 2: that key" },
 		{ "[capture a]\nall = maybe\n", "f:2: all = maybe: expected yes or no" },
 		{ "[capture a]\nall\nflight\nrotate = 1m\n", "f:1: [capture a]: --rotate" },
 	};
@@ -123,6 +125,99 @@ static void test_errors_name_line_and_cause(UNUSED void **state)
 		    strncmp(error.text, cases[i][1], strlen(cases[i][1])) != 0)
 			fail_msg("%s: %s", cases[i][0], error.text);
 	}
+}
+
+static void add_line(void *stream, const char *text)
+{
+	fprintf(stream, "%s\n", text);
+}
+
+/* Of the text, and of a second file that may be NULL. */
+static char *warnings_of(const char *text, const char *drop_in)
+{
+	AUTO_CONFIG config;
+	char *warnings;
+	size_t length;
+	FILE *stream = open_memstream(&warnings, &length);
+
+	assert_int_equal(parse(&config, text, strlen(text), &(struct error){ 0 }), 0);
+	if (drop_in)
+		assert_int_equal(config_parse(&config, "g", drop_in, strlen(drop_in), NULL), 0);
+	config_finish(&config);
+	config_warn(&config, &(struct notifier){ add_line, stream });
+	fclose(stream);
+	return warnings;
+}
+
+#define CAPTURE "[capture a]\npid = 7\n"
+
+static void test_warnings_say_how_it_was_read(UNUSED void **state)
+{
+	static const char *const cases[][3] = {
+		{ "[retention]\nmax-age = 1M\n", NULL, "f:2: max-age: M is read as minutes" },
+		{ CAPTURE "duration = 6 M\n", NULL, "f:3: duration: M is read as minutes" },
+		{ CAPTURE "label = env=prod, team=ops\n", NULL,
+		  "f:3: label: this is one label, env, with the value <prod, team=ops>" },
+		{ CAPTURE "label = node=${NODE}\n", NULL,
+		  "f:3: label: variables are not expanded" },
+		{ CAPTURE "output = $HOME/x\n", NULL, "f:3: output: variables are not expanded" },
+		{ CAPTURE "label = dc=\"fra\"\n", NULL,
+		  "f:3: label: the value of dc is <\"fra\">, with its quotes" },
+		{ CAPTURE "label = dc= fra\n", NULL,
+		  "f:3: label: the value of dc is < fra>, with its space" },
+		{ CAPTURE, "[push]\nurl = http://h\n",
+		  "f:1: [capture a] does not rotate, so its one file grows for as long as it runs, "
+		  "is pushed only when it ends; add" },
+		{ "[retention]\nmax-size = 1G\n", CAPTURE,
+		  "g:1: [capture a] does not rotate, so its one file grows for as long as it runs, "
+		  "and [retention] never deletes it; add" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		AUTO_FREE char *warnings = warnings_of(cases[i][0], cases[i][1]);
+
+		if (strncmp(warnings, cases[i][2], strlen(cases[i][2])) != 0 ||
+		    strchr(warnings, '\n')[1])
+			fail_msg("%s: %s", cases[i][0], warnings);
+	}
+}
+
+static void test_no_warning_without_cause(UNUSED void **state)
+{
+	static const char *const cases[][2] = {
+		{ CAPTURE "flush = size=1M\nlabel = env = prod\nlabel = at=eu, west\n"
+			  "function = Outer$Inner\nthreshold = 1MS\n" },
+		{ "[retention]\nmax-age = 1 MIN\nmax-size = 1M\n", CAPTURE "rotate = 1M\n" },
+		{ "[retention]\nmax-age = 1m\n", CAPTURE "flight\n" },
+		{ "[retention]\nmax-age = 1m\n", CAPTURE "duration = 1m\n" },
+		{ "[retention]\nmax-age = 1M\n", "[retention]\nmax-age = 30d\n" },
+		{ CAPTURE "label = a=$B\n", CAPTURE },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		AUTO_FREE char *warnings = warnings_of(cases[i][0], cases[i][1]);
+
+		assert_string_equal(warnings, "");
+	}
+}
+
+static void test_labels_keep_their_meaning(UNUSED void **state)
+{
+	static const char text[] =
+		CAPTURE "label = a=prod, team=ops\nlabel = b=${NODE}\nlabel = c=\"fra\"\n"
+			"label = d= x\nlabel = env = prod\nlabel = app.kubernetes.io/name=web\n";
+	static const char *const labels[] = { "a=prod, team=ops", "b=${NODE}",
+					      "c=\"fra\"",	  "d= x",
+					      "env=prod",	  "app.kubernetes.io/name=web" };
+	CLEANUP(capture_options_clear) struct capture_options options = { 0 };
+	AUTO_CONFIG config;
+
+	assert_int_equal(parse(&config, text, strlen(text), &(struct error){ 0 }), 0);
+	assert_int_equal(
+		settings_resolve(&config.captures.items[0].settings, false, &options, NULL), 0);
+	assert_int_equal(options.labels.count, ARRAY_SIZE(labels));
+	for (size_t i = 0; i < ARRAY_SIZE(labels); i++)
+		assert_string_equal(options.labels.items[i], labels[i]);
 }
 
 static void test_long_lines(UNUSED void **state)
@@ -145,6 +240,9 @@ int main(void)
 		cmocka_unit_test(test_values),
 		cmocka_unit_test(test_as_people_save_it),
 		cmocka_unit_test(test_errors_name_line_and_cause),
+		cmocka_unit_test(test_warnings_say_how_it_was_read),
+		cmocka_unit_test(test_no_warning_without_cause),
+		cmocka_unit_test(test_labels_keep_their_meaning),
 		cmocka_unit_test(test_long_lines),
 	};
 

@@ -4,8 +4,10 @@
 #include "tests/unit/fixture.h"
 #include "tests/unit/synthetic_trace.h"
 #include "tests/unit/unit.h"
+#include "trace/format.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #define HOUR (3600 * NS_PER_SEC)
@@ -79,6 +81,7 @@ static void the_oldest_go_until_the_rest_fit(UNUSED void **state)
 static void the_open_file_and_those_of_others_stay(UNUSED void **state)
 {
 	const struct retention_settings nothing = { .max_age_ns = 1, .max_size = 1 };
+	int writer;
 
 	make_trace("web.trace", 9, true);
 	make_trace("web.trace.1", 9, true);
@@ -92,12 +95,24 @@ static void the_open_file_and_those_of_others_stay(UNUSED void **state)
 		assert_int_equal(fchownat(AT_FDCWD, STAMPED("web", 6), 65534, 65534, 0), 0);
 	}
 	make_trace(STAMPED("web", 7), 8, false);
+	writer = open(STAMPED("web", 7), O_WRONLY | O_CLOEXEC);
+	assert_int_equal(flock(writer, LOCK_EX), 0);
 	assert_int_equal(retention_apply(&nothing, AT_FDCWD, NULL, NULL), 0);
 
-	/* A later file shows that this one was left by a crash. */
-	make_trace(STAMPED("web", 8), 7, false);
+	/* As when its capture is killed. */
+	close(writer);
 	assert_int_equal(retention_apply(&nothing, AT_FDCWD, NULL, NULL), 1);
 	assert_false(exists(STAMPED("web", 7)));
+}
+
+static void what_a_full_disk_left_goes_too(UNUSED void **state)
+{
+	const struct retention_settings day = { .max_age_ns = 24 * HOUR };
+
+	make_file(STAMPED("web", 1), "", 0, 30);
+	make_file(STAMPED("web", 2), TRACE_MAGIC, 3, 29);
+	make_trace(STAMPED("web", 3), 28, false);
+	assert_int_equal(retention_apply(&day, AT_FDCWD, NULL, NULL), 3);
 }
 
 int main(void)
@@ -106,6 +121,7 @@ int main(void)
 		SCRATCH_TEST(old_files_of_the_output_go),
 		SCRATCH_TEST(the_oldest_go_until_the_rest_fit),
 		SCRATCH_TEST(the_open_file_and_those_of_others_stay),
+		SCRATCH_TEST(what_a_full_disk_left_goes_too),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

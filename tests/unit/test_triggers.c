@@ -59,7 +59,7 @@ static void only_the_newest_triggered_files_are_kept(UNUSED void **state)
 				   .lock = PTHREAD_MUTEX_INITIALIZER,
 				   .wakeup = -1,
 				   .messages_fd = -1 };
-	struct files files = { .capture = &capture };
+	struct files files = { .capture = &capture, .handle = -1 };
 	struct error error;
 
 	assert_int_equal(files_open(&files, MODE_BIT(MODE_CALLS), &error), 0);

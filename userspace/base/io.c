@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/statvfs.h>
 
 int write_all(int fd, const void *data, size_t size)
 {
@@ -65,6 +66,15 @@ int read_file_at(int dir_fd, const char *path, size_t limit, char **data, size_t
 	AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 
 	return fd < 0 ? negative_errno(errno) : read_fd(fd, limit, data, size);
+}
+
+uint64_t disk_free_bytes(int fd)
+{
+	struct statvfs disk;
+
+	if (fstatvfs(fd, &disk) < 0 || !disk.f_blocks)
+		return UINT64_MAX;
+	return (uint64_t)disk.f_bavail * disk.f_frsize;
 }
 
 int wakeup_new(void)

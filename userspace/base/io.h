@@ -17,6 +17,9 @@ ssize_t pread_all(int fd, void *data, size_t size, off_t offset);
 int read_fd(int fd, size_t limit, char **data, size_t *size);
 int read_file_at(int dir_fd, const char *path, size_t limit, char **data, size_t *size);
 
+/* What any user may still write to the file system of `fd`; UINT64_MAX if it does not tell. */
+uint64_t disk_free_bytes(int fd);
+
 /* An eventfd that is readable from wakeup_signal() until wakeup_clear(). */
 int wakeup_new(void);
 void wakeup_signal(int fd);

@@ -158,12 +158,20 @@ static bool is_over_limit(struct life *life)
 	return true;
 }
 
+/* It is asked after the end, since the file is completed all the same. */
+static int check_room(const struct life *life, struct error *error)
+{
+	const struct files *files = &life->recorder.sequencer.files;
+
+	return files->lacks_room ? error_set(error, ENOSPC, "%s", files->room_failure.text) : 0;
+}
+
 static int record(struct life *life, uint64_t end_ns, struct error *error)
 {
 	struct action action;
 
 	while (clock_now() < end_ns && !life->recorder.sequencer.has_ended && !should_stop(life) &&
-	       !is_over_limit(life)) {
+	       !is_over_limit(life) && !life->recorder.sequencer.files.lacks_room) {
 		recorder_maintain(&life->recorder);
 		while (mailbox_next_action(life->capture, &action)) {
 			int r = act(life, &action, error);
@@ -251,7 +259,7 @@ static int live(struct life *life, struct error *error)
 	if (r < 0)
 		return r;
 	enter(life, CAPTURE_ACTIVE);
-	return record(life, end_ns, error) ?: finalize(life, error);
+	return record(life, end_ns, error) ?: finalize(life, error) ?: check_room(life, error);
 }
 
 static void *run(void *context)

@@ -56,6 +56,8 @@ struct capture_request {
 	const struct credentials *client;
 	/* What it writes is taken from this, and it stops when nothing is left; NULL: no limit. */
 	_Atomic int64_t *disk_left;
+	/* It fails rather than stream to a disk with fewer bytes free than this; may be NULL. */
+	const _Atomic uint64_t *min_free;
 };
 
 struct capture_status {

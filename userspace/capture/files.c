@@ -3,11 +3,15 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/procfs.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "capture/output_file.h"
 #include "trace/rotated_name.h"
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 /* Each holds a copy of the queue until the disk has taken it. */
@@ -18,6 +22,9 @@
  * At the end, a disk that takes nothing for this long fails the capture rather than hang its stop.
  */
 #define DISK_PATIENCE_S 15
+#define LOOK_INTERVAL_NS (500 * NS_PER_MS)
+/* Long enough for the daemon's retention to make room, if it can. */
+#define LOOKS_UNDER_FLOOR_MAX 6
 
 /* What to do when the writer is through with a request. */
 struct request {
@@ -44,11 +51,84 @@ static bool rotates(const struct files *files)
 	       (request->options->rotate_ns || request->options->rotate_size);
 }
 
+static bool streams(const struct files *files)
+{
+	return files->capture->request.options->flush.policy == FLUSH_STREAM;
+}
+
+/* A capture that does not stream writes no more than its queue holds. */
+static int check_floor(const struct files *files, struct error *error)
+{
+	const struct capture_request *request = &files->capture->request;
+	struct output_file file = output_named(files, request->output_name);
+	uint64_t floor = request->min_free && streams(files) ? *request->min_free : 0;
+	uint64_t room = floor ? disk_free_bytes(file.dir) : 0;
+
+	if (room >= floor)
+		return 0;
+	error_format(error,
+		     "its disk has %s free, and the daemon's min-free is %s; make room, or write "
+		     "somewhere else",
+		     size_text(room).text, size_text(floor).text);
+	return output_file_blame(&file, -ENOSPC, error);
+}
+
 int files_check(struct files *files, struct error *error)
 {
 	struct output_file file = output_named(files, files->capture->request.output_name);
 
-	return file.name ? output_file_check(&file, error) : 0;
+	return file.name ? output_file_check(&file, error) ?: check_floor(files, error) : 0;
+}
+
+/* The writer's own descriptor is closed on another thread, and holds the file's lock. */
+static void follow_file(struct files *files, int fd)
+{
+	closep(&files->handle);
+	files->handle = open(proc_fd_link(fd).text, O_PATH | O_CLOEXEC);
+	files->is_deleted = false;
+}
+
+/* Both signs are needed: a name may end so, and some file systems count no links. */
+static bool has_been_deleted(const struct files *files)
+{
+	AUTO_FREE char *path = proc_path_of_fd(files->handle);
+	struct statx status;
+
+	return text_ends_with(path, " (deleted)") &&
+	       statx(files->handle, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_NLINK, &status) ==
+		       0 &&
+	       !status.stx_nlink;
+}
+
+static int blame_deletion(const struct files *files, const char *outcome, struct error *error)
+{
+	struct output_file file = output_named(files, files->name);
+
+	error_format(error, "it was deleted during the capture; %s", outcome);
+	return output_file_blame(&file, -ENOENT, error);
+}
+
+/* Whether the file that is about to be completed can be announced by its name. */
+static bool is_in_place(const struct files *files)
+{
+	int dir = files->capture->request.output_dir;
+	AUTO_FREE char *folder = proc_path_of_fd(dir);
+	AUTO_FREE char *path = proc_path_of_fd(files->handle);
+	const char *rest = text_after(path, folder);
+	struct error text;
+
+	/* As a rule this is known without asking a file server, which may not answer. */
+	if (!*path || (rest && streq(rest + (*rest == '/'), files->name)))
+		return true;
+	if (has_been_deleted(files))
+		blame_deletion(files, "its events are gone", &text);
+	else if (faccessat(dir, files->name, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+		return true;
+	else
+		error_format(&text, "%s was moved during the capture, and is now %s", files->name,
+			     path);
+	mailbox_warn(files->capture, text.text);
+	return false;
 }
 
 static int make_writer(struct files *files, int fd, uint64_t wall_ns, struct error *error)
@@ -104,7 +184,11 @@ int files_open(struct files *files, uint32_t modes, struct error *error)
 				     : xstrdup(request->output_name);
 	file = output_named(files, files->name);
 	fd = output_file_create(&file, &files->draft, error);
-	return fd < 0 ? fd : make_writer(files, fd, wall_ns, error);
+	if (fd < 0)
+		return fd;
+	if (files->draft)
+		follow_file(files, fd);
+	return make_writer(files, fd, wall_ns, error);
 }
 
 void files_start_later(struct files *files, uint64_t start_ns)
@@ -125,8 +209,39 @@ void files_close(struct files *files)
 	struct output_file file = output_named(files, files->name);
 
 	trace_writer_free(TAKE(files->writer));
+	closep(&files->handle);
 	output_file_discard(&file, &files->draft);
 	free(TAKE(files->name));
+}
+
+/*
+ * A capture that rotates replaces a deleted file at once. One that keeps its events in the queue
+ * can still write them as snapshots. Any other would only fill the disk with what nobody can read.
+ */
+static int look_at_file(struct files *files, struct error *error)
+{
+	struct error text;
+
+	if (files->is_deleted || !has_been_deleted(files))
+		return 0;
+	files->is_deleted = true;
+	if (rotates(files))
+		return 0;
+	if (streams(files))
+		return blame_deletion(files, "start a new one", error);
+	blame_deletion(files, "take a snapshot to keep its events", &text);
+	mailbox_warn(files->capture, text.text);
+	return 0;
+}
+
+static void look_at_disk(struct files *files)
+{
+	if (files->lacks_room)
+		return;
+	if (check_floor(files, &files->room_failure) == 0)
+		files->looks_under_floor = 0;
+	else
+		files->lacks_room = ++files->looks_under_floor == LOOKS_UNDER_FLOOR_MAX;
 }
 
 int files_tick(struct files *files, uint64_t time_ns, struct error *error)
@@ -134,7 +249,13 @@ int files_tick(struct files *files, uint64_t time_ns, struct error *error)
 	struct output_file file = output_named(files, files->name);
 	int r = trace_writer_tick(files->writer, time_ns, error);
 
-	return r < 0 ? output_file_blame(&file, r, error) : 0;
+	if (r < 0)
+		return output_file_blame(&file, r, error);
+	if (files->handle < 0 || time_ns < files->next_look_ns)
+		return 0;
+	files->next_look_ns = time_ns + LOOK_INTERVAL_NS;
+	look_at_disk(files);
+	return look_at_file(files, error);
 }
 
 static void on_events_written(void *context, int result)
@@ -200,6 +321,11 @@ void files_flush(struct files *files, const struct action *action, uint64_t time
 		error_format(&error,
 			     "the capture has --no-file-flush, and so no file; take a snapshot");
 		mailbox_answer(files->capture, action->cookie, -EINVAL, &error);
+		return;
+	}
+	if (!rotates(files) && has_been_deleted(files)) {
+		blame_deletion(files, "take a snapshot to keep its events", &error);
+		mailbox_answer(files->capture, action->cookie, -ENOENT, &error);
 		return;
 	}
 	trace_writer_flush(files->writer, time_ns, when_done(files, files->name, request));
@@ -270,7 +396,8 @@ uint64_t files_rotation_time(const struct files *files, uint64_t time_ns)
 
 	if (!rotates(files) || !files->name || files->unwritten || files->pending >= PENDING_MAX)
 		return UINT64_MAX;
-	if (options->rotate_size && trace_writer_size(files->writer) >= options->rotate_size)
+	if (files->is_deleted ||
+	    (options->rotate_size && trace_writer_size(files->writer) >= options->rotate_size))
 		return MAX(time_ns, files->started_ns + NS_PER_MS);
 	return options->rotate_ns ? files->started_ns + options->rotate_ns : UINT64_MAX;
 }
@@ -282,12 +409,14 @@ int files_rotate(struct files *files, uint64_t time_ns, void (*summarize)(void *
 	AUTO_FREE char *name = rotated_name(files->capture->request.output_name, wall_ns);
 	struct output_file file = output_named(files, name);
 	int fd = output_file_open(&file, error);
+	struct request request = { 0 };
 
 	if (fd < 0)
 		return fd;
+	request.announce = is_in_place(files);
+	follow_file(files, fd);
 	summarize(context);
-	trace_writer_rotate(files->writer, fd, time_ns,
-			    when_done(files, files->name, (struct request){ .announce = true }));
+	trace_writer_rotate(files->writer, fd, time_ns, when_done(files, files->name, request));
 	free(files->name);
 	files->name = TAKE(name);
 	files->started_ns = time_ns;
@@ -296,9 +425,12 @@ int files_rotate(struct files *files, uint64_t time_ns, void (*summarize)(void *
 
 int files_finish(struct files *files, uint64_t time_ns, struct error *error)
 {
-	struct request request = { .announce = true, .last = true };
+	struct request request = { .last = true };
 	struct pollfd wakeup = { .fd = files->wakeup, .events = POLLIN };
 
+	if (!rotates(files) && has_been_deleted(files))
+		return blame_deletion(files, "start a new one", error);
+	request.announce = is_in_place(files);
 	trace_writer_finish(files->writer, time_ns, when_done(files, files->name, request));
 	while (files->pending) {
 		uint64_t size = trace_writer_total_size(files->writer);

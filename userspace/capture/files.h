@@ -4,13 +4,19 @@
 #include "capture/mailbox.h"
 #include "trace/writer.h"
 
-/* Zero it, then set the first two. */
+/* Zero it, then set the first two, and `handle` to -1. */
 struct files {
 	struct capture *capture;
 	int wakeup; /* signalled when the writer is through with a request */
 	struct trace_writer *writer;
 	uint32_t modes;			/* those that could be loaded */
 	char *name, *draft;		/* of the current file */
+	int handle;			/* O_PATH, of the current file if it is a regular one */
+	bool is_deleted;		/* the current file, as far as we have seen */
+	uint64_t next_look_ns;		/* at the file and its disk */
+	unsigned int looks_under_floor; /* in a row */
+	_Atomic bool lacks_room;	/* the capture is to end, and fail with `room_failure` */
+	struct error room_failure;
 	uint64_t started_ns;		/* of the current file */
 	_Atomic unsigned int pending;	/* requests that the writer has not answered */
 	_Atomic unsigned int unwritten; /* those of them whose events are not on the disk yet */
@@ -27,6 +33,7 @@ void files_start_later(struct files *files, uint64_t start_ns);
 int files_publish(struct files *files, struct error *error);
 void files_close(struct files *files);
 
+/* Also notices a file that was deleted, and a disk that is under its floor. */
 int files_tick(struct files *files, uint64_t time_ns, struct error *error);
 
 /* Both answer `action`. A snapshot with none is a triggered one, and warns of its failure. */

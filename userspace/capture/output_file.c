@@ -11,6 +11,8 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#define HEADER_ROOM 4096
+
 struct task {
 	const struct output_file *file;
 	char *draft;
@@ -24,7 +26,13 @@ static int run(int (*work)(void *), struct task *task, struct error *error)
 
 	if (r >= 0)
 		return r;
-	error_format(error, "%s; choose another file with -o", task->problem ?: strerror(-r));
+	if (r == -ENOSPC || r == -EDQUOT)
+		error_format(error, "%s; make room, or write somewhere else", strerror(-r));
+	else if (r == -ENOENT)
+		error_format(error, "its folder was deleted; start the capture again");
+	else
+		error_format(error, "%s; choose another file with -o",
+			     task->problem ?: strerror(-r));
 	return output_file_blame(file, r, error);
 }
 
@@ -37,7 +45,7 @@ int output_file_blame(const struct output_file *file, int code, struct error *er
 			 file->name ?: "the trace", error->text);
 }
 
-static bool is_being_written(const struct output_file *file)
+bool output_file_is_being_written(const struct output_file *file)
 {
 	AUTO_CLOSE int fd =
 		openat(file->dir, file->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -65,7 +73,7 @@ static int examine(void *context)
 			task->problem = "it is a symbolic link";
 		else if (!S_ISREG(status.st_mode))
 			task->problem = "it is not a regular file";
-		else if (is_being_written(file))
+		else if (output_file_is_being_written(file))
 			task->problem = "another capture is writing it";
 		if (task->problem)
 			return -EEXIST;
@@ -112,6 +120,14 @@ static int create(void *context)
 		    0600);
 	if (fd < 0)
 		return negative_errno(errno);
+	/* So a full disk refuses the file, and is not left with an empty one. */
+	if (fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, HEADER_ROOM) < 0 &&
+	    (errno == ENOSPC || errno == EDQUOT)) {
+		r = -errno;
+		close(fd);
+		unlinkat(task->file->dir, draft, 0);
+		return r;
+	}
 	flock(fd, LOCK_EX | LOCK_NB);
 	task->draft = TAKE(draft);
 	return fd;

@@ -4,6 +4,8 @@
 #include "base/credentials.h"
 #include "base/error.h"
 
+#include <stdbool.h>
+
 /* All is borrowed. */
 struct output_file {
 	int dir;
@@ -27,6 +29,9 @@ void output_file_discard(const struct output_file *file, char **draft);
 
 /* Creates and publishes. */
 int output_file_open(const struct output_file *file, struct error *error);
+
+/* By any capture of any process, each of which locks the files that it has open. */
+bool output_file_is_being_written(const struct output_file *file);
 
 /* Puts the file's path before the writer's error. Returns `code`. */
 int output_file_blame(const struct output_file *file, int code, struct error *error);
