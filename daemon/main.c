@@ -5,6 +5,7 @@
 #include "daemon/bus/server.h"
 #include "daemon/captures/housekeeping.h"
 #include "daemon/captures/manager.h"
+#include "daemon/config/push_warnings.h"
 #include "daemon/log.h"
 
 #include <getopt.h>
@@ -85,8 +86,10 @@ static int load_config(const struct daemon *daemon, struct config *config, struc
 	int r = config_load(daemon->config_path ?: DEFAULT_CONFIG, !daemon->config_path, config,
 			    error);
 
-	if (r == 0)
+	if (r == 0) {
 		config_warn(config, &log_notifier);
+		push_warn(config, &log_notifier);
+	}
 	return r;
 }
 

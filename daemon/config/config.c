@@ -73,7 +73,7 @@ struct file_reader {
 	VEC(struct capture_section) captures;
 	struct configured_capture *capture; /* whose section this is */
 	VEC(const struct option_spec *) given_options;
-	unsigned push_line;
+	bool has_push;
 };
 
 static bool is_text(const struct key *key)
@@ -255,8 +255,11 @@ static int begin_section(struct file_reader *reader, const struct ini_entry *ent
 	reader->capture = NULL;
 	if (streq(entry->section, "capture"))
 		return begin_capture(reader, entry, error);
-	if (streq(entry->section, "push"))
-		reader->push_line = entry->line;
+	if (streq(entry->section, "push")) {
+		reader->has_push = true;
+		free(reader->config->push_origin);
+		reader->config->push_origin = xasprintf("%s:%u", reader->name, entry->line);
+	}
 	suggestion_consider(&suggestion, "capture");
 	for (const struct key *key = keys; key->name; key++) {
 		if (streq(key->section, entry->section))
@@ -298,9 +301,8 @@ static int check_sections(const struct file_reader *reader, const char *name, st
 			return error_set(error, EINVAL, "%s:%u: [capture %s]: %s", name,
 					 section->line, section->name, why.text);
 	}
-	if (reader->push_line && config->push.url && push_settings_check(&config->push, &why) < 0)
-		return error_set(error, EINVAL, "%s:%u: [push]: %s", name, reader->push_line,
-				 why.text);
+	if (reader->has_push && config->push.url && push_settings_check(&config->push, &why) < 0)
+		return error_set(error, EINVAL, "%s: [push]: %s", config->push_origin, why.text);
 	return 0;
 }
 
@@ -491,6 +493,7 @@ void config_clear(struct config *config)
 		clear_section(capture);
 	}
 	vec_free(&config->captures);
+	free(config->push_origin);
 	vec_foreach(warning, &config->key_warnings)
 		free(warning->text);
 	vec_free(&config->key_warnings);

@@ -37,6 +37,7 @@ struct config {
 	uint64_t symbols_memory; /* the budget of the object store */
 	struct retention_settings retention;
 	struct push_settings push;
+	char *push_origin;		      /* "FILE:LINE" of the last [push] */
 	char *metrics_address, *metrics_file; /* may be NULL */
 	uint64_t metrics_interval_ns;
 	VEC(struct configured_capture) captures;

@@ -29,3 +29,9 @@ struct protocol {
 };
 
 extern const struct protocol pyroscope_push_protocol, otlp_protocol;
+
+/* The server takes 30, with the four that go with ours and that of a sample. */
+#define PYROSCOPE_LABELS_MAX 24
+
+/* Whether a label of that name is the server's own. */
+bool pyroscope_keeps_label(const char *key);

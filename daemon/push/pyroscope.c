@@ -11,7 +11,6 @@
 #include <json-c/json_tokener.h>
 
 #define SPY_NAME "tracectl"
-#define LABELS_MAX 24 /* the server takes 30, with the four that we add and that of a sample */
 #define KEY_SIZE 64
 #define VALUE_SIZE 256	   /* the whole query of /ingest has to pass the proxies on its way */
 #define SERIES_AT_ONCE 256 /* as many as the server works on together */
@@ -35,7 +34,11 @@ static void keep_only(char *out, size_t size, const char *text, const char *punc
 			*out = '_';
 }
 
-/* Keys that start with two underscores are the server's. */
+bool pyroscope_keeps_label(const char *key)
+{
+	return text_after(key, "__") || streq(key, "pyroscope_spy");
+}
+
 static void add_label(struct series *series, const struct series_label *label)
 {
 	char key[KEY_SIZE] = "_", value[VALUE_SIZE];
@@ -44,8 +47,7 @@ static void add_label(struct series *series, const struct series_label *label)
 	text_escape_into(value, sizeof(value), label->value);
 	for (char *c = value; (c = strpbrk(c, ",{}"));)
 		*c = '_';
-	if (!text_after(key, "__") && !streq(key, "pyroscope_spy") &&
-	    series->labels.count < LABELS_MAX)
+	if (!pyroscope_keeps_label(key) && series->labels.count < PYROSCOPE_LABELS_MAX)
 		series_add(series, key, value);
 }
 

@@ -242,6 +242,15 @@ def test_a_wrong_address_drops_nothing(start_daemon, serve):
         == [({"service.name": name, "host.name": "a"}, "samples/count", 3) for name in ("s0", "s1")]
 
 
+def test_a_web_page_is_not_taken_for_a_receipt(start_daemon, serve):
+    collector = serve(Collector)
+    collector.script = [WEB_PAGE]
+    daemon = start_with_spool(start_daemon, f"[push]\nurl = {collector.url}\nprotocol = otlp\n",
+                              spooled(names(1)))
+    assert settled(daemon, 1) == [1, 0, 0] and len(collector.stored) == 1
+    assert f"HTTP status 200 and a web page for {OTLP}" in daemon.log()
+
+
 def test_the_wait_doubles_or_is_what_the_server_asks_for(start_daemon, server):
     server.script = [Answer(429, headers={"Retry-After": "2"}), Answer(503, b"busy\x1b[2J")]
     daemon = start_with_spool(start_daemon, f"[push]\nurl = {server.url}\n", spooled(names(1)))
@@ -316,6 +325,11 @@ def test_two_captures_of_one_process_draw_a_warning(start_daemon, spawn, server)
     wait_for_stored(server, 4)
     assert f"the captures narrow and wide both push process {shared.pid}," in daemon.log()
     assert daemon.log().count("twice") == 1
+
+
+def test_a_section_without_a_server_draws_a_warning(start_daemon):
+    daemon = start_daemon("[push]\ntenant = team-a\n")
+    assert f"{daemon.config}:1: [push] has no url" in daemon.log()
 
 
 @pytest.mark.parametrize("keys, header", [

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "daemon/config/config.h"
 #include "daemon/config/ini_file.h"
+#include "daemon/config/push_warnings.h"
 #include "seed.h"
 
 #define AUTO_CONFIG CLEANUP(config_clear) struct config
@@ -145,11 +146,17 @@ static char *warnings_of(const char *text, const char *drop_in)
 		assert_int_equal(config_parse(&config, "g", drop_in, strlen(drop_in), NULL), 0);
 	config_finish(&config);
 	config_warn(&config, &(struct notifier){ add_line, stream });
+	push_warn(&config, &(struct notifier){ add_line, stream });
 	fclose(stream);
 	return warnings;
 }
 
 #define CAPTURE "[capture a]\npid = 7\n"
+#define PUSH "[push]\nurl = http://h\n"
+#define HOST "[capture host]\nall\nrotate = 1m\n"
+#define LABELS_14                                                                       \
+	"label=a=1\nlabel=b=1\nlabel=c=1\nlabel=d=1\nlabel=e=1\nlabel=f=1\nlabel=g=1\n" \
+	"label=h=1\nlabel=i=1\nlabel=j=1\nlabel=k=1\nlabel=l=1\nlabel=m=1\nlabel=host=1\n"
 
 static void test_warnings_say_how_it_was_read(UNUSED void **state)
 {
@@ -171,6 +178,15 @@ static void test_warnings_say_how_it_was_read(UNUSED void **state)
 		{ "[retention]\nmax-size = 1G\n", CAPTURE,
 		  "g:1: [capture a] does not rotate, so its one file grows for as long as it runs, "
 		  "and [retention] never deletes it; add" },
+		{ "\n[push]\ntenant = a\n", NULL, "f:2: [push] has no url" },
+		{ PUSH "spool-size = 1M\n", "[push]\nurl =\n", "g:1: [push] has no url" },
+		{ PUSH "[capture a]\ncontainer = web\nrotate = 1m\n", HOST,
+		  "f:3: [capture a] samples what [capture host] does too" },
+		{ PUSH, HOST "label = unit=x\n",
+		  "g:1: [capture host]: the label unit is reserved" },
+		{ PUSH, HOST LABELS_14 "label=o=1\n",
+		  "g:1: [capture host]: a push to Pyroscope may leave out the labels after the "
+		  "first 14" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -192,6 +208,10 @@ static void test_no_warning_without_cause(UNUSED void **state)
 		{ "[retention]\nmax-age = 1m\n", CAPTURE "duration = 1m\n" },
 		{ "[retention]\nmax-age = 1M\n", "[retention]\nmax-age = 30d\n" },
 		{ CAPTURE "label = a=$B\n", CAPTURE },
+		{ "[push]\ntenant = a\n", PUSH },
+		{ PUSH, "[push]\nurl =\n" },
+		{ HOST, CAPTURE "label = unit=x\n" },
+		{ PUSH HOST LABELS_14, CAPTURE "function = f\nrotate = 1m\n" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

@@ -103,6 +103,17 @@ void series_describe(struct series *series, const struct series *capture,
 		series_add(series, label->key, label->value);
 }
 
+bool series_keeps_label(const char *key)
+{
+	static const char *const kept[] = { "part",	 "capture",	 "unit",
+					    "container", "container_id", "pod_uid" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
+		if (streq(key, kept[i]))
+			return true;
+	return false;
+}
+
 /* By all that series_describe() uses. */
 static int compare_series(const struct trace_process *a, const struct trace_process *b)
 {

@@ -28,6 +28,10 @@ void series_describe_capture(struct series *capture, const struct source *source
 void series_describe(struct series *series, const struct series *capture,
 		     const struct trace_process *process);
 
+/* How many labels we may add, and whether a capture's own label gives way to ours of that name. */
+#define SERIES_OWN_LABELS 10
+bool series_keeps_label(const char *key);
+
 /* Puts the entries of each series together, by stack and then by the name of their process. */
 void series_sort(struct profile *profile);
 
