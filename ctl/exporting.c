@@ -45,6 +45,8 @@ int export_source(struct source *source, const struct exporter *exporter, const 
 
 	if (status != EXIT_SUCCESS)
 		return status;
+	if (exporter->is_trace)
+		output_make_private(&output);
 	if (isatty(fileno(output.stream)))
 		source->show_progress = NULL;
 	if (check_modes(exporter, source_modes(source), &error) < 0 ||

@@ -6,7 +6,7 @@
 
 #include "export/export.h"
 
-#define EXPORT_FORMATS "folded flamegraph perfetto pprof otlp lcov jsonl"
+#define EXPORT_FORMATS "folded flamegraph perfetto pprof otlp lcov jsonl trace"
 
 /*
  * That the format exists, could show a trace of these modes, and could be written to `output`,

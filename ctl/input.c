@@ -1,6 +1,7 @@
 #include "ctl/input.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/protocol.h"
@@ -23,6 +24,8 @@ static int add_item(struct event_selection *selection, const struct flag *flag, 
 	unsigned long number;
 	char *end;
 
+	if (flag->offset == FIELD(selection.keys))
+		return group_keys_add(&selection->keys, item + strspn(item, " "), error);
 	if (flag->offset == FIELD(selection.modes)) {
 		int mode = mode_from_name(item);
 
@@ -52,6 +55,18 @@ static int set_list(struct event_selection *selection, const struct flag *flag, 
 	return r;
 }
 
+int input_parse_time(const struct flag *flag, const char *text, struct time_bound *bound,
+		     struct error *error)
+{
+	if (time_bound_parse(text, clock_read(CLOCK_REALTIME), bound) == 0)
+		return 0;
+	return error_set(error, EINVAL,
+			 "--%s takes a time after the start (2s), before the end (-10m) or on the "
+			 "clock (14:05, 'yesterday 23:00', 2025-01-31T14:05+01:00, @1738328700), "
+			 "not '%s'",
+			 flag->name, text);
+}
+
 static int set_filter(void *settings, const struct flag *flag, const char *value,
 		      struct error *error)
 {
@@ -61,15 +76,22 @@ static int set_filter(void *settings, const struct flag *flag, const char *value
 	switch (flag->offset) {
 	case FIELD(selection.from):
 	case FIELD(selection.to):
-		if (time_bound_parse(value, field) < 0)
-			return error_set(error, EINVAL,
-					 "--%s takes a time after the start (2s), before the end "
-					 "(-10m) or on the clock (2025-01-31T14:05), not '%s'",
-					 flag->name, value);
-		return 0;
+		return input_parse_time(flag, value, field, error);
 	case FIELD(selection.container):
-		selection->container = value;
-		return *value ? 0 : error_set(error, EINVAL, "--container needs an id or a name");
+	case FIELD(selection.unit):
+	case FIELD(selection.pod):
+	case FIELD(selection.namespace):
+		*(const char **)field = value;
+		return *value ? 0
+			      : error_set(error, EINVAL, "--%s needs a value: %s", flag->name,
+					  flag->value);
+	case FIELD(selection.labels):
+		if (*value == '=' || !strchr(value, '='))
+			return error_set(error, EINVAL,
+					 "--label takes KEY=VALUE, such as env=prod, not '%s'",
+					 value);
+		vec_push(&selection->labels, value);
+		return 0;
 	case FIELD(selection.state):
 		if (strcasecmp(value, "running") != 0 && strcasecmp(value, "blocked") != 0)
 			return error_set(error, EINVAL, "--state is running or blocked, not '%s'",
@@ -93,9 +115,17 @@ static const struct flag filters[] = {
 	  .help = "Only these processes" },
 	{ "tid", 0, FLAG_CUSTOM, FIELD(selection.tids), "TID,...", .help = "Only these threads" },
 	{ "container", 0, FLAG_CUSTOM, FIELD(selection.container), "ID|NAME",
-	  .help = "Only this container; the start of an id will do" },
+	  .help = "Only this container: its name, the start of its id, or NAMESPACE/POD/NAME" },
+	{ "unit", 0, FLAG_CUSTOM, FIELD(selection.unit), "UNIT", .help = "Only this systemd unit" },
+	{ "pod", 0, FLAG_CUSTOM, FIELD(selection.pod), "[NAMESPACE/]NAME",
+	  .help = "Only this pod" },
+	{ "namespace", 0, FLAG_CUSTOM, FIELD(selection.namespace), "NAME",
+	  .help = "Only the pods of this namespace" },
+	{ "label", 0, FLAG_CUSTOM, FIELD(selection.labels), "KEY=VALUE",
+	  .help = "Only what was recorded with this label, or on host=NAME; repeatable" },
 	{ "from", 0, FLAG_CUSTOM, FIELD(selection.from), "TIME",
-	  .help = "Nothing earlier: 2s after the start, -10m before the end, or 2025-01-31T14:05" },
+	  .help = "Nothing earlier: 2s after the start, -10m before the end, 14:05, yesterday, "
+		  "or 2025-01-31T14:05Z" },
 	{ "to", 0, FLAG_CUSTOM, FIELD(selection.to), "TIME", .help = "Nothing later" },
 	{ "state", 0, FLAG_CUSTOM, FIELD(selection.state), "running|blocked",
 	  .help = "Only these samples of a --clock wall trace", .choices = "running blocked" },
@@ -109,6 +139,13 @@ static const struct flag frames[] = {
 	  .help = "Credit code inlined from these files to its caller; repeatable" },
 	{ "raw-frames", 0, FLAG_SWITCH, FIELD(selection.frames.raw),
 	  .help = "Show intrinsics, atomics and the tracer's own frames too" },
+	{ 0 },
+};
+
+static const struct flag keys[] = {
+	{ "by", 0, FLAG_CUSTOM, FIELD(selection.keys), "KEY,...",
+	  .help = "Tell threads apart by: " GROUP_KEY_NAMES " label:NAME",
+	  .choices = GROUP_KEY_NAMES },
 	{ 0 },
 };
 
@@ -126,6 +163,7 @@ const struct flag_table filter_flags = {
 const struct flag_table frame_flags = {
 	.title = "Frames", .flags = frames, .set = set_filter, .clear = clear_filters
 };
+const struct flag_table group_flags = { .flags = keys, .set = set_filter, .clear = clear_filters };
 const struct flag_table stored_capture_flags = { .title = "In place of files",
 						 .flags = stored_capture };
 
@@ -164,6 +202,8 @@ static int try_open(const struct input *input, char *const *paths, size_t count,
 	if (r < 0)
 		return r;
 	(*out)->show_progress = show_progress;
+	if (input->capture)
+		source_expect_live(*out);
 	if (!source_modes(*out))
 		read_to_end(*out);
 	return 0;

@@ -11,14 +11,18 @@ struct input {
 	const char *capture, *state_dir;
 };
 
-/* Each is for a struct input: the filters of events, that of frames, and --capture. */
-extern const struct flag_table filter_flags, frame_flags, stored_capture_flags;
+/* Each is for a struct input: the filters of events, that of frames, --by, and --capture. */
+extern const struct flag_table filter_flags, frame_flags, group_flags, stored_capture_flags;
 
 #define INPUT_FLAGS(type)                                                                  \
 	{ &filter_flags, offsetof(type, input) }, { &frame_flags, offsetof(type, input) }, \
 	{                                                                                  \
 		&stored_capture_flags, offsetof(type, input)                               \
 	}
+
+/* For a flag that takes times. */
+int input_parse_time(const struct flag *flag, const char *text, struct time_bound *bound,
+		     struct error *error);
 
 /* The file that an operand names: "-" is standard input. */
 const char *input_path(const char *operand);

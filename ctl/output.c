@@ -63,6 +63,14 @@ int output_open(struct output *output, const char *path, bool binary)
 	return EXIT_SUCCESS;
 }
 
+void output_make_private(const struct output *output)
+{
+	struct stat status;
+
+	if (output->path && fstat(fileno(output->stream), &status) == 0 && S_ISREG(status.st_mode))
+		fchmod(fileno(output->stream), S_IRUSR | S_IWUSR);
+}
+
 int output_check(const char *path, bool binary)
 {
 	struct output output;

@@ -16,6 +16,9 @@ struct output {
  */
 int output_open(struct output *output, const char *path, bool binary);
 
+/* Gives a named file mode 0600. Call it before anything is written. */
+void output_make_private(const struct output *output);
+
 /* Whether output_open() would succeed. Changes nothing. */
 int output_check(const char *path, bool binary);
 

@@ -1,4 +1,4 @@
-/* tracectl diff: what got slower or faster between two traces. */
+/* tracectl diff: what got slower or faster between two traces, or two windows of time. */
 #include "analysis/diff.h"
 #include "base/alloc.h"
 #include "ctl/command.h"
@@ -23,12 +23,30 @@ enum diff_format {
 static const char *const format_names[] = { "table", "json", "flamegraph", NULL };
 static const char *const normalization_names[] = { "share", "rate", "none", NULL };
 
+static const char *const verdict_names[] = {
+	[DIFF_SAME] = "",   [DIFF_MORE] = "more", [DIFF_LESS] = "less",
+	[DIFF_NEW] = "new", [DIFF_GONE] = "gone",
+};
+
+struct window {
+	const char *text; /* as it was typed; NULL if it was not */
+	struct time_bound from, to;
+};
+
 struct settings {
 	struct input input;
+	struct window before, after;
 	int format, normalization;
 	uint64_t top;
 	const char *output;
-	bool json;
+	bool json, only_new;
+};
+
+struct side {
+	char *name;	    /* for messages */
+	struct input input; /* a shallow copy of the settings' */
+	struct source *source;
+	struct profile *profile;
 };
 
 struct comparison {
@@ -62,8 +80,11 @@ static void add_value(struct json_object *json, const char *name, const struct p
 
 static void add_side(struct json_object *json, const struct profile *profile)
 {
+	struct span span = source_span(profile->source);
+
 	add_value(json, "total", profile, total_value(profile));
-	json_add_number(json, "duration_ns", source_span(profile->source).duration_ns);
+	json_add_number(json, "wall_ns", source_wall_time(profile->source, span.start_ns));
+	json_add_number(json, "duration_ns", span.duration_ns);
 }
 
 static void write_json(const struct comparison *comparison, const diff_list *rows, FILE *stream)
@@ -88,6 +109,7 @@ static void write_json(const struct comparison *comparison, const diff_list *row
 		add_value(item, "self_before", comparison->before, row->self_before);
 		add_value(item, "self_after", comparison->after, row->self_after);
 		json_add_bool(item, "significant", row->significant);
+		json_add_text(item, "verdict", row->verdict ? verdict_names[row->verdict] : NULL);
 	}
 	json_print(json, stream);
 }
@@ -112,13 +134,13 @@ static void add_difference(struct table *table, struct change change, const stru
 		add_amount(table, difference > 0 ? "+" : "-", fabs(difference), unit);
 }
 
-static const char *verdict(const struct diff_row *row)
+static void print_window(const char *title, const struct source *source, FILE *stream)
 {
-	if (!row->significant)
-		return "";
-	if (row->total.before == 0 || row->total.after == 0)
-		return row->total.after == 0 ? "gone" : "new";
-	return row->self.after > row->self.before ? "more" : "less";
+	struct span span = source_span(source);
+
+	fprintf(stream, "%-7s %s to %s\n", title,
+		wall_time_text(source_wall_time(source, span.start_ns), NS_PER_SEC).text,
+		wall_time_text(source_wall_time(source, span.end_ns), NS_PER_SEC).text);
 }
 
 static void write_table(const struct comparison *comparison, const diff_list *rows, FILE *stream)
@@ -135,6 +157,14 @@ static void write_table(const struct comparison *comparison, const diff_list *ro
 	size_t count = MIN(rows->count, comparison->settings->top);
 	AUTO_TABLE struct table table = { 0 };
 
+	if (comparison->settings->before.text) {
+		print_window("Before:", comparison->before->source, stream);
+		print_window("After:", comparison->after->source, stream);
+	}
+	if (comparison->settings->only_new && !count) {
+		fputs("No function is new.\n", stream);
+		return;
+	}
 	fprintf(stream, "Total: %s before, %s after (%+.1f%%)\nSelf %s %s:\n\n",
 		unit->text(before).text, unit->text(after).text,
 		percent((double)after - before, before), unit->measure,
@@ -151,7 +181,7 @@ static void write_table(const struct comparison *comparison, const diff_list *ro
 		add_amount(&table, "", row->self.after, row_unit);
 		add_difference(&table, row->self, row_unit);
 		table_style(&table, row->significant ? colour : STYLE_DIM);
-		table_cell(&table, "%s", verdict(row));
+		table_cell(&table, "%s", verdict_names[row->verdict]);
 		add_difference(&table, row->total, row_unit);
 		table_cell(&table, "%s", row->name);
 		table_cell(&table, "%s", row->object);
@@ -161,7 +191,7 @@ static void write_table(const struct comparison *comparison, const diff_list *ro
 	if (count < rows->count)
 		fprintf(stream, "... and %s more functions; --top 0 shows all\n",
 			count_text(rows->count - count).text);
-	if (comparison->after->period_ns)
+	if (comparison->after->period_ns && !comparison->settings->only_new)
 		fputs("\nA change with no word beside it is within sampling noise.\n", stream);
 }
 
@@ -180,21 +210,45 @@ static void write_result(const struct comparison *comparison, FILE *stream)
 		return;
 	}
 	rows = diff_profiles(before, after, settings->normalization);
+	if (settings->only_new)
+		diff_keep_new(&rows);
 	(settings->format == DIFF_JSON ? write_json : write_table)(comparison, &rows, stream);
 }
 
-static int build_side(struct source *source, const char *path, const struct profile_type *type,
-		      struct profile **out)
+static void side_clear(struct side *side)
+{
+	profile_free(side->profile);
+	source_free(side->source);
+	free(side->name);
+}
+
+static int open_side(struct side *side, const struct settings *settings,
+		     const struct operands *operands, bool is_after)
+{
+	const struct window *window = is_after ? &settings->after : &settings->before;
+
+	side->input = settings->input;
+	if (!window->text) {
+		side->name = xstrdup(operands->words[is_after]);
+		return input_open_file(&side->input, side->name, &side->source);
+	}
+	side->name = xasprintf("--%s %s", is_after ? "after" : "before", window->text);
+	side->input.selection.from = window->from;
+	side->input.selection.to = window->to;
+	return input_open(&side->input, operands, &side->source);
+}
+
+static int build_side(struct side *side, const struct profile_type *type)
 {
 	struct error error;
 
-	if (profile_build(source, type, out, &error) < 0)
+	if (profile_build(side->source, type, &side->profile, &error) < 0)
 		return print_error("%s", error.text);
-	profile_drop_clone_suffixes(*out);
-	input_warn_of_losses(source);
-	if (!weight_sum(profile_total(*out)))
-		return print_error("%s has no %s to compare: %s", path, type->count_name,
-				   profile_why_empty(source, type));
+	profile_drop_clone_suffixes(side->profile);
+	input_warn_of_losses(side->source);
+	if (!weight_sum(profile_total(side->profile)))
+		return print_error("%s has no %s to compare: %s", side->name, type->count_name,
+				   profile_why_empty(side->source, type));
 	return EXIT_SUCCESS;
 }
 
@@ -206,53 +260,75 @@ static bool has_blocked_time(const struct profile *profile)
 	return false;
 }
 
-static int compare(const struct settings *settings, char *const paths[2])
+static int compare(const struct settings *settings, const struct operands *operands)
 {
-	CLEANUP(source_freep) struct source *old = NULL;
-	CLEANUP(source_freep) struct source *new = NULL;
-	CLEANUP(profile_freep) struct profile *before = NULL;
-	CLEANUP(profile_freep) struct profile *after = NULL;
+	CLEANUP(side_clear) struct side before = { 0 };
+	CLEANUP(side_clear) struct side after = { 0 };
 	struct output output;
 	const struct profile_type *type;
-	int status = input_open_file(&settings->input, paths[0], &old)
-			     ?: input_open_file(&settings->input, paths[1], &new);
+	int status = open_side(&before, settings, operands, false)
+			     ?: open_side(&after, settings, operands, true);
 
 	if (status != EXIT_SUCCESS)
 		return status;
-	type = first_profile(source_modes(old) & source_modes(new));
+	type = first_profile(source_modes(before.source) & source_modes(after.source));
 	if (!type)
 		return print_error(
 			"%s and %s share none of %s mode; record both with the same options",
-			paths[0], paths[1], modes_with_stacks().text);
-	status = build_side(old, paths[0], type, &before);
+			before.name, after.name, modes_with_stacks().text);
+	status = build_side(&before, type);
 	if (status == EXIT_SUCCESS)
-		status = build_side(new, paths[1], type, &after)
-				 ?: output_open(&output, settings->output, false);
+		status = build_side(&after, type) ?: output_open(&output, settings->output, false);
 	if (status != EXIT_SUCCESS)
 		return status;
-	if (has_blocked_time(before) != has_blocked_time(after))
+	if (has_blocked_time(before.profile) != has_blocked_time(after.profile))
 		print_warning("only %s has blocked time (--clock wall); --state running compares "
 			      "CPU time alone",
-			      paths[has_blocked_time(after)]);
-	write_result(&(struct comparison){ settings, before, after }, output.stream);
+			      has_blocked_time(after.profile) ? after.name : before.name);
+	write_result(&(struct comparison){ settings, before.profile, after.profile },
+		     output.stream);
 	return output_close(&output, EXIT_SUCCESS);
+}
+
+static int check_sides(const struct settings *settings, const struct operands *operands)
+{
+	size_t count = operands->count + operands->rest_count;
+
+	if (!settings->before.text && !settings->after.text) {
+		if (count != 2 || settings->input.capture || settings->input.state_dir)
+			return usage_error("diff", "name two traces, BEFORE and AFTER, or two "
+						   "windows with --before and --after");
+		return EXIT_SUCCESS;
+	}
+	if (!settings->before.text || !settings->after.text)
+		return usage_error("diff", "give both --before and --after");
+	if (selection_limits_times(&settings->input.selection))
+		return usage_error("diff", "--from and --to do not go with --before and --after");
+	for (size_t i = 0; i < count; i++)
+		if (streq(operands->words[i], "-"))
+			return usage_error("diff", "standard input cannot be read for two windows; "
+						   "save it to a file");
+	return EXIT_SUCCESS;
 }
 
 static int diff(void *parsed, const struct operands *operands)
 {
 	struct settings *settings = parsed;
 
-	if (operands->count + operands->rest_count != 2)
-		return usage_error("diff", "name two traces, BEFORE and AFTER");
-	if (settings->format == DIFF_FLAMEGRAPH && (settings->json || settings->top != UNSET))
-		return usage_error("diff", "--json and --top do not go with a flame graph");
+	if (check_sides(settings, operands))
+		return EXIT_USAGE;
+	if (settings->format == DIFF_FLAMEGRAPH &&
+	    (settings->json || settings->top != UNSET || settings->only_new))
+		return usage_error("diff", "--json, --top and --new do not go with a flame graph");
+	if (settings->format != DIFF_FLAMEGRAPH && settings->input.selection.keys.count)
+		return usage_error("diff", "--by goes with --format flamegraph");
 	if (settings->json)
 		settings->format = DIFF_JSON;
 	if (settings->top == UNSET)
 		settings->top = settings->format == DIFF_TABLE ? DEFAULT_ROWS : 0;
 	if (settings->top == 0)
 		settings->top = UINT64_MAX;
-	return compare(settings, operands->words);
+	return compare(settings, operands);
 }
 
 #define FIELD(name) offsetof(struct settings, name)
@@ -273,7 +349,37 @@ static int set_choice(void *settings, const struct flag *flag, const char *value
 			 flag->choices, value);
 }
 
+/* "FROM..TO", of which one may be left out. */
+static int set_window(struct window *window, const struct flag *flag, const char *value,
+		      struct error *error)
+{
+	const char *dots = strstr(value, "..");
+	AUTO_FREE char *from = dots ? xstrndup(value, dots - value) : NULL;
+
+	if (!from || streq(value, ".."))
+		return error_set(error, EINVAL,
+				 "--%s takes FROM..TO, such as 13:00..14:00 or -1h.., not '%s'",
+				 flag->name, value);
+	*window = (struct window){ .text = value };
+	if (*from && input_parse_time(flag, from, &window->from, error) < 0)
+		return -EINVAL;
+	return dots[2] ? input_parse_time(flag, dots + 2, &window->to, error) : 0;
+}
+
+static int set_flag(void *settings, const struct flag *flag, const char *value, struct error *error)
+{
+	if (flag->offset == FIELD(before) || flag->offset == FIELD(after))
+		return set_window((struct window *)((char *)settings + flag->offset), flag, value,
+				  error);
+	return set_choice(settings, flag, value, error);
+}
+
 static const struct flag flags[] = {
+	{ "before", 0, FLAG_CUSTOM, FIELD(before), "FROM..TO",
+	  .help = "The earlier window, in times as for --from; one end may be left out" },
+	{ "after", 0, FLAG_CUSTOM, FIELD(after), "FROM..TO", .help = "The later window" },
+	{ "new", 0, FLAG_SWITCH, FIELD(only_new),
+	  .help = "Only the functions that did not run before, by their total time" },
 	{ "normalize", 0, FLAG_CUSTOM, FIELD(normalization), "HOW",
 	  .help = "share: of each trace's total; rate: per second, for a service under equal "
 		  "load; none: as measured, for two runs of one job",
@@ -287,17 +393,20 @@ static const struct flag flags[] = {
 	{ 0 },
 };
 
-static const struct flag_table table = { .flags = flags, .set = set_choice };
+static const struct flag_table table = { .flags = flags, .set = set_flag };
 
 COMMAND(.name = "diff", .group = COMMANDS_READING, .run = diff,
 	.settings = &(struct settings){ .top = UNSET }, .summary = "Show what got slower or faster",
-	.usage = "[OPTIONS] BEFORE AFTER",
-	.description = "Compares two traces in the first of sampling, trace and gpu mode that both "
+	.usage = "[OPTIONS] (BEFORE AFTER | [FILE...] --before FROM..TO --after FROM..TO)",
+	.description = "Compares two traces, or two windows of the same files, in the first of "
+		       "sampling, trace and gpu mode that both "
 		       "have. Functions are matched by name, so the builds may differ. Filters "
 		       "apply to both.",
-	.flags = FLAGS({ &table, 0 }, { &json_flag, FIELD(json) }, { &filter_flags, FIELD(input) },
-		       { &frame_flags, FIELD(input) }),
+	.flags = FLAGS({ &table, 0 }, { &group_flags, FIELD(input) }, { &json_flag, FIELD(json) },
+		       INPUT_FLAGS(struct settings)),
 	.examples = EXAMPLES(
 		{ "Two runs of one job", "tracectl diff old.trace new.trace --normalize none" },
+		{ "What is new since a deploy at 14:00",
+		  "tracectl diff --capture fleet --before 13:00..14:00 --after 14:05.. --new" },
 		{ "A flame graph, red where time grew",
 		  "tracectl diff old.trace new.trace --format flamegraph -o diff.html" }));

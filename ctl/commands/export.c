@@ -11,6 +11,7 @@ struct settings {
 static int export(void *parsed, const struct operands *operands)
 {
 	const struct settings *settings = parsed;
+	const struct event_selection *selection = &settings->input.selection;
 	CLEANUP(source_freep) struct source *source = NULL;
 	const struct exporter *exporter;
 
@@ -19,6 +20,11 @@ static int export(void *parsed, const struct operands *operands)
 	exporter = export_find_format(settings->format);
 	if (!exporter)
 		return EXIT_USAGE;
+	if (selection->keys.count && !exporter->has_roots)
+		return usage_error("export", "--by goes with --format folded or flamegraph");
+	if (exporter->is_trace && (selection->frames.names.count || selection->frames.paths.count))
+		return usage_error("export",
+				   "a trace keeps every frame; hide them when you read it");
 	return input_open(&settings->input, operands, &source)
 		       ?: export_source(source, exporter, settings->output);
 }
@@ -43,12 +49,17 @@ COMMAND(.name = "export", .group = COMMANDS_READING, .run = export,
 		"other flame graph tools read; both show the first of sampling, trace and gpu "
 		"mode that the trace has. perfetto is for ui.perfetto.dev, pprof for 'go tool "
 		"pprof', otlp for an OpenTelemetry receiver, lcov for genhtml, and jsonl has "
-		"every event in time order.",
-	.flags = FLAGS({ &table, 0 }, INPUT_FLAGS(struct settings)),
+		"every event in time order. trace is the selected events as one file, for "
+		"tracectl itself.",
+	.flags = FLAGS({ &table, 0 }, { &group_flags, offsetof(struct settings, input) },
+		       INPUT_FLAGS(struct settings)),
 	.examples = EXAMPLES(
 		{ "A flame graph for the browser",
 		  "tracectl export --format flamegraph -o flame.html" },
 		{ "The last two seconds on a timeline",
 		  "tracectl export app.trace --from -2s --format perfetto -o app.pftrace" },
+		{ "Half an hour of one unit, to hand on",
+		  "tracectl export --capture fleet --unit nginx --from 03:00 --to 03:30 --format "
+		  "trace -o night.trace" },
 		{ "Calls that took over a millisecond",
 		  "tracectl export --format jsonl | jq 'select(.duration_ns > 1e6)'" }));

@@ -6,6 +6,7 @@
 #include "ctl/views/stack_advice.h"
 
 #define DEFAULT_ROWS 25
+#define DEFAULT_ROWS_AN_INTERVAL 5
 #define DEFAULT_MIN_PERCENT 1.0
 #define UNSET (UINT64_MAX - 1)
 
@@ -20,8 +21,13 @@ static int check_views(const struct report_options *options, uint32_t modes)
 	const char *view = options->tree ? "--tree" : options->callers ? "--callers" : NULL;
 	bool has_lines = false;
 
-	foreach_mode_in(mode, modes)
+	foreach_mode_in(mode, modes) {
 		has_lines |= mode_views(mode)->has_lines;
+		if (options->breaks_down && !mode_views(mode)->breakdown)
+			return print_error(
+				"%s mode has no --by or --every; choose others with --mode",
+				mode_name(mode));
+	}
 	if (view && !first_profile(modes))
 		return print_error("%s needs stacks, which only %s mode have", view,
 				   modes_with_stacks().text);
@@ -61,6 +67,11 @@ static int report(void *parsed, const struct operands *operands)
 
 	if (options->tree + options->callers + options->lines > 1)
 		return usage_error("report", "choose one of --tree, --callers and --lines");
+	options->breaks_down = options->every_ns || settings->input.selection.keys.count;
+	if (options->every_ns && as_tree)
+		return usage_error("report", "--every does not go with --tree or --callers");
+	if (options->breaks_down && options->lines)
+		return usage_error("report", "--lines does not go with --by or --every");
 	for (int mode = 0; mode < MODE_COUNT; mode++) {
 		const struct mode_views *views = mode_views(mode);
 
@@ -71,6 +82,8 @@ static int report(void *parsed, const struct operands *operands)
 		return usage_error("report", "--min-percent goes with --tree or --callers");
 	if (options->min_percent < 0)
 		options->min_percent = settings->json ? 0 : DEFAULT_MIN_PERCENT;
+	if (options->top == UNSET && options->every_ns && !settings->json)
+		options->top = DEFAULT_ROWS_AN_INTERVAL;
 	if (options->top == UNSET)
 		options->top = settings->json || as_tree || options->missed ? 0 : DEFAULT_ROWS;
 	if (options->top == 0)
@@ -91,6 +104,19 @@ static int set_percent(void *settings, const struct flag *flag, const char *valu
 	return 0;
 }
 
+static int set_flag(void *settings, const struct flag *flag, const char *value, struct error *error)
+{
+	struct report_options *options = settings;
+
+	if (flag->offset != REPORT_FIELD(every_ns))
+		return set_percent(settings, flag, value, error);
+	if (duration_parse(value, &options->every_ns) < 0 || !options->every_ns)
+		return error_set(error, EINVAL,
+				 "--every takes a duration above 0, such as 1m or 1h, not '%s'",
+				 value);
+	return 0;
+}
+
 static const struct flag flags[] = {
 	{ "tree", 0, FLAG_SWITCH, REPORT_FIELD(tree),
 	  .help = "A call tree, from the outermost function in" },
@@ -98,9 +124,11 @@ static const struct flag flags[] = {
 	  .help = "A call tree, from the hot functions out to their callers" },
 	{ "lines", 0, FLAG_SWITCH, REPORT_FIELD(lines),
 	  .help = "Source lines in place of functions" },
+	{ "every", 0, FLAG_CUSTOM, REPORT_FIELD(every_ns), "DURATION",
+	  .help = "A row for each interval of the wall clock, with a chart on a terminal" },
 	{ "top", 'n', FLAG_NUMBER, REPORT_FIELD(top), "N",
 	  .help = "At most this many rows, or branches at each fork of a tree; 0 for all",
-	  .fallback = "25; all in JSON and trees" },
+	  .fallback = "25; 5 with --every; all in JSON and trees" },
 	{ "min-percent", 0, FLAG_CUSTOM, REPORT_FIELD(min_percent), "PCT",
 	  .help = "Leave lighter branches out of a tree", .fallback = "1; 0 in JSON" },
 	{ 0 },
@@ -121,7 +149,7 @@ static bool get_flag(UNUSED const struct flag_table *table, size_t index, struct
 	return false;
 }
 
-static const struct flag_table table = { .get = get_flag, .set = set_percent };
+static const struct flag_table table = { .get = get_flag, .set = set_flag };
 
 COMMAND(.name = "report", .group = COMMANDS_READING, .run = report,
 	.settings = &(struct settings){ .options = { .top = UNSET,
@@ -132,9 +160,12 @@ COMMAND(.name = "report", .group = COMMANDS_READING, .run = report,
 		       "are merged. Self is the time in a function's own code; total includes all "
 		       "that it called.",
 	.flags = FLAGS({ &table, offsetof(struct settings, options) },
+		       { &group_flags, offsetof(struct settings, input) },
 		       { &json_flag, offsetof(struct settings, json) },
 		       INPUT_FLAGS(struct settings)),
 	.examples = EXAMPLES({ "The hottest functions", "tracectl report" },
 			     { "Who calls them", "tracectl report app.trace --callers" },
 			     { "The last ten minutes of a capture in the daemon",
-			       "tracectl report --capture fleet --from -10m" }));
+			       "tracectl report --capture fleet --from -10m" },
+			     { "Which container used the CPU, hour by hour",
+			       "tracectl report --capture fleet --by container --every 1h" }));

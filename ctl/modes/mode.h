@@ -1,6 +1,7 @@
 /* What a mode is to the commands that read traces. Each describes itself in NAME/NAME.c. */
 #pragma once
 
+#include "analysis/breakdown.h"
 #include "base/json.h"
 #include "ctl/flags.h"
 #include "ctl/terminal/table.h"
@@ -11,6 +12,8 @@ struct report_options {
 	bool lines;   /* source lines in place of functions, where the mode has them */
 	bool tree, callers;
 	double min_percent; /* lighter branches of a tree are left out */
+	uint64_t every_ns;  /* 0 without --every */
+	bool breaks_down;   /* --by or --every is given */
 
 	/* Set by the modes' own flags. */
 	const char *sort;      /* a column, or NULL */
@@ -52,21 +55,44 @@ struct top_table {
 	uint64_t (*count)(const void *rows); /* NULL: the profile's own count */
 };
 
+struct breakdown_row {
+	const struct breakdown *breakdown;
+	const struct slice *slice;
+	const struct figures *whole; /* the sums of what it is a part of */
+};
+
+/* What a mode shows under --by and --every. The columns of times and names are not its concern. */
+struct breakdown_view {
+	breakdown_reader *read;
+	bool has_functions; /* its figures are by function too */
+	/* Or why there is nothing, if `all` has no cells. */
+	void (*print_heading)(const struct breakdown *breakdown, const struct slice *all);
+	void (*add_columns)(const struct figures *all, struct table *table);
+	void (*add_cells)(const struct breakdown_row *row, struct table *table);
+	void (*add_json)(const struct breakdown *breakdown, const struct figures *figures,
+			 struct json_object *json);
+	/* Optional. Takes the place of the JSON of `report`, for a mode where that is costly. */
+	void (*add_summary)(const struct breakdown *breakdown, const struct figures *all,
+			    struct json_object *json);
+};
+
 /* Only `report` is required. */
 struct mode_views {
 	/* With it come trees, flame graphs, folded stacks, pprof, `diff` and `top`. */
 	const struct profile_type *profile;
 	report_section *report;
-	bool has_lines;			 /* the report heeds --lines */
-	const struct flag *report_flags; /* its own, ending in a zeroed one */
+	const struct breakdown_view *breakdown; /* for --by and --every */
+	bool has_lines;				/* the report heeds --lines */
+	const struct flag *report_flags;	/* its own, ending in a zeroed one */
 	/* Returns 0 or usage_error(). If one of its flags is given, may narrow `modes` to itself.
 	 */
 	int (*check_report_flags)(const struct report_options *options, uint32_t *modes);
 	timeline_view *timeline;
 	perfetto_part *perfetto;
-	const struct top_table *top; /* NULL: the hot functions of the profile */
-	const char *device;	     /* whose load `top` gives: "CPU" */
-	const char *first_command;   /* to suggest for a trace of only this mode; NULL: report */
+	const struct copy_rules *copy; /* for `export --format trace`; NULL: all is copied */
+	const struct top_table *top;   /* NULL: the hot functions of the profile */
+	const char *device;	       /* whose load `top` gives: "CPU" */
+	const char *first_command;     /* to suggest for a trace of only this mode; NULL: report */
 	const char *own_format;	  /* to suggest in place of Perfetto; needed without `perfetto` */
 	const char *other_losses; /* lost events that no larger buffer would have kept */
 };

@@ -22,6 +22,7 @@ struct export_modes modes_for_export(uint32_t modes)
 
 	foreach_mode_in(mode, modes) {
 		offer.perfetto[mode] = mode_views(mode)->perfetto;
+		offer.copies[mode] = mode_views(mode)->copy;
 		if (mode_views(mode)->profile)
 			offer.profiles[count++] = mode_views(mode)->profile;
 	}

@@ -41,15 +41,19 @@ static int report_mode(struct source *source, enum mode mode, const struct repor
 		       struct json_object *json, struct error *error)
 {
 	CLEANUP(profile_freep) struct profile *profile = NULL;
-	bool as_tree = (options->tree || options->callers) && mode_views(mode)->profile;
+	const struct mode_views *views = mode_views(mode);
+	const struct breakdown_view *breakdown = options->breaks_down ? views->breakdown : NULL;
+	bool as_tree = (options->tree || options->callers) && views->profile;
 	int r = 0;
 
 	source_begin(source, MODE_BIT(mode));
-	if (json || !as_tree)
-		r = mode_views(mode)->report(source, options, json, error);
+	if (json ? as_tree || !breakdown || !breakdown->add_summary : !as_tree && !breakdown)
+		r = views->report(source, options, json, error);
+	if (r == 0 && breakdown && (json || !as_tree))
+		r = report_breakdown(source, breakdown, options, json, error);
 	if (r < 0 || !as_tree)
 		return r;
-	r = profile_build(source, mode_views(mode)->profile, &profile, error);
+	r = profile_build(source, views->profile, &profile, error);
 	if (r < 0)
 		return r;
 	if (!json)

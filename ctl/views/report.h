@@ -41,6 +41,11 @@ void report_tree(const struct profile *profile, const struct report_options *opt
 void report_tree_table(const struct call_tree *tree, const struct report_options *options,
 		       struct table *table);
 
+/* --by and --every. Makes its own pass. */
+int report_breakdown(struct source *source, const struct breakdown_view *view,
+		     const struct report_options *options, struct json_object *json,
+		     struct error *error);
+
 /* --lines. */
 void report_lines(const struct profile *profile, const struct report_options *options,
 		  struct json_object *json);

@@ -256,7 +256,7 @@ def test_diff_table_puts_the_largest_change_first():
     ("report --sort calls --mode sampling", 2, "--sort is for the report of trace mode"),
     ("timeline --mode sampling", 2, "--mode needs trace or gpu"),
     ("report --pid x", 2, "--pid takes numbers"),
-    ("report --from yesterday", 2, "--from takes a time"),
+    ("report --from teatime", 2, "--from takes a time"),
     ("report --from 2s --to 1s", 1, "--from lies after --to"),
     ("report --mode gpu", 1, "not recorded in gpu mode"),
     ("report --mode fast", 2, "unknown mode 'fast'"),

@@ -37,6 +37,7 @@ def on_terminal(*arguments, columns=200, status=0, **environment):
 
 @pytest.mark.parametrize("command", ["info", "report", "report --tree", "report --callers",
                                      "report --mode trace", "timeline", "report --lines",
+                                     "report --mode trace --by process,thread --every 1s -n 0",
                                      "diff tracectl.trace tracectl.trace"])
 def test_awkward_names_never_reach_the_terminal_raw(command):
     write_awkward_trace("sampling,trace")

@@ -45,9 +45,11 @@ def _maker():
 class Trace:
     """Times are given in milliseconds after its start. Samples are a period apart by default."""
 
-    def __init__(self, modes="sampling", period=MS, wall=WALL, host="testhost"):
+    def __init__(self, modes="sampling", period=MS, wall=WALL, host="testhost", name="",
+                 labels={}):
         self.header = {"modes": sum(1 << MODES.index(mode) for mode in modes.split(",")),
-                       "start_ns": START, "wall_ns": wall, "sample_period_ns": period, "host": host}
+                       "start_ns": START, "wall_ns": wall, "sample_period_ns": period, "host": host,
+                       "name": name, "labels": [text for pair in labels.items() for text in pair]}
         self.events = []
         self.now = START
 

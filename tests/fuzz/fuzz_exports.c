@@ -25,8 +25,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	CLEANUP(fclosep) FILE *nowhere = fopen("/dev/null", "we");
 	CLEANUP(source_freep) struct source *source = NULL;
 	struct export_modes modes;
-	struct event_selection selection = { .from = { size % 2 ? TIME_OPEN : TIME_AFTER_START,
-						       1 } };
+	struct event_selection selection = {
+		.from = { .anchor = size % 2 ? TIME_OPEN : TIME_AFTER_START, .ns = 1 }
+	};
 
 	if (source_open((const char *[]){ path }, 1, &selection, NULL, &source, NULL) < 0)
 		return 0;

@@ -130,11 +130,29 @@ static void write_event(struct maker *maker, struct json_object *json)
 	trace_write(maker->writer, &event, TRACE_QUEUED);
 }
 
+/* From a list of keys and values in turn. */
+static const struct trace_label *labels_of(struct maker *maker, struct json_object *list)
+{
+	size_t count = json_object_array_length(list) / 2;
+	struct trace_label *labels = xcalloc(count + 1, sizeof(*labels));
+
+	for (size_t i = 0; i < count; i++) {
+		labels[i].key = bytes_of(maker, json_object_array_get_idx(list, 2 * i));
+		labels[i].value = bytes_of(maker, json_object_array_get_idx(list, 2 * i + 1));
+	}
+	vec_push(&maker->scratch, labels);
+	return labels;
+}
+
 static int start(struct maker *maker, struct json_object *json)
 {
+	struct json_object *labels = json_object_object_get(json, "labels");
 	const struct flush_options flush = { FLUSH_STOP, .buffer_size = 4096, .buffer_max = 65536 };
 	const struct trace_header header = {
 		.modes = number_at(json, "modes"),
+		.name = bytes_of(maker, json_object_object_get(json, "name")),
+		.labels = labels ? labels_of(maker, labels) : NULL,
+		.label_count = labels ? json_object_array_length(labels) / 2 : 0,
 		.host = bytes_of(maker, json_object_object_get(json, "host")),
 		.start_ns = number_at(json, "start_ns"),
 		.wall_ns = number_at(json, "wall_ns"),

@@ -67,6 +67,8 @@ static void make_fields(struct maker *maker, const struct trace_schema *schema, 
 		/* A definition's ticket is not read back, but answered: see test_late_names.c. */
 		if (streq(field->name, "ticket"))
 			value = 0;
+		/* Without a host, a process would be read with the header's. */
+		value |= streq(field->name, "host");
 		if (field->type == TRACE_FIELD_ID) {
 			*(uint32_t *)place = make_definition(maker, field->target, state);
 		} else if (field->type == TRACE_FIELD_TEXT) {

@@ -144,27 +144,6 @@ static void test_chosen_frames_are_hidden_but_never_all(void **state UNUSED)
 	assert_filtered("main f", "*", false, "main");
 }
 
-static void test_time_bounds(void **state UNUSED)
-{
-	static const char *const bad[] = { "",		 "-",		"--1s",
-					   "5",		 "2025-02-31",	"2025-01-31T14",
-					   "9999-01-01", "1960-01-01Z", "2025-01-31 14:05 CET" };
-	struct time_bound bound;
-
-	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-		assert_int_equal(time_bound_parse(bad[i], &bound), -EINVAL);
-	assert_int_equal(time_bound_parse("20ns", &bound), 0);
-	assert_int_equal(time_bound_resolve(bound, 100, 200, 0), 120);
-	assert_int_equal(time_bound_parse("-20ns", &bound), 0);
-	assert_int_equal(time_bound_resolve(bound, 100, 200, 0), 180);
-	assert_int_equal(time_bound_resolve(bound, 1, 2, 7), 0);
-	assert_int_equal(time_bound_parse("1970-01-02 00:01:02.25Z", &bound), 0);
-	assert_int_equal(bound.ns, 86462250 * NS_PER_MS);
-	setenv("TZ", "EST5", true);
-	assert_int_equal(time_bound_parse("1970-01-01T01:00", &bound), 0);
-	assert_int_equal(bound.ns, 6 * 3600 * NS_PER_SEC);
-}
-
 static void add_recursive_program(struct fixture *fixture)
 {
 	add_samples(fixture, "main a walk walk leaf", 5);
@@ -197,7 +176,8 @@ static void test_overview_of_a_window(void **state UNUSED)
 	CLEANUP(overview_clear) struct overview overview = { 0 };
 
 	add_recursive_program(&fixture);
-	fixture.selection.from = (struct time_bound){ TIME_BEFORE_END, 2500 * NS_PER_US };
+	fixture.selection.from =
+		(struct time_bound){ .anchor = TIME_BEFORE_END, .ns = 2500 * NS_PER_US };
 	build(&fixture);
 	assert_int_equal(overview_build(fixture.source, &overview, NULL), 0);
 	assert_int_equal(overview.counts.recorded, 3);
@@ -287,7 +267,6 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_built_in_frame_filter),
 		cmocka_unit_test(test_chosen_frames_are_hidden_but_never_all),
-		cmocka_unit_test(test_time_bounds),
 		cmocka_unit_test(test_hotspots_and_callers),
 		cmocka_unit_test(test_overview_of_a_window),
 		cmocka_unit_test(test_diff_tells_change_from_noise),

@@ -9,6 +9,7 @@ struct builder {
 	unsigned int flags;
 	uint32_t *names; /* the tree's id for each symbol; 0 until it is needed */
 	id_list path;	 /* profile nodes, innermost first */
+	id_list roots;	 /* by group: the node of its last key */
 };
 
 static uint32_t add_child(struct call_tree *tree, uint32_t parent, uint32_t name,
@@ -71,13 +72,32 @@ static uint32_t enter_process(struct builder *builder, uint32_t thread)
 	return enter_label(builder->tree, 0, *name ? name : "[unknown]", CALL_LABEL);
 }
 
+/* The keys of the thread's group, or without any, its process if that is asked for. */
+static uint32_t enter_roots(struct builder *builder, uint32_t thread)
+{
+	struct grouping *groups = &builder->profile->source->groups;
+	uint32_t group, at = 0;
+
+	if (!groups->keys->count)
+		return builder->flags & CALL_TREE_PROCESSES ? enter_process(builder, thread) : 0;
+	group = grouping_find(groups, thread);
+	vec_extend(&builder->roots, (size_t)group + 1);
+	if (builder->roots.items[group])
+		return builder->roots.items[group];
+	for (size_t key = 0; key < groups->keys->count; key++) {
+		AUTO_FREE char *title = grouping_title(groups, group, key);
+
+		at = enter_label(builder->tree, at, title, CALL_LABEL);
+	}
+	return builder->roots.items[group] = at;
+}
+
 static uint32_t enter_stack(struct builder *builder, const struct profile_entry *entry,
 			    uint32_t innermost)
 {
 	const struct profile *profile = builder->profile;
 	bool inverted = builder->flags & CALL_TREE_INVERTED;
-	uint32_t at =
-		builder->flags & CALL_TREE_PROCESSES ? enter_process(builder, entry->thread) : 0;
+	uint32_t at = enter_roots(builder, entry->thread);
 	id_list *path = &builder->path;
 	char wait[32];
 
@@ -141,6 +161,7 @@ static void add_entries(struct call_tree *tree, const struct profile *profile, u
 				   flags & CALL_TREE_BASELINE);
 	}
 	vec_free(&builder.path);
+	vec_free(&builder.roots);
 }
 
 void call_tree_add(struct call_tree *tree, const struct profile *profile, unsigned int flags)

@@ -8,7 +8,7 @@ enum call_kind {
 	CALL_INLINED,
 	CALL_KERNEL,
 	CALL_SCRIPT, /* interpreted or compiled at run time */
-	CALL_LABEL,  /* the root, a process, "[partial]" */
+	CALL_LABEL,  /* the root, a process, a key's value, "[partial]" */
 	CALL_WAIT,   /* "[sleeping]" and the like, on top of a blocked stack */
 };
 
@@ -35,6 +35,7 @@ enum call_tree_flags {
 	CALL_TREE_BASELINE = 1 << 2,  /* weights go to `baseline` */
 };
 
+/* If the profile's selection has keys, each stack starts with those, and not with its process. */
 void call_tree_add(struct call_tree *tree, const struct profile *profile, unsigned int flags);
 
 /* An inverted tree of only the stacks through a function, from its innermost call outwards. */

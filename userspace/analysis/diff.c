@@ -3,6 +3,8 @@
 #include <math.h>
 
 #define STANDARD_ERRORS 3
+/* Where this many samples are due, to get none is as rare as that many standard errors. */
+#define SAMPLES_MISSED 6
 
 struct side {
 	const struct profile *profile;
@@ -48,6 +50,29 @@ static struct hotspot take(struct side *side, const char *name)
 					       : (struct hotspot){ 0 };
 }
 
+/* By total time, since a new function often spends all of its own in old ones. */
+static bool is_only_in(const struct side *side, double total, const struct side *other,
+		       double other_total)
+{
+	if (other_total > 0 || total == 0)
+		return false;
+	return !side->profile->period_ns ||
+	       (total > STANDARD_ERRORS * STANDARD_ERRORS * side->scale &&
+		total > SAMPLES_MISSED * other->scale);
+}
+
+static enum diff_verdict judge(const struct side *before, const struct side *after,
+			       const struct diff_row *row)
+{
+	if (is_only_in(after, row->total.after, before, row->total.before))
+		return DIFF_NEW;
+	if (is_only_in(before, row->total.before, after, row->total.after))
+		return DIFF_GONE;
+	if (!row->significant)
+		return DIFF_SAME;
+	return row->self.after > row->self.before ? DIFF_MORE : DIFF_LESS;
+}
+
 static struct diff_row match(struct side *before, struct side *after, const char *name)
 {
 	struct hotspot old = take(before, name), new = take(after, name);
@@ -66,6 +91,7 @@ static struct diff_row match(struct side *before, struct side *after, const char
 
 	row.significant = fabs(row.self.after - row.self.before) >
 			  (after->profile->period_ns ? STANDARD_ERRORS * error : 0);
+	row.verdict = judge(before, after, &row);
 	return row;
 }
 
@@ -101,4 +127,22 @@ diff_list diff_profiles(const struct profile *before, const struct profile *afte
 	vec_free(&old.spots);
 	vec_free(&new.spots);
 	return rows;
+}
+
+static int compare_totals(const void *left, const void *right)
+{
+	const struct diff_row *a = left, *b = right;
+
+	return compare_changes(a->total, b->total) ?: compare_rows(a, b);
+}
+
+void diff_keep_new(diff_list *rows)
+{
+	size_t kept = 0;
+
+	vec_foreach(row, rows)
+		if (row->verdict == DIFF_NEW)
+			rows->items[kept++] = *row;
+	rows->count = kept;
+	vec_sort(rows, compare_totals);
 }

@@ -41,8 +41,10 @@ const char *profile_why_empty(const struct source *source, const struct profile_
 
 	if (source->narrowed && (counts->recorded || counts->filtered))
 		return "none match the filters; 'tracectl info' shows what the trace has";
-	if (!summary->complete)
+	if (!summary->sound)
 		return "the part of the trace that can be read has none";
+	if (!summary->complete)
+		return "the capture has written none so far; 'tracectl flush' writes what it holds";
 	if (counts->lost || counts->overwritten)
 		return "all were lost or overwritten";
 	if (counts->filtered)

@@ -1,80 +1,118 @@
 #include "analysis/selection.h"
 
-#include "base/clock.h"
+#include "base/alloc.h"
 #include "base/text.h"
-#include "base/units.h"
-
-#include <ctype.h>
-#include <errno.h>
-
-#define LAST_YEAR 2261 /* of which nanoseconds fit in 63 bits */
-
-static const char *parse_fraction(const char *text, uint64_t *ns)
-{
-	if (*text != '.')
-		return text;
-	for (uint64_t scale = NS_PER_SEC / 10; isdigit((unsigned char)*++text); scale /= 10)
-		*ns += (*text - '0') * scale;
-	return text;
-}
-
-static int wall_time_parse(const char *text, uint64_t *ns)
-{
-	struct tm date = { .tm_isdst = -1 };
-	const char *rest = strptime(text, "%Y-%m-%d", &date);
-	uint64_t fraction = 0;
-	int day = date.tm_mday;
-	time_t seconds;
-
-	if (rest && (*rest == 'T' || *rest == ' '))
-		rest = strptime(rest + 1, "%H:%M", &date);
-	if (rest && *rest == ':')
-		rest = strptime(rest + 1, "%S", &date);
-	if (!rest || date.tm_year + 1900 > LAST_YEAR)
-		return -EINVAL;
-	rest = parse_fraction(rest, &fraction);
-	if (*rest && !streq(rest, "Z"))
-		return -EINVAL;
-	seconds = *rest ? timegm(&date) : mktime(&date);
-	/* Both turn 31 February into a day of March. */
-	if (seconds < 0 || date.tm_mday != day)
-		return -EINVAL;
-	*ns = seconds * NS_PER_SEC + fraction;
-	return 0;
-}
-
-int time_bound_parse(const char *text, struct time_bound *bound)
-{
-	uint64_t ns;
-
-	if (duration_parse(text + (*text == '-' || *text == '+'), &ns) == 0)
-		*bound = (struct time_bound){ *text == '-' ? TIME_BEFORE_END : TIME_AFTER_START,
-					      ns };
-	else if (wall_time_parse(text, &ns) == 0)
-		*bound = (struct time_bound){ TIME_WALL, ns };
-	else
-		return -EINVAL;
-	return 0;
-}
-
-uint64_t time_bound_resolve(struct time_bound bound, uint64_t start, uint64_t end, uint64_t open)
-{
-	switch (bound.anchor) {
-	case TIME_AFTER_START:
-		return start + bound.ns;
-	case TIME_BEFORE_END:
-		return end > bound.ns ? end - bound.ns : 0;
-	case TIME_WALL:
-		return bound.ns;
-	default:
-		return open;
-	}
-}
+#include "trace/labels.h"
 
 void selection_clear(struct event_selection *selection)
 {
 	vec_free(&selection->pids);
 	vec_free(&selection->tids);
+	vec_free(&selection->labels);
 	vec_free(&selection->frames.names);
 	vec_free(&selection->frames.paths);
+	group_keys_clear(&selection->keys);
+}
+
+bool selection_limits_times(const struct event_selection *selection)
+{
+	return selection->from.anchor != TIME_OPEN || selection->to.anchor != TIME_OPEN;
+}
+
+bool selection_limits_threads(const struct event_selection *selection)
+{
+	return selection->pids.count || selection->tids.count || selection->container ||
+	       selection->unit || selection->pod || selection->namespace || selection->labels.count;
+}
+
+static bool has_id(const id_list *list, uint32_t id)
+{
+	vec_foreach(item, list) {
+		if (*item == id)
+			return true;
+	}
+	return !list->count;
+}
+
+/* What follows "PART/" in `path`, or NULL. `path` may be NULL. */
+static const char *below(const char *path, const char *part)
+{
+	const char *rest = path && *part ? text_after(path, part) : NULL;
+
+	return rest && *rest == '/' ? rest + 1 : NULL;
+}
+
+static bool is_container(const struct trace_process *process, const char *name)
+{
+	const char *own = below(below(name, process->namespace), process->pod);
+
+	return streq(process->container_name, own ?: name) ||
+	       text_after(process->container_id, own ?: name);
+}
+
+static bool is_unit(const struct trace_process *process, const char *name)
+{
+	const char *rest = text_after(process->unit, name);
+
+	return rest && (!*rest || streq(rest, ".service"));
+}
+
+static bool is_pod(const struct trace_process *process, const char *name)
+{
+	const char *own = below(name, process->namespace) ?: name;
+
+	return *own && (streq(process->pod, own) || streq(process->pod_uid, own));
+}
+
+/* Whether `value`, which is escaped, is one of those that are wanted for the key of `label`. */
+static bool is_wanted(const struct event_selection *selection, const char *label, const char *value)
+{
+	size_t length = strcspn(label, "=") + 1;
+
+	vec_foreach(other, &selection->labels) {
+		AUTO_FREE char *wanted =
+			strncmp(*other, label, length) == 0 ? text_escape(*other + length) : NULL;
+
+		if (wanted && streq(wanted, value))
+			return true;
+	}
+	return false;
+}
+
+static bool has_labels(const struct event_selection *selection, const struct trace_process *process)
+{
+	vec_foreach(label, &selection->labels) {
+		AUTO_FREE char *key = xstrndup(*label, strcspn(*label, "="));
+		AUTO_FREE char *value = process_label(process, key);
+
+		if (!is_wanted(selection, *label, value ?: ""))
+			return false;
+	}
+	return true;
+}
+
+bool selection_has_thread(const struct event_selection *selection,
+			  const struct trace_reader *reader, uint32_t id)
+{
+	const struct trace_thread *thread = trace_thread(reader, id);
+	const struct trace_process *process = trace_process(reader, thread->process);
+
+	return has_id(&selection->pids, process->pid) && has_id(&selection->tids, thread->tid) &&
+	       (!selection->container || is_container(process, selection->container)) &&
+	       (!selection->unit || is_unit(process, selection->unit)) &&
+	       (!selection->pod || is_pod(process, selection->pod)) &&
+	       (!selection->namespace || streq(process->namespace, selection->namespace)) &&
+	       has_labels(selection, process);
+}
+
+bool selection_has_file(const struct event_selection *selection, const struct trace_header *header)
+{
+	vec_foreach(label, &selection->labels) {
+		AUTO_FREE char *key = xstrndup(*label, strcspn(*label, "="));
+		AUTO_FREE char *value = text_escape(header_label(header, key) ?: "");
+
+		if (!streq(value, TRACE_VARIOUS) && !is_wanted(selection, *label, value))
+			return false;
+	}
+	return true;
 }

@@ -1,28 +1,8 @@
 /* Which events and frames of a trace the user wants to see. A zeroed selection is all events. */
 #pragma once
 
-#include "base/vec.h"
-
-#include <stdbool.h>
-#include <stdint.h>
-
-enum time_anchor {
-	TIME_OPEN,
-	TIME_AFTER_START,
-	TIME_BEFORE_END,
-	TIME_WALL, /* since the epoch */
-};
-
-struct time_bound {
-	enum time_anchor anchor;
-	uint64_t ns;
-};
-
-/* "2s", "-10m", or "2025-01-31 14:05[:09[.5]][Z]", local time without the Z. Else -EINVAL. */
-int time_bound_parse(const char *text, struct time_bound *bound);
-
-/* For a trace that spans these wall-clock times. An open bound gives `open`. */
-uint64_t time_bound_resolve(struct time_bound bound, uint64_t start, uint64_t end, uint64_t open);
+#include "analysis/grouping.h"
+#include "analysis/time_bound.h"
 
 enum state_choice {
 	STATE_ANY,
@@ -42,10 +22,24 @@ struct frame_rules {
 struct event_selection {
 	uint32_t modes; /* MODE_BIT()s */
 	id_list pids, tids;
-	const char *container; /* a name, or the start of an id */
+	const char *container;	  /* a name, the start of an id, or NAMESPACE/POD/NAME */
+	const char *unit;	  /* ".service" may be left out */
+	const char *pod;	  /* [NAMESPACE/]NAME */
+	const char *namespace;	  /* of Kubernetes */
+	VEC(const char *) labels; /* KEY=VALUE; of those with one key, any will do */
 	struct time_bound from, to;
 	enum state_choice state;
 	struct frame_rules frames;
+	group_key_list keys; /* what tells the selected threads apart */
 };
 
 void selection_clear(struct event_selection *selection);
+
+bool selection_limits_times(const struct event_selection *selection);
+bool selection_limits_threads(const struct event_selection *selection);
+
+bool selection_has_thread(const struct event_selection *selection,
+			  const struct trace_reader *reader, uint32_t thread);
+
+/* False if its labels show that nothing in it is selected. */
+bool selection_has_file(const struct event_selection *selection, const struct trace_header *header);

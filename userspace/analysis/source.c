@@ -1,14 +1,11 @@
 #include "analysis/source.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "base/text.h"
 
 #include <sys/stat.h>
 
 #define PROGRESS_EVENTS (1 << 18)
-/* Tallies come once a second, so in a shorter window they can be more than 5% off. */
-#define TALLY_WINDOW_NS (20 * NS_PER_SEC)
 
 enum verdict {
 	UNJUDGED,
@@ -16,21 +13,7 @@ enum verdict {
 	REJECTED,
 };
 
-struct wall_range {
-	uint64_t start, end;
-};
-
 typedef VEC(const char *) path_list;
-
-static bool selects_times(const struct event_selection *selection)
-{
-	return selection->from.anchor != TIME_OPEN || selection->to.anchor != TIME_OPEN;
-}
-
-static bool selects_threads(const struct event_selection *selection)
-{
-	return selection->pids.count || selection->tids.count || selection->container;
-}
 
 static struct wall_range reader_range(struct trace_reader *reader)
 {
@@ -41,15 +24,9 @@ static struct wall_range reader_range(struct trace_reader *reader)
 				    header->wall_ns + (end_ns - header->start_ns) };
 }
 
-static struct wall_range window_in(const struct event_selection *selection, struct wall_range all)
-{
-	return (struct wall_range){ time_bound_resolve(selection->from, all.start, all.end, 0),
-				    time_bound_resolve(selection->to, all.start, all.end,
-						       UINT64_MAX) };
-}
-
 /* False also for a pipe, which can be read only once. */
-static bool peek_range(const char *path, struct wall_range *range)
+static bool peek(const struct event_selection *selection, const char *path,
+		 struct wall_range *range, bool *has_labels)
 {
 	CLEANUP(trace_reader_freep) struct trace_reader *reader = NULL;
 	struct stat status;
@@ -58,88 +35,159 @@ static bool peek_range(const char *path, struct wall_range *range)
 	    trace_reader_open(&path, 1, NULL, &reader, NULL) < 0)
 		return false;
 	*range = reader_range(reader);
+	*has_labels = selection_has_file(selection, trace_reader_header(reader, 0));
 	return true;
 }
 
 /*
- * Keeps the files that reach into the time filter, so that ten minutes of a month's recording take
- * ten minutes' work. Returns the range of them all, or an empty one if that cannot be told yet.
+ * Keeps the files that have the labels and reach into the time filter, so that ten minutes of a
+ * month's recording take ten minutes' work. Returns the range of all that have the labels, or an
+ * empty one if that cannot be told yet.
  */
 static struct wall_range choose_files(const struct event_selection *selection, path_list *paths)
 {
 	AUTO_FREE struct wall_range *ranges = xcalloc(paths->count, sizeof(*ranges));
-	struct wall_range all = { UINT64_MAX, 0 }, window;
+	AUTO_FREE bool *has_labels = xcalloc(paths->count, sizeof(*has_labels));
+	struct wall_range all = { UINT64_MAX, 0 };
+	struct time_window window;
 	size_t kept = 0;
 
 	for (size_t i = 0; i < paths->count; i++) {
-		if (!peek_range(paths->items[i], &ranges[i]))
+		if (!peek(selection, paths->items[i], &ranges[i], &has_labels[i]))
 			return (struct wall_range){ 0 };
+		if (!has_labels[i])
+			continue;
 		/* A file that has lost its header does not know the time of day. */
 		all.start = MIN(all.start, ranges[i].start ?: UINT64_MAX);
 		all.end = MAX(all.end, ranges[i].end);
 	}
-	window = window_in(selection, all);
+	window = time_window_resolve(selection->from, selection->to, all);
 	for (size_t i = 0; i < paths->count; i++) {
-		if (ranges[i].end >= window.start && ranges[i].start <= window.end)
+		if (has_labels[i] && ranges[i].end >= window.start && ranges[i].start <= window.end)
 			paths->items[kept++] = paths->items[i];
 	}
 	paths->count = kept ?: 1;
 	return all;
 }
 
+/* The header whose clock the events are on: the oldest that knows the time of day. */
+static const struct trace_header *clock_header(const struct trace_reader *reader)
+{
+	for (size_t i = 0; i < trace_reader_file_count(reader); i++)
+		if (trace_reader_header(reader, i)->wall_ns)
+			return trace_reader_header(reader, i);
+	return trace_reader_header(reader, 0);
+}
+
 static uint64_t reader_time(const struct trace_reader *reader, uint64_t wall_ns)
 {
-	const struct trace_header *header = trace_reader_header(reader, 0);
+	const struct trace_header *header = clock_header(reader);
 	__int128 time = (__int128)wall_ns - header->wall_ns + header->start_ns;
 
 	return time < 0 ? 0 : MIN(time, UINT64_MAX);
+}
+
+static void warn_of_guess(const struct source *source, const char *end, uint64_t wall_ns)
+{
+	notify(source->notifier,
+	       "the window's %s fits more than one time, and is taken as %s; add a date or a zone "
+	       "for another",
+	       end, wall_time_text(wall_ns, NS_PER_SEC).text);
+}
+
+/* `all` is the range of the files, or empty. */
+static int set_window(struct source *source, struct wall_range all, struct error *error)
+{
+	const struct event_selection *selection = source->selection;
+	struct time_window window;
+
+	all = all.end ? all : reader_range(source->reader);
+	window = time_window_resolve(selection->from, selection->to, all);
+	if (window.start > window.end)
+		return error_set(
+			error, EINVAL,
+			"--from lies after --to in this trace: the window is from %s to %s",
+			wall_time_text(window.start, NS_PER_SEC).text,
+			wall_time_text(window.end, NS_PER_SEC).text);
+	if (window.start_is_a_guess)
+		warn_of_guess(source, "start", window.start);
+	if (window.end_is_a_guess)
+		warn_of_guess(source, "end", window.end);
+	source->short_window =
+		MIN(window.end, all.end) - MAX(window.start, all.start) < SOURCE_TALLY_WINDOW_NS;
+	if (selection->from.anchor)
+		source->from_ns = reader_time(source->reader, window.start);
+	if (selection->to.anchor)
+		source->to_ns = reader_time(source->reader, window.end);
+	return 0;
+}
+
+static int check_modes(const struct source *source, struct error *error)
+{
+	foreach_mode_in(mode, source->selection->modes & ~trace_reader_modes(source->reader))
+		return error_set(error, ENODATA,
+				 "the trace was not recorded in %s mode; "
+				 "'tracectl info' lists its modes",
+				 mode_name(mode));
+	if (source->selection->state && !(source_modes(source) & MODE_BIT(MODE_SAMPLING)))
+		return error_set(error, ENODATA,
+				 "--state chooses among samples, and needs sampling mode; "
+				 "'tracectl info' lists the trace's modes");
+	return 0;
+}
+
+static void note_origins(struct source *source)
+{
+	const struct trace_reader *reader = source->reader;
+	const char *host = trace_reader_header(reader, 0)->host;
+
+	source->mixes_hosts = streq(host, TRACE_VARIOUS);
+	for (size_t i = 1; i < trace_reader_file_count(reader); i++) {
+		source->mixes_hosts |= !streq(trace_reader_header(reader, i)->host, host);
+		source->mixes_captures |= !trace_reader_same_capture(reader, 0, i);
+	}
 }
 
 int source_open(const char *const *paths, size_t count, const struct event_selection *selection,
 		const struct notifier *notifier, struct source **out, struct error *error)
 {
 	CLEANUP(source_freep) struct source *source = xcalloc(1, sizeof(*source));
+	bool limits_times = selection_limits_times(selection);
 	AUTO_VEC path_list chosen = { 0 };
-	struct wall_range all = { 0 }, window = { 0 };
+	struct wall_range all = { 0 };
 	int r;
 
 	for (size_t i = 0; i < count; i++)
 		vec_push(&chosen, paths[i]);
-	if (selects_times(selection) && count > 1)
+	if ((limits_times || selection->labels.count) && count > 1)
 		all = choose_files(selection, &chosen);
 	r = trace_reader_open(chosen.items, chosen.count, notifier, &source->reader, error);
 	if (r < 0)
 		return r;
-	foreach_mode_in(mode, selection->modes & ~trace_reader_modes(source->reader))
-		return error_set(error, ENODATA,
-				 "the trace was not recorded in %s mode; "
-				 "'tracectl info' lists its modes",
-				 mode_name(mode));
-	if (selection->state &&
-	    !((selection->modes ?: trace_reader_modes(source->reader)) & MODE_BIT(MODE_SAMPLING)))
-		return error_set(error, ENODATA,
-				 "--state chooses among samples, and needs sampling mode; "
-				 "'tracectl info' lists the trace's modes");
-	if (selects_times(selection)) {
-		all = all.end ? all : reader_range(source->reader);
-		window = window_in(selection, all);
-		source->short_window =
-			MIN(window.end, all.end) - MAX(window.start, all.start) < TALLY_WINDOW_NS;
-	}
-	if (window.start > window.end)
-		return error_set(error, EINVAL, "--from lies after --to in this trace");
-
 	source->selection = selection;
-	source->narrowed =
-		selects_times(selection) || selects_threads(selection) || selection->state;
 	source->notifier = notifier;
+	source->to_ns = UINT64_MAX;
+	r = check_modes(source, error) ?: limits_times ? set_window(source, all, error) : 0;
+	if (r < 0)
+		return r;
+
+	source->narrowed = limits_times || selection_limits_threads(selection) || selection->state;
 	source->frames =
 		(struct frame_filter){ .reader = source->reader, .rules = &selection->frames };
-	source->from_ns = selection->from.anchor ? reader_time(source->reader, window.start) : 0;
-	source->to_ns = selection->to.anchor ? reader_time(source->reader, window.end) : UINT64_MAX;
+	source->groups = (struct grouping){ .reader = source->reader, .keys = &selection->keys };
+	note_origins(source);
 	source_begin(source, source_modes(source));
 	*out = TAKE(source);
 	return 0;
+}
+
+void source_expect_live(struct source *source)
+{
+	uint64_t now = clock_read(CLOCK_REALTIME);
+
+	trace_reader_expect_live(source->reader, source->to_ns < reader_time(source->reader, now)
+							 ? source_wall_time(source, source->to_ns)
+							 : now);
 }
 
 void source_free(struct source *source)
@@ -147,6 +195,8 @@ void source_free(struct source *source)
 	if (!source)
 		return;
 	frame_filter_clear(&source->frames);
+	grouping_clear(&source->groups);
+	double_count_watch_clear(&source->double_counts);
 	vec_free(&source->verdicts);
 	vec_free(&source->crashes);
 	vec_free(&source->stacks.by_stack);
@@ -161,6 +211,7 @@ void source_begin(struct source *source, uint32_t modes)
 	source->pass_kinds = 0;
 	source->crashes.count = 0;
 	gap_list_clear(&source->gaps);
+	double_count_watch_clear(&source->double_counts);
 	for (int kind = TRACE_SAMPLE; kind < TRACE_KIND_COUNT; kind++) {
 		int mode = trace_kind_mode(kind);
 
@@ -168,37 +219,24 @@ void source_begin(struct source *source, uint32_t modes)
 			source->pass_kinds |= 1u << kind;
 	}
 	source->must_rewind = source->events_read > 0;
+	source->skips_stacks = false;
+	trace_reader_skip_code(source->reader, false);
 }
 
-static bool list_selects(const id_list *list, uint32_t id)
+void source_begin_without_stacks(struct source *source, uint32_t modes)
 {
-	vec_foreach(item, list) {
-		if (*item == id)
-			return true;
-	}
-	return !list->count;
-}
-
-static enum verdict judge_thread(const struct source *source, uint32_t id)
-{
-	const struct event_selection *selection = source->selection;
-	const struct trace_thread *thread = trace_thread(source->reader, id);
-	const struct trace_process *process = trace_process(source->reader, thread->process);
-	const char *container = selection->container;
-
-	if (container && !streq(process->container_name, container) &&
-	    !text_after(process->container_id, container))
-		return REJECTED;
-	if (!list_selects(&selection->pids, process->pid))
-		return REJECTED;
-	return list_selects(&selection->tids, thread->tid) ? SELECTED : REJECTED;
+	source_begin(source, modes);
+	source->skips_stacks = true;
+	trace_reader_skip_code(source->reader, true);
 }
 
 bool source_selects_thread(struct source *source, uint32_t thread)
 {
 	vec_extend(&source->verdicts, (size_t)thread + 1);
 	if (source->verdicts.items[thread] == UNJUDGED)
-		source->verdicts.items[thread] = judge_thread(source, thread);
+		source->verdicts.items[thread] =
+			selection_has_thread(source->selection, source->reader, thread) ? SELECTED
+											: REJECTED;
 	return source->verdicts.items[thread] == SELECTED;
 }
 
@@ -268,6 +306,13 @@ static void note_gap(struct source *source, struct trace_event *event)
 		gap_list_add(&source->gaps, event);
 }
 
+static void watch_for_double_count(struct source *source, struct trace_event event)
+{
+	if (!source->narrowed || selects_event(source, &event))
+		double_count_watch_add(&source->double_counts, source->reader, &event,
+				       source->notifier);
+}
+
 static void report_progress(const struct source *source, bool ended)
 {
 	const struct trace_summary *summary = trace_reader_summary(source->reader);
@@ -288,13 +333,16 @@ int source_next_unfiltered(struct source *source, struct trace_event *event, str
 	while ((r = trace_reader_next(source->reader, event, error)) > 0) {
 		if (++source->events_read % PROGRESS_EVENTS == 0)
 			report_progress(source, false);
-		if (event->kind == TRACE_CRASH && source->crashes.count < SOURCE_MAX_CRASHES &&
-		    selects_event(source, event))
+		if (event->kind == TRACE_CRASH && !source->skips_stacks &&
+		    source->crashes.count < SOURCE_MAX_CRASHES && selects_event(source, event))
 			vec_push(&source->crashes, *event);
 		if (GAP_KINDS & (1u << event->kind))
 			note_gap(source, event);
-		if (source->pass_kinds & (1u << event->kind))
-			return 1;
+		if (!(source->pass_kinds & (1u << event->kind)))
+			continue;
+		if (source->mixes_captures)
+			watch_for_double_count(source, *event);
+		return 1;
 	}
 	report_progress(source, true);
 	return r;
@@ -308,7 +356,7 @@ int source_next(struct source *source, struct trace_event *event, struct error *
 		r = source_next_unfiltered(source, event, error);
 	while (r > 0 && (source->narrowed || event->kind == TRACE_LOST) &&
 	       !selects_event(source, event));
-	if (r > 0 && source->counts_stacks)
+	if (r > 0 && source->counts_stacks && !source->skips_stacks)
 		stack_tally_add(&source->stacks, event);
 	return r;
 }
@@ -334,19 +382,58 @@ struct span source_span(const struct source *source)
 {
 	const struct trace_summary *summary = trace_reader_summary(source->reader);
 	struct span span = { .start_ns = MAX(summary->start_ns, source->from_ns) };
-	uint64_t cut;
 
 	span.end_ns = MAX(span.start_ns, MIN(summary->end_ns, source->to_ns));
-	cut = (summary->end_ns - summary->start_ns) - (span.end_ns - span.start_ns);
-	span.duration_ns = summary->duration_ns - MIN(cut, summary->duration_ns);
+	for (size_t i = 0; i < trace_reader_file_count(source->reader); i++) {
+		struct trace_span file = trace_reader_file_span(source->reader, i);
+
+		if (source_clip(source, &file.start_ns, &file.end_ns))
+			span.duration_ns += file.end_ns - file.start_ns;
+	}
 	return span;
+}
+
+span_list source_recorded_spans(const struct source *source)
+{
+	span_list spans = { 0 };
+
+	for (size_t i = 0; i < trace_reader_file_count(source->reader); i++) {
+		struct trace_span file = trace_reader_file_span(source->reader, i);
+
+		if (!source_clip(source, &file.start_ns, &file.end_ns))
+			continue;
+		if (spans.count && file.start_ns <= vec_last(&spans).end_ns)
+			vec_last(&spans).end_ns = MAX(vec_last(&spans).end_ns, file.end_ns);
+		else
+			vec_push(&spans, file);
+	}
+	return spans;
 }
 
 uint64_t source_wall_time(const struct source *source, uint64_t time_ns)
 {
-	const struct trace_header *header = trace_reader_header(source->reader, 0);
+	const struct trace_header *header = clock_header(source->reader);
 
 	return header->wall_ns + (time_ns - header->start_ns);
+}
+
+uint64_t source_common_period(const struct source *source)
+{
+	uint64_t shortest = UINT64_MAX, longest = 1;
+
+	for (size_t i = 0; i < trace_reader_file_count(source->reader); i++) {
+		const struct trace_header *header = trace_reader_header(source->reader, i);
+
+		if (header->modes & MODE_BIT(MODE_SAMPLING)) {
+			shortest = MIN(shortest, header->sample_period_ns ?: 1);
+			longest = MAX(longest, header->sample_period_ns);
+		}
+	}
+	if (shortest < longest)
+		notify(source->notifier,
+		       "the files were sampled at different rates; counts are in periods of %s",
+		       duration_text(shortest).text);
+	return MIN(shortest, longest);
 }
 
 uint64_t source_sample_period(const struct source *source)

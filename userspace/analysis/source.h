@@ -11,19 +11,26 @@
  */
 #pragma once
 
+#include "analysis/double_count.h"
 #include "analysis/frame_filter.h"
 #include "analysis/gaps.h"
 #include "analysis/selection.h"
 #include "analysis/stack_faults.h"
+#include "base/clock.h"
 
 #define SOURCE_MAX_CRASHES 100
+/* Tallies come once a second, so in a shorter window they can be more than 5% off. */
+#define SOURCE_TALLY_WINDOW_NS (20 * NS_PER_SEC)
 
 struct source {
 	struct trace_reader *reader; /* for looking definitions up */
 	const struct event_selection *selection;
 	const struct notifier *notifier;
+	struct grouping groups;	 /* by the selection's keys */
+	uint64_t from_ns, to_ns; /* the selected time, on the reader's clock */
 	/* Threads or times are left out, so that figures for a whole file do not apply. */
 	bool narrowed;
+	bool mixes_hosts;
 	/* Too short for counts that come once a second. Whoever warns of that resets it. */
 	bool short_window;
 	/* If set, called now and then during a long pass, and with equal numbers at its end. */
@@ -40,11 +47,12 @@ struct source {
 
 	/* Private */
 	struct frame_filter frames;
-	uint64_t from_ns, to_ns; /* on the reader's clock */
-	VEC(uint8_t) verdicts;	 /* by thread id */
+	VEC(uint8_t) verdicts; /* by thread id */
+	bool mixes_captures;
+	struct double_count_watch double_counts;
 	uint32_t pass_modes, pass_kinds;
 	uint64_t events_read;
-	bool must_rewind;
+	bool must_rewind, skips_stacks;
 };
 
 /* `selection` and `notifier` are borrowed. Fails if the files lack a mode that is asked for. */
@@ -53,8 +61,14 @@ int source_open(const char *const *paths, size_t count, const struct event_selec
 void source_free(struct source *source);
 DEFINE_CLEANUP(struct source *, source_free)
 
+/* The files are those of a capture that may be running, so the newest need not have its end. */
+void source_expect_live(struct source *source);
+
 /* Starts a pass over the events of these modes, and those that all modes share. */
 void source_begin(struct source *source, uint32_t modes);
+
+/* The same, much faster: its events have neither stacks nor functions, and it notes no crashes. */
+void source_begin_without_stacks(struct source *source, uint32_t modes);
 
 /* 1 and an event, 0 at the end, or an error. */
 int source_next(struct source *source, struct trace_event *event, struct error *error);
@@ -82,8 +96,16 @@ struct span {
 
 struct span source_span(const struct source *source);
 
+/* After a pass: the stretches of the selected time that any file covers. The caller frees them. */
+typedef VEC(struct trace_span) span_list;
+
+span_list source_recorded_spans(const struct source *source);
+
 /* Nanoseconds since the epoch. */
 uint64_t source_wall_time(const struct source *source, uint64_t time_ns);
 
 /* Of the file that the last event came from; never 0. */
 uint64_t source_sample_period(const struct source *source);
+
+/* What the samples of all the files are counted in: the shortest period. Warns if they differ. */
+uint64_t source_common_period(const struct source *source);

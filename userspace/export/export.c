@@ -9,10 +9,11 @@ extern const struct exporter pprof_exporter;
 extern const struct exporter otlp_exporter;
 extern const struct exporter lcov_exporter;
 extern const struct exporter jsonl_exporter;
+extern const struct exporter trace_exporter;
 
 static const struct exporter *const exporters[] = {
 	&folded_exporter, &flamegraph_exporter, &perfetto_exporter, &pprof_exporter,
-	&otlp_exporter,	  &lcov_exporter,	&jsonl_exporter,
+	&otlp_exporter,	  &lcov_exporter,	&jsonl_exporter,    &trace_exporter,
 };
 
 const struct exporter *exporter_at(size_t index)

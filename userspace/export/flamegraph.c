@@ -39,7 +39,7 @@ static struct json_object *describe(const struct profile *profile)
 	json_add_number(about, "period_ns", profile->period_ns);
 	json_add_text(about, "unit", profile->type->unit->symbol);
 	json_add_number(about, "lost", summary->mode_counts[profile->type->mode].lost);
-	json_add_bool(about, "complete", summary->complete);
+	json_add_bool(about, "complete", summary->sound);
 	return about;
 }
 
@@ -122,6 +122,6 @@ static int write_flamegraph(struct source *source, const struct export_modes *mo
 	return 0;
 }
 
-const struct exporter flamegraph_exporter = { .name = "flamegraph",
-					      .needs_stacks = true,
-					      .write = write_flamegraph };
+const struct exporter flamegraph_exporter = {
+	.name = "flamegraph", .has_roots = true, .needs_stacks = true, .write = write_flamegraph
+};

@@ -56,6 +56,6 @@ static int write_folded(struct source *source, const struct export_modes *modes,
 	return 0;
 }
 
-const struct exporter folded_exporter = { .name = "folded",
-					  .needs_stacks = true,
-					  .write = write_folded };
+const struct exporter folded_exporter = {
+	.name = "folded", .has_roots = true, .needs_stacks = true, .write = write_folded
+};

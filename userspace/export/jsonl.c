@@ -8,10 +8,10 @@
 
 #include <limits.h>
 
-static void add_thread(struct json_object *json, const struct trace_reader *reader, uint32_t id)
+static void add_thread(struct json_object *json, const struct source *source, uint32_t id)
 {
-	const struct trace_thread *thread = trace_thread(reader, id);
-	const struct trace_process *process = trace_process(reader, thread->process);
+	const struct trace_thread *thread = trace_thread(source->reader, id);
+	const struct trace_process *process = trace_process(source->reader, thread->process);
 
 	json_add_number(json, "pid", process->pid);
 	json_add_number(json, "tid", thread->tid);
@@ -21,6 +21,12 @@ static void add_thread(struct json_object *json, const struct trace_reader *read
 		json_add_text(json, "container", process->container_id);
 	if (*process->unit)
 		json_add_text(json, "systemd_unit", process->unit);
+	if (*process->pod) {
+		json_add_text(json, "pod", process->pod);
+		json_add_text(json, "namespace", process->namespace);
+	}
+	if (source->mixes_hosts)
+		json_add_text(json, "host", process->host);
 }
 
 static void add_stack(struct json_object *json, const char *key, struct source *source, uint32_t id)
@@ -42,7 +48,7 @@ static void add_definition(struct json_object *json, const struct trace_field *f
 		add_stack(json, field->name, source, id);
 		break;
 	case TRACE_DEF_THREAD:
-		add_thread(json_add_object(json, field->name), reader, id);
+		add_thread(json_add_object(json, field->name), source, id);
 		break;
 	case TRACE_DEF_PROCESS:
 		json_add_number(json, field->name, trace_process(reader, id)->pid);
@@ -109,7 +115,7 @@ static char *render(struct source *source, const struct trace_event *event)
 	json_add_text(json, "kind", schema->name);
 	json_add_number(json, "time_ns", event->time_ns);
 	if (event->thread)
-		add_thread(json, source->reader, event->thread);
+		add_thread(json, source, event->thread);
 	for (size_t i = 0; i < schema->field_count; i++)
 		add_field(json, &schema->fields[i], source, event);
 	return json_line(json);

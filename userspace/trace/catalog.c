@@ -22,6 +22,8 @@ static const union definition empty[TRACE_DEF_COUNT] = {
 					.pod = no_text,
 					.namespace = no_text,
 					.image = no_text,
+					.host = no_text,
+					.labels = no_text,
 					.unit = no_text },
 	[TRACE_DEF_THREAD].thread = { .name = no_text },
 };
@@ -71,7 +73,7 @@ uint32_t catalog_add_text(struct catalog *catalog, const char *text, size_t leng
 	return length ? intern_add(&catalog->tables[TRACE_DEF_TEXT], text, length) : 0;
 }
 
-static const char *keep_text(struct catalog *catalog, const char *text)
+const char *catalog_keep_text(struct catalog *catalog, const char *text)
 {
 	return catalog_get(catalog, TRACE_DEF_TEXT, catalog_add_text(catalog, text, SIZE_MAX));
 }
@@ -89,7 +91,7 @@ static const char *name_function(struct catalog *catalog, const struct trace_fun
 		return path_base(object->path);
 	name = xasprintf("%s+0x%" PRIx64, *object->path ? path_base(object->path) : "[unknown]",
 			 function->offset);
-	return keep_text(catalog, name);
+	return catalog_keep_text(catalog, name);
 }
 
 /* Whatever the file says, every stack leads to a root, and only a root has no frame. */

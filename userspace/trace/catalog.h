@@ -30,6 +30,9 @@ size_t catalog_memory(const struct catalog *catalog);
 /* 0 for an empty one. */
 uint32_t catalog_add_text(struct catalog *catalog, const char *text, size_t length);
 
+/* The catalog's own copy. */
+const char *catalog_keep_text(struct catalog *catalog, const char *text);
+
 /* Its ids and texts must be the catalog's. Sets a stack's depth and reason; 0 if too deep. */
 uint32_t catalog_add(struct catalog *catalog, enum trace_definition kind,
 		     union definition *definition);

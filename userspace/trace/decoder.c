@@ -38,6 +38,8 @@ static void forget_ids(struct decoder *decoder)
 		vec_free(&decoder->dense_ids[kind]);
 	memset(decoder->same_ids, 0, sizeof(decoder->same_ids));
 	idmap_clear(&decoder->sparse_ids);
+	vec_free(&decoder->held_texts);
+	vec_free(&decoder->held_text_starts);
 }
 
 void decoder_release(struct decoder *decoder)
@@ -66,6 +68,11 @@ static uint32_t resolve_sparse(struct decoder *decoder, enum trace_definition ki
 
 	if (known)
 		return known;
+	if (kind == TRACE_DEF_TEXT && id <= decoder->held_text_starts.count)
+		return catalog_add_text(decoder->catalog,
+					decoder->held_texts.items +
+						decoder->held_text_starts.items[id - 1],
+					SIZE_MAX);
 	decoder->lacks_definitions = true;
 	return catalog_damaged(decoder->catalog, kind);
 }
@@ -76,7 +83,7 @@ static inline uint32_t resolve(struct decoder *decoder, enum trace_definition ki
 		return id;
 	if (id <= decoder->dense_ids[kind].count)
 		return decoder->dense_ids[kind].items[id - 1];
-	return resolve_sparse(decoder, kind, id);
+	return decoder->skipped_kinds & 1u << kind ? 0 : resolve_sparse(decoder, kind, id);
 }
 
 static inline struct trace_numbers get_list(uint64_t **room, uint64_t count,
@@ -166,6 +173,10 @@ static uint32_t add_definition(struct decoder *decoder, enum trace_definition ki
 {
 	if (kind == TRACE_DEF_STACK && decoder->has_late_frames && definition->stack.frame)
 		return add_stack(decoder, definition->stack);
+	if (kind == TRACE_DEF_PROCESS && decoder->host && !*definition->process.host) {
+		definition->process.host = decoder->host;
+		definition->process.labels = decoder->labels;
+	}
 	if (kind == TRACE_DEF_FRAME)
 		decoder->has_late_frames |= definition->frame.ticket != 0;
 	if (kind == TRACE_DEF_FUNCTION) {
@@ -179,6 +190,15 @@ static uint32_t add_definition(struct decoder *decoder, enum trace_definition ki
 	return catalog_add(decoder->catalog, kind, definition);
 }
 
+static void hold_text(struct decoder *decoder, struct record_cursor text)
+{
+	size_t start = decoder->held_texts.count, length = MIN(cursor_left(&text), TRACE_MAX_TEXT);
+
+	vec_push(&decoder->held_text_starts, start);
+	vec_extend(&decoder->held_texts, start + length + 1);
+	memcpy(decoder->held_texts.items + start, text.at, length);
+}
+
 static bool get_definition(struct decoder *decoder, enum trace_definition kind,
 			   struct record_cursor record)
 {
@@ -188,6 +208,11 @@ static bool get_definition(struct decoder *decoder, enum trace_definition kind,
 
 	if (record.malformed || id > UINT32_MAX)
 		return false;
+	if (kind == TRACE_DEF_TEXT && decoder->skipped_kinds &&
+	    id == decoder->held_text_starts.count + 1) {
+		hold_text(decoder, record);
+		return true;
+	}
 	if (kind == TRACE_DEF_TEXT) {
 		known = catalog_add_text(decoder->catalog, (const char *)record.at,
 					 cursor_left(&record));
@@ -205,7 +230,9 @@ static bool get_definition(struct decoder *decoder, enum trace_definition kind,
 static bool is_over_limit(const struct decoder *decoder)
 {
 	size_t memory = catalog_memory(decoder->catalog) + late_names_memory(decoder->late_names) +
-			decoder->sparse_ids.capacity * sizeof(struct idmap_entry);
+			decoder->sparse_ids.capacity * sizeof(struct idmap_entry) +
+			decoder->held_texts.capacity +
+			decoder->held_text_starts.capacity * sizeof(size_t);
 
 	for (int kind = 0; kind < TRACE_DEF_COUNT; kind++)
 		memory += decoder->dense_ids[kind].capacity * sizeof(uint32_t);
@@ -214,14 +241,14 @@ static bool is_over_limit(const struct decoder *decoder)
 
 static int get_definitions(struct decoder *decoder, struct record_cursor body)
 {
-	for (size_t count = 0; cursor_left(&body); count++) {
+	for (size_t count = 0; cursor_left(&body);) {
 		uint64_t kind = cursor_varint(&body);
 		struct record_cursor record = cursor_bytes(&body);
+		bool wanted = kind < TRACE_DEF_COUNT && !(decoder->skipped_kinds & 1u << kind);
 
-		if (count % 256 == 0 && is_over_limit(decoder))
+		if (wanted && count++ % 256 == 0 && is_over_limit(decoder))
 			return -E2BIG;
-		if (body.malformed ||
-		    (kind < TRACE_DEF_COUNT && !get_definition(decoder, kind, record))) {
+		if (body.malformed || (wanted && !get_definition(decoder, kind, record))) {
 			scanner_reject(&decoder->scanner);
 			break;
 		}

@@ -9,12 +9,18 @@
 
 struct late_names;
 
+#define CODE_DEFINITIONS                                                             \
+	(1u << TRACE_DEF_OBJECT | 1u << TRACE_DEF_FUNCTION | 1u << TRACE_DEF_FRAME | \
+	 1u << TRACE_DEF_STACK)
+
 struct decoder {
 	struct catalog *catalog;
 	struct scanner scanner;
-	uint8_t lane;
+	const char *host, *labels; /* the catalog's, for the processes that lack them; or NULL */
 	struct late_names *late_names; /* borrowed; without them tickets are ignored */
+	uint8_t lane;
 	bool has_late_frames;
+	uint32_t skipped_kinds; /* bits: definitions that are not read, and whose ids become 0 */
 
 	uint32_t generation;
 	/* From the file's ids to the catalog's. They count from 1, unless damage has left a gap. */
@@ -22,6 +28,10 @@ struct decoder {
 	uint32_t same_ids[TRACE_DEF_COUNT]; /* up to this they are equal, which spares a cache miss
 					     */
 	struct idmap sparse_ids;
+	/* While kinds are skipped, most texts are never used. So they wait here, by the file's ids.
+	 */
+	VEC(char) held_texts;
+	VEC(size_t) held_text_starts;
 
 	struct event_plan plans[TRACE_KIND_COUNT];
 	struct trace_event blanks[TRACE_KIND_COUNT]; /* what a record with no fields says */

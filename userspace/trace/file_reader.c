@@ -1,7 +1,9 @@
 #include "trace/file_reader.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/units.h"
+#include "trace/labels.h"
 #include "trace/writer.h"
 
 /* The header may be written again, with a later start, before any other chunk. */
@@ -9,6 +11,9 @@
 
 /* A longer end chunk is still found, by going through all the others. */
 #define END_CHUNK_MAX 512
+
+/* A live file that ends this long before the time that is asked for is not just a flush behind. */
+#define LIVE_LAG_NS (60 * NS_PER_SEC)
 
 /* Without its header, the chunks still tell a file's modes. */
 static void guess_header(struct trace_file *file, struct intern *store)
@@ -92,17 +97,24 @@ uint64_t trace_file_end_ns(const struct trace_file *file)
 	return end_ns;
 }
 
-void file_reader_init(struct file_reader *reader, struct trace_file *file, struct catalog *catalog)
+void file_reader_init(struct file_reader *reader, struct trace_file *file, struct catalog *catalog,
+		      bool without_code)
 {
+	AUTO_FREE char *labels = labels_text(&file->header);
+
 	*reader = (struct file_reader){
 		.file = file,
 		.wanted = (1u << EVENT_LANE_COUNT) - 1,
 		.end_ns = file->header.start_ns,
 	};
+	trace_source_load(&file->source);
 	late_names_init(&reader->late_names, catalog, &file->source);
 	for (int lane = 0; lane < EVENT_LANE_COUNT; lane++) {
 		decoder_init(&reader->decoders[lane], catalog, &file->source, lane);
 		reader->decoders[lane].late_names = &reader->late_names;
+		reader->decoders[lane].host = catalog_keep_text(catalog, file->header.host);
+		reader->decoders[lane].labels = catalog_keep_text(catalog, labels);
+		reader->decoders[lane].skipped_kinds = without_code ? CODE_DEFINITIONS : 0;
 	}
 }
 
@@ -111,6 +123,8 @@ void file_reader_release(struct file_reader *reader)
 	for (int lane = 0; lane < EVENT_LANE_COUNT; lane++)
 		decoder_release(&reader->decoders[lane]);
 	late_names_release(&reader->late_names);
+	if (reader->file)
+		trace_source_unload(&reader->file->source);
 	reader->file = NULL;
 }
 
@@ -227,6 +241,22 @@ static void warn_of_no_end(const struct file_reader *reader, const struct verdic
 	       names);
 }
 
+static void warn_of_lag(const struct file_reader *reader, const struct notifier *notifier)
+{
+	const struct trace_file *file = reader->file;
+	uint64_t end = file->header.wall_ns + (reader->end_ns - file->header.start_ns);
+
+	if (file->needed_until > end && file->needed_until - end > LIVE_LAG_NS)
+		notify(notifier,
+		       "%s has nothing of the last %s; unless the target was idle, 'tracectl "
+		       "flush' "
+		       "writes what the capture holds",
+		       file->path, duration_text(file->needed_until - end).text);
+	if (reader->late_names.lacks_answers)
+		notify(notifier, "some frames of %s have yet to get their names or lines",
+		       file->path);
+}
+
 /* The totals are written ahead of their events, so they tell how many a bad file has lost. */
 static uint64_t apply_totals(struct file_reader *reader, bool complete)
 {
@@ -248,12 +278,12 @@ static uint64_t apply_totals(struct file_reader *reader, bool complete)
 	return all_missing;
 }
 
-bool file_reader_finish(struct file_reader *reader, const struct notifier *notifier)
+enum file_state file_reader_finish(struct file_reader *reader, const struct notifier *notifier)
 {
 	const struct decoder *first = &reader->decoders[0];
 	struct verdict verdict = { .damage = first->scanner.gaps, .ended = first->ended };
 	struct trace_file *file = reader->file;
-	bool damaged;
+	bool damaged, growing;
 
 	for (int lane = 0; lane < LANE_COUNT; lane++) {
 		const struct decoder *decoder =
@@ -266,14 +296,20 @@ bool file_reader_finish(struct file_reader *reader, const struct notifier *notif
 	}
 	damaged = verdict.damage.places || verdict.lacks_definitions ||
 		  (verdict.ended && !file->has_header);
-	verdict.missing = apply_totals(reader, verdict.ended && !damaged);
+	growing = file->needed_until && file->source.is_live && !verdict.ended && !damaged;
+	verdict.missing = apply_totals(reader, growing || (verdict.ended && !damaged));
 	reader->end_ns = MAX(reader->end_ns, first->end_ns);
 	file->closed_ns = first->end_ns;
+	file->end_ns = reader->end_ns;
 
 	if (damaged && !file->warned)
 		warn_of_damage(file, &verdict, notifier);
-	if (!verdict.ended && !file->warned)
+	if (growing && !file->warned)
+		warn_of_lag(reader, notifier);
+	else if (!verdict.ended && !file->warned)
 		warn_of_no_end(reader, &verdict, notifier);
 	file->warned = true;
-	return verdict.ended && !damaged;
+	if (growing)
+		return FILE_GROWING;
+	return verdict.ended && !damaged ? FILE_COMPLETE : FILE_FLAWED;
 }

@@ -8,7 +8,9 @@ struct trace_file {
 	char *path;
 	struct trace_source source;
 	struct trace_header header;
-	uint64_t closed_ns; /* the time of its end chunk, once a pass has come by one */
+	uint64_t closed_ns;    /* the time of its end chunk, once a pass has come by one */
+	uint64_t end_ns;       /* of what can be read, once a pass is through it */
+	uint64_t needed_until; /* as in trace_reader_expect_live(), or 0 */
 	bool has_header;
 	bool warned;
 };
@@ -33,14 +35,21 @@ struct file_reader {
 	uint64_t end_ns;
 };
 
-void file_reader_init(struct file_reader *reader, struct trace_file *file, struct catalog *catalog);
+void file_reader_init(struct file_reader *reader, struct trace_file *file, struct catalog *catalog,
+		      bool without_code);
 void file_reader_release(struct file_reader *reader);
 
 /* As decoder_next(). */
 int file_reader_next(struct file_reader *reader, struct trace_event *event);
 
-/* After the last event: settles `counts` and `end_ns`. Returns whether the file is complete. */
-bool file_reader_finish(struct file_reader *reader, const struct notifier *notifier);
+enum file_state {
+	FILE_COMPLETE,
+	FILE_GROWING, /* as was expected, and sound so far */
+	FILE_FLAWED,
+};
+
+/* After the last event: settles `counts` and `end_ns`. */
+enum file_state file_reader_finish(struct file_reader *reader, const struct notifier *notifier);
 
 static inline uint64_t file_reader_position(const struct file_reader *reader)
 {

@@ -5,8 +5,6 @@
 #include "trace/block.h"
 #include "trace/varint.h"
 
-#define TRACE_MAX_LABELS 256
-
 /* What became of one mode's events since the file began. */
 struct mode_totals {
 	uint64_t recorded; /* in the file, up to the next totals */

@@ -15,6 +15,10 @@
 #define TRACE_MAX_DEPTH 4096   /* frames in a stack, inline ones included */
 #define TRACE_MAX_TEXT 16384   /* a longer text is cut */
 #define TRACE_MAX_NUMBERS 4096 /* and so is a longer list */
+#define TRACE_MAX_LABELS 256
+
+/* In the header of a merged trace: the host or label differs among its processes. */
+#define TRACE_VARIOUS "(various)"
 
 struct trace_label {
 	const char *key, *value;
@@ -104,6 +108,8 @@ struct trace_process {
 	const char *container_id, *container_name, *pod_uid, *unit;
 	const char *pod, *namespace; /* as Kubernetes names them */
 	const char *image;
+	/* Where it was recorded: see labels.h. If there is no host, a reader takes the header's. */
+	const char *host, *labels;
 };
 
 struct trace_thread {

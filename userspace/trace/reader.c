@@ -21,7 +21,7 @@ struct trace_reader {
 	struct file_reader pass; /* has no file between two of them */
 	uint64_t shift_ns;
 	struct idmap captures; /* by capture_key(): the file of it that has ended last */
-	bool warned_of_overlap;
+	bool warned_of_overlap, skips_code;
 	struct trace_summary finished; /* of the files before the current one */
 	/* Behind a pointer, so that it can be filled when asked for. */
 	struct trace_summary *summary;
@@ -115,7 +115,8 @@ void trace_reader_rewind(struct trace_reader *reader)
 	file_reader_release(&reader->pass);
 	idmap_clear(&reader->captures);
 	reader->next_file = reader->current_file = 0;
-	*summary = (struct trace_summary){ .complete = true, .start_ns = UINT64_MAX };
+	*summary =
+		(struct trace_summary){ .complete = true, .sound = true, .start_ns = UINT64_MAX };
 	vec_foreach(file, &reader->files) {
 		summary->bytes_total += file->source.size;
 		if (file->header.start_ns || file->has_header)
@@ -156,7 +157,7 @@ static void begin_file(struct trace_reader *reader)
 
 	reopen(file);
 	reader->shift_ns = clock_shift(reader, file);
-	file_reader_init(&reader->pass, file, &reader->catalog);
+	file_reader_init(&reader->pass, file, &reader->catalog, reader->skips_code);
 }
 
 /* The files of one capture share its reading of the two clocks, to the nanosecond. */
@@ -189,7 +190,10 @@ static void check_overlap(struct trace_reader *reader, struct trace_file *file)
 
 static void end_file(struct trace_reader *reader)
 {
-	reader->finished.complete &= file_reader_finish(&reader->pass, &reader->notifier);
+	enum file_state state = file_reader_finish(&reader->pass, &reader->notifier);
+
+	reader->finished.complete &= state == FILE_COMPLETE;
+	reader->finished.sound &= state != FILE_FLAWED;
 	check_overlap(reader, reader->pass.file);
 	add_current_file(reader, &reader->finished);
 	*reader->summary = reader->finished;
@@ -222,6 +226,17 @@ int trace_reader_next(struct trace_reader *reader, struct trace_event *event, st
 	return 0;
 }
 
+void trace_reader_expect_live(struct trace_reader *reader, uint64_t needed_until)
+{
+	vec_foreach(file, &reader->files)
+		file->needed_until = needed_until;
+}
+
+void trace_reader_skip_code(struct trace_reader *reader, bool skip)
+{
+	reader->skips_code = skip;
+}
+
 size_t trace_reader_file_count(const struct trace_reader *reader)
 {
 	return reader->files.count;
@@ -230,6 +245,25 @@ size_t trace_reader_file_count(const struct trace_reader *reader)
 const struct trace_header *trace_reader_header(const struct trace_reader *reader, size_t file)
 {
 	return &reader->files.items[file].header;
+}
+
+const char *trace_reader_path(const struct trace_reader *reader, size_t file)
+{
+	return reader->files.items[file].path;
+}
+
+bool trace_reader_same_capture(const struct trace_reader *reader, size_t a, size_t b)
+{
+	return capture_key(trace_reader_header(reader, a)) ==
+	       capture_key(trace_reader_header(reader, b));
+}
+
+struct trace_span trace_reader_file_span(const struct trace_reader *reader, size_t index)
+{
+	const struct trace_file *file = &reader->files.items[index];
+	uint64_t shift_ns = clock_shift(reader, file), start_ns = file->header.start_ns;
+
+	return (struct trace_span){ start_ns + shift_ns, MAX(file->end_ns, start_ns) + shift_ns };
 }
 
 size_t trace_reader_current_file(const struct trace_reader *reader)

@@ -16,6 +16,7 @@ struct trace_reader;
 
 struct trace_summary {
 	bool complete; /* every file has its end, and nothing in it is damaged */
+	bool sound;    /* complete, but for files that are still growing as expected */
 	uint64_t start_ns, end_ns;
 	uint64_t duration_ns; /* summed over the files */
 	struct trace_counts counts;
@@ -43,8 +44,30 @@ int trace_reader_next(struct trace_reader *reader, struct trace_event *event, st
 /* Starts over, for a second pass. Ids stay as they are, and warnings are not repeated. */
 void trace_reader_rewind(struct trace_reader *reader);
 
+/*
+ * Files that a capture is still writing are no surprise. One is warned of only if it ends long
+ * before that time of the wall clock.
+ */
+void trace_reader_expect_live(struct trace_reader *reader, uint64_t needed_until);
+
+/*
+ * From the next file on, stacks and functions are not read, and their ids in events are 0. That
+ * saves most of the time and memory which a long recording takes.
+ */
+void trace_reader_skip_code(struct trace_reader *reader, bool skip);
+
 size_t trace_reader_file_count(const struct trace_reader *reader);
 const struct trace_header *trace_reader_header(const struct trace_reader *reader, size_t file);
+
+const char *trace_reader_path(const struct trace_reader *reader, size_t file);
+bool trace_reader_same_capture(const struct trace_reader *reader, size_t a, size_t b);
+
+/* On the clock of the events. It is empty until a pass is through the file. */
+struct trace_span {
+	uint64_t start_ns, end_ns;
+};
+
+struct trace_span trace_reader_file_span(const struct trace_reader *reader, size_t index);
 
 /* The file that the last event came from. */
 size_t trace_reader_current_file(const struct trace_reader *reader);

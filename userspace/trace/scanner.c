@@ -6,8 +6,10 @@
 
 #include <fcntl.h>
 #include <libdeflate.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
+#define LOADED_SIZE_MAX (1 << 20)
 #define WINDOW_SIZE 4096
 
 /* Deflate can do no better, so a larger claim is refused before memory is taken for it. */
@@ -66,6 +68,15 @@ static int spool(int fd, const void *start, size_t size)
 	return take_fd(&copy);
 }
 
+/* A capture holds a lock on the file that it writes. */
+static bool is_locked(int fd)
+{
+	if (flock(fd, LOCK_SH | LOCK_NB) < 0)
+		return errno == EWOULDBLOCK;
+	flock(fd, LOCK_UN);
+	return false;
+}
+
 int trace_source_open(const char *path, struct trace_source *source, struct error *error)
 {
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
@@ -78,6 +89,8 @@ int trace_source_open(const char *path, struct trace_source *source, struct erro
 		return error_set(error, errno, "cannot open %s: %m; %s", path,
 				 errno == EACCES ? "read it as the user who recorded it"
 						 : "name a file that 'tracectl record' made");
+	/* Before the size is taken, since the capture may end in between. */
+	source->is_live = is_locked(fd);
 	size = read_fully(fd, &preamble, sizeof(preamble));
 	if (size < 0)
 		return error_set(error, size,
@@ -99,8 +112,33 @@ int trace_source_open(const char *path, struct trace_source *source, struct erro
 	source->size = size == sizeof(preamble) ? MAX(lseek(fd, 0, SEEK_END), size) : size;
 	source->file_id = preamble.file_id;
 	source->version = preamble.version;
+	source->copy = NULL;
 	source->fd = take_fd(&fd);
 	return 0;
+}
+
+void trace_source_load(struct trace_source *source)
+{
+	if (source->size > LOADED_SIZE_MAX)
+		return;
+	source->copy = xmalloc(source->size);
+	if (pread_all(source->fd, source->copy, source->size, 0) != (ssize_t)source->size)
+		trace_source_unload(source);
+}
+
+void trace_source_unload(struct trace_source *source)
+{
+	free(TAKE(source->copy));
+}
+
+/* The bytes must lie within the source's size. */
+static ssize_t read_source(const struct trace_source *source, void *out, size_t size,
+			   uint64_t offset)
+{
+	if (!source->copy)
+		return pread_all(source->fd, out, size, offset);
+	memcpy(out, source->copy + offset, size);
+	return size;
 }
 
 void damage_add(struct damage *damage, const struct damage *more)
@@ -150,7 +188,7 @@ static uint64_t find_head(struct scanner *scanner, uint64_t offset)
 
 	for (; offset + head_size <= source->size;
 	     offset += size - head_size + 1, size = WINDOW_SIZE) {
-		ssize_t n = pread_all(source->fd, window, MIN(size, source->size - offset), offset);
+		ssize_t n = read_source(source, window, MIN(size, source->size - offset), offset);
 		const uint8_t *at = window, *end = window + MAX(n, 0);
 
 		while ((at = memmem(at, end - at, CHUNK_MARKER, CHUNK_MARKER_SIZE)) &&
@@ -207,8 +245,8 @@ static bool inflate_body(struct scanner *scanner)
 	vec_reserve(&scanner->inflated, size);
 	if (!scanner->inflater)
 		scanner->inflater = xchecked(libdeflate_alloc_decompressor());
-	return pread_all(scanner->source->fd, scanner->stored.items, head->stored_size,
-			 scanner->head_offset + sizeof(*head)) == (ssize_t)head->stored_size &&
+	return read_source(scanner->source, scanner->stored.items, head->stored_size,
+			   scanner->head_offset + sizeof(*head)) == (ssize_t)head->stored_size &&
 	       chunk_body_is_valid(head, scanner->stored.items) &&
 	       libdeflate_zlib_decompress(scanner->inflater, scanner->stored.items,
 					  head->stored_size, scanner->inflated.items, size,

@@ -11,10 +11,16 @@ struct trace_source {
 	int fd;
 	uint32_t version, file_id;
 	uint64_t size;
+	uint8_t *copy; /* all of it, between trace_source_load() and _unload(); or NULL */
+	bool is_live;  /* a capture was still writing it */
 };
 
 /* Checks the preamble. A pipe is first copied to a temporary file. */
 int trace_source_open(const char *path, struct trace_source *source, struct error *error);
+
+/* Each lane's scanner reads every head. For a small file, this saves those system calls. */
+void trace_source_load(struct trace_source *source);
+void trace_source_unload(struct trace_source *source);
 
 struct damage {
 	uint64_t places, bytes;

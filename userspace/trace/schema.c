@@ -76,6 +76,8 @@ static const struct trace_field process_fields[] = {
 	DEFINITION_FIELD(process, pod, TEXT),
 	DEFINITION_FIELD(process, namespace, TEXT),
 	DEFINITION_FIELD(process, image, TEXT),
+	DEFINITION_FIELD(process, host, TEXT),
+	DEFINITION_FIELD(process, labels, TEXT),
 };
 
 static const struct trace_field thread_fields[] = {

@@ -41,6 +41,8 @@ static int check_flags(const struct report_options *options, uint32_t *modes)
 	if (options->tree || options->callers || options->lines)
 		return usage_error("report", "%s does not go with --tree, --callers or --lines",
 				   flag);
+	if (options->breaks_down)
+		return usage_error("report", "%s does not go with --by or --every", flag);
 	if (options->sort && call_sort_key(options->sort) < 0)
 		return usage_error("report", "--sort takes one of: %s; not '%s'", CALL_SORT_KEYS,
 				   options->sort);
@@ -111,13 +113,24 @@ static const struct top_table top = { top_orders, ARRAY_SIZE(top_orders),
 				      load_rows,  free_rows,
 				      list_rows,  count_calls };
 
+/* The sums of a whole file take the place of all its calls, so each file needs them, or none. */
+static bool keeps_in_copy(struct source *source, const struct trace_event *event, bool whole_files)
+{
+	if (event->kind != TRACE_CALL_STATS)
+		return true;
+	return event->call_stats.scope == TRACE_STATS_FILE ? whole_files
+							   : call_tally_is_selected(source, event);
+}
+
 const struct mode_views calls_views = {
 	.profile = &calls_profile,
 	.report = report_calls,
+	.breakdown = &calls_breakdown,
 	.report_flags = flags,
 	.check_report_flags = check_flags,
 	.timeline = timeline_calls,
 	.perfetto = perfetto_write_calls,
+	.copy = &(const struct copy_rules){ .keeps = keeps_in_copy },
 	.top = &top,
 	.other_losses = "calls that the report marks as untimed",
 };

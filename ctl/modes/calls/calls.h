@@ -6,6 +6,10 @@
 
 report_section report_calls;
 timeline_view timeline_calls;
+extern const struct breakdown_view calls_breakdown;
+
+/* Adds the least, the percentiles and the most. */
+void report_percentiles_json(const struct call_sum *sum, struct json_object *json);
 
 void report_thread_title(const struct trace_reader *reader, uint32_t id);
 

@@ -21,6 +21,15 @@ static size_t thread_rows(const struct call_figures *figures, size_t first)
 	return end - first;
 }
 
+void report_percentiles_json(const struct call_sum *sum, struct json_object *json)
+{
+	json_add_number(json, "min_ns", sum->min_ns);
+	json_add_number(json, "median_ns", call_sum_quantile(sum, 0.5));
+	json_add_number(json, "p90_ns", call_sum_quantile(sum, 0.9));
+	json_add_number(json, "p99_ns", call_sum_quantile(sum, 0.99));
+	json_add_number(json, "max_ns", sum->max_ns);
+}
+
 static void add_row_json(const struct trace_reader *reader, const struct call_row *row,
 			 struct json_object *json)
 {
@@ -43,11 +52,7 @@ static void add_row_json(const struct trace_reader *reader, const struct call_ro
 		json_add_text(json, "probe_instead", row->probe_instead);
 	json_add_number(json, "total_ns", row->total_ns);
 	json_add_number(json, "self_ns", row->self_ns);
-	json_add_number(json, "min_ns", row->sum.min_ns);
-	json_add_number(json, "median_ns", call_sum_quantile(&row->sum, 0.5));
-	json_add_number(json, "p90_ns", call_sum_quantile(&row->sum, 0.9));
-	json_add_number(json, "p99_ns", call_sum_quantile(&row->sum, 0.99));
-	json_add_number(json, "max_ns", row->sum.max_ns);
+	report_percentiles_json(&row->sum, json);
 }
 
 static struct json_object *add_remark_json(const struct trace_reader *reader,

@@ -329,6 +329,9 @@ static int check_flags(const struct report_options *options, uint32_t *modes)
 {
 	if (!options->missed && options->fail_under < 0)
 		return 0;
+	if (options->breaks_down)
+		return usage_error("report",
+				   "--missed and --fail-under do not go with --by or --every");
 	*modes = *modes ?: MODE_BIT(MODE_COVERAGE);
 	if (options->tree || options->callers || options->lines ||
 	    !(*modes & MODE_BIT(MODE_COVERAGE)))
@@ -337,8 +340,11 @@ static int check_flags(const struct report_options *options, uint32_t *modes)
 	return 0;
 }
 
+extern const struct breakdown_view coverage_breakdown;
+
 const struct mode_views coverage_views = {
 	.report = report,
+	.breakdown = &coverage_breakdown,
 	.report_flags = flags,
 	.check_report_flags = check_flags,
 	.own_format = "lcov",

@@ -169,9 +169,12 @@ perfetto_part perfetto_write_gpu;
 const struct mode_views gpu_views = {
 	.profile = &gpu_profile,
 	.report = report_gpu,
+	.breakdown = &gpu_breakdown,
 	.has_lines = true,
 	.timeline = timeline_gpu,
 	.perfetto = perfetto_write_gpu,
+	/* The fences of two hosts have the same numbers. */
+	.copy = &(const struct copy_rules){ .needs_one_host = true },
 	.device = "GPU",
 	.first_command = "timeline",
 };

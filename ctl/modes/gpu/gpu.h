@@ -6,6 +6,7 @@
 
 report_section report_gpu;
 timeline_view timeline_gpu;
+extern const struct breakdown_view gpu_breakdown;
 
 /* Adds a job to an array, with null for each time that was not seen. */
 struct json_object *gpu_job_json(struct source *source, const struct gpu_job *job,

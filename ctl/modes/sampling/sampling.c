@@ -176,10 +176,12 @@ static int report(struct source *source, const struct report_options *options,
 }
 
 perfetto_part perfetto_write_sampling;
+extern const struct breakdown_view sampling_breakdown;
 
 const struct mode_views sampling_views = {
 	.profile = &sampling_profile,
 	.report = report,
+	.breakdown = &sampling_breakdown,
 	.has_lines = true,
 	.perfetto = perfetto_write_sampling,
 	.device = "CPU",

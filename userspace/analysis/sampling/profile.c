@@ -2,26 +2,6 @@
 
 #include "analysis/sampling/tracer_overhead.h"
 
-/* Files that were sampled at different rates are weighed by time, in the shortest period. */
-static uint64_t common_period(const struct source *source)
-{
-	uint64_t shortest = UINT64_MAX, longest = 1;
-
-	for (size_t i = 0; i < trace_reader_file_count(source->reader); i++) {
-		const struct trace_header *header = trace_reader_header(source->reader, i);
-
-		if (header->modes & MODE_BIT(MODE_SAMPLING)) {
-			shortest = MIN(shortest, header->sample_period_ns ?: 1);
-			longest = MAX(longest, header->sample_period_ns);
-		}
-	}
-	if (shortest < longest)
-		notify(source->notifier,
-		       "the files were sampled at different rates; counts are in periods of %s",
-		       duration_text(shortest).text);
-	return MIN(shortest, longest);
-}
-
 /*
  * Running samples, counted by thread and stack. That touches one cache line for a sample, where
  * profile_add() touches three, and lets the tracer's overhead be judged once all have been seen.
@@ -105,7 +85,7 @@ static int build(struct profile *profile, struct source *source, struct error *e
 	struct trace_event event;
 	int r;
 
-	profile->period_ns = common_period(source);
+	profile->period_ns = source_common_period(source);
 	while ((r = source_next(source, &event, error)) > 0) {
 		if (event.kind != TRACE_SAMPLE)
 			continue;

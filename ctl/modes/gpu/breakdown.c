@@ -1,0 +1,62 @@
+/* GPU mode under --by and --every. A job counts for who submitted it, and when it ends. */
+#include "ctl/modes/gpu/gpu.h"
+
+enum {
+	BUSY_NS,
+	JOBS,
+};
+
+static void add_job(void *context, const struct gpu_job *job)
+{
+	struct breakdown *breakdown = context;
+	struct figures *figures =
+		breakdown_figures(breakdown, job->done_ns ?: job->last_ns, job->thread, 0);
+
+	figures->sums[BUSY_NS] += gpu_busy_in_window(breakdown->source, job);
+	figures->sums[JOBS]++;
+}
+
+static int read_jobs(struct breakdown *breakdown, struct error *error)
+{
+	return gpu_read(breakdown->source,
+			&(struct gpu_sink){ .job = add_job, .context = breakdown }, error);
+}
+
+static void print_heading(const struct breakdown *breakdown, const struct slice *all)
+{
+	if (!all->cell_count)
+		report_nothing(breakdown->source, &gpu_profile);
+	else
+		report_heading(gpu_profile.title, "%s jobs in %s",
+			       count_text(all->figures.sums[JOBS]).text,
+			       duration_text(all->recorded_ns).text);
+}
+
+static void add_columns(UNUSED const struct figures *all, struct table *table)
+{
+	table_number_columns(table, "Share", "Busy", "Jobs");
+}
+
+static void add_cells(const struct breakdown_row *row, struct table *table)
+{
+	const uint64_t *sums = row->slice->figures.sums;
+
+	table_share(table, percent(sums[BUSY_NS], row->whole->sums[BUSY_NS]));
+	table_duration(table, sums[BUSY_NS], sums[BUSY_NS]);
+	table_cell(table, "%s", count_text(sums[JOBS]).text);
+}
+
+static void add_json(UNUSED const struct breakdown *breakdown, const struct figures *figures,
+		     struct json_object *json)
+{
+	json_add_number(json, "jobs", figures->sums[JOBS]);
+	json_add_number(json, "busy_ns", figures->sums[BUSY_NS]);
+}
+
+const struct breakdown_view gpu_breakdown = {
+	.read = read_jobs,
+	.print_heading = print_heading,
+	.add_columns = add_columns,
+	.add_cells = add_cells,
+	.add_json = add_json,
+};
