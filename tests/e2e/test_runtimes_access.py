@@ -10,13 +10,14 @@ from test_access import ALICE, User
 
 
 def hotspot(user):
-    *command, classes, name = runtimes.java("17")
+    *command, classes, name = runtimes.java(runtimes.DEBIAN_JAVA)
     return [*command, user.install(Path(classes)), name], ("JavaStacks.main", "JavaStacks.split")
 
 
 def python(user):
     script = user.install(support.WORKLOADS / "python_stacks.py")
-    return [runtimes.python("3.11"), "-IS", script], ("<module>", "split", "middle")
+    program = runtimes.python(runtimes.DEBIAN_PYTHON)
+    return [program, "-IS", script], ("<module>", "split", "middle")
 
 
 def php_cli(user):
@@ -27,7 +28,8 @@ def php_cli(user):
 
 def ruby(user):
     script = user.install(support.WORKLOADS / "ruby_stacks.rb")
-    return [runtimes.ruby("3.1"), "--disable-gems", script], ("<main>", "Object#split", "Mill.run")
+    program = runtimes.ruby(runtimes.DEBIAN_RUBY)
+    return [program, "--disable-gems", script], ("<main>", "Object#split", "Mill.run")
 
 
 @pytest.mark.parametrize("runtime", [hotspot, python, php_cli, ruby])
