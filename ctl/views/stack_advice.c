@@ -15,6 +15,10 @@ static const char *partial_remedy(const struct stack_fault *fault)
 	case TRACE_PARTIAL_TOO_DEEP:
 		return "there is no remedy, but their innermost frames are right";
 	case TRACE_PARTIAL_UNREADABLE:
+		if (fault->object->kind == TRACE_OBJECT_SCRIPT)
+			return "there is no remedy if the runtime keeps their callers elsewhere, "
+			       "as for a virtual thread; or else record for longer, or with a "
+			       "larger --ring-size";
 		return "record for longer, as it mostly ends once the kernel has a program's "
 		       "tables; or else try a larger --ring-size";
 	case TRACE_PARTIAL_NO_UNWIND_DATA:

@@ -9,7 +9,8 @@ from traces import KERNEL, Trace, frame
 
 LIBRARY = {"path": "/lib/libfast.so", "build_id": "0badf00d"}
 JIT = {"path": "[anon]", "kind": 3}
-NO_UNWIND_DATA, TOO_DEEP = 3, 1
+SCRIPT = {"path": "/srv/index.php", "kind": 4}
+TOO_DEEP, UNREADABLE, NO_UNWIND_DATA = 1, 2, 3
 
 
 def advice(*options):
@@ -59,3 +60,14 @@ def test_record_says_when_it_judges_by_the_start_of_a_long_trace():
     run(tool("strip"), copy_of("named.c"), "-o", "bare")
     text = record("--frequency", 10000, "--", "./bare", 5000).stderr
     assert re.search(r"of the trace's first stacks are in functions without a name.*/bare;", text)
+
+
+def test_a_script_is_not_blamed_for_the_native_code_that_it_calls():
+    Trace().samples([frame("main", SCRIPT), frame("match", JIT)], 20,
+                    partial=NO_UNWIND_DATA).write()
+    assert "end in [anon] (no unwind data); have the JIT compiler" in advice()
+
+
+def test_a_stack_that_ends_in_a_runtime_may_have_no_remedy():
+    Trace().samples([frame("main", SCRIPT), "work"], 20, partial=UNREADABLE).write()
+    assert "end in /srv/index.php (unreadable stack); there is no remedy if" in advice()

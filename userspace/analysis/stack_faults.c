@@ -13,16 +13,26 @@ void stack_tally_add(struct stack_tally *tally, const struct trace_event *event)
 	tally->by_stack.items[stack]++;
 }
 
+/* A script's frames are found apart from the native ones, and go on where those have ended. */
+static bool is_fault_of_native_code(enum trace_partial reason)
+{
+	return reason == TRACE_PARTIAL_NO_UNWIND_DATA || reason == TRACE_PARTIAL_UNKNOWN_CODE ||
+	       reason == TRACE_PARTIAL_BAD_RULE;
+}
+
 /* The innermost or outermost function of the program's own; 0 if there is none. */
 static uint32_t user_function(const struct trace_reader *reader, const struct trace_stack *stack,
 			      bool innermost)
 {
+	bool wants_native = !innermost && is_fault_of_native_code(stack->partial);
 	uint32_t found = 0;
 
 	for (; stack->depth && !(found && innermost); stack = trace_stack(reader, stack->parent)) {
 		uint32_t function = trace_frame(reader, stack->frame)->function;
 		const struct trace_object *object = trace_function_object(reader, function);
 
+		if (object->kind == TRACE_OBJECT_SCRIPT && wants_native && found)
+			continue;
 		if (object->kind != TRACE_OBJECT_KERNEL && !is_probe_trampoline(object->path))
 			found = function;
 	}
