@@ -146,3 +146,15 @@ def test_an_unknown_jvm_gets_one_notice():
                             *runtimes.java(OLDEST, "split", 0)[1:])
     assert result.stderr.count("cannot be walked") == 1 and "perf map" in result.stderr
     assert not total(samples(), lambda frames: "JavaStacks.main" in frames)
+
+
+def test_a_name_beyond_the_basic_plane(spawn):
+    Path("Wide.java").write_text(r"""class Wide {
+        static void \ud842\udfb7a() throws Exception {
+            System.out.println("ready");
+            System.in.read();
+        }
+        public static void main(String[] words) throws Exception { \ud842\udfb7a(); }
+    }""")
+    scripted.check_blocked(spawn, [runtimes.jdk(OLDEST) / "java", "-XX:-UsePerfData", "Wide.java"],
+                           ("Wide.main", "Wide.𠮷a"))

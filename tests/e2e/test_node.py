@@ -154,3 +154,13 @@ def test_an_unknown_version_gets_one_notice():
     assert result.stderr.count("has V8 10.2") == 1
     assert "unless it is started with --perf-basic-prof" in result.stderr
     assert not total(samples(), lambda frames: "outer" in frames)
+
+
+def test_a_module_has_its_path_whatever_the_characters(spawn):
+    module = Path("größe 100%🐍.mjs").resolve()
+    module.write_text("""import fs from 'fs';
+        function 𠮷a() { fs.writeSync(1, 'ready\\n'); fs.readSync(0, Buffer.alloc(1)); }
+        𠮷a();""")
+    check_blocked(spawn, [runtimes.node(OLDEST), module], ("𠮷a", "readSync"))
+    report = support.tracectl("report", "--top", 0).stdout
+    assert re.search(f"𠮷a +{re.escape(module.name)}$", report, re.M), report

@@ -53,6 +53,20 @@ static char *put_character(char *out, uint32_t c)
 	return out;
 }
 
+char *utf8_put_pair(char *out, uint32_t high, uint32_t low)
+{
+	return put_character(out, 0x10000 + ((high & 0x3ff) << 10 | (low & 0x3ff)));
+}
+
+static uint32_t unit_at(const struct description_part *part, size_t at)
+{
+	uint32_t unit = 0;
+
+	if (at + part->width <= part->bytes.count)
+		memcpy(&unit, part->bytes.items + at, part->width);
+	return unit;
+}
+
 char *description_text(const struct description_part *part)
 {
 	char *text, *out;
@@ -61,10 +75,14 @@ char *description_text(const struct description_part *part)
 		return NULL;
 	out = text = xmalloc(part->bytes.count / part->width * UTF8_MAX + sizeof(CUT_MARK));
 	for (size_t at = 0; at + part->width <= part->bytes.count; at += part->width) {
-		uint32_t c = 0;
+		uint32_t c = unit_at(part, at), next = unit_at(part, at + part->width);
 
-		memcpy(&c, part->bytes.items + at, part->width);
-		out = put_character(out, c);
+		if (c >> 10 == 0xd800 >> 10 && next >> 10 == 0xdc00 >> 10) {
+			out = utf8_put_pair(out, c, next);
+			at += part->width;
+		} else {
+			out = put_character(out, c);
+		}
 	}
 	stpcpy(out, part->is_cut ? CUT_MARK : "");
 	return text;

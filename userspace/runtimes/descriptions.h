@@ -31,6 +31,9 @@ void description_clear(struct description *description);
 /* A part's characters as UTF-8, for the caller to free. NULL if it has not come, or is no text. */
 char *description_text(const struct description_part *part);
 
+/* Writes the four bytes for a pair of UTF-16 surrogates, by the low ten bits of each. */
+char *utf8_put_pair(char *out, uint32_t high, uint32_t low);
+
 /* For the sequencer. A zeroed one is empty. */
 struct descriptions {
 	struct idmap by_code;

@@ -56,13 +56,36 @@ static void find_lines(const struct description_part *table, uint32_t wanted,
 		frame->line = 0;
 }
 
-/* Up to its first NUL. A JVM's names are in a form of UTF-8 that has none. */
+/* `kind` is 0xa0 for a high one and 0xb0 for a low one. */
+static bool is_surrogate(const uint8_t *bytes, uint8_t kind)
+{
+	return bytes[0] == 0xed && (bytes[1] & 0xf0) == kind && (bytes[2] & 0xc0) == 0x80;
+}
+
+static void join_surrogates(char *text)
+{
+	const uint8_t *in = (const uint8_t *)text;
+
+	while (*in) {
+		if (is_surrogate(in, 0xa0) && is_surrogate(in + 3, 0xb0)) {
+			text = utf8_put_pair(text, in[1] << 6 | (in[2] & 0x3f),
+					     in[4] << 6 | (in[5] & 0x3f));
+			in += 6;
+		} else {
+			*text++ = (char)*in++;
+		}
+	}
+	*text = '\0';
+}
+
+/* A JVM's names are in a form of UTF-8 that has no NUL, and encodes UTF-16's surrogates apart. */
 static char *text_of(const struct description_part *part)
 {
 	AUTO_FREE char *bytes = xcalloc(1, part->bytes.count + 1);
 
 	if (part->bytes.count)
 		memcpy(bytes, part->bytes.items, part->bytes.count);
+	join_surrogates(bytes);
 	return text_make_valid(bytes);
 }
 

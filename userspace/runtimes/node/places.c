@@ -43,6 +43,20 @@ static uint32_t line_of(const struct description *script, int32_t lines_before, 
 	return line ? MAX(line + lines_before, 0) : 0;
 }
 
+/* An ES module is known by its URL. */
+static void turn_url_into_path(char *out)
+{
+	for (const char *in = out + strlen("file://"); *in; in++) {
+		char byte = 0;
+
+		if (*in == '%' && strspn(in + 1, "0123456789ABCDEFabcdef") >= 2)
+			byte = (char)strtoul((char[]){ in[1], in[2], '\0' }, NULL, 16);
+		*out++ = (char)(byte ?: *in);
+		in += byte ? 2 : 0;
+	}
+	*out = '\0';
+}
+
 /* The frame has no name if the function is not known. */
 static struct script_frame frame_of(const struct descriptions *all, uint64_t id,
 				    struct node_position position)
@@ -65,10 +79,8 @@ static struct script_frame frame_of(const struct descriptions *all, uint64_t id,
 							position.or_character - 1, &frame))
 			frame.line = 0;
 	}
-	/* An ES module is known by its URL. One with no escapes in it is a plain path. */
-	if (frame.file && text_after(frame.file, "file:///") && !strchr(frame.file, '%'))
-		memmove(frame.file, frame.file + strlen("file://"),
-			strlen(frame.file) - strlen("file://") + 1);
+	if (frame.file && text_after(frame.file, "file:///"))
+		turn_url_into_path(frame.file);
 	frame.name = name_of(function);
 	if (!frame.name)
 		frame.name = frame.first_line ? xasprintf("(anonymous:%u)", frame.first_line)
