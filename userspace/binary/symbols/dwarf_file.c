@@ -173,12 +173,15 @@ int dwarf_file_begin(struct dwarf_file *file, const struct blob parts[DEBUG_PART
 	file->image = image_new();
 	file->elf = elf_memory((char *)file->image, sizeof(*file->image));
 	for (int part = 0; part < DEBUG_CU_INDEX; part++) {
-		Elf_Data *data = elf_getdata(elf_getscn(file->elf, 2 + part), NULL);
+		Elf_Scn *section = elf_getscn(file->elf, 2 + part);
+		/* libdw 0.188 reads a section's converted data, and 0.192 its raw data. */
+		Elf_Data *raw = elf_rawdata(section, NULL);
+		Elf_Data *data = elf_getdata(section, NULL);
 
-		if (!data)
+		if (!raw || !data)
 			return error_set(error, ENOMEM, "libelf failed: %s", elf_errmsg(-1));
-		data->d_buf = parts[part].data;
-		data->d_size = parts[part].size;
+		raw->d_buf = data->d_buf = parts[part].data;
+		raw->d_size = data->d_size = parts[part].size;
 	}
 	file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
 	if (!file->dwarf)
