@@ -64,7 +64,9 @@ def test_callers_of_zlib(version):
 
 @pytest.mark.parametrize("linking", [
     [f"-l:libpython{runtimes.DEBIAN_PYTHON}.so.1"],
-    ["-no-pie", "-rdynamic", f"-l:libpython{runtimes.DEBIAN_PYTHON}.a", "-lm", "-lz", "-lexpat"],
+    # Debian 13's archive lacks the code of SHA-2, which nothing here uses.
+    ["-no-pie", "-rdynamic", f"-l:libpython{runtimes.DEBIAN_PYTHON}.a", "-lm", "-lz", "-lexpat",
+     "-Wl,--unresolved-symbols=ignore-in-object-files"],
 ], ids=["libpython", "static-under-another-name"])
 def test_an_embedded_interpreter(daemon, spawn, linking):
     target = waiting(spawn, support.workload("embed_python.c", *linking), "-IS", SCRIPT, "patient",

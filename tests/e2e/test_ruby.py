@@ -12,12 +12,11 @@ import scripted
 import support
 from captures import wait_for_state
 from harness import runtimes
-from harness.runtimes import DEBIAN_RUBY
 from sampled import go, is_whole, recording, samples, total, waiting, within
 from test_access import ALICE, User
 
 SCRIPT = support.WORKLOADS / "ruby_stacks.rb"
-USUAL = (DEBIAN_RUBY, "4.0")
+USUAL = ("3.1", "4.0")
 CHAIN = ("<main>", "Object#split", "Mill.run", "Mill::Stone#grind")
 CALLERS = ("Object#squeeze", "Object#busy", "block in Object#squeeze", "Packer#pack",
            "Zlib.deflate", "deflate")
@@ -90,7 +89,7 @@ def test_a_stripped_interpreter_in_other_namespaces():
 
 
 def test_short_lived_children():
-    support.record("--", *ruby(DEBIAN_RUBY), "forks", 0.06)
+    support.record("--", *ruby("3.1"), "forks", 0.06)
     assert_callers_above_deflate()
 
 
@@ -155,7 +154,7 @@ def test_code_that_is_freed_and_replaced(version):
 
 
 def test_stacks_of_traced_calls(spawn):
-    target = waiting(spawn, *ruby(DEBIAN_RUBY), "patient", 0.2)
+    target = waiting(spawn, *ruby("3.1"), "patient", 0.2)
     with recording("--pid", target.pid, "-f", "libz.so*:deflateEnd", "--threshold", 0, "--stacks"):
         go(target)
     calls = [event for event in support.exported("tracectl.trace") if event["kind"] == "call"]
@@ -163,7 +162,7 @@ def test_stacks_of_traced_calls(spawn):
 
 
 def test_the_stack_of_a_crash(daemon, spawn):
-    target = waiting(spawn, *ruby(DEBIAN_RUBY), "crash")
+    target = waiting(spawn, *ruby("3.1"), "crash")
     daemon.ctl("start", "--name", "x", "--pid", target.pid, "--trigger", "crash", "--flush",
                "interval=100ms", "-o", "x")
     support.wait_for(lambda: any("Object#crash" in frames for frames, _ in samples("x")),
@@ -177,8 +176,7 @@ def test_the_stack_of_a_crash(daemon, spawn):
 def test_a_users_own_process(daemon, spawn):
     daemon.socket.chmod(0o666)
     alice = User(ALICE, daemon, spawn)
-    target = waiting(spawn, *ruby(DEBIAN_RUBY)[:-1], alice.install(SCRIPT), "split",
-                     **alice.identity)
+    target = waiting(spawn, *ruby("3.1")[:-1], alice.install(SCRIPT), "split", **alice.identity)
     alice.ctl("start", "--name", "mine", "--pid", target.pid, "--flush", "interval=100ms")
     trace = daemon.state / f"user-{ALICE}" / "mine.trace"
     support.wait_for(lambda: any(within(frames, *CHAIN) for frames, _ in samples(trace)),

@@ -10,13 +10,13 @@ PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15")
 NODES = ("20", "22", "24")
 RUBIES = ("3.1", "3.2", "3.3", "3.4", "4.0")
 # These are the machine's own, and all others are conda-forge's.
-DEBIAN_PYTHON, DEBIAN_RUBY, DEBIAN_JAVA = {12: ("3.11", "3.1", "17"),
-                                           13: ("3.13", "3.3", "21")}[RELEASE]
+DEBIAN_PYTHON, DEBIAN_JAVA = {12: ("3.11", "17"), 13: ("3.13", "21")}[RELEASE]
 
 
 def ruby(version: str) -> Path:
-    if version == DEBIAN_RUBY:
-        return Path(tool(f"ruby{version}"))
+    """3.1 is Debian 12's. That of Debian 13 cannot be walked."""
+    if version == "3.1" and RELEASE == 12:
+        return Path(tool("ruby3.1"))
     return conda.prefix(f"ruby={version}") / "bin" / "ruby"
 
 
