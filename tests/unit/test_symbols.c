@@ -129,7 +129,7 @@ static void stripped_go_agrees_with_its_symbol_table(UNUSED void **state)
 
 	shell("strip -o stripped " FIXTURE("go"));
 	symbols = fixture_symbols("stripped");
-	for (; fscanf(text, "%lx %lx %*c %255s", &address, &size, name) == 3; count++) {
+	for (; fscanf(text, "%lx %lx %*c %255[^\n]", &address, &size, name) == 3; count++) {
 		assert_true(binary_address_to_offset(binary, address, &offset));
 		assert_string_equal(name_at(symbols, offset), name);
 		assert_int_equal(symbols_find(symbols, offset)->size, size);
