@@ -86,7 +86,7 @@ def test_each_container_is_a_resource_with_the_conventional_names():
         ("samples/count", 5)]
     assert profiles[0].resource == {"service.name": "tracectl", "host.name": "testhost"}
     assert profiles[4].resource == {
-        "service.name": "app", "host.name": "testhost", "container.id": "abcdef",
+        "service.name": "prod/shop/app", "host.name": "testhost", "container.id": "abcdef",
         "container.name": "app", "container.image.name": "example.org/shop:2",
         "k8s.pod.uid": "12-34", "k8s.pod.name": "shop-0", "k8s.namespace.name": "prod"}
     assert {(each.time_ns, each.duration_ns, each.period, each.period_type)

@@ -1,6 +1,7 @@
 #include "export/series.h"
 
 #include "base/text.h"
+#include "trace/service.h"
 
 void series_clear(struct series *series)
 {
@@ -71,13 +72,6 @@ void series_describe_capture(struct series *capture, const struct source *source
 	}
 }
 
-static const char *service_of(const struct series *capture, const struct trace_process *process)
-{
-	if (*process->container_name)
-		return process->container_name;
-	return *process->unit ? process->unit : series_find(capture, "capture") ?: "tracectl";
-}
-
 /* The capture's own label of that name comes before what is known of the process. */
 static void add_default(struct series *series, const struct series *capture, const char *key,
 			const char *value)
@@ -88,7 +82,9 @@ static void add_default(struct series *series, const struct series *capture, con
 void series_describe(struct series *series, const struct series *capture,
 		     const struct trace_process *process)
 {
-	series->service = text_escape(service_of(capture, process));
+	AUTO_FREE char *service = service_name(process, series_find(capture, "host") ?: "");
+
+	series->service = text_escape(service ?: series_find(capture, "capture") ?: "tracectl");
 	add_default(series, capture, "capture", "");
 	add_default(series, capture, "host", "");
 	series_add(series, "unit", process->unit);
@@ -125,6 +121,7 @@ static int compare_series(const struct trace_process *a, const struct trace_proc
 		{ a->pod, b->pod },
 		{ a->namespace, b->namespace },
 		{ a->image, b->image },
+		{ a->replica_of, b->replica_of },
 	};
 	int order = 0;
 

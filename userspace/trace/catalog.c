@@ -24,6 +24,7 @@ static const union definition empty[TRACE_DEF_COUNT] = {
 					.image = no_text,
 					.host = no_text,
 					.labels = no_text,
+					.replica_of = no_text,
 					.unit = no_text },
 	[TRACE_DEF_THREAD].thread = { .name = no_text },
 };

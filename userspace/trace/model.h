@@ -110,6 +110,7 @@ struct trace_process {
 	const char *image;
 	/* Where it was recorded: see labels.h. If there is no host, a reader takes the header's. */
 	const char *host, *labels;
+	const char *replica_of; /* its container's service, under Compose or Swarm */
 };
 
 struct trace_thread {

@@ -78,6 +78,7 @@ static const struct trace_field process_fields[] = {
 	DEFINITION_FIELD(process, image, TEXT),
 	DEFINITION_FIELD(process, host, TEXT),
 	DEFINITION_FIELD(process, labels, TEXT),
+	DEFINITION_FIELD(process, replica_of, TEXT),
 };
 
 static const struct trace_field thread_fields[] = {

@@ -1,0 +1,16 @@
+/* The service that a process is part of, under a name that outlasts its container and its pod. */
+#pragma once
+
+#include "trace/model.h"
+
+/*
+ * The length of the start of a pod's name that names its workload: "web" of "web-5d9c7b8f6d-x2k4p"
+ * and of "web-0". `node` may be empty.
+ */
+size_t pod_workload_length(const char *pod, const char *pod_uid, const char *node);
+
+/*
+ * For the caller to free; NULL for a process that is in no container and no unit. `host` is that of
+ * the trace's header.
+ */
+char *service_name(const struct trace_process *process, const char *host);
