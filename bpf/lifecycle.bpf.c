@@ -19,6 +19,17 @@ struct {
 	__uint(max_entries, 512 * 1024);
 } lifecycle SEC(".maps");
 
+/* A set, by id. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, TARGET_CGROUPS_MAX);
+	__type(key, __u64);
+	__type(value, __u8);
+} target_cgroups SEC(".maps");
+
+/* How often a process has entered a cgroup that is no target, as a container's first one does. */
+__u64 cgroup_entries;
 /* Reports that did not fit, and processes that `targets` had no room for. */
 __u64 reports_lost, targets_refused;
 /* Children of targets that are none themselves, and have a copy of their parent's memory. */
@@ -54,12 +65,14 @@ static __always_inline void report(enum lifecycle_kind kind, struct task_struct 
 		bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
 }
 
-__noinline int task_is_under(__u64 task, __u64 cgroup_id)
+__noinline int task_is_in_target_cgroup(__u64 task)
 {
 	struct cgroup *cgroup = BPF_CORE_READ((struct task_struct *)task, cgroups, dfl_cgrp);
 
 	for (int depth = 0; cgroup && depth < CGROUP_MAX_DEPTH; depth++) {
-		if (BPF_CORE_READ(cgroup, kn, id) == cgroup_id)
+		__u64 id = BPF_CORE_READ(cgroup, kn, id);
+
+		if (bpf_map_lookup_elem(&target_cgroups, &id))
 			return true;
 		cgroup = BPF_CORE_READ(cgroup, self.parent, cgroup);
 	}
@@ -110,10 +123,13 @@ int BPF_PROG(tracectl_fork, struct task_struct *parent, struct task_struct *chil
 	bpf_map_delete_elem(&unwind_spaces, &ids.pid);
 	bpf_map_delete_elem(&runtime_processes, &ids.pid);
 	parent_pid = task_ids_in(set, parent).pid;
-	if (set->cgroup_id)
-		wanted = task_is_under(task_as_number(child), set->cgroup_id);
+	if (set->by_cgroup)
+		wanted = task_is_in_target_cgroup(task_as_number(child));
 	else
 		wanted = set->all || (set->children && target_is_listed(set, parent_pid));
+	/* With CLONE_INTO_CGROUP there is no move. */
+	if (!wanted && child->cgroups != parent->cgroups)
+		__sync_fetch_and_add(&cgroup_entries, 1);
 	if (wanted && enlist(set, child, ids.pid)) {
 		runtime_inherit(ids.pid, parent_pid);
 		report(LIFECYCLE_FORK, child, ids, parent_pid);
@@ -152,10 +168,12 @@ int BPF_PROG(tracectl_move, struct cgroup *to, const char *path, struct task_str
 	ids = task_ids_in(set, task);
 	if (!ids.pid)
 		return 0;
-	if (set->cgroup_id && !task_is_under(task_as_number(task), set->cgroup_id))
+	if (set->by_cgroup && !task_is_in_target_cgroup(task_as_number(task))) {
+		__sync_fetch_and_add(&cgroup_entries, 1);
 		dismiss(task, ids);
-	else if (set->cgroup_id ? enlist(set, task, ids.pid) : target_is_listed(set, ids.pid))
+	} else if (set->by_cgroup ? enlist(set, task, ids.pid) : target_is_listed(set, ids.pid)) {
 		report(LIFECYCLE_MOVE, task, ids, 0);
+	}
 	return 0;
 }
 

@@ -84,7 +84,7 @@ static int resolve_options(struct foreground *foreground, const struct foregroun
 		return usage_error(plan->name, "no command follows --");
 	if (!operands->rest && !names_target(plan->settings))
 		return usage_error(plan->name, "no target: give -- COMMAND, --pid, --container, "
-					       "--cgroup, --unit or --all");
+					       "--pod, --cgroup, --unit or --all");
 	for (size_t i = 0; plan->temporary && i < ARRAY_SIZE(need_a_file); i++)
 		if (settings_find(plan->settings, need_a_file[i]))
 			return usage_error(plan->name, "--%s is of no use where no trace is kept",
@@ -161,7 +161,7 @@ static int launch(struct foreground *foreground, const struct foreground_plan *p
 	program_prepare_for_captures();
 	r = take_signals(foreground, error);
 	if (r == 0)
-		r = handles_open_target(&foreground->handles, &foreground->options, error);
+		r = handles_open_target(&foreground->handles, &foreground->options, NULL, error);
 	if (r == 0)
 		r = open_output(foreground, plan->temporary, error);
 	if (r < 0)

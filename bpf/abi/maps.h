@@ -5,14 +5,15 @@
 
 /* The one entry of `settings`. */
 struct capture_settings {
-	__u64 cgroup_id;     /* processes in or under this cgroup are targets; 0: none */
 	__u32 pid_namespace; /* our own, by inode; 0 for the initial one */
 	__u32 ring_quarter, page_size;
 	__u32 uid, gid; /* of the user, if restricted */
 	__u8 all, children, restricted;
+	__u8 by_cgroup; /* the processes in or under those of `target_cgroups` are the targets */
 };
 
 #define TARGETS_MAX 32768
+#define TARGET_CGROUPS_MAX 4096
 
 #define KERNEL_NAME_SIZE 640 /* the longest symbol, two offsets and a module */
 

@@ -71,7 +71,7 @@ static int send_request(struct start_settings *settings, const struct capture_op
 
 	if (client_new_call(&settings->client, "Start", &call) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
-	if (handles_open_target(&handles, options, &error) < 0 ||
+	if (handles_open_target(&handles, options, NULL, &error) < 0 ||
 	    (options->output && handles_open_output(&handles, options->output, &error) < 0))
 		return print_error("%s", error.text);
 	r = sd_bus_message_append(call, "s", settings->name ?: "");

@@ -13,6 +13,7 @@ struct target_waiter {
 	sd_event_source *timer;
 	bool looking; /* a thread has the fields below */
 	struct capture_handles handles;
+	struct standing_search search;
 	int result;
 	struct error error;
 };
@@ -26,6 +27,7 @@ void target_waiter_free(struct target_waiter *waiter)
 	if (waiter->looking)
 		return;
 	handles_close(&waiter->handles);
+	container_cache_clear(&waiter->search.containers);
 	capture_options_clear(&waiter->options);
 	free(waiter->output);
 	free(waiter);
@@ -34,7 +36,8 @@ void target_waiter_free(struct target_waiter *waiter)
 static void look(void *argument)
 {
 	struct target_waiter *waiter = argument;
-	int r = handles_open_target(&waiter->handles, &waiter->options, &waiter->error);
+	int r = handles_open_target(&waiter->handles, &waiter->options, &waiter->search,
+				    &waiter->error);
 
 	/* Only names are waited for: a pid that came back would be a stranger's. */
 	if (r == -ENOENT && waiter->options.target_name)

@@ -11,6 +11,7 @@ import support
 from sampled import assert_whole, go, recording, samples, shapes, total, waiting, within
 
 COMMAND = ["/program", "child", "300", "wait"]
+IMAGE = "localhost/shapes:1"
 
 
 @pytest.fixture
@@ -43,18 +44,23 @@ def runc(spawn, root, name):
 
 
 @pytest.fixture
-def podman(spawn, root, name, tmp_path):
-    command = [support.tool("podman"), "--runtime=runc", "--storage-driver=vfs",
-               "--cgroup-manager=cgroupfs", "--events-backend=none", f"--root={tmp_path}/storage",
-               f"--runroot=/run/{name}", f"--tmpdir=/run/{name}/tmp"]
+def podman_command(name, tmp_path):
+    return [support.tool("podman"), "--runtime=runc", "--storage-driver=vfs",
+            "--cgroup-manager=cgroupfs", "--events-backend=none", f"--root={tmp_path}/storage",
+            f"--runroot=/run/{name}", f"--tmpdir=/run/{name}/tmp"]
+
+
+@pytest.fixture
+def podman(spawn, root, name, podman_command):
     try:
-        process = waiting(spawn, *command, "run", "--interactive", "--name", name, "--cidfile=id",
-                          f"--cgroup-parent=/{name}", "--network=none",
-                          "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024", "--rootfs", root,
-                          *COMMAND)
+        support.run(*podman_command, "import", shutil.make_archive("image", "tar", root), IMAGE)
+        process = waiting(spawn, *podman_command, "run", "--interactive", "--name", name,
+                          "--cidfile=id", f"--cgroup-parent=/{name}", "--network=none",
+                          "--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024", "--pull=never",
+                          IMAGE, *COMMAND)
         yield process, Path("id").read_text()
     finally:
-        subprocess.run([*command, "rm", "--force", "--time=0", name], capture_output=True)
+        subprocess.run([*podman_command, "rm", "--force", "--time=0", "--all"], capture_output=True)
         support.wait_for(lambda: remove_cgroups(name), "the container's cgroups to empty")
         shutil.rmtree(f"/run/{name}", ignore_errors=True)
 
@@ -86,3 +92,14 @@ def test_a_container_and_the_process_that_it_starts_later(request, spawn, name, 
         ("program", container_id, name)}
     # The host's pids, not the container's 1 and its child's.
     assert all(each["pid"] > 20 for each in processes)
+
+
+def test_podman_gives_the_image_and_the_present_name(podman, podman_command, name):
+    container, _ = podman
+    support.run(*podman_command, "rename", name, f"{name}-new")
+    assert "no container" in support.tracectl("record", "--container", name, status=1).stderr
+    with recording("--container", f"{name}-new"):
+        go(container)
+    processes = support.query("info", "tracectl.trace")["processes"]
+    assert {(each["container_name"], each["image"]) for each in processes} == {
+        (f"{name}-new", IMAGE)}

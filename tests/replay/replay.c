@@ -86,6 +86,11 @@ void watcher_catch_up(UNUSED struct watcher *watcher)
 {
 }
 
+int watcher_follow_replicas(UNUSED struct watcher *watcher, UNUSED struct error *error)
+{
+	return 0;
+}
+
 void watcher_free(UNUSED struct watcher *watcher)
 {
 }

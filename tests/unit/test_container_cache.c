@@ -11,7 +11,8 @@
 #define CGROUP_ID 7
 
 static struct container_info written;
-static unsigned int looks;
+static unsigned int looks, record_checks;
+static bool is_rewritten;
 
 char *cgroup_path_of(uint64_t id)
 {
@@ -19,18 +20,37 @@ char *cgroup_path_of(uint64_t id)
 	return xstrdup("/container");
 }
 
-void container_describe(UNUSED const char *cgroup, struct container_info *info)
+void container_describe(UNUSED const char *cgroup, struct container_info *info,
+			UNUSED struct container_record *record)
 {
 	looks++;
 	*info = written;
 }
 
+bool container_record_changed(UNUSED const struct container_record *record)
+{
+	record_checks++;
+	return is_rewritten;
+}
+
 static struct container_info describe(struct container_cache *cache)
 {
-	struct container_info info = { 0 };
+	return *container_cache_get(cache, container_cache_add_process(cache, getpid(), CGROUP_ID));
+}
 
-	container_cache_describe(cache, getpid(), CGROUP_ID, &info);
-	return info;
+/* Once the cache has looked at the runtime's record again. */
+static void expect_name_after_check(struct container_cache *cache, const char *name)
+{
+	uint64_t deadline = clock_now() + 30 * NS_PER_SEC;
+	struct container_info info;
+
+	record_checks = 0;
+	do {
+		assert_true(clock_now() < deadline);
+		usleep(10 * 1000);
+		info = describe(cache);
+	} while (!record_checks);
+	assert_string_equal(info.name, name);
 }
 
 static void a_name_that_is_written_late_is_found_and_kept(UNUSED void **state)
@@ -51,12 +71,15 @@ static void a_name_that_is_written_late_is_found_and_kept(UNUSED void **state)
 		info = describe(&cache);
 	}
 
-	/* By then one without a name would be looked at again. */
-	usleep(200 * 1000);
 	looks = 0;
-	info = describe(&cache);
-	assert_string_equal(info.name, "web");
+	expect_name_after_check(&cache, "web");
 	assert_int_equal(looks, 0);
+
+	/* It is being removed. */
+	is_rewritten = true;
+	written = (struct container_info){ .id = "4f1c" };
+	expect_name_after_check(&cache, "web");
+	assert_int_equal(looks, 1);
 	container_cache_clear(&cache);
 }
 

@@ -10,7 +10,7 @@
 
 static void describe_change(void *context, const struct target_change *change)
 {
-	static const char *const words[CHANGE_EXIT + 1] = {
+	static const char *const words[CHANGE_CONTAINER + 1] = {
 		[CHANGE_PROCESS] = "process", [CHANGE_RESCAN] = "rescan", [CHANGE_EXIT] = "exit"
 	};
 	char *seen = context;

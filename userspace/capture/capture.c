@@ -50,6 +50,20 @@ static const struct target_pid *remaining_pid(const struct life *life)
 	return NULL;
 }
 
+/* Those that cannot be taken in do not spoil it for the rest. */
+static bool replicas_ended(struct life *life)
+{
+	struct error error;
+	int running;
+
+	if (life->state < CAPTURE_ACTIVE)
+		return false;
+	running = pipeline_follow_replicas(life->recorder.host.pipeline, &error);
+	if (running < 0)
+		notify(&life->recorder.notifier, "a new container is left out: %s", error.text);
+	return running == 0;
+}
+
 /*
  * A container or unit ends with its last process. A plain cgroup may get more, and ends when
  * removed.
@@ -61,6 +75,8 @@ static bool cgroup_ended(struct life *life)
 	if (clock_now() < life->next_cgroup_check_ns)
 		return false;
 	life->next_cgroup_check_ns = clock_now() + CGROUP_CHECK_NS;
+	if (life->target->replica_name)
+		return replicas_ended(life);
 	populated = cgroup_is_populated(life->target->cgroup_fd);
 	life->was_populated |= populated > 0;
 	return populated == -ENOENT || populated == -ENODEV ||

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/output_file.h"
+#include "target/host.h"
 #include "trace/rotated_name.h"
 
 #include <fcntl.h>
@@ -136,10 +137,11 @@ static int make_writer(struct files *files, int fd, uint64_t wall_ns, struct err
 	const struct capture_request *request = &files->capture->request;
 	const struct capture_options *options = request->options;
 	AUTO_FREE struct trace_label *labels = xcalloc(options->labels.count, sizeof(*labels));
+	struct host_name host = host_name();
 	struct utsname system;
 	struct trace_header header = { .modes = files->modes,
 				       .name = request->name,
-				       .host = system.nodename,
+				       .host = host.text,
 				       .kernel = system.release,
 				       .producer = "tracectl " TRACECTL_VERSION,
 				       .options = request->options_text,

@@ -2,12 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "target/resolve.h"
 
 #include <fcntl.h>
 
 int handles_open_target(struct capture_handles *handles, const struct capture_options *options,
-			struct error *error)
+			struct standing_search *standing, struct error *error)
 {
 	int fd;
 
@@ -19,10 +18,11 @@ int handles_open_target(struct capture_handles *handles, const struct capture_op
 	}
 	if (!options->target_name)
 		return 0;
-	fd = target_open_cgroup(options->target, options->target_name, error);
+	fd = target_open_cgroup(options->target, options->target_name, standing, error);
 	if (fd < 0)
 		return fd;
 	handles->cgroup_fd = fd;
+	handles->takes_replicas = standing && standing->takes_replicas;
 	return 0;
 }
 
@@ -65,6 +65,8 @@ void handles_fill_request(const struct capture_handles *handles,
 		.children = !options->no_children,
 		.by_cgroup = handles->cgroup_fd >= 0,
 		.cgroup_fd = handles->cgroup_fd,
+		.replica_name = handles->takes_replicas ? options->target_name : NULL,
+		.replica_kind = options->target,
 		.all = options->target == TARGET_ALL,
 	};
 	request->output_dir = handles->output_dir;

@@ -5,11 +5,13 @@
 #pragma once
 
 #include "capture/capture.h"
+#include "target/resolve.h"
 
 /* Owns all that it holds. Start with HANDLES_EMPTY. */
 struct capture_handles {
 	VEC(struct target_pid) pids;
 	int cgroup_fd;
+	bool takes_replicas;
 	int output_dir;
 	char *output_dir_path; /* absolute */
 	char *output_name;
@@ -17,9 +19,12 @@ struct capture_handles {
 
 #define HANDLES_EMPTY ((struct capture_handles){ .cgroup_fd = -1, .output_dir = -1 })
 
-/* -ENOENT or -ESRCH if the target is not there. A command is for the caller to add. */
+/*
+ * -ENOENT or -ESRCH if the target is not there. A command is for the caller to add. `standing` is
+ * NULL but for a configured capture.
+ */
 int handles_open_target(struct capture_handles *handles, const struct capture_options *options,
-			struct error *error);
+			struct standing_search *standing, struct error *error);
 
 /* Opens the folder of the file `path`, and makes nothing. */
 int handles_open_output(struct capture_handles *handles, const char *path, struct error *error);

@@ -1,5 +1,7 @@
 #include "capture/program.h"
 
+#include "target/host.h"
+
 #include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -12,6 +14,7 @@ void program_prepare_for_captures(void)
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
+	host_enter_cgroup_namespace();
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	/* Files are read on short-lived threads, each of which would leave an arena behind. */

@@ -16,6 +16,7 @@ enum target_kind {
 	TARGET_COMMAND,
 	TARGET_CGROUP,
 	TARGET_CONTAINER,
+	TARGET_POD,
 	TARGET_UNIT,
 	TARGET_ALL,
 };
@@ -57,7 +58,7 @@ typedef VEC(char *) string_list;
 struct capture_options {
 	enum target_kind target;
 	VEC(pid_t) pids;
-	char *target_name; /* of the cgroup, container or unit */
+	char *target_name; /* of the cgroup, container, pod or unit */
 	bool no_children;
 
 	char *output;			/* NULL: the program's default */

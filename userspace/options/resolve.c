@@ -42,15 +42,16 @@ static void fill_dependent_defaults(const setting_list *settings, struct capture
 static int check_target(const struct capture_options *options, struct error *error)
 {
 	if (options->target == TARGET_NONE)
-		return error_set(error, EINVAL,
-				 "no target: give --pid, --container, --cgroup, --unit or --all");
+		return error_set(
+			error, EINVAL,
+			"no target: give --pid, --container, --pod, --cgroup, --unit or --all");
 	if (options->no_children && options->target != TARGET_PIDS &&
 	    options->target != TARGET_COMMAND)
 		return error_set(error, EINVAL, "--no-children goes only with --pid or a command");
 	if (options->target == TARGET_ALL && (options->modes & PROBE_MODES))
 		return error_set(error, EINVAL,
 				 "--all cannot probe functions, which would slow every process; "
-				 "name a --pid, --container, --cgroup or --unit");
+				 "name a --pid, --container, --pod, --cgroup or --unit");
 	return 0;
 }
 

@@ -38,6 +38,9 @@ int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struc
 /* Tells of every change of the targets up to now. */
 void pipeline_catch_up(struct pipeline *pipeline);
 
+/* See watcher_follow_replicas(). */
+int pipeline_follow_replicas(struct pipeline *pipeline, struct error *error);
+
 /* Whether a stack that is taken now might lack an interpreter's frames that a later one has. */
 bool pipeline_is_finding_runtimes(struct pipeline *pipeline);
 

@@ -62,6 +62,8 @@ int core_object_open(struct core_object *core, const struct target_spec *spec, u
 	if (!skeleton)
 		return kernel_support_explain(errno, "the BPF programs", error);
 	bpf_map__set_max_entries(skeleton->maps.rings, cpus);
+	if (!spec->replica_name)
+		bpf_map__set_max_entries(skeleton->maps.target_cgroups, 1);
 	bpf_program__set_autoattach(skeleton->progs.tracectl_count, false);
 	r = lifecycle_bpf__load(skeleton);
 	if (r == 0)
@@ -80,6 +82,7 @@ int core_object_open(struct core_object *core, const struct target_spec *spec, u
 	core->kernel_names = (struct kernel_names){ bpf_program__fd(skeleton->progs.tracectl_name),
 						    skeleton->bss->kernel_name };
 	core->targets = bpf_map__fd(skeleton->maps.targets);
+	core->target_cgroups = bpf_map__fd(skeleton->maps.target_cgroups);
 	core->lifecycle = bpf_map__fd(skeleton->maps.lifecycle);
 	core->losses = bpf_map__fd(skeleton->maps.losses);
 	core->unwind_spaces = bpf_map__fd(skeleton->maps.unwind_spaces);
@@ -89,6 +92,7 @@ int core_object_open(struct core_object *core, const struct target_spec *spec, u
 	core->targets_refused = (const volatile uint64_t *)&skeleton->bss->targets_refused;
 	core->forks_can_wait = (_Atomic uint32_t *)&skeleton->bss->forks_can_wait;
 	core->strays = (const volatile uint64_t *)&skeleton->bss->strays;
+	core->cgroup_entries = (const volatile uint64_t *)&skeleton->bss->cgroup_entries;
 	return 0;
 }
 

@@ -19,7 +19,8 @@ struct core_object {
 	struct ring *rings;
 	int *ring_fds;
 	int targets, lifecycle, losses, unwind_spaces, unwind_blocks, runtime_processes; /* maps */
-	const volatile uint64_t *reports_lost, *targets_refused, *strays;
+	int target_cgroups;
+	const volatile uint64_t *reports_lost, *targets_refused, *strays, *cgroup_entries;
 	_Atomic uint32_t *forks_can_wait;
 };
 

@@ -100,23 +100,30 @@ static void on_loaded(void *context)
 	wakeup_signal(pipeline->config.wakeup);
 }
 
-static void on_change(void *context, const struct target_change *change)
+static void tell_of_change(struct pipeline *pipeline, const struct target_change *change)
 {
-	struct pipeline *pipeline = context;
 	const struct stack_sources *sources = &pipeline->stacks.sources;
-	struct target_change kept = *change;
 
 	space_history_apply(sources->spaces, change);
 	kernel_tables_changed(sources->tables, change);
 	runtimes_changed(sources->runtimes, change);
 	pipeline->process_count += (change->kind == CHANGE_PROCESS) - (change->kind == CHANGE_EXIT);
 	pipeline->config.changed(pipeline->config.context, change);
+}
+
+static void on_change(void *context, const struct target_change *change)
+{
+	struct pipeline *pipeline = context;
+	struct target_change kept;
+
+	if (change->kind != CHANGE_CONTAINER)
+		tell_of_change(pipeline, change);
 	if (change->kind == CHANGE_MAP)
 		return;
 
 	/* The history of threads needs nothing of the mappings. */
-	kept.process = process_ref(change->process);
-	kept.space = NULL;
+	kept = target_change_copy(change);
+	address_space_unref(TAKE(kept.space));
 	LOCK_SCOPE(&pipeline->lock);
 	vec_push(&pipeline->incoming.changes, kept);
 }
@@ -167,6 +174,8 @@ int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struc
 	struct watcher_config watch = { .spec = config->target,
 					.files = pipeline->files,
 					.targets_map = pipeline->core.targets,
+					.cgroups_map = pipeline->core.target_cgroups,
+					.cgroup_entries = pipeline->core.cgroup_entries,
 					.lifecycle_map = pipeline->core.lifecycle,
 					.reports_lost = pipeline->core.reports_lost,
 					.forks_can_wait = pipeline->core.forks_can_wait,
@@ -183,6 +192,11 @@ int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struc
 void pipeline_catch_up(struct pipeline *pipeline)
 {
 	watcher_catch_up(pipeline->watcher);
+}
+
+int pipeline_follow_replicas(struct pipeline *pipeline, struct error *error)
+{
+	return watcher_follow_replicas(pipeline->watcher, error);
 }
 
 bool pipeline_is_finding_runtimes(struct pipeline *pipeline)

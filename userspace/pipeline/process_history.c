@@ -61,6 +61,11 @@ void process_history_apply(struct process_history *history, const struct target_
 	case CHANGE_EXIT:
 		process->end_ns = change->time_ns;
 		break;
+	case CHANGE_CONTAINER:
+		free(process->renamed);
+		process->renamed = xmemdup(change->container, sizeof(*change->container));
+		process->generation = 0;
+		break;
 	default:
 		break;
 	}
@@ -92,6 +97,7 @@ static void sweep(struct process_history *history, uint64_t time_ns)
 
 		idmap_remove(&history->processes, *serial);
 		process_unref(process->process);
+		free(process->renamed);
 		free(process);
 	}
 }
@@ -128,19 +134,21 @@ uint32_t process_history_define(struct past_thread *thread, struct trace_writer 
 
 	if (owner->generation != generation) {
 		const struct process *process = owner->process;
+		const struct container_info *container = owner->renamed ?: &process->container;
 
 		owner->generation = generation;
 		owner->trace_id = trace_define_process(
 			writer, &(struct trace_process){ .pid = process->pid,
 							 .start_ns = process->start_ns,
 							 .name = owner->name,
-							 .container_id = process->container.id,
-							 .container_name = process->container.name,
-							 .pod_uid = process->container.pod_uid,
-							 .pod = process->container.pod,
-							 .namespace = process->container.namespace,
-							 .image = process->container.image,
-							 .unit = process->container.unit });
+							 .container_id = container->id,
+							 .container_name = container->name,
+							 .pod_uid = container->pod_uid,
+							 .pod = container->pod,
+							 .namespace = container->namespace,
+							 .image = container->image,
+							 .replica_of = container->replica_of,
+							 .unit = container->unit });
 	}
 	if (thread->generation != generation || thread->owner_trace_id != owner->trace_id) {
 		thread->generation = generation;

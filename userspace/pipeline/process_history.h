@@ -7,6 +7,7 @@
 
 struct past_process {
 	struct process *process;
+	struct container_info *renamed; /* NULL while the process's own holds */
 	char name[TASK_NAME_SIZE];
 	uint64_t end_ns;
 	uint64_t generation; /* of the writer, for trace_id */

@@ -45,6 +45,12 @@ int cgroup_open_root(void)
 	return fd;
 }
 
+int cgroup_open(int root, const char *path)
+{
+	path += strspn(path, "/");
+	return openat(root, *path ? path : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
 char *cgroup_path_of(uint64_t id)
 {
 	AUTO_FREE struct file_handle *handle = xmalloc(sizeof(*handle) + sizeof(id));

@@ -6,6 +6,9 @@
 /* The folder where it is mounted, or a negative errno. */
 int cgroup_open_root(void);
 
+/* The folder of `path` under `root`, or -1. */
+int cgroup_open(int root, const char *path);
+
 /* For the caller to free; NULL if it is gone. */
 char *cgroup_path_of(uint64_t id);
 

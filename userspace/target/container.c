@@ -5,8 +5,6 @@
 #include "base/text.h"
 #include "target/container_state.h"
 
-#define HEX_DIGITS "0123456789abcdef"
-#define ID_LENGTH 64
 #define POD_UID_MIN 32 /* a static pod's has no dashes */
 #define POD_UID_MAX 36
 
@@ -50,7 +48,8 @@ static void find_unit(const char *name, struct container_info *info)
 			snprintf(info->unit, sizeof(info->unit), "%s", name);
 }
 
-void container_describe_in(const char *state_root, const char *cgroup, struct container_info *info)
+void container_describe(const char *cgroup, struct container_info *info,
+			struct container_record *record)
 {
 	AUTO_FREE char *copy = xstrdup(cgroup);
 	char *rest = copy, *name;
@@ -63,12 +62,22 @@ void container_describe_in(const char *state_root, const char *cgroup, struct co
 		find_unit(name, info);
 	}
 	if (info->id[0])
-		container_state_find_name(state_root, info);
+		container_state_find_names(info, record);
 	else
-		container_state_find_by_cgroup(state_root, cgroup, info);
+		container_state_find_by_cgroup(cgroup, info);
 }
 
-void container_describe(const char *cgroup, struct container_info *info)
+int container_pod_path_length(const char *cgroup)
 {
-	container_describe_in("", cgroup, info);
+	AUTO_FREE char *copy = xstrdup(cgroup);
+	struct container_info info = { 0 };
+	char *rest = copy, *name;
+
+	while ((name = strsep(&rest, "/"))) {
+		find_id(name, &info);
+		find_pod(name, &info);
+		if (info.id[0] || info.pod_uid[0])
+			return info.id[0] ? 0 : name + strlen(name) - copy;
+	}
+	return 0;
 }

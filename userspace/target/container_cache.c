@@ -6,53 +6,86 @@
 #include "base/procfs.h"
 #include "target/cgroup.h"
 
-#define CGROUPS_MAX 2048
+#define CGROUPS_MAX 8192
 #define FIRST_RETRY_NS (50 * NS_PER_MS)
+#define RENAME_CHECK_NS NS_PER_SEC
 
 struct known_cgroup {
+	char *path;
 	struct container_info info;
+	struct container_record record;
 	uint64_t first_seen_ns, stale_ns;
 };
 
-/*
- * A runtime starts a container's first process before it writes down the name. So a cgroup without
- * one is looked at again, each time that it has been known for twice as long.
- */
-static void remember(struct container_cache *cache, uint64_t cgroup_id,
-		     const struct container_info *info)
+static void forget(void *value)
 {
-	struct known_cgroup *known = cache_get_pointer(&cache->by_cgroup, cgroup_id);
-	uint64_t now = clock_now();
+	struct known_cgroup *known = value;
 
-	if (!known) {
-		cache->by_cgroup.limit = CGROUPS_MAX;
-		cache->by_cgroup.release = free;
-		known = xmalloc(sizeof(*known));
-		known->first_seen_ns = now;
-		cache_add(&cache->by_cgroup, cgroup_id, (uintptr_t)known);
-	}
-	known->info = *info;
-	known->stale_ns =
-		info->name[0] ? UINT64_MAX : now + MAX(FIRST_RETRY_NS, now - known->first_seen_ns);
+	free(known->path);
+	free(known->record.path);
+	free(known);
 }
 
-void container_cache_describe(struct container_cache *cache, pid_t pid, uint64_t cgroup_id,
-			      struct container_info *info)
+void container_cache_add(struct container_cache *cache, uint64_t id, const char *path)
 {
-	const struct known_cgroup *known = cache_get_pointer(&cache->by_cgroup, cgroup_id);
-	AUTO_FREE char *cgroup = NULL;
+	struct known_cgroup *known;
 
-	if (known)
-		*info = known->info;
-	if (known && clock_now() < known->stale_ns)
+	if (cache_get(&cache->by_cgroup, id))
 		return;
-	cgroup = cgroup_id ? cgroup_path_of(cgroup_id) : NULL;
-	if (cgroup) {
-		container_describe(cgroup, info);
-		remember(cache, cgroup_id, info);
-	} else if (!known && (cgroup = proc_cgroup(pid))) {
-		container_describe(cgroup, info);
+	cache->by_cgroup.limit = CGROUPS_MAX;
+	cache->by_cgroup.release = forget;
+	known = xcalloc(1, sizeof(*known));
+	known->path = xstrdup(path);
+	known->first_seen_ns = clock_now();
+	cache_add(&cache->by_cgroup, id, (uintptr_t)known);
+}
+
+uint64_t container_cache_add_process(struct container_cache *cache, pid_t pid, uint64_t cgroup_id)
+{
+	AUTO_FREE char *path = NULL;
+	uint64_t key = cgroup_id;
+
+	if (key && cache_get(&cache->by_cgroup, key))
+		return key;
+	path = key ? cgroup_path_of(key) : NULL;
+	if (!path) {
+		path = proc_cgroup(pid);
+		key = path ? hash_bytes((uintptr_t)cache, path, strlen(path)) : 0;
 	}
+	if (key)
+		container_cache_add(cache, key, path);
+	return key;
+}
+
+/*
+ * A runtime may start a container's first process before it writes down the name. So a cgroup
+ * without one is looked at again, each time that it has been known for twice as long.
+ */
+static void bring_up_to_date(struct known_cgroup *known, uint64_t now)
+{
+	struct container_info info;
+
+	if (!container_is_named(&known->info) || container_record_changed(&known->record)) {
+		container_describe(known->path, &info, &known->record);
+		/* One that has just been removed keeps its name. */
+		if (container_is_named(&info) || !container_is_named(&known->info))
+			known->info = info;
+	}
+	known->stale_ns = now + (container_is_named(&known->info)
+					 ? RENAME_CHECK_NS
+					 : MAX(FIRST_RETRY_NS, now - known->first_seen_ns));
+}
+
+const struct container_info *container_cache_get(struct container_cache *cache, uint64_t key)
+{
+	struct known_cgroup *known = cache_get_pointer(&cache->by_cgroup, key);
+	uint64_t now = clock_now();
+
+	if (!known)
+		return NULL;
+	if (now >= known->stale_ns)
+		bring_up_to_date(known, now);
+	return &known->info;
 }
 
 void container_cache_clear(struct container_cache *cache)

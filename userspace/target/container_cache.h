@@ -11,8 +11,16 @@ struct container_cache {
 	struct cache by_cgroup;
 };
 
-/* `cgroup_id` is 0 if it is not known. Leaves `info` alone if neither it nor `pid` is found. */
-void container_cache_describe(struct container_cache *cache, pid_t pid, uint64_t cgroup_id,
-			      struct container_info *info);
+/*
+ * Makes a process's cgroup known, and returns its key; 0 if both are gone. `cgroup_id` is 0 if it
+ * is not known.
+ */
+uint64_t container_cache_add_process(struct container_cache *cache, pid_t pid, uint64_t cgroup_id);
+
+/* Makes a cgroup known, with its id as the key. */
+void container_cache_add(struct container_cache *cache, uint64_t id, const char *path);
+
+/* What it is called by now; NULL if it is not known. Valid until the next call. */
+const struct container_info *container_cache_get(struct container_cache *cache, uint64_t key);
 
 void container_cache_clear(struct container_cache *cache);

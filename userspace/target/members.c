@@ -1,6 +1,7 @@
 #include "target/members.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/idmap.h"
 #include "base/text.h"
 #include "target/container_cache.h"
@@ -14,11 +15,14 @@
 /* Each change holds a whole space, so a burst of N mappings would take memory as N squared. */
 #define LARGE_SPACE 128
 #define REPORTED_MAX_MAPPINGS (1 << 20)
+#define RENAME_ROUND_NS NS_PER_SEC
 
 struct member {
 	struct process *process;
 	struct address_space *space;
 	struct root *root;
+	uint64_t cgroup_key;	 /* in the cache of containers */
+	uint64_t container_hash; /* of what has been told of its container */
 	bool has_jit_home;
 	uint64_t unreported_ns; /* of its last mapping that was held back; 0: there is none */
 };
@@ -33,7 +37,7 @@ struct members {
 	change_list changes;
 	VEC(struct address_space *) reported; /* the large ones that changes may still hold */
 	bool has_unreported;
-	uint64_t last_change_ns;
+	uint64_t last_change_ns, next_rename_round_ns;
 };
 
 struct members *members_new(struct file_cache *files)
@@ -98,16 +102,26 @@ static void leave(struct members *members, pid_t pid, uint64_t time_ns)
 	member_free(member);
 }
 
-static struct member *join(struct members *members, pid_t pid, uint64_t start_ns,
-			   const struct container_info *container)
+static uint64_t hash_container(const struct container_info *container)
 {
-	struct member *member = xcalloc(1, sizeof(*member));
-	struct process process = { .references = 1,
-				   .serial = ++members->last_serial,
-				   .pid = pid,
-				   .start_ns = start_ns,
-				   .container = *container };
+	return hash_bytes(0, container, sizeof(*container));
+}
 
+/* `parents` stands in if its own container is not known, and may be NULL. */
+static struct member *join(struct members *members, pid_t pid, uint64_t start_ns,
+			   uint64_t cgroup_id, const struct container_info *parents)
+{
+	uint64_t key = container_cache_add_process(&members->containers, pid, cgroup_id);
+	const struct container_info *own = container_cache_get(&members->containers, key);
+	struct member *member = xcalloc(1, sizeof(*member));
+	struct process process = {
+		.references = 1, .serial = ++members->last_serial, .pid = pid, .start_ns = start_ns
+	};
+
+	if (own || parents)
+		process.container = *(own ?: parents);
+	member->cgroup_key = key;
+	member->container_hash = process.container.id[0] ? hash_container(&process.container) : 0;
 	member->process = xmemdup(&process, sizeof(process));
 	idmap_set_pointer(&members->by_pid, pid, member);
 	return member;
@@ -242,7 +256,6 @@ static void scan_threads(struct members *members, const struct member *member, u
 static void scan_process(struct members *members, pid_t pid, uint64_t cgroup_id, uint64_t time_ns)
 {
 	struct member *member = idmap_get_pointer(&members->by_pid, pid);
-	struct container_info container = { 0 };
 	pid_t tid = proc_live_thread(pid);
 	struct proc_stat stat;
 	bool known;
@@ -253,8 +266,7 @@ static void scan_process(struct members *members, pid_t pid, uint64_t cgroup_id,
 	known = member && !process_was_succeeded(member->process, &stat);
 	if (!known) {
 		leave(members, pid, time_ns);
-		container_cache_describe(&members->containers, pid, cgroup_id, &container);
-		member = join(members, pid, stat.start_ns, &container);
+		member = join(members, pid, stat.start_ns, cgroup_id, NULL);
 	}
 	scan_space(members, member, tid);
 	report(members, member, known ? CHANGE_RESCAN : CHANGE_PROCESS, time_ns, pid, stat.name);
@@ -291,9 +303,8 @@ static void on_new_process(struct members *members, const struct lifecycle_event
 		container = origin->process->container;
 	if (origin && event->kind == LIFECYCLE_MOVE)
 		start_ns = origin->process->start_ns;
-	container_cache_describe(&members->containers, event->pid, event->cgroup_id, &container);
 	leave(members, event->pid, event->time_ns);
-	member = join(members, event->pid, start_ns, &container);
+	member = join(members, event->pid, start_ns, event->cgroup_id, &container);
 	member->space = space;
 	member->root = root;
 	if (!space)
@@ -309,12 +320,33 @@ static void on_new_process(struct members *members, const struct lifecycle_event
 static void on_move(struct members *members, const struct member *member,
 		    const struct lifecycle_event *event)
 {
-	struct container_info container = member->process->container;
+	uint64_t key =
+		container_cache_add_process(&members->containers, event->pid, event->cgroup_id);
+	const struct container_info *to = container_cache_get(&members->containers, key);
+	const struct container_info *from = &member->process->container;
 
-	container_cache_describe(&members->containers, event->pid, event->cgroup_id, &container);
-	if (!streq(container.id, member->process->container.id) ||
-	    !streq(container.unit, member->process->container.unit))
+	if (to && (!streq(to->id, from->id) || !streq(to->unit, from->unit)))
 		on_new_process(members, event, member);
+}
+
+void members_notice_renames(struct members *members, uint64_t time_ns)
+{
+	if (time_ns < members->next_rename_round_ns)
+		return;
+	members->next_rename_round_ns = time_ns + RENAME_ROUND_NS;
+	idmap_foreach(entry, &members->by_pid) {
+		struct member *member = entry->pointer;
+		const struct container_info *container =
+			member->container_hash
+				? container_cache_get(&members->containers, member->cgroup_key)
+				: NULL;
+
+		if (!container || hash_container(container) == member->container_hash)
+			continue;
+		member->container_hash = hash_container(container);
+		report(members, member, CHANGE_CONTAINER, time_ns, entry->key, "")->container =
+			xmemdup(container, sizeof(*container));
+	}
 }
 
 void members_on_lifecycle(struct members *members, const struct lifecycle_event *event)

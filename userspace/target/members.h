@@ -22,6 +22,9 @@ bool members_on_sideband(struct members *members, const struct sideband_record *
 /* Makes the members exactly `pids`, and reads their threads and mappings from /proc. */
 void members_scan(struct members *members, const pid_list *pids, uint64_t time_ns);
 
+/* Tells of the containers that have a new name. Cheap to call often. */
+void members_notice_renames(struct members *members, uint64_t time_ns);
+
 /*
  * Shows the changes so far, and forgets them. A burst of mappings in a large space is held back, to
  * be told as one change `with_held_back`. Returns whether any is still held back.

@@ -1,8 +1,10 @@
 #include "target/process.h"
 
+#include "base/alloc.h"
 #include "base/clock.h"
 
 #include <unistd.h>
+
 struct process *process_ref(struct process *process)
 {
 	process->references++;
@@ -22,10 +24,14 @@ bool process_was_succeeded(const struct process *process, const struct proc_stat
 
 struct target_change target_change_copy(const struct target_change *change)
 {
+	struct target_change copy = *change;
+
 	process_ref(change->process);
 	address_space_ref(change->space);
 	jit_home_ref(change->jit_home);
-	return *change;
+	if (change->container)
+		copy.container = xmemdup(change->container, sizeof(*change->container));
+	return copy;
 }
 
 void target_change_release(struct target_change *change)
@@ -33,4 +39,5 @@ void target_change_release(struct target_change *change)
 	process_unref(TAKE(change->process));
 	address_space_unref(TAKE(change->space));
 	jit_home_unref(TAKE(change->jit_home));
+	free(TAKE(change->container));
 }

@@ -16,7 +16,7 @@ struct process {
 	uint64_t serial; /* never reused within a capture, as the pid may be */
 	pid_t pid;	 /* in our pid namespace */
 	uint64_t start_ns;
-	struct container_info container;
+	struct container_info container; /* as it was called at first */
 };
 
 struct process *process_ref(struct process *process);
@@ -32,7 +32,8 @@ enum change_kind {
 	CHANGE_MAP,	/* `mapping` is new */
 	CHANGE_RESCAN,	/* changes were lost, so any part of the space may differ */
 	CHANGE_THREAD_EXIT,
-	CHANGE_EXIT, /* it has ended, or is a target no longer */
+	CHANGE_EXIT,	  /* it has ended, or is a target no longer */
+	CHANGE_CONTAINER, /* its container has another name now; only for the process history */
 };
 
 /* Take a reference to keep anything that this points to. */
@@ -43,6 +44,7 @@ struct target_change {
 	struct address_space *space;   /* the process's executable mappings after the change */
 	const struct mapping *mapping; /* in `space` */
 	struct jit_home *jit_home; /* CHANGE_MAP: with the first that may be a JIT's; else NULL */
+	struct container_info *container; /* CHANGE_CONTAINER; else NULL */
 	pid_t tid;
 	pid_t parent;		   /* CHANGE_PROCESS: who forked it, or 0 if it was found running */
 	char name[TASK_NAME_SIZE]; /* of the thread */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/credentials.h"
+#include "options/capture_options.h"
 
 #include <stdbool.h>
 
@@ -23,6 +24,9 @@ struct target_spec {
 
 	bool by_cgroup;
 	int cgroup_fd; /* a folder of the cgroup v2 hierarchy */
+	/* If this is set: of what is under that folder, the containers or pods of this name. */
+	const char *replica_name;
+	enum target_kind replica_kind;
 
 	bool all;
 

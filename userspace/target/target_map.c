@@ -25,15 +25,11 @@ int target_map_configure(const struct target_spec *spec, struct capture_settings
 	settings->pid_namespace = status.st_ino == INITIAL_PID_NAMESPACE ? 0 : status.st_ino;
 	settings->all = spec->all;
 	settings->children = spec->children;
+	settings->by_cgroup = spec->by_cgroup;
 	if (spec->restrict_to) {
 		settings->restricted = true;
 		settings->uid = spec->restrict_to->uid;
 		settings->gid = spec->restrict_to->gid;
-	}
-	if (spec->by_cgroup) {
-		if (fstat(spec->cgroup_fd, &status) < 0)
-			return error_set(error, errno, "cannot look at the cgroup: %m");
-		settings->cgroup_id = status.st_ino;
 	}
 	return 0;
 }
@@ -113,7 +109,7 @@ static int add_children(const struct target_spec *spec, int targets, struct erro
 	return total;
 }
 
-static int seed_pids(const struct target_spec *spec, int targets, struct error *error)
+int target_map_add_pids(const struct target_spec *spec, int targets, struct error *error)
 {
 	int r = 0;
 
@@ -130,12 +126,21 @@ static int seed_pids(const struct target_spec *spec, int targets, struct error *
 	return MIN(r, 0);
 }
 
-static int seed_cgroup(const struct target_spec *spec, int targets, struct error *error)
+int target_map_add_cgroup(const struct target_spec *spec, int targets, int cgroups, int cgroup_fd,
+			  struct error *error)
 {
 	CLEANUP(idmap_clear) struct idmap added = { 0 };
 	AUTO_VEC pid_list pids = { 0 };
+	struct stat status;
 
-	cgroup_list_processes(spec->cgroup_fd, &pids);
+	if (fstat(cgroup_fd, &status) < 0)
+		return error_set(error, errno, "cannot look at the cgroup: %m");
+	if (bpf_map_update_elem(cgroups, &(uint64_t){ status.st_ino }, &(uint8_t){ 1 }, BPF_ANY) <
+	    0)
+		return error_set(error, errno,
+				 "cannot trace more than %d containers at once: %m; use --all",
+				 TARGET_CGROUPS_MAX);
+	cgroup_list_processes(cgroup_fd, &pids);
 	vec_foreach(pid, &pids) {
 		int r = is_allowed(spec, *pid) ? add(targets, *pid, error) : 0;
 
@@ -144,7 +149,7 @@ static int seed_cgroup(const struct target_spec *spec, int targets, struct error
 		idmap_set(&added, *pid, r);
 	}
 	pids.count = 0;
-	cgroup_list_processes(spec->cgroup_fd, &pids);
+	cgroup_list_processes(cgroup_fd, &pids);
 	vec_foreach(pid, &pids)
 		idmap_remove(&added, *pid);
 	idmap_foreach(entry, &added)
@@ -152,10 +157,9 @@ static int seed_cgroup(const struct target_spec *spec, int targets, struct error
 	return 0;
 }
 
-int target_map_seed(const struct target_spec *spec, int targets, struct error *error)
+void target_map_remove_cgroup(int cgroups, uint64_t id)
 {
-	return spec->by_cgroup ? seed_cgroup(spec, targets, error)
-			       : seed_pids(spec, targets, error);
+	bpf_map_delete_elem(cgroups, &id);
 }
 
 void target_map_list(const struct target_spec *spec, int targets, pid_list *pids)

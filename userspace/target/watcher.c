@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "base/thread.h"
 #include "target/members.h"
+#include "target/replicas.h"
 #include "target/target_map.h"
 
 #include <bpf/libbpf.h>
@@ -34,6 +35,7 @@ struct watcher {
 	pthread_t thread;
 	bool running;
 	_Atomic bool stopping, heard_of_targets;
+	struct replicas replicas;
 
 	pthread_mutex_t lock;
 	struct ring_buffer *lifecycle;
@@ -94,9 +96,9 @@ static bool is_urgent(const struct watcher *watcher, const struct lifecycle_even
  * But the cause of one from before the reading began was written by then. The later ones wait a
  * round.
  */
-static void catch_up(struct watcher *watcher)
+static void catch_up(struct watcher *watcher, uint64_t now)
 {
-	uint64_t now = clock_now(), lost = *watcher->config.reports_lost;
+	uint64_t lost = *watcher->config.reports_lost;
 	size_t kept = 0;
 
 	ring_buffer__consume(watcher->lifecycle);
@@ -140,7 +142,7 @@ static bool run_round(struct watcher *watcher)
 {
 	LOCK_SCOPE(&watcher->lock);
 
-	catch_up(watcher);
+	catch_up(watcher, clock_now());
 	tell_changes(watcher, false);
 	return watcher->pending.count > 0;
 }
@@ -188,6 +190,36 @@ static void *watch(void *context)
 	return NULL;
 }
 
+/* The last `count` of the running replicas. */
+static int add_replicas(struct watcher *watcher, size_t count, struct error *error)
+{
+	const struct watcher_config *config = &watcher->config;
+	const struct replicas *replicas = &watcher->replicas;
+	int r = 0;
+
+	for (size_t i = replicas->running.count - count; r == 0 && i < replicas->running.count; i++)
+		r = target_map_add_cgroup(config->spec, config->targets_map, config->cgroups_map,
+					  replicas->running.items[i].fd, error);
+	return r;
+}
+
+static int seed(struct watcher *watcher, struct error *error)
+{
+	const struct watcher_config *config = &watcher->config;
+	const struct target_spec *spec = config->spec;
+
+	if (!spec->by_cgroup)
+		return target_map_add_pids(spec, config->targets_map, error);
+	if (!spec->replica_name)
+		return target_map_add_cgroup(spec, config->targets_map, config->cgroups_map,
+					     spec->cgroup_fd, error);
+	watcher->replicas = (struct replicas){ .kind = spec->replica_kind,
+					       .name = spec->replica_name,
+					       .root = spec->cgroup_fd };
+	return add_replicas(watcher, replicas_find_new(&watcher->replicas, *config->cgroup_entries),
+			    error);
+}
+
 static int start(struct watcher *watcher, struct error *error)
 {
 	const struct watcher_config *config = &watcher->config;
@@ -204,13 +236,13 @@ static int start(struct watcher *watcher, struct error *error)
 	r = sideband_new(watcher->epoll_fd, &watcher->sideband, error);
 	if (r < 0)
 		return r;
-	r = target_map_seed(config->spec, config->targets_map, error);
+	r = seed(watcher, error);
 	if (r < 0)
 		return r;
 
 	/* What is reported meanwhile is played over the scan, and so ends up right. */
 	watcher->must_scan = true;
-	catch_up(watcher);
+	catch_up(watcher, clock_now());
 	tell_changes(watcher, true);
 	r = thread_start_shallow(&watcher->thread, "tracectl-watch", watch, watcher);
 	if (r < 0)
@@ -248,6 +280,7 @@ void watcher_free(struct watcher *watcher)
 	vec_foreach(report, &watcher->pending)
 		report_release(report);
 	vec_free(&watcher->pending);
+	replicas_clear(&watcher->replicas);
 	members_free(watcher->members);
 	sideband_free(watcher->sideband);
 	ring_buffer__free(watcher->lifecycle);
@@ -260,11 +293,37 @@ void watcher_free(struct watcher *watcher)
 void watcher_catch_up(struct watcher *watcher)
 {
 	LOCK_SCOPE(&watcher->lock);
+	uint64_t now = clock_now();
 
-	catch_up(watcher);
+	catch_up(watcher, now);
+	members_notice_renames(watcher->members, now);
 	if (sideband_update(watcher->sideband, NULL) > 0) {
 		watcher->must_scan = true;
-		catch_up(watcher);
+		catch_up(watcher, clock_now());
 	}
 	tell_changes(watcher, true);
+}
+
+/* Their processes are told of as from before their first events. */
+static int take_in_replicas(struct watcher *watcher, size_t count, struct error *error)
+{
+	LOCK_SCOPE(&watcher->lock);
+	uint64_t before_ns = clock_now();
+	int r = add_replicas(watcher, count, error);
+
+	watcher->must_scan = true;
+	catch_up(watcher, before_ns);
+	tell_changes(watcher, true);
+	return r;
+}
+
+int watcher_follow_replicas(struct watcher *watcher, struct error *error)
+{
+	struct replicas *replicas = &watcher->replicas;
+	size_t count = replicas_find_new(replicas, *watcher->config.cgroup_entries);
+	int r = count ? take_in_replicas(watcher, count, error) : 0;
+
+	for (uint64_t id; (id = replicas_take_ended(replicas));)
+		target_map_remove_cgroup(watcher->config.cgroups_map, id);
+	return r ?: (int)replicas->running.count;
 }

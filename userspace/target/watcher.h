@@ -18,8 +18,8 @@ enum watch_pace {
 struct watcher_config {
 	const struct target_spec *spec;
 	struct file_cache *files;
-	int targets_map, lifecycle_map;
-	const volatile uint64_t *reports_lost; /* the kernel's count */
+	int targets_map, cgroups_map, lifecycle_map;
+	const volatile uint64_t *reports_lost, *cgroup_entries; /* the kernel's counts */
 	const _Atomic uint32_t *forks_can_wait;
 	enum watch_pace pace;
 	/* Hears of each change, in order, on the watcher's thread or in watcher_catch_up(). */
@@ -37,3 +37,9 @@ void watcher_free(struct watcher *watcher);
 
 /* For any thread: tells of every change up to now. */
 void watcher_catch_up(struct watcher *watcher);
+
+/*
+ * For a target of replicas, and for one thread only: takes in those that have come, and returns how
+ * many are running, or a negative errno.
+ */
+int watcher_follow_replicas(struct watcher *watcher, struct error *error);
