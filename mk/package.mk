@@ -1,11 +1,13 @@
-# The Debian package, and the slow tests of tracectl as users get it. See tests/package.
+# The Debian package, the container image, and the slow tests of tracectl as users get it. See
+# tests/package.
 
 DEB := $(B)/deb/tracectl
 # A package links its own release's libraries, so its version names that: 0.1.0+deb12.
 DEB_VERSION = $(VERSION)+$(shell . /etc/os-release && \
 	echo "$$ID$${VERSION_ID:-$$VERSION_CODENAME}" | sed 's/^debian/deb/; s/[^a-z0-9.]//g')
+IMAGE ?= localhost/tracectl:$(VERSION)
 
-.PHONY: deb test-package test-bare
+.PHONY: deb image test-package test-bare
 
 deb:
 	$(Q)$(INSTALL_DEPS) build deb
@@ -20,9 +22,17 @@ deb:
 		>../log 2>&1 || { cat ../log; exit 1; }
 	$(Q)$(RM) $(B)/tracectl_*.deb && cp $(B)/deb/*.deb $(B) && echo $(B)/tracectl_*.deb
 
+image:
+	$(Q)$(INSTALL_DEPS) build image
+	$(Q)$(SUBMAKE) all
+	$(Q)$(PYTHON) packaging/image.py $(B)/tracectl-image.tar $(IMAGE) $(B)/tracectl $(B)/tracectld
+	@echo $(B)/tracectl-image.tar
+
 test-package: deb
+	$(Q)$(SUBMAKE) image
 	$(Q)$(INSTALL_DEPS) test vm package
-	$(Q)$(RUN_AS_ROOT) -m pytest tests/package/test_package.py $(TESTS)
+	$(Q)$(RUN_AS_ROOT) -m pytest tests/package/test_package.py \
+		tests/package/test_kubernetes.py $(TESTS)
 
 test-bare:
 	$(Q)$(INSTALL_DEPS) package
