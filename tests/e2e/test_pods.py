@@ -87,6 +87,7 @@ def test_a_pod_or_one_of_its_containers_is_a_target(node, spawn, target, expecte
         for process in processes:
             go(process)
     assert titles("tracectl.trace") == {processes[i].pid: names[i] for i in expected}
+    assert titles("tracectl.trace", *target) == titles("tracectl.trace")
     info = support.query("info", "tracectl.trace")
     assert info["host"] == "node-7"
     assert all(each["image"] == f"{each['container_name']}:1" for each in info["processes"])

@@ -103,7 +103,8 @@ def test_keys_are_the_roots_of_trees_and_flame_graphs():
 
 @pytest.mark.parametrize("options, samples", [
     ("--unit postgresql", 12), ("--unit postgresql.service", 12), ("--unit postgres", 0),
-    ("--pod api-0", 42), ("--pod shop/api-0", 18), ("--pod api", 0), ("--namespace blog", 24),
+    ("--pod api-0", 42), ("--pod shop/api-0", 18), ("--pod ap", 0), ("--namespace blog", 24),
+    ("--pod api", 42), ("--pod api-", 0), ("--container blog/api/app", 24),
     ("--container app", 42), ("--container blog/api-0/app", 24),
     ("--label env=prod", 30), ("--label host=two --pod blog/api-0", 16),
     ("--label env=prod --label env=test", 90), ("--label env=prod --label host=two", 0),

@@ -14,11 +14,12 @@ static const struct trace_process bare = { .container_id = "",
 					   .pod = "",
 					   .namespace = "",
 					   .replica_of = "",
+					   .host = "Node-1",
 					   .unit = "" };
 
 static void expect(const struct trace_process *process, const char *expected)
 {
-	AUTO_FREE char *name = service_name(process, "Node-1");
+	AUTO_FREE char *name = service_name(process);
 
 	assert_string_equal(name ?: "(none)", expected);
 }

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "trace/labels.h"
+#include "trace/service.h"
 
 void selection_clear(struct event_selection *selection)
 {
@@ -42,11 +43,21 @@ static const char *below(const char *path, const char *part)
 	return rest && *rest == '/' ? rest + 1 : NULL;
 }
 
+/* Whether the first `length` bytes of `name` are the name of its pod, or of that one's workload. */
+static bool names_pod(const struct trace_process *process, const char *name, size_t length)
+{
+	return length && strncmp(name, process->pod, length) == 0 &&
+	       (!process->pod[length] ||
+		length == pod_workload_length(process->pod, process->pod_uid, process->host));
+}
+
 static bool is_container(const struct trace_process *process, const char *name)
 {
-	const char *own = below(below(name, process->namespace), process->pod);
+	const char *pod = below(name, process->namespace), *slash = pod ? strchr(pod, '/') : NULL;
+	const char *own = slash && names_pod(process, pod, slash - pod) ? slash + 1 : NULL;
 
 	return streq(process->container_name, own ?: name) ||
+	       (*name && streq(process->replica_of, name)) ||
 	       text_after(process->container_id, own ?: name);
 }
 
@@ -61,7 +72,7 @@ static bool is_pod(const struct trace_process *process, const char *name)
 {
 	const char *own = below(name, process->namespace) ?: name;
 
-	return *own && (streq(process->pod, own) || streq(process->pod_uid, own));
+	return *own && (names_pod(process, own, strlen(own)) || streq(process->pod_uid, own));
 }
 
 /* Whether `value`, which is escaped, is one of those that are wanted for the key of `label`. */

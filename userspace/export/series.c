@@ -82,7 +82,7 @@ static void add_default(struct series *series, const struct series *capture, con
 void series_describe(struct series *series, const struct series *capture,
 		     const struct trace_process *process)
 {
-	AUTO_FREE char *service = service_name(process, series_find(capture, "host") ?: "");
+	AUTO_FREE char *service = service_name(process);
 
 	series->service = text_escape(service ?: series_find(capture, "capture") ?: "tracectl");
 	add_default(series, capture, "capture", "");

@@ -86,15 +86,16 @@ static char *unit_service(const char *unit)
 	return xstrdup(unit);
 }
 
-char *service_name(const struct trace_process *process, const char *host)
+char *service_name(const struct trace_process *process)
 {
 	const char *container = process->container_name;
 
 	/* POD is what CRI-O and cAdvisor call a sandbox. No container's name has capitals. */
 	if (*process->pod)
-		return xasprintf("%s/%.*s/%s", process->namespace,
-				 (int)pod_workload_length(process->pod, process->pod_uid, host),
-				 process->pod, *container ? container : "POD");
+		return xasprintf(
+			"%s/%.*s/%s", process->namespace,
+			(int)pod_workload_length(process->pod, process->pod_uid, process->host),
+			process->pod, *container ? container : "POD");
 	if (*process->replica_of || *container)
 		return xstrdup(*process->replica_of ? process->replica_of : container);
 	if (*process->container_id)

@@ -9,8 +9,5 @@
  */
 size_t pod_workload_length(const char *pod, const char *pod_uid, const char *node);
 
-/*
- * For the caller to free; NULL for a process that is in no container and no unit. `host` is that of
- * the trace's header.
- */
-char *service_name(const struct trace_process *process, const char *host);
+/* For the caller to free; NULL for a process that is in no container and no unit. */
+char *service_name(const struct trace_process *process);
