@@ -7,7 +7,7 @@ import pytest
 
 import support
 from captures import assert_refused, samples_in, steady, wait_for_events, wait_for_state
-from pyroscope import Pyroscope
+from harness.pyroscope import Pyroscope
 
 KIB = 1024
 
