@@ -9,6 +9,10 @@
 
 struct task_struct;
 #define barrier_var(variable) ((void)0)
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#define __noinline inline
+#define __weak static
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static long bpf_probe_read_user(void *to, __u32 size, const void *from)
 {
