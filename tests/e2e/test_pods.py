@@ -79,6 +79,7 @@ def titles_so_far(daemon, name):
     (["--container", f"shop/{WEB_1}/app"], [0]),
     (["--container", "shop/db/app"], [2]),
     (["--container", "proxy"], [1]),
+    (["--container", f"k8s_app_db-0_test_{uuid.UUID(int=1)}_0"], [3]),
 ])
 def test_a_pod_or_one_of_its_containers_is_a_target(node, spawn, target, expected):
     names = [f"shop/{WEB_1}/app", f"shop/{WEB_1}/proxy", "shop/db-0/app", "test/db-0/app"]

@@ -58,6 +58,8 @@ static bool is_container(const struct trace_process *process, const char *name)
 
 	return streq(process->container_name, own ?: name) ||
 	       (*name && streq(process->replica_of, name)) ||
+	       is_dockers_name_in_pod(name, process->container_name, process->pod,
+				      process->namespace) ||
 	       text_after(process->container_id, own ?: name);
 }
 

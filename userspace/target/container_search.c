@@ -50,7 +50,8 @@ static enum container_fit fit(const struct search *search, const struct containe
 		return fit_pod(search, info, pod ?: name, strlen(pod ?: name));
 	if (slash && info->name[0] && streq(slash + 1, info->name))
 		return fit_pod(search, info, pod, slash - pod);
-	if (streq(name, info->name))
+	if (streq(name, info->name) ||
+	    is_dockers_name_in_pod(name, info->name, info->pod, info->namespace))
 		return FIT_NAME;
 	if (streq(name, info->replica_of))
 		return FIT_SERVICE;

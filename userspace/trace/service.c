@@ -86,6 +86,19 @@ static char *unit_service(const char *unit)
 	return xstrdup(unit);
 }
 
+bool is_dockers_name_in_pod(const char *name, const char *container, const char *pod,
+			    const char *namespace)
+{
+	const char *const parts[] = { "k8s", container, pod, namespace };
+
+	for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+		name = text_after(name, parts[i]);
+		if (!name || *name++ != '_')
+			return false;
+	}
+	return *pod;
+}
+
 char *service_name(const struct trace_process *process)
 {
 	const char *container = process->container_name;
