@@ -7,7 +7,7 @@ import pytest
 
 import support
 from captures import assert_refused, samples_in, steady, wait_for_events, wait_for_state
-from pyroscope import Pyroscope
+from harness.pyroscope import Pyroscope
 
 KIB = 1024
 
@@ -116,8 +116,8 @@ def test_the_state_folder_is_followed(start_daemon, spawn, monkeypatch, how):
         wait_for_events(daemon, "y")
         daemon.ctl("stop", "y")
         assert samples_in("steady_work", "--capture", "y") > 0
-        support.wait_for(lambda: any(request.labels["capture"] == "y"
-                                     for request in server.requests), "a push from the new spool")
+        support.wait_for(lambda: any(series.labels["capture"] == "y"
+                                     for series in server.stored), "a push from the new spool")
         support.wait_for(lambda: list(daemon.state.glob("x.*")), "the configured capture's file")
 
 
