@@ -35,8 +35,8 @@ BENEATH: dict[str, list[str]] = {
 # These have no layers within them, so instead their modules may form no circle.
 PROGRAMS = ("ctl", "daemon")
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<][^">]+[">])')
-# libbpf, the kernel's BPF interface and the generated skeletons.
-BPF_HEADER = re.compile(r'<bpf/.*|<linux/(bpf|btf).*|.*\.skel\.h.')
+# libbpf, the kernel's BPF interface and the headers that are generated from BPF objects.
+BPF_HEADER = re.compile(r'<bpf/.*|<linux/(bpf|btf).*|.*\.skel\.h.|"bpf_type_names\.h"')
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 
 # The modes by their folders' names, each with how its kinds of record begin after TRACE_.
