@@ -19,7 +19,7 @@ JOBS = [("gfx_0.0.0", "draw_frame", 0), ("sdma0", "upload_texture", 0),
         ("gfx_0.0.0", "draw_frame", 1)]
 # These are as they were measured.
 STATES = {"running": 357, "sleeping": 2276, "io-wait": 0, "runnable": 129}
-SAMPLES, SAMPLES_IN_STEP, SAMPLES_IN_PROBES, SELF_NS_OF_STEP = 2762, 1819, 117, 18_245_296_610
+SAMPLES, SAMPLES_IN_STEP, SAMPLES_IN_PROBES, SELF_NS_OF_STEP = 2762, 1816, 120, 18_245_296_610
 BUSY_NS = {"gfx_0.0.0": 198_974_960, "sdma0": 209_147_650}
 
 
