@@ -237,12 +237,13 @@ void namer_add_place(struct namer *namer, struct mapped_file *file, uint64_t off
 
 /*
  * Its function is known by the name alone, since a JIT compiles one again at another address. So
- * all of an object's code that has no name is one function.
+ * all of an object's generated code that has no name is one function.
  */
 static uint32_t define_plain(struct namer *namer, struct trace_object object, const char *name,
-			     uint64_t offset)
+			     uint64_t start, uint64_t offset)
 {
-	struct trace_function function = { .object = trace_define_object(namer->writer, &object) };
+	struct trace_function function = { .object = trace_define_object(namer->writer, &object),
+					   .offset = start };
 	struct trace_frame frame = { .function =
 					     naming_define_function(namer->writer, function, name),
 				     .offset = offset };
@@ -256,14 +257,17 @@ void namer_add_address(struct namer *namer, const struct mapping *mapping, uint6
 	struct trace_object object = { .path = mapping->kind == MAPPING_PROBES ? "[uprobes]"
 									       : "[anon]",
 				       .kind = TRACE_OBJECT_ANONYMOUS };
+	uint64_t start = 0;
 
 	if (jit_name) {
 		object.path = "[jit]";
 	} else if (mapping->file) {
 		object = object_of(mapping->file);
 		address += mapping->offset - mapping->start;
+		/* A JIT shares its mapping. Otherwise this is a program that could not be read. */
+		start = mapping->is_shared ? 0 : address;
 	}
-	vec_push(frames, define_plain(namer, object, jit_name, address));
+	vec_push(frames, define_plain(namer, object, jit_name, start, address));
 }
 
 static uint32_t define_kernel_frame(struct namer *namer, uint64_t address)
@@ -274,11 +278,11 @@ static uint32_t define_kernel_frame(struct namer *namer, uint64_t address)
 
 	/* Not by its address, which would give away the kernel's layout. */
 	if (!kernel_names_find(namer->kernel, address, &symbol))
-		return define_plain(namer, object, "[kernel]", 0);
+		return define_plain(namer, object, "[kernel]", 0, 0);
 	if (symbol.module)
 		module = xasprintf("[%s]", symbol.module);
 	object.path = module ?: object.path;
-	return define_plain(namer, object, symbol.name, symbol.within);
+	return define_plain(namer, object, symbol.name, 0, symbol.within);
 }
 
 void namer_add_kernel(struct namer *namer, uint64_t address, frame_list *frames)
