@@ -190,6 +190,20 @@ def test_calls_are_grouped_with_their_percentiles():
     assert "parse" not in tracectl("timeline", "--unit", "postgresql").stdout
 
 
+@pytest.mark.parametrize("merged", [False, True])
+def test_equal_thread_numbers_on_two_hosts_are_two_threads(merged):
+    files = [Trace("trace", host="a").call("orphan", 2, 3, depth=1).write("a.trace", end=10),
+             Trace("trace", host="b").call("serve", 1, 5).write("b.trace", end=10)]
+    if merged:
+        tracectl("export", *files, "--format", "trace", "-o", "both.trace")
+        files = ["both.trace"]
+    functions = query("report", *files, "--per-thread")["trace"]["functions"]
+    assert [(row["host"], row["name"]) for row in functions] == [("a", "orphan"), ("b", "serve")]
+    assert "tid 100) on b" in tracectl("report", *files, "--per-thread").stdout
+    assert re.findall(r"\(pid 100\) on (.)", tracectl("timeline", *files).stdout) == ["b", "a"]
+    assert "app;[partial];orphan" in tracectl("export", *files, "--format", "folded").stdout
+
+
 def test_coverage_and_gpu_jobs_are_grouped():
     trace = Trace("coverage")
     for offset, on in (1, WEB), (2, WEB), (3, DB), (1, WEB):

@@ -24,14 +24,16 @@ static uint64_t bucket_last(uint32_t bucket)
 	return duration_bucket_start(bucket) + (duration_bucket_width(bucket) - 1);
 }
 
-static void add_json(const struct trace_reader *reader, const struct call_row *row,
+static void add_json(const struct source *source, const struct call_row *row,
 		     struct json_object *json)
 {
 	struct json_object *list;
 
 	json_add_text(json, "name", row->name);
-	if (row->thread)
-		json_add_number(json, "tid", trace_thread(reader, row->thread)->tid);
+	if (row->thread) {
+		json_add_number(json, "tid", trace_thread(source->reader, row->thread)->tid);
+		report_host_json(source, row->thread, json);
+	}
 	list = json_add_array(json, "buckets");
 	vec_foreach(bucket, &row->sum.buckets) {
 		struct json_object *item = json_add_object(list, NULL);
@@ -76,12 +78,12 @@ static void print_bars(const struct call_sum *sum)
 	table_print(&table, stdout);
 }
 
-static void print_histogram(const struct trace_reader *reader, const struct call_row *row)
+static void print_histogram(const struct source *source, const struct call_row *row)
 {
 	AUTO_FREE char *name = text_escape(row->name);
 
 	if (row->thread)
-		report_thread_title(reader, row->thread);
+		report_thread_title(source, row->thread);
 	if (!row->sum.buckets.count) {
 		report_heading(name, "no call has been timed to its end");
 		return;
@@ -92,7 +94,7 @@ static void print_histogram(const struct trace_reader *reader, const struct call
 	print_bars(&row->sum);
 }
 
-int report_histograms(const struct trace_reader *reader, const struct call_figures *figures,
+int report_histograms(const struct source *source, const struct call_figures *figures,
 		      const struct report_options *options, struct json_object *json,
 		      struct error *error)
 {
@@ -102,14 +104,14 @@ int report_histograms(const struct trace_reader *reader, const struct call_figur
 
 	vec_foreach(row, &figures->rows) {
 		suggestion_consider(&suggestion, row->name);
-		if (!matches(reader, row, options->histogram) || found++ >= options->top)
+		if (!matches(source->reader, row, options->histogram) || found++ >= options->top)
 			continue;
 		if (!json && found > 1)
 			putchar('\n');
 		if (json)
-			add_json(reader, row, json_add_object(list, NULL));
+			add_json(source, row, json_add_object(list, NULL));
 		else
-			print_histogram(reader, row);
+			print_histogram(source, row);
 	}
 	if (!json)
 		report_omitted(options->top, found, "histograms");

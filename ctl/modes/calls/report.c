@@ -120,9 +120,28 @@ static void add_budget_json(const struct trace_reader *reader, const struct call
 	json_add_number(overhead, "excess_ns", figures->excess_ns);
 }
 
-static void add_json(const struct trace_reader *reader, const struct call_figures *figures,
+static const char *host_of(const struct trace_reader *reader, uint32_t thread)
+{
+	return trace_process(reader, trace_thread(reader, thread)->process)->host;
+}
+
+char *report_host_text(const struct source *source, uint32_t thread)
+{
+	AUTO_FREE char *host = text_escape(host_of(source->reader, thread));
+
+	return source->mixes_hosts ? xasprintf(" on %s", host) : xstrdup("");
+}
+
+void report_host_json(const struct source *source, uint32_t thread, struct json_object *json)
+{
+	if (source->mixes_hosts)
+		json_add_text(json, "host", host_of(source->reader, thread));
+}
+
+static void add_json(const struct source *source, const struct call_figures *figures,
 		     const struct report_options *options, struct json_object *json)
 {
+	const struct trace_reader *reader = source->reader;
 	struct json_object *list = json_add_array(json, "functions"), *item;
 
 	for (size_t first = 0, count; first < figures->rows.count; first += count) {
@@ -138,6 +157,7 @@ static void add_json(const struct trace_reader *reader, const struct call_figure
 			json_add_number(item, "pid", trace_process(reader, thread->process)->pid);
 			json_add_number(item, "tid", thread->tid);
 			json_add_text(item, "thread", thread->name);
+			report_host_json(source, rows->thread, item);
 		}
 	}
 	list = json_add_array(json, "skipped");
@@ -227,17 +247,18 @@ static void print_rows(const struct trace_reader *reader, struct object_labels *
 	table_print(&table, stdout);
 }
 
-void report_thread_title(const struct trace_reader *reader, uint32_t id)
+void report_thread_title(const struct source *source, uint32_t id)
 {
-	const struct trace_thread *thread = trace_thread(reader, id);
+	const struct trace_thread *thread = trace_thread(source->reader, id);
+	AUTO_FREE char *host = report_host_text(source, id);
 	AUTO_FREE char *name = text_escape(thread->name);
 
-	printf("%sThread %s (pid %u, tid %u)%s\n", style(stdout, STYLE_BOLD), name,
-	       trace_process(reader, thread->process)->pid, thread->tid,
+	printf("%sThread %s (pid %u, tid %u)%s%s\n", style(stdout, STYLE_BOLD), name,
+	       trace_process(source->reader, thread->process)->pid, thread->tid, host,
 	       style(stdout, STYLE_PLAIN));
 }
 
-static void print_functions(const struct trace_reader *reader, struct object_labels *labels,
+static void print_functions(const struct source *source, struct object_labels *labels,
 			    const struct call_figures *figures,
 			    const struct report_options *options)
 {
@@ -262,8 +283,9 @@ static void print_functions(const struct trace_reader *reader, struct object_lab
 		if (first)
 			putchar('\n');
 		if (options->per_thread)
-			report_thread_title(reader, figures->rows.items[first].thread);
-		print_rows(reader, labels, &figures->rows.items[first], MIN(count, options->top));
+			report_thread_title(source, figures->rows.items[first].thread);
+		print_rows(source->reader, labels, &figures->rows.items[first],
+			   MIN(count, options->top));
 		report_omitted(options->top, count, "functions");
 	}
 }
@@ -332,18 +354,18 @@ int report_calls(struct source *source, const struct report_options *options,
 		return r;
 	call_figures_sort(&figures, options->sort ? call_sort_key(options->sort) : 0);
 	if (json) {
-		add_json(reader, &figures, options, json);
+		add_json(source, &figures, options, json);
 		add_late_json(source, json);
 	} else {
 		report_gaps(source);
 	}
 	if (options->histogram)
-		return report_histograms(reader, &figures, options, json, error);
+		return report_histograms(source, &figures, options, json, error);
 	if (json)
 		return 0;
 	find_labels(&labels, reader, &figures);
 	if (figures.rows.count)
-		print_functions(reader, &labels, &figures, options);
+		print_functions(source, &labels, &figures, options);
 	else if (figures.unprobed.count || figures.deferred.count)
 		puts("No calls: none of the functions ran while it had probes.");
 	else

@@ -54,6 +54,7 @@ static void add_lane_json(struct source *source, const struct listed_call *calls
 	json_add_number(json, "pid", trace_process(source->reader, thread->process)->pid);
 	json_add_number(json, "tid", thread->tid);
 	json_add_text(json, "name", thread->name);
+	report_host_json(source, calls->thread, json);
 	if (calls->call.task & TRACE_TASK_RANGES)
 		json_add_bool(json, "ranges", true);
 	else if (calls->call.task)
@@ -126,23 +127,24 @@ static void add_call_row(struct table *table, const struct source *source,
 	table_cell(table, "%s", text ?: "");
 }
 
-static void print_lane_title(const struct trace_reader *reader, const struct listed_call *first)
+static void print_lane_title(const struct source *source, const struct listed_call *first)
 {
-	const struct trace_thread *thread = trace_thread(reader, first->thread);
-	const struct trace_process *process = trace_process(reader, thread->process);
+	const struct trace_thread *thread = trace_thread(source->reader, first->thread);
+	const struct trace_process *process = trace_process(source->reader, thread->process);
+	AUTO_FREE char *host = report_host_text(source, first->thread);
 	AUTO_TABLE struct table table = { 0 };
 
 	table_column(&table, "", COLUMN_TEXT);
 	if (first->call.task & TRACE_TASK_RANGES)
-		table_cell(&table, "%s (pid %u), ranges %s %u", process->name, process->pid,
+		table_cell(&table, "%s (pid %u)%s, ranges %s %u", process->name, process->pid, host,
 			   first->call.task & TRACE_TASK_SHARED ? "in lane" : "of tid",
 			   (uint32_t)first->call.task);
 	else if (first->call.task)
-		table_cell(&table, "%s (pid %u), goroutine at 0x%" PRIx64, process->name,
-			   process->pid, first->call.task);
+		table_cell(&table, "%s (pid %u)%s, goroutine at 0x%" PRIx64, process->name,
+			   process->pid, host, first->call.task);
 	else
-		table_cell(&table, "%s (pid %u), thread %s (tid %u)", process->name, process->pid,
-			   thread->name, thread->tid);
+		table_cell(&table, "%s (pid %u)%s, thread %s (tid %u)", process->name, process->pid,
+			   host, thread->name, thread->tid);
 	table_style(&table, STYLE_BOLD);
 	table_print(&table, stdout);
 }
@@ -159,7 +161,7 @@ static void print_lane(const struct source *source, const struct listed_call *ca
 	table_column(&table, "Call", COLUMN_TEXT);
 	for (size_t i = 0; i < count; i++)
 		add_call_row(&table, source, &calls[i]);
-	print_lane_title(source->reader, calls);
+	print_lane_title(source, calls);
 	table_print(&table, stdout);
 }
 

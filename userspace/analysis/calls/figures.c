@@ -1,5 +1,6 @@
 #include "analysis/calls/figures.h"
 
+#include "analysis/calls/list.h"
 #include "base/idmap.h"
 
 #include <strings.h>
@@ -23,7 +24,7 @@ struct gathering {
 	bool whole_files;	  /* so the sums of whole files apply */
 	VEC(size_t) rows;	  /* function to index + 1 */
 	struct idmap thread_rows; /* likewise from (thread, function) */
-	struct idmap threads;	  /* (pid, tid) to its first id: a new name makes another */
+	struct idmap threads;	  /* a thread's lane to its first id: a new name makes another */
 	struct idmap remarked;	  /* (what, function), since every file repeats its notes */
 	struct idmap throttled;	  /* function to time */
 	struct idmap advice;	  /* function to what to probe instead */
@@ -33,9 +34,7 @@ struct gathering {
 
 static uint32_t first_id_of(struct gathering *gathering, uint32_t id)
 {
-	const struct trace_thread *thread = trace_thread(gathering->source->reader, id);
-	uint64_t key = idmap_pair(trace_process(gathering->source->reader, thread->process)->pid,
-				  thread->tid);
+	uint64_t key = thread_lane(gathering->source->reader, id);
 
 	if (!idmap_get(&gathering->threads, key))
 		idmap_set(&gathering->threads, key, id);

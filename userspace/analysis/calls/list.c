@@ -2,13 +2,23 @@
 
 #include "base/idmap.h"
 
+static uint64_t lane_of(const struct trace_reader *reader, uint32_t id, uint64_t task)
+{
+	const struct trace_thread *thread = trace_thread(reader, id);
+	const struct trace_process *process = trace_process(reader, thread->process);
+
+	return hash_bytes(0, process->host, strlen(process->host)) +
+	       (task ? hash_u64(process->pid) ^ task : idmap_pair(process->pid, thread->tid));
+}
+
+uint64_t thread_lane(const struct trace_reader *reader, uint32_t thread)
+{
+	return lane_of(reader, thread, 0);
+}
+
 uint64_t call_lane(const struct trace_reader *reader, const struct trace_event *event)
 {
-	const struct trace_thread *thread = trace_thread(reader, event->thread);
-	uint32_t pid = trace_process(reader, thread->process)->pid;
-
-	/* Not the thread's id, which changes with its name. */
-	return event->call.task ? hash_u64(pid) ^ event->call.task : idmap_pair(pid, thread->tid);
+	return lane_of(reader, event->thread, event->call.task);
 }
 
 static int compare_starts(const void *left, const void *right)

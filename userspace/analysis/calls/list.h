@@ -22,5 +22,8 @@ struct call_list {
 int call_list_read(struct call_list *list, struct source *source, uint64_t limit,
 		   struct error *error);
 
+/* Stands for a thread's host, pid and tid. Unlike its id, it does not change with its name. */
+uint64_t thread_lane(const struct trace_reader *reader, uint32_t thread);
+
 /* The same number for all calls that nest in one another: those of a thread, or of a goroutine. */
 uint64_t call_lane(const struct trace_reader *reader, const struct trace_event *event);
