@@ -202,6 +202,9 @@ def test_equal_thread_numbers_on_two_hosts_are_two_threads(merged):
     assert "tid 100) on b" in tracectl("report", *files, "--per-thread").stdout
     assert re.findall(r"\(pid 100\) on (.)", tracectl("timeline", *files).stdout) == ["b", "a"]
     assert "app;[partial];orphan" in tracectl("export", *files, "--format", "folded").stdout
+    to_perfetto = ["export", *files, "--format", "perfetto", "-o", "out"]
+    assert "several hosts have a pid 100" in tracectl(*to_perfetto).stderr
+    assert not tracectl(*to_perfetto, "--label", "host=a").stderr
 
 
 def test_coverage_and_gpu_jobs_are_grouped():

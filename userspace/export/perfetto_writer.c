@@ -1,6 +1,7 @@
 #include "export/perfetto.h"
 
 #include "base/alloc.h"
+#include "base/idmap.h"
 #include "base/text.h"
 #include "export/perfetto_fields.h"
 #include "export/perfetto_intern.h"
@@ -25,6 +26,8 @@ struct perfetto {
 	struct intern tracks, track_names; /* a track's uuid is the id of its key */
 	id_list track_of_thread, track_of_process;
 	VEC(uint64_t) sampled_ns; /* by CPU */
+	struct idmap host_of_pid;
+	bool has_warned_of_hosts;
 };
 
 /* Where the two messages that are open began. */
@@ -110,6 +113,7 @@ void perfetto_free(struct perfetto *perfetto)
 	vec_free(&perfetto->track_of_thread);
 	vec_free(&perfetto->track_of_process);
 	vec_free(&perfetto->sampled_ns);
+	idmap_clear(&perfetto->host_of_pid);
 	free(perfetto);
 }
 
@@ -137,6 +141,22 @@ static struct packet track_begin(struct perfetto *perfetto, uint64_t uuid, uint6
 }
 
 /* An exec or a new name describes the same track again, and Perfetto keeps the last name. */
+static void watch_for_shared_pid(struct perfetto *perfetto, const struct trace_process *process)
+{
+	const char *other;
+
+	if (!process->pid || perfetto->has_warned_of_hosts)
+		return;
+	other = idmap_get_pointer(&perfetto->host_of_pid, process->pid);
+	idmap_set_pointer(&perfetto->host_of_pid, process->pid, process->host);
+	perfetto->has_warned_of_hosts = other && !streq(other, process->host);
+	if (perfetto->has_warned_of_hosts)
+		notify(perfetto->source->notifier,
+		       "several hosts have a pid %u, and Perfetto shows such processes as one; "
+		       "choose a host with --label host=NAME",
+		       process->pid);
+}
+
 uint64_t perfetto_process_track(struct perfetto *perfetto, uint32_t thread)
 {
 	uint32_t id = trace_thread(perfetto->reader, thread)->process, *uuid;
@@ -148,6 +168,7 @@ uint64_t perfetto_process_track(struct perfetto *perfetto, uint32_t thread)
 	uuid = &perfetto->track_of_process.items[id];
 	if (*uuid || !id)
 		return *uuid;
+	watch_for_shared_pid(perfetto, process);
 	*uuid = track_uuid(perfetto, TRACK_OF_PROCESS, 0, process->pid);
 	packet = track_begin(perfetto, *uuid, 0);
 	start = protobuf_begin(&perfetto->out, TRACK_PROCESS);
