@@ -58,8 +58,15 @@ static int set_list(struct event_selection *selection, const struct flag *flag, 
 int input_parse_time(const struct flag *flag, const char *text, struct time_bound *bound,
 		     struct error *error)
 {
-	if (time_bound_parse(text, clock_read(CLOCK_REALTIME), bound) == 0)
+	int r = time_bound_parse(text, clock_read(CLOCK_REALTIME), bound);
+
+	if (r == 0)
 		return 0;
+	if (r == -ENOENT)
+		return error_set(error, EINVAL,
+				 "--%s: the time zone in '%s' is neither UTC nor the local one; "
+				 "give its offset, such as +01:00, or set TZ",
+				 flag->name, text);
 	return error_set(error, EINVAL,
 			 "--%s takes a time after the start (2s), before the end (-10m) or on the "
 			 "clock (14:05, 'yesterday 23:00', 2025-01-31T14:05+01:00, @1738328700), "

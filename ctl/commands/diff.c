@@ -260,6 +260,17 @@ static bool has_blocked_time(const struct profile *profile)
 	return false;
 }
 
+static void warn_of_overlap(const struct side *before, const struct side *after)
+{
+	uint64_t start = MAX(before->source->window.start, after->source->window.start);
+	uint64_t end = MIN(before->source->window.end, after->source->window.end);
+
+	if (start < end)
+		print_warning("the windows overlap for %s from %s, which counts on both sides",
+			      duration_text(end - start).text,
+			      wall_time_text(start, NS_PER_SEC).text);
+}
+
 static int compare(const struct settings *settings, const struct operands *operands)
 {
 	CLEANUP(side_clear) struct side before = { 0 };
@@ -271,6 +282,8 @@ static int compare(const struct settings *settings, const struct operands *opera
 
 	if (status != EXIT_SUCCESS)
 		return status;
+	if (settings->before.text && before.source && after.source)
+		warn_of_overlap(&before, &after);
 	type = first_profile(source_modes(before.source) & source_modes(after.source));
 	if (!type)
 		return print_error(

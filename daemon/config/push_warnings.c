@@ -64,15 +64,36 @@ static void check_captures(const struct config *config, const struct notifier *n
 	}
 }
 
+/* The delivery takes off a path of its own protocol. That of another may be a proxy's prefix. */
+static void check_url_path(const struct config *config, const struct notifier *notifier)
+{
+	const struct protocol *used = delivery_protocol(&config->push);
+	const struct protocol *other =
+		used == &otlp_protocol ? &pyroscope_push_protocol : &otlp_protocol;
+	AUTO_FREE char *url = xstrdup(config->push.url);
+
+	while (text_ends_with(url, "/"))
+		url[strlen(url) - 1] = '\0';
+	for (; other; other = other->fallback)
+		if (text_ends_with(url, other->path) && !text_ends_with(url, "//ingest"))
+			notify(notifier,
+			       "%s: [push] url ends in %s, a path of another protocol, and %s is "
+			       "added to it; remove the path, or set protocol = %s",
+			       config->push_origin, other->path, used->path,
+			       used == &otlp_protocol ? "pyroscope" : "otlp");
+}
+
 void push_warn(const struct config *config, const struct notifier *notifier)
 {
 	const struct config none = { 0 };
 
-	if (config->push.url)
+	if (config->push.url) {
+		check_url_path(config, notifier);
 		check_captures(config, notifier);
-	else if (!config_section_equal(config, &none, "push"))
+	} else if (!config_section_equal(config, &none, "push")) {
 		notify(notifier,
 		       "%s: [push] has no url, so nothing is pushed and its other keys do nothing; "
 		       "add the server's address",
 		       config->push_origin);
+	}
 }

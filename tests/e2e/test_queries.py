@@ -271,6 +271,31 @@ def test_a_time_of_day_that_fits_several_days_says_which():
     assert json.loads(result.stdout)["events"]["recorded"] == 2
 
 
+def test_a_window_that_may_be_a_mistake_says_how_it_was_read():
+    Trace(period=SECOND, wall=MIDNIGHT - MINUTE).samples("main", 120).write(end=120_000)
+    assert "from 2025-01-30 23:59:40 UTC to 2025-01-31 23:59:35 UTC" in tracectl(
+        "report", "--from", "23:59:40", "--to", "23:59:35").stderr
+    assert not tracectl("report", "--from", "23:00", "--to", "01:00").stderr
+    assert "overlap for 30" in tracectl("diff", "--before", "..1m", "--after", "30s..").stderr
+    assert "overlap" not in tracectl("diff", "--before", "..1m", "--after", "1m..").stderr
+    assert "which is from 2025-01-30 23:59:00 UTC to 2025-01-31 00:01:00 UTC" in tracectl(
+        "report", "--from", "09:00", "--to", "09:30").stdout
+    assert "time zone" in tracectl("report", "--from", "07:18:38 CET", status=2).stderr
+
+
+def test_a_merged_trace_keeps_a_short_hole_out_of_its_rates():
+    for name, start in ("a", 0), ("b", 1750):
+        Trace(period=10 * MS, wall=MIDNIGHT + start * MS).samples("main", 125).write(name, end=1250)
+    warning = tracectl("export", "a", "b", "--format", "trace", "-o", "merged").stderr
+    assert "nothing was recorded for 500" in warning
+    tracectl("export", "merged", "--format", "trace", "-o", "again")
+    for source in ["a", "b"], ["merged"], ["again"]:
+        intervals = sampling(*source, "--every", "1s")["intervals"]
+        assert [row["recorded_ns"] // MS for row in intervals] == [1000, 500, 1000]
+        assert query("info", *source, "--from", "1500ms")["duration_ns"] == 1250 * MS
+    assert len(query("info", "again")["notices"]) == 1
+
+
 def test_a_merged_trace_is_private_whole_and_says_what_it_lacks():
     Trace(period=10 * MS).samples("main slow", 30, partial=1).add("lost", count=7).write("a")
     Trace(period=3 * MS, wall=MIDNIGHT, labels={"env": "prod"}).samples("main fast", 50).write("b")

@@ -178,6 +178,10 @@ static void test_warnings_say_how_it_was_read(UNUSED void **state)
 		{ "[retention]\nmax-size = 1G\n", CAPTURE,
 		  "g:1: [capture a] does not rotate, so its one file grows for as long as it runs, "
 		  "and [retention] never deletes it; add" },
+		{ "[push]\nurl = http://h/v1development/profiles/\n", NULL,
+		  "f:1: [push] url ends in /v1development/profiles, a path of another" },
+		{ "[push]\nurl = http://h/ingest\nprotocol = otlp\n", NULL,
+		  "f:1: [push] url ends in /ingest, a path of another" },
 		{ "\n[push]\ntenant = a\n", NULL, "f:2: [push] has no url" },
 		{ PUSH "spool-size = 1M\n", "[push]\nurl =\n", "g:1: [push] has no url" },
 		{ PUSH "[capture a]\ncontainer = web\nrotate = 1m\n", HOST,

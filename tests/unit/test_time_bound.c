@@ -54,6 +54,7 @@ static void test_times_as_tools_and_people_write_them(void **state UNUSED)
 		{ "Fri, 31 Jan 2025 13:05:00 GMT", ALERT },
 		{ "Jan 31, 2025 2:05 PM", ALERT },
 		{ "Jan 31 14:05:00", ALERT },
+		{ "31/Jan/2025:13:05:00 +0000", ALERT },
 		{ "31 Jan 14:05", ALERT },
 		{ "Dec 31 14:05", ALERT - 31 * DAY },
 		{ "2025-07-01 14:05", ALERT + 151 * DAY - HOUR },
@@ -102,7 +103,6 @@ static void test_what_is_wrong_or_unclear_is_refused(void **state UNUSED)
 		"2025-01-31T",
 		"9999-01-01",
 		"1960-01-01Z",
-		"2025-01-31 14:05 CST",
 		"01/02/2025",
 		"25-01-31",
 		"24:00",
@@ -121,6 +121,8 @@ static void test_what_is_wrong_or_unclear_is_refused(void **state UNUSED)
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		if (time_bound_parse(bad[i], NOW, &bound) != -EINVAL)
 			fail_msg("'%s' is accepted", bad[i]);
+	assert_int_equal(time_bound_parse("2025-01-31 14:05 CST", NOW, &bound), -ENOENT);
+	assert_int_equal(time_bound_parse("14:05 Asia/Tokyo", NOW, &bound), -ENOENT);
 }
 
 static void test_a_time_of_day_is_sought_in_the_trace(void **state UNUSED)

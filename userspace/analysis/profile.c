@@ -39,6 +39,8 @@ const char *profile_why_empty(const struct source *source, const struct profile_
 	const struct trace_summary *summary = trace_reader_summary(source->reader);
 	const struct trace_counts *counts = &summary->mode_counts[type->mode];
 
+	if (*source->why_outside.text)
+		return source->why_outside.text;
 	if (source->narrowed && (counts->recorded || counts->filtered))
 		return "none match the filters; 'tracectl info' shows what the trace has";
 	if (!summary->sound)

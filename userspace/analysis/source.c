@@ -113,8 +113,20 @@ static int set_window(struct source *source, struct wall_range all, struct error
 		warn_of_guess(source, "start", window.start);
 	if (window.end_is_a_guess)
 		warn_of_guess(source, "end", window.end);
-	source->short_window =
-		MIN(window.end, all.end) - MAX(window.start, all.start) < SOURCE_TALLY_WINDOW_NS;
+	if (window.looks_reversed)
+		notify(source->notifier,
+		       "the window ends at an earlier time of day than it starts, and is taken "
+		       "through midnight, from %s to %s; swap its ends if that is not meant",
+		       wall_time_text(window.start, NS_PER_SEC).text,
+		       wall_time_text(window.end, NS_PER_SEC).text);
+	source->window =
+		(struct wall_range){ MAX(window.start, all.start), MIN(window.end, all.end) };
+	if (all.start < all.end && source->window.start > source->window.end)
+		error_format(&source->why_outside,
+			     "the window lies outside the recording, which is from %s to %s",
+			     wall_time_text(all.start, NS_PER_SEC).text,
+			     wall_time_text(all.end, NS_PER_SEC).text);
+	source->short_window = source->window.end - source->window.start < SOURCE_TALLY_WINDOW_NS;
 	if (selection->from.anchor)
 		source->from_ns = reader_time(source->reader, window.start);
 	if (selection->to.anchor)
@@ -198,6 +210,7 @@ void source_free(struct source *source)
 	grouping_clear(&source->groups);
 	double_count_watch_clear(&source->double_counts);
 	vec_free(&source->verdicts);
+	vec_free(&source->holes);
 	vec_free(&source->crashes);
 	vec_free(&source->stacks.by_stack);
 	gap_list_clear(&source->gaps);
@@ -306,6 +319,20 @@ static void note_gap(struct source *source, struct trace_event *event)
 		gap_list_add(&source->gaps, event);
 }
 
+/* Each pass comes by the same holes, and only the first adds them. */
+static void note_hole(struct source *source, const struct trace_event *event)
+{
+	struct hole hole = { trace_reader_current_file(source->reader), event->time_ns,
+			     event->time_ns +
+				     MIN(event->notice.hole_ns, UINT64_MAX - event->time_ns) };
+	const struct hole *last = source->holes.count ? &vec_last(&source->holes) : NULL;
+
+	if (!last || hole.file > last->file ||
+	    (hole.file == last->file && hole.start_ns >= last->end_ns &&
+	     hole.start_ns > last->start_ns))
+		vec_push(&source->holes, hole);
+}
+
 static void watch_for_double_count(struct source *source, struct trace_event event)
 {
 	if (!source->narrowed || selects_event(source, &event))
@@ -336,6 +363,8 @@ int source_next_unfiltered(struct source *source, struct trace_event *event, str
 		if (event->kind == TRACE_CRASH && !source->skips_stacks &&
 		    source->crashes.count < SOURCE_MAX_CRASHES && selects_event(source, event))
 			vec_push(&source->crashes, *event);
+		if (event->kind == TRACE_NOTICE && event->notice.hole_ns)
+			note_hole(source, event);
 		if (GAP_KINDS & (1u << event->kind))
 			note_gap(source, event);
 		if (!(source->pass_kinds & (1u << event->kind)))
@@ -378,34 +407,62 @@ const id_list *source_stack(struct source *source, uint32_t stack)
 	return frame_filter_apply(&source->frames, stack);
 }
 
+static void add_clipped(const struct source *source, span_list *spans, struct trace_span span)
+{
+	if (source_clip(source, &span.start_ns, &span.end_ns))
+		vec_push(spans, span);
+}
+
+/* What each file covers of the selected time, cut at its holes. */
+static span_list file_spans(const struct source *source)
+{
+	const struct hole *holes = source->holes.items;
+	span_list spans = { 0 };
+
+	for (size_t i = 0, next = 0; i < trace_reader_file_count(source->reader); i++) {
+		struct trace_span rest = trace_reader_file_span(source->reader, i);
+
+		for (; next < source->holes.count && holes[next].file == i; next++) {
+			add_clipped(source, &spans,
+				    (struct trace_span){ rest.start_ns,
+							 MIN(rest.end_ns, holes[next].start_ns) });
+			rest.start_ns = MAX(rest.start_ns, holes[next].end_ns);
+		}
+		add_clipped(source, &spans, rest);
+	}
+	return spans;
+}
+
 struct span source_span(const struct source *source)
 {
 	const struct trace_summary *summary = trace_reader_summary(source->reader);
 	struct span span = { .start_ns = MAX(summary->start_ns, source->from_ns) };
+	AUTO_VEC span_list parts = file_spans(source);
 
 	span.end_ns = MAX(span.start_ns, MIN(summary->end_ns, source->to_ns));
-	for (size_t i = 0; i < trace_reader_file_count(source->reader); i++) {
-		struct trace_span file = trace_reader_file_span(source->reader, i);
-
-		if (source_clip(source, &file.start_ns, &file.end_ns))
-			span.duration_ns += file.end_ns - file.start_ns;
-	}
+	vec_foreach(part, &parts)
+		span.duration_ns += part->end_ns - part->start_ns;
 	return span;
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+	const struct trace_span *a = left, *b = right;
+
+	return COMPARE(a->start_ns, b->start_ns);
 }
 
 span_list source_recorded_spans(const struct source *source)
 {
+	AUTO_VEC span_list parts = file_spans(source);
 	span_list spans = { 0 };
 
-	for (size_t i = 0; i < trace_reader_file_count(source->reader); i++) {
-		struct trace_span file = trace_reader_file_span(source->reader, i);
-
-		if (!source_clip(source, &file.start_ns, &file.end_ns))
-			continue;
-		if (spans.count && file.start_ns <= vec_last(&spans).end_ns)
-			vec_last(&spans).end_ns = MAX(vec_last(&spans).end_ns, file.end_ns);
+	vec_sort(&parts, compare_starts);
+	vec_foreach(part, &parts) {
+		if (spans.count && part->start_ns <= vec_last(&spans).end_ns)
+			vec_last(&spans).end_ns = MAX(vec_last(&spans).end_ns, part->end_ns);
 		else
-			vec_push(&spans, file);
+			vec_push(&spans, *part);
 	}
 	return spans;
 }

@@ -22,14 +22,22 @@
 /* Tallies come once a second, so in a shorter window they can be more than 5% off. */
 #define SOURCE_TALLY_WINDOW_NS (20 * NS_PER_SEC)
 
+/* A stretch of a merged trace that none of its originals covered. */
+struct hole {
+	size_t file;
+	uint64_t start_ns, end_ns;
+};
+
 struct source {
 	struct trace_reader *reader; /* for looking definitions up */
 	const struct event_selection *selection;
 	const struct notifier *notifier;
-	struct grouping groups;	 /* by the selection's keys */
-	uint64_t from_ns, to_ns; /* the selected time, on the reader's clock */
+	struct grouping groups;	  /* by the selection's keys */
+	uint64_t from_ns, to_ns;  /* the selected time, on the reader's clock */
+	struct wall_range window; /* what a time filter leaves of the recording; else empty */
 	/* Threads or times are left out, so that figures for a whole file do not apply. */
 	bool narrowed;
+	struct error why_outside; /* has a text if the window misses the recording */
 	bool mixes_hosts;
 	/* Too short for counts that come once a second. Whoever warns of that resets it. */
 	bool short_window;
@@ -47,7 +55,8 @@ struct source {
 
 	/* Private */
 	struct frame_filter frames;
-	VEC(uint8_t) verdicts; /* by thread id */
+	VEC(uint8_t) verdicts;	/* by thread id */
+	VEC(struct hole) holes; /* by file and time */
 	bool mixes_captures;
 	struct double_count_watch double_counts;
 	uint32_t pass_modes, pass_kinds;

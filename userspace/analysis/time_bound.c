@@ -13,6 +13,7 @@
 #define LAST_SECOND INT64_C(9214646399) /* of 2261, whose nanoseconds still fit in 63 bits */
 #define DAY_SECONDS 86400
 #define DIGITS "0123456789"
+#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 /* Of the time since the epoch, from 2001 to 2286. */
 #define SECONDS_DIGITS 10
 #define MILLISECONDS_DIGITS 13
@@ -65,6 +66,11 @@ static bool take_day(struct reading *reading)
 	static const char *const with_year[] = { "%Y-%m-%d", "%Y/%m/%d", "%d %b %Y", "%b %d, %Y",
 						 "%b %d %Y" };
 
+	/* The access logs of nginx and Apache. */
+	if (take_format(reading, "%d/%b/%Y", "")) {
+		reading->rest += reading->rest[0] == ':' && reading->rest[1];
+		return reading->has_year = true;
+	}
 	for (size_t i = 0; i < ARRAY_SIZE(with_year); i++) {
 		struct reading trial = *reading;
 
@@ -110,8 +116,7 @@ static void take_zone(struct reading *reading)
 		reading->zone_seconds = reading->date.tm_gmtoff;
 		/* Go, and so Alertmanager, gives the zone's name after its offset. */
 		if (*reading->rest == ' ')
-			reading->rest +=
-				1 + strspn(reading->rest + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+			reading->rest += 1 + strspn(reading->rest + 1, CAPITALS);
 		return;
 	}
 	reading->has_zone = take_word(reading, "Z");
@@ -161,6 +166,16 @@ static bool is_repeated(time_t seconds)
 	return twin != seconds && other.tm_hour == shown.tm_hour && other.tm_min == shown.tm_min;
 }
 
+/* Whether the reading has stopped at such as "CET" or "Europe/Paris". */
+static bool is_at_zone_name(const struct reading *reading)
+{
+	const char *word = reading->rest + strspn(reading->rest, " ");
+	size_t capitals = strspn(word, CAPITALS);
+
+	return reading->has_clock && !reading->has_zone &&
+	       (capitals >= strlen("CET") || (capitals && strchr(word, '/')));
+}
+
 static int parse_date(const char *text, time_t now, struct time_bound *bound)
 {
 	struct reading reading = { .rest = text };
@@ -170,9 +185,10 @@ static int parse_date(const char *text, time_t now, struct time_bound *bound)
 	tzset();
 	localtime_r(&now, date);
 	date->tm_hour = date->tm_min = date->tm_sec = 0;
+	if (!read_date(&reading))
+		return is_at_zone_name(&reading) ? -ENOENT : -EINVAL;
 	/* A weekday alone does not say which week, so it needs its date. */
-	if (!read_date(&reading) ||
-	    !(reading.has_day || (reading.has_clock && isdigit((unsigned char)*text))))
+	if (!(reading.has_day || (reading.has_clock && isdigit((unsigned char)*text))))
 		return -EINVAL;
 	if (!reading.has_day) {
 		seconds = date->tm_hour * 3600L + date->tm_min * 60L + date->tm_sec;
@@ -319,6 +335,7 @@ struct time_window time_window_resolve(struct time_bound from, struct time_bound
 				       struct wall_range trace)
 {
 	struct time_window window;
+	bool wraps = false;
 
 	window.start = resolve(from, trace, 0, &window.start_is_a_guess);
 	window.end = resolve(to, trace, UINT64_MAX, &window.end_is_a_guess);
@@ -326,10 +343,13 @@ struct time_window time_window_resolve(struct time_bound from, struct time_bound
 	if (is_time_of_day(to) && (is_time_of_day(from) || from.anchor == TIME_WALL)) {
 		window.end = first_from(to, window.start);
 		window.end_is_a_guess = false;
+		wraps = on_day(to, window.start, 0) < window.start;
 	} else if (is_time_of_day(from) && to.anchor == TIME_WALL) {
 		window.start = last_until(from, window.end);
 		window.start_is_a_guess = false;
+		wraps = on_day(from, window.end, 0) > window.end;
 	}
+	window.looks_reversed = wraps && window.end - window.start > DAY_SECONDS / 2 * NS_PER_SEC;
 	return window;
 }
 

@@ -21,7 +21,10 @@ struct time_bound {
 	bool repeats; /* the local clock showed this time twice, as it was put back */
 };
 
-/* The forms are in docs/reading.md. `now_ns` is on the wall clock. Returns 0 or -EINVAL. */
+/*
+ * The forms are in docs/reading.md. `now_ns` is on the wall clock. Returns 0, -ENOENT for a zone's
+ * name that is not known, or -EINVAL.
+ */
 int time_bound_parse(const char *text, uint64_t now_ns, struct time_bound *bound);
 
 /* Nanoseconds since the epoch. */
@@ -32,6 +35,7 @@ struct wall_range {
 struct time_window {
 	uint64_t start, end;
 	bool start_is_a_guess, end_is_a_guess; /* the words fit another time as well */
+	bool looks_reversed; /* it runs through midnight, and the other way round is shorter */
 };
 
 /* For a trace that spans `trace`. An open bound gives 0 or UINT64_MAX. */

@@ -9,7 +9,7 @@
 #include <fcntl.h>
 
 /* Less than this between two files is only the wall clock being set right. */
-#define HOLE_NS NS_PER_SEC
+#define HOLE_NS (10 * NS_PER_MS)
 
 typedef VEC(struct trace_label) label_list;
 
@@ -127,6 +127,9 @@ static int copy_events(struct source *source, const struct export_modes *modes,
 		const struct copy_rules *rules =
 			schema->mode < 0 ? NULL : modes->copies[schema->mode];
 
+		/* Another file may fill a hole, so they are marked anew. */
+		if (event.kind == TRACE_NOTICE && event.notice.hole_ns)
+			continue;
 		if (rules && rules->keeps && !rules->keeps(source, &event, whole_files))
 			continue;
 		if (event.kind == TRACE_SAMPLE && source_sample_period(source) != period_ns)
@@ -136,7 +139,9 @@ static int copy_events(struct source *source, const struct export_modes *modes,
 		if (r < 0)
 			return r;
 	}
-	if (r == 0 && !has_any && source->narrowed)
+	if (r == 0 && *source->why_outside.text)
+		notify(source->notifier, "no events: %s", source->why_outside.text);
+	else if (r == 0 && !has_any && source->narrowed)
 		notify(source->notifier,
 		       "no events match the filters; 'tracectl info' shows what the trace has");
 	return r;
@@ -146,11 +151,14 @@ static int copy_events(struct source *source, const struct export_modes *modes,
 static int mark_holes(const struct source *source, struct trace_copier *copier, struct error *error)
 {
 	AUTO_VEC span_list spans = source_recorded_spans(source);
+	struct span whole = source_span(source);
 	uint64_t sum = 0;
 	int r = 0;
 
-	for (size_t i = 1; i < spans.count && r == 0; i++) {
-		uint64_t hole_ns = spans.items[i].start_ns - spans.items[i - 1].end_ns;
+	for (size_t i = 0; i <= spans.count && r == 0; i++) {
+		uint64_t start_ns = i ? spans.items[i - 1].end_ns : whole.start_ns;
+		uint64_t end_ns = i < spans.count ? spans.items[i].start_ns : whole.end_ns;
+		uint64_t hole_ns = end_ns - MIN(start_ns, end_ns);
 		AUTO_FREE char *text =
 			xasprintf("nothing was recorded for %s", duration_text(hole_ns).text);
 
@@ -159,14 +167,14 @@ static int mark_holes(const struct source *source, struct trace_copier *copier, 
 		sum += hole_ns;
 		r = trace_copier_write(copier,
 				       &(struct trace_event){ .kind = TRACE_NOTICE,
-							      .time_ns = spans.items[i - 1].end_ns,
-							      .notice.text = text },
+							      .time_ns = start_ns,
+							      .notice = { text, hole_ns } },
 				       error);
 	}
 	if (sum)
 		notify(source->notifier,
-		       "nothing was recorded for %s between the files; in the new trace that "
-		       "counts as idle time, and 'tracectl info' lists it",
+		       "nothing was recorded for %s between the files; the new trace leaves "
+		       "that out of its rates, and 'tracectl info' lists it",
 		       duration_text(sum).text);
 	return r;
 }

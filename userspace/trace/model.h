@@ -162,6 +162,7 @@ struct trace_lost {
 /* Something that the user was warned of, or a mark such as a pause. */
 struct trace_notice {
 	const char *text;
+	uint64_t hole_ns; /* in a merged trace: nothing was recorded for so long from here */
 };
 
 /* A measurement of the event's process, or with no thread of the host or a device. */

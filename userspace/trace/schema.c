@@ -112,6 +112,7 @@ static const struct trace_field lost_fields[] = {
 
 static const struct trace_field notice_fields[] = {
 	EVENT_FIELD(notice, text, TEXT),
+	EVENT_FIELD(notice, hole_ns, NUMBER),
 };
 
 static const struct trace_field crash_fields[] = {
