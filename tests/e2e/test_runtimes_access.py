@@ -28,7 +28,7 @@ def php_cli(user):
 
 def ruby(user):
     script = user.install(support.WORKLOADS / "ruby_stacks.rb")
-    program = runtimes.ruby(runtimes.DEBIAN_RUBY)
+    program = runtimes.ruby("3.1")
     return [program, "--disable-gems", script], ("<main>", "Object#split", "Mill.run")
 
 
