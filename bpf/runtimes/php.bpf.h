@@ -6,7 +6,8 @@
 #include "bpf/runtimes/read_cache.bpf.h"
 #include "bpf/runtimes/thread_local.bpf.h"
 
-#define PHP_MAX_STEPS (2 * RUNTIME_MAX_FRAMES) /* some frames are no function's */
+#define PHP_MAX_STEPS (3 * RUNTIME_MAX_FRAMES) /* some steps push no frame */
+#define PHP_MAX_DELEGATORS 256
 #define PHP_KNOWN_TEXTS 16
 #define PHP_KNOWN_LINES 256
 #define PHP_MAX_STACK (64 << 20)
@@ -14,6 +15,9 @@
 /* What all versions of PHP 8 have in common. */
 #define PHP_GLOBALS_BAILOUT 416
 #define PHP_CLASS_NAME 8
+#define PHP_GENERATOR_FRAME 56
+#define PHP_GENERATOR_DELEGATE 152 /* node.parent: the generator that it yields from */
+#define PHP_GENERATOR_MAX_SIZE 320
 #define PHP_INSTRUCTION_SIZE 32
 #define PHP_INSTRUCTION_LINE 24
 #define PHP_BUILT_IN 1
@@ -50,6 +54,12 @@ struct php_string {
 struct php_scratch {
 	struct php_layout layout;
 	__u64 next;
+	__u64 last; /* the frame that was pushed last */
+	/* The frames of generators that wait in `yield from`, outermost first. */
+	__u64 delegators[PHP_MAX_DELEGATORS];
+	__u64 delegator_count;
+	/* the next to look at, while those are being listed */
+	__u64 generator;
 	__u64 live_instruction; /* from a register; only of use to the innermost frame */
 	__u64 word;
 	__u64 seed;
@@ -232,14 +242,54 @@ static __always_inline bool php_read_function(struct php_loop *loop, __u64 addre
 	return scratch->function.type && scratch->function.type <= PHP_LAST_TYPE;
 }
 
+/* One frame with no function stands for all that wait in `yield from`. The outermost holds it. */
+static __always_inline bool php_is_placeholder(const struct php_frame *frame, __u64 address)
+{
+	return address - frame->object < PHP_GENERATOR_MAX_SIZE;
+}
+
+/* Takes one step towards the generator that runs. Non-zero if the walk cannot go on. */
+static __always_inline long php_list_delegator(struct php_loop *loop)
+{
+	struct php_scratch *scratch = loop->scratch;
+	__u64 frame = php_word(loop, scratch->generator + PHP_GENERATOR_FRAME);
+	__u64 count = scratch->delegator_count;
+
+	scratch->generator = php_word(loop, scratch->generator + PHP_GENERATOR_DELEGATE);
+	if (frame == scratch->last)
+		scratch->generator = 0;
+	if (!scratch->generator)
+		return 0;
+	if (count >= PHP_MAX_DELEGATORS) {
+		loop->walk->out.stack.end = STACK_TOO_DEEP;
+		return 1;
+	}
+	scratch->delegators[count] = frame;
+	scratch->delegator_count = count + 1;
+	return 0;
+}
+
+static __always_inline bool php_ends_in_evaluator_call(const struct runtime_frames *out)
+{
+	__u64 last = out->stack.frame_count - 1;
+
+	return out->stack.frame_count &&
+	       out->frames[last % RUNTIME_MAX_FRAMES].code == RUNTIME_EVALUATOR_CALL;
+}
+
 /* Non-zero once the walk is over. */
 static long php_step(__u32 index, struct php_loop *loop)
 {
 	struct php_scratch *scratch = loop->scratch;
 	struct runtime_frames *out = &loop->walk->out;
-	__u64 id;
+	bool is_delegator = scratch->delegator_count;
+	__u64 id, address = scratch->next;
 
-	if (!scratch->next) {
+	if (scratch->generator)
+		return php_list_delegator(loop);
+	if (is_delegator) {
+		address = scratch->delegators[--scratch->delegator_count % PHP_MAX_DELEGATORS];
+	} else if (!address) {
 		out->stack.end = STACK_WHOLE;
 		return 1;
 	}
@@ -248,11 +298,15 @@ static long php_step(__u32 index, struct php_loop *loop)
 		return 1;
 	}
 	if (!frame_window_read(loop->task, &scratch->window, scratch->frame_words,
-			       sizeof(scratch->frame), scratch->next, true))
+			       sizeof(scratch->frame), address, true))
 		return 1;
-	scratch->next = scratch->frame.previous;
-	if (!scratch->frame.function)
+	if (!is_delegator)
+		scratch->next = scratch->frame.previous;
+	if (!scratch->frame.function) {
+		if (php_is_placeholder(&scratch->frame, address))
+			scratch->generator = scratch->frame.object;
 		return 0;
+	}
 	if (!php_read_function(loop, scratch->frame.function))
 		return 1;
 	/* A fiber starts with such a frame. Those beyond it are on another native stack. */
@@ -262,7 +316,11 @@ static long php_step(__u32 index, struct php_loop *loop)
 		return 0;
 	}
 	id = php_identify(loop);
+	/* Every generator is flagged as called from C, but these share one call. */
+	if (is_delegator && php_ends_in_evaluator_call(out))
+		out->stack.frame_count--;
 	runtime_push(out, id, php_line(loop, id));
+	scratch->last = address;
 	scratch->live_instruction = 0;
 	if (scratch->function.type != PHP_BUILT_IN && scratch->frame.flags & PHP_CALL_TOP)
 		runtime_push(out, RUNTIME_EVALUATOR_CALL, 0);
@@ -302,14 +360,13 @@ static __always_inline void php_walk(struct php_scratch *scratch, struct runtime
 	scratch->live_instruction = walk->registers.value[number % UNWIND_REG_PC];
 	if (!number)
 		scratch->live_instruction = 0;
+	scratch->last = scratch->generator = scratch->delegator_count = 0;
 	scratch->window.size = 0;
 	read_cache_begin_walk(&scratch->cache);
 	__builtin_memset(scratch->texts, 0, sizeof(scratch->texts));
 	walk->out.stack.end = STACK_UNREADABLE; /* until the walk ends otherwise */
 	bpf_loop(PHP_MAX_STEPS, php_step, &loop, 0);
 	/* The frames since the last call of the evaluator are run by the next one out. */
-	number = walk->out.stack.frame_count - 1;
-	if (walk->out.stack.end != STACK_WHOLE &&
-	    walk->out.frames[number % RUNTIME_MAX_FRAMES].code != RUNTIME_EVALUATOR_CALL)
+	if (walk->out.stack.end != STACK_WHOLE && !php_ends_in_evaluator_call(&walk->out))
 		runtime_push(&walk->out, RUNTIME_EVALUATOR_CALL, 0);
 }

@@ -64,10 +64,25 @@ def test_a_command_in_other_namespaces():
     assert_brief(samples())
 
 
-def test_a_fiber_has_its_own_frames(spawn):
-    target = waiting(spawn, *command("8.2"), SCRIPT, "in_fiber")
+@pytest.mark.parametrize("version", VERSIONS)
+def test_generators_that_wait_in_yield_from(spawn, version):
+    frames = scripted.blocked_stacks(waiting(spawn, *command(version), SCRIPT, "delegate", 2))[0][0]
+    assert is_whole(frames) and within(frames, "{main}", "delegate", *POSE[1:])
+    start = frames.index("readers") - 4
+    assert frames[start:start + 4] == [EVALUATOR, "first_relay", "relay", "relay"]
+
+
+def test_too_many_waiting_generators_are_marked(spawn):
+    frames = scripted.blocked_stacks(waiting(spawn, *command("8.2"), SCRIPT, "delegate", 300))[0][0]
+    assert frames[:2] == ["[partial]", "readers"] and within(frames, *POSE[3:])
+
+
+@pytest.mark.parametrize("version", ["8.2"] if support.IN_GUEST else ["8.2", "8.5"])
+def test_a_fiber_has_its_own_frames(spawn, version):
+    target = waiting(spawn, *command(version), SCRIPT, "in_fiber")
     frames = scripted.blocked_stacks(target)[0][0]
     assert within(frames, EVALUATOR, *POSE) and "in_fiber" not in frames
+    assert frames[0] == "make_fcontext"  # and not "[partial]"
 
 
 @pytest.mark.parametrize("depth, kept", [(900, 901), (3000, 1014)])

@@ -97,5 +97,9 @@ function patient() {
     printf("done\n");
 }
 
+function relay($depth) { yield from $depth ? relay($depth - 1) : readers(); }
+function first_relay($depth) { yield from relay($depth - 1); }
+function delegate($depth) { first_relay($depth)->current(); }
+
 $words = $argv ?? [0, $_GET["scene"], $_GET["seconds"]];
 $words[1](...array_slice($words, 2));

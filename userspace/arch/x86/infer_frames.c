@@ -14,7 +14,7 @@
  * something supports it. The work goes from what is certain to what is not:
  *
  * 1. All code is decoded once, to find the targets of calls and jumps (flow_graph.c).
- * 2. The places where a thread starts and where a signal handler returns are known by their shape.
+ * 2. Where a thread or a fiber starts and where a signal handler returns is known by its shape.
  * 3. Each target of a call is tried as a function.
  * 4. Each block that is left is tried as a function that is called through a pointer, and as a part
  *    of the function before it. For example, `pop %rbx; ret` fails as the former, and holds as a
@@ -209,6 +209,26 @@ static void settle_signal_return(struct inference *in, struct flow_node *call)
 		settle(in, first - 1, rule);
 }
 
+/*
+ * Boost.Context, which PHP's fibers use, starts a fiber with push %rbp; jmp *%rbx. That pushes the
+ * address of the code that follows, which calls _exit(0), as if the jump were a call.
+ */
+static void settle_fiber_start(struct inference *in, struct flow_node *push)
+{
+	struct flow_graph *graph = &in->graph;
+	struct flow_node *jump = push + 1, *finish = push + 2;
+
+	if (graph->nodes + graph->node_count - push < 5 || !is_instruction(graph, push, "\x55") ||
+	    !is_instruction(graph, jump, "\xff\xe3"))
+		return;
+	if (is_instruction(graph, finish, "\xf3\x0f\x1e\xfa")) /* endbr64 */
+		finish++;
+	if (!is_instruction(graph, finish, "\x48\x31\xff") || !flow_is_call(finish + 1))
+		return;
+	settle(in, push, (struct unwind_rule){ .kind = UNWIND_END });
+	settle(in, jump, (struct unwind_rule){ .kind = UNWIND_END });
+}
+
 static void settle_known_shapes(struct inference *in, uint64_t entry)
 {
 	struct flow_graph *graph = &in->graph;
@@ -220,6 +240,7 @@ static void settle_known_shapes(struct inference *in, uint64_t entry)
 		graph->marks[first->position] |= first->trial ? MARK_STARTS_FUNCTION : 0;
 	}
 	for (size_t i = 0; i < graph->node_count; i++) {
+		settle_fiber_start(in, &graph->nodes[i]);
 		if (!graph->nodes[i].is_system_call)
 			continue;
 		settle_signal_return(in, &graph->nodes[i]);
