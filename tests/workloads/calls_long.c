@@ -1,5 +1,7 @@
 /* One call that lasts until the program is ended, and keeps making short ones. */
+#include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 __attribute__((noinline, weak)) int tick(void)
@@ -17,6 +19,7 @@ __attribute__((noinline, weak)) void serve(void)
 
 int main(void)
 {
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	serve();
 	return 0;
 }
