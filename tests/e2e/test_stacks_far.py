@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import support
-from sampled import assert_whole, is_whole, samples, total, within
+from sampled import assert_whole, samples, total, within
 
 BURIED = ("_start", "main", "buried", "on_stack", "huge_elsewhere")
 
@@ -102,15 +102,13 @@ def test_ocaml_has_whole_stacks_through_fibers_c_and_its_collector(spawn):
     support.run(support.tool("micromamba"), "run", "--prefix", prefix, "ocamlopt", "-g",
                 "fibers.ml", "-o", "fibers")
 
-    recorder = record_until(spawn, lambda stacks: total(stacks, is_whole) >= 200, "--", "setpriv",
+    # The first few samples are partial, and more of them on a busy machine.
+    recorder = record_until(spawn, lambda stacks: total(stacks) >= 6000, "--", "setpriv",
                             "--pdeathsig", "KILL", "./fibers")
-    # How many stacks came before the kernel's first tables depends on the machine's load.
-    early = {tuple(frames): count for frames, count in samples()}
-    support.wait_for(lambda: total(samples()) >= sum(early.values()) + 1000, "more samples")
     recorder.terminate()
     assert recorder.wait(support.PATIENCE) == 0
-    stacks = [([re.sub(r"^camlFibers\W(\w+)_\d+$", r"\1", frame) for frame in frames],
-               count - early.get(tuple(frames), 0)) for frames, count in samples()]
+    stacks = [([re.sub(r"^camlFibers\W(\w+)_\d+$", r"\1", frame) for frame in frames], count)
+              for frames, count in samples()]
     assert_whole(stacks, 0.99)
     filling = [(frames, count) for frames, count in stacks if "fill" in frames]
     assert_through(filling, "_start", "main", "caml_start_program", "round", "fill")

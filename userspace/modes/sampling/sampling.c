@@ -12,6 +12,7 @@
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/sysinfo.h>
 
 #define RATE_LIMIT_PATH "/proc/sys/kernel/perf_event_max_sample_rate"
 #define SPARSE_FREQUENCY 20
@@ -187,7 +188,12 @@ static uint64_t sampling_ring_size(const struct capture_options *options)
 {
 	if (options->clock == SAMPLE_CLOCK_WALL)
 		return options->frequency > 500 ? 4 << 20 : 2 << 20;
-	return options->frequency > 2000 ? 4 << 20 : options->frequency > 100 ? 1 << 20 : 512 << 10;
+	if (options->frequency > 2000)
+		return 4 << 20;
+	/* With few CPUs, the thread that empties the rings may have to wait for one. */
+	if (options->frequency > 500 && get_nprocs() <= 8)
+		return 2 << 20;
+	return options->frequency > 100 ? 1 << 20 : 512 << 10;
 }
 
 static struct mode_needs sampling_needs(const struct capture_options *options)
