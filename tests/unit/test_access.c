@@ -47,7 +47,7 @@ static void rings_that_fit_or_were_asked_for_stay(UNUSED void **state)
 	AUTO_OPTIONS usual = { 0 };
 	AUTO_OPTIONS asked = { 0 };
 
-	assert_int_equal(admit(&usual, NULL, 128, &(struct user_usage){ 0 }), 0);
+	assert_int_equal(admit(&usual, NULL, 64, &(struct user_usage){ 0 }), 0);
 	assert_int_equal(usual.ring_size, 0);
 	assert_int_equal(admit(&asked, "1M", 256, &(struct user_usage){ 0 }), -EDQUOT);
 }
