@@ -66,6 +66,12 @@ def test_a_sample_may_land_one_instruction_after_the_trap_and_no_further():
     assert self_samples() == {OVERHEAD: 4, "f": 2}
 
 
+def test_the_way_out_is_overhead_where_the_traps_samples_are_at_the_probe_itself():
+    (Trace("sampling,trace").samples(at(0, BREAKPOINT), 100).samples(at(2, BREAKPOINT), 2)
+     .samples(at(2), 30).samples(at(40), 5).write())
+    assert self_samples() == {OVERHEAD: 132, "f": 5}
+
+
 def test_a_hot_loop_right_after_a_probe_keeps_its_samples():
     Trace("sampling,trace").samples(at(2, BREAKPOINT)).samples(at(2), 100).write()
     assert self_samples() == {OVERHEAD: 1, "f": 100}

@@ -4,8 +4,8 @@
 
 /*
  * The instruction at which a program resumes may also be hot by itself, as the head of a loop can
- * be. Traps leave up to three samples there in user space for each one in the kernel. An
- * instruction with many more than that is taken to be the program's own.
+ * be. It is taken to be the program's own if it has many more samples in user space than in traps,
+ * and also more than half as many as the traps just before it, where some CPUs have nearly all.
  */
 #define MAX_USER_SAMPLES_PER_TRAP_SAMPLE 8
 
@@ -109,6 +109,19 @@ static uint64_t traps_leading_to(const struct tracer_overhead *overhead, uint32_
 	return own;
 }
 
+/* Those at the probe, past its breakpoint and where the program resumes, if that is close by. */
+static uint64_t traps_nearby(const struct tracer_overhead *overhead, uint32_t frame)
+{
+	uint64_t sum = 0;
+
+	for (uint32_t bytes = 0; bytes <= 2 * MAX_SKID_BYTES; bytes++) {
+		uint32_t near = idmap_get(&overhead->frames, place_before(overhead, frame, bytes));
+
+		sum += overhead->instructions.items[near].trap_samples;
+	}
+	return sum;
+}
+
 /* For a stack in which no frame names the tracer. */
 static bool belongs_to_trap(const struct tracer_overhead *overhead, struct stack_top top)
 {
@@ -119,7 +132,8 @@ static bool belongs_to_trap(const struct tracer_overhead *overhead, struct stack
 		uint64_t traps = traps_leading_to(overhead, top.user_frame);
 
 		return traps &&
-		       instruction->user_samples / MAX_USER_SAMPLES_PER_TRAP_SAMPLE <= traps;
+		       (instruction->user_samples / MAX_USER_SAMPLES_PER_TRAP_SAMPLE <= traps ||
+			instruction->user_samples <= traps_nearby(overhead, top.user_frame) / 2);
 	}
 	if (!instruction->trap_samples)
 		return false;
