@@ -54,7 +54,8 @@ def test_prologues_stubs_and_leaf_calls(spawn, version):
     # A leaf call has no record of what is inlined around it.
     flags = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,JavaStacks::edges",
              "-Xbatch"]
-    stacks = profile(spawn, runtimes.java(version, "edges", flags=flags), 1000)
+    # Leaf calls, an eighth of the samples, are partial for the 0.1 s until the kernel has tables.
+    stacks = profile(spawn, runtimes.java(version, "edges", flags=flags), 4000)
     right = total(stacks, lambda frames: is_whole(frames) and within(frames, *SPLIT[:2]))
     assert right >= 0.99 * total(stacks) >= 1000, stacks
     for leaf in ("[vtable chunks]", "JavaStacks$Line.sides"):
