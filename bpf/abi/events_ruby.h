@@ -27,6 +27,7 @@ struct ruby_process {
 	__u64 vm;			   /* of ruby_current_vm_ptr, for RUBY_CLASS_SHAPE */
 	__u16 vm_shapes;
 	struct ruby_layout layout;
+	__u8 uses_glibc_jumps; /* in place of __builtin_setjmp(), as a build for CET does */
 };
 
 enum ruby_part {

@@ -23,9 +23,15 @@ static __always_inline bool ruby_pop_tag(struct ruby_loop *loop)
 {
 	struct ruby_scratch *scratch = loop->scratch;
 
+	if (scratch->process.uses_glibc_jumps) {
+		ruby_read(loop, &scratch->glibc_tag, scratch->tag_address);
+		scratch->tag_address = scratch->glibc_tag.previous;
+		return scratch->glibc_tag.buffer.mangled_pc ==
+		       glibc_mangle(scratch->process.landing, scratch->pointer_guard);
+	}
 	ruby_read(loop, &scratch->tag, scratch->tag_address);
 	scratch->tag_address = scratch->tag.previous;
-	return scratch->tag.jump_pc == scratch->process.landing;
+	return scratch->tag.buffer.pc == scratch->process.landing;
 }
 
 static __always_inline enum ruby_step ruby_count_tag(struct ruby_loop *loop)
@@ -326,6 +332,9 @@ static __always_inline void ruby_walk(struct ruby_scratch *scratch, struct runti
 	if (scratch->failed || !context->tag || context->frame < context->stack ||
 	    context->frame >= scratch->stack_end)
 		return;
+	if (scratch->process.uses_glibc_jumps)
+		scratch->pointer_guard =
+			ruby_word(&loop, walk->thread_pointer + GLIBC_POINTER_GUARD);
 	scratch->tag_address = context->tag;
 	scratch->tagged_calls = scratch->framed_calls = 0;
 	scratch->placed = RUNTIME_MAX_FRAMES;

@@ -1,6 +1,7 @@
 /* CRuby's structures as all known versions have them, the walker's state, and reading objects. */
 #pragma once
 
+#include "bpf/arch/jump_buffer.h"
 #include "bpf/runtimes/describe.bpf.h"
 #include "bpf/runtimes/frame_window.bpf.h"
 
@@ -66,7 +67,15 @@ struct ruby_environment {
 
 /* What a C function pushes to catch exceptions. It lies on the C stack. */
 struct ruby_tag {
-	__u64 tag, value, jump_frame, jump_pc, jump_rest[3], previous;
+	__u64 tag, value;
+	struct builtin_jump_buffer buffer;
+	__u64 previous;
+};
+
+struct ruby_glibc_tag {
+	__u64 tag, value;
+	struct glibc_jump_buffer buffer;
+	__u64 previous;
 };
 
 struct ruby_definition {
@@ -130,7 +139,7 @@ struct ruby_scratch {
 
 	/* Calls of rb_vm_exec(), as the tags and the frames count them. */
 	__u32 tagged_calls, framed_calls;
-	__u64 tag_address, outermost_tag;
+	__u64 tag_address, outermost_tag, pointer_guard;
 	__u32 has_all_tags;
 	__s32 surplus_tags;
 	__u32 is_in_group;	     /* the last frame has no boundary yet */
@@ -165,6 +174,7 @@ struct ruby_scratch {
 	__u64 word;
 	struct ruby_object object;
 	struct ruby_tag tag;
+	struct ruby_glibc_tag glibc_tag;
 };
 
 struct ruby_loop {

@@ -15,7 +15,7 @@ from harness import runtimes
 from sampled import go, is_whole, recording, samples, total, waiting, within
 
 SCRIPT = support.WORKLOADS / "ruby_stacks.rb"
-USUAL = ("3.1", "4.0")
+USUAL = ("3.1", "3.3-cet", "4.0")
 CHAIN = ("<main>", "Object#split", "Mill.run", "Mill::Stone#grind")
 CALLERS = ("Object#squeeze", "Object#busy", "block in Object#squeeze", "Packer#pack",
            "Zlib.deflate", "deflate")
@@ -106,7 +106,11 @@ def test_sleeping_threads_agree_with_their_own_backtraces(spawn, version):
         return found
 
     long_name = "Größe.a_method_with_a_name_that_is_too_long_to_be_kept_in_the_object_itself"
-    assert within(stack_of(long_name), "start_thread", long_name, "rescue in " + long_name,
+    # The C library that comes with Debian 13's Ruby has no debug file to name start_thread.
+    outermost = stack_of(long_name)[1] if version == "3.3-cet" else "start_thread"
+    assert outermost.startswith(("start_thread", "libc.so.6+"))
+    assert stack_of(long_name)[0] != "[partial]"
+    assert within(stack_of(long_name), outermost, long_name, "rescue in " + long_name,
                   "block in <class:Größe>", "Größe#大小", "Greeting#greet", "Array#map",
                   "block (2 levels) in Greeting#greet", "Object#rest", "Kernel#sleep")
     assert within(stack_of("Late#evaluate"), "Late#evaluate", "Kernel#eval", "Object#rest")

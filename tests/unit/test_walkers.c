@@ -71,6 +71,7 @@ static const struct fixture {
 	{ "ruby-3.1", RUBY_POSE },
 	{ "ruby-3.2", RUBY_POSE },
 	{ "ruby-3.3", RUBY_POSE },
+	{ "ruby-3.3-cet", RUBY_POSE },
 	{ "ruby-3.4", RUBY_POSE },
 	{ "ruby-4.0", RUBY_POSE },
 };

@@ -20,8 +20,10 @@ static void add_memory(const ZydisDecodedOperand *operand, uint64_t next, bool i
 {
 	const ZydisDecodedOperandMem *memory = &operand->mem;
 	bool is_address = memory->type == ZYDIS_MEMOP_TYPE_AGEN;
-	struct reference found = { memory->disp.value, REFERENCE_FIELD, operand->size / 8,
-				   is_increment };
+	struct reference found = { .value = memory->disp.value,
+				   .kind = REFERENCE_FIELD,
+				   .size = operand->size / 8,
+				   .is_increment = is_increment };
 
 	if (memory->base == ZYDIS_REGISTER_RSP || memory->index != ZYDIS_REGISTER_NONE)
 		return;
@@ -43,7 +45,8 @@ static void add_instruction(const struct x86_operands *decoded, uint64_t next, r
 
 	if (mnemonic == ZYDIS_MNEMONIC_CALL)
 		vec_push(out, { .value = is_direct ? next + first->imm.value.s : 0,
-				.kind = REFERENCE_CALL });
+				.kind = REFERENCE_CALL,
+				.next = next });
 	else if (mnemonic == ZYDIS_MNEMONIC_JMP && is_direct)
 		vec_push(out, { .value = next + first->imm.value.s, .kind = REFERENCE_JUMP });
 	else if (addend > 0 && first->type == ZYDIS_OPERAND_TYPE_REGISTER &&

@@ -22,6 +22,7 @@ struct reference {
 	uint8_t kind;
 	uint8_t size;	   /* in bytes, of what is read or written */
 	bool is_increment; /* it adds 1 to that */
+	uint64_t next;	   /* of a call: the address that it returns to */
 };
 
 typedef VEC(struct reference) reference_list;

@@ -4,13 +4,16 @@
  */
 #include "runtimes/ruby/interpreter.h"
 
+#include "base/text.h"
 #include "binary/code/references.h"
+#include "binary/elf/dynamic.h"
 #include "runtimes/file_symbols.h"
 #include "runtimes/ruby/layouts.h"
 #include "runtimes/thread_local.h"
 
 #define PROLOGUE_SIZE 320 /* of a function with no symbol: as much as is looked at */
 #define LANDING_REACH 8192
+#define STUB_SIZE 16 /* in the PLT */
 #define SYMBOLS_IDS 16
 
 enum wanted {
@@ -30,11 +33,10 @@ static const char *const names[WANTED_COUNT] = {
 	"rb_vm_exec", "rb_iseq_eval",	  "ruby_current_vm_ptr", "rb_shape_get_shape_by_id",
 };
 
-typedef uint64_t finder(const struct binary *binary, uint64_t function);
+typedef uint64_t finder(struct binary *binary, uint64_t function);
 
 /* The first result for a function that this one calls or jumps to. */
-static uint64_t find_in_callees(const struct binary *binary, struct file_symbol caller,
-				finder *find)
+static uint64_t find_in_callees(struct binary *binary, struct file_symbol caller, finder *find)
 {
 	AUTO_VEC reference_list references = { 0 };
 	uint64_t found;
@@ -49,7 +51,7 @@ static uint64_t find_in_callees(const struct binary *binary, struct file_symbol 
 }
 
 /* __builtin_setjmp() takes the address of a label in its own function. */
-static uint64_t find_landing(const struct binary *binary, uint64_t function)
+static uint64_t find_builtin_landing(struct binary *binary, uint64_t function)
 {
 	AUTO_VEC reference_list references = { 0 };
 
@@ -63,8 +65,55 @@ static uint64_t find_landing(const struct binary *binary, uint64_t function)
 	return 0;
 }
 
+struct import {
+	uint64_t slot;
+	bool is_setjmp;
+};
+
+static void note_import(void *context, const struct dynamic_relocation *relocation)
+{
+	struct import *import = context;
+
+	if (relocation->slot == import->slot && relocation->name)
+		import->is_setjmp = streq(relocation->name, "_setjmp") ||
+				    streq(relocation->name, "__sigsetjmp");
+}
+
+static bool is_setjmp_stub(struct binary *binary, uint64_t address)
+{
+	AUTO_VEC reference_list references = { 0 };
+	struct import import = { 0 };
+
+	references_find(binary, address, STUB_SIZE, &references);
+	if (!references.count || references.items[0].kind != REFERENCE_GLOBAL)
+		return false;
+	import.slot = references.items[0].value;
+	dynamic_visit_relocations(binary, note_import, &import);
+	return import.is_setjmp;
+}
+
+/* The C library's setjmp() returns a second time to where it was called from. */
+static uint64_t find_glibc_landing(struct binary *binary, uint64_t function)
+{
+	AUTO_VEC reference_list references = { 0 };
+
+	references_find(binary, function, PROLOGUE_SIZE, &references);
+	vec_foreach(each, &references)
+		if (each->kind == REFERENCE_CALL)
+			return is_setjmp_stub(binary, each->value) ? each->next : 0;
+	return 0;
+}
+
+/* In rb_vm_exec(), which rb_iseq_eval() ends with. */
+static uint64_t find_in_executor(struct binary *binary, const struct file_symbol *found,
+				 finder *find)
+{
+	return find(binary, found[EXECUTE].address)
+		       ?: find_in_callees(binary, found[EVALUATE], find);
+}
+
 /* To look up an ID is to compare it with the table's first field, and then to load `ids`. */
-static uint64_t find_symbols(const struct binary *binary, uint64_t function)
+static uint64_t find_symbols(struct binary *binary, uint64_t function)
 {
 	AUTO_VEC reference_list references = { 0 };
 	uint64_t table = 0;
@@ -82,7 +131,7 @@ static uint64_t find_symbols(const struct binary *binary, uint64_t function)
 }
 
 /* The function is `return &ruby_current_vm_ptr->shape_list[id]`. */
-static uint16_t find_shapes(const struct binary *binary, struct file_symbol function)
+static uint16_t find_shapes(struct binary *binary, struct file_symbol function)
 {
 	AUTO_VEC reference_list references = { 0 };
 
@@ -111,8 +160,10 @@ void ruby_interpreter_read(struct binary *binary, struct ruby_interpreter *out)
 	if (!layout || !out->is_release)
 		return;
 	process->layout = *layout;
-	process->landing = find_landing(binary, found[EXECUTE].address)
-				   ?: find_in_callees(binary, found[EVALUATE], find_landing);
+	process->landing = find_in_executor(binary, found, find_glibc_landing);
+	process->uses_glibc_jumps = process->landing != 0;
+	if (!process->landing)
+		process->landing = find_in_executor(binary, found, find_builtin_landing);
 	process->symbols = find_in_callees(binary, found[ID_TO_STRING], find_symbols)
 				   ?: find_symbols(binary, found[ID_TO_STRING].address);
 	process->vm = found[VM].address;
