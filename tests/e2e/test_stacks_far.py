@@ -67,10 +67,10 @@ def test_rustc_has_whole_stacks():
     """It has a frame of 540 KB, behind 28 KB of thread-local variables."""
     support.record("--symbols", "names", "--ring-size", "128M", "--",
                    support.conda_prefix("rust=1.95") / "bin/rustc", "-O", "--emit=obj",
-                   support.WORKLOADS / "mangled.rs")
+                   support.WORKLOADS / "generics.rs")
     compiling = [(frames, count) for frames, count in samples()
                  if any("rustc_" in frame for frame in frames)]
-    assert total(compiling) >= 20
+    assert total(compiling) >= 500  # or one sample would be more than the hundredth
     assert_whole(compiling, 0.99)
 
 
