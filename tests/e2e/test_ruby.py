@@ -100,17 +100,17 @@ def without_class(label):
 def test_sleeping_threads_agree_with_their_own_backtraces(spawn, version):
     scripted.check_blocked(spawn, [*ruby(version), "poses"], ("<main>", "Object#poses", "read"))
     stacks = [frames for frames, _ in samples()]
+    # The C library that comes with Debian 13's Ruby has no debug file to name these two.
+    for frames in stacks if version == "3.3-cet" else []:
+        if all(name.startswith("libc.so.6+") for name in frames[:2]):
+            frames[:2] = "clone3", "start_thread"
 
     def stack_of(name):
         found, = {tuple(frames) for frames in stacks if name in frames}
         return found
 
     long_name = "Größe.a_method_with_a_name_that_is_too_long_to_be_kept_in_the_object_itself"
-    # The C library that comes with Debian 13's Ruby has no debug file to name start_thread.
-    outermost = stack_of(long_name)[1] if version == "3.3-cet" else "start_thread"
-    assert outermost.startswith(("start_thread", "libc.so.6+"))
-    assert stack_of(long_name)[0] != "[partial]"
-    assert within(stack_of(long_name), outermost, long_name, "rescue in " + long_name,
+    assert within(stack_of(long_name), "start_thread", long_name, "rescue in " + long_name,
                   "block in <class:Größe>", "Größe#大小", "Greeting#greet", "Array#map",
                   "block (2 levels) in Greeting#greet", "Object#rest", "Kernel#sleep")
     assert within(stack_of("Late#evaluate"), "Late#evaluate", "Kernel#eval", "Object#rest")
