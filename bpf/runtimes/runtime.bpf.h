@@ -161,6 +161,7 @@ static __always_inline void runtime_resume(struct stack_scratch *scratch, struct
 	if (!loop.space || loop.space->version != scratch->stack.space)
 		return;
 	scratch->stops_at_generated = scratch->bridges_crossed = 0;
+	scratch->is_crossing = true;
 	scratch->stack.end = STACK_TOO_DEEP;
 	bpf_loop(STACK_MAX_USER - scratch->stack.user_count, cross_or_walk_frame, &loop, 0);
 }
@@ -172,7 +173,7 @@ static __always_inline void stack_walk_all(struct stack_scratch *scratch, struct
 	struct runtime_walk *walk;
 
 	scratch->task = scratch->stand_in = scratch->stops_at_generated = 0;
-	scratch->rest.host_size = 0;
+	scratch->rest.host_size = scratch->own_code.size = scratch->is_crossing = 0;
 	scratch->has_runtime = runtime_prepare(scratch, pid);
 	stack_walk(scratch, task, pid);
 	/* Without a task, it has no user stack. */

@@ -17,6 +17,7 @@
 #define STACK_CACHE_BITS 10
 #define STACK_WINDOW_STEP 64
 #define STACK_WINDOW 1024
+#define STACK_RUN 6 /* frames that may follow another in one call */
 
 /* The lowest bit of a tag. It is set once the address has been seen to follow a call. */
 #define TAG_CHECKED 1
@@ -46,7 +47,7 @@ struct stack_scratch {
 	__u32 stops_at_generated;
 	struct code_range own_code;
 	__u64 stand_in; /* if set, takes the place of a pc in shared anonymous memory */
-	__u32 has_runtime, bridges_crossed;
+	__u32 has_runtime, is_crossing, bridges_crossed;
 	struct unwind_cursor cursor;
 	__u64 scanned_words[UNWIND_SCAN_WORDS];
 	struct unwind_rule scanned;
@@ -302,8 +303,49 @@ static __always_inline void stack_store_cursor(struct stack_scratch *scratch,
 		stack_store_register(scratch, to, number);
 }
 
+static __always_inline __u64 rule_tag(__u64 address, __u64 version)
+{
+	return (address ^ version * 0x9e3779b97f4a7c15ULL) << 1;
+}
+
+static __always_inline struct cached_rule *rule_slot_of(struct stack_scratch *scratch, __u64 tag)
+{
+	return &scratch->cache[tag * 0xff51afd7ed558ccdULL >> (64 - STACK_CACHE_BITS)];
+}
+
 /*
- * Adds the cursor's frame and steps to its caller. True, with stack.end set, if the walk is over.
+ * Adds a frame whose rule is a common one and is cached, and whose return address is in the window.
+ * Most are such. Where returns are guarded against speculation, this costs less than a call does.
+ */
+static __always_inline bool stack_walk_plain_frame(struct stack_scratch *scratch, __u64 version)
+{
+	struct unwind_cursor *cursor = &scratch->cursor;
+	__u64 address = cursor->pc - 1, tag = rule_tag(address, version), cfa, at, pc;
+	const struct cached_rule *cached = rule_slot_of(scratch, tag);
+
+	if ((cached->tag & ~TAG_CHECKED) != tag || cached->rule.kind != UNWIND_SP ||
+	    (__u32)cached->rule.offset > STACK_AREA_SIZE || cursor->trust != UNWIND_TRUSTED ||
+	    code_range_has(scratch->own_code, address) ||
+	    scratch->stack.user_count >= STACK_MAX_USER)
+		return false;
+	cfa = cursor->sp + cached->rule.offset;
+	at = return_slot(cfa) - scratch->window_start;
+	if (at >= scratch->window_size || at % sizeof(pc))
+		return false;
+	barrier_var(at);
+	pc = scratch->window[at % STACK_WINDOW / sizeof(pc)];
+	if (!pc || pc == scratch->rest.trampoline)
+		return false;
+	scratch->stack_pointers[scratch->stack.user_count % STACK_MAX_USER] = cursor->sp;
+	push_address(scratch, cursor->pc);
+	cursor->pc = pc;
+	unwind_leave_frame(cursor, cached->rule, cfa, 0);
+	return true;
+}
+
+/*
+ * Adds the cursor's frame and steps to its caller, and then past a few plain ones. True, with
+ * stack.end set, if the walk is over.
  */
 __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 				       const struct unwind_space *space)
@@ -314,12 +356,12 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 	enum unwind_result result;
 	__u64 address, tag, sp;
 
-	if (!scratch || !space)
+	if (!scratch || !space || scratch->stack.user_count >= STACK_MAX_USER)
 		return true;
 	cursor = &scratch->cursor;
 	address = unwind_address(cursor);
-	tag = (address ^ space->version * 0x9e3779b97f4a7c15ULL) << 1;
-	cached = &scratch->cache[tag * 0xff51afd7ed558ccdULL >> (64 - STACK_CACHE_BITS)];
+	tag = rule_tag(address, space->version);
+	cached = rule_slot_of(scratch, tag);
 	if ((cached->tag & ~TAG_CHECKED) != tag) {
 		if (!unwind_find(space, address, &cached->rule)) {
 			scratch->stack.end = STACK_SHIPPED;
@@ -390,6 +432,11 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 		if (found >= 0)
 			cursor->pc = scratch->returns[(__u32)found % STACK_MAX_RETURNS].address;
 	}
+	if (scratch->is_crossing || cursor->interrupted || cursor->compat)
+		return false;
+#pragma nounroll
+	for (__u32 i = 0; i < STACK_RUN && stack_walk_plain_frame(scratch, space->version); i++)
+		continue;
 	return false;
 }
 
