@@ -155,11 +155,58 @@ static void unreadable_memory_gives_no_wrong_frame(UNUSED void **state)
 	}
 }
 
+static bool is_shared_function_info(struct saved_walk *saved, uint64_t word)
+{
+	uint64_t map;
+	uint16_t type;
+
+	return word & 1 && saved_walk_read(saved, &map, sizeof(map), word - 1) &&
+	       saved_walk_read(saved, &type, sizeof(type), map - 1 + 12) &&
+	       type == saved->process.node.types[NODE_TYPE_SHARED];
+}
+
+/* Copies one of Node 20, which has 56 bytes, to the end of a page of V8's with nothing after it. */
+static uint64_t move_to_end_of_page(struct saved_walk *saved, uint64_t object)
+{
+	struct saved_block last = { ((object >> 3 & 0xffffff) << 18) - SAVED_BLOCK,
+				    ~0xffULL,
+				    { 0 } };
+
+	assert_true(saved_walk_read(saved, last.bytes + 8, 56, object - 1));
+	vec_push(&saved->blocks, last);
+	idmap_set(&saved->numbers, last.address, saved->blocks.count);
+	return last.address + 8 + 1;
+}
+
+static void a_javascript_function_may_end_its_page(UNUSED void **state)
+{
+	const struct fixture fixture = { "node-20", NODE_POSE("-\n") };
+	CLEANUP(saved_walk_clear) struct saved_walk saved = { 0 };
+	AUTO_FREE char *frames = NULL;
+	AUTO_FREE char *again = NULL;
+	size_t count;
+
+	load(&fixture, &saved);
+	count = saved.blocks.count;
+	for (size_t at = 0; at < count * SAVED_BLOCK; at += sizeof(uint64_t)) {
+		uint64_t word;
+
+		memcpy(&word, &saved.blocks.items[at / SAVED_BLOCK].bytes[at % SAVED_BLOCK], 8);
+		if (is_shared_function_info(&saved, word))
+			word = move_to_end_of_page(&saved, word);
+		memcpy(&saved.blocks.items[at / SAVED_BLOCK].bytes[at % SAVED_BLOCK], &word, 8);
+	}
+	assert_true(saved.blocks.count > count);
+	frames = walkers_run(&saved, &again);
+	assert_string_equal(frames, fixture.frames);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(frames_are_those_of_the_workload),
 		cmocka_unit_test(unreadable_memory_gives_no_wrong_frame),
+		cmocka_unit_test(a_javascript_function_may_end_its_page),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

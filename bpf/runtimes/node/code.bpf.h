@@ -166,8 +166,8 @@ static __always_inline void node_at_optimized(struct node_loop *loop, struct nod
 	__u64 id;
 
 	scratch->may_lack_inlined =
-		runtime_read(loop->task, scratch->deopt, NODE_DEOPT_SIZE,
-			     node_field(scratch->code, layout->code_data) - 1) != 0;
+		node_read_fields(loop, scratch->deopt, NODE_DEOPT_SIZE,
+				 node_field(scratch->code, layout->code_data) - 1) != 0;
 	/* Code that cannot be deoptimized says nothing of its function. */
 	if (scratch->may_lack_inlined ||
 	    node_integer(deopt[1]) < (NODE_DEOPT_SIZE - NODE_ARRAY_DATA) / sizeof(__u64)) {

@@ -79,7 +79,7 @@ static __always_inline void node_at_new_function(struct node_loop *loop,
 	/* The top level of a script has no name, and starts where that does. */
 	if ((flags | flags >> 32) & NODE_SCOPE_OF_FUNCTION) {
 		/* Its own name, the slot of that, the name of what it is assigned to, its start. */
-		if (runtime_read(loop->task, words, 4 * sizeof(__u64), scratch->scope - 1 + names))
+		if (node_read_fields(loop, words, 4 * sizeof(__u64), scratch->scope - 1 + names))
 			return;
 		if (layout->scope_start && runtime_read(loop->task, &words[3], sizeof(__u64),
 							scratch->scope - 1 + layout->scope_start))

@@ -13,6 +13,7 @@
 #define NODE_UNREADABLE (-1)
 
 /* What all of the versions have in common. */
+#define NODE_HEAP_PAGE (256 * 1024) /* only a large array or string reaches past its end */
 #define NODE_MAP_TYPE 12
 #define NODE_ARRAY_LENGTH 8
 #define NODE_ARRAY_DATA 16
@@ -201,10 +202,25 @@ static __always_inline void node_find_type(struct node_loop *loop, struct node_s
 }
 NODE_STEP(node_find_type)
 
+/*
+ * Reads fields of an object, which may have fewer than that. If it is the last in its page, what
+ * follows is not mapped. Zero on success.
+ */
+static __always_inline long node_read_fields(struct node_loop *loop, __u64 *words, const __u32 size,
+					     __u64 from)
+{
+	__u64 left = NODE_HEAP_PAGE - from % NODE_HEAP_PAGE;
+
+	barrier_var(left);
+	if (left > size)
+		left = size;
+	return runtime_read(loop->task, words, left, from);
+}
+
 /* Reads the start of an object, and returns its instance type or NODE_UNREADABLE. */
 static __always_inline int node_read(struct node_loop *loop, __u64 *words, __u32 size, __u64 object)
 {
-	if (runtime_read(loop->task, words, size, object - 1))
+	if (node_read_fields(loop, words, size, object - 1))
 		return NODE_UNREADABLE;
 	loop->scratch->word = words[0];
 	node_find_type_step(loop);

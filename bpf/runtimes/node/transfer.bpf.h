@@ -133,7 +133,7 @@ static __always_inline void node_open_string(struct node_loop *loop, struct node
 		return;
 	if (!transfer->size || form == NODE_SEQUENTIAL) {
 		transfer->address += NODE_ARRAY_DATA - 1;
-	} else if (runtime_read(loop->task, words, 16, string - 1 + 16)) {
+	} else if (node_read_fields(loop, words, 16, string - 1 + 16)) {
 		return;
 	} else if (form == NODE_EXTERNAL) {
 		transfer->address = type & NODE_STRING_UNCACHED ? 0 : words[1];
