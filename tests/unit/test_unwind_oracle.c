@@ -130,10 +130,22 @@ static bool moves_a_slot(struct unwind_rule before, struct unwind_rule after)
 	return false;
 }
 
+/* Some hand-written CFI puts a push down to a register that is saved already. */
+static bool confuses_registers(const struct oracle *o, const struct fde_range *range)
+{
+	struct instruction in;
+
+	for (uint64_t at = range->offset; decode(o, range, at, &in); at += in.length)
+		if (in.stack == STACK_EFFECT_GROW && in.amount == o->word &&
+		    moves_a_slot(unwind_table_find(o->real, at),
+				 unwind_table_find(o->real, at + in.length)))
+			return true;
+	return false;
+}
+
 /*
- * Some hand-written CFI is wrong on its face: an instruction moves rsp and a rule that counts from
- * rsp does not follow, the rule at a return is not that of a return, or a push is put down to a
- * register that is saved already.
+ * Some is wrong about the CFA: an instruction moves rsp and a rule that counts from rsp does not
+ * follow, or the rule at a return is not that of a return.
  */
 static bool contradicts_itself(const struct oracle *o, const struct fde_range *range)
 {
@@ -142,9 +154,6 @@ static bool contradicts_itself(const struct oracle *o, const struct fde_range *r
 	for (uint64_t at = range->offset; decode(o, range, at, &in); at += in.length) {
 		struct unwind_rule before = unwind_table_find(o->real, at), after;
 
-		if (in.stack == STACK_EFFECT_GROW && in.amount == o->word &&
-		    moves_a_slot(before, unwind_table_find(o->real, at + in.length)))
-			return true;
 		if (before.kind != UNWIND_SP)
 			continue;
 		if (in.flow == FLOW_RETURN && before.offset != o->word)
@@ -161,17 +170,39 @@ static bool contradicts_itself(const struct oracle *o, const struct fde_range *r
 	return false;
 }
 
+/* From rsp to the CFA after the instruction, if the next is reached from it; else 0. */
+static int32_t depth_after(const struct instruction *in, int32_t depth)
+{
+	if (!depth || in->flow >= FLOW_JUMP || in->stack > STACK_EFFECT_SET_FRAME)
+		return 0;
+	return in->stack == STACK_EFFECT_GROW ? depth + in->amount : depth;
+}
+
 static void judge_function(struct oracle *o, const struct fde_range *range)
 {
 	static const char *const names[] = { "", "wrong", "no rule", "other base", "bad CFI" };
-	bool is_bad = contradicts_itself(o, range);
+	bool is_bad = contradicts_itself(o, range), has_bad_slots = confuses_registers(o, range);
+	int32_t depth = 0;
 	struct instruction in;
 
 	for (uint64_t at = range->offset; decode(o, range, at, &in); at += in.length) {
 		struct unwind_rule real = unwind_table_find(o->real, at);
 		struct unwind_rule inferred = unwind_table_find(o->inferred, at);
-		enum verdict verdict = is_bad ? BAD_CFI : judge(real, inferred, o->word);
+		enum verdict verdict;
 
+		if (has_bad_slots)
+			real.bx_slot = real.bp_slot = real.high_slots = 0;
+		/* CFI that has gone over to a copy of rsp still tells where rsp is, up to a jump.
+		 */
+		if (real.kind == UNWIND_SP)
+			depth = real.offset;
+		if (real.kind == UNWIND_REGISTER && inferred.kind == UNWIND_SP && depth &&
+		    o->word == 8) {
+			real.kind = UNWIND_SP;
+			real.offset = depth;
+		}
+		depth = depth_after(&in, depth);
+		verdict = is_bad ? BAD_CFI : judge(real, inferred, o->word);
 		/* Padding hardly ever runs, but a rule for it must be right too. */
 		if (in.flags & INSTRUCTION_PADDING && verdict != WRONG)
 			continue;
