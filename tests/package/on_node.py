@@ -37,8 +37,9 @@ options.SystemdCgroup = true
 NETWORK = {"cniVersion": "0.4.0", "name": "pods",
            "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "192.0.2.0/24"}}]}
 DOCKER = {"data-root": "/srv/engine", "iptables": False, "bridge": "none"}
-# An emulated CPU needs slow rates, and a test short waits.
-EDITS = {"rotate = 1m": "rotate = 20s\nfrequency = 5", "0.0.0.0": "127.0.0.1", "#[push]": "[push]",
+# An emulated CPU needs slow rates, and a test short waits. A rate in step with the 100 ms of a CPU
+# limit could miss a pod every time.
+EDITS = {"rotate = 1m": "rotate = 20s\nfrequency = 13", "0.0.0.0": "127.0.0.1", "#[push]": "[push]",
          "#url = http://pyroscope.monitoring": "url = http://127.0.0.1"}
 REPLICAS = "[capture web]\ncontainer = shop/web/app\nfrequency = 11\n"
 pushed: list[bytes] = []
@@ -132,9 +133,8 @@ class Node:
                                               for pod in (WEB_1, WEB_2)}, "both replicas")
 
     def pods_are_told_apart(self) -> None:
-        wait_for(lambda: all(any(name in body for body in pushed) for name in (
-            b"shop/web/app", b"test/db/app", b"tracectl/tracectl/tracectld",
-            cri.NODE_NAME.encode())), "the services' profiles")
+        for name in "shop/web/app", "test/db/app", "tracectl/tracectl/tracectld", cri.NODE_NAME:
+            wait_for(lambda: any(name.encode() in body for body in pushed), f"a profile of {name}")
         assert ("test", "db-0", "app", APP_IMAGE) in self.seen("host")
         report = self.ask("report", "--capture", "host", "--container", "app", "--top", "0")
         assert {"steady_work", "main", "do_syscall_64"} <= {
