@@ -8,6 +8,7 @@ import support
 from cued import Cued
 from harness import cgroups
 from harness.daemon import Daemon
+from harness.skipping import pytest_runtest_makereport  # noqa: F401
 
 
 def pytest_collection_modifyitems(items):

@@ -35,7 +35,8 @@ def test_a_build_id_is_found_in_the_container_around_the_jail(spawn):
     Path(BY_ID).parent.mkdir(parents=True)
     split_debug_file("jailed", BY_ID)
     Path("old").mkdir()
-    script = 'mount --bind "$PWD" "$PWD" && cd "$PWD" && pivot_root . old && exec /jailed /jail'
+    script = (f'mount --bind "$PWD" "$PWD" && cd "$PWD" && {tool("pivot_root")} . old && '
+              'exec /jailed /jail')
     record_work(steady(spawn, tool("unshare"), "--mount", "sh", "-c", script), 200)
     assert_mostly("main", "confined")
 

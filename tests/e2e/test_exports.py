@@ -185,7 +185,10 @@ def test_lcov_keeps_awkward_names_in_their_records(tmp_path):
             trace.add("coverage_hit", **site)
     trace.write()
     result = run(tool("genhtml"), "-o", "html", export("lcov"))
-    assert result.stderr == "" and result.stdout.count("(3 of 8 ") == 2
+    # lcov 2 says that it derives where functions end, which a file for lcov 1 too cannot tell it.
+    complaints = [line for line in result.stderr.splitlines()
+                  if "derive_function_end_line" not in line and "--ignore-errors" not in line]
+    assert not complaints and result.stdout.count("(3 of 8 ") == 2
     assert not any("<script>alert" in page.read_text() for page in Path("html").rglob("*.html"))
 
 

@@ -22,7 +22,10 @@ def assert_refused(result, *words):
 
 
 def test_without_privileges():
-    result = record_after("setpriv --bounding-set=-all --inh-caps=-all", status=1)
+    support.require_root()
+    # Without its capabilities, root may not reach a workload in somebody's home.
+    result = support.run(support.tool("setpriv"), "--bounding-set=-all", "--inh-caps=-all",
+                         support.TRACECTL, "record", "--", support.tool("true"), status=1)
     assert_refused(result, "privileges", "run as root")
 
 

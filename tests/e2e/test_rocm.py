@@ -5,6 +5,7 @@ import pytest
 
 import readers
 import support
+from harness.debian import RELEASE
 
 MS = 1_000_000
 
@@ -32,14 +33,15 @@ def outermost(lane):
 @pytest.mark.parametrize("flags", [(), ("-no-pie", "-fuse-ld=lld")])
 def test_hip_from_the_first_call_after_dlopen(flags):
     (lane,) = trace("hip", runtime("libamdhip64.so.5"), "--threshold", "0", flags=flags)
+    later = "hipErrorInvalidDevice" if RELEASE == 12 else "hipErrorNoDevice"
     assert outermost(lane) == [
         ("hipMalloc", "1048576 bytes, hipErrorInvalidDevice"),
-        ("hipMemcpy", "48 bytes, hipErrorInvalidDevice"),
-        ("hipMemsetD32", "20 bytes, hipErrorInvalidDevice"),
-        ("hipMemcpy2D", "21 bytes, hipErrorInvalidDevice"),
-        ("hipLaunchKernel", "saxpy(int), hipErrorInvalidDevice"),
-        ("hipLaunchKernel", "__device_stub__saxpy(int), hipErrorInvalidDevice"),
-        ("hipLaunchKernel", "hipErrorInvalidDevice"),
+        ("hipMemcpy", f"48 bytes, {later}"),
+        ("hipMemsetD32", f"20 bytes, {later}"),
+        ("hipMemcpy2D", f"21 bytes, {later}"),
+        ("hipLaunchKernel", f"saxpy(int), {later}"),
+        ("hipLaunchKernel", f"__device_stub__saxpy(int), {later}"),
+        ("hipLaunchKernel", later),
     ]
 
 

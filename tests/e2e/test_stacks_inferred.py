@@ -21,7 +21,7 @@ def run_shape(shape, ms=600):
     pytest.param(("-static", "-Os", "-fno-asynchronous-unwind-tables"), id="without_any_cfi"),
 ])
 def test_musl_programs_have_whole_stacks(flags):
-    support.record("--", support.workload("musl_sort.c", *flags, compiler="musl-gcc"), 300)
+    support.record("--", support.workload("musl_sort.c", *flags, compiler="musl-gcc"), 900)
     stacks = samples()
     assert total(stacks, is_partial) <= total(stacks) * 0.01, stacks
     # musl's shared library is stripped, so its own frames are known by their number.
