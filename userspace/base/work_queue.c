@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#define LINGER_NS NS_PER_SEC
+#define LINGER_NS (1500 * NS_PER_MS) /* so that work which comes once a second finds its thread */
 
 struct work {
 	STAILQ_ENTRY(work) link;

@@ -5,9 +5,6 @@
 #include "base/thread.h"
 #include "capture/counters.h"
 
-#define TICK_NS (100 * NS_PER_MS)
-#define SPARSE_TICK_NS (500 * NS_PER_MS)
-
 static void on_warning(void *context, const char *text)
 {
 	sequencer_warn(&((struct recorder *)context)->sequencer, text);

@@ -221,6 +221,14 @@ static void tick(struct sequencer *sequencer)
 		take_triggered_snapshot(sequencer, sequencer->time_ns);
 }
 
+/* A slow one comes early to share the wake-ups of a flush, which are most of what it costs. */
+static bool is_tick_due(const struct sequencer *sequencer, uint64_t clock_ns)
+{
+	if (clock_ns >= trace_writer_flush_due(sequencer->files.writer))
+		clock_ns += sequencer->tick_ns - TICK_NS;
+	return clock_ns >= sequencer->next_tick_ns;
+}
+
 static uint64_t rotation_time(const struct sequencer *sequencer)
 {
 	uint64_t due_ns = files_rotation_time(&sequencer->files, sequencer->time_ns);
@@ -251,7 +259,7 @@ static int take_turn(struct sequencer *sequencer, uint64_t *again_ns, struct err
 			    ? 0
 			    : MIN(MIN(more_ns, progress.again_ns), timer_ns + LATENESS_MAX_NS);
 
-	if (rotates || clock_ns >= sequencer->next_tick_ns) {
+	if (rotates || is_tick_due(sequencer, clock_ns)) {
 		sequencer->next_tick_ns = clock_ns + sequencer->tick_ns;
 		tick(sequencer);
 	}

@@ -12,6 +12,9 @@
 /* The process counters, which work as a mode does, and then each enum mode. */
 #define MODE_SLOTS (1 + MODE_COUNT)
 
+#define TICK_NS (100 * NS_PER_MS)
+#define SPARSE_TICK_NS NS_PER_SEC /* of slow sampling */
+
 struct loaded_mode {
 	const struct mode_ops *ops; /* NULL in a slot that is not in use */
 	void *state;

@@ -31,7 +31,9 @@ struct root *root_of(pid_t tid, struct root *likely)
 	struct root found = { .references = 1 };
 	AUTO_CLOSE int fd = -1;
 
-	if (likely && identify(AT_FDCWD, path.text, &found) && root_equal(&found, likely))
+	if (likely && !identify(AT_FDCWD, path.text, &found))
+		return NULL;
+	if (root_equal(&found, likely))
 		return root_ref(likely);
 	fd = open(path.text, O_PATH | O_CLOEXEC);
 	if (fd < 0 || !identify(fd, "", &found))

@@ -60,10 +60,10 @@ bool runtimes_replace_generated_frames(enum runtime_kind kind)
 	return all[kind]->replaces_generated_frames;
 }
 
-static bool has_its_name(const struct runtime_ops *runtime, const char *path)
+static bool has_its_name(const struct runtime_ops *runtime, const char *name)
 {
 	for (const char *const *prefix = runtime->file_prefixes; *prefix; prefix++)
-		if (text_after(path_base(path), *prefix))
+		if (**prefix == *name && text_after(name, *prefix))
 			return true;
 	return false;
 }
@@ -82,13 +82,15 @@ static void tell_once(void *context, const char *text)
 static unsigned int try_mapping(struct runtimes *runtimes, pid_t pid, const struct mapping *mapping,
 				bool by_any_name)
 {
-	for (int kind = 0; mapping->file && kind < RUNTIME_COUNT; kind++) {
+	const char *name = mapping->file ? path_base(mapped_file_path(mapping->file)) : NULL;
+
+	for (int kind = 0; name && kind < RUNTIME_COUNT; kind++) {
 		const struct runtime_ops *runtime = all[kind];
 		struct runtime_process described = { 0 };
 		void *part;
 
 		/* A file that has been looked into once is known in every process from then on. */
-		if (!by_any_name && !has_its_name(runtime, mapped_file_path(mapping->file)) &&
+		if (!by_any_name && !has_its_name(runtime, name) &&
 		    mapped_file_part_state(mapping->file, runtime->file_part) != PART_READY)
 			continue;
 		if (mapped_file_try_part(mapping->file, runtime->file_part, &part) == -EINPROGRESS)
