@@ -17,10 +17,12 @@ def wake_ups(daemon: Daemon) -> int:
 
 
 def watch(bench: Bench, daemon: Daemon, when: str) -> None:
-    time.sleep(1)
+    time.sleep(2)  # for idle threads to end
     before = wake_ups(daemon)
     time.sleep(WATCH_SECONDS)
-    bench.figure(f"wake-ups in {WATCH_SECONDS} s, {when}", wake_ups(daemon) - before, at_most=0)
+    # A thread that ends takes its count with it.
+    bench.figure(f"wake-ups in {WATCH_SECONDS} s, {when}", abs(wake_ups(daemon) - before),
+                 at_most=0)
     bench.figure(f"resident memory, {when}", daemon.figure("VmRSS") * 1024 / 1e6, "MB",
                  at_most=TARGET_MB)
     bench.figure("  of that, not shared with files", daemon.figure("RssAnon") * 1024 / 1e6, "MB")
