@@ -323,7 +323,7 @@ static __always_inline bool stack_walk_plain_frame(struct stack_scratch *scratch
 	__u64 address = cursor->pc - 1, tag = rule_tag(address, version), cfa, at, pc;
 	const struct cached_rule *cached = rule_slot_of(scratch, tag);
 
-	if ((cached->tag & ~TAG_CHECKED) != tag || cached->rule.kind != UNWIND_SP ||
+	if ((cached->tag & ~TAG_CHECKED) != tag || !unwind_is_common(cursor, cached->rule) ||
 	    (__u32)cached->rule.offset > STACK_AREA_SIZE || cursor->trust != UNWIND_TRUSTED ||
 	    code_range_has(scratch->own_code, address) ||
 	    scratch->stack.user_count >= STACK_MAX_USER)
@@ -432,7 +432,7 @@ __noinline __weak int stack_walk_frame(struct stack_scratch *scratch,
 		if (found >= 0)
 			cursor->pc = scratch->returns[(__u32)found % STACK_MAX_RETURNS].address;
 	}
-	if (scratch->is_crossing || cursor->interrupted || cursor->compat)
+	if (scratch->is_crossing || cursor->interrupted)
 		return false;
 #pragma nounroll
 	for (__u32 i = 0; i < STACK_RUN && stack_walk_plain_frame(scratch, space->version); i++)
