@@ -32,6 +32,8 @@ def test_the_hottest_functions_are_excimers(sandbox: Sandbox, mode: str) -> None
     settings = ["auto_prepend_file=excimer.php", f"include_path={library}", "memory_limit=1G",
                 *(f"extension={next(root.rglob(f'{name}.so'))}"
                   for name in ("tokenizer", "ctype", "simplexml", "xmlwriter", "excimer"))]
+    # Or Excimer's timer may fire once its code has been unloaded, and kill PHP as it exits.
+    sandbox.environment["ZEND_DONT_UNLOAD_MODULES"] = "1"
     sniffer = library / "PHP/CodeSniffer"
     trace, _ = record_command(
         sandbox, ["--symbols", "names"], root / "usr/bin/php8.2", "-n",
