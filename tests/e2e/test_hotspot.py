@@ -132,8 +132,8 @@ def test_a_fault_that_the_jvm_reports_itself(daemon, spawn, version):
 
 def test_a_stack_that_is_too_deep_keeps_its_inner_frames(spawn):
     stacks = profile(spawn, runtimes.java(OLDEST, "abyss", flags=["-Xint"]), 200)
-    frames, _ = max(stacks, key=lambda stack: stack[1] * (stack[0][-1] == "JavaStacks.light"))
-    assert frames == ["[partial]", *["JavaStacks.deep"] * 1022, "JavaStacks.light"]
+    frames, _ = max(stacks, key=lambda stack: stack[1] * (stack[0][-1] == "JavaStacks.spin"))
+    assert frames == ["[partial]", *["JavaStacks.deep"] * 1022, "JavaStacks.spin"]
 
 
 def test_an_unknown_jvm_gets_one_notice():

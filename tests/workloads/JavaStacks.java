@@ -11,20 +11,20 @@ public class JavaStacks {
     static volatile long sink;
 
     // A loop over a long keeps its safepoint, by which an inlined method is known.
-    static long heavy(long state, long rounds) {
-        for (long left = 3 * rounds; left != 0; left -= state == 0 ? 2 : 1)
-            state = state * state * state * 31 | 1;
-        return state;
-    }
-
-    static long light(long state, long rounds) {
+    static long spin(long state, long rounds) {
         for (long left = rounds; left != 0; left -= state == 0 ? 2 : 1)
             state = state * state * state * 31 | 1;
         return state;
     }
 
+    // Three of the same calls: the interpreter's speed varies with a loop's place and length.
+    static long heavy(long state, long rounds) {
+        return spin(spin(spin(state, rounds), rounds), rounds);
+    }
+    static long light(long state, long rounds) { return spin(state, rounds); }
+
     static long middle(long rounds) {
-        return heavy(sink, rounds) + light(sink, rounds);
+        return light(heavy(sink, rounds), rounds); // with a sum, their frames would lie apart
     }
 
     static long split() {
@@ -32,7 +32,7 @@ public class JavaStacks {
     }
 
     static long deep(int depth) {
-        return depth == 0 ? light(sink, 2000) : deep(depth - 1) + 1;
+        return depth == 0 ? spin(sink, 2000) : deep(depth - 1) + 1;
     }
 
     interface Shape { int sides(); }
