@@ -21,11 +21,12 @@ def test_the_hottest_functions_are_py_spys(sandbox: Sandbox) -> None:
     py_spy = conda.prefix("py-spy", dependencies=False) / "bin" / "py-spy"
     trace, program = Trace(sandbox), sandbox.folder / "program.py"
     program.write_text(PROGRAM)
-    # py-spy's exit status tells only of how it noticed the program's end.
+    # py-spy's exit status tells only of how it noticed the program's end. If it pauses the
+    # program, it can fall behind, and then catches up with many samples of the same place.
     sandbox.run(TRACECTL, "record", "-o", trace.path, "--symbols", "names", "--", "sh", "-c",
                 '"$@" || test -s peer', "sh", py_spy, "record", "--format", "raw", "--rate", 250,
-                "--function", "--idle", "--output", "peer", "--", runtimes.python("3.14"), "-IS",
-                program, as_root=True)
+                "--nonblocking", "--function", "--idle", "--output", "peer", "--",
+                runtimes.python("3.14"), "-IS", program, as_root=True)
 
     scripted = hottest.functions_in(trace, ".py")
     ours = hottest.innermost(hottest.our_stacks(trace),
