@@ -1,4 +1,5 @@
 """CPython's own parser, unparser and differ on its library, against py-spy on the same run."""
+import os
 import re
 
 from field import hottest
@@ -21,12 +22,15 @@ def test_the_hottest_functions_are_py_spys(sandbox: Sandbox) -> None:
     py_spy = conda.prefix("py-spy", dependencies=False) / "bin" / "py-spy"
     trace, program = Trace(sandbox), sandbox.folder / "program.py"
     program.write_text(PROGRAM)
-    # py-spy's exit status tells only of how it noticed the program's end. If it pauses the
-    # program, it can fall behind, and then catches up with many samples of the same place.
+    # If py-spy pauses the program it can fall behind, and then takes many samples of one place. If
+    # not, it drops the stacks that change as it reads them, unless the two share a CPU.
+    peer = ["taskset", "--cpu-list", min(os.sched_getaffinity(0)), py_spy, "record",
+            "--nonblocking", "--format", "raw", "--rate", 250, "--function", "--idle",
+            "--output", "peer", "--"]
+    # Its exit status tells only of how it noticed the program's end.
     sandbox.run(TRACECTL, "record", "-o", trace.path, "--symbols", "names", "--", "sh", "-c",
-                '"$@" || test -s peer', "sh", py_spy, "record", "--format", "raw", "--rate", 250,
-                "--nonblocking", "--function", "--idle", "--output", "peer", "--",
-                runtimes.python("3.14"), "-IS", program, as_root=True)
+                '"$@" || test -s peer', "sh", *peer, runtimes.python("3.14"), "-IS", program,
+                as_root=True)
 
     scripted = hottest.functions_in(trace, ".py")
     ours = hottest.innermost(hottest.our_stacks(trace),
