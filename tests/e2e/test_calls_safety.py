@@ -5,6 +5,7 @@ import signal
 import pytest
 
 import calls
+import probed
 import support
 from calls import EXACT, MS, patterns
 
@@ -112,6 +113,7 @@ def test_return_probes_for_one_process_do_not_reach_another(spawn, daemon, cgrou
         daemon.ctl("start", "--name", "b", "--pid", throwing.pid, "-f", "relay", *EXACT,
                    "-o", "b.trace")
     support.wait_for(lambda: len(calls.breakpoints(throwing.pid, library)) == 2, "its probes")
+    support.wait_for(lambda: probed.is_done_attaching(daemon.process), "their program")
     assert calls.finish(throwing) == calls.finish(harmless) == "done\n"
     daemon.ctl("stop", "--all")
     files = ["a.trace"] if together else ["a.trace", "b.trace"]

@@ -4,6 +4,7 @@ import re
 import pytest
 
 import calls
+import probed
 import support
 from calls import MS, patterns
 
@@ -82,6 +83,7 @@ def test_a_caller_that_the_code_does_not_show_is_learnt_from_its_first_call(spaw
     calls.proceed(recording)
     calls.expect(recording, "called")
     support.wait_for(lambda: set(calls.breakpoints(target, program())) - before, "a new probe")
+    support.wait_for(lambda: probed.is_done_attaching(recording), "its program")
     calls.finish(recording)
     (lane,) = calls.lanes()
     assert [(call["jumped"], call["unwound"]) for call in lane] == [(True, False),
