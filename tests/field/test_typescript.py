@@ -1,16 +1,21 @@
 """The TypeScript compiler under Node, against V8's own profile of the same run."""
 import json
 import re
+from bisect import bisect
 from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate
+from operator import itemgetter
 from typing import Any
 
 import pytest
 
-from field.hottest import assert_agreement, functions_in, our_stacks
+from field.hottest import assert_agreement, functions_in
 from field.sandbox import Sandbox
 from field.tracing import record_command
 from harness import runtimes
 
+FREQUENCY = 2999
 # V8 counts the innermost frame's inlined functions as that frame, and never sees those of Maglev.
 NO_INLINING = "--no-turbo-inlining", "--no-maglev-inlining"
 # V8 takes the top frame for that of the pc. So it leaves out the caller of a builtin that makes no
@@ -25,8 +30,8 @@ def is_compiling(frames: list[str]) -> bool:
         "Heap::CollectGarbage" in frame or frame == "__restore_rt" for frame in frames)
 
 
-def by_v8(profile: dict[str, Any]) -> Counter[str]:
-    """The samples of each function of the compiler, with those of what it calls in Node."""
+def by_v8(profile: dict[str, Any]) -> Iterator[tuple[int, str]]:
+    """The time of each sample in the compiler, and its innermost function there."""
     stacks = {profile["nodes"][0]["id"]: [""]}
     nodes = {node["id"]: node for node in profile["nodes"]}
     for node in profile["nodes"]:
@@ -34,13 +39,19 @@ def by_v8(profile: dict[str, Any]) -> Counter[str]:
             frame = nodes[child]["callFrame"]
             name = frame["functionName"] or f"(anonymous:{frame['lineNumber'] + 1})"
             stacks[child] = stacks[node["id"]] + [name] * frame["url"].endswith("tsc.js")
-    return Counter(stacks[each][-1] for each in profile["samples"] if is_compiling(stacks[each]))
+    for elapsed_us, node in zip(accumulate(profile["timeDeltas"]), profile["samples"], strict=True):
+        if is_compiling(stacks[node]):
+            yield (profile["startTime"] + elapsed_us) * 1000, stacks[node][-1]
+
+
+def as_v8_sees(frames: list[str], own: set[str]) -> str:
+    functions = [frame for frame in frames if frame in own]
+    return functions[-2 if frames[-2] == functions[-1] and FRAMELESS.match(frames[-1]) else -1]
 
 
 def disagreement(ours: Counter[str], theirs: Counter[str]) -> float:
     """Chi-squared for each of the hundred hottest functions. Chance alone makes it 1, ±0.14."""
-    ratio = ours.total() / theirs.total()
-    return sum((ours[name] - ratio * theirs[name]) ** 2 / (ratio * both)
+    return sum((ours[name] - theirs[name]) ** 2 / both
                for name, both in (ours + theirs).most_common(100)) / 100
 
 
@@ -49,26 +60,29 @@ def test_the_hottest_functions_are_those_of_cpu_prof(sandbox: Sandbox, version: 
     library = sandbox.unpack("node-typescript") / "usr/share/nodejs/typescript/lib"
     # It checks the declarations of the standard library and of its own interface.
     trace, _ = record_command(
-        sandbox, ["--symbols", "names", "--frequency", "2999"], runtimes.node(version),
+        sandbox, ["--symbols", "names", "--frequency", str(FREQUENCY)], runtimes.node(version),
         *NO_INLINING, "--cpu-prof", "--cpu-prof-interval=400", "--cpu-prof-name=v8.json",
         library / "tsc.js", "--noEmit", "--target", "es2020", library / "typescript.d.ts",
         library / "protocol.d.ts")
-    theirs = by_v8(json.loads((sandbox.folder / "v8.json").read_text()))
+    own, samples = functions_in(trace, "tsc.js"), trace.events("sample")
+    compiling = [sample for sample in samples if is_compiling(sample["stack"])]
+    flawed = Counter(partial=sum("partial" in sample for sample in samples),
+                     anon=sum("[anon]" in sample["stack"] for sample in samples),
+                     unnamed=sum("[node]" in sample["stack"] for sample in compiling))
 
-    own, stacks = functions_in(trace, "tsc.js"), our_stacks(trace)
-    ours, flawed = Counter[str](), Counter[str]()
-    for frames, count in stacks:
-        flawed.update({flaw: count for flaw in ("[partial]", "[anon]") if flaw in frames})
-        if is_compiling(frames):
-            functions = [frame for frame in frames if frame in own]
-            is_missed = frames[-2] == functions[-1] and FRAMELESS.match(frames[-1])
-            ours[functions[-2 if is_missed else -1]] += count
-            flawed["[node]"] += count * ("[node]" in frames)
+    # V8 samples from a thread, which falls behind under load, and has no sample for time that the
+    # host takes away. So only the moments that both saw are compared.
+    ours, theirs = Counter[str](), Counter[str]()
+    for time_ns, name in by_v8(json.loads((sandbox.folder / "v8.json").read_text())):
+        before = compiling[bisect(compiling, time_ns, key=itemgetter("time_ns")) - 1]
+        if 0 <= time_ns - before["time_ns"] <= 1e9 / FREQUENCY:
+            ours[as_v8_sees(before["stack"], own)] += 1
+            theirs[name] += 1
 
-    print(f"\nNode {version}: {ours.total()} samples, {dict(flawed)}; V8 has {theirs.total()}; "
+    print(f"\nNode {version}: {len(compiling)} samples, {dict(flawed)}; {ours.total()} beside V8's; "
           f"disagreement {disagreement(ours, theirs):.2f}")
     trace.assert_nothing_is_missing()
-    assert flawed.total() <= 0.01 * ours.total()
+    assert flawed.total() <= 0.01 * len(compiling)
     assert_agreement(ours, theirs, bias=0)
-    # A name does not tell for sure that a builtin has no frame, and V8's rate sags under load.
+    # A name does not tell for sure that a builtin has no frame.
     assert disagreement(ours, theirs) <= 4

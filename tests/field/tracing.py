@@ -19,6 +19,12 @@ class Trace:
         """The JSON of a reading command."""
         return json.loads(output_of(TRACECTL, command, self.path, *arguments, "--json"))
 
+    def events(self, kind: str) -> list[Any]:
+        """The events of that kind, in the order of their times."""
+        lines = output_of(TRACECTL, "export", self.path, "--format", "jsonl").splitlines()
+        return sorted((event for event in map(json.loads, lines) if event["kind"] == kind),
+                      key=lambda event: event["time_ns"])
+
     def functions(self, mode: str = "trace") -> dict[str, Any]:
         """All rows of that mode's report, by name. Of rows with one name, the first is kept."""
         rows = self.query("report", "--mode", mode, "--top", 0)[mode]["functions"]
