@@ -36,6 +36,9 @@ After=multi-user.target
 [Service]
 ExecStart=/run/run-script
 """
+# On a busy host a CPU of the guest can lose its timer before init runs, and the boot then hangs.
+BOOT_SECONDS = 60
+BOOT_ATTEMPTS = 3
 KERNEL_TROUBLE = re.compile(r"\bBUG: (?!soft lockup|workqueue lockup)|\bOops\b|Kernel panic")
 
 
@@ -90,9 +93,10 @@ def _qemu_command(kernel: Kernel, initrd: Path, root: Path, out: Path) -> list[s
 
 
 def _wait(qemu: "subprocess.Popen[bytes]", out: Path, timeout: float) -> None:
-    deadline = time.monotonic() + timeout
+    start = time.monotonic()
     try:
-        while qemu.poll() is None and time.monotonic() < deadline:
+        while qemu.poll() is None and time.monotonic() - start < (
+                timeout if (out / "booted").exists() else BOOT_SECONDS):
             workloads.answer_guest(out)
             time.sleep(0.1)
     finally:
@@ -110,11 +114,15 @@ def run(kernel: Kernel, script: str, out: Path, *, systemd_root: Path | None = N
     out.mkdir(parents=True, exist_ok=True)
     (out / "script").write_text(script)
     (out / "output").touch()
+    (out / "booted").unlink(missing_ok=True)
     with tempfile.TemporaryDirectory() as scratch, open(out / "console", "wb") as log:
         initrd = _make_initramfs(kernel, Path(scratch), systemd_root is not None)
         command = _qemu_command(kernel, initrd, systemd_root or Path("/"), out.resolve())
-        _wait(subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log), out,
-              timeout)
+        for _ in range(BOOT_ATTEMPTS):
+            _wait(subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log), out,
+                  timeout)
+            if (out / "booted").exists():
+                break
     console = (out / "console").read_text(errors="replace")
     ended = (out / "status").exists() and not KERNEL_TROUBLE.search(console)
     return Result(int((out / "status").read_text()) if ended else None,
