@@ -79,8 +79,8 @@ def test_the_hottest_functions_are_those_of_cpu_prof(sandbox: Sandbox, version: 
             ours[as_v8_sees(before["stack"], own)] += 1
             theirs[name] += 1
 
-    print(f"\nNode {version}: {len(compiling)} samples, {dict(flawed)}; {ours.total()} beside V8's; "
-          f"disagreement {disagreement(ours, theirs):.2f}")
+    print(f"\nNode {version}: {len(compiling)} samples, {dict(flawed)}; "
+          f"{ours.total()} beside V8's; disagreement {disagreement(ours, theirs):.2f}")
     trace.assert_nothing_is_missing()
     assert flawed.total() <= 0.01 * len(compiling)
     assert_agreement(ours, theirs, bias=0)
