@@ -3,6 +3,7 @@ import contextlib
 import json
 import tempfile
 from collections.abc import Iterator
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ class Trace:
         """The events of that kind, in the order of their times."""
         lines = output_of(TRACECTL, "export", self.path, "--format", "jsonl").splitlines()
         return sorted((event for event in map(json.loads, lines) if event["kind"] == kind),
-                      key=lambda event: event["time_ns"])
+                      key=itemgetter("time_ns"))
 
     def functions(self, mode: str = "trace") -> dict[str, Any]:
         """All rows of that mode's report, by name. Of rows with one name, the first is kept."""
