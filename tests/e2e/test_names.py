@@ -134,7 +134,7 @@ def test_rust_names_are_demangled_without_hashes(flags, name):
 
 @pytest.mark.guest
 def test_the_vdso_and_the_kernel_have_names():
-    record("--", workload("named.c"), 100, "everywhere")
+    record("--", workload("named.c"), 500, "everywhere")
     stacks = folded()
     assert weight(stacks, "in_vdso", "clock_gettime", "__vdso_clock_gettime") > 20, [
         stack for stack, _ in stacks if "in_vdso" in stack][:3]
