@@ -167,7 +167,8 @@ static void advise_naming(struct probe_tracker *tracker, const struct probed_fil
 	idmap_foreach(entry, &unread->waiting)
 		is_late |= entry->value != NOT_MAPPED;
 	if (!is_late || tracker->has_advised_naming || !file->functions.count ||
-	    tracker->context.state != PROBING_ON || !would_naming_help(tracker, file))
+	    tracker->context.ops->is_implicit || tracker->context.state != PROBING_ON ||
+	    !would_naming_help(tracker, file))
 		return;
 	tracker->has_advised_naming = true;
 	probe_context_warn(&tracker->context,
@@ -274,8 +275,9 @@ void intake_on_examined(void *owner, struct examination *job)
 {
 	struct probe_tracker *tracker = owner;
 	/* Among the members of a cgroup, one that cannot be read does not spoil it for the rest. */
-	bool fatal = job->kind == EXAMINE_CHECK ||
-		     (tracker->stage < STAGE_PREPARED && !tracker->context.host->target->by_cgroup);
+	bool fatal = job->kind == EXAMINE_CHECK || (tracker->stage < STAGE_PREPARED &&
+						    !tracker->context.host->target->by_cgroup &&
+						    !tracker->context.ops->is_implicit);
 
 	if (tracker->context.host->is_closing)
 		return;

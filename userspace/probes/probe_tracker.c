@@ -269,7 +269,9 @@ int probe_tracker_new(const struct mode_host *host, const string_list *patterns,
 								!capture_rotates(host->options) };
 	tracker->examiner = (struct file_examiner){
 		.context = &tracker->context,
-		.selection = selection_new(patterns, &host->options->excludes, ops->unnamed),
+		.selection = selection_new(
+			patterns, ops->is_implicit ? &(string_list){ 0 } : &host->options->excludes,
+			ops->unnamed),
 		.done = intake_on_examined,
 		.owner = tracker,
 	};
@@ -331,8 +333,10 @@ int probe_tracker_prepare(struct probe_tracker *tracker, struct error *error)
 	intake_read_on(tracker);
 	if (tracker->stage == STAGE_READING && !tracker->context.result &&
 	    intake_has_read_all(tracker)) {
-		tracker->stage = STAGE_CHECKING;
-		file_examiner_check(&tracker->examiner, &tracker->processes);
+		tracker->stage =
+			tracker->context.ops->is_implicit ? STAGE_PREPARED : STAGE_CHECKING;
+		if (tracker->stage == STAGE_CHECKING)
+			file_examiner_check(&tracker->examiner, &tracker->processes);
 	}
 	return progress(tracker, tracker->stage == STAGE_PREPARED, error);
 }

@@ -48,7 +48,9 @@ enum unplacing {
 
 struct probe_tracker_ops {
 	enum mode mode;
-	bool unnamed;	    /* wildcards also choose functions that only .eh_frame knows */
+	bool unnamed;	  /* wildcards also choose functions that only .eh_frame knows */
+	bool is_implicit; /* the patterns are the mode's own: they need not match, nor are excluded
+			   */
 	bool is_cumulative; /* each rotated file has the results since the start, and so needs all
 			       gaps */
 
