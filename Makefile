@@ -41,7 +41,7 @@ BPF_SOURCES := $(shell find bpf -name '*.bpf.c')
 # The runtimes' walkers are compiled once, and linked into each object that takes stacks.
 WALKER_SOURCES := $(filter bpf/runtimes/%,$(BPF_SOURCES))
 WALKERS := $(patsubst %.bpf.c,$(GEN)/%.unlinked.o,$(notdir $(WALKER_SOURCES)))
-WITH_WALKERS := calls crash gpu sampling wall
+WITH_WALKERS := calls crash gpu rocm sampling wall
 SKELETONS := $(patsubst %.bpf.c,$(GEN)/%.skel.h,\
 	$(notdir $(filter-out $(WALKER_SOURCES),$(BPF_SOURCES))))
 vpath %.bpf.c $(sort $(dir $(BPF_SOURCES)))

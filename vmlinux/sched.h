@@ -1,9 +1,11 @@
-/* What the wall clock and the process counters read of the kernel's types, beyond core.h. */
+/* What the wall clock, the process counters and GPU mode read of the kernel's types, beyond core.h.
+ */
 #pragma once
 
 #include "vmlinux/core.h"
 
 #define TASK_RUNNING 0
+#define TASK_INTERRUPTIBLE 0x1
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_WAKING 0x200
 #define PF_EXITING 0x4

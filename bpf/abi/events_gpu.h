@@ -17,6 +17,20 @@ enum gpu_event_kind {
 	GPU_EVENT_MOVE,
 	GPU_EVENT_FLUSH,
 	GPU_EVENT_FAULT,
+	GPU_EVENT_HANG,
+	GPU_EVENT_RESET,
+	GPU_EVENT_WAKE,
+
+	GPU_EVENT_POLL = 32, /* not stored: the stack for a WAKE that may follow */
+};
+
+/* The same numbers as enum trace_gpu_flags. */
+enum gpu_event_flags {
+	GPU_SIGNALLED = 1 << 3,
+	GPU_SKIPPED = 1 << 4,
+	GPU_USER_QUEUE = 1 << 5,
+
+	GPU_POLLED = 1 << 15, /* not stored */
 };
 
 struct gpu_event_fence {
@@ -29,20 +43,25 @@ struct gpu_event {
 	union {
 		struct {
 			struct gpu_event_fence fence;
-			struct gpu_event_fence on; /* of a dependency */
+			union {
+				struct gpu_event_fence on; /* of a dependency */
+				__u64 duration_ns;	   /* of a wake or a reset */
+				__u64 doorbell;		   /* of a user-mode queue */
+			};
 		};
 		struct {
 			__u64 size;
 			__u32 from, to;
 		} move;
 		struct {
-			__u32 client;
+			__u32 client, source, is_12_1;
 			__u32 data[2];
 		} fault;
 	};
 	__u32 pasid;
 	__u16 vmid;
-	__u16 signalled; /* the dependency is already met */
+	__u16 flags;
+	__s32 error, padding;
 	char device[16], ring[16];
 };
 
@@ -57,12 +76,16 @@ enum {
 	GPU_CLIENT_VMC = 0x12,
 	GPU_CLIENT_UTCL2 = 0x1b,
 	GPU_SOURCE_FAULT = 0,
+	GPU_SOURCE_RETRY = 1, /* only of GMC 12.1 */
 	GPU_SOURCE_LEGACY_INVALID_PAGE = 146,
 	GPU_SOURCE_LEGACY_PROTECTION = 147,
 };
 
-static inline bool gpu_interrupt_is_fault(__u32 client, __u32 source)
+static inline bool gpu_interrupt_is_fault(__u32 client, __u32 source, bool is_12_1)
 {
+	if (is_12_1)
+		return source <= GPU_SOURCE_RETRY &&
+		       (client == GPU_CLIENT_VMC || client == GPU_CLIENT_UTCL2);
 	if (client == GPU_CLIENT_LEGACY)
 		return source == GPU_SOURCE_LEGACY_INVALID_PAGE ||
 		       source == GPU_SOURCE_LEGACY_PROTECTION;

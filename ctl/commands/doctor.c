@@ -30,6 +30,7 @@ static void print_json(const finding_list *findings, const char *kernel, bool re
 		json_add_bool(check, "required", finding->check->required);
 		json_add_text(check, "gives", finding->check->gives);
 		json_add_text(check, "problem", finding->ok ? NULL : finding->problem.text);
+		json_add_text(check, "advice", finding->ok ? finding->check->advice : NULL);
 	}
 	json_print(result, stdout);
 }
@@ -59,6 +60,9 @@ static void print_text(const finding_list *findings, const char *kernel, bool re
 		table_cell(&table, "%s", finding->problem.text);
 	}
 	table_print(&table, stdout);
+	vec_foreach(finding, findings)
+		if (finding->ok && finding->check->advice)
+			printf("\n%s\n", finding->check->advice);
 	printf("\nLinux %s: %s\n", kernel,
 	       ready ? "ready to record" : "no capture can start until what FAILED is mended");
 }

@@ -74,7 +74,7 @@ COMMAND(.name = "timeline", .group = COMMANDS_READING, .run = timeline,
 	.summary = "Show calls or GPU jobs in the order of time", .usage = "[OPTIONS] [FILE...]",
 	.description = "Shows the recorded calls of each thread in a trace (by default "
 		       "tracectl.trace), nested as they were made, with their durations. Draws "
-		       "each GPU job as a row of letters under a time ruler.",
+		       "each GPU job or ROCm kernel as a row of letters under a time ruler.",
 	.flags = FLAGS({ &table, 0 }, { &json_flag, offsetof(struct settings, json) },
 		       INPUT_FLAGS(struct settings)),
 	.examples = EXAMPLES({ "The first calls", "tracectl timeline" },

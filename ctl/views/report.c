@@ -98,7 +98,7 @@ int report_all(struct source *source, const struct report_options *options,
 			return r;
 		outcome = outcome ?: r;
 	}
-	if (json && source_modes(source) & PROBE_MODES)
+	if (json && (source_modes(source) & PROBE_MODES || source->gaps.count))
 		report_gaps_json(source, json);
 	report_crashes(source, json);
 	return outcome;

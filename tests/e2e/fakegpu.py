@@ -1,4 +1,5 @@
 """Driving the guest's GPU made of timers, and reading the kernel's own account of it."""
+import contextlib
 import functools
 import os
 import re
@@ -13,9 +14,9 @@ FTRACE_EVENTS = ["amdgpu/amdgpu_cs_ioctl", "amdgpu/amdgpu_sched_run_job",
 FTRACE_LINE = re.compile(r"-(?P<pid>\d+) +\[\d+\] \S+ +(?P<time>[\d.]+): (?P<event>\w+): .*?"
                          r"(?:context=|fence=)(?P<context>\d+)(?:,? seqno=|:)(?P<seqno>\d+)"
                          r"(?:, ring_name=(?P<ring>[^,]+))?")
-DEVICE, GFX, SDMA = "0000:03:00.0", "gfx_0.0.0", "sdma0"
+DEVICE, GFX, SDMA, COMPUTE = "0000:03:00.0", "gfx_0.0.0", "sdma0", "comp_1.0.0"
 UTCL2, SDMA_CLIENT = 0x1b, 0x08
-IOCTL = "16"
+IOCTL, POLL = "16", "7"
 
 
 @functools.cache
@@ -48,6 +49,16 @@ def await_rings():
                      "the scheduler")
 
 
+@contextlib.contextmanager
+def until_a_job_is_held():
+    """Waits at its end until the scheduler has found a job that a dependency holds up."""
+    event = next(TRACING.glob("events/gpu_scheduler/drm_sched_job_[wu]*"))
+    (event / "enable").write_text("1")
+    yield
+    support.wait_for(lambda: event.name in (TRACING / "trace").read_text(), "a job to be held up")
+    (event / "enable").write_text("0")
+
+
 def program():
     return support.workload("gpu_client.c")
 
@@ -66,10 +77,15 @@ class Client:
             print(step, file=self.process.stdin)
             self.finish_step()
 
-    def begin_wait(self, number):
-        print("wait", number, file=self.process.stdin)
-        call = Path(f"/proc/{self.pid}/syscall")
-        support.wait_for(lambda: call.read_text().split()[0] == IOCTL, "the wait to begin")
+    def begin_wait(self, *numbers, how="wait"):
+        print(how, *numbers, file=self.process.stdin)
+        self.await_sleep()
+
+    def await_sleep(self):
+        """Until it has left its CPU in a wait. The file has a call only then."""
+        call, state = Path(f"/proc/{self.pid}/syscall"), Path(f"/proc/{self.pid}/stat")
+        support.wait_for(lambda: ") S " in state.read_text()
+                         and call.read_text().split()[0] in (IOCTL, POLL), "the wait to begin")
 
     def finish_step(self):
         assert self.process.stdout.readline() == "ok\n"

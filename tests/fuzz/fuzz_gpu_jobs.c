@@ -18,7 +18,7 @@ static void check_job(void *context UNUSED, const struct gpu_job *job)
 	}
 	assert(!job->start_ns || (job->run_ns && job->run_ns <= job->start_ns));
 	assert(!job->submit_ns || !job->start_ns || job->ready_ns);
-	assert(gpu_job_gap(job) || job->start_ns);
+	assert(gpu_job_gap(job) || gpu_job_failure(job) || job->start_ns);
 }
 
 static void check_wait(void *context UNUSED, const struct gpu_wait *wait)

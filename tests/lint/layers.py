@@ -57,6 +57,7 @@ MODE_FILES = {
     "ctl/commands/functions.c": "calls",
     "userspace/trace/call_sum.c": "calls",
     "userspace/analysis/source.c": "sampling",  # applies --state, and clips long waits
+    "userspace/analysis/activity.c": "sampling",  # lends samples to other modes
     "userspace/export/trace.c": "sampling",  # brings samples to one period
     "daemon/push/profile.c": "sampling",  # only samples are pushed
 }

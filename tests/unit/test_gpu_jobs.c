@@ -39,8 +39,8 @@ static int set_up(void **state)
 {
 	struct bench *bench = calloc(1, sizeof(*bench));
 
-	bench->assembler =
-		gpu_assembler_new(&(struct gpu_sink){ keep_job, keep_wait, keep_event, bench });
+	bench->assembler = gpu_assembler_new(
+		&(struct gpu_sink){ keep_job, keep_wait, keep_event, .context = bench });
 	*state = bench;
 	return 0;
 }
@@ -77,8 +77,10 @@ static void feed(struct bench *bench, uint64_t time_ns, uint32_t thread, struct 
 	feed(bench, time, 1,        \
 	     (struct trace_gpu){ .what = TRACE_GPU_##kind, .seqno = (number), __VA_ARGS__ })
 
-static const struct gpu_job *job(const struct bench *bench, uint64_t seqno)
+/* First lets enough time pass for the jobs that are done to be given out. */
+static const struct gpu_job *job(struct bench *bench, uint64_t seqno)
 {
+	feed(bench, 2 * GPU_SETTLING_NS, 0, (struct trace_gpu){ 0 });
 	vec_foreach(found, &bench->jobs)
 		if (found->fence.seqno == seqno)
 			return found;
@@ -162,6 +164,40 @@ static void only_a_waiter_that_sees_the_end_retires_a_job(void **state)
 	assert_int_equal(bench->waits.count, 3);
 	assert_int_equal(bench->waits.items[0].end_ns - bench->waits.items[0].begin_ns, 12);
 	assert_true(bench->waits.items[2].unfinished);
+}
+
+static void a_thread_that_a_fence_wakes_retires_its_job(void **state)
+{
+	struct bench *bench = *state;
+
+	for (int seqno = 1; seqno <= 2; seqno++) {
+		AT(10, SUBMIT, seqno);
+		AT(10, RUN, seqno);
+	}
+	AT(20, DONE, 1);
+	AT(21, WAKE, 1, .duration_ns = 9, .stack = 5);
+	AT(30, DONE, 2);
+	AT(GPU_SETTLING_NS + 50, WAIT_END, 1);
+	assert_int_equal(job(bench, 1)->retired_ns, GPU_SETTLING_NS + 50);
+	assert_int_equal(job(bench, 2)->retired_ns, 0);
+	assert_true(bench->waits.items[0].begin_ns == 12 && bench->waits.items[0].stack == 5);
+}
+
+static void a_skipped_job_does_not_cut_short_the_one_that_is_executing(void **state)
+{
+	struct bench *bench = *state;
+
+	for (int seqno = 1; seqno <= 2; seqno++) {
+		AT(10, SUBMIT, seqno);
+		AT(10, RUN, seqno);
+	}
+	AT(15, DONE, 2, .flags = TRACE_GPU_SKIPPED, .error = ECANCELED);
+	AT(30, DONE, 1);
+	AT(30, SIGNAL, 1, .error = EIO);
+	assert_times(job(bench, 1), "10 10 10 10 30 0");
+	assert_string_equal(gpu_job_failure(job(bench, 1)), "failed");
+	assert_times(job(bench, 2), "10 10 10 0 15 0");
+	assert_string_equal(gpu_job_failure(job(bench, 2)), "skipped");
 }
 
 static void jobs_seen_in_part_are_marked(void **state)
@@ -290,6 +326,8 @@ int main(void)
 		TEST(a_job_starts_when_its_ring_is_free),
 		TEST(a_job_is_ready_at_its_last_dependency),
 		TEST(only_a_waiter_that_sees_the_end_retires_a_job),
+		TEST(a_thread_that_a_fence_wakes_retires_its_job),
+		TEST(a_skipped_job_does_not_cut_short_the_one_that_is_executing),
 		TEST(jobs_seen_in_part_are_marked),
 		TEST(open_jobs_and_dependencies_are_bounded),
 		TEST(a_fault_goes_to_the_thread_with_its_pasid),

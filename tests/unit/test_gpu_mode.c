@@ -101,12 +101,14 @@ static void a_slow_job_of_a_target_is_told_of_once(void **state UNUSED)
 
 static void faults_are_told_from_other_interrupts(void **state UNUSED)
 {
-	assert_true(gpu_interrupt_is_fault(GPU_CLIENT_VMC, 0));
-	assert_true(gpu_interrupt_is_fault(GPU_CLIENT_GFX, 0));
-	assert_true(gpu_interrupt_is_fault(GPU_CLIENT_LEGACY, 147));
-	assert_false(gpu_interrupt_is_fault(GPU_CLIENT_LEGACY, 0));
-	assert_false(gpu_interrupt_is_fault(GPU_CLIENT_GFX, 181)); /* the end of a job */
-	assert_false(gpu_interrupt_is_fault(0x17, 0));		   /* an ECC error */
+	assert_true(gpu_interrupt_is_fault(GPU_CLIENT_VMC, 0, false));
+	assert_true(gpu_interrupt_is_fault(GPU_CLIENT_GFX, 0, false));
+	assert_true(gpu_interrupt_is_fault(GPU_CLIENT_LEGACY, 147, false));
+	assert_false(gpu_interrupt_is_fault(GPU_CLIENT_LEGACY, 0, false));
+	assert_false(gpu_interrupt_is_fault(GPU_CLIENT_GFX, 181, false)); /* the end of a job */
+	assert_false(gpu_interrupt_is_fault(0x17, 0, false));		  /* an ECC error */
+	assert_false(gpu_interrupt_is_fault(GPU_CLIENT_UTCL2, GPU_SOURCE_RETRY, false));
+	assert_true(gpu_interrupt_is_fault(GPU_CLIENT_UTCL2, GPU_SOURCE_RETRY, true));
 }
 
 int main(void)

@@ -29,7 +29,7 @@ def collect(arguments: list[str]) -> list[str]:
 
 
 def script_for(chosen: kernel.Kernel, tests: list[str]) -> str:
-    needs_gpu = any("/test_gpu.py" in test for test in tests)
+    needs_gpu = any("/test_gpu" in test for test in tests)
     return shlex.join([
         "env", f"TRACECTL_GPU_MODULE={gpu.module(chosen) if needs_gpu else ''}",
         f"CI={os.environ.get('CI', '')}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1",

@@ -16,11 +16,14 @@ from vm.kernel import Kernel
 
 SOURCES = [Path(__file__).parent / "fakegpu" / "fakegpu.c", WORKLOADS / "fakegpu.h"]
 # amdgpu's own headers are not packaged, so the layout of its structs comes from its BTF.
-FIELDS = {
+FIELDS: dict[str, list[str]] = {
     "amdgpu_job": ["base", "pasid"],
     "amdgpu_ring": ["sched", "name", "funcs"],
-    "amdgpu_bo": ["tbo.base.size"],
-    "amdgpu_iv_entry": ["client_id", "src_id", "vmid", "pasid", "src_data"],
+    "amdgpu_bo": ["tbo.base.size", "tbo.ttm"],
+    "amdgpu_iv_entry": ["client_id", "src_id", "vmid", "pasid", "src_data", "ih"],
+    "amdgpu_device": ["irq.ih", "irq.ih_soft", "ip_versions"],
+    "amdgpu_ih_ring": [],
+    "amdgpu_usermode_queue": ["doorbell_index"],  # only in new kernels
 }
 JOB_INIT_VALUES = {"credits": "1", "owner": "NULL", "drm_client_id": "1"}
 # Debian 12's compiler, also for a kernel that a newer one built; and no BTF, which needs pahole.
@@ -67,9 +70,16 @@ def _amdgpu_layout(kernel: Kernel) -> dict[str, object]:
     structs = {item["name"]: item for item in types.values() if item["kind"] == "STRUCT"}
     macros: dict[str, object] = {}
     for name, paths in FIELDS.items():
+        if name not in structs:
+            continue
         macros[f"SIZE_{name}"] = structs[name]["size"]
         for path in paths:
             macros[f"OFFSET_{name}_{path.replace('.', '_')}"] = _offset(types, structs[name], path)
+    versions = next(types[member["type_id"]] for member in structs["amdgpu_device"]["members"]
+                    if member["name"] == "ip_versions")
+    blocks = next(value["val"] for item in types.values() if item["name"] == "amd_hw_ip_block_type"
+                  for value in item["values"] if value["name"] == "MAX_HWIP")
+    macros["HWIP_INSTANCES"] = versions["nr_elems"] // blocks
     return macros
 
 
@@ -79,8 +89,14 @@ def _interfaces(kernel: Kernel) -> dict[str, object]:
     timers = (kernel.common_headers / "include/linux/hrtimer.h").read_text()
     parameters = re.findall(r"^int drm_sched_job_init\(([^)]*)", scheduler, re.M)[0]
     names = re.findall(r"(\w+)(?:,|$)", parameters)[2:]
+    start = re.findall(r"^void drm_sched_start\(([^)]*)", scheduler, re.M)[0]
+    is_old = "(*prepare_job)" not in scheduler
     macros: dict[str, object] = {
-        "JOB_INIT_ARGUMENTS": ", ".join(JOB_INIT_VALUES[name] for name in names)}
+        "JOB_INIT_ARGUMENTS": ", ".join(JOB_INIT_VALUES[name] for name in names),
+        "START_ARGUMENT": ", true" if "bool" in start else ", 0" if "errno" in start else "",
+        "PREPARE_JOB": "dependency" if is_old else "prepare_job",
+        "RESUBMITS": int(is_old),
+        "STAT_RECOVERED": re.findall(r"DRM_GPU_SCHED_STAT_(?:NOMINAL|RESET)", scheduler)[0]}
     if re.search(r"struct drm_sched_init_args \{[^}]*num_rqs", scheduler):
         macros["HAVE_NUM_RQS"] = 1
     if "void hrtimer_setup(" in timers:

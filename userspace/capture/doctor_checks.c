@@ -1,5 +1,6 @@
 #include "capture/doctor_checks.h"
 
+#include "modes/gpu/rocm/rocm.h"
 #include "modes/gpu/tracepoints.h"
 #include "pipeline/core_object.h"
 #include "pipeline/kernel_support.h"
@@ -55,14 +56,26 @@ static int check_probes(struct error *error)
 const struct doctor_check *doctor_checks(size_t *count)
 {
 	static const struct doctor_check checks[] = {
-		{ "privileges", true, "loading BPF programs", kernel_check_privileges },
-		{ "btf", true, "fitting the programs to this kernel", kernel_check_btf },
-		{ "lockdown", true, "reading the kernel's memory", kernel_check_lockdown },
-		{ "programs", true, "rings, targets and the stack walker", check_programs },
-		{ "cpu-clock", true, "sampling, with no need of a cycle counter", check_timer },
-		{ "cgroups", false, "--cgroup, --container and --unit", check_cgroups },
-		{ "uprobes", false, "--mode trace and --mode coverage", check_probes },
-		{ "amdgpu", false, "--mode gpu", gpu_support_check },
+		{ "privileges", true, "loading BPF programs", kernel_check_privileges, NULL },
+		{ "btf", true, "fitting the programs to this kernel", kernel_check_btf, NULL },
+		{ "lockdown", true, "reading the kernel's memory", kernel_check_lockdown, NULL },
+		{ "programs", true, "rings, targets and the stack walker", check_programs, NULL },
+		{ "cpu-clock", true, "sampling, with no need of a cycle counter", check_timer,
+		  NULL },
+		{ "cgroups", false, "--cgroup, --container and --unit", check_cgroups, NULL },
+		{ "uprobes", false, "--mode trace and --mode coverage", check_probes, NULL },
+		{ "amdgpu", false, "--mode gpu: the scheduler's jobs", gpu_support_check,
+		  "GPU mode was never tried on a real card. To check its jobs against ftrace:\n"
+		  "  trace-cmd record -e gpu_scheduler -- tracectl record --mode gpu -- vkcube --c "
+		  "600\n"
+		  "'tracectl report' should have as many as 'trace-cmd report' has submits." },
+		{ "rocm", false, "--mode gpu: ROCm's kernels, with their times", rocm_support_check,
+		  "ROCm's kernels were never tried on a real card. To check them against AMD's "
+		  "profiler:\n"
+		  "  GPU_FORCE_QUEUE_PROFILING=1 tracectl record --mode gpu -- ./program\n"
+		  "  rocprofv3 --kernel-trace --stats -- ./program\n"
+		  "'tracectl report' should have the same names and counts, and means within a few "
+		  "percent." },
 	};
 
 	*count = ARRAY_SIZE(checks);

@@ -11,6 +11,7 @@ struct doctor_check {
 	const char *gives; /* what it is needed for */
 	/* 0, or an error with the cause and the remedy. */
 	int (*run)(struct error *error);
+	const char *advice; /* optional: for a host that passes */
 };
 
 const struct doctor_check *doctor_checks(size_t *count);

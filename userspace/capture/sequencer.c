@@ -144,7 +144,8 @@ static void run_action(void *context)
 		take_snapshot(sequencer, &action);
 	} else {
 		if (pauses != sequencer->is_paused)
-			write_notice(sequencer, pauses ? "paused" : "resumed");
+			write_notice(sequencer,
+				     pauses ? TRACE_NOTICE_PAUSED : TRACE_NOTICE_RESUMED);
 		sequencer->is_paused = pauses;
 		mailbox_answer(sequencer->capture, action.cookie, 0, NULL);
 	}

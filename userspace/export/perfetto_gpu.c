@@ -1,5 +1,6 @@
-/* A track for each ring with its jobs, an arrow to each from its submit, and threads' waits. */
+/* A track for each ring and queue, an arrow to each job from its submit, and threads' waits. */
 #include "analysis/gpu/caller.h"
+#include "analysis/gpu/driver.h"
 #include "analysis/gpu/read.h"
 #include "export/perfetto.h"
 
@@ -11,6 +12,7 @@ struct part {
 	struct perfetto *perfetto;
 	struct source *source;
 	uint64_t flows;
+	struct gpu_domain_summary domains[GPU_DOMAINS];
 };
 
 static uint64_t ring_track(struct part *part, const struct gpu_ring *ring)
@@ -39,6 +41,9 @@ static void write_job(void *context, const struct gpu_job *job)
 		{ "seqno", .number = job->fence.seqno },
 		{ job->stack ? "stack" : NULL, PERFETTO_STACK, .number = job->stack },
 		{ gpu_job_gap(job) ? "gap" : NULL, PERFETTO_TEXT, .text = gpu_job_gap(job) },
+		{ gpu_job_failure(job) ? "failure" : NULL, PERFETTO_TEXT,
+		  .text = gpu_job_failure(job) },
+		{ job->error ? "error" : NULL, .number = job->error },
 		{ is_timed ? "queued_ns" : NULL, .number = job->start_ns - job->submit_ns },
 		{ is_timed ? "ready_ns" : NULL, .number = job->start_ns - job->ready_ns },
 	};
@@ -87,6 +92,86 @@ static void write_wait(void *context, const struct gpu_wait *wait)
 						 .arg_count = ARRAY_SIZE(args) });
 }
 
+static uint64_t queue_track(struct part *part, const struct gpu_dispatch *dispatch)
+{
+	AUTO_FREE char *name =
+		xasprintf("GPU %s", gpu_queue_name(part->source->reader, dispatch).text);
+
+	return perfetto_track(part->perfetto, 0, name);
+}
+
+static void write_dispatch(void *context, const struct gpu_dispatch *dispatch)
+{
+	struct part *part = context;
+	const struct trace_gpu_dispatch *launch = &dispatch->launch;
+	const char *kernel = trace_function_name(part->source->reader, launch->kernel);
+	AUTO_FREE char *grid =
+		xasprintf("%u,%u,%u", launch->grid_x, launch->grid_y, launch->grid_z);
+	AUTO_FREE char *workgroup = xasprintf("%u,%u,%u", launch->workgroup_x, launch->workgroup_y,
+					      launch->workgroup_z);
+	const struct perfetto_arg args[] = {
+		{ "kernel", PERFETTO_TEXT, .text = kernel },
+		{ "packet", .number = launch->packet },
+		{ "grid", PERFETTO_TEXT, .text = grid },
+		{ "workgroup", PERFETTO_TEXT, .text = workgroup },
+		{ "stack", PERFETTO_STACK, .number = launch->stack },
+	};
+	struct perfetto_event event = { .track = thread_track(part, dispatch->thread),
+					.category = CATEGORY,
+					.name = "launch",
+					.start_ns = dispatch->launch_ns,
+					.args = args,
+					.arg_count = ARRAY_SIZE(args),
+					.flow_out = dispatch->start_ns ? ++part->flows : 0 };
+
+	perfetto_instant(part->perfetto, &event);
+	if (!dispatch->start_ns)
+		return;
+	event.track = queue_track(part, dispatch);
+	event.name = kernel;
+	event.start_ns = dispatch->start_ns;
+	event.end_ns = dispatch->end_ns;
+	event.flow_in = event.flow_out;
+	event.flow_out = 0;
+	perfetto_slice(part->perfetto, &event);
+}
+
+static void write_batch(void *context, const struct gpu_batch *batch)
+{
+	struct part *part = context;
+	const struct perfetto_arg args[] = {
+		{ "dispatches", .number = batch->count },
+		{ "first_packet", .number = batch->dispatches->launch.packet },
+	};
+
+	perfetto_slice(part->perfetto,
+		       &(struct perfetto_event){ .track = queue_track(part, batch->dispatches),
+						 .category = CATEGORY,
+						 .name = "batch, at most",
+						 .start_ns = batch->start_ns,
+						 .end_ns = batch->end_ns,
+						 .args = args,
+						 .arg_count = ARRAY_SIZE(args) });
+}
+
+static void write_domains(struct part *part, const struct trace_event *move)
+{
+	struct gpu_domain_summary before[GPU_DOMAINS];
+
+	memcpy(before, part->domains, sizeof(before));
+	gpu_domains_add(part->domains, &move->gpu);
+	for (uint32_t domain = 0; domain < GPU_DOMAINS; domain++) {
+		AUTO_FREE char *name = NULL;
+
+		if (part->domains[domain].change_bytes == before[domain].change_bytes)
+			continue;
+		name = xasprintf("GPU %s since the start", gpu_domain_name(domain));
+		perfetto_counter(part->perfetto, 0, move->time_ns,
+				 &(struct trace_counter){ name, "bytes",
+							  part->domains[domain].change_bytes });
+	}
+}
+
 static void write_instant(struct part *part, const struct trace_event *event, const char *name,
 			  const struct perfetto_arg *args, size_t arg_count)
 {
@@ -115,7 +200,9 @@ static void write_event(void *context, const struct trace_event *event, const st
 			{ gpu->stack ? "stack" : NULL, PERFETTO_STACK, .number = gpu->stack },
 		};
 
-		write_instant(context, event, "move", args, ARRAY_SIZE(args));
+		write_domains(context, event);
+		if (gpu_move_copies(gpu))
+			write_instant(context, event, "move", args, ARRAY_SIZE(args));
 	} else if (gpu->what == TRACE_GPU_FLUSH) {
 		const struct perfetto_arg args[] = {
 			{ "ring", PERFETTO_TEXT, .text = ring->name },
@@ -123,6 +210,16 @@ static void write_event(void *context, const struct trace_event *event, const st
 		};
 
 		write_instant(context, event, "VM flush", args, ARRAY_SIZE(args));
+	} else if (gpu->what != TRACE_GPU_FAULT) {
+		const struct perfetto_arg args[] = {
+			{ gpu->context ? "context" : NULL, .number = gpu->context },
+			{ gpu->context ? "seqno" : NULL, .number = gpu->seqno },
+			{ gpu->stack ? "stack" : NULL, PERFETTO_STACK, .number = gpu->stack },
+			{ gpu->what == TRACE_GPU_MIGRATION ? "bytes" : NULL, .number = gpu->value },
+			{ gpu->duration_ns ? "duration_ns" : NULL, .number = gpu->duration_ns },
+		};
+
+		write_instant(context, event, gpu_event_name(gpu->what), args, ARRAY_SIZE(args));
 	} else {
 		const struct perfetto_arg args[] = {
 			{ "vmid", PERFETTO_NUMBER, .number = gpu->vmid },
@@ -141,6 +238,8 @@ int perfetto_write_gpu(struct perfetto *perfetto, struct source *source, struct 
 {
 	struct part part = { .perfetto = perfetto, .source = source };
 
-	return gpu_read(source, &(struct gpu_sink){ write_job, write_wait, write_event, &part },
+	return gpu_read(source,
+			&(struct gpu_sink){ write_job, write_wait, write_event, &part,
+					    write_dispatch, .batch = write_batch },
 			error);
 }

@@ -135,6 +135,8 @@ enum trace_kind {
 	TRACE_CRASH,
 	TRACE_LATE_NAME,
 	TRACE_GAP,
+	TRACE_GPU_DISPATCH,
+	TRACE_GPU_COMPLETION,
 	TRACE_KIND_COUNT,
 };
 
@@ -158,6 +160,9 @@ struct trace_lost {
 	uint32_t mode;
 	uint64_t count;
 };
+
+#define TRACE_NOTICE_PAUSED "paused"
+#define TRACE_NOTICE_RESUMED "resumed"
 
 /* Something that the user was warned of, or a mark such as a pause. */
 struct trace_notice {
@@ -239,6 +244,8 @@ struct trace_event {
 		struct trace_coverage_site coverage_site;
 		struct trace_coverage_hit coverage_hit;
 		struct trace_gpu gpu;
+		struct trace_gpu_dispatch gpu_dispatch;
+		struct trace_gpu_completion gpu_completion;
 	};
 };
 

@@ -10,6 +10,8 @@
 #define SYSCALL_RT_SIGRETURN 15
 #define COMPAT_SYSCALL_SIGRETURN 119
 #define COMPAT_SYSCALL_RT_SIGRETURN 173
+#define SYSCALL_IOCTL 16
+#define COMPAT_SYSCALL_IOCTL 54
 
 typedef __u8 breakpoint_t;
 #define BREAKPOINT 0xcc
@@ -63,6 +65,37 @@ static __always_inline __u64 regs_return_address(const struct pt_regs *regs)
 
 	bpf_probe_read_user(&address, sizeof(address), (const void *)regs->rsp);
 	return address;
+}
+
+/* At a function's entry: its eighth argument. 0 if it cannot be read. */
+static __always_inline __u64 regs_eighth_argument(const struct pt_regs *regs)
+{
+	__u64 value = 0;
+
+	bpf_probe_read_user(&value, sizeof(value), (const __u64 *)regs->rsp + 2);
+	return value;
+}
+
+/* The request of the ioctl that a task is in, or 0. */
+static __always_inline __u32 regs_ioctl_request(const volatile struct pt_regs *regs)
+{
+	__u64 rcx = regs->rcx, rsi = regs->rsi;
+
+	if ((__u16)regs->cs == USER_CS_32)
+		return regs->orig_rax == COMPAT_SYSCALL_IOCTL ? rcx : 0;
+	return regs->orig_rax == SYSCALL_IOCTL ? rsi : 0;
+}
+
+/* Whether a task is in poll, select or epoll_wait, in any of their forms. */
+static __always_inline bool regs_are_polling(const struct pt_regs *regs)
+{
+	__s64 call = regs_system_call(regs);
+
+	if ((__u16)regs->cs == USER_CS_32)
+		return call == 142 || call == 168 || call == 256 || call == 308 || call == 309 ||
+		       call == 319 || call == 413 || call == 414 || call == 441;
+	return call == 7 || call == 23 || call == 232 || call == 270 || call == 271 ||
+	       call == 281 || call == 441;
 }
 
 /* The first six. All are read first: the verifier allows no choice of pointers into a context. */

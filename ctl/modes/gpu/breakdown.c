@@ -1,9 +1,11 @@
-/* GPU mode under --by and --every. A job counts for who submitted it, and when it ends. */
+/* GPU mode under --by and --every. A job or a kernel counts for who submitted it, and when it ends.
+ */
 #include "ctl/modes/gpu/gpu.h"
 
 enum {
 	BUSY_NS,
 	JOBS,
+	BATCH_NS,
 };
 
 static void add_job(void *context, const struct gpu_job *job)
@@ -16,10 +18,33 @@ static void add_job(void *context, const struct gpu_job *job)
 	figures->sums[JOBS]++;
 }
 
+static void add_dispatch(void *context, const struct gpu_dispatch *dispatch)
+{
+	struct breakdown *breakdown = context;
+	struct figures *figures = breakdown_figures(
+		breakdown, dispatch->end_ns ?: dispatch->launch_ns, dispatch->thread, 0);
+
+	figures->sums[BUSY_NS] +=
+		gpu_time_in_window(breakdown->source, dispatch->start_ns, dispatch->end_ns);
+	figures->sums[JOBS]++;
+}
+
+static void add_batch(void *context, const struct gpu_batch *batch)
+{
+	struct breakdown *breakdown = context;
+
+	breakdown_figures(breakdown, batch->end_ns, batch->dispatches->thread, 0)->sums[BATCH_NS] +=
+		gpu_time_in_window(breakdown->source, batch->start_ns, batch->end_ns);
+}
+
 static int read_jobs(struct breakdown *breakdown, struct error *error)
 {
 	return gpu_read(breakdown->source,
-			&(struct gpu_sink){ .job = add_job, .context = breakdown }, error);
+			&(struct gpu_sink){ .job = add_job,
+					    .dispatch = add_dispatch,
+					    .batch = add_batch,
+					    .context = breakdown },
+			error);
 }
 
 static void print_heading(const struct breakdown *breakdown, const struct slice *all)
@@ -34,7 +59,7 @@ static void print_heading(const struct breakdown *breakdown, const struct slice 
 
 static void add_columns(UNUSED const struct figures *all, struct table *table)
 {
-	table_number_columns(table, "Share", "Busy", "Jobs");
+	table_number_columns(table, "Share", "Busy", "Jobs", "In batches");
 }
 
 static void add_cells(const struct breakdown_row *row, struct table *table)
@@ -44,6 +69,7 @@ static void add_cells(const struct breakdown_row *row, struct table *table)
 	table_share(table, percent(sums[BUSY_NS], row->whole->sums[BUSY_NS]));
 	table_duration(table, sums[BUSY_NS], sums[BUSY_NS]);
 	table_cell(table, "%s", count_text(sums[JOBS]).text);
+	table_duration(table, sums[BATCH_NS], sums[BATCH_NS]);
 }
 
 static void add_json(UNUSED const struct breakdown *breakdown, const struct figures *figures,
@@ -51,6 +77,7 @@ static void add_json(UNUSED const struct breakdown *breakdown, const struct figu
 {
 	json_add_number(json, "jobs", figures->sums[JOBS]);
 	json_add_number(json, "busy_ns", figures->sums[BUSY_NS]);
+	json_add_number(json, "batch_ns", figures->sums[BATCH_NS]);
 }
 
 const struct breakdown_view gpu_breakdown = {

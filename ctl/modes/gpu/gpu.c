@@ -4,8 +4,7 @@
 #include "base/units.h"
 #include "export/stack_json.h"
 
-/* 0 stands for unknown. */
-static void add_known(struct json_object *item, const char *key, uint64_t number)
+void gpu_add_known(struct json_object *item, const char *key, uint64_t number)
 {
 	json_add(item, key, number ? json_object_new_uint64(number) : NULL);
 }
@@ -15,8 +14,8 @@ void gpu_thread_json(const struct source *source, uint32_t id, struct json_objec
 	const struct trace_thread *thread = trace_thread(source->reader, id);
 	uint32_t pid = trace_process(source->reader, thread->process)->pid;
 
-	add_known(item, "pid", pid);
-	add_known(item, "tid", thread->tid);
+	gpu_add_known(item, "pid", pid);
+	gpu_add_known(item, "tid", thread->tid);
 }
 
 static void add_stack(struct source *source, uint32_t stack, struct json_object *list)
@@ -24,6 +23,37 @@ static void add_stack(struct source *source, uint32_t stack, struct json_object 
 	if (trace_stack(source->reader, stack)->partial)
 		json_add_text(list, NULL, "[partial]");
 	stack_json_add(list, source, stack);
+}
+
+void gpu_caller_json(struct source *source, uint32_t thread, uint32_t stack,
+		     struct json_object *item)
+{
+	struct gpu_caller caller = gpu_caller(source, thread, stack);
+
+	gpu_thread_json(source, thread, item);
+	json_add_text(item, "function", thread ? caller.name : NULL);
+	json_add_text(item, "file", caller.line ? caller.file : NULL);
+	gpu_add_known(item, "line", caller.line);
+	add_stack(source, stack, json_add_array(item, "stack"));
+}
+
+static const char *error_name(uint32_t error)
+{
+	return error ? strerrorname_np((int)error) ?: "unknown error" : NULL;
+}
+
+struct gpu_failure_text gpu_failure_text(const struct gpu_job *job)
+{
+	struct gpu_failure_text failure;
+
+	snprintf(failure.text, sizeof(failure.text), "%s%s%s", gpu_job_failure(job),
+		 job->error ? ", " : "", error_name(job->error) ?: "");
+	return failure;
+}
+
+void gpu_time_cell(struct table *table, const struct gpu_summary *summary, uint64_t time_ns)
+{
+	table_duration(table, true, trace_since_start(summary->source->reader, time_ns));
 }
 
 static void add_fence(struct json_object *item, struct gpu_fence fence)
@@ -36,23 +66,20 @@ struct json_object *gpu_job_json(struct source *source, const struct gpu_job *jo
 				 struct json_object *list)
 {
 	struct json_object *item = json_add_object(list, NULL);
-	struct gpu_caller caller = gpu_caller(source, job->thread, job->stack);
 
 	json_add_text(item, "device", job->ring->device);
 	json_add_text(item, "ring", job->ring->name);
 	add_fence(item, job->fence);
-	gpu_thread_json(source, job->thread, item);
-	json_add_text(item, "function", job->thread ? caller.name : NULL);
-	json_add_text(item, "file", caller.line ? caller.file : NULL);
-	add_known(item, "line", caller.line);
-	add_stack(source, job->stack, json_add_array(item, "stack"));
-	add_known(item, "submit_ns", job->submit_ns);
-	add_known(item, "ready_ns", job->ready_ns);
-	add_known(item, "run_ns", job->run_ns);
-	add_known(item, "start_ns", job->start_ns);
-	add_known(item, "done_ns", job->done_ns);
-	add_known(item, "retired_ns", job->retired_ns);
+	gpu_caller_json(source, job->thread, job->stack, item);
+	gpu_add_known(item, "submit_ns", job->submit_ns);
+	gpu_add_known(item, "ready_ns", job->ready_ns);
+	gpu_add_known(item, "run_ns", job->run_ns);
+	gpu_add_known(item, "start_ns", job->start_ns);
+	gpu_add_known(item, "done_ns", job->done_ns);
+	gpu_add_known(item, "retired_ns", job->retired_ns);
 	json_add_text(item, "gap", gpu_job_gap(job));
+	json_add_text(item, "failure", gpu_job_failure(job));
+	json_add_text(item, "error", error_name(job->error));
 	json_add_number(item, "dependency_count", job->dependency_count);
 	if (job->named_dependencies || !job->dependency_count) {
 		struct json_object *dependencies = json_add_array(item, "dependencies");

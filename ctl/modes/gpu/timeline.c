@@ -1,8 +1,8 @@
 /* The timeline of GPU mode: a row of letters for each job, in the manner of llvm-mca. */
-#include "base/alloc.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "ctl/modes/gpu/gpu.h"
+#include "ctl/modes/gpu/timeline_rows.h"
 
 #include <limits.h>
 
@@ -16,49 +16,11 @@
 #define COLUMN_GAP 2
 #define NOTE_WIDTH 28
 
-struct rows {
-	VEC(struct gpu_job) jobs; /* own their dependencies */
-	uint64_t max, omitted;
-};
-
 struct scale {
 	uint64_t start_ns, end_ns;
 	uint64_t step_ns; /* of one column */
 	int width;
 };
-
-static int compare_jobs(const void *left, const void *right)
-{
-	const struct gpu_job *a = left, *b = right;
-
-	return COMPARE(a->first_ns, b->first_ns) ?: COMPARE(a->fence.context, b->fence.context) ?:
-		       COMPARE(a->fence.seqno, b->fence.seqno);
-}
-
-static void keep_earliest(struct rows *rows, uint64_t count)
-{
-	vec_sort(&rows->jobs, compare_jobs);
-	for (; rows->jobs.count > count; rows->omitted++)
-		free((void *)rows->jobs.items[--rows->jobs.count].dependencies);
-}
-
-static void rows_clear(struct rows *rows)
-{
-	keep_earliest(rows, 0);
-	vec_free(&rows->jobs);
-}
-
-static void add_row(void *context, const struct gpu_job *job)
-{
-	size_t size = job->named_dependencies * sizeof(*job->dependencies);
-	struct rows *rows = context;
-	struct gpu_job copy = *job;
-
-	copy.dependencies = size ? xmemdup(job->dependencies, size) : NULL;
-	vec_push(&rows->jobs, copy);
-	if (rows->jobs.count / 2 > rows->max)
-		keep_earliest(rows, rows->max);
-}
 
 /* The least of 1, 1.5, 2, 3, 5, 7.5, 10 and so on that is at least `ns`. */
 static uint64_t round_step(uint64_t ns)
@@ -72,13 +34,13 @@ static uint64_t round_step(uint64_t ns)
 	return ns;
 }
 
-static struct scale choose_scale(const struct source *source, const struct gpu_job *jobs,
+static struct scale choose_scale(const struct source *source, const struct gpu_row *rows,
 				 size_t count, int width)
 {
-	struct scale scale = { .start_ns = jobs[0].first_ns, .width = width };
+	struct scale scale = { .start_ns = rows[0].job.first_ns, .width = width };
 
 	for (size_t i = 0; i < count; i++)
-		scale.end_ns = MAX(scale.end_ns, jobs[i].last_ns);
+		scale.end_ns = MAX(scale.end_ns, rows[i].job.last_ns);
 	source_clip(source, &scale.start_ns, &scale.end_ns);
 	scale.step_ns = round_step((scale.end_ns - scale.start_ns) / (width - SPARE_COLUMNS) + 1);
 	return scale;
@@ -116,8 +78,10 @@ static int mark(char *lane, const struct scale *scale, int first_free, uint64_t 
 }
 
 /* True if the window cuts it. */
-static bool draw_lane(char *lane, const struct scale *scale, const struct gpu_job *job)
+static bool draw_lane(char *lane, const struct scale *scale, const struct gpu_row *row)
 {
+	const struct gpu_job *job = &row->job;
+	bool is_untimed = row->kind == GPU_ROW_DISPATCH && !job->start_ns;
 	uint64_t end_ns = job->done_ns ?: job->last_ns;
 	bool cut_before = job->first_ns < scale->start_ns;
 	bool cut_after = job->last_ns > scale->end_ns;
@@ -128,16 +92,16 @@ static bool draw_lane(char *lane, const struct scale *scale, const struct gpu_jo
 		lane[column] = column % TICK ? ' ' : '.';
 	lane[scale->width] = '\0';
 	fill(lane, scale, job->submit_ns ?: scale->start_ns, blocked_until_ns ?: end_ns,
-	     job->submit_ns ? '~' : '?');
+	     job->submit_ns && !is_untimed ? '~' : '?');
 	fill(lane, scale, job->ready_ns, job->start_ns ?: end_ns, '=');
-	fill(lane, scale, job->start_ns, end_ns, 'e');
+	fill(lane, scale, job->start_ns, end_ns, row->kind == GPU_ROW_BATCH ? 'b' : 'e');
 	fill(lane, scale, job->done_ns, job->retired_ns, '-');
 
 	if (cut_before || job->submit_ns)
 		next = mark(lane, scale, next, job->first_ns, cut_before ? '<' : 'D');
 	if (job->done_ns && is_on_scale(scale, job->done_ns))
-		next = mark(lane, scale, next, job->done_ns, 'E');
-	if (cut_after || !job->done_ns)
+		next = mark(lane, scale, next, job->done_ns, gpu_job_failure(job) ? 'X' : 'E');
+	if (cut_after || (!job->done_ns && !row->dispatch.is_in_batch))
 		mark(lane, scale, next, job->last_ns, '>');
 	else if (job->retired_ns)
 		mark(lane, scale, next, job->retired_ns, 'R');
@@ -162,7 +126,7 @@ static void draw_ruler(char *lane, const struct scale *scale)
 static int lane_width(const struct gpu_summary *summary)
 {
 	int width = terminal_width(stdout) == INT_MAX ? PIPE_WIDTH : terminal_width(stdout);
-	int name_width = strlen("Ring");
+	int name_width = strlen(summary->kernels.dispatches ? "queue 1234567:12" : "Ring");
 
 	vec_foreach(ring, &summary->rings)
 		name_width = MAX(name_width, (int)strlen((*ring)->ring.name));
@@ -170,12 +134,32 @@ static int lane_width(const struct gpu_summary *summary)
 	return MIN(MAX(width, MIN_LANE), MAX_LANE);
 }
 
+static void note_cell(struct table *table, struct source *source, const struct gpu_row *row)
+{
+	const struct gpu_job *job = &row->job;
+	const char *name = gpu_caller(source, job->thread, job->stack).name;
+
+	if (row->kind == GPU_ROW_BATCH)
+		table_cell(table, "[batch of %s]", count_text(row->count).text);
+	else if (row->kind == GPU_ROW_DISPATCH)
+		table_cell(table, "%s: %s", name,
+			   trace_function_name(source->reader, row->dispatch.launch.kernel));
+	else if (gpu_job_failure(job))
+		table_cell(table, "%s [%s]", name, gpu_failure_text(job).text);
+	else if (!job->submit_ns)
+		table_cell(table, "[%s]", gpu_job_gap(job));
+	else if (gpu_job_gap(job))
+		table_cell(table, "%s [%s]", name, gpu_job_gap(job));
+	else
+		table_cell(table, "%s", name);
+}
+
 /* Returns how many of the jobs the window cuts. */
-static size_t print_block(const struct gpu_summary *summary, const struct gpu_job *jobs,
+static size_t print_block(const struct gpu_summary *summary, const struct gpu_row *rows,
 			  size_t count)
 {
 	struct source *source = summary->source;
-	struct scale scale = choose_scale(source, jobs, count, lane_width(summary));
+	struct scale scale = choose_scale(source, rows, count, lane_width(summary));
 	int64_t offset_ns = scale.start_ns - trace_reader_summary(source->reader)->start_ns;
 	AUTO_TABLE struct table table = { 0 };
 	char lane[MAX_LANE + 1];
@@ -185,19 +169,16 @@ static size_t print_block(const struct gpu_summary *summary, const struct gpu_jo
 	table_column(&table, "Ring", COLUMN_PATH);
 	table_column(&table, lane, COLUMN_FIXED);
 	table_column(&table, "Submitter", COLUMN_SYMBOL);
-	for (const struct gpu_job *job = jobs; job < jobs + count; job++) {
-		const char *name = gpu_caller(source, job->thread, job->stack).name;
-
-		cut += draw_lane(lane, &scale, job);
-		gpu_ring_cell(&table, summary, job->ring);
-		table_cell(&table, "%s", lane);
-		table_style(&table, job->thread ? STYLE_PLAIN : STYLE_DIM);
-		if (!job->submit_ns)
-			table_cell(&table, "[%s]", gpu_job_gap(job));
-		else if (gpu_job_gap(job))
-			table_cell(&table, "%s [%s]", name, gpu_job_gap(job));
+	for (const struct gpu_row *row = rows; row < rows + count; row++) {
+		cut += draw_lane(lane, &scale, row);
+		if (row->kind == GPU_ROW_JOB)
+			gpu_ring_cell(&table, summary, row->job.ring);
 		else
-			table_cell(&table, "%s", name);
+			table_cell(&table, "%s",
+				   gpu_queue_name(source->reader, &row->dispatch).text);
+		table_cell(&table, "%s", lane);
+		table_style(&table, row->job.thread ? STYLE_PLAIN : STYLE_DIM);
+		note_cell(&table, source, row);
 	}
 	printf("From %.6fs, %s a column\n", (double)offset_ns / NS_PER_SEC,
 	       duration_text(scale.step_ns).text);
@@ -206,42 +187,48 @@ static size_t print_block(const struct gpu_summary *summary, const struct gpu_jo
 	return cut;
 }
 
-static void print_timeline(const struct gpu_summary *summary, const struct rows *rows)
+static void print_timeline(const struct gpu_summary *summary, const struct gpu_rows *rows)
 {
 	size_t cut = 0;
 
-	if (!rows->jobs.count) {
+	report_gaps(summary->source);
+	if (!rows->list.count) {
 		report_nothing(summary->source, &gpu_profile);
 		return;
 	}
-	for (size_t first = 0; first < rows->jobs.count; first += BLOCK_ROWS)
-		cut += print_block(summary, rows->jobs.items + first,
-				   MIN(BLOCK_ROWS, rows->jobs.count - first));
+	for (size_t first = 0; first < rows->list.count; first += BLOCK_ROWS)
+		cut += print_block(summary, rows->list.items + first,
+				   MIN(BLOCK_ROWS, rows->list.count - first));
 	printf("%sD submitted  ~ awaiting a dependency  = ready and queued\n"
 	       "e executing  E done  - awaiting its waiter  R retired%s\n",
 	       style(stdout, STYLE_DIM), style(stdout, STYLE_PLAIN));
+	if (summary->failed_jobs)
+		printf("%sX ended in failure%s\n", style(stdout, STYLE_DIM),
+		       style(stdout, STYLE_PLAIN));
+	if (summary->kernels.dispatches > summary->kernels.timed)
+		printf("%s? not timed  b a batch, somewhere in which its kernels ran%s\n",
+		       style(stdout, STYLE_DIM), style(stdout, STYLE_PLAIN));
 	if (cut)
 		printf("The window cuts %s of these jobs, at < and >.\n", count_text(cut).text);
 	if (rows->omitted)
 		printf("... and %s later jobs; see --max-rows and --from\n",
 		       count_text(rows->omitted).text);
-	if (summary->jobs == summary->incomplete_jobs)
+	gpu_print_timing_advice(&summary->kernels);
+	if (!summary->whole_jobs)
 		return;
 	printf("\nMean times of all %s whole jobs, drawn or not\n",
-	       count_text(summary->jobs - summary->incomplete_jobs).text);
+	       count_text(summary->whole_jobs).text);
 	gpu_print_ring_times(summary);
 	putchar('\n');
 	gpu_print_caller_times(summary, UINT64_MAX);
 }
 
-static void add_timeline(const struct gpu_summary *summary, const struct rows *rows,
+static void add_timeline(const struct gpu_summary *summary, const struct gpu_rows *rows,
 			 struct json_object *json)
 {
-	struct json_object *list = json_add_array(json, "jobs");
+	struct json_object *list;
 
-	vec_foreach(job, &rows->jobs)
-		gpu_job_json(summary->source, job, list);
-	json_add_number(json, "omitted", rows->omitted);
+	gpu_rows_json(rows, summary->source, json);
 	list = json_add_array(json, "rings");
 	vec_foreach(ring, &summary->rings) {
 		struct json_object *item = json_add_object(list, NULL);
@@ -256,14 +243,18 @@ static void add_timeline(const struct gpu_summary *summary, const struct rows *r
 int timeline_gpu(struct source *source, uint64_t max_rows, struct json_object *json,
 		 struct error *error)
 {
-	CLEANUP(rows_clear) struct rows rows = { .max = max_rows };
+	CLEANUP(gpu_rows_clear) struct gpu_rows rows = { .max = max_rows };
 	CLEANUP(gpu_summary_clear)
-	struct gpu_summary summary = { .source = source, .visit = add_row, .context = &rows };
+	struct gpu_summary summary = { .source = source,
+				       .visit = gpu_rows_add_job,
+				       .visit_dispatch = gpu_rows_add_dispatch,
+				       .visit_batch = gpu_rows_add_batch,
+				       .context = &rows };
 	int r = gpu_summary_build(&summary, error);
 
 	if (r < 0)
 		return r;
-	keep_earliest(&rows, rows.max);
+	gpu_rows_trim(&rows);
 	if (json)
 		add_timeline(&summary, &rows, json);
 	else

@@ -28,8 +28,14 @@ static const struct {
 
 static enum interest interest_of(const struct trace_reader *reader, uint32_t function)
 {
-	const char *path = trace_function_object(reader, function)->path;
+	const struct trace_object *object = trace_function_object(reader, function);
+	const char *path = object->path, *name = trace_function_name(reader, function);
 
+	if (object->kind == TRACE_OBJECT_KERNEL || object->kind == TRACE_OBJECT_VDSO)
+		return INTEREST_SYSTEM;
+	/* What hipcc and HIP's headers put into the program for each kernel. */
+	if (strstr(name, "__device_stub__") || strstr(name, "hipExtLaunchKernelGGL<"))
+		return INTEREST_DRIVER;
 	for (size_t i = 0; i < ARRAY_SIZE(plumbing); i++)
 		if (fnmatch(plumbing[i].pattern, path_base(path), 0) == 0)
 			return plumbing[i].interest;
@@ -63,4 +69,19 @@ char *gpu_caller_text(struct gpu_caller caller)
 	if (!caller.line)
 		return xstrdup(caller.name);
 	return xasprintf("%s at %s:%u", caller.name, path_base(caller.file), caller.line);
+}
+
+uint32_t gpu_caller_id(struct source *source, uint32_t thread, uint32_t stack, bool lines,
+		       struct intern *names, struct idmap *known)
+{
+	uint32_t id = idmap_get(known, idmap_pair(thread, stack));
+
+	if (!id) {
+		struct gpu_caller caller = gpu_caller(source, thread, stack);
+		AUTO_FREE char *name = lines ? gpu_caller_text(caller) : xstrdup(caller.name);
+
+		id = intern_string(names, name);
+		idmap_set(known, idmap_pair(thread, stack), id);
+	}
+	return id;
 }

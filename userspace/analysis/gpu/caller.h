@@ -5,6 +5,8 @@
 #pragma once
 
 #include "analysis/source.h"
+#include "base/idmap.h"
+#include "base/intern.h"
 
 /* Its texts live as long as the source. */
 struct gpu_caller {
@@ -17,3 +19,7 @@ struct gpu_caller gpu_caller(struct source *source, uint32_t thread, uint32_t st
 
 /* "NAME at FILE:LINE", or just the name. The caller frees it. */
 char *gpu_caller_text(struct gpu_caller caller);
+
+/* The id in `names` of the caller's name, or with `lines` of its text. `known` remembers it. */
+uint32_t gpu_caller_id(struct source *source, uint32_t thread, uint32_t stack, bool lines,
+		       struct intern *names, struct idmap *known);

@@ -4,6 +4,7 @@
 #include "base/idmap.h"
 #include "base/intern.h"
 
+#include <errno.h>
 #include <sys/queue.h>
 
 /* At least this many of the latest signals, and of the latest pasids, are remembered. */
@@ -26,7 +27,8 @@ struct open_gpu_job {
 	struct gpu_job job;
 	VEC(struct gpu_dependency) dependencies;
 	uint32_t waiters;
-	TAILQ_ENTRY(open_gpu_job) link;
+	bool is_settling;
+	TAILQ_ENTRY(open_gpu_job) link, settling_link;
 };
 
 struct wait {
@@ -39,10 +41,11 @@ struct gpu_assembler {
 	struct intern ring_names;
 	VEC(struct ring *) rings;
 	struct idmap jobs; /* by fence */
-	TAILQ_HEAD(, open_gpu_job) by_age;
-	struct idmap waits;    /* by thread */
-	struct recent signals; /* fence to time */
-	struct recent pasids;  /* to thread */
+	TAILQ_HEAD(, open_gpu_job) by_age, settling;
+	struct idmap waits;	/* by thread */
+	struct recent signals;	/* fence to time */
+	struct recent pasids;	/* to thread */
+	struct recent culprits; /* a hung job's fence to its thread and stack */
 	uint64_t now_ns;
 };
 
@@ -130,6 +133,8 @@ static void drop_job(struct gpu_assembler *assembler, struct open_gpu_job *job)
 {
 	idmap_remove(&assembler->jobs, key_of(job->job.fence));
 	TAILQ_REMOVE(&assembler->by_age, job, link);
+	if (job->is_settling)
+		TAILQ_REMOVE(&assembler->settling, job, settling_link);
 	vec_free(&job->dependencies);
 	free(job);
 }
@@ -190,6 +195,15 @@ static void on_submit(struct gpu_assembler *assembler, const struct trace_event 
 	job->submit_ns = assembler->now_ns;
 	job->thread = event->thread;
 	job->stack = event->gpu.stack;
+	job->on_user_queue = event->gpu.flags & TRACE_GPU_USER_QUEUE;
+}
+
+static bool is_on_ring(const struct gpu_assembler *assembler, struct gpu_fence fence,
+		       const struct gpu_ring *ring)
+{
+	const struct open_gpu_job *job = find_job(assembler, fence);
+
+	return job && job->job.ring == ring;
 }
 
 static void on_dependency(struct gpu_assembler *assembler, const struct trace_gpu *gpu)
@@ -198,9 +212,16 @@ static void on_dependency(struct gpu_assembler *assembler, const struct trace_gp
 					gpu->flags & TRACE_GPU_SIGNALLED };
 	struct open_gpu_job *job = open_job(assembler, gpu);
 
-	/* Some kernels tell of it at submit, and again when the job is held up. */
+	/*
+	 * The kernel tells of it at submit, and again when the job is held up. For a job on the
+	 * same ring it then waits only until that has been run, which is a fence of the context
+	 * before.
+	 */
 	vec_foreach(dependency, &job->dependencies)
-		if (key_of(dependency->fence) == key_of(added.fence))
+		if (dependency->fence.seqno == added.fence.seqno &&
+		    (dependency->fence.context == added.fence.context ||
+		     (dependency->fence.context == added.fence.context + 1 &&
+		      is_on_ring(assembler, dependency->fence, job->job.ring))))
 			return;
 	if (job->job.dependency_count++ < GPU_MAX_DEPENDENCIES)
 		vec_push(&job->dependencies, added);
@@ -222,14 +243,27 @@ static void complete(struct gpu_assembler *assembler, struct open_gpu_job *job, 
 	if (job->job.done_ns)
 		return;
 	job->job.done_ns = assembler->now_ns;
-	if (job->job.run_ns)
+	if (job->job.run_ns && on_ring)
 		job->job.start_ns = MAX(job->job.run_ns, ring->done_ns);
 	if (on_ring) {
 		ring->done_ns = assembler->now_ns;
 		ring->done_run_ns = job->job.run_ns;
 	}
-	if (!job->waiters)
-		emit_job(assembler, job);
+	job->is_settling = true;
+	TAILQ_INSERT_TAIL(&assembler->settling, job, settling_link);
+}
+
+/* One that has a waiter stays until that wakes. */
+static void emit_settled(struct gpu_assembler *assembler, uint64_t done_by_ns)
+{
+	struct open_gpu_job *job;
+
+	while ((job = TAILQ_FIRST(&assembler->settling)) && job->job.done_ns <= done_by_ns) {
+		TAILQ_REMOVE(&assembler->settling, job, settling_link);
+		job->is_settling = false;
+		if (!job->waiters)
+			emit_job(assembler, job);
+	}
 }
 
 static void on_signal(struct gpu_assembler *assembler, const struct trace_gpu *gpu)
@@ -241,9 +275,12 @@ static void on_signal(struct gpu_assembler *assembler, const struct trace_gpu *g
 
 	if (!recent_get(&assembler->signals, key))
 		recent_set(&assembler->signals, key, assembler->now_ns);
+	if (!job)
+		return;
+	job->job.error = gpu->error ?: job->job.error;
+	job->job.skipped |= !job->job.done_ns && gpu->flags & TRACE_GPU_SKIPPED;
 	/* A job that is cancelled signals without having been on the ring. */
-	if (job)
-		complete(assembler, job, done || job->job.run_ns);
+	complete(assembler, job, (done || job->job.run_ns) && !job->job.skipped);
 }
 
 static void end_wait(struct gpu_assembler *assembler, struct wait *wait, bool woke)
@@ -289,12 +326,54 @@ static void on_wait(struct gpu_assembler *assembler, const struct trace_event *e
 	idmap_set_pointer(&assembler->waits, event->thread, wait);
 }
 
+/* A wait in poll() is only now known to have been one. */
+static void on_wake(struct gpu_assembler *assembler, const struct trace_event *event)
+{
+	struct wait *wait = idmap_get_pointer(&assembler->waits, event->thread);
+	struct open_gpu_job *job;
+
+	if (wait && (wait->wait.fence.context || event->gpu.stack))
+		end_wait(assembler, TAKE(wait), false);
+	if (!wait) {
+		wait = xcalloc(1, sizeof(*wait));
+		wait->wait = (struct gpu_wait){
+			.thread = event->thread,
+			.stack = event->gpu.stack,
+			.begin_ns =
+				assembler->now_ns - MIN(event->gpu.duration_ns, assembler->now_ns),
+		};
+		idmap_set_pointer(&assembler->waits, event->thread, wait);
+	}
+	job = find_job(assembler, fence_of(&event->gpu));
+	wait->wait.fence = fence_of(&event->gpu);
+	wait->holds_job = job != NULL;
+	if (job)
+		job->waiters++;
+}
+
+static void blame(struct gpu_assembler *assembler, struct trace_event *event)
+{
+	uint64_t key = key_of(fence_of(&event->gpu)), culprit;
+
+	if (event->gpu.what == TRACE_GPU_HANG) {
+		struct gpu_job *job = &open_job(assembler, &event->gpu)->job;
+
+		job->hung = true;
+		recent_set(&assembler->culprits, key, idmap_pair(job->thread, job->stack));
+	}
+	culprit = recent_get(&assembler->culprits, key);
+	event->thread = culprit >> 32;
+	event->gpu.stack = (uint32_t)culprit;
+}
+
 static void pass_on(struct gpu_assembler *assembler, struct trace_event event)
 {
 	const struct gpu_ring *ring = NULL;
 
-	if (event.gpu.what == TRACE_GPU_FAULT)
+	if (event.gpu.what == TRACE_GPU_FAULT && !event.thread)
 		event.thread = recent_get(&assembler->pasids, event.gpu.pasid);
+	if (event.gpu.what == TRACE_GPU_HANG || event.gpu.what == TRACE_GPU_RESET)
+		blame(assembler, &event);
 	if (event.gpu.what == TRACE_GPU_FLUSH)
 		ring = &find_ring(assembler, event.gpu.device, event.gpu.ring)->named;
 	if (assembler->sink.event)
@@ -307,6 +386,7 @@ void gpu_assembler_add(struct gpu_assembler *assembler, const struct trace_event
 		return;
 	/* A straggler counts as happening now, so that no duration is negative. */
 	assembler->now_ns = MAX(assembler->now_ns, event->time_ns);
+	emit_settled(assembler, assembler->now_ns - MIN(GPU_SETTLING_NS, assembler->now_ns));
 
 	switch (event->gpu.what) {
 	case TRACE_GPU_SUBMIT:
@@ -326,6 +406,14 @@ void gpu_assembler_add(struct gpu_assembler *assembler, const struct trace_event
 	case TRACE_GPU_WAIT_END:
 		on_wait(assembler, event);
 		break;
+	case TRACE_GPU_WAKE:
+		on_wake(assembler, event);
+		break;
+	case TRACE_GPU_HANG:
+	case TRACE_GPU_RESET:
+	case TRACE_GPU_PAGE_FAULT:
+	case TRACE_GPU_MIGRATION:
+	case TRACE_GPU_EVICTION:
 	case TRACE_GPU_MOVE:
 	case TRACE_GPU_FLUSH:
 	case TRACE_GPU_FAULT:
@@ -364,6 +452,7 @@ void gpu_assembler_finish(struct gpu_assembler *assembler, uint64_t end_ns)
 	idmap_foreach(entry, &assembler->waits)
 		end_wait(assembler, entry->pointer, false);
 	idmap_clear(&assembler->waits);
+	emit_settled(assembler, UINT64_MAX);
 	start_executing_jobs(assembler);
 	while (!TAILQ_EMPTY(&assembler->by_age))
 		emit_job(assembler, TAILQ_FIRST(&assembler->by_age));
@@ -373,6 +462,7 @@ void gpu_assembler_finish(struct gpu_assembler *assembler, uint64_t end_ns)
 		(*ring)->done_ns = (*ring)->done_run_ns = 0;
 	recent_clear(&assembler->signals);
 	recent_clear(&assembler->pasids);
+	recent_clear(&assembler->culprits);
 }
 
 struct gpu_assembler *gpu_assembler_new(const struct gpu_sink *sink)
@@ -382,6 +472,7 @@ struct gpu_assembler *gpu_assembler_new(const struct gpu_sink *sink)
 	assembler->sink = *sink;
 	assembler->now_ns = EARLIEST_NS;
 	TAILQ_INIT(&assembler->by_age);
+	TAILQ_INIT(&assembler->settling);
 	return assembler;
 }
 
@@ -401,6 +492,7 @@ void gpu_assembler_free(struct gpu_assembler *assembler)
 	idmap_clear(&assembler->waits);
 	recent_clear(&assembler->signals);
 	recent_clear(&assembler->pasids);
+	recent_clear(&assembler->culprits);
 	free(assembler);
 }
 
@@ -410,22 +502,18 @@ const char *gpu_job_gap(const struct gpu_job *job)
 		return job->done_ns ? "began earlier" : "began earlier, unfinished";
 	if (!job->done_ns)
 		return "unfinished";
+	if (job->on_user_queue)
+		return "user-mode queue, no start";
 	return job->run_ns ? NULL : "not seen to run";
 }
 
-const char *gpu_domain_name(uint32_t domain)
+const char *gpu_job_failure(const struct gpu_job *job)
 {
-	/* TTM's placements, then amdgpu's own. */
-	static const char *const names[] = {
-		[TRACE_GPU_SYSTEM] = "system",
-		[TRACE_GPU_GTT] = "GTT",
-		[TRACE_GPU_VRAM] = "VRAM",
-		"GDS",
-		"GWS",
-		"OA",
-		"preemptible",
-		"doorbell",
-	};
-
-	return domain < ARRAY_SIZE(names) ? names[domain] : "other";
+	if (job->hung)
+		return "hung";
+	if (job->skipped)
+		return "skipped";
+	if (job->error == ECANCELED || job->error == ESRCH)
+		return "cancelled";
+	return job->error ? "failed" : NULL;
 }

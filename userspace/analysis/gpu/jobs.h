@@ -5,12 +5,16 @@
  */
 #pragma once
 
+#include "analysis/gpu/dispatches.h"
 #include "base/cleanup.h"
-#include "trace/model.h"
+#include "base/clock.h"
 
 #define GPU_MAX_OPEN_JOBS 65536 /* past that, the oldest is given up as unfinished */
 #define GPU_MAX_DEPENDENCIES 64 /* of one job; more are counted, but not named or timed */
 #define GPU_MAX_RINGS 4096	/* more are taken for one unknown ring */
+
+/* A job that is done is kept this long, for its error and for a thread that it wakes. */
+#define GPU_SETTLING_NS (100 * NS_PER_MS)
 
 struct gpu_fence {
 	uint64_t context, seqno;
@@ -41,6 +45,8 @@ struct gpu_job {
 	uint64_t first_ns, last_ns; /* its extent; an unfinished job lasts until the trace ends */
 	const struct gpu_dependency *dependencies;
 	uint32_t named_dependencies, dependency_count;
+	uint32_t error; /* an errno */
+	bool hung, skipped, on_user_queue;
 };
 
 struct gpu_wait {
@@ -54,9 +60,17 @@ struct gpu_wait {
 struct gpu_sink {
 	void (*job)(void *context, const struct gpu_job *job);
 	void (*wait)(void *context, const struct gpu_wait *wait);
-	/* A move, a flush or a fault, which gets the thread that last used its pasid. */
+	/*
+	 * What is no step of a job. A fault gets the thread that last used its pasid, and a hang or
+	 * a reset the thread and stack of the guilty job.
+	 */
 	void (*event)(void *context, const struct trace_event *event, const struct gpu_ring *ring);
 	void *context;
+
+	/* These are for gpu_read() alone. */
+	void (*dispatch)(void *context, const struct gpu_dispatch *dispatch);
+	void (*batch)(void *context, const struct gpu_batch *batch);
+	void (*unwatched)(void *context, uint64_t start_ns, uint64_t end_ns);
 };
 
 struct gpu_assembler;
@@ -80,5 +94,5 @@ static inline uint64_t gpu_job_busy_ns(const struct gpu_job *job)
 	return job->start_ns ? (job->done_ns ?: job->last_ns) - job->start_ns : 0;
 }
 
-/* "VRAM" and the like. */
-const char *gpu_domain_name(uint32_t domain);
+/* "hung", "skipped", "cancelled" or "failed"; NULL if it succeeded, as far as was seen. */
+const char *gpu_job_failure(const struct gpu_job *job);

@@ -1,4 +1,4 @@
-/* The time that jobs held their rings, under the stacks that submitted them. */
+/* The time that jobs held their rings, under the stacks that submitted them; and so for kernels. */
 #include "analysis/gpu/read.h"
 
 #include "base/alloc.h"
@@ -20,9 +20,69 @@ static void add_job(void *context, const struct gpu_job *job)
 			     });
 }
 
+static void add_dispatch(void *context, const struct gpu_dispatch *dispatch)
+{
+	struct profile *profile = context;
+	AUTO_FREE char *label = NULL;
+
+	if (!dispatch->start_ns)
+		return;
+	label = xasprintf("[GPU] %s",
+			  trace_function_name(profile->reader, dispatch->launch.kernel));
+	profile_add(profile,
+		    &(struct profile_entry){
+			    .thread = dispatch->thread,
+			    .node = profile_label(
+				    profile, profile_stack(profile, dispatch->launch.stack), label),
+			    .count = 1,
+			    .value = gpu_time_in_window(profile->source, dispatch->start_ns,
+							dispatch->end_ns),
+		    });
+}
+
+/* By function: two calls from different lines of one function have that function in common. */
+static uint32_t common_caller(const struct profile *profile, uint32_t a, uint32_t b)
+{
+	uint32_t below_a = 0, below_b = 0;
+
+	while (a != b) {
+		if (a > b)
+			a = profile_node(profile, below_a = a)->parent;
+		else
+			b = profile_node(profile, below_b = b)->parent;
+	}
+	if (below_a && below_b &&
+	    profile_node(profile, below_a)->symbol == profile_node(profile, below_b)->symbol)
+		return below_a;
+	return a;
+}
+
+/* Its time cannot be split, so it goes under the frames that all of its launches have in common. */
+static void add_batch(void *context, const struct gpu_batch *batch)
+{
+	struct profile *profile = context;
+	uint32_t common = profile_stack(profile, batch->dispatches->launch.stack);
+
+	for (size_t i = 1; i < batch->count; i++)
+		common = common_caller(profile, common,
+				       profile_stack(profile, batch->dispatches[i].launch.stack));
+	profile_add(profile, &(struct profile_entry){
+				     .thread = batch->dispatches->thread,
+				     .node = profile_label(profile, common, "[GPU batch, at most]"),
+				     .count = batch->count,
+				     .value = gpu_time_in_window(profile->source, batch->start_ns,
+								 batch->end_ns),
+			     });
+}
+
 static int build(struct profile *profile, struct source *source, struct error *error)
 {
-	return gpu_read(source, &(struct gpu_sink){ .job = add_job, .context = profile }, error);
+	return gpu_read(source,
+			&(struct gpu_sink){ .job = add_job,
+					    .dispatch = add_dispatch,
+					    .batch = add_batch,
+					    .context = profile },
+			error);
 }
 
 const struct profile_type gpu_profile = {
@@ -31,6 +91,6 @@ const struct profile_type gpu_profile = {
 	.count_name = "jobs",
 	.value_name = "gpu",
 	.unit = &unit_nanoseconds,
-	.why_none = "none went through the kernel's scheduler; for ROCm use --function @hip",
+	.why_none = "none went through the kernel's scheduler, and no ROCm kernel was timed",
 	.build = build,
 };

@@ -1,10 +1,15 @@
 #include "analysis/gpu/read.h"
 
 #include "base/text.h"
+#include "trace/schema.h"
+
+/* Losses are counted at each tick of a capture. */
+#define LOSS_DELAY_NS (200 * NS_PER_MS)
 
 struct filter {
 	struct source *source;
 	const struct gpu_sink *sink;
+	uint64_t paused_ns;
 };
 
 static bool in_window(const struct filter *filter, uint64_t start_ns, uint64_t end_ns)
@@ -44,6 +49,60 @@ static void filter_event(void *context, const struct trace_event *event,
 		filter->sink->event(filter->sink->context, event, ring);
 }
 
+static void filter_dispatch(void *context, const struct gpu_dispatch *dispatch)
+{
+	const struct filter *filter = context;
+
+	if (filter->sink->dispatch && source_selects_thread(filter->source, dispatch->thread) &&
+	    in_window(filter, dispatch->launch_ns, dispatch->end_ns ?: dispatch->launch_ns))
+		filter->sink->dispatch(filter->sink->context, dispatch);
+}
+
+static void filter_batch(void *context, const struct gpu_batch *batch)
+{
+	const struct filter *filter = context;
+	bool is_selected = false;
+
+	for (size_t i = 0; i < batch->count && !is_selected; i++)
+		is_selected = source_selects_thread(filter->source, batch->dispatches[i].thread);
+	if (filter->sink->batch && is_selected && in_window(filter, batch->start_ns, batch->end_ns))
+		filter->sink->batch(filter->sink->context, batch);
+}
+
+static void tell_unwatched(const struct filter *filter, uint64_t start_ns, uint64_t end_ns)
+{
+	if (filter->sink->unwatched && start_ns < end_ns)
+		filter->sink->unwatched(filter->sink->context, start_ns, end_ns);
+}
+
+/* Launches went unseen in a gap, in a pause, in a hole of a merged trace, and before a loss. */
+static void find_unwatched(struct filter *filter, const struct trace_event *event,
+			   uint64_t last_seen_ns)
+{
+	uint64_t time_ns = event->time_ns;
+
+	if (event->kind == TRACE_GAP && event->gap.mode == MODE_GPU)
+		tell_unwatched(filter, time_ns - MIN(event->gap.duration_ns, time_ns), time_ns);
+	if (event->kind == TRACE_LOST && event->lost.mode == MODE_GPU)
+		tell_unwatched(filter, MIN(last_seen_ns, time_ns - MIN(LOSS_DELAY_NS, time_ns)),
+			       time_ns);
+	if (event->kind != TRACE_NOTICE)
+		return;
+	tell_unwatched(filter, time_ns, time_ns + event->notice.hole_ns);
+	if (streq(event->notice.text, TRACE_NOTICE_PAUSED))
+		filter->paused_ns = time_ns;
+	else if (streq(event->notice.text, TRACE_NOTICE_RESUMED))
+		tell_unwatched(filter, MIN(filter->paused_ns, last_seen_ns), time_ns);
+}
+
+static void tell_between_files(const struct filter *filter)
+{
+	AUTO_VEC span_list recorded = source_recorded_spans(filter->source);
+
+	for (size_t i = 1; i < recorded.count; i++)
+		tell_unwatched(filter, recorded.items[i - 1].end_ns, recorded.items[i].start_ns);
+}
+
 /* Whether a file takes up where another, whose events reach to `latest_ns`, left off. */
 static bool continues(const struct source *source, size_t before, size_t file, uint64_t latest_ns)
 {
@@ -55,10 +114,13 @@ static bool continues(const struct source *source, size_t before, size_t file, u
 
 int gpu_read(struct source *source, const struct gpu_sink *sink, struct error *error)
 {
-	struct filter filter = { source, sink };
+	struct filter filter = { .source = source, .sink = sink };
 	CLEANUP(gpu_assembler_freep)
 	struct gpu_assembler *assembler = gpu_assembler_new(
-		&(struct gpu_sink){ filter_job, filter_wait, filter_event, &filter });
+		&(struct gpu_sink){ filter_job, filter_wait, filter_event, .context = &filter });
+	CLEANUP(gpu_dispatcher_clear)
+	struct gpu_dispatcher dispatcher = { source->reader,
+					     .sink = { filter_dispatch, filter_batch, &filter } };
 	struct trace_event event;
 	uint64_t latest_ns = 0;
 	size_t file = 0;
@@ -70,24 +132,33 @@ int gpu_read(struct source *source, const struct gpu_sink *sink, struct error *e
 
 		if (current != file && latest_ns && !continues(source, file, current, latest_ns)) {
 			gpu_assembler_finish(assembler, latest_ns);
+			gpu_dispatcher_finish(&dispatcher, latest_ns);
 			latest_ns = 0;
 		}
 		file = current;
-		if (event.kind == TRACE_GPU)
+		find_unwatched(&filter, &event, latest_ns);
+		if (trace_kind_mode(event.kind) == MODE_GPU)
 			latest_ns = MAX(latest_ns, event.time_ns);
-		if (event.kind == TRACE_COUNTER && !event.thread &&
+		if (event.kind == TRACE_COUNTER &&
 		    text_after(event.counter.name, TRACE_GPU_COUNTER_PREFIX))
 			filter_event(&filter, &event, NULL);
 		gpu_assembler_add(assembler, &event);
+		gpu_dispatcher_add(&dispatcher, &event);
 	}
-	if (r == 0)
-		gpu_assembler_finish(assembler, trace_reader_summary(source->reader)->end_ns);
-	return r;
+	if (r < 0)
+		return r;
+	gpu_assembler_finish(assembler, trace_reader_summary(source->reader)->end_ns);
+	gpu_dispatcher_finish(&dispatcher, trace_reader_summary(source->reader)->end_ns);
+	tell_between_files(&filter);
+	return 0;
+}
+
+uint64_t gpu_time_in_window(const struct source *source, uint64_t start_ns, uint64_t end_ns)
+{
+	return source_clip(source, &start_ns, &end_ns) ? end_ns - start_ns : 0;
 }
 
 uint64_t gpu_busy_in_window(const struct source *source, const struct gpu_job *job)
 {
-	uint64_t start_ns = job->start_ns, end_ns = start_ns + gpu_job_busy_ns(job);
-
-	return source_clip(source, &start_ns, &end_ns) ? end_ns - start_ns : 0;
+	return gpu_time_in_window(source, job->start_ns, job->start_ns + gpu_job_busy_ns(job));
 }

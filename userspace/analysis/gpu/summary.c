@@ -6,19 +6,11 @@
 static struct gpu_caller_summary *find_caller(struct gpu_summary *summary, uint32_t thread,
 					      uint32_t stack)
 {
-	uint64_t key = idmap_pair(thread, stack);
-	uint32_t id = idmap_get(&summary->caller_by_stack, key);
+	uint32_t id = gpu_caller_id(summary->source, thread, stack, summary->lines,
+				    &summary->caller_names, &summary->caller_by_stack);
 
-	if (!id) {
-		struct gpu_caller caller = gpu_caller(summary->source, thread, stack);
-		AUTO_FREE char *name =
-			summary->lines ? gpu_caller_text(caller) : xstrdup(caller.name);
-
-		id = intern_string(&summary->caller_names, name);
-		idmap_set(&summary->caller_by_stack, key, id);
-		vec_extend(&summary->callers, id);
-		summary->callers.items[id - 1].name = intern_data(&summary->caller_names, id);
-	}
+	vec_extend(&summary->callers, id);
+	summary->callers.items[id - 1].name = intern_data(&summary->caller_names, id);
 	return &summary->callers.items[id - 1];
 }
 
@@ -81,9 +73,16 @@ static void add_job(void *context, const struct gpu_job *read)
 	ring->jobs++;
 	ring->busy_ns += busy_ns;
 	ring->others_busy_ns += job.thread ? 0 : busy_ns;
-	if (gpu_job_gap(&job)) {
-		summary->incomplete_jobs++;
-	} else {
+	summary->incomplete_jobs += gpu_job_gap(&job) != NULL;
+	job.dependencies = NULL;
+	job.named_dependencies = 0;
+	if (gpu_job_failure(&job)) {
+		if (summary->failed_jobs++ < GPU_MAX_FAILED)
+			vec_push(&summary->failed, job);
+		return;
+	}
+	if (!gpu_job_gap(&job)) {
+		summary->whole_jobs++;
 		add_times(&ring->times, &job);
 		add_times(&find_caller(summary, job.thread, job.stack)->times, &job);
 		add_duration(&ring->queued, job.start_ns - job.submit_ns);
@@ -93,8 +92,6 @@ static void add_job(void *context, const struct gpu_job *read)
 
 	if (!job.submit_ns)
 		return;
-	job.dependencies = NULL;
-	job.named_dependencies = 0;
 	vec_push(&summary->slowest, job);
 	if (summary->slowest.count >= 2 * GPU_MAX_SLOWEST)
 		trim_slowest(summary);
@@ -109,55 +106,47 @@ static void add_wait(void *context, const struct gpu_wait *wait)
 	caller->longest_wait_ns = MAX(caller->longest_wait_ns, wait->end_ns - wait->begin_ns);
 }
 
-static void add_move(struct gpu_summary *summary, const struct trace_gpu *gpu)
-{
-	struct gpu_move_summary added = { MIN(gpu->from_domain, GPU_DOMAINS - 1),
-					  MIN(gpu->to_domain, GPU_DOMAINS - 1), 1, gpu->value };
-
-	vec_foreach(move, &summary->moves) {
-		if (move->from == added.from && move->to == added.to) {
-			move->count++;
-			move->bytes += added.bytes;
-			return;
-		}
-	}
-	vec_push(&summary->moves, added);
-}
-
-static void add_reading(struct gpu_summary *summary, const struct trace_counter *counter)
-{
-	const char *name = text_after(counter->name, TRACE_GPU_COUNTER_PREFIX);
-	uint32_t number = intern_find(&summary->sensor_names, name, strlen(name));
-	struct gpu_sensor_summary *sensor;
-
-	if (!number) {
-		if (summary->sensors.count >= GPU_MAX_SENSORS)
-			return;
-		vec_push(&summary->sensors, { .name = intern_keep(&summary->sensor_names, name),
-					      .unit = intern_keep(&summary->texts, counter->unit),
-					      .min = INT64_MAX,
-					      .max = INT64_MIN });
-		number = summary->sensors.count;
-	}
-	sensor = &summary->sensors.items[number - 1];
-	sensor->readings++;
-	sensor->sum += counter->value;
-	sensor->min = MIN(sensor->min, counter->value);
-	sensor->max = MAX(sensor->max, counter->value);
-}
-
 static void add_event(void *context, const struct trace_event *event, const struct gpu_ring *ring)
 {
 	struct gpu_summary *summary = context;
 
-	if (event->kind == TRACE_COUNTER)
-		add_reading(summary, &event->counter);
-	else if (event->gpu.what == TRACE_GPU_MOVE)
-		add_move(summary, &event->gpu);
-	else if (event->gpu.what == TRACE_GPU_FLUSH)
+	if (event->kind == TRACE_GPU && event->gpu.what == TRACE_GPU_FLUSH)
 		find_ring(summary, ring)->flushes++;
-	else if (summary->fault_count++ < GPU_MAX_FAULTS)
-		vec_push(&summary->faults, *event);
+	else
+		gpu_driver_summary_add(&summary->driver, summary->source->reader, event);
+}
+
+static void add_dispatch(void *context, const struct gpu_dispatch *dispatch)
+{
+	struct gpu_summary *summary = context;
+
+	if (summary->visit_dispatch)
+		summary->visit_dispatch(summary->context, dispatch);
+	gpu_kernels_add(&summary->kernels, summary->source->reader, dispatch);
+	if (summary->idle && !dispatch->is_in_batch)
+		gpu_idle_add_busy(summary->idle, dispatch->start_ns ?: dispatch->launch_ns,
+				  dispatch->last_ns, dispatch);
+}
+
+static void add_batch(void *context, const struct gpu_batch *batch)
+{
+	struct gpu_summary *summary = context;
+
+	if (summary->visit_batch)
+		summary->visit_batch(summary->context, batch);
+	summary->kernels.batches++;
+	summary->kernels.batch_ns +=
+		gpu_time_in_window(summary->source, batch->start_ns, batch->end_ns);
+	if (summary->idle)
+		gpu_idle_add_busy(summary->idle, batch->start_ns, batch->end_ns, batch->dispatches);
+}
+
+static void add_unwatched(void *context, uint64_t start_ns, uint64_t end_ns)
+{
+	struct gpu_summary *summary = context;
+
+	if (summary->idle)
+		gpu_idle_add_busy(summary->idle, start_ns, end_ns, NULL);
 }
 
 static int compare_rings(const void *left, const void *right)
@@ -176,23 +165,18 @@ static int compare_callers(const void *left, const void *right)
 	       COMPARE(b->waited_ns, a->waited_ns) ?: strcmp(a->name, b->name);
 }
 
-static int compare_moves(const void *left, const void *right)
-{
-	const struct gpu_move_summary *a = left, *b = right;
-
-	return COMPARE(b->bytes, a->bytes) ?: COMPARE(a->from, b->from) ?: COMPARE(a->to, b->to);
-}
-
 int gpu_summary_build(struct gpu_summary *summary, struct error *error)
 {
 	int r = gpu_read(summary->source,
-			 &(struct gpu_sink){ add_job, add_wait, add_event, summary }, error);
+			 &(struct gpu_sink){ add_job, add_wait, add_event, summary, add_dispatch,
+					     add_batch, add_unwatched },
+			 error);
 
 	if (r < 0)
 		return r;
 	vec_sort(&summary->rings, compare_rings);
 	vec_sort(&summary->callers, compare_callers);
-	vec_sort(&summary->moves, compare_moves);
+	gpu_driver_summary_sort(&summary->driver);
 	trim_slowest(summary);
 	return 0;
 }
@@ -208,12 +192,11 @@ void gpu_summary_clear(struct gpu_summary *summary)
 	vec_free(&summary->rings);
 	vec_free(&summary->callers);
 	vec_free(&summary->slowest);
-	vec_free(&summary->moves);
-	vec_free(&summary->faults);
-	vec_free(&summary->sensors);
+	vec_free(&summary->failed);
+	gpu_kernels_clear(&summary->kernels);
+	gpu_driver_summary_clear(&summary->driver);
 	idmap_clear(&summary->ring_by_index);
 	idmap_clear(&summary->caller_by_stack);
 	intern_clear(&summary->caller_names);
-	intern_clear(&summary->sensor_names);
 	intern_clear(&summary->texts);
 }

@@ -2,17 +2,18 @@
 #pragma once
 
 #include "analysis/gpu/caller.h"
+#include "analysis/gpu/driver.h"
+#include "analysis/gpu/idle.h"
+#include "analysis/gpu/kernels.h"
 #include "analysis/gpu/read.h"
 #include "base/idmap.h"
 #include "base/intern.h"
 #include "trace/call_sum.h"
 
-#define GPU_MAX_FAULTS 1000 /* that are listed; all are counted */
+#define GPU_MAX_FAILED 1000 /* that are listed; all are counted */
 #define GPU_MAX_SLOWEST 1000
-#define GPU_MAX_SENSORS 1024
-#define GPU_DOMAINS 9 /* the last stands for all later ones */
 
-/* Sums over the jobs that were seen from submit to done. */
+/* Sums over the jobs that were seen from submit to done, and did not fail. */
 struct gpu_times {
 	uint64_t executions;
 	uint64_t queued_ns;	       /* from submit to the start on the hardware */
@@ -36,37 +37,29 @@ struct gpu_caller_summary {
 	uint64_t waits, waited_ns, longest_wait_ns;
 };
 
-struct gpu_move_summary {
-	uint32_t from, to;
-	uint64_t count, bytes;
-};
-
-struct gpu_sensor_summary {
-	const char *name, *unit;
-	uint64_t readings;
-	int64_t min, max;
-	double sum;
-};
-
 /* Set the first part, and leave the rest zero. */
 struct gpu_summary {
 	struct source *source; /* must outlive the summary */
 	bool lines;	       /* callers are source lines, not whole functions */
 	/* Optional. Sees each job too, whose ring then lives as long as the summary. */
 	void (*visit)(void *context, const struct gpu_job *job);
+	void (*visit_dispatch)(void *context, const struct gpu_dispatch *dispatch);
+	void (*visit_batch)(void *context, const struct gpu_batch *batch);
 	void *context;
+	struct gpu_idle *idle; /* optional: is told when the device was busy */
 
-	uint64_t jobs, incomplete_jobs, fault_count;
+	uint64_t jobs, incomplete_jobs, failed_jobs;
+	uint64_t whole_jobs;			/* neither of those */
 	VEC(struct gpu_ring_summary *) rings;	/* by device and name */
 	VEC(struct gpu_caller_summary) callers; /* the most GPU time first */
 	VEC(struct gpu_job) slowest;		/* by gpu_job_latency_ns(); without dependencies */
-	VEC(struct gpu_move_summary) moves;	/* the most bytes first */
-	VEC(struct trace_event) faults;
-	VEC(struct gpu_sensor_summary) sensors;
+	VEC(struct gpu_job) failed;		/* the first ones, likewise */
+	struct gpu_kernels kernels;
+	struct gpu_driver_summary driver;
 
 	/* Private */
 	struct idmap ring_by_index, caller_by_stack;
-	struct intern caller_names, sensor_names, texts;
+	struct intern caller_names, texts;
 };
 
 int gpu_summary_build(struct gpu_summary *summary, struct error *error);

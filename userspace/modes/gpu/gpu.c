@@ -1,243 +1,154 @@
+/* Joins the mode's two halves, either of which may be missing. */
 #include "modes/gpu/gpu.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
 #include "bpf/abi/events_gpu.h"
-#include "gpu.skel.h"
-#include "modes/gpu/in_flight.h"
-#include "modes/gpu/sensors.h"
-#include "modes/gpu/tracepoints.h"
+#include "bpf/abi/events_gpu_rocm.h"
+#include "modes/gpu/rocm/rocm.h"
+#include "modes/gpu/scheduler.h"
 
-#include <bpf/bpf.h>
-
-#define RING_SIZE (1 << 20)
-/* Each reading is a message to the card's power controller. */
-#define SENSOR_PERIOD_NS (250 * NS_PER_MS)
-
-/* In the second word of a fault's data, under the top four bits of the page's number. */
-#define FAULT_HIGH_PAGE_MASK 0xf
-#define FAULT_WRITE 0x20
-#define FAULT_RETRY 0x80
-#define GPU_PAGE_SHIFT 12
-
-_Static_assert((int)GPU_EVENT_SUBMIT == TRACE_GPU_SUBMIT && (int)GPU_EVENT_FAULT == TRACE_GPU_FAULT,
-	       "the kinds are passed on as they are");
+#define RING_SIZE (4 << 20)
 
 struct gpu_mode {
-	const struct mode_host *host;
-	struct gpu_bpf *bpf;
-	int links[GPU_HOOK_COUNT];
-	bool missing[GPU_HOOK_COUNT];
-
-	/* The sequencer's. The control thread only asks whether any job is in flight. */
-	struct gpu_in_flight in_flight;
-	_Atomic bool is_busy;
-	struct gpu_sensors *sensors;
-	uint64_t sensors_due_ns;
+	void *scheduler, *rocm;
+	bool scheduler_is_attached;
 };
-
-static void gpu_detach(void *context)
-{
-	struct gpu_mode *mode = context;
-
-	for (int hook = GPU_HOOK_COUNT; hook-- > 0;)
-		closep(&mode->links[hook]);
-}
 
 static void gpu_destroy(void *context)
 {
-	struct gpu_mode *mode = context;
+	AUTO_FREE struct gpu_mode *mode = context;
 
-	gpu_detach(mode);
-	gpu_bpf__destroy(mode->bpf);
-	gpu_in_flight_clear(&mode->in_flight);
-	gpu_sensors_free(mode->sensors);
-	free(mode);
+	if (mode->scheduler)
+		scheduler_ops.destroy(mode->scheduler);
+	if (mode->rocm)
+		rocm_ops.destroy(mode->rocm);
 }
 
 static int gpu_create(const struct mode_host *host, void **out, struct error *error)
 {
-	struct gpu_mode *mode;
-	int r = gpu_driver_check(error);
+	struct gpu_mode *mode = xcalloc(1, sizeof(*mode));
+	int r = scheduler_ops.create(host, &mode->scheduler, error);
 
+	if ((r == 0 || r == -ENODEV) && rocm_ops.create(host, &mode->rocm, NULL) == 0 && r < 0) {
+		notify(host->notifier, "going on with ROCm alone, without the scheduler's jobs: %s",
+		       error->text);
+		r = 0;
+	}
 	if (r < 0)
-		return r;
-	mode = xcalloc(1, sizeof(*mode));
-	mode->host = host;
-	mode->in_flight.slow_ns = host->options->trigger.slow_ns;
-	for (int hook = 0; hook < GPU_HOOK_COUNT; hook++)
-		mode->links[hook] = -1;
-
-	mode->bpf = gpu_bpf__open();
-	if (mode->bpf)
-		r = pipeline_load(host->pipeline, mode->bpf->obj, "GPU mode", error);
-	else
-		r = error_set(error, errno, "cannot open the programs of GPU mode: %m");
-	if (r < 0) {
 		gpu_destroy(mode);
-		return r;
-	}
-	mode->sensors = gpu_sensors_new(GPU_SENSORS_FOLDER);
-	*out = mode;
-	return 0;
+	else
+		*out = mode;
+	return r;
 }
 
-static int attach_hook(struct gpu_mode *mode, enum gpu_hook hook, struct error *error)
-{
-	const struct gpu_hook_info *info = &gpu_hooks[hook];
-	struct bpf_program *program =
-		bpf_object__find_program_by_name(mode->bpf->obj, info->program);
-	int choice, link;
-
-	/* A wait without its end would seem to last for ever. */
-	if (mode->missing[hook] ||
-	    (hook == GPU_HOOK_WAIT_BEGIN && mode->missing[GPU_HOOK_WAIT_END]))
-		return 0;
-	link = gpu_hook_attach(hook, bpf_program__fd(program), &choice);
-	if (hook == GPU_HOOK_DEPENDENCY) {
-		struct gpu_bpf__bss variables = { .list_dependencies = link < 0 || choice > 0 };
-		int map = bpf_map__fd(mode->bpf->maps.bss), key = 0;
-
-		bpf_map_update_elem(map, &key, &variables, BPF_ANY);
-	}
-	if (link == -ENOENT) {
-		mode->missing[hook] = true;
-		notify(mode->host->notifier,
-		       "this kernel has no tracepoint %s, so the trace will lack %s",
-		       info->tracepoints[0], info->feature);
-		return 0;
-	}
-	if (link < 0)
-		return error_set(error, link, "cannot attach to the tracepoint %s: %m",
-				 info->tracepoints[choice]);
-	mode->links[hook] = link;
-	return 0;
-}
-
-/* Their ends came during the pause. */
-static void forget_jobs(void *context)
+static void gpu_changed(void *context, const struct target_change *change)
 {
 	struct gpu_mode *mode = context;
 
-	gpu_in_flight_clear(&mode->in_flight);
-	mode->is_busy = false;
+	if (mode->rocm)
+		rocm_ops.changed(mode->rocm, change);
+}
+
+static int gpu_prepare(void *context, struct error *error)
+{
+	struct gpu_mode *mode = context;
+
+	return mode->rocm ? rocm_ops.prepare(mode->rocm, error) : 0;
 }
 
 static int gpu_attach(void *context, struct error *error)
 {
 	struct gpu_mode *mode = context;
+	int r = 0;
 
-	mode_post(mode->host, forget_jobs, mode);
-	for (int hook = 0; hook < GPU_HOOK_COUNT; hook++) {
-		int r = attach_hook(mode, hook, error);
-
-		if (r < 0) {
-			gpu_detach(mode);
-			return r;
-		}
-	}
-	return 0;
+	if (mode->scheduler && !mode->scheduler_is_attached)
+		r = scheduler_ops.attach(mode->scheduler, error);
+	mode->scheduler_is_attached = r == 0;
+	return r == 0 && mode->rocm ? rocm_ops.attach(mode->rocm, error) : r;
 }
 
-static void decode_fault(const struct gpu_event *raw, struct trace_gpu *gpu)
-{
-	uint64_t high = raw->fault.data[1];
-
-	if (raw->fault.client == GPU_CLIENT_LEGACY) {
-		gpu->flags = TRACE_GPU_FAULT_NO_ADDRESS;
-		return;
-	}
-	gpu->value = ((high & FAULT_HIGH_PAGE_MASK) << 32 | raw->fault.data[0]) << GPU_PAGE_SHIFT;
-	gpu->flags = (high & FAULT_WRITE ? TRACE_GPU_FAULT_WRITE : 0) |
-		     (high & FAULT_RETRY ? TRACE_GPU_FAULT_RETRY : 0);
-}
-
-static struct trace_gpu decode_fields(const struct gpu_event *raw)
-{
-	struct trace_gpu gpu = { .what = raw->header.kind,
-				 .device = raw->device,
-				 .ring = raw->ring,
-				 .vmid = raw->vmid,
-				 .pasid = raw->pasid };
-
-	if (gpu.what == TRACE_GPU_MOVE) {
-		gpu.value = raw->move.size;
-		gpu.from_domain = raw->move.from;
-		gpu.to_domain = raw->move.to;
-	} else if (gpu.what == TRACE_GPU_FAULT) {
-		decode_fault(raw, &gpu);
-	} else {
-		gpu.context = raw->fence.context;
-		gpu.seqno = raw->fence.seqno;
-		gpu.on_context = raw->on.context;
-		gpu.on_seqno = raw->on.seqno;
-		gpu.flags = raw->signalled ? TRACE_GPU_SIGNALLED : 0;
-	}
-	return gpu;
-}
-
-static void gpu_decode(void *context, const struct event_header *header, size_t size)
+static void gpu_maintain(void *context)
 {
 	struct gpu_mode *mode = context;
-	const struct mode_host *host = mode->host;
-	const struct gpu_event *raw = (const struct gpu_event *)header;
-	struct trace_event event = { .kind = TRACE_GPU, .time_ns = header->time_ns };
 
-	if (size < sizeof(*raw))
-		return;
-	event.gpu = decode_fields(raw);
-	if (header->tid)
-		event.thread = pipeline_thread(host->pipeline, header->tid, header->time_ns);
-	if (event.thread)
-		event.gpu.stack = pipeline_stack(host->pipeline, header, size);
-	trace_write(host->writer, &event, TRACE_QUEUED);
+	if (mode->rocm)
+		rocm_ops.maintain(mode->rocm);
+}
 
-	if (gpu_in_flight_follow(&mode->in_flight, &event))
-		host->trigger(host->context, "a slow GPU job");
-	mode->is_busy = mode->in_flight.jobs.count > 0;
-	if (event.gpu.what == TRACE_GPU_FAULT && host->options->trigger.gpu_fault &&
-	    !(event.gpu.flags & TRACE_GPU_FAULT_RETRY))
-		host->trigger(host->context, "a GPU fault");
+static void gpu_catch_up(void *context)
+{
+	struct gpu_mode *mode = context;
+
+	if (mode->rocm)
+		rocm_ops.catch_up(mode->rocm);
+}
+
+static bool gpu_has_work_in_flight(void *context)
+{
+	struct gpu_mode *mode = context;
+
+	return (mode->scheduler && scheduler_ops.in_flight(mode->scheduler)) ||
+	       (mode->rocm && rocm_ops.in_flight(mode->rocm));
+}
+
+static void gpu_detach(void *context)
+{
+	struct gpu_mode *mode = context;
+
+	if (mode->scheduler)
+		scheduler_ops.detach(mode->scheduler);
+	mode->scheduler_is_attached = false;
+	if (mode->rocm)
+		rocm_ops.detach(mode->rocm);
+}
+
+static void gpu_decode(void *context, const struct event_header *event, size_t size)
+{
+	struct gpu_mode *mode = context;
+
+	if (event->kind >= ROCM_EVENT_PACKET)
+		rocm_ops.decode(mode->rocm, event, size);
+	else
+		scheduler_ops.decode(mode->scheduler, event, size);
 }
 
 static void gpu_tick(void *context, uint64_t decoded_ns)
 {
 	struct gpu_mode *mode = context;
-	uint64_t now_ns = clock_now();
 
-	if (gpu_in_flight_overdue(&mode->in_flight, decoded_ns))
-		mode->host->trigger(mode->host->context, "a slow GPU job");
-	if (now_ns >= mode->sensors_due_ns) {
-		gpu_sensors_write(mode->sensors, mode->host->writer, now_ns);
-		mode->sensors_due_ns = now_ns + SENSOR_PERIOD_NS;
-	}
+	if (mode->scheduler)
+		scheduler_ops.tick(mode->scheduler, decoded_ns);
+	if (mode->rocm)
+		rocm_ops.tick(mode->rocm, decoded_ns);
 }
 
-static bool gpu_has_jobs_in_flight(void *context)
+static struct mode_needs gpu_needs(const struct capture_options *options)
 {
-	const struct gpu_mode *mode = context;
-
-	return mode->is_busy;
+	return (struct mode_needs){ RING_SIZE,
+				    options->target == TARGET_ALL ? WATCH_STEADY : WATCH_EAGER,
+				    true };
 }
 
-static struct mode_needs gpu_needs(const struct capture_options *options UNUSED)
+static size_t gpu_stack_offset(const struct event_header *event)
 {
-	return (struct mode_needs){ RING_SIZE, WATCH_STEADY, true };
-}
-
-static size_t gpu_stack_offset(const struct event_header *event UNUSED)
-{
-	return sizeof(struct gpu_event);
+	if (event->kind == ROCM_EVENT_KERNEL)
+		return sizeof(struct rocm_kernel_event);
+	return event->kind >= ROCM_EVENT_PACKET ? sizeof(struct rocm_packet_event)
+						: sizeof(struct gpu_event);
 }
 
 const struct mode_ops gpu_ops = {
 	.needs = gpu_needs,
 	.stack_offset = gpu_stack_offset,
 	.create = gpu_create,
+	.changed = gpu_changed,
+	.prepare = gpu_prepare,
 	.attach = gpu_attach,
-	.decode = gpu_decode,
-	.tick = gpu_tick,
-	.in_flight = gpu_has_jobs_in_flight,
+	.maintain = gpu_maintain,
+	.catch_up = gpu_catch_up,
+	.in_flight = gpu_has_work_in_flight,
 	.detach = gpu_detach,
 	.destroy = gpu_destroy,
+	.decode = gpu_decode,
+	.tick = gpu_tick,
 };

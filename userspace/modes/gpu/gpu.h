@@ -1,4 +1,4 @@
-/* GPU mode: amdgpu's jobs, from the code that submitted them to the fences that ended them. */
+/* GPU mode: the work of AMD's GPUs, and the code that asked for it. */
 #pragma once
 
 #include "modes/mode.h"

@@ -89,15 +89,14 @@ static bool is_asleep(const struct sensor *sensor)
 	       text_after(text, "suspend");
 }
 
-static bool read_sensor(const struct sensor *sensor, int64_t *value)
+static bool read_number(const char *path, int64_t *value)
 {
 	AUTO_FREE char *text = NULL;
 	char *end;
 
-	if (is_asleep(sensor) ||
-	    read_file_at(AT_FDCWD, sensor->path, MAX_FILE_SIZE, &text, NULL) < 0)
+	if (read_file_at(AT_FDCWD, path, MAX_FILE_SIZE, &text, NULL) < 0)
 		return false;
-	*value = strtoll(text, &end, 10) / sensor->kind->divisor;
+	*value = strtoll(text, &end, 10);
 	return end != text && (!*end || streq(end, "\n"));
 }
 
@@ -109,7 +108,34 @@ void gpu_sensors_write(struct gpu_sensors *sensors, struct trace_writer *writer,
 					     .counter = { .name = sensor->name,
 							  .unit = sensor->kind->unit } };
 
-		if (read_sensor(sensor, &event.counter.value))
-			trace_write(writer, &event, TRACE_QUEUED);
+		if (is_asleep(sensor) || !read_number(sensor->path, &event.counter.value))
+			continue;
+		event.counter.value /= sensor->kind->divisor;
+		trace_write(writer, &event, TRACE_QUEUED);
+	}
+}
+
+void gpu_write_process_vram(const char *folder, const struct mode_host *host, uint64_t now_ns)
+{
+	AUTO_FREE char *pattern = xasprintf("%s/*/vram_*", folder);
+	CLEANUP(globfree) glob_t files = { 0 };
+
+	if (glob(pattern, 0, NULL, &files) != 0)
+		return;
+	for (size_t i = 0; i < files.gl_pathc; i++) {
+		const char *path = files.gl_pathv[i];
+		AUTO_FREE char *name = xasprintf(TRACE_GPU_COUNTER_PREFIX "kfd:%s VRAM",
+						 text_after(path_base(path), "vram_"));
+		struct trace_event event = {
+			.kind = TRACE_COUNTER,
+			.time_ns = now_ns,
+			.thread = pipeline_thread(host->pipeline,
+						  strtoul(path + strlen(folder) + 1, NULL, 10),
+						  now_ns),
+			.counter = { .name = name, .unit = "bytes" },
+		};
+
+		if (event.thread && read_number(path, &event.counter.value))
+			trace_write(host->writer, &event, TRACE_QUEUED);
 	}
 }

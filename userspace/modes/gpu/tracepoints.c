@@ -18,13 +18,18 @@ const struct gpu_hook_info gpu_hooks[GPU_HOOK_COUNT] = {
 	[GPU_HOOK_RUN] = { "gpu_run",
 			   "the starts of jobs",
 			   { "drm_sched_job_run", "drm_run_job", "amdgpu_sched_run_job" } },
-	[GPU_HOOK_DEPENDENCY] = { "gpu_dependency",
-				  "dependencies that the driver adds late",
-				  { "drm_sched_job_add_dep", "drm_sched_job_wait_dep",
-				    "drm_sched_job_unschedulable" } },
+	[GPU_HOOK_HELD] = { "gpu_dependency",
+			    "waits for a VMID, a gang or isolation",
+			    { "drm_sched_job_unschedulable", "drm_sched_job_wait_dep" } },
+	[GPU_HOOK_DEPENDENCY] = { "gpu_dependency", NULL, { "drm_sched_job_add_dep" } },
 	[GPU_HOOK_SUBMIT] = { "gpu_submit",
 			      "submitters and their stacks",
 			      { "drm_sched_job_queue", "drm_sched_job", "amdgpu_cs_ioctl" } },
+	[GPU_HOOK_USER_SUBMIT] = { "gpu_user_submit", NULL, { "amdgpu_userq_emit_fence" } },
+	[GPU_HOOK_WAKING] = { "gpu_waking", "the jobs that end waits", { "sched_waking" } },
+	[GPU_HOOK_SWITCH] = { "gpu_switch", "waits on sync objects", { "sched_switch" } },
+	[GPU_HOOK_WORK_END] = { "gpu_work_end", "resets", { "workqueue_execute_end" } },
+	[GPU_HOOK_WORK_BEGIN] = { "gpu_work_begin", "hangs", { "workqueue_execute_start" } },
 	[GPU_HOOK_WAIT_END] = { "gpu_wait_end", "waits on fences", { "dma_fence_wait_end" } },
 	[GPU_HOOK_WAIT_BEGIN] = { "gpu_wait_begin", "waits on fences", { "dma_fence_wait_start" } },
 	[GPU_HOOK_MOVE] = { "gpu_move", "buffer moves", { "amdgpu_bo_move" } },
@@ -32,9 +37,14 @@ const struct gpu_hook_info gpu_hooks[GPU_HOOK_COUNT] = {
 	[GPU_HOOK_INTERRUPT] = { "gpu_interrupt", "faults", { "amdgpu_iv" } },
 };
 
+bool gpu_driver_is_loaded(void)
+{
+	return access("/sys/module/amdgpu", F_OK) == 0;
+}
+
 int gpu_driver_check(struct error *error)
 {
-	if (access("/sys/module/amdgpu", F_OK) < 0)
+	if (!gpu_driver_is_loaded())
 		return error_set(error, ENODEV,
 				 "cannot trace the GPU: the amdgpu driver is not loaded; "
 				 "GPU mode needs an AMD card that amdgpu drives");
@@ -91,11 +101,11 @@ int gpu_support_check(struct error *error)
 		size_t length = strlen(missing);
 
 		r = try_hook(hook);
-		if (r == -ENOENT)
+		if (r == -ENOENT && gpu_hooks[hook].feature)
 			snprintf(missing + length, sizeof(missing) - length, "%s%s (%s)",
 				 length ? ", " : "", gpu_hooks[hook].tracepoints[0],
 				 gpu_hooks[hook].feature);
-		else if (r < 0)
+		else if (r < 0 && r != -ENOENT)
 			return error_set(error, r,
 					 "cannot try amdgpu's tracepoints: %m; run as root");
 	}

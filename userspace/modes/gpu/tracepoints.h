@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
+
 /*
  * In the order of attaching: ends before beginnings, so that what is seen to begin is seen to end.
  */
@@ -10,8 +12,14 @@ enum gpu_hook {
 	GPU_HOOK_SIGNAL,
 	GPU_HOOK_DONE,
 	GPU_HOOK_RUN,
+	GPU_HOOK_HELD,
 	GPU_HOOK_DEPENDENCY,
 	GPU_HOOK_SUBMIT,
+	GPU_HOOK_USER_SUBMIT,
+	GPU_HOOK_WAKING,
+	GPU_HOOK_SWITCH,
+	GPU_HOOK_WORK_END,
+	GPU_HOOK_WORK_BEGIN,
 	GPU_HOOK_WAIT_END,
 	GPU_HOOK_WAIT_BEGIN,
 	GPU_HOOK_MOVE,
@@ -22,11 +30,13 @@ enum gpu_hook {
 
 struct gpu_hook_info {
 	const char *program;	    /* in gpu.bpf.c */
-	const char *feature;	    /* what is lost without it */
+	const char *feature;	    /* what is lost without it; NULL if only new kernels need it */
 	const char *tracepoints[4]; /* that will do, the best first; ends with NULL */
 };
 
 extern const struct gpu_hook_info gpu_hooks[GPU_HOOK_COUNT];
+
+bool gpu_driver_is_loaded(void);
 
 /* 0, or -ENODEV if amdgpu is not loaded or its types cannot be had. */
 int gpu_driver_check(struct error *error);

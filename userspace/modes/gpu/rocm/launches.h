@@ -1,0 +1,30 @@
+/* Turns the events of rocm.bpf.c into records, process by process. The sequencer's. */
+#pragma once
+
+#include "base/idmap.h"
+#include "modes/gpu/rocm/kfd.h"
+#include "modes/gpu/rocm/reader.h"
+
+struct root;
+
+/* Set the first part, and leave the rest zero. */
+struct launches {
+	struct reader reader;
+	struct kfd *kfd;
+	int processes_table, signals_table;
+	_Atomic bool awaits_stamps; /* for any thread */
+
+	struct idmap processes; /* by instance */
+	struct idmap roots;	/* by serial */
+};
+
+/* Takes the reference. With it, a process's files can be read after it has gone. */
+void launches_keep_root(struct launches *launches, uint64_t serial, struct root *root);
+
+void launches_decode(struct launches *launches, const struct event_header *event, size_t size);
+void launches_tick(struct launches *launches, uint64_t decoded_ns);
+
+/* Once the probes are out: waits for the last names and stamps. */
+void launches_settle(struct launches *launches);
+
+void launches_clear(struct launches *launches);

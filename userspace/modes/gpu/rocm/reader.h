@@ -1,0 +1,49 @@
+/*
+ * Reads ROCm processes' memory and files for the sequencer, which may not wait for either. The
+ * functions are the sequencer's, unless they say otherwise.
+ */
+#pragma once
+
+#include "base/vec.h"
+#include "pipeline/mode_host.h"
+
+struct work_queue;
+
+/* Embed it first. A job that stalls is left behind, so it must own all that `read` uses. */
+struct read_job {
+	void (*read)(struct read_job *job);   /* on a thread of its own */
+	void (*follow)(struct read_job *job); /* optional: there, unless it stalled */
+	/* On the sequencer, after all events from before the end of `read`. */
+	void (*finish)(struct read_job *job, bool has_stalled);
+	void (*free)(struct read_job *job);
+
+	/* For `read`: a table of rocm.bpf.c, and the client's rights or NULL. */
+	int table;
+	struct credentials *client;
+
+	/* Private */
+	_Atomic unsigned int references;
+	_Atomic uint64_t ended_ns;
+	bool has_stalled;
+};
+
+/* Set `host`, and leave the rest zero. */
+struct reader {
+	const struct mode_host *host;
+	struct work_queue *queue;
+	VEC(struct read_job *) jobs;
+};
+
+/* `table` is borrowed. */
+void reader_start(struct reader *reader, struct read_job *job, int table);
+
+/* Finishes the jobs that had ended by `decoded_ns`. */
+void reader_finish(struct reader *reader, uint64_t decoded_ns);
+
+/* Waits for all jobs and finishes them, once there are no more events to decode. */
+void reader_settle(struct reader *reader);
+
+void reader_clear(struct reader *reader);
+
+/* For `read`. Negative if the process has gone, or is closed to the client. */
+int read_job_open_memory(const struct read_job *job, const struct process *process);
