@@ -1,6 +1,6 @@
 /*
  * The floor for a timed call: an entry probe and a return probe whose BPF program does nothing.
- * They stay until standard input ends.
+ * With "entry", only the first. They stay until standard input ends.
  */
 #include "bpf/abi/events_calls.h"
 #include "probes/prober.h"
@@ -9,9 +9,10 @@
 
 #include <fcntl.h>
 
-static int attach(struct calls_bpf *bpf, struct probe_request *request, struct error *error)
+static int attach(struct calls_bpf *bpf, struct probe_request *request, bool entry_only,
+		  struct error *error)
 {
-	struct probe_set *entries, *returns;
+	struct probe_set *entries, *returns = NULL;
 	struct bpf_program *program;
 	struct prober *prober;
 	int r = prober_new(bpf->obj, &prober, error);
@@ -27,7 +28,7 @@ static int attach(struct calls_bpf *bpf, struct probe_request *request, struct e
 	if (r < 0)
 		return r;
 	request->at_return = true;
-	r = probe_set_attach(prober, request, &returns, error);
+	r = entry_only ? 0 : probe_set_attach(prober, request, &returns, error);
 	if (r == 0) {
 		puts("attached");
 		fflush(stdout);
@@ -48,8 +49,8 @@ int main(int argc, char **argv)
 	struct calls_bpf *bpf;
 	int r;
 
-	if (argc != 4) {
-		fprintf(stderr, "usage: %s PID FILE OFFSET\n", argv[0]);
+	if (argc != 4 && argc != 5) {
+		fprintf(stderr, "usage: %s PID FILE OFFSET [entry]\n", argv[0]);
 		return 2;
 	}
 	request.pid = atoi(argv[1]);
@@ -57,7 +58,7 @@ int main(int argc, char **argv)
 	request.file_fd = open(argv[2], O_PATH | O_CLOEXEC);
 	probe.offset = strtoull(argv[3], NULL, 0);
 	bpf = calls_bpf__open();
-	r = bpf ? attach(bpf, &request, &error) : -1;
+	r = bpf ? attach(bpf, &request, argc == 5, &error) : -1;
 	if (r < 0)
 		fprintf(stderr, "%s\n", error.text);
 	calls_bpf__destroy(bpf);
