@@ -125,6 +125,16 @@ def test_a_late_attach_to_a_stripped_program_that_has_been_deleted(spawn):
     assert_timed_as_stamped(dispatches)
 
 
+def test_signals_that_are_used_again_after_the_capture_give_no_times(spawn):
+    with Client("env", "HIP_FORCE_QUEUE_PROFILING=1", rocm.launcher()) as client:
+        client.do("mixed 2", "sync")
+        recording = attach(spawn, client)
+        print("steady", file=client.process.stdin)
+        support.wait_for(lambda: report()["rocm"]["timed"], "some launches")
+        stop(recording)
+    assert_timed_as_stamped([each for each in timeline()["dispatches"] if each["end_ns"]])
+
+
 def test_launches_without_signals_are_a_batch_and_have_no_times_of_their_own(spawn):
     with Client(rocm.launcher()) as client:
         client.do("mixed 2", "sync")

@@ -4,6 +4,7 @@
  *	mixed COUNT		saxpy and reduce<float> in turn, from two functions
  *	timed COUNT		the same, each between two events, and so with a signal of its own
  *	time COUNT		as mixed, and prints the nanoseconds of CPU time for each
+ *	steady			as mixed, for ever
  *	slow MILLISECONDS	one kernel that the stand-in takes that long for
  *	threads COUNT		as many from each of two threads, whose streams may share a queue
  *	file|memory PATH NAME	a module, loaded in that way in place of the last, and its kernel
@@ -160,6 +161,9 @@ FRAME void step(const char *line)
 		train(number, verb == "timed");
 	} else if (verb == "time") {
 		time_launches(number);
+	} else if (verb == "steady") {
+		for (;; usleep(200))
+			train(2, false);
 	} else if (verb == "slow") {
 		solve(number);
 	} else if (verb == "threads") {

@@ -188,6 +188,9 @@ static void write_completion(struct completions *completions, const struct kfd *
 							      "; see 'tracectl doctor'");
 		return;
 	}
+	if (completions->unwatched_ns &&
+	    event.time_ns - event.gpu_completion.duration_ns >= completions->unwatched_ns)
+		return;
 	trace_write(host->writer, &event, TRACE_QUEUED);
 	if (slow_ns && event.time_ns - packet->launch_ns >= slow_ns)
 		host->trigger(host->context, "a slow GPU job");

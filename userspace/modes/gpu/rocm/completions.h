@@ -14,6 +14,8 @@ struct completions {
 	struct process *process; /* borrowed */
 	struct kfd *kfd;	 /* its clocks are the reader's thread's */
 	uint64_t instance;
+	/* If set: when its probes began to go. A stamp from after that may be another packet's. */
+	uint64_t unwatched_ns;
 
 	VEC(struct completion *) awaited; /* in the order of their launches */
 	struct idmap by_packet;

@@ -46,6 +46,16 @@ void launches_keep_root(struct launches *launches, uint64_t serial, struct root 
 	idmap_set_pointer(&launches->roots, serial, root);
 }
 
+void launches_unwatch(struct launches *launches, pid_t pid, uint64_t time_ns)
+{
+	idmap_foreach(entry, &launches->processes) {
+		struct launcher *launcher = entry->pointer;
+
+		if ((!pid || launcher->process->pid == pid) && !launcher->completions.unwatched_ns)
+			launcher->completions.unwatched_ns = time_ns;
+	}
+}
+
 static struct launcher *find_launcher(struct launches *launches, const struct event_header *event,
 				      uint64_t instance)
 {

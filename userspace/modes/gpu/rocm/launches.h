@@ -21,6 +21,9 @@ struct launches {
 /* Takes the reference. With it, a process's files can be read after it has gone. */
 void launches_keep_root(struct launches *launches, uint64_t serial, struct root *root);
 
+/* The probes of that process, or with 0 of all, began to go at that time. */
+void launches_unwatch(struct launches *launches, pid_t pid, uint64_t time_ns);
+
 void launches_decode(struct launches *launches, const struct event_header *event, size_t size);
 void launches_tick(struct launches *launches, uint64_t decoded_ns);
 

@@ -27,7 +27,14 @@ struct rocm {
 	uint64_t memory_due_ns;
 };
 
-/* On its way to the sequencer. */
+/* These are on their way to the sequencer. */
+
+struct unwatching {
+	struct launches *launches;
+	pid_t pid;
+	uint64_t time_ns;
+};
+
 struct found_root {
 	struct launches *launches;
 	uint64_t serial;
@@ -49,6 +56,21 @@ static void rocm_destroy(void *mode)
 	close_probes(rocm);
 	kfd_close(&rocm->kfd);
 	free(rocm);
+}
+
+static void note_unwatching(void *context)
+{
+	AUTO_FREE struct unwatching *unwatching = context;
+
+	launches_unwatch(unwatching->launches, unwatching->pid, unwatching->time_ns);
+}
+
+static void unwatch(void *mode, pid_t pid)
+{
+	struct rocm *rocm = mode;
+	struct unwatching unwatching = { &rocm->launches, pid, clock_now() };
+
+	mode_post(rocm->host, note_unwatching, xmemdup(&unwatching, sizeof(unwatching)));
 }
 
 static int open_probes(struct rocm *rocm, struct error *error)
@@ -76,6 +98,8 @@ static int open_probes(struct rocm *rocm, struct error *error)
 	rocm->launches.signals_table = bpf_map__fd(rocm->skeleton->maps.signals);
 	rocm->launches.processes_table = rocm->probes.processes_table =
 		bpf_map__fd(rocm->skeleton->maps.processes);
+	rocm->probes.unwatch = unwatch;
+	rocm->probes.context = rocm;
 	return runtime_probes_open(&rocm->probes, host, error);
 }
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "binary/code/image.h"
 #include "bpf/abi/events_gpu_rocm.h"
+#include "probes/attach_thread.h"
 #include "probes/uretprobe_lock.h"
 #include "runtimes/file_symbols.h"
 
@@ -147,10 +148,18 @@ static int place(void *mode, struct placement *placement, struct error *error)
 static void unplace(void *mode, struct placement *placement, enum unplacing why)
 {
 	struct runtime_probes *probes = mode;
+	pid_t pid = placement_pid(placement);
+	bool runs_on = why == UNPLACE_SUSPENDED || probes->is_detaching ||
+		       (why == UNPLACE_UNUSED && pid && attach_thread_of(pid));
 
+	if (runs_on) {
+		probes->unwatch(probes->context, pid);
+		vec_push(&probes->unwatched, pid);
+	}
 	probe_set_close(placement->data);
-	if (why != UNPLACE_REPLACED)
-		vec_push(&probes->unwatched, placement_pid(placement));
+	/* At once, for those that still have probes in another runtime. */
+	if (!probes->is_detaching)
+		forget_unwatched(probes);
 }
 
 static void wait_removed(void *mode)
@@ -194,7 +203,9 @@ int runtime_probes_open(struct runtime_probes *probes, const struct mode_host *h
 
 void runtime_probes_detach(struct runtime_probes *probes)
 {
+	probes->is_detaching = true;
 	probe_tracker_detach(probes->tracker);
+	probes->is_detaching = false;
 	prober_wait(probes->prober);
 }
 

@@ -5,12 +5,16 @@
 
 #define HSA_LIBRARY "libhsa-runtime64"
 
-/* Set the first two, and leave the rest zero. */
+/* Set the first part, and leave the rest zero. */
 struct runtime_probes {
 	int processes_table;
 	struct prober *prober; /* owned */
+	/* A process, or with 0 any, is about to run without probes. */
+	void (*unwatch)(void *context, pid_t pid);
+	void *context;
 
 	struct probe_tracker *tracker;
+	bool is_detaching;
 	VEC(pid_t) unwatched; /* those that may have run without probes; 0 stands for any */
 };
 
