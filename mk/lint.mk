@@ -4,7 +4,7 @@
 LINT_FOLDERS := bpf vmlinux userspace daemon ctl tests packaging .ci
 FILES ?= $(shell find $(LINT_FOLDERS) -type f -not -name '*.pyc')
 
-lint_c = $(filter %.c %.h %.cc,$(FILES))
+lint_c = $(filter %.c %.h %.cc %.hip,$(FILES))
 lint_python = $(filter %.py,$(FILES))
 lint_typed = $(filter-out tests/e2e/% tests/workloads/%,$(lint_python))
 lint_shell = $(shell grep -IlE '^\#! ?/(usr/)?bin/(env )?(ba)?sh|^\# shellcheck shell=' $(FILES))

@@ -154,7 +154,7 @@ def test_launches_without_signals_are_a_batch_and_have_no_times_of_their_own(spa
                                            abs=MS / 4)
     assert report()["rocm"]["by_device_time"] == []
     text = support.tracectl("report").stdout
-    assert "10,001 launches were not timed one by one" in text and "1 launches have no time" in text
+    assert "Not timed one by one: 10,001 launches" in text and "Not seen to end: 1 launch." in text
     assert "GPU_FORCE_QUEUE_PROFILING=1" in text
 
 
@@ -210,7 +210,24 @@ def test_code_that_has_gone_is_named_by_its_source_or_not_at_all(spawn, replaced
         errors = recording.communicate(timeout=support.PATIENCE)[1]
     assert names() == [None if replaced else SAXPY, "alpha", "bravo"]
     assert ("cannot be named: their code object had gone" in errors) == replaced
-    assert ("1 launches have no name" in support.tracectl("report").stdout) == replaced
+    assert ("Without a name: 1 launch" in support.tracectl("report").stdout) == replaced
+
+
+def test_a_library_is_not_taken_for_the_file_that_its_relative_path_names_at_the_root(spawn):
+    decoy = Path("decoy/libplugin.so").absolute()
+    relative = decoy.relative_to("/")
+    for path, kernel in (decoy, "alpha"), (relative, "bravo"):
+        path.parent.mkdir(parents=True)
+        shutil.copy(rocm.hipcc("hip_module.hip", *rocm.SHARED, f"-DNAME={kernel}"), path)
+    with Client(rocm.launcher()) as client:
+        client.do("mixed 1", f"plugin {relative} bravo")
+        recording = attach(spawn, client)
+        recording.send_signal(signal.SIGSTOP)
+        client.do(f"plugin {relative} bravo")
+        client.end()
+        recording.send_signal(signal.SIGCONT)
+        recording.communicate(timeout=support.PATIENCE)
+    assert names() == ["bravo"]
 
 
 def test_an_image_that_another_has_overwritten_names_nothing(spawn):
@@ -244,6 +261,19 @@ def test_idle_time_and_what_the_host_did_in_it():
     assert idle["ended_by"][0]["name"] == "forward"
     assert idle["meanwhile"][0]["name"] == "prepare_batch"
     assert idle["meanwhile"][0]["idle_ns"] >= 250 * MS
+
+
+def test_a_window_has_the_kernels_that_ran_in_it_and_groups_share_by_batches_too():
+    record("env", "HIP_FORCE_QUEUE_PROFILING=1", rocm.launcher(), *["slow 100"] * 3, "sync")
+    _, second, _ = timeline()["dispatches"]
+    start_ns = support.query("info")["start_ns"]
+    window = [f"{(second['start_ns'] + offset - start_ns) // 1000}us" for offset in (MS, 9 * MS)]
+    figures = report("--from", window[0], "--to", window[1])["rocm"]
+    assert (figures["timed"], figures["device_ns"]) == (1, second["end_ns"] - second["start_ns"])
+
+    record(rocm.launcher(), "slow 20", "sync")
+    assert "100.0%" in support.tracectl("report", "--by", "process").stdout
+    assert "upper bounds" in support.tracectl("report", "--tree").stderr
 
 
 def test_the_views_show_dispatches_and_batches():

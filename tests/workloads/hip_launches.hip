@@ -1,22 +1,24 @@
 /*
  * Launches HIP kernels. Each argument, or with none each line of input, is one step:
  *
- *	mixed COUNT		saxpy and reduce<float> in turn, from two functions
- *	timed COUNT		the same, each between two events, and so with a signal of its own
- *	time COUNT		as mixed, and prints the nanoseconds of CPU time for each
- *	steady			as mixed, for ever
- *	slow MILLISECONDS	one kernel that the stand-in takes that long for
- *	threads COUNT		as many from each of two threads, whose streams may share a queue
- *	file|memory PATH NAME	a module, loaded in that way in place of the last, and its kernel
- *	again PATH NAME		that kernel once more
- *	overwrite PATH NAME	the same, after another module has been loaded from its image's
- *place copy COUNT, compute MILLISECONDS, sleep MILLISECONDS, sync
+ *   mixed COUNT            saxpy and reduce<float> in turn, from two functions
+ *   timed COUNT            the same, each between two events, and so with a signal of its own
+ *   time COUNT             as mixed, and prints the nanoseconds of CPU time for each
+ *   steady                 as mixed, for ever
+ *   slow MILLISECONDS      one kernel that the stand-in takes that long for
+ *   threads COUNT          as many from each of two threads, whose streams may share a queue
+ *   file|memory PATH NAME  a module, loaded in that way in place of the last, and its kernel
+ *   again PATH NAME        that kernel once more
+ *   overwrite PATH NAME    the same, after another module has been loaded from its image's place
+ *   plugin PATH NAME       a shared library's kernel
+ *   copy COUNT, compute MILLISECONDS, sleep MILLISECONDS, sync
  *
  * Launch number N of a step has N % 1000 + 1 blocks. It prints "ok" after each line of input.
  */
 #include <hip/hip_ext.h>
 #include <hip/hip_runtime.h>
 
+#include <dlfcn.h>
 #include <fstream>
 #include <iostream>
 #include <sstream>
@@ -164,6 +166,10 @@ FRAME void step(const char *line)
 	} else if (verb == "steady") {
 		for (;; usleep(200))
 			train(2, false);
+	} else if (verb == "plugin") {
+		void *arguments[] = { &data }, *library = dlopen(argument.c_str(), RTLD_NOW);
+
+		check(hipLaunchKernel(dlsym(library, name.c_str()), 1, 1, arguments, 0, nullptr));
 	} else if (verb == "slow") {
 		solve(number);
 	} else if (verb == "threads") {

@@ -3,7 +3,7 @@
 #include "ctl/modes/gpu/gpu.h"
 
 enum {
-	BUSY_NS,
+	BUSY_NS, /* with that of batches */
 	JOBS,
 	BATCH_NS,
 };
@@ -32,9 +32,12 @@ static void add_dispatch(void *context, const struct gpu_dispatch *dispatch)
 static void add_batch(void *context, const struct gpu_batch *batch)
 {
 	struct breakdown *breakdown = context;
+	struct figures *figures =
+		breakdown_figures(breakdown, batch->end_ns, batch->dispatches->thread, 0);
+	uint64_t span_ns = gpu_time_in_window(breakdown->source, batch->start_ns, batch->end_ns);
 
-	breakdown_figures(breakdown, batch->end_ns, batch->dispatches->thread, 0)->sums[BATCH_NS] +=
-		gpu_time_in_window(breakdown->source, batch->start_ns, batch->end_ns);
+	figures->sums[BUSY_NS] += span_ns;
+	figures->sums[BATCH_NS] += span_ns;
 }
 
 static int read_jobs(struct breakdown *breakdown, struct error *error)
@@ -67,7 +70,7 @@ static void add_cells(const struct breakdown_row *row, struct table *table)
 	const uint64_t *sums = row->slice->figures.sums;
 
 	table_share(table, percent(sums[BUSY_NS], row->whole->sums[BUSY_NS]));
-	table_duration(table, sums[BUSY_NS], sums[BUSY_NS]);
+	table_duration(table, sums[BUSY_NS] > sums[BATCH_NS], sums[BUSY_NS] - sums[BATCH_NS]);
 	table_cell(table, "%s", count_text(sums[JOBS]).text);
 	table_duration(table, sums[BATCH_NS], sums[BATCH_NS]);
 }
@@ -76,7 +79,7 @@ static void add_json(UNUSED const struct breakdown *breakdown, const struct figu
 		     struct json_object *json)
 {
 	json_add_number(json, "jobs", figures->sums[JOBS]);
-	json_add_number(json, "busy_ns", figures->sums[BUSY_NS]);
+	json_add_number(json, "busy_ns", figures->sums[BUSY_NS] - figures->sums[BATCH_NS]);
 	json_add_number(json, "batch_ns", figures->sums[BATCH_NS]);
 }
 

@@ -105,6 +105,24 @@ static void print_by_time(struct gpu_kernels *kernels, uint64_t top)
 	report_omitted(top, count, "kernels");
 }
 
+struct phrase {
+	char text[48];
+};
+
+static struct phrase counted(uint64_t count, const char *one, const char *many)
+{
+	struct phrase phrase;
+
+	snprintf(phrase.text, sizeof(phrase.text), "%s %s", count_text(count).text,
+		 count == 1 ? one : many);
+	return phrase;
+}
+
+static struct phrase launches(uint64_t count)
+{
+	return counted(count, "launch", "launches");
+}
+
 void gpu_print_timing_advice(const struct gpu_kernels *kernels)
 {
 	uint64_t untimed = kernels->dispatches - kernels->timed - kernels->in_batches;
@@ -112,31 +130,30 @@ void gpu_print_timing_advice(const struct gpu_kernels *kernels)
 	if (kernels->dispatches > kernels->timed || kernels->unnamed || kernels->on_unknown_gpu)
 		putchar('\n');
 	if (kernels->in_batches)
-		printf("%s launches were not timed one by one. Their %s batches took at most %s.\n",
-		       count_text(kernels->in_batches).text, count_text(kernels->batches).text,
+		printf("Not timed one by one: %s, in %s that took at most %s.\n",
+		       launches(kernels->in_batches).text,
+		       counted(kernels->batches, "batch", "batches").text,
 		       duration_text(kernels->batch_ns).text);
 	if (untimed)
-		printf("%s launches have no time: nothing after them on their queue was timed.\n",
-		       count_text(untimed).text);
-	if (kernels->dispatches > kernels->timed)
+		printf("Not seen to end: %s.\n", launches(untimed).text);
+	if (kernels->in_batches || (untimed && !kernels->timed))
 		puts("For exact times, start the program with GPU_FORCE_QUEUE_PROFILING=1\n"
 		     "(in ROCm 5.2, HIP_FORCE_QUEUE_PROFILING=1).");
 	if (kernels->unnamed)
-		printf("%s launches have no name; 'tracectl info' says why.\n",
-		       count_text(kernels->unnamed).text);
+		printf("Without a name: %s; 'tracectl info' says why.\n",
+		       launches(kernels->unnamed).text);
 	if (kernels->on_unknown_gpu)
-		printf("%s timed launches fit the clocks of several GPUs: their durations are "
-		       "exact, "
-		       "their starts may be off.\n",
-		       count_text(kernels->on_unknown_gpu).text);
+		printf("With exact durations but uncertain starts, since several GPUs' clocks fit: "
+		       "%s.\n",
+		       launches(kernels->on_unknown_gpu).text);
 }
 
 static void print_shares(const struct gpu_idle *idle, const struct gpu_idle_shares *shares,
-			 const char *counted, const char *heading, uint64_t top)
+			 const char *count_title, const char *heading, uint64_t top)
 {
 	AUTO_TABLE struct table table = { 0 };
 
-	table_number_columns(&table, "Share", "Idle", counted);
+	table_number_columns(&table, "Share", "Idle", count_title);
 	table_column(&table, heading, COLUMN_SYMBOL);
 	for (size_t i = 0; i < MIN(shares->list.count, top); i++) {
 		const struct gpu_idle_share *share = &shares->list.items[i];
@@ -167,12 +184,14 @@ static void print_idle(const struct gpu_idle *idle, uint64_t top)
 
 void gpu_print_kernels(struct gpu_summary *summary, uint64_t top)
 {
-	report_heading("GPU", "%s ROCm launches in %s, %s of them timed by the device",
-		       count_text(summary->kernels.dispatches).text,
+	report_heading("GPU", "%s of ROCm kernels in %s, %s timed by the device",
+		       launches(summary->kernels.dispatches).text,
 		       duration_text(source_span(summary->source).duration_ns).text,
 		       count_text(summary->kernels.timed).text);
 	print_by_launches(&summary->kernels, top);
 	print_by_time(&summary->kernels, top);
 	gpu_print_timing_advice(&summary->kernels);
+	if (summary->source->from_ns || summary->source->to_ns != UINT64_MAX)
+		puts("\nA kernel or batch that ran partly in the window counts whole.");
 	print_idle(summary->idle, top == UINT64_MAX ? top : MIN(top, IDLE_ROWS));
 }

@@ -40,7 +40,7 @@ static int compare_spans(const void *left, const void *right)
 {
 	const struct gpu_busy_span *a = left, *b = right;
 
-	return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(a->thread, b->thread);
+	return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(b->thread, a->thread);
 }
 
 static void find_stretches(struct gpu_idle *idle)
@@ -61,7 +61,7 @@ static void find_stretches(struct gpu_idle *idle)
 		busy_until_ns = MAX(busy_until_ns, span->end_ns);
 		if (span->thread) {
 			first_ns = first_ns ?: span->start_ns;
-			idle->span_ns = busy_until_ns - first_ns;
+			idle->span_ns = MAX(idle->span_ns, span->end_ns - first_ns);
 		}
 	}
 }

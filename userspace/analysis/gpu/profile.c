@@ -2,6 +2,9 @@
 #include "analysis/gpu/read.h"
 
 #include "base/alloc.h"
+#include "base/text.h"
+
+#define BATCH_LABEL "[GPU batch, at most]"
 
 static void add_job(void *context, const struct gpu_job *job)
 {
@@ -68,21 +71,32 @@ static void add_batch(void *context, const struct gpu_batch *batch)
 				       profile_stack(profile, batch->dispatches[i].launch.stack));
 	profile_add(profile, &(struct profile_entry){
 				     .thread = batch->dispatches->thread,
-				     .node = profile_label(profile, common, "[GPU batch, at most]"),
+				     .node = profile_label(profile, common, BATCH_LABEL),
 				     .count = batch->count,
 				     .value = gpu_time_in_window(profile->source, batch->start_ns,
 								 batch->end_ns),
 			     });
 }
 
+static bool has_batches(const struct profile *profile)
+{
+	vec_foreach(symbol, &profile->symbols)
+		if (symbol->name && streq(symbol->name, BATCH_LABEL))
+			return true;
+	return false;
+}
+
 static int build(struct profile *profile, struct source *source, struct error *error)
 {
-	return gpu_read(source,
-			&(struct gpu_sink){ .job = add_job,
-					    .dispatch = add_dispatch,
-					    .batch = add_batch,
-					    .context = profile },
-			error);
+	struct gpu_sink sink = { add_job, .context = profile, .dispatch = add_dispatch,
+				 .batch = add_batch };
+	int r = gpu_read(source, &sink, error);
+
+	if (has_batches(profile))
+		notify(source->notifier,
+		       "GPU times are upper bounds, since they include batches of kernels that "
+		       "were not timed one by one; 'tracectl report' says how to time each");
+	return r;
 }
 
 const struct profile_type gpu_profile = {

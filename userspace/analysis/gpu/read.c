@@ -54,7 +54,9 @@ static void filter_dispatch(void *context, const struct gpu_dispatch *dispatch)
 	const struct filter *filter = context;
 
 	if (filter->sink->dispatch && source_selects_thread(filter->source, dispatch->thread) &&
-	    in_window(filter, dispatch->launch_ns, dispatch->end_ns ?: dispatch->launch_ns))
+	    in_window(filter, dispatch->launch_ns,
+		      dispatch->start_ns || dispatch->is_in_batch ? dispatch->last_ns
+								  : dispatch->launch_ns))
 		filter->sink->dispatch(filter->sink->context, dispatch);
 }
 

@@ -119,13 +119,21 @@ static void add_event(void *context, const struct trace_event *event, const stru
 static void add_dispatch(void *context, const struct gpu_dispatch *dispatch)
 {
 	struct gpu_summary *summary = context;
+	uint64_t start_ns = dispatch->start_ns, end_ns = dispatch->end_ns;
 
 	if (summary->visit_dispatch)
 		summary->visit_dispatch(summary->context, dispatch);
-	gpu_kernels_add(&summary->kernels, summary->source->reader, dispatch);
-	if (summary->idle && !dispatch->is_in_batch)
-		gpu_idle_add_busy(summary->idle, dispatch->start_ns ?: dispatch->launch_ns,
-				  dispatch->last_ns, dispatch);
+	/* One that was only queued in the window belongs to a later one. */
+	if (!dispatch->start_ns || source_clip(summary->source, &start_ns, &end_ns))
+		gpu_kernels_add(&summary->kernels, summary->source->reader, dispatch);
+	if (!summary->idle || dispatch->is_in_batch)
+		return;
+	if (dispatch->start_ns) {
+		gpu_idle_add_busy(summary->idle, dispatch->start_ns, dispatch->end_ns, dispatch);
+		return;
+	}
+	gpu_idle_add_busy(summary->idle, dispatch->launch_ns, dispatch->launch_ns, dispatch);
+	gpu_idle_add_busy(summary->idle, dispatch->launch_ns, dispatch->last_ns, NULL);
 }
 
 static void add_batch(void *context, const struct gpu_batch *batch)
@@ -135,8 +143,7 @@ static void add_batch(void *context, const struct gpu_batch *batch)
 	if (summary->visit_batch)
 		summary->visit_batch(summary->context, batch);
 	summary->kernels.batches++;
-	summary->kernels.batch_ns +=
-		gpu_time_in_window(summary->source, batch->start_ns, batch->end_ns);
+	summary->kernels.batch_ns += batch->end_ns - batch->start_ns;
 	if (summary->idle)
 		gpu_idle_add_busy(summary->idle, batch->start_ns, batch->end_ns, batch->dispatches);
 }

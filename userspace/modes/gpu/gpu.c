@@ -122,6 +122,14 @@ static void gpu_tick(void *context, uint64_t decoded_ns)
 		rocm_ops.tick(mode->rocm, decoded_ns);
 }
 
+static void gpu_summarize(void *context, enum mode_summary why, uint64_t now_ns)
+{
+	struct gpu_mode *mode = context;
+
+	if (mode->rocm)
+		rocm_ops.summarize(mode->rocm, why, now_ns);
+}
+
 static struct mode_needs gpu_needs(const struct capture_options *options)
 {
 	return (struct mode_needs){ RING_SIZE,
@@ -151,4 +159,5 @@ const struct mode_ops gpu_ops = {
 	.destroy = gpu_destroy,
 	.decode = gpu_decode,
 	.tick = gpu_tick,
+	.summarize = gpu_summarize,
 };

@@ -200,14 +200,17 @@ static void finish_poll(struct read_job *job, bool has_stalled)
 {
 	struct poll *poll = (struct poll *)job;
 	struct completions *completions = poll->completions;
-	size_t kept = 0;
+	size_t kept = 0, known = poll->found.count;
 
 	for (size_t i = 0; i < completions->awaited.count; i++) {
 		struct completion *awaited = completions->awaited.items[i];
 		const struct completion *packet = awaited;
 
-		if (i >= poll->found.count ||
-		    (!has_stalled && poll->found.items[i].progress == RUNNING)) {
+		/* The probe's event with its stamps may be yet to come. */
+		if (job->is_early && !has_stalled && i < known &&
+		    poll->found.items[i].progress == GONE && awaited->progress != STAMPED)
+			known = i;
+		if (i >= known || (!has_stalled && poll->found.items[i].progress == RUNNING)) {
 			completions->awaited.items[kept++] = awaited;
 			continue;
 		}

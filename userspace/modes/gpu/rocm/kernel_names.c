@@ -2,9 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "binary/symbols/naming.h"
 #include "modes/gpu/rocm/code_object.h"
-#include "objects/root.h"
 
 #include <bpf/bpf.h>
 #include <fcntl.h>
@@ -30,7 +30,7 @@ struct kernel_lookup {
 	struct read_job job;
 	struct kernel_names *names;
 	struct process *process;
-	struct root *root;
+	int file; /* O_PATH, of the one in `uri`; or -1 */
 	uint64_t instance, base;
 	uint32_t generation;
 	uint64_t launched_ns;	    /* since the epoch */
@@ -63,16 +63,21 @@ static bool name_from(struct kernel_lookup *lookup, struct code_object object)
 	return false;
 }
 
+static uint64_t ns_of(struct timespec time)
+{
+	return time.tv_sec * NS_PER_SEC + time.tv_nsec;
+}
+
+/* Deleting a file counts as a change too, after which there can be no other. */
 static int open_unchanged_file(void *context)
 {
 	const struct kernel_lookup *lookup = context;
-	AUTO_CLOSE int found = root_open(lookup->root, lookup->uri.path, false);
 	struct stat status;
 
-	if (found < 0 || fstat(found, &status) < 0 || !S_ISREG(status.st_mode) ||
-	    status.st_ctim.tv_sec * NS_PER_SEC + status.st_ctim.tv_nsec > lookup->launched_ns)
+	if (fstat(lookup->file, &status) < 0 ||
+	    (status.st_nlink ? ns_of(status.st_ctim) : ns_of(status.st_mtim)) > lookup->launched_ns)
 		return -ESTALE;
-	return open(proc_fd_link(found).text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	return open(proc_fd_link(lookup->file).text, O_RDONLY | O_CLOEXEC);
 }
 
 /* The loaded copy is the truth. What it was loaded from serves once that has gone. */
@@ -85,7 +90,7 @@ static void read_names(struct read_job *job)
 
 	if (!lookup->base || name_from(lookup, loaded))
 		return;
-	if (uri->path && lookup->root)
+	if (lookup->file >= 0)
 		file = credentials_run(job->client, open_unchanged_file, lookup);
 	if (name_from(lookup, (struct code_object){ file, uri->offset, .size = uri->size }))
 		return;
@@ -170,7 +175,7 @@ static void free_lookup(struct read_job *job)
 	vec_free(&lookup->kernels);
 	free(lookup->uri.path);
 	process_unref(lookup->process);
-	root_unref(lookup->root);
+	closep(&lookup->file);
 	free(lookup);
 }
 
@@ -180,9 +185,34 @@ static const char *text_of(const struct rocm_kernel_event *event)
 	return strnlen(event->text, ROCM_MAX_TEXT) < ROCM_MAX_TEXT - 1 ? event->text : "";
 }
 
+/*
+ * A URI has the path that the dynamic loader was given, which may be relative or a link to a longer
+ * version, and may lead elsewhere by now. So this is the one mapped file that it can mean, or NULL.
+ */
+static struct mapped_file *find_source(const struct address_space *space, const char *path)
+{
+	struct mapped_file *found = NULL;
+	bool is_ambiguous = false;
+
+	for (size_t i = 0; space && i < space->count; i++) {
+		struct mapped_file *file = space->mappings[i].file;
+		const char *rest;
+
+		if (space->mappings[i].kind != MAPPING_FILE)
+			continue;
+		rest = text_after(path_base(mapped_file_path(file)), path_base(path));
+		if (!rest || (*rest && *rest != '.'))
+			continue;
+		is_ambiguous |= found && found != file;
+		found = file;
+	}
+	return is_ambiguous ? NULL : found;
+}
+
 static struct kernel_lookup *lookup_for(struct kernel_names *names,
 					const struct rocm_kernel_event *event)
 {
+	struct mapped_file *source = NULL;
 	struct kernel_lookup *lookup;
 
 	vec_foreach(each, &names->unstarted)
@@ -193,14 +223,17 @@ static struct kernel_lookup *lookup_for(struct kernel_names *names,
 		.job = { .read = read_names, .finish = finish_lookup, .free = free_lookup },
 		.names = names,
 		.process = process_ref(names->process),
-		.root = root_ref(names->root),
+		.file = -1,
 		.instance = event->instance,
 		.base = event->base,
 		.generation = event->generation,
 		.launched_ns = clock_read(CLOCK_REALTIME) - (clock_now() - event->header.time_ns),
 	};
-	if (!event->is_symbol)
-		code_object_parse_uri(text_of(event), &lookup->uri);
+	if (!event->is_symbol && code_object_parse_uri(text_of(event), &lookup->uri))
+		source = find_source(pipeline_space(names->reader->host->pipeline, names->process),
+				     lookup->uri.path);
+	if (source)
+		lookup->file = fcntl(mapped_file_fd(source), F_DUPFD_CLOEXEC, 0);
 	vec_push(&names->unstarted, lookup);
 	names->unfinished++;
 	return lookup;

@@ -7,14 +7,12 @@
 
 #define KERNEL_NAMES_MAX (1 << 20) /* of one process; later ones have no name */
 
-struct root;
 struct kernel_lookup;
 
 /* Those of one process. Set the first part, and leave the rest zero. */
 struct kernel_names {
 	struct reader *reader;
 	struct process *process; /* borrowed */
-	struct root *root;	 /* likewise; may be NULL */
 
 	struct idmap by_address;
 	VEC(struct kernel_lookup *) unstarted;

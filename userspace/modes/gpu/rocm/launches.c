@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "modes/gpu/rocm/completions.h"
 #include "modes/gpu/rocm/kernel_names.h"
-#include "objects/root.h"
 
+#define HURRY_NS (15 * NS_PER_MS)
 #define RECENT_PACKETS 16384 /* of a queue, among which one is not written twice */
 #define MAX_QUEUES 256	     /* of a process; past that, they are forgotten */
 
@@ -35,15 +35,8 @@ static void launcher_free(struct launcher *launcher)
 	completions_clear(&launcher->completions);
 	forget_queues(launcher);
 	vec_free(&launcher->covered);
-	root_unref(launcher->names.root);
 	process_unref(launcher->process);
 	free(launcher);
-}
-
-void launches_keep_root(struct launches *launches, uint64_t serial, struct root *root)
-{
-	root_unref(idmap_get_pointer(&launches->roots, serial));
-	idmap_set_pointer(&launches->roots, serial, root);
 }
 
 void launches_unwatch(struct launches *launches, pid_t pid, uint64_t time_ns)
@@ -69,11 +62,7 @@ static struct launcher *find_launcher(struct launches *launches, const struct ev
 		return NULL;
 	launcher = xcalloc(1, sizeof(*launcher));
 	launcher->process = process_ref(process);
-	launcher->names = (struct kernel_names){
-		.reader = &launches->reader,
-		.process = process,
-		.root = root_ref(idmap_get_pointer(&launches->roots, process->serial)),
-	};
+	launcher->names = (struct kernel_names){ .reader = &launches->reader, .process = process };
 	launcher->completions = (struct completions){ .reader = &launches->reader,
 						      .process = process,
 						      .kfd = launches->kfd,
@@ -222,7 +211,7 @@ static void start_reading(struct launches *launches, uint64_t covered_until_ns)
 static void forget_the_gone(struct launches *launches)
 {
 	const struct pipeline *pipeline = launches->reader.host->pipeline;
-	AUTO_VEC VEC(uint64_t) instances = { 0 }, serials = { 0 };
+	AUTO_VEC VEC(uint64_t) instances = { 0 };
 
 	idmap_foreach(entry, &launches->processes) {
 		const struct launcher *launcher = entry->pointer;
@@ -235,11 +224,6 @@ static void forget_the_gone(struct launches *launches)
 		launcher_free(idmap_get_pointer(&launches->processes, *instance));
 		idmap_remove(&launches->processes, *instance);
 	}
-	idmap_foreach(entry, &launches->roots)
-		if (!pipeline_remembers(pipeline, entry->key))
-			vec_push(&serials, entry->key);
-	vec_foreach(serial, &serials)
-		launches_keep_root(launches, *serial, NULL);
 }
 
 void launches_tick(struct launches *launches, uint64_t decoded_ns)
@@ -247,6 +231,15 @@ void launches_tick(struct launches *launches, uint64_t decoded_ns)
 	reader_finish(&launches->reader, decoded_ns);
 	forget_the_gone(launches);
 	start_reading(launches, decoded_ns - MIN(decoded_ns, NS_PER_SEC));
+}
+
+void launches_hurry(struct launches *launches, uint64_t decoded_ns)
+{
+	uint64_t deadline_ns = clock_now() + HURRY_NS;
+
+	reader_hurry(&launches->reader, decoded_ns, deadline_ns);
+	start_reading(launches, 0);
+	reader_hurry(&launches->reader, decoded_ns, deadline_ns);
 }
 
 void launches_settle(struct launches *launches)
@@ -262,7 +255,4 @@ void launches_clear(struct launches *launches)
 	idmap_foreach(entry, &launches->processes)
 		launcher_free(entry->pointer);
 	idmap_clear(&launches->processes);
-	idmap_foreach(entry, &launches->roots)
-		root_unref(entry->pointer);
-	idmap_clear(&launches->roots);
 }

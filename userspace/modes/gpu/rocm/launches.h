@@ -5,8 +5,6 @@
 #include "modes/gpu/rocm/kfd.h"
 #include "modes/gpu/rocm/reader.h"
 
-struct root;
-
 /* Set the first part, and leave the rest zero. */
 struct launches {
 	struct reader reader;
@@ -15,17 +13,16 @@ struct launches {
 	_Atomic bool awaits_stamps; /* for any thread */
 
 	struct idmap processes; /* by instance */
-	struct idmap roots;	/* by serial */
 };
-
-/* Takes the reference. With it, a process's files can be read after it has gone. */
-void launches_keep_root(struct launches *launches, uint64_t serial, struct root *root);
 
 /* The probes of that process, or with 0 of all, began to go at that time. */
 void launches_unwatch(struct launches *launches, pid_t pid, uint64_t time_ns);
 
 void launches_decode(struct launches *launches, const struct event_header *event, size_t size);
 void launches_tick(struct launches *launches, uint64_t decoded_ns);
+
+/* For a snapshot or a rotation: waits a moment for the names and stamps of all so far. */
+void launches_hurry(struct launches *launches, uint64_t decoded_ns);
 
 /* Once the probes are out: waits for the last names and stamps. */
 void launches_settle(struct launches *launches);

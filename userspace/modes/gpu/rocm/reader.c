@@ -71,6 +71,19 @@ void reader_finish(struct reader *reader, uint64_t decoded_ns)
 	vec_drop_first(&reader->jobs, count);
 }
 
+void reader_hurry(struct reader *reader, uint64_t decoded_ns, uint64_t deadline_ns)
+{
+	const struct timespec pause = clock_timespec(200 * NS_PER_US);
+
+	reader_finish(reader, decoded_ns);
+	while (reader->jobs.count && !vec_last(&reader->jobs)->ended_ns &&
+	       clock_now() < deadline_ns)
+		nanosleep(&pause, NULL);
+	vec_foreach(job, &reader->jobs)
+		(*job)->is_early = true;
+	reader_finish(reader, UINT64_MAX);
+}
+
 void reader_settle(struct reader *reader)
 {
 	if (reader->queue)

@@ -13,13 +13,15 @@ struct work_queue;
 struct read_job {
 	void (*read)(struct read_job *job);   /* on a thread of its own */
 	void (*follow)(struct read_job *job); /* optional: there, unless it stalled */
-	/* On the sequencer, after all events from before the end of `read`. */
+	/* On the sequencer, after all events from before the end of `read` unless `is_early`. */
 	void (*finish)(struct read_job *job, bool has_stalled);
 	void (*free)(struct read_job *job);
 
 	/* For `read`: a table of rocm.bpf.c, and the client's rights or NULL. */
 	int table;
 	struct credentials *client;
+
+	bool is_early;
 
 	/* Private */
 	_Atomic unsigned int references;
@@ -39,6 +41,9 @@ void reader_start(struct reader *reader, struct read_job *job, int table);
 
 /* Finishes the jobs that had ended by `decoded_ns`. */
 void reader_finish(struct reader *reader, uint64_t decoded_ns);
+
+/* Also those that end by the deadline, early. */
+void reader_hurry(struct reader *reader, uint64_t decoded_ns, uint64_t deadline_ns);
 
 /* Waits for all jobs and finishes them, once there are no more events to decode. */
 void reader_settle(struct reader *reader);

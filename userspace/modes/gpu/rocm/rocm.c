@@ -1,13 +1,11 @@
 #include "modes/gpu/rocm/rocm.h"
 
 #include "base/alloc.h"
-#include "base/text.h"
 #include "modes/gpu/rocm/kfd_events.h"
 #include "modes/gpu/rocm/launches.h"
 #include "modes/gpu/rocm/runtime_probes.h"
 #include "modes/gpu/sensors.h"
 #include "modes/gpu/tracepoints.h"
-#include "objects/root.h"
 #include "pipeline/kernel_types.h"
 
 #include "rocm.skel.h"
@@ -27,18 +25,11 @@ struct rocm {
 	uint64_t memory_due_ns;
 };
 
-/* These are on their way to the sequencer. */
-
+/* On its way to the sequencer. */
 struct unwatching {
 	struct launches *launches;
 	pid_t pid;
 	uint64_t time_ns;
-};
-
-struct found_root {
-	struct launches *launches;
-	uint64_t serial;
-	struct root *root;
 };
 
 static void close_probes(struct rocm *rocm)
@@ -126,40 +117,12 @@ static int rocm_create(const struct mode_host *host, void **mode, struct error *
 	return 0;
 }
 
-static void keep_root(void *context)
-{
-	AUTO_FREE struct found_root *found = context;
-
-	launches_keep_root(found->launches, found->serial, found->root);
-}
-
-static bool brings_runtime(const struct target_change *change)
-{
-	bool all = change->kind == CHANGE_PROCESS || change->kind == CHANGE_RESCAN;
-
-	for (size_t i = 0; change->space && (all || change->mapping) && i < change->space->count;
-	     i++) {
-		const struct mapping *mapping = &change->space->mappings[i];
-
-		if (mapping->kind == MAPPING_FILE && (all || mapping == change->mapping) &&
-		    text_after(path_base(mapped_file_path(mapping->file)), HSA_LIBRARY))
-			return true;
-	}
-	return false;
-}
-
 static void rocm_changed(void *mode, const struct target_change *change)
 {
 	struct rocm *rocm = mode;
-	struct found_root found = { &rocm->launches, change->process->serial, NULL };
 
-	if (!rocm->skeleton)
-		return;
-	probe_tracker_changed(rocm->probes.tracker, change);
-	if (!brings_runtime(change))
-		return;
-	found.root = root_of(proc_live_thread(change->process->pid), NULL);
-	mode_post(rocm->host, keep_root, xmemdup(&found, sizeof(found)));
+	if (rocm->skeleton)
+		probe_tracker_changed(rocm->probes.tracker, change);
 }
 
 static int rocm_prepare(void *mode, struct error *error)
@@ -239,6 +202,12 @@ static void rocm_tick(void *mode, uint64_t decoded_ns)
 	}
 }
 
+static void rocm_summarize(void *mode, enum mode_summary why, uint64_t now_ns)
+{
+	if (why != SUMMARY_FINAL)
+		launches_hurry(&((struct rocm *)mode)->launches, now_ns);
+}
+
 const struct mode_ops rocm_ops = {
 	.create = rocm_create,
 	.changed = rocm_changed,
@@ -251,6 +220,7 @@ const struct mode_ops rocm_ops = {
 	.destroy = rocm_destroy,
 	.decode = rocm_decode,
 	.tick = rocm_tick,
+	.summarize = rocm_summarize,
 };
 
 int rocm_support_check(struct error *error)

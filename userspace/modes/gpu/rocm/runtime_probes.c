@@ -193,7 +193,7 @@ int runtime_probes_open(struct runtime_probes *probes, const struct mode_host *h
 	int result;
 
 	for (size_t i = 0; i < ARRAY_SIZE(sites); i++)
-		vec_push(&patterns, xasprintf(HSA_LIBRARY ":%s", sites[i].function));
+		vec_push(&patterns, xasprintf("libhsa-runtime64:%s", sites[i].function));
 	result = probe_tracker_new(host, &patterns, probes->prober, &ops, probes, &probes->tracker,
 				   error);
 	vec_foreach(pattern, &patterns)

@@ -3,8 +3,6 @@
 
 #include "probes/probe_tracker.h"
 
-#define HSA_LIBRARY "libhsa-runtime64"
-
 /* Set the first part, and leave the rest zero. */
 struct runtime_probes {
 	int processes_table;
