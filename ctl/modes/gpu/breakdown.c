@@ -60,9 +60,10 @@ static void print_heading(const struct breakdown *breakdown, const struct slice 
 			       duration_text(all->recorded_ns).text);
 }
 
-static void add_columns(UNUSED const struct figures *all, struct table *table)
+static void add_columns(const struct figures *all, struct table *table)
 {
-	table_number_columns(table, "Share", "Busy", "Jobs", "In batches");
+	table_number_columns(table, "Share", "Busy", "Jobs",
+			     all->sums[BATCH_NS] ? "In batches" : "");
 }
 
 static void add_cells(const struct breakdown_row *row, struct table *table)
@@ -72,7 +73,7 @@ static void add_cells(const struct breakdown_row *row, struct table *table)
 	table_share(table, percent(sums[BUSY_NS], row->whole->sums[BUSY_NS]));
 	table_duration(table, sums[BUSY_NS] > sums[BATCH_NS], sums[BUSY_NS] - sums[BATCH_NS]);
 	table_cell(table, "%s", count_text(sums[JOBS]).text);
-	table_duration(table, sums[BATCH_NS], sums[BATCH_NS]);
+	table_cell_if(table, sums[BATCH_NS], "%s", duration_text(sums[BATCH_NS]).text);
 }
 
 static void add_json(UNUSED const struct breakdown *breakdown, const struct figures *figures,
