@@ -4,7 +4,7 @@
 #include "base/idmap.h"
 #include "base/text.h"
 #include "binary/elf/dynamic.h"
-#include "runtimes/file_symbols.h"
+#include "binary/elf/file_symbols.h"
 
 #define ENTRIES_MAX 4096
 #define NAME_MAX_SIZE 64

@@ -1,7 +1,7 @@
 #include "runtimes/node/engine.h"
 
 #include "binary/code/references.h"
-#include "runtimes/file_symbols.h"
+#include "binary/elf/file_symbols.h"
 #include "runtimes/node/layouts.h"
 #include "runtimes/thread_local.h"
 

@@ -1,7 +1,7 @@
 #include "runtimes/php/interpreter.h"
 
 #include "arch/abi.h"
-#include "runtimes/file_symbols.h"
+#include "binary/elf/file_symbols.h"
 #include "runtimes/thread_local.h"
 
 #include <gelf.h>

@@ -1,6 +1,6 @@
 #include "runtimes/python/interpreter.h"
 
-#include "runtimes/file_symbols.h"
+#include "binary/elf/file_symbols.h"
 #include "runtimes/python/layouts.h"
 
 #define VERSION_3_10 0x030a00f0 /* the last that has no Py_Version */

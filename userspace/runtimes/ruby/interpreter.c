@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "binary/code/references.h"
 #include "binary/elf/dynamic.h"
-#include "runtimes/file_symbols.h"
+#include "binary/elf/file_symbols.h"
 #include "runtimes/ruby/layouts.h"
 #include "runtimes/thread_local.h"
 

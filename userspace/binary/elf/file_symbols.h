@@ -1,4 +1,4 @@
-/* Looks up a few symbols of an interpreter's file, data among them, without keeping its tables. */
+/* Looks up a few symbols of a file, data among them, without keeping its tables. */
 #pragma once
 
 #include "binary/elf/binary.h"

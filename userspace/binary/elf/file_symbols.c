@@ -1,4 +1,4 @@
-#include "runtimes/file_symbols.h"
+#include "binary/elf/file_symbols.h"
 
 #include "base/text.h"
 
