@@ -151,7 +151,7 @@ static const struct flag frames[] = {
 
 static const struct flag keys[] = {
 	{ "by", 0, FLAG_CUSTOM, FIELD(selection.keys), "KEY,...",
-	  .help = "Tell threads apart by: " GROUP_KEY_NAMES " label:NAME",
+	  .help = "Tell events apart by: " GROUP_KEY_NAMES " label:NAME arg:NAME",
 	  .choices = GROUP_KEY_NAMES },
 	{ 0 },
 };

@@ -34,12 +34,19 @@ struct report_options {
 typedef int report_section(struct source *source, const struct report_options *options,
 			   struct json_object *json, struct error *error);
 
+struct timeline_options {
+	uint64_t max_rows; /* UINT64_MAX for all */
+	/* Only for a mode whose `timeline_sorts`. */
+	uint64_t min_duration_ns;
+	bool longest_first;
+};
+
 /*
  * Reads the pass that has been begun. Fills in `json`, the object under the mode's name, or if that
- * is NULL prints to standard output. `max_rows` is UINT64_MAX for all.
+ * is NULL prints to standard output.
  */
-typedef int timeline_view(struct source *source, uint64_t max_rows, struct json_object *json,
-			  struct error *error);
+typedef int timeline_view(struct source *source, const struct timeline_options *options,
+			  struct json_object *json, struct error *error);
 
 typedef VEC(const char *) name_list;
 
@@ -88,6 +95,7 @@ struct mode_views {
 	 */
 	int (*check_report_flags)(const struct report_options *options, uint32_t *modes);
 	timeline_view *timeline;
+	bool timeline_sorts;
 	perfetto_part *perfetto;
 	const struct copy_rules *copy; /* for `export --format trace`; NULL: all is copied */
 	const struct top_table *top;   /* NULL: the hot functions of the profile */

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "ctl/terminal/chart.h"
 #include "ctl/views/report.h"
+#include "export/values_json.h"
 
 #include <ctype.h>
 
@@ -27,14 +28,18 @@ static void add_text_or_null(struct json_object *json, const char *key, const ch
 	json_add_text(json, key, *text ? text : NULL);
 }
 
-static void add_key(const struct printer *printer, uint32_t id, struct json_object *json)
+static void add_key(const struct printer *printer, uint32_t id, struct json_object *item)
 {
 	const struct group *group = grouping_group(printer->groups, id);
+	struct json_object *json = json_add_object(item, "key");
 
 	for (size_t i = 0; i < printer->groups->keys->count; i++) {
 		const struct group_key *key = &printer->groups->keys->items[i];
+		struct trace_value value;
 
-		if (*group->values[i] && (key->kind == KEY_PID || key->kind == KEY_TID))
+		if (key->kind == KEY_VALUE && grouping_value(printer->groups, id, i, &value))
+			value_json_add(json, key->name, &value, item);
+		else if (*group->values[i] && (key->kind == KEY_PID || key->kind == KEY_TID))
 			json_add_number(json, key->name, strtoul(group->values[i], NULL, 10));
 		else
 			add_text_or_null(json, key->name, group->values[i]);
@@ -78,7 +83,7 @@ static void add_groups(const struct printer *printer, const struct slice *whole,
 	for (size_t i = 0; i < MIN(parts.count, printer->top); i++) {
 		struct json_object *item = json_add_object(list, NULL);
 
-		add_key(printer, parts.items[i].key.group, json_add_object(item, "key"));
+		add_key(printer, parts.items[i].key.group, item);
 		add_figures(printer, &parts.items[i], item);
 	}
 }

@@ -163,16 +163,15 @@ static void a_files_sum_stands_for_its_parts(void **state)
 static void the_list_keeps_a_caller_that_ends_last(void **state)
 {
 	struct fixture *fixture = *state;
-	struct call_list list = { 0 };
+	CLEANUP(call_list_clear) struct call_list list = { .limit = 3 };
 
 	for (uint64_t i = 1; i <= 100; i++)
 		call(fixture, "inner", 1, 10 * i, 10 * i + 5, 5);
 	call(fixture, "outer", 0, 1, 2000, 1);
-	assert_int_equal(call_list_read(&list, finish(fixture), 3, NULL), 0);
+	assert_int_equal(call_list_read(&list, finish(fixture), NULL), 0);
 	assert_int_equal(list.omitted, 98);
 	assert_int_equal(list.calls.items[0].call.depth, 0);
 	assert_int_equal(list.calls.items[2].start_ns, SYNTHETIC_START_NS + 20);
-	vec_free(&list.calls);
 }
 
 int main(void)

@@ -39,9 +39,16 @@ static uint32_t find_cell(struct breakdown *breakdown, struct cell_key key)
 struct figures *breakdown_figures(struct breakdown *breakdown, uint64_t time_ns, uint32_t thread,
 				  uint32_t function)
 {
-	uint32_t group = grouping_find(&breakdown->source->groups, thread), *last;
+	return breakdown_group_figures(breakdown, time_ns,
+				       grouping_find(&breakdown->source->groups, thread), function);
+}
+
+struct figures *breakdown_group_figures(struct breakdown *breakdown, uint64_t time_ns,
+					uint32_t group, uint32_t function)
+{
 	uint64_t interval = interval_of(breakdown, MIN(time_ns, breakdown->source->to_ns));
 	const struct cell_key *known;
+	uint32_t *last;
 
 	if (interval >= BREAKDOWN_MAX_INTERVALS) {
 		breakdown->has_too_many_intervals = true;

@@ -53,6 +53,10 @@ void breakdown_clear(struct breakdown *breakdown);
 struct figures *breakdown_figures(struct breakdown *breakdown, uint64_t time_ns, uint32_t thread,
 				  uint32_t function);
 
+/* The same for a group that is not just its thread's. */
+struct figures *breakdown_group_figures(struct breakdown *breakdown, uint64_t time_ns,
+					uint32_t group, uint32_t function);
+
 /* How long the interval of that time had run by then; UINT64_MAX for the first. */
 uint64_t breakdown_time_into_interval(const struct breakdown *breakdown, uint64_t time_ns);
 

@@ -72,15 +72,16 @@ static uint32_t enter_process(struct builder *builder, uint32_t thread)
 	return enter_label(builder->tree, 0, *name ? name : "[unknown]", CALL_LABEL);
 }
 
-/* The keys of the thread's group, or without any, its process if that is asked for. */
-static uint32_t enter_roots(struct builder *builder, uint32_t thread)
+/* The keys of the entry's group, or without any, its process if that is asked for. */
+static uint32_t enter_roots(struct builder *builder, const struct profile_entry *entry)
 {
 	struct grouping *groups = &builder->profile->source->groups;
-	uint32_t group, at = 0;
+	uint32_t thread = entry->thread, group, at = 0;
 
 	if (!groups->keys->count)
 		return builder->flags & CALL_TREE_PROCESSES ? enter_process(builder, thread) : 0;
-	group = grouping_find(groups, thread);
+	group = grouping_find_with_values(groups, thread,
+					  profile_values(builder->profile, entry->named_values));
 	vec_extend(&builder->roots, (size_t)group + 1);
 	if (builder->roots.items[group])
 		return builder->roots.items[group];
@@ -97,7 +98,7 @@ static uint32_t enter_stack(struct builder *builder, const struct profile_entry 
 {
 	const struct profile *profile = builder->profile;
 	bool inverted = builder->flags & CALL_TREE_INVERTED;
-	uint32_t at = enter_roots(builder, entry->thread);
+	uint32_t at = enter_roots(builder, entry);
 	id_list *path = &builder->path;
 	char wait[32];
 

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-#define WAIT_BIT (1u << 31) /* sets a wait's id apart from thread ids */
+#define CONTEXT_BIT (1u << 31) /* sets the id of a wait or of values apart from thread ids */
 
 int profile_build(struct source *source, const struct profile_type *type, struct profile **out,
 		  struct error *error)
@@ -64,7 +64,8 @@ void profile_free(struct profile *profile)
 	vec_free(&profile->symbols);
 	intern_clear(&profile->nodes);
 	intern_clear(&profile->symbol_keys);
-	intern_clear(&profile->waits);
+	intern_clear(&profile->contexts);
+	intern_clear(&profile->named_values);
 	intern_clear(&profile->stable_names);
 	vec_free(&profile->node_of_stack);
 	vec_free(&profile->symbol_of_function);
@@ -133,12 +134,30 @@ uint32_t profile_stack(struct profile *profile, uint32_t stack)
 	return node;
 }
 
+uint32_t profile_keep_values(struct profile *profile, struct trace_numbers values)
+{
+	if (!values.count || !profile->source->keeps_values)
+		return 0;
+	grouping_survey(&profile->source->groups, values);
+	return intern_add(&profile->named_values, values.items,
+			  values.count * sizeof(*values.items));
+}
+
+struct trace_numbers profile_values(const struct profile *profile, uint32_t id)
+{
+	const struct intern_item *item = id ? &profile->named_values.items.items[id - 1] : NULL;
+
+	return item ? (struct trace_numbers){ item->data, item->size / sizeof(uint64_t) }
+		    : (struct trace_numbers){ 0 };
+}
+
 void profile_add(struct profile *profile, const struct profile_entry *entry)
 {
-	const uint32_t wait[] = { entry->thread, entry->state, entry->waker };
-	uint32_t context = entry->state || entry->waker
-				   ? WAIT_BIT | intern_add(&profile->waits, wait, sizeof(wait))
-				   : entry->thread;
+	const uint32_t parts[] = { entry->thread, entry->state, entry->waker, entry->named_values };
+	uint32_t context =
+		entry->state || entry->waker || entry->named_values
+			? CONTEXT_BIT | intern_add(&profile->contexts, parts, sizeof(parts))
+			: entry->thread;
 	uint64_t key = idmap_pair(context, entry->node);
 	size_t position = idmap_get(&profile->entry_index, key);
 

@@ -42,6 +42,7 @@ struct profile_node {
 struct profile_entry {
 	uint32_t thread, node;
 	uint32_t state, waker; /* as in struct trace_sample */
+	uint32_t named_values; /* from profile_keep_values() */
 	uint64_t count, value;
 };
 
@@ -54,7 +55,7 @@ struct profile {
 	VEC(struct profile_symbol) symbols; /* by id; 0 stands for the empty stack */
 
 	/* Private */
-	struct intern nodes, symbol_keys, waits, stable_names;
+	struct intern nodes, symbol_keys, contexts, stable_names, named_values;
 	id_list node_of_stack, symbol_of_function;
 	struct idmap entry_index;
 };
@@ -79,6 +80,10 @@ const char *profile_why_empty(const struct source *source, const struct profile_
 uint32_t profile_stack(struct profile *profile, uint32_t stack);
 uint32_t profile_call(struct profile *profile, uint32_t parent, uint32_t function);
 uint32_t profile_label(struct profile *profile, uint32_t parent, const char *text);
+
+/* An id for an event's named values; 0 if it has none, or the source does not keep them. */
+uint32_t profile_keep_values(struct profile *profile, struct trace_numbers values);
+struct trace_numbers profile_values(const struct profile *profile, uint32_t id);
 
 /* Adds `count` and `value`, the innermost frame's own, to the entry that is like it. */
 void profile_add(struct profile *profile, const struct profile_entry *entry);

@@ -187,6 +187,7 @@ int source_open(const char *const *paths, size_t count, const struct event_selec
 	source->frames =
 		(struct frame_filter){ .reader = source->reader, .rules = &selection->frames };
 	source->groups = (struct grouping){ .reader = source->reader, .keys = &selection->keys };
+	source->keeps_values = group_keys_have(&selection->keys, KEY_VALUE);
 	note_origins(source);
 	source_begin(source, source_modes(source));
 	*out = TAKE(source);

@@ -49,6 +49,8 @@ struct source {
 	struct gap_list gaps;		 /* of all selected modes */
 	bool gaps_are_told;		 /* set by whoever prints them */
 
+	bool keeps_values; /* set by whoever wants a profile's entries told apart by those */
+
 	/* If asked for: the stacks that source_next() has given, in all passes. */
 	bool counts_stacks;
 	struct stack_tally stacks;

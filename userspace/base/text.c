@@ -7,6 +7,22 @@
 #define ESCAPE_LENGTH 4 /* \xNN */
 #define DISTANCE_MAX_LENGTH 255
 
+struct errno_text errno_text(unsigned int code)
+{
+	/* The kernel's own, from 512 on. It restarts such a call, or turns them into EINTR. */
+	static const char *const restarts[] = { "ERESTARTSYS", "ERESTARTNOINTR", "ERESTARTNOHAND",
+						"ENOIOCTLCMD", "ERESTART_RESTARTBLOCK" };
+	const char *name =
+		code - 512 < ARRAY_SIZE(restarts) ? restarts[code - 512] : strerrorname_np(code);
+	struct errno_text result;
+
+	if (name)
+		snprintf(result.text, sizeof(result.text), "%s", name);
+	else
+		snprintf(result.text, sizeof(result.text), "errno %u", code);
+	return result;
+}
+
 bool text_ends_with(const char *text, const char *suffix)
 {
 	size_t length = strlen(text), suffix_length = strlen(suffix);

@@ -26,6 +26,13 @@ static inline const char *path_base(const char *path)
 	return slash ? slash + 1 : path;
 }
 
+/* "ENOENT", for any errno that a system call can end with; "errno 700" if it has no name. */
+struct errno_text {
+	char text[24];
+};
+
+struct errno_text errno_text(unsigned int code);
+
 bool text_ends_with(const char *text, const char *suffix);
 
 /* The length of the well-formed UTF-8 character at `text`, or 0. */

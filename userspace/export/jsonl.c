@@ -4,6 +4,7 @@
 #include "export/export.h"
 #include "export/stack_json.h"
 #include "export/time_order.h"
+#include "export/values_json.h"
 #include "trace/schema.h"
 
 #include <limits.h>
@@ -94,6 +95,8 @@ static void add_field(struct json_object *json, const struct trace_field *field,
 {
 	if (field->type == TRACE_FIELD_TEXT)
 		json_add_text(json, field->name, trace_field_text(field, event));
+	else if (field->named_values)
+		values_json_add(json, *trace_field_numbers(field, event));
 	else if (field->type == TRACE_FIELD_NUMBERS)
 		add_numbers(json_add_array(json, field->name), trace_field_numbers(field, event));
 	else if (field->type == TRACE_FIELD_SIGNED)

@@ -1,5 +1,7 @@
 #include "export/pprof.h"
 
+#include "base/alloc.h"
+#include "base/text.h"
 #include "export/export.h"
 #include "export/pprof_fields.h"
 
@@ -241,6 +243,22 @@ static void write_text_label(struct encoder *encoder, const char *key, const cha
 	write_label(encoder, key, LABEL_TEXT, text_index(encoder, text));
 }
 
+/* As texts, since pprof takes a number of 0 for no label. */
+static void write_value_labels(struct encoder *encoder, struct trace_numbers values)
+{
+	static const char taken[] = " process thread pid tid container container_name pod_uid pod "
+				    "namespace image unit ";
+
+	for (struct trace_value value; trace_values_take(&values, &value);) {
+		AUTO_FREE char *word = xasprintf(" %s ", value.name);
+		AUTO_FREE char *key =
+			xasprintf("%s%s", strstr(taken, word) ? "arg:" : "", value.name);
+		AUTO_FREE char *text = trace_value_text(&value);
+
+		write_text_label(encoder, key, text);
+	}
+}
+
 static void write_labels(struct encoder *encoder, const struct profile_entry *entry)
 {
 	const struct trace_reader *reader = encoder->profile->reader;
@@ -265,6 +283,7 @@ static void write_labels(struct encoder *encoder, const struct profile_entry *en
 	if (entry->state != TRACE_RUNNING)
 		write_text_label(encoder, "state", trace_state_name(entry->state));
 	write_text_label(encoder, "waker", trace_thread(reader, entry->waker)->name);
+	write_value_labels(encoder, profile_values(encoder->profile, entry->named_values));
 }
 
 static void write_sample(struct encoder *encoder, const struct profile_entry *entry)
@@ -409,6 +428,7 @@ static int write_pprof(struct source *source, const struct export_modes *modes, 
 	size_t count = 0;
 	int r = 0;
 
+	source->keeps_values = true;
 	for (; r >= 0 && modes->profiles[count]; count++)
 		r = profile_build(source, modes->profiles[count], &profiles[count], error);
 	if (r >= 0 && count)

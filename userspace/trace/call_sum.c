@@ -5,29 +5,45 @@
 
 #include <math.h>
 
+#define ERRNO_LIMIT 4096
+
 void call_sum_clear(struct call_sum *sum)
 {
 	vec_free(&sum->buckets);
+	vec_free(&sum->errors);
 	*sum = (struct call_sum){ 0 };
 }
 
-static void add_to_bucket(struct call_sum *sum, uint64_t bucket, uint64_t count)
+static void add_to_bucket(bucket_list *list, uint64_t bucket, uint64_t count)
 {
-	const struct call_bucket *items = sum->buckets.items;
-	size_t low = 0, left = sum->buckets.count;
+	const struct call_bucket *items = list->items;
+	size_t low = 0, left = list->count;
 
 	/* A binary search with no branch that depends on the data: durations are unpredictable. */
 	for (; left > 1; left -= left / 2)
 		low += items[low + left / 2 - 1].bucket < bucket ? left / 2 : 0;
 	low += left && items[low].bucket < bucket;
-	if (low == sum->buckets.count || sum->buckets.items[low].bucket != bucket) {
-		vec_extend(&sum->buckets, sum->buckets.count + 1);
-		memmove(&sum->buckets.items[low + 1], &sum->buckets.items[low],
-			(sum->buckets.count - 1 - low) * sizeof(struct call_bucket));
-		sum->buckets.items[low] = (struct call_bucket){ .bucket = bucket };
+	if (low == list->count || list->items[low].bucket != bucket) {
+		vec_extend(list, list->count + 1);
+		memmove(&list->items[low + 1], &list->items[low],
+			(list->count - 1 - low) * sizeof(struct call_bucket));
+		list->items[low] = (struct call_bucket){ .bucket = bucket };
 	}
-	sum->buckets.items[low].count += count;
-	sum->timed += count;
+	list->items[low].count += count;
+}
+
+/* Leaves out the buckets from `limit` on. Returns how many calls it has added. */
+static uint64_t add_pairs(bucket_list *list, struct trace_numbers pairs, uint64_t limit)
+{
+	uint64_t added = 0;
+
+	for (size_t i = 0; i + 1 < pairs.count; i += 2) {
+		if (pairs.items[i] >= limit || !pairs.items[i + 1])
+			continue;
+		add_to_bucket(list, pairs.items[i], pairs.items[i + 1]);
+		added += pairs.items[i + 1];
+	}
+	return added;
 }
 
 /* 0 stands for unknown in both. */
@@ -40,11 +56,16 @@ static void widen(struct call_sum *sum, uint64_t min_ns, uint64_t max_ns)
 
 void call_sum_add_call(struct call_sum *sum, const struct trace_call *call)
 {
-	if (call->flags & TRACE_CALL_JUMPED) {
+	if (call->error && call->error < ERRNO_LIMIT)
+		add_to_bucket(&sum->errors, call->error, 1);
+	if (call->flags & TRACE_CALL_INSTANT) {
+		sum->instants++;
+	} else if (call->flags & TRACE_CALL_JUMPED) {
 		sum->jumped++;
 		sum->jumped_untimed++;
 	} else {
-		add_to_bucket(sum, duration_bucket(call->duration_ns), 1);
+		add_to_bucket(&sum->buckets, duration_bucket(call->duration_ns), 1);
+		sum->timed++;
 		widen(sum, call->duration_ns, call->duration_ns);
 	}
 	sum->total_ns += call->duration_ns;
@@ -54,11 +75,9 @@ void call_sum_add_call(struct call_sum *sum, const struct trace_call *call)
 
 void call_sum_add_stats(struct call_sum *sum, const struct trace_call_stats *stats)
 {
-	const uint64_t *pairs = stats->histogram.items;
-
-	for (size_t i = 0; i + 1 < stats->histogram.count; i += 2)
-		if (pairs[i] < DURATION_BUCKETS && pairs[i + 1])
-			add_to_bucket(sum, pairs[i], pairs[i + 1]);
+	sum->timed += add_pairs(&sum->buckets, stats->histogram, DURATION_BUCKETS);
+	add_pairs(&sum->errors, stats->errors, ERRNO_LIMIT);
+	sum->instants += stats->instants;
 	widen(sum, stats->min_ns, stats->max_ns);
 	sum->total_ns += stats->total_ns;
 	sum->self_ns += stats->self_ns;
@@ -80,6 +99,8 @@ struct trace_call_stats call_sum_stats(const struct call_sum *sum)
 		.min_ns = sum->min_ns,
 		.max_ns = sum->max_ns,
 		.histogram = { (const uint64_t *)sum->buckets.items, 2 * sum->buckets.count },
+		.instants = sum->instants,
+		.errors = { (const uint64_t *)sum->errors.items, 2 * sum->errors.count },
 	};
 }
 

@@ -8,16 +8,20 @@ struct call_bucket {
 	uint64_t bucket, count;
 };
 
+/* In the order of `bucket`, and with only those that have calls. */
+typedef VEC(struct call_bucket) bucket_list;
+
 struct call_sum {
-	uint64_t timed, untimed, jumped_untimed;
+	uint64_t timed, untimed, jumped_untimed, instants;
 	uint64_t unwound, jumped;
 	uint64_t total_ns, self_ns, min_ns, max_ns;
-	VEC(struct call_bucket) buckets; /* in order; only those that have calls */
+	bucket_list buckets; /* of durations */
+	bucket_list errors;  /* by errno */
 };
 
 static inline uint64_t call_sum_calls(const struct call_sum *sum)
 {
-	return sum->timed + sum->untimed + sum->jumped_untimed;
+	return sum->timed + sum->untimed + sum->jumped_untimed + sum->instants;
 }
 
 void call_sum_clear(struct call_sum *sum);
@@ -28,7 +32,7 @@ void call_sum_add_call(struct call_sum *sum, const struct trace_call *call);
 /* `stats` may come from an untrusted file. */
 void call_sum_add_stats(struct call_sum *sum, const struct trace_call_stats *stats);
 
-/* With no function or scope. The histogram is borrowed from `sum`. */
+/* With no function or scope. Its lists are borrowed from `sum`. */
 struct trace_call_stats call_sum_stats(const struct call_sum *sum);
 
 /* The duration that this share of the timed calls do not exceed, to within a bucket; or 0. */

@@ -6,6 +6,8 @@ enum trace_call_flags {
 	TRACE_CALL_UNWOUND = 1 << 1,	/* left by an exception, a jump or its thread's end */
 	TRACE_CALL_JUMPED = 1 << 2,	/* it made a tail call, and was seen only until then */
 	TRACE_CALL_HAS_RESULT = 1 << 3,
+	TRACE_CALL_INSTANT = 1 << 4,	    /* no call, but a hit of a USDT probe */
+	TRACE_CALL_HAS_PARAMETERS = 1 << 5, /* its values say what `args` and `result` mean */
 };
 
 /*
@@ -14,6 +16,8 @@ enum trace_call_flags {
  */
 #define TRACE_TASK_RANGES (UINT64_C(1) << 63)
 #define TRACE_TASK_SHARED (UINT64_C(1) << 62)
+/* In a call's `task`, with its thread's id: it is a span, and may overlap others. */
+#define TRACE_TASK_SPANS (UINT64_C(1) << 61)
 
 /* Written when the call ends, so after all that it called. */
 struct trace_call {
@@ -27,6 +31,8 @@ struct trace_call {
 	struct trace_numbers args;
 	uint64_t result;
 	const char *label;
+	struct trace_numbers values; /* see values.h */
+	uint32_t error;		     /* of a system call: an errno of Linux, or 0 */
 };
 
 enum trace_stats_scope {
@@ -49,6 +55,9 @@ struct trace_call_stats {
 	 * these and the untimed ones. Older traces have jumped calls in it.
 	 */
 	uint64_t jumped_untimed;
+	uint64_t instants;	     /* nor are these in the histogram */
+	struct trace_numbers errors; /* pairs: an errno, and how many of the calls failed with it */
+	struct trace_numbers values; /* that all of the calls have; none in a file's sums */
 };
 
 enum trace_probe_what {

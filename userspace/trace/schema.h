@@ -44,6 +44,7 @@ struct trace_field {
 	uint8_t target;
 	bool delta;		  /* stored as the change since the last record of the kind */
 	bool flags;		  /* `names` are those of its bits, from the lowest */
+	bool named_values;	  /* the numbers are those of values.h */
 	const char *const *names; /* optional: of a number's values from 0, ending with NULL */
 };
 

@@ -1,7 +1,8 @@
 /* How the events of records_calls.h are stored. */
 #include "trace/schema.h"
 
-static const char *const call_flags[] = { "unfinished", "unwound", "jumped", "has_result", NULL };
+static const char *const call_flags[] = { "unfinished", "unwound",	  "jumped", "has_result",
+					  "instant",	"has_parameters", NULL };
 static const char *const stats_scopes[] = { "unrecorded", "file", NULL };
 static const char *const note_kinds[] = { "skipped",  "throttled", "late",     "jumped",
 					  "deferred", "unprobed",  "overhead", NULL };
@@ -17,6 +18,8 @@ static const struct trace_field call_fields[] = {
 	EVENT_FIELD(call, args, NUMBERS),
 	EVENT_FIELD(call, result, NUMBER),
 	EVENT_FIELD(call, label, TEXT),
+	EVENT_FIELD(call, values, NUMBERS, .named_values = true),
+	EVENT_FIELD(call, error, NUMBER),
 };
 
 static const struct trace_field stats_fields[] = {
@@ -31,6 +34,9 @@ static const struct trace_field stats_fields[] = {
 	EVENT_FIELD(call_stats, unwound, NUMBER),
 	EVENT_FIELD(call_stats, untimed, NUMBER),
 	EVENT_FIELD(call_stats, jumped_untimed, NUMBER),
+	EVENT_FIELD(call_stats, instants, NUMBER),
+	EVENT_FIELD(call_stats, errors, NUMBERS),
+	EVENT_FIELD(call_stats, values, NUMBERS, .named_values = true),
 };
 
 static const struct trace_field note_fields[] = {

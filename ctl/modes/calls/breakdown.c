@@ -30,22 +30,49 @@ static bool tells_of_budget(const struct trace_probe_note *note)
 	       note->what == TRACE_PROBE_UNPROBED;
 }
 
+static int survey_values(struct source *source, struct error *error)
+{
+	struct trace_event event;
+	int r;
+
+	source_begin_without_stacks(source, MODE_BIT(MODE_CALLS));
+	while ((r = source_next(source, &event, error)) > 0) {
+		if (event.kind == TRACE_CALL)
+			grouping_survey(&source->groups, event.call.values);
+		else if (event.kind == TRACE_CALL_STATS && call_tally_is_selected(source, &event))
+			grouping_survey(&source->groups, event.call_stats.values);
+	}
+	grouping_check_values(&source->groups, source->notifier);
+	return r;
+}
+
+static struct figures *figures_for(struct breakdown *breakdown, const struct trace_event *event,
+				   uint32_t function, struct trace_numbers values)
+{
+	uint32_t group =
+		grouping_find_with_values(&breakdown->source->groups, event->thread, values);
+
+	return breakdown_group_figures(breakdown, event->time_ns, group, function);
+}
+
 static int read_calls(struct breakdown *breakdown, struct error *error)
 {
 	struct source *source = breakdown->source;
 	struct trace_event event;
 	bool lacks_probes = false;
-	int r;
+	int r = group_keys_have(source->groups.keys, KEY_VALUE) ? survey_values(source, error) : 0;
 
+	if (r < 0)
+		return r;
 	source_begin(source, MODE_BIT(MODE_CALLS));
 	while ((r = source_next(source, &event, error)) > 0) {
 		if (event.kind == TRACE_CALL)
-			add_call(breakdown_figures(breakdown, event.time_ns, event.thread,
-						   event.call.function),
+			add_call(figures_for(breakdown, &event, event.call.function,
+					     event.call.values),
 				 &event.call);
 		else if (event.kind == TRACE_CALL_STATS && call_tally_is_selected(source, &event))
-			add_tally(breakdown_figures(breakdown, event.time_ns, event.thread,
-						    event.call_stats.function),
+			add_tally(figures_for(breakdown, &event, event.call_stats.function,
+					      event.call_stats.values),
 				  &event.call_stats);
 		else if (event.kind == TRACE_PROBE_NOTE)
 			lacks_probes |= tells_of_budget(&event.probe_note);
@@ -100,6 +127,7 @@ static void add_json(UNUSED const struct breakdown *breakdown, const struct figu
 	json_add_number(json, "total_ns", figures->sums[TOTAL_NS]);
 	json_add_number(json, "self_ns", figures->sums[SELF_NS]);
 	report_percentiles_json(&figures->durations, json);
+	report_errors_json(&figures->durations, json);
 }
 
 const struct breakdown_view calls_breakdown = {

@@ -129,6 +129,7 @@ const struct mode_views calls_views = {
 	.report_flags = flags,
 	.check_report_flags = check_flags,
 	.timeline = timeline_calls,
+	.timeline_sorts = true,
 	.perfetto = perfetto_write_calls,
 	.copy = &(const struct copy_rules){ .keeps = keeps_in_copy },
 	.top = &top,

@@ -11,6 +11,9 @@ extern const struct breakdown_view calls_breakdown;
 /* Adds the least, the percentiles and the most. */
 void report_percentiles_json(const struct call_sum *sum, struct json_object *json);
 
+/* Adds how many system calls failed with each error, if any did. */
+void report_errors_json(const struct call_sum *sum, struct json_object *json);
+
 void report_thread_title(const struct source *source, uint32_t id);
 
 /* These name a thread's host if there are several. The text is " on HOST" or "", to be freed. */

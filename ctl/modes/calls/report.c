@@ -65,6 +65,14 @@ void report_percentiles_json(const struct call_sum *sum, struct json_object *jso
 	json_add_number(json, "max_ns", sum->max_ns);
 }
 
+void report_errors_json(const struct call_sum *sum, struct json_object *json)
+{
+	struct json_object *errors = sum->errors.count ? json_add_object(json, "errors") : NULL;
+
+	vec_foreach(error, &sum->errors)
+		json_add_number(errors, errno_text(error->bucket).text, error->count);
+}
+
 static void add_row_json(const struct trace_reader *reader, const struct call_row *row,
 			 struct json_object *json)
 {
@@ -88,6 +96,9 @@ static void add_row_json(const struct trace_reader *reader, const struct call_ro
 	json_add_number(json, "total_ns", row->total_ns);
 	json_add_number(json, "self_ns", row->self_ns);
 	report_percentiles_json(&row->sum, json);
+	report_errors_json(&row->sum, json);
+	if (row->sum.instants)
+		json_add_number(json, "instants", row->sum.instants);
 }
 
 static struct json_object *add_remark_json(const struct trace_reader *reader,
@@ -188,7 +199,7 @@ struct notes {
 
 static void add_note(struct notes *notes, uint64_t count, const char *word)
 {
-	if (count)
+	if (count && notes->length < sizeof(notes->text))
 		notes->length += snprintf(notes->text + notes->length,
 					  sizeof(notes->text) - notes->length, "%s%s %s",
 					  notes->length ? ", " : "", count_text(count).text, word);
@@ -208,6 +219,8 @@ static struct notes notes_of(const struct call_row *row)
 	add_note(&notes, row->sum.unwound, "unwound");
 	add_note(&notes, row->sum.jumped, "jumped");
 	add_note(&notes, row->sum.untimed, "untimed");
+	vec_foreach(error, &row->sum.errors)
+		add_note(&notes, error->count, errno_text(error->bucket).text);
 	return notes;
 }
 

@@ -1,9 +1,10 @@
-/* The timeline of trace mode: each thread's calls, nested. */
+/* The timeline of trace mode: each thread's calls, nested, or the longest of all. */
 #include "analysis/calls/list.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "ctl/modes/calls/calls.h"
 #include "export/stack_json.h"
+#include "export/values_json.h"
 
 #include <inttypes.h>
 
@@ -34,8 +35,11 @@ static void add_call_json(struct source *source, const struct listed_call *liste
 	json_add_bool(json, "unfinished", call->flags & TRACE_CALL_UNFINISHED);
 	json_add_bool(json, "unwound", call->flags & TRACE_CALL_UNWOUND);
 	json_add_bool(json, "jumped", call->flags & TRACE_CALL_JUMPED);
+	if (call->flags & TRACE_CALL_INSTANT)
+		json_add_bool(json, "instant", true);
 	if (*call->label)
 		json_add_text(json, "label", call->label);
+	values_json_add(json, call->values);
 	list = call->args.count ? json_add_array(json, "args") : NULL;
 	for (size_t i = 0; i < call->args.count; i++)
 		json_add_number(list, NULL, listed->args[i]);
@@ -57,6 +61,8 @@ static void add_lane_json(struct source *source, const struct listed_call *calls
 	report_host_json(source, calls->thread, json);
 	if (calls->call.task & TRACE_TASK_RANGES)
 		json_add_bool(json, "ranges", true);
+	else if (calls->call.task & TRACE_TASK_SPANS)
+		json_add_bool(json, "spans", true);
 	else if (calls->call.task)
 		json_add_number(json, "goroutine", calls->call.task);
 	list = json_add_array(json, "calls");
@@ -75,26 +81,50 @@ static void print_number(FILE *stream, const char *before, uint64_t value)
 		fprintf(stream, "%s0x%" PRIx64, before, value);
 }
 
-static void print_call(FILE *stream, const struct trace_reader *reader,
-		       const struct listed_call *listed)
+static void print_registers(FILE *stream, const struct listed_call *listed)
 {
 	const struct trace_call *call = &listed->call;
 
-	fprintf(stream, "%*s", 2 * (int)MIN(call->depth, DEEPEST_INDENT), "");
-	if (call->depth > DEEPEST_INDENT)
-		fprintf(stream, "%u: ", call->depth);
-	fputs(trace_function_name(reader, call->function), stream);
-	/* A label says what the arguments mean. */
-	if (*call->label) {
-		fprintf(stream, " %s", call->label);
-		return;
-	}
 	for (size_t i = 0; i < call->args.count; i++)
 		print_number(stream, i ? ", " : " (", listed->args[i]);
 	if (call->args.count)
 		fputc(')', stream);
 	if (call->flags & TRACE_CALL_HAS_RESULT)
 		print_number(stream, " = ", call->result);
+}
+
+/* A text is quoted, so that it cannot pass for further values or for a mark. */
+static void print_value(FILE *stream, const struct trace_value *value)
+{
+	AUTO_FREE char *text = trace_value_text(value);
+
+	if (value->kind < TRACE_VALUE_TEXT) {
+		fprintf(stream, " %s=%s", value->name, text);
+		return;
+	}
+	fprintf(stream, " %s=\"", value->name);
+	for (const char *c = value->text; *c; c++)
+		fprintf(stream, "%s%c", *c == '"' ? "\\" : "", *c);
+	fputs(value->kind == TRACE_VALUE_CUT_TEXT ? "\"[cut]" : "\"", stream);
+}
+
+static void print_call(FILE *stream, const struct trace_reader *reader,
+		       const struct listed_call *listed, uint32_t depth)
+{
+	const struct trace_call *call = &listed->call;
+	struct trace_numbers values = call->values;
+
+	fprintf(stream, "%*s", 2 * (int)MIN(depth, DEEPEST_INDENT), "");
+	if (depth > DEEPEST_INDENT)
+		fprintf(stream, "%u: ", depth);
+	fputs(trace_function_name(reader, call->function), stream);
+	/* A label says what the registers mean, and so do parameters. */
+	if (*call->label)
+		fprintf(stream, " %s", call->label);
+	else if (!(call->flags & TRACE_CALL_HAS_PARAMETERS))
+		print_registers(stream, listed);
+	for (struct trace_value value; trace_values_take(&values, &value);)
+		print_value(stream, &value);
 }
 
 static const char *ending_of(uint32_t flags)
@@ -107,21 +137,23 @@ static const char *ending_of(uint32_t flags)
 }
 
 static void add_call_row(struct table *table, const struct source *source,
-			 const struct listed_call *listed)
+			 const struct listed_call *listed, bool is_nested)
 {
+	bool lasts = !(listed->call.flags & TRACE_CALL_INSTANT);
 	int64_t start_ns = listed->start_ns - trace_reader_summary(source->reader)->start_ns;
 	AUTO_FREE char *text = NULL;
 	size_t size;
 	FILE *stream = open_memstream(&text, &size);
 
 	if (stream) {
-		print_call(stream, source->reader, listed);
+		print_call(stream, source->reader, listed, is_nested ? listed->call.depth : 0);
 		fclose(stream);
 	}
 	table_cell(table, "%.6fs", (double)start_ns / NS_PER_SEC);
 	table_style(table, STYLE_DIM);
-	table_cell(table, "%s", duration_text(listed->call.duration_ns).text);
-	table_cell(table, "%s", duration_text(listed->call.self_ns).text);
+	table_duration(table, lasts, listed->call.duration_ns);
+	table_duration(table, lasts, listed->call.self_ns);
+	table_cell_if(table, !is_nested, "%u", trace_thread(source->reader, listed->thread)->tid);
 	table_cell(table, "%s", ending_of(listed->call.flags));
 	table_style(table, STYLE_YELLOW);
 	table_cell(table, "%s", text ?: "");
@@ -139,6 +171,9 @@ static void print_lane_title(const struct source *source, const struct listed_ca
 		table_cell(&table, "%s (pid %u)%s, ranges %s %u", process->name, process->pid, host,
 			   first->call.task & TRACE_TASK_SHARED ? "in lane" : "of tid",
 			   (uint32_t)first->call.task);
+	else if (first->call.task & TRACE_TASK_SPANS)
+		table_cell(&table, "%s (pid %u)%s, spans of tid %u", process->name, process->pid,
+			   host, thread->tid);
 	else if (first->call.task)
 		table_cell(&table, "%s (pid %u)%s, goroutine at 0x%" PRIx64, process->name,
 			   process->pid, host, first->call.task);
@@ -149,19 +184,22 @@ static void print_lane_title(const struct source *source, const struct listed_ca
 	table_print(&table, stdout);
 }
 
-static void print_lane(const struct source *source, const struct listed_call *calls, size_t count)
+/* Either those of one lane, which nest, or those of all. */
+static void print_calls(const struct source *source, const struct listed_call *calls, size_t count,
+			bool is_nested)
 {
 	AUTO_TABLE struct table table = { 0 };
 	bool with_ending = false;
 
 	for (size_t i = 0; i < count; i++)
 		with_ending |= *ending_of(calls[i].call.flags);
-	table_number_columns(&table, "Start", "Duration", "Self");
+	table_number_columns(&table, "Start", "Duration", "Self", is_nested ? "" : "Tid");
 	table_column(&table, with_ending ? "End" : "", COLUMN_FIXED);
 	table_column(&table, "Call", COLUMN_TEXT);
 	for (size_t i = 0; i < count; i++)
-		add_call_row(&table, source, &calls[i]);
-	print_lane_title(source, calls);
+		add_call_row(&table, source, &calls[i], is_nested);
+	if (is_nested)
+		print_lane_title(source, calls);
 	table_print(&table, stdout);
 }
 
@@ -170,26 +208,32 @@ static void print_footer(const struct source *source, const struct call_list *li
 	const struct trace_summary *summary = trace_reader_summary(source->reader);
 	uint64_t filtered = summary->mode_counts[MODE_CALLS].filtered;
 
-	if (!list->calls.count)
+	if (!list->calls.count && list->min_duration_ns)
+		printf("No recorded call took %s or more.\n",
+		       duration_text(list->min_duration_ns).text);
+	else if (!list->calls.count)
 		report_nothing(source, &calls_profile);
 	if (list->omitted)
-		printf("... and %s later calls; see --max-rows, --from and --tid\n",
-		       count_text(list->omitted).text);
+		printf("... and %s %s calls; see --max-rows, --from and --tid\n",
+		       count_text(list->omitted).text, list->longest_first ? "shorter" : "later");
 	if (filtered && list->calls.count)
 		printf("%sThe trace also counts %s calls under the threshold.%s\n",
 		       style(stdout, STYLE_DIM), count_text(filtered).text,
 		       style(stdout, STYLE_PLAIN));
 }
 
-int timeline_calls(struct source *source, uint64_t max_rows, struct json_object *json,
-		   struct error *error)
+int timeline_calls(struct source *source, const struct timeline_options *options,
+		   struct json_object *json, struct error *error)
 {
-	struct call_list list = { 0 };
-	int r = call_list_read(&list, source, max_rows, error);
+	CLEANUP(call_list_clear)
+	struct call_list list = { .limit = options->max_rows,
+				  .min_duration_ns = options->min_duration_ns,
+				  .longest_first = options->longest_first };
+	int r = call_list_read(&list, source, error);
 	struct json_object *lanes = json ? json_add_array(json, "threads") : NULL;
 
 	for (size_t first = 0, count; r == 0 && first < list.calls.count; first += count) {
-		count = lane_length(&list, first);
+		count = list.longest_first && !json ? list.calls.count : lane_length(&list, first);
 		if (json) {
 			add_lane_json(source, &list.calls.items[first], count,
 				      json_add_object(lanes, NULL));
@@ -197,12 +241,11 @@ int timeline_calls(struct source *source, uint64_t max_rows, struct json_object 
 		}
 		if (first)
 			putchar('\n');
-		print_lane(source, &list.calls.items[first], count);
+		print_calls(source, &list.calls.items[first], count, !list.longest_first);
 	}
 	if (json)
 		json_add_number(json, "omitted", list.omitted);
 	else if (r == 0)
 		print_footer(source, &list);
-	vec_free(&list.calls);
 	return r;
 }

@@ -240,10 +240,10 @@ static void add_timeline(const struct gpu_summary *summary, const struct gpu_row
 	gpu_callers_json(summary, UINT64_MAX, json);
 }
 
-int timeline_gpu(struct source *source, uint64_t max_rows, struct json_object *json,
-		 struct error *error)
+int timeline_gpu(struct source *source, const struct timeline_options *options,
+		 struct json_object *json, struct error *error)
 {
-	CLEANUP(gpu_rows_clear) struct gpu_rows rows = { .max = max_rows };
+	CLEANUP(gpu_rows_clear) struct gpu_rows rows = { .max = options->max_rows };
 	CLEANUP(gpu_summary_clear)
 	struct gpu_summary summary = { .source = source,
 				       .visit = gpu_rows_add_job,

@@ -1,5 +1,6 @@
 #include "analysis/calls/list.h"
 
+#include "base/alloc.h"
 #include "base/idmap.h"
 
 static uint64_t lane_of(const struct trace_reader *reader, uint32_t id, uint64_t task)
@@ -36,13 +37,30 @@ static int compare_lanes(const void *left, const void *right)
 		compare_starts(a, b);
 }
 
-static void keep_first(struct call_list *list, uint64_t limit)
+static int compare_durations(const void *left, const void *right)
 {
-	vec_sort(&list->calls, compare_starts);
-	if (list->calls.count > limit) {
-		list->omitted += list->calls.count - limit;
-		list->calls.count = limit;
+	const struct listed_call *a = left, *b = right;
+
+	return COMPARE(b->call.duration_ns, a->call.duration_ns) ?: compare_starts(a, b);
+}
+
+static comparison_fn_t order_of(const struct call_list *list)
+{
+	return list->longest_first ? compare_durations : compare_starts;
+}
+
+static void drop_calls(struct call_list *list, size_t kept)
+{
+	while (list->calls.count > kept) {
+		free((uint64_t *)list->calls.items[--list->calls.count].call.values.items);
+		list->omitted++;
 	}
+}
+
+static void keep_first(struct call_list *list)
+{
+	vec_sort(&list->calls, order_of(list));
+	drop_calls(list, list->limit);
 }
 
 /* The calls must be in order of their starts. */
@@ -75,30 +93,40 @@ static struct listed_call list_call(const struct trace_reader *reader,
 	return listed;
 }
 
-int call_list_read(struct call_list *list, struct source *source, uint64_t limit,
-		   struct error *error)
+int call_list_read(struct call_list *list, struct source *source, struct error *error)
 {
-	uint64_t too_late_ns = UINT64_MAX;
 	struct trace_event event;
 	int r;
 
 	while ((r = source_next(source, &event, error)) > 0) {
+		struct trace_numbers values = event.call.values;
 		struct listed_call call;
 
-		if (event.kind != TRACE_CALL)
+		if (event.kind != TRACE_CALL || event.call.duration_ns < list->min_duration_ns)
 			continue;
 		call = list_call(source->reader, &event);
-		if (call.start_ns > too_late_ns) {
+		/* Once some have been dropped, the first ones up to the limit are in order. */
+		if (!list->limit ||
+		    (list->omitted &&
+		     order_of(list)(&call, &list->calls.items[list->limit - 1]) > 0)) {
 			list->omitted++;
 			continue;
 		}
+		call.call.values.items =
+			values.count ? xmemdup(values.items, values.count * sizeof(uint64_t))
+				     : NULL;
 		vec_push(&list->calls, call);
-		if (list->calls.count / 2 > limit) {
-			keep_first(list, limit);
-			too_late_ns = limit ? list->calls.items[limit - 1].start_ns : 0;
-		}
+		if (list->calls.count / 2 > list->limit)
+			keep_first(list);
 	}
-	keep_first(list, limit);
-	group_by_lane(list);
+	keep_first(list);
+	if (!list->longest_first)
+		group_by_lane(list);
 	return r;
+}
+
+void call_list_clear(struct call_list *list)
+{
+	drop_calls(list, 0);
+	vec_free(&list->calls);
 }

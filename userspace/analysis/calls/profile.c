@@ -13,9 +13,12 @@
 #define SHORT_CALLS "[short calls]"
 #define UNRECORDED "[unrecorded]"
 
-/* All the calls of one function by one path. */
+#define WITH_VALUES (1u << 31) /* sets the id of a function and its values apart from functions */
+
+/* All the calls of one function by one path, and with the same values if those are kept. */
 struct branch {
 	uint32_t function;	    /* 0: callers that were lost or throttled */
+	uint32_t values;	    /* from profile_keep_values() */
 	uint32_t first_child, next; /* `next` also links those that are free */
 	uint64_t count, ns;
 };
@@ -35,13 +38,15 @@ struct call_nesting {
 
 struct step {
 	uint32_t branch, parent, depth;
+	uint32_t values; /* those of its callers */
 };
 
 struct grower {
 	struct profile *profile;
 	VEC(struct branch) branches; /* 0 is none */
 	uint32_t first_free;
-	struct idmap children; /* (branch, function) to branch */
+	struct idmap children; /* by child_key() */
+	struct intern callees; /* pairs of a function and its values */
 	struct idmap lanes;
 	VEC(struct step) steps; /* work in hand: trees are too deep for recursion */
 };
@@ -59,6 +64,28 @@ static uint32_t branch_new(struct grower *grower)
 	return id;
 }
 
+static uint64_t child_key(struct grower *grower, uint32_t parent, const struct branch *child)
+{
+	const uint32_t callee[] = { child->function, child->values };
+
+	if (!child->values)
+		return idmap_pair(parent, child->function);
+	return idmap_pair(parent,
+			  WITH_VALUES | intern_add(&grower->callees, callee, sizeof(callee)));
+}
+
+/* A call has its callers' values too, so that all the work for one request goes by its name. */
+static uint32_t inherit_values(struct profile *profile, uint32_t own, uint32_t callers)
+{
+	AUTO_VEC value_buffer all = { 0 };
+
+	if (!own || !callers)
+		return own ?: callers;
+	trace_values_merge(&all, profile_values(profile, own));
+	trace_values_merge(&all, profile_values(profile, callers));
+	return profile_keep_values(profile, value_buffer_view(&all));
+}
+
 /* Frees a branch, and makes a step of each of its children with the rest of `model`. */
 static void branch_dissolve(struct grower *grower, uint32_t id, struct step model)
 {
@@ -66,7 +93,7 @@ static void branch_dissolve(struct grower *grower, uint32_t id, struct step mode
 
 	assert(branches);
 	for (uint32_t child = branches[id].first_child; child; child = branches[child].next) {
-		idmap_remove(&grower->children, idmap_pair(id, branches[child].function));
+		idmap_remove(&grower->children, child_key(grower, id, &branches[child]));
 		model.branch = child;
 		vec_push(&grower->steps, model);
 	}
@@ -82,7 +109,7 @@ static void graft(struct grower *grower, uint32_t id, uint32_t parent)
 	while (grower->steps.count) {
 		struct step step = grower->steps.items[--grower->steps.count];
 		struct branch *branch = &branches[step.branch];
-		uint64_t key = idmap_pair(step.parent, branch->function);
+		uint64_t key = child_key(grower, step.parent, branch);
 		uint32_t twin = idmap_get(&grower->children, key);
 
 		if (twin) {
@@ -109,7 +136,9 @@ static void harvest(struct grower *grower, uint32_t thread)
 								      branch->function)
 						       : profile_label(grower->profile, step.parent,
 								       UNRECORDED);
+		step.values = inherit_values(grower->profile, branch->values, step.values);
 		profile_add(grower->profile, &(struct profile_entry){ .thread = thread,
+								      .named_values = step.values,
 								      .node = step.parent,
 								      .count = branch->count,
 								      .value = branch->ns });
@@ -183,6 +212,7 @@ static void add_to_lane(struct grower *grower, struct call_nesting *lane,
 	struct branch *branch = &grower->branches.items[id];
 
 	branch->function = call->function;
+	branch->values = profile_keep_values(grower->profile, call->values);
 	branch->count = 1;
 	branch->ns = selected_self_time(grower->profile->source, event, start_ns);
 	if (call->stack || !call->depth) {
@@ -230,6 +260,7 @@ static void add_short_calls(struct profile *profile, const struct trace_event *e
 		return;
 	for (size_t i = 1; i < stats->histogram.count; i += 2)
 		entry.count += stats->histogram.items[i];
+	entry.named_values = profile_keep_values(profile, stats->values);
 	entry.node = profile_call(profile, profile_label(profile, 0, SHORT_CALLS), stats->function);
 	profile_add(profile, &entry);
 }
@@ -253,6 +284,8 @@ static int build(struct profile *profile, struct source *source, struct error *e
 	}
 	idmap_clear(&grower.lanes);
 	idmap_clear(&grower.children);
+	intern_clear(&grower.callees);
+	grouping_check_values(&source->groups, source->notifier);
 	vec_free(&grower.branches);
 	vec_free(&grower.steps);
 	return r;
