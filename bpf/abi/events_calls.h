@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "bpf/abi/events.h"
+#include "bpf/abi/events_calls_values.h"
 #include "userspace/base/duration_bucket.h"
 
 enum calls_state {
@@ -17,6 +17,7 @@ enum calls_state {
 #define CALL_WORDS_ABOVE_MAX ((1 << 10) - 1)
 #define CALL_ARGUMENTS 6
 #define CALL_TEXT_SIZE 256
+#define CALL_SYSTEM_CALLS 1024 /* their numbers are below this */
 
 enum call_exit {
 	CALL_EXIT_NONE,
@@ -42,6 +43,9 @@ enum call_site_flags {
 		1 << 10,	       /* a return site: it ends a call that has made a tail call */
 	CALL_SITE_STEPPED = 1 << 11,   /* the kernel cannot emulate the instruction */
 	CALL_SITE_REMOVABLE = 1 << 12, /* the budget may take the probe out */
+	CALL_SITE_PLANNED = 1 << 13,   /* it has values, or is an end of a span */
+	CALL_SITE_ENDS_SPAN = 1 << 14,
+	CALL_SITE_SILENT = 1 << 15, /* an instant that is neither recorded nor counted */
 };
 
 /* The cookie of a probe. One site can be both an entry and an exit. */
@@ -67,6 +71,7 @@ enum call_event_kind {
 	CALL_EVENT_NEW_CODE,  /* a header: the process has mapped code that nobody has examined */
 	CALL_EVENT_TOO_DEEP,  /* a header: the thread has used up its return probes */
 	CALL_EVENT_RETURN_SITE, /* struct event_return_site */
+	CALL_EVENT_VALUES,	/* the start of a struct event_call_values */
 };
 
 enum call_end {
@@ -82,8 +87,8 @@ struct event_call {
 	__u64 duration_ns, self_ns;
 	__u32 function;
 	__u16 depth;
-	__u8 end;
-	__u8 has_arguments;
+	__u16 end : 2, has_arguments : 1;
+	__u16 error : 13; /* of a system call */
 };
 
 struct event_call_long {
@@ -113,6 +118,13 @@ struct event_return_site {
 #define CALL_FRAMES (1 << 16)
 #define CALL_FRAME_WAYS 16 /* the slots that one position may use */
 
+enum traced_kind {
+	TRACED_FUNCTION,
+	TRACED_INSTANT,
+	TRACED_SYSTEM_CALL,
+	TRACED_SPAN, /* has no frame */
+};
+
 /* Names a frame. It goes stale when that call ends, even if the slot is used again. */
 struct call_link {
 	__u64 start_ns; /* 0: no frame */
@@ -140,6 +152,8 @@ struct call_frame {
 	__u8 standby;	 /* it is older than its function's return probe */
 	__u8 covered;	 /* a call that led to it by tail calls has a return probe */
 	__u8 awaited;	 /* a probe will see the return of the tail call that it has made */
+	__u8 kind;
+	__u16 block; /* of its values; or 0 */
 };
 
 /* `frame_arguments`, by the same slots. */
@@ -148,22 +162,28 @@ struct call_arguments {
 };
 
 /*
- * `tallies` counts the calls that are not recorded, by thread and function. The kernel only adds,
+ * `tallies` counts the calls that are not recorded, by thread, function and variant, which
+ * stands for their error and values. The kernel only adds,
  * and user space takes by atomic exchange, so nothing is counted twice or not at all.
  */
 #define CALL_TALLIES (1 << 12)
 #define CALL_TALLY_WAYS 8
 #define CALL_TALLY_BUCKETS DURATION_BUCKETS_BELOW(32)
 
+/* In a key: the tally is idle, so the kernel leaves it, and user space will free it. */
+#define CALL_TALLY_RETIRED (1ULL << 63)
 #define CALL_TALLY_KEY(tid, function) ((__u64)(tid) << 32 | (function))
 
 struct call_tally {
 	__u64 last_ns; /* set after each addition */
+	__u64 variant; /* 0 for calls that have neither */
 	__u64 total_ns, self_ns, min_ns, max_ns;
 	__u32 filtered;	       /* the others in the buckets did not fit the ring */
 	__u32 untimed, jumped; /* these are in no bucket */
 	__u32 unwound;
+	__u32 error;
 	__u32 buckets[CALL_TALLY_BUCKETS];
+	struct value_ids values[2]; /* only a span has the second; void without a variant */
 };
 
 /*
@@ -182,5 +202,9 @@ struct call_meter {
 /* `lanes` has the innermost open call of each thread and goroutine. */
 struct call_lane_key {
 	__u64 owner;
-	__u64 id; /* 0: only marks a process whose calls may be on no lane when it ends */
+	__u64 id;
 };
+
+/* Lanes that only mark their process, for a sweep when it ends. */
+#define CALL_LANE_ROAMS 0     /* its calls may be on no lane */
+#define CALL_LANE_SPANS ~0ULL /* it may have spans that belong to no thread */

@@ -6,7 +6,9 @@
 #include "binary/symbols/demangle.h"
 #include "ctl/command.h"
 #include "ctl/terminal/table.h"
+#include "ctl/views/usdt_list.h"
 #include "modes/calls/exit_rules.h"
+#include "options/probe_kind.h"
 #include "probes/file_parts.h"
 #include "probes/no_match.h"
 #include "probes/offline_scan.h"
@@ -32,6 +34,7 @@ struct listing {
 	struct table table;
 	size_t count, skipped, emulated, brief;
 	VEC(struct skip_count) skips;
+	struct usdt_list usdt;
 };
 
 /* How trace mode would treat one function. */
@@ -178,11 +181,18 @@ static int list_file(struct listing *listing, struct selection *selection, struc
 		file_choose(file, is_executable, selection, MODE_CALLS, &code, &functions, error);
 
 	vec_foreach(function, &functions)
-		vec_push(&offsets, function->offset);
+		if (!function->usdt_site)
+			vec_push(&offsets, function->offset);
 	if (offsets.count)
 		code_decode_ahead(code, offsets.items, offsets.count);
-	vec_foreach(function, &functions)
-		list_function(listing, code, path_base(path), function);
+	vec_foreach(function, &functions) {
+		if (function->usdt_site)
+			usdt_list_add(
+				&listing->usdt, path_base(path),
+				&file_usdt_notes(file, NULL)->sites.items[function->usdt_site - 1]);
+		else
+			list_function(listing, code, path_base(path), function);
+	}
 	return result;
 }
 
@@ -200,7 +210,13 @@ static void print_table(const struct listing *listing)
 {
 	AUTO_FREE char *reason = text_escape(listing->hazards.reason);
 
-	table_print(&listing->table, stdout);
+	if (listing->count)
+		table_print(&listing->table, stdout);
+	if (listing->count && listing->usdt.count)
+		putchar('\n');
+	table_print(&listing->usdt.table, stdout);
+	if (!listing->count)
+		return;
 	fflush(stdout);
 	fprintf(stderr, "\n%s listed, %s skipped; %s with an emulated entry.\n",
 		count_text(listing->count).text, count_text(listing->skipped).text,
@@ -235,6 +251,7 @@ static int list_scan(struct offline_scan *scan, struct selection *selection, boo
 		json_add_text(json, "hazard",
 			      *listing.hazards.reason ? listing.hazards.reason : NULL);
 		listing.json = json_add_array(json, "functions");
+		listing.usdt.json = json_add_array(json, "usdt");
 	}
 	table_column(&listing.table, "Offset", COLUMN_NUMBER);
 	table_column(&listing.table, "Entry", COLUMN_FIXED);
@@ -247,13 +264,14 @@ static int list_scan(struct offline_scan *scan, struct selection *selection, boo
 			      *file == probed_process_executable(process), &error) < 0)
 			status = print_error("%s", error.text);
 
-	if (!listing.count)
+	if (!listing.count && !listing.usdt.count)
 		status = status ?: explain(selection_patterns(selection, &count), process);
 	else if (json)
 		json_print(json, stdout);
 	else
 		print_table(&listing);
 	table_clear(&listing.table);
+	table_clear(&listing.usdt.table);
 	vec_free(&listing.skips);
 	return status;
 }
@@ -265,6 +283,7 @@ static int list(void *parsed, const struct operands *operands)
 	CLEANUP(selection_freep) struct selection *selection = NULL;
 	CLEANUP(offline_scan_freep) struct offline_scan *scan = NULL;
 	string_list patterns = { .items = operands->words + first, .count = count - first };
+	const string_list everything = { .items = (char *[]){ "*", USDT_PREFIX "*" }, .count = 2 };
 	string_list excludes = { .items = (char **)settings->excludes.items,
 				 .count = settings->excludes.count };
 	struct error error;
@@ -275,6 +294,11 @@ static int list(void *parsed, const struct operands *operands)
 		return usage_error(
 			"functions",
 			"give one PATTERN, and quote it so that the shell leaves it alone");
+	if (!patterns.count)
+		patterns = everything;
+	if (probe_kind_of(patterns.items[0]) == PROBE_SYSCALL)
+		return usage_error("functions",
+				   "system calls are in no file; syscalls(2) lists them");
 	if (settings->pid > INT32_MAX)
 		return usage_error("functions", "%" PRIu64 " is no pid", settings->pid);
 	if ((settings->pid ? offline_scan_pid(settings->pid, &warning_printer, &scan, &error)
@@ -300,10 +324,12 @@ COMMAND(.name = "functions", .group = COMMANDS_HOST, .run = list,
 	.usage = "[OPTIONS] (--pid PID | BINARY) [PATTERN]",
 	.description =
 		"Lists the functions that --function PATTERN would choose, by default all of "
-		"the executable's. Entry is where the probe goes, and whether the kernel "
+		"the executable's, and then the USDT probes with their arguments. Entry is where "
+		"the probe goes, and whether the kernel "
 		"emulates that instruction or must single-step it, which costs several times as "
 		"much. Exit is a return probe, or probes on the function's own exits.",
 	.flags = FLAGS({ &table, 0 }, { &json_flag, offsetof(struct settings, json) }),
 	.examples = EXAMPLES({ "A program's own functions", "tracectl functions ./server" },
+			     { "Its USDT probes", "tracectl functions ./server 'usdt:*'" },
 			     { "Some of a library's, in a running process",
 			       "tracectl functions --pid 812 'libsqlite3:sqlite3Btree*'" }));

@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import support
 from captures import (assert_refused, samples_in, steady, wait_for_events, wait_for_state)
 from harness import bus
 from probed import Puppet
+from values import counts_by
 
 ALICE, BOB = 61001, 61002
 
@@ -302,3 +304,20 @@ def test_one_users_connections_cannot_crowd_out_anothers(daemon, alice, bob):
         assert bus.call(waiting, bus.message("List")) is None
     for client in crowd:
         client.close()
+
+
+def test_a_users_values_stop_where_their_process_becomes_roots(daemon, alice):
+    """The same process goes on to run a set-uid program, whose paths are not the user's to see."""
+    program = support.workload("system_calls.c")
+    own, privileged = alice.install(program), alice.install(program, "privileged", 0o4755)
+    support.require(not os.statvfs(alice.home).f_flag & os.ST_NOSUID, "it ignores set-uid bits")
+    shell = alice.spawn("sh", "-c", f"read line; {own}; echo again; read line; exec {privileged}",
+                        stdin=subprocess.PIPE, stdout=subprocess.PIPE, **alice.identity)
+    support.wait_for(lambda: Path(f"/proc/{shell.pid}/comm").read_text() == "sh\n", "the shell")
+    alice.ctl("start", "--name", "x", "-o", "x", "--pid", shell.pid, "-f", "syscall:mkdir",
+              "--arg", "folder=str(arg0)")
+    shell.communicate(b"\n\n", timeout=support.PATIENCE)
+    assert shell.returncode == 0
+    wait_for_state(daemon, "x", "terminate")
+    assert counts_by("folder", "syscall:mkdir", alice.home / "x") == {"absent/folder": 200,
+                                                                      "second": 100}

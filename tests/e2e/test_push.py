@@ -102,6 +102,22 @@ def names(count):
     return [f"s{index}{{host=a}}" for index in range(count)]
 
 
+def test_captured_text_is_never_pushed(start_daemon, spawn, any_way):
+    server, section = any_way
+    daemon = start_daemon(section)
+    shell = spawn("sh", "-c", "while :; do test -e /absent/hunter2; done")
+    daemon.ctl("start", "--name", "x", "--pid", shell.pid, "--mode", "sampling,trace",
+               "-f", "syscall:*stat*", "--threshold", "1h", "--rotate", "300ms")
+    wait_for_stored(server, 2)
+    daemon.ctl("stop", "x")
+    assert "/absent/hunter2" in support.tracectl("report", *rotated(daemon), "--mode", "trace",
+                                                 "--by", "arg:path").stdout
+    for request in server.requests:
+        body = gzip.decompress(request.body) if request.body[:2] == b"\x1f\x8b" else request.body
+        assert b"hunter2" not in body + request.path.encode()
+    assert not any("hunter2" in pprof(series, "-raw") for series in server.stored if series.pprof)
+
+
 def test_every_sample_of_the_rotated_files_is_pushed_once(start_daemon, spawn, server):
     daemon = start_daemon(f"[push]\nurl = {server.url}/\ntenant = team-a\n"
                           f"[capture web]\npid = {steady(spawn).pid}\nrotate = 200ms\n"

@@ -4,7 +4,6 @@ import glob
 import json
 import os
 import re
-import shlex
 import stat
 import time
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from captures import assert_refused, steady, wait_for_events
+from harness import recipes
 from support import ROOT, exported, folded, query, tracectl, wait_for
 from test_gpu_views import TOOL, GpuTrace
 from test_terminal import on_terminal
@@ -227,10 +227,8 @@ def test_coverage_and_gpu_jobs_are_grouped():
 
 
 def recipe(question):
-    """The words of the command that follows a question in the recipes."""
-    text = (ROOT / "docs/recipes.md").read_text()
-    return shlex.split(re.search(re.escape(question) + r".*?```sh\ntracectl ([^\n]*)\n```", text,
-                                 re.DOTALL)[1])
+    (command,) = recipes.commands(question)
+    return command
 
 
 def test_the_recipes_find_a_planted_regression():

@@ -1,11 +1,12 @@
 """PostgreSQL, which forks a process for each connection, against pgbench and its own log."""
 import re
 import secrets
+import statistics
 
 import pytest
 
 from field.sandbox import LOOPBACK, Sandbox, free_port
-from field.tracing import choose, recording
+from field.tracing import choose, recipe, recording
 
 CLIENTS = 4
 STATEMENTS_PER_TRANSACTION = 7
@@ -21,7 +22,7 @@ SETTINGS = {
 class PostgreSQL:
     """A new cluster with pgbench's tables."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, **settings: str) -> None:
         self.sandbox = sandbox
         root = sandbox.unpack("postgresql-15", "postgresql-client-15")
         self.programs = root / "usr/lib/postgresql/15/bin"
@@ -31,7 +32,8 @@ class PostgreSQL:
                                 "PGUSER": "postgres", "PGPASSWORD": password}
         self.run("initdb", "--no-sync", "--username=postgres", "--auth=md5", "--pwfile=password")
         self.server = sandbox.start(self.programs / "postgres",
-                                    *(f"--{name}={value}" for name, value in SETTINGS.items()))
+                                    *(f"--{name}={value}"
+                                      for name, value in (SETTINGS | settings).items()))
         self.server.wait_until(lambda: self.logged("database system is ready"), "its start")
         self.run("pgbench", "--initialize", "--quiet")
 
@@ -73,4 +75,68 @@ def test_counts_are_exact(sandbox: Sandbox, options: list[str], transactions: in
     assert connections >= (transactions if options else CLIENTS)
     assert counts == {"InitPostgres": connections, "PortalRun": statements,
                       "EndTransactionBlock": transactions}
+    trace.assert_nothing_is_missing()
+
+
+def test_the_slowest_texts_and_their_durations_are_those_of_its_log(sandbox: Sandbox) -> None:
+    postgres = PostgreSQL(sandbox, log_statement="none", log_min_duration_statement="0")
+    postgres.wait_until_idle()
+    slow = ["select pg_sleep(0.6)", "select 'café \"au lait\"', pg_sleep(0.2)",
+            "select count(distinct md5(aid::text)) from pgbench_accounts",
+            f"select pg_sleep(0.4), '{'long ' * 150}'"]
+    record, report = recipe("Which SQL texts")
+    before = len(postgres.server.log())
+    with recording(sandbox, postgres.server, *record) as trace:
+        postgres.run("pgbench", "--no-vacuum", f"--client={CLIENTS}", "--transactions=100")
+        postgres.run("psql", "-X", *(f"--command={text}" for text in slow))
+        postgres.wait_until_idle()
+    logged: dict[str, list[float]] = {}
+    for milliseconds, text in re.findall(r"LOG:  duration: ([\d.]+) ms  statement: (.*)",
+                                         postgres.server.log()[before:]):
+        logged.setdefault(text, []).append(float(milliseconds) * 1e6)
+    postgres.server.stop()
+
+    groups = trace.by_value(report)
+    ratios = [groups[text]["total_ns"] / sum(logged[text]) for text in slow]
+    print(f"PostgreSQL: {len(logged)} texts; the slowest took {min(ratios):.4f} to "
+          f"{max(ratios):.4f} times what its log says")
+    assert ratios == pytest.approx([1] * len(slow), abs=0.05)
+    assert max(groups, key=lambda text: groups[text]["max_ns"]) == max(
+        logged, key=lambda text: max(logged[text]))
+    # A query that is short enough to be only counted would put the later texts in one row.
+    assert len(logged) > 1000
+    assert {text: group["calls"] for text, group in groups.items()} == {
+        text: len(durations) for text, durations in logged.items()}
+    trace.assert_nothing_is_missing()
+
+
+def test_transactions_as_spans_are_those_of_pgbench(sandbox: Sandbox) -> None:
+    postgres = PostgreSQL(sandbox)
+    postgres.wait_until_idle()
+    (sandbox.folder / "script").write_text(r"""
+        \set account random(1, 100000)
+        \set pause random(10, 30)
+        begin;
+        update pgbench_accounts set abalance = abalance + 1 where aid = :account;
+        \sleep :pause ms
+        select abalance from pgbench_accounts where aid = :account;
+        commit;""")
+    record, report = recipe("How long do its transactions take?")
+    connections = postgres.logged("connection authorized")
+    with recording(sandbox, postgres.server, *record) as trace:
+        postgres.run("pgbench", "--no-vacuum", f"--client={CLIENTS}", "--transactions=100",
+                     "--file=script", "--log", "--log-prefix=latencies")
+        postgres.wait_until_idle()
+    connections = postgres.logged("connection authorized") - connections
+    postgres.server.stop()
+
+    (log,) = sandbox.folder.glob("latencies.*")
+    own = [int(line.split()[2]) * 1000 for line in log.read_text().splitlines()]
+    (row,) = trace.query("report", *report)["trace"]["functions"]
+    print(f"PostgreSQL: median {row['median_ns'] / statistics.median(own):.4f} and total "
+          f"{row['total_ns'] / sum(own):.4f} times pgbench's")
+    # Each connection begins with a transaction of the server's own.
+    assert (row["name"], row["calls"]) == ("transaction", len(own) + connections)
+    assert row["total_ns"] == pytest.approx(sum(own), rel=0.1)
+    assert row["median_ns"] == pytest.approx(statistics.median(own), rel=0.1)
     trace.assert_nothing_is_missing()

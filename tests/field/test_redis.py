@@ -1,24 +1,30 @@
 """Redis against its commandstats and its SLOWLOG, and against itself without probes."""
 import json
 import re
+import shutil
 import statistics
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from field.sandbox import LOOPBACK, Sandbox, free_port
-from field.tracing import Trace, choose, recording
+from field.tracing import Trace, choose, recipe, recording
+from harness import conda
 
 OVERHEAD = "[tracer overhead]"
 
 
 class Redis:
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, build: Path | None = None) -> None:
+        """The server is Debian's, unless another build is given."""
         self.sandbox = sandbox
         self.programs = sandbox.unpack("redis-tools") / "usr/bin"
         self.port = free_port()
         # One program is the server or a checker, by the name under which it is run.
         server = (self.programs / "redis-check-rdb").rename(self.programs / "redis-server")
+        if build:
+            shutil.copy(build, server)
         self.server = sandbox.start(server, "--bind", LOOPBACK, "--port", self.port, "--save", "",
                                     "--enable-debug-command", "local")
         self.server.wait_until(lambda: "Ready to accept" in self.server.log(), "its start")
@@ -58,6 +64,32 @@ def test_counts_are_those_of_commandstats(sandbox: Sandbox) -> None:
     assert stats["get"] >= 30_000
     assert counts == {"call": sum(stats.values()), "setCommand": stats["set"],
                       "getCommand": stats["get"], "incrCommand": stats["incr"]}
+    trace.assert_nothing_is_missing()
+
+
+def test_latency_by_command_is_that_of_commandstats(sandbox: Sandbox) -> None:
+    """conda-forge's build has DWARF."""
+    redis = Redis(sandbox, conda.prefix("redis-server=8", dependencies=False) / "bin/redis-server")
+    record, report = recipe("What is Redis's latency by command?")
+    with recording(sandbox, redis.server, *record) as trace:
+        redis.command("debug", "populate", 300_000)
+        redis.benchmark("set,get,incr,lpush", 20_000)
+        redis.command("-r", 20, "keys", "*absent*")
+        redis.command("-r", 5, "sort", "mylist", "alpha", "limit", 0, 1)
+    stats = {name: (int(calls), int(microseconds) * 1000) for name, calls, microseconds in
+             re.findall(r"cmdstat_(\S+):calls=(\d+),usec=(\d+)",
+                        redis.command("info", "commandstats"))}
+    redis.server.stop()
+
+    groups = trace.by_value(report)
+    print("Redis:", *(f"{name} {groups[name]['total_ns'] / max(total, 1):.3f}"
+                      for name, (_, total) in stats.items()), "times its own time")
+    assert {name: group["calls"] for name, group in groups.items()} == {
+        name: calls for name, (calls, _) in stats.items()}
+    assert groups["get"]["calls"] >= 20_000 and groups["get"]["median_ns"] < 50_000
+    # A quick command takes less than the rest of call(), which Redis leaves out.
+    for name in "debug", "keys", "sort":
+        assert groups[name]["total_ns"] == pytest.approx(stats[name][1], rel=0.1)
     trace.assert_nothing_is_missing()
 
 

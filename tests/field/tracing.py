@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from field.sandbox import Background, Sandbox
+from harness import recipes
 from harness.debian import output_of
 from harness.paths import TRACECTL
 
@@ -31,6 +32,11 @@ class Trace:
         rows = self.query("report", "--mode", mode, "--top", 0)[mode]["functions"]
         return {row["name"]: row for row in reversed(rows)}
 
+    def by_value(self, options: list[str]) -> dict[Any, Any]:
+        """The groups of a report by one key, by its values."""
+        groups = self.query("report", *options)["trace"]["groups"]
+        return {value: group for group in groups for value in group["key"].values()}
+
     def call_counts(self) -> dict[str, int]:
         return {name: row["calls"] for name, row in self.functions().items()}
 
@@ -43,6 +49,13 @@ class Trace:
 def choose(*patterns: str) -> list[str]:
     """The options that choose these functions."""
     return [word for pattern in patterns for word in ("-f", pattern)]
+
+
+def recipe(question: str) -> tuple[list[str], list[str]]:
+    """The options of the manual's `record`, less its target, and those of its `report`."""
+    record, report = recipes.commands(question)
+    assert record[:3] == ["record", "--pid", "812"] and report[0] == "report"
+    return record[3:], report[1:]
 
 
 @contextlib.contextmanager

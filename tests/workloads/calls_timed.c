@@ -1,7 +1,7 @@
 /* Prints the nanoseconds that a call of `timed` takes. Give -fcf-protection for its endbr64. */
 #include "calls.h"
 
-TRACED void timed(void)
+TRACED void timed(const char *text)
 {
 	__asm__ volatile("" ::: "rbx");
 #ifdef JUMP_TO_EPILOGUE
@@ -22,13 +22,14 @@ static long long cpu_ns(void)
 int main(int argc, char **argv)
 {
 	long count = argc > 1 ? atol(argv[1]) : 1;
+	char text[] = "select abalance from pgbench_accounts where aid = $1 for update;";
 	long long start;
 
 	if (argc > 2)
 		await_test("ready");
 	start = cpu_ns();
 	for (long i = 0; i < count; i++)
-		timed();
+		timed(text);
 	printf("%.1f ns a call\n", (double)(cpu_ns() - start) / (double)count);
 	return 0;
 }

@@ -253,6 +253,17 @@ DEFINE_PART(symbols, LOAD_SYMBOLS);
 DEFINE_PART(unwind_table, LOAD_URGENT);
 DEFINE_PART(lines, LOAD_LINES);
 
+static int load_parameters(struct binary *binary, void **part, struct error *error)
+{
+	int r = lines_load_with_parameters(binary, (struct lines **)part, error);
+
+	return r == -ENODATA ? 0 : r;
+}
+
+static const struct file_part parameters_part = {
+	.load = load_parameters, .free = free_lines, .memory = measure_lines, .urgency = LOAD_LINES
+};
+
 const struct symbols *mapped_file_symbols(struct mapped_file *file)
 {
 	return mapped_file_part(file, &symbols_part, NULL);
@@ -308,8 +319,22 @@ static struct stored_table *hold_lines(struct mapped_file *file)
 	return table;
 }
 
+/* They are asked for once in a capture, so nothing is remembered of them. */
+static struct stored_table *hold_parameters(struct mapped_file *file)
+{
+	struct stored_table *table = NULL;
+	struct error error;
+
+	if (file_load(file, &parameters_part, &table, &error) < 0)
+		file_cache_tell_once(file->cache, error.text);
+	return table;
+}
+
+typedef struct stored_table *lines_holder(struct mapped_file *file);
+
 struct lines_request {
 	struct mapped_file *file;
+	lines_holder *hold;
 	lines_user use;
 	void *context;
 };
@@ -318,7 +343,7 @@ static void lend_lines(void *context)
 {
 	AUTO_FREE struct lines_request *request = context;
 	struct mapped_file *file = request->file;
-	struct stored_table *table = mapped_file_may_have_lines(file) ? hold_lines(file) : NULL;
+	struct stored_table *table = mapped_file_may_have_lines(file) ? request->hold(file) : NULL;
 
 	if (table) {
 		LOCK_SCOPE(&table->lock);
@@ -333,15 +358,21 @@ static void lend_lines(void *context)
 	mapped_file_release_with_cache(file);
 }
 
-void mapped_file_request_lines(struct mapped_file *file, lines_user use, void *context)
+static void request_lines(struct mapped_file *file, lines_holder *hold, lines_user use,
+			  void *context)
 {
 	struct lines_request *request = xmalloc(sizeof(*request));
 
-	*request = (struct lines_request){ mapped_file_hold_with_cache(file), use, context };
+	*request = (struct lines_request){ mapped_file_hold_with_cache(file), hold, use, context };
 	if (object_store_run(file->cache->store, LOAD_LINES, lend_lines, request) < 0) {
 		file->no_lines_until_ns = when_to_retry(-EAGAIN);
 		lend_lines(request);
 	}
+}
+
+void mapped_file_request_lines(struct mapped_file *file, lines_user use, void *context)
+{
+	request_lines(file, hold_lines, use, context);
 }
 
 /* Whoever is the last to be done with it frees it. Its state is under the parts' lock. */
@@ -375,14 +406,14 @@ static void use_unless_given_up(void *context, struct lines *lines)
 	pthread_cond_broadcast(&cache->part_changed);
 }
 
-void mapped_file_use_lines(struct mapped_file *file, lines_user use, void *context)
+static void use_lines(struct mapped_file *file, lines_holder *hold, lines_user use, void *context)
 {
 	struct file_cache *cache = file->cache;
 	struct lines_wait *wait = xmalloc(sizeof(*wait));
 	bool was_used;
 
 	*wait = (struct lines_wait){ cache, use, context, WAIT_QUEUED };
-	mapped_file_request_lines(file, use_unless_given_up, wait);
+	request_lines(file, hold, use_unless_given_up, wait);
 	pthread_mutex_lock(&cache->parts_lock);
 	while (wait->state == WAIT_IN_USE || (wait->state == WAIT_QUEUED && !cache->closed))
 		pthread_cond_wait(&cache->part_changed, &cache->parts_lock);
@@ -393,4 +424,14 @@ void mapped_file_use_lines(struct mapped_file *file, lines_user use, void *conte
 		free(wait);
 	else
 		use(context, NULL);
+}
+
+void mapped_file_use_lines(struct mapped_file *file, lines_user use, void *context)
+{
+	use_lines(file, hold_lines, use, context);
+}
+
+void mapped_file_use_parameters(struct mapped_file *file, lines_user use, void *context)
+{
+	use_lines(file, hold_parameters, use, context);
 }

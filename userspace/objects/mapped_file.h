@@ -67,5 +67,8 @@ typedef void (*lines_user)(void *context, struct lines *lines);
 void mapped_file_request_lines(struct mapped_file *file, lines_user use, void *context);
 void mapped_file_use_lines(struct mapped_file *file, lines_user use, void *context);
 
+/* As the second, with those of lines_load_with_parameters(). */
+void mapped_file_use_parameters(struct mapped_file *file, lines_user use, void *context);
+
 /* False once some load has found that there are none. */
 bool mapped_file_may_have_lines(const struct mapped_file *file);

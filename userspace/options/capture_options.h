@@ -6,6 +6,7 @@
 
 #include "base/mode.h"
 #include "base/vec.h"
+#include "options/expression.h"
 #include "options/flush.h"
 
 #include <sys/types.h>
@@ -71,7 +72,11 @@ struct capture_options {
 	enum sample_clock clock;
 	enum symbol_detail symbols;
 
-	string_list functions, excludes;
+	/* The patterns of --function by their kinds, and with their prefixes. */
+	string_list functions, usdt_probes, system_calls;
+	string_list excludes;
+	VEC(struct value_option) values;
+	VEC(struct span_option) spans;
 	uint64_t threshold_ns;
 	double max_overhead; /* percent; 0: off */
 	enum probe_scope probe_scope;

@@ -23,10 +23,16 @@ static int apply(const setting_list *settings, struct capture_options *options, 
 	return 0;
 }
 
+static bool has_probes(const struct capture_options *options)
+{
+	return options->functions.count || options->usdt_probes.count ||
+	       options->system_calls.count || options->spans.count;
+}
+
 static void fill_dependent_defaults(const setting_list *settings, struct capture_options *options)
 {
 	if (!options->modes)
-		options->modes = MODE_BIT(options->functions.count ? MODE_CALLS : MODE_SAMPLING);
+		options->modes = MODE_BIT(has_probes(options) ? MODE_CALLS : MODE_SAMPLING);
 	if (options->target == TARGET_ALL && !settings_find(settings, "frequency"))
 		options->frequency = FREQUENCY_FOR_ALL;
 	if ((options->modes & MODE_BIT(MODE_SAMPLING)) && options->frequency)
@@ -65,7 +71,18 @@ static int check_modes(const setting_list *settings, const struct capture_option
 			return error_set(error, EINVAL, "--%s does nothing here: add %s to --mode",
 					 setting->spec->name, mode_list(needed, ", ", " or ").text);
 	}
-	if ((options->modes & MODE_BIT(MODE_CALLS)) && !options->functions.count)
+	if (!(options->modes & MODE_BIT(MODE_CALLS)) &&
+	    (options->usdt_probes.count || options->system_calls.count))
+		return error_set(error, EINVAL,
+				 "USDT probes and system calls need trace in --mode");
+	if (options->max_overhead && settings_find(settings, "max-overhead") &&
+	    options->system_calls.count && !options->functions.count &&
+	    !options->usdt_probes.count && !options->spans.count)
+		return error_set(
+			error, EINVAL,
+			"--max-overhead does nothing for system calls; choose fewer of them "
+			"instead");
+	if ((options->modes & MODE_BIT(MODE_CALLS)) && !has_probes(options))
 		return error_set(
 			error, EINVAL,
 			"trace mode needs functions: give --function, or -f '*' for all of "

@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "options/probe_kind.h"
 #include "options/values.h"
 
 #include <ctype.h>
@@ -101,6 +102,64 @@ int set_label(struct capture_options *options, const char *text, struct error *e
 		return error_set(error, EINVAL, "the most is %d labels", OPTION_MAX_LABELS);
 	vec_push(&options->labels, xasprintf("%.*s=%s", (int)length, text, value));
 	return 0;
+}
+
+static int check_probe(const char *pattern, struct error *error)
+{
+	const char *rest = text_after(pattern, USDT_PREFIX), *colon = strrchr(pattern, ':');
+
+	if (probe_kind_of(pattern) == PROBE_USDT && !streq(rest, "*") &&
+	    (colon < rest || !colon[1] || colon[-1] == ':'))
+		return error_set(error, EINVAL,
+				 "expected usdt:[OBJECT:]PROVIDER:NAME; `tracectl functions` lists "
+				 "them");
+	if (streq(pattern, SYSCALL_PREFIX))
+		return error_set(error, EINVAL, "expected syscall:GLOB, such as 'syscall:*'");
+	return 0;
+}
+
+int set_function(struct capture_options *options, const char *text, struct error *error)
+{
+	string_list *lists[] = { [PROBE_FUNCTION] = &options->functions,
+				 [PROBE_USDT] = &options->usdt_probes,
+				 [PROBE_SYSCALL] = &options->system_calls };
+	string_list *list = lists[probe_kind_of(text)];
+
+	vec_push(list, xstrdup(text));
+	return check_probe(text, error);
+}
+
+int set_value(struct capture_options *options, const char *text, struct error *error)
+{
+	struct value_option value;
+	int r;
+
+	if (options->values.count == OPTION_MAX_VALUES)
+		return error_set(error, EINVAL, "the most is %d values", OPTION_MAX_VALUES);
+	r = value_option_parse(text, &value, error);
+	if (r < 0)
+		return r;
+	vec_push(&options->values, value);
+	return 0;
+}
+
+int set_span(struct capture_options *options, const char *text, struct error *error)
+{
+	struct span_option span;
+	int r;
+
+	if (options->spans.count == OPTION_MAX_SPANS)
+		return error_set(error, EINVAL, "the most is %d spans", OPTION_MAX_SPANS);
+	r = span_option_parse(text, &span, error);
+	if (r < 0)
+		return r;
+	vec_foreach(other, &options->spans)
+		if (streq(other->name, span.name))
+			r = error_set(error, EINVAL, "another span has that name");
+	vec_push(&options->spans, span);
+	if (*span.start == '@' || *span.end == '@')
+		return error_set(error, EINVAL, "an end cannot be a preset; name its function");
+	return r ?: check_probe(span.start, error) ?: check_probe(span.end, error);
 }
 
 int set_max_overhead(struct capture_options *options, const char *text, struct error *error)

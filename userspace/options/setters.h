@@ -9,4 +9,4 @@ int option_set(const struct option_spec *spec, struct capture_options *options, 
 
 /* For the table: the options that are more than a value in a field. */
 option_setter set_pids, set_output, set_modes, set_label, set_max_overhead, set_flush, set_flight,
-	set_triggers, set_rotate, set_ring_size;
+	set_triggers, set_rotate, set_ring_size, set_function, set_value, set_span;

@@ -144,6 +144,14 @@ void capture_options_clear(struct capture_options *options)
 	free(options->output);
 	clear_strings(&options->labels);
 	clear_strings(&options->functions);
+	clear_strings(&options->usdt_probes);
+	clear_strings(&options->system_calls);
 	clear_strings(&options->excludes);
+	vec_foreach(value, &options->values)
+		value_option_clear(value);
+	vec_free(&options->values);
+	vec_foreach(span, &options->spans)
+		span_option_clear(span);
+	vec_free(&options->spans);
 	memset(options, 0, sizeof(*options));
 }

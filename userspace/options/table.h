@@ -9,6 +9,8 @@
 
 #define OPTION_MAX_PIDS 200 /* their descriptors fit in one bus message */
 #define OPTION_MAX_LABELS 64
+#define OPTION_MAX_VALUES 32
+#define OPTION_MAX_SPANS 16
 #define OPTION_MAX_FREQUENCY 100000
 #define OPTION_MAX_WORKERS 256
 #define OPTION_MIN_RING 4096

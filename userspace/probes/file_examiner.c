@@ -64,8 +64,11 @@ static void search(void *context)
 	const struct mode_host *host = job->examiner->context->host;
 	struct probed_process *target = job->target;
 	struct file_opener opener = { open_file, host->pipeline };
+	size_t pattern_count;
 
-	if (target->is_command) {
+	/* With no patterns, as for system calls alone, the command may be anything. */
+	selection_patterns(job->examiner->selection, &pattern_count);
+	if (target->is_command && pattern_count) {
 		CLEANUP(library_search_freep)
 		struct library_search *search = library_search_new(opener, target->process->pid);
 

@@ -29,23 +29,65 @@ struct code *file_code(struct mapped_file *file, enum mode mode, struct error *e
 	return mapped_file_part(file, &parts[mode], error);
 }
 
+static int load_usdt_notes(struct binary *binary, void **part, struct error *error)
+{
+	return usdt_notes_load(binary, (struct usdt_notes **)part, error);
+}
+
+static void free_usdt_notes(void *part)
+{
+	usdt_notes_free(part);
+}
+
+static size_t measure_usdt_notes(const void *part)
+{
+	return usdt_notes_memory(part);
+}
+
+const struct usdt_notes *file_usdt_notes(struct mapped_file *file, struct error *error)
+{
+	static const struct file_part part = { .load = load_usdt_notes,
+					       .free = free_usdt_notes,
+					       .memory = measure_usdt_notes };
+
+	return mapped_file_part(file, &part, error);
+}
+
+static bool may_have_functions(struct mapped_file *file, bool is_executable,
+			       const struct selection *selection)
+{
+	const char *path = mapped_file_path(file);
+	const struct symbols *symbols;
+
+	if (!selection_concerns_kind(selection, path, is_executable, false))
+		return false;
+	if (is_executable)
+		return true;
+	symbols = mapped_file_symbols(file);
+	return symbols && selection_finds_any(selection, path, false, symbols);
+}
+
 int file_choose(struct mapped_file *file, bool is_executable, struct selection *selection,
 		enum mode mode, struct code **code, chosen_list *chosen, struct error *error)
 {
 	const char *path = mapped_file_path(file);
+	AUTO_VEC chosen_list sites = { 0 };
 
-	if (!selection_concerns(selection, path, is_executable))
-		return 0;
-	if (!is_executable) {
-		const struct symbols *symbols = mapped_file_symbols(file);
+	if (selection_concerns_kind(selection, path, is_executable, true)) {
+		const struct usdt_notes *notes = file_usdt_notes(file, error);
 
-		if (!symbols || !selection_finds_any(selection, path, false, symbols))
-			return 0;
+		if (!notes)
+			return error_set(error, ENOEXEC, "cannot probe %s: %s", path, error->text);
+		selection_choose_usdt(selection, path, is_executable, notes, &sites);
 	}
+	if (!sites.count && !may_have_functions(file, is_executable, selection))
+		return 0;
 	*code = file_code(file, mode, error);
 	if (!*code)
 		return error_set(error, ENOEXEC, "cannot probe %s: %s", path, error->text);
 	selection_choose(selection, path, is_executable, *code, chosen);
+	vec_foreach(site, &sites)
+		vec_push(chosen, *site);
 	return 0;
 }
 

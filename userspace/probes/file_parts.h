@@ -10,7 +10,10 @@
 /* It changes as it is used, so each mode has its own. NULL if the file cannot be read. */
 struct code *file_code(struct mapped_file *file, enum mode mode, struct error *error);
 
-/* Appends the file's chosen functions. `code` is loaded only if there are any. */
+/* NULL if the file cannot be read. */
+const struct usdt_notes *file_usdt_notes(struct mapped_file *file, struct error *error);
+
+/* Appends the file's chosen functions and USDT sites. `code` is loaded only if there are any. */
 int file_choose(struct mapped_file *file, bool is_executable, struct selection *selection,
 		enum mode mode, struct code **code, chosen_list *chosen, struct error *error);
 

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "runtimes/runtimes.h"
 
 #include <fnmatch.h>
 
@@ -115,6 +116,8 @@ void no_match_examine(struct no_match *findings, const char *path, bool is_execu
 		findings->searched = xstrdup(path);
 	if (is_main && symbols && symbols_stripped(symbols) && !findings->stripped)
 		findings->stripped = xstrdup(path);
+	if (applies && !findings->language)
+		findings->language = runtimes_language_of(path);
 	if (is_main && lines && !findings->inlined_in)
 		findings->inlined_in = find_inlined(pattern, lines);
 	for (size_t i = 0; i < count; i++) {
@@ -131,6 +134,71 @@ void no_match_examine(struct no_match *findings, const char *path, bool is_execu
 	}
 }
 
+void no_match_examine_usdt(struct no_match *findings, const char *path, bool is_executable,
+			   const struct usdt_notes *notes)
+{
+	const struct pattern *pattern = &findings->pattern->pattern;
+
+	if (!selection_pattern_concerns(findings->pattern, path, is_executable)) {
+		if (pattern->object)
+			consider_object(findings, path);
+		return;
+	}
+	if (!findings->searched && (is_executable || pattern->object))
+		findings->searched = xstrdup(path);
+	for (size_t i = 0; notes && i < notes->sites.count; i++) {
+		findings->has_usdt = true;
+		consider_name(findings, notes->sites.items[i].symbol.name);
+	}
+}
+
+const char *no_match_lacking_kind(const struct pattern *pattern)
+{
+	static const struct {
+		const char *objects, *reason;
+	} kinds[] = {
+		{ "@(kernel|vmlinux|k?(ret)@(probe|func)|fentry|fexit|?(raw)tracepoint|tp)",
+		  "tracectl has no probes in the kernel but those on system calls; use "
+		  "syscall:GLOB, "
+		  "or sample with --clock wall" },
+		{ "u?(ret)probe", "a function takes no such prefix; write [OBJECT:]GLOB" },
+		{ "@(syscalls|sys)", "write system calls as syscall:GLOB" },
+		{ "@(py|python|*.@(py|rb|php|js|mjs|ts|java|jar))",
+		  "the functions of a script or of a virtual machine cannot be probed; sampling "
+		  "shows them" },
+	};
+
+	for (size_t i = 0; pattern->object && !pattern->is_usdt && i < ARRAY_SIZE(kinds); i++)
+		if (fnmatch(kinds[i].objects, pattern->object, FNM_EXTMATCH) == 0)
+			return kinds[i].reason;
+	return NULL;
+}
+
+static void add_near_matches(const struct no_match *findings, struct error *error)
+{
+	for (size_t i = 0; i < NO_MATCH_SUGGESTIONS && findings->near[i].name; i++)
+		error_format(error, "%s%s%.100s", error->text,
+			     i ? ", " : "; near matches: ", findings->near[i].name);
+}
+
+static void explain_usdt(const struct no_match *findings, struct error *error)
+{
+	const struct pattern *pattern = &findings->pattern->pattern;
+
+	error_format(error, "'%s' matches no USDT probe of %s%s", pattern->text,
+		     findings->searched ?: "the target",
+		     pattern->object ? "" : " or its libraries");
+	add_near_matches(findings, error);
+	if (!findings->has_usdt)
+		error_format(error, "%s: there are none%s", error->text,
+			     pattern->object ? ""
+					     : "; for a library that is loaded later, write "
+					       "usdt:OBJECT:PROVIDER:NAME");
+	else if (!findings->near[0].name)
+		error_format(error, "%s; `tracectl functions` with 'usdt:*' lists them",
+			     error->text);
+}
+
 static void explain_object(const struct no_match *findings, struct error *error)
 {
 	const struct pattern *pattern = &findings->pattern->pattern;
@@ -139,7 +207,9 @@ static void explain_object(const struct no_match *findings, struct error *error)
 	error_format(error,
 		     "'%s' matches nothing: no file '%s' is mapped, linked or on the library path",
 		     pattern->text, pattern->object);
-	if (other)
+	if (other && pattern->is_usdt)
+		error_format(error, "%s; did you mean %s?", error->text, other);
+	else if (other)
 		error_format(error, "%s; did you mean '%s:%s'?", error->text, other, pattern->glob);
 }
 
@@ -150,8 +220,15 @@ int no_match_explain(const struct no_match *findings, struct error *error)
 	if (findings->pattern->matched)
 		return error_set(error, ENOENT, "--exclude takes away all that '%s' matches",
 				 pattern->text);
+	if (!findings->searched && no_match_lacking_kind(pattern))
+		return error_set(error, ENOENT, "cannot probe '%s': %s", pattern->text,
+				 no_match_lacking_kind(pattern));
 	if (pattern->object && !findings->searched) {
 		explain_object(findings, error);
+		return -ENOENT;
+	}
+	if (pattern->is_usdt) {
+		explain_usdt(findings, error);
 		return -ENOENT;
 	}
 	error_format(error, "'%s' matches no function of %s%s", pattern->text,
@@ -162,7 +239,13 @@ int no_match_explain(const struct no_match *findings, struct error *error)
 				 "%s: it was inlined into %s; choose that, or build with "
 				 "__attribute__((noinline))",
 				 error->text, findings->inlined_in);
-	if (findings->stripped)
+	if (findings->language)
+		error_format(
+			error,
+			"%s: only native functions can be probed, and not those written in %s, "
+			"which sampling shows",
+			error->text, findings->language);
+	else if (findings->stripped)
 		error_format(
 			error,
 			"%s: the file is stripped, so only exported functions have names until "
@@ -171,10 +254,8 @@ int no_match_explain(const struct no_match *findings, struct error *error)
 	if (findings->elsewhere)
 		return error_set(error, ENOENT, "%s; did you mean '%s:%s'?", error->text,
 				 findings->elsewhere, pattern->glob);
-	for (size_t i = 0; i < NO_MATCH_SUGGESTIONS && findings->near[i].name; i++)
-		error_format(error, "%s%s%.100s", error->text,
-			     i ? ", " : "; near matches: ", findings->near[i].name);
-	if (!findings->stripped && !findings->near[0].name)
+	add_near_matches(findings, error);
+	if (!findings->stripped && !findings->language && !findings->near[0].name)
 		error_format(
 			error,
 			"%s; it may have been inlined: `tracectl functions` lists what there is",

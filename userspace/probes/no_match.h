@@ -17,11 +17,20 @@ struct no_match {
 		size_t distance;
 	} near[NO_MATCH_SUGGESTIONS];
 	char *near_object;
+	const char *language; /* of an interpreter among the files */
+	bool has_usdt;	      /* some file to which the pattern applies has such probes */
 };
 
 /* `symbols` and `lines` may be NULL. The lines are searched only where the pattern applies. */
 void no_match_examine(struct no_match *findings, const char *path, bool is_executable,
 		      const struct symbols *symbols, struct lines *lines);
+
+/* For a pattern of USDT probes. `notes` may be NULL. */
+void no_match_examine_usdt(struct no_match *findings, const char *path, bool is_executable,
+			   const struct usdt_notes *notes);
+
+/* Why, if what looks like the pattern's object is a kind of probe that there is not; or NULL. */
+const char *no_match_lacking_kind(const struct pattern *pattern);
 
 /* Returns -ENOENT. */
 int no_match_explain(const struct no_match *findings, struct error *error);

@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "binary/symbols/demangle.h"
+#include "options/probe_kind.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -18,12 +19,44 @@ static const char *find_separator(const char *text)
 	return colon;
 }
 
+/* Manuals write query-start where the note has query__start. */
+static char *usdt_glob(const char *provider_and_name)
+{
+	char *glob = xmalloc(strlen(USDT_PREFIX) + 2 * strlen(provider_and_name) + 1);
+	const char *name = strchr(provider_and_name, ':');
+	char *end = stpcpy(glob, USDT_PREFIX);
+
+	for (const char *at = provider_and_name; *at; at++) {
+		if (*at == '-' && name && at > name && !strchr(name, '['))
+			end = stpcpy(end, "__");
+		else
+			*end++ = *at;
+	}
+	*end = '\0';
+	return glob;
+}
+
+static struct pattern parse_usdt(const char *text)
+{
+	const char *rest = text + strlen(USDT_PREFIX), *last = strrchr(rest, ':');
+	const char *colon = last ? memrchr(rest, ':', last - rest) : NULL;
+
+	return (struct pattern){ .text = xstrdup(text),
+				 .object = colon && colon != rest ? xstrndup(rest, colon - rest)
+								  : NULL,
+				 .glob = usdt_glob(colon ? colon + 1 : rest),
+				 .is_usdt = true };
+}
+
 struct pattern pattern_parse(const char *text)
 {
 	const char *colon = find_separator(text);
-	struct pattern pattern = { .text = xstrdup(text) };
+	struct pattern pattern;
 
-	pattern.glob = colon ? pattern.text + (colon - text) + 1 : pattern.text;
+	if (probe_kind_of(text) == PROBE_USDT)
+		return parse_usdt(text);
+	pattern = (struct pattern){ .text = xstrdup(text),
+				    .glob = xstrdup(colon ? colon + 1 : text) };
 	if (colon && colon != text)
 		pattern.object = xstrndup(text, colon - text);
 	return pattern;
@@ -33,6 +66,7 @@ void pattern_clear(struct pattern *pattern)
 {
 	free(pattern->text);
 	free(pattern->object);
+	free(pattern->glob);
 }
 
 bool pattern_is_name(const struct pattern *pattern)

@@ -1,4 +1,4 @@
-/* One [OBJECT:]GLOB of --function or --exclude. */
+/* One [OBJECT:]GLOB or usdt:[OBJECT:]PROVIDER:NAME of --function or --exclude. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +6,8 @@
 struct pattern {
 	char *text;   /* as it was typed */
 	char *object; /* NULL if it names none */
-	const char *glob;
+	char *glob;   /* for a USDT probe, on the whole of usdt:PROVIDER:NAME */
+	bool is_usdt;
 };
 
 struct pattern pattern_parse(const char *text);

@@ -20,7 +20,8 @@ static bool may_match_later(const struct mode_host *host, const struct idmap *pr
 	const struct pattern *pattern = &findings->pattern->pattern;
 	uint32_t ways = HAZARD_LOADS | HAZARD_EXECS | HAZARD_SPAWNS | HAZARD_UNKNOWN;
 
-	if (findings->pattern->matched || (pattern->object && findings->searched))
+	if (findings->pattern->matched || (pattern->object && findings->searched) ||
+	    no_match_lacking_kind(pattern))
 		return false;
 	if (host->target->by_cgroup)
 		return true;
@@ -58,7 +59,8 @@ int pattern_check(const struct mode_host *host, struct selection *selection,
 
 		/* One pattern may be excluded whole, as long as something is left. */
 		if (wanted[i].chose || (wanted[i].matched && any_chosen) ||
-		    (!host->options->functions.count && !processes->count))
+		    (!host->options->functions.count && !processes->count &&
+		     streq(wanted[i].pattern.text, "*")))
 			continue;
 		look_around(processes, &findings);
 		no_match_explain(&findings, &reason);

@@ -400,6 +400,18 @@ void probe_tracker_list_processes(const struct probe_tracker *tracker, process_l
 	}
 }
 
+bool probe_tracker_awaits_files(const struct probe_tracker *tracker)
+{
+	size_t count;
+	const struct selection_pattern *wanted =
+		selection_patterns(tracker->examiner.selection, &count);
+
+	for (size_t i = 0; i < count; i++)
+		if (!wanted[i].matched)
+			return true;
+	return false;
+}
+
 bool probe_tracker_is_active(const struct probe_tracker *tracker)
 {
 	return tracker->context.state == PROBING_ON;

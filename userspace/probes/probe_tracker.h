@@ -16,7 +16,7 @@
 struct probed_file {
 	/* These do not change once it has been added, so any thread may read them. */
 	const char *path;
-	chosen_list functions; /* by offset; none only after probe_tracker_want_file() */
+	chosen_list functions; /* see chosen_find(); none only after probe_tracker_want_file() */
 	void *data;	       /* the mode's */
 	bool prefers_tied; /* for read_file() to set: it needs more than file-wide probes give */
 
@@ -134,6 +134,9 @@ typedef VEC(struct process *) process_list;
 
 /* Appends the targets that use a probed file. They are borrowed until the next change. */
 void probe_tracker_list_processes(const struct probe_tracker *tracker, process_list *processes);
+
+/* After probe_tracker_prepare(): whether some pattern waits for a file that is yet to come. */
+bool probe_tracker_awaits_files(const struct probe_tracker *tracker);
 
 /* Whether probe_tracker_attach() has returned 0 since the last detach. */
 bool probe_tracker_is_active(const struct probe_tracker *tracker);

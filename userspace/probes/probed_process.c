@@ -125,6 +125,11 @@ void probed_process_look_around(const struct probed_process *target, struct no_m
 			continue;
 		if (seen)
 			idmap_set(seen, mapped_file_id(*file), true);
+		if (pattern->is_usdt) {
+			no_match_examine_usdt(findings, look.path, look.is_executable,
+					      file_usdt_notes(*file, NULL));
+			continue;
+		}
 		look.symbols = mapped_file_symbols(*file);
 		if (pattern->object ? pattern_matches_object(pattern, look.path)
 				    : look.is_executable)

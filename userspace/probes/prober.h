@@ -39,6 +39,11 @@ bool prober_has_sessions(const struct prober *prober);
 struct probe {
 	uint64_t offset;
 	uint64_t cookie; /* not 0 */
+	/*
+	 * The offset of a counter that the kernel raises in each process for as long as that has
+	 * the probe; or 0. All probes at one place must give the same.
+	 */
+	uint64_t semaphore;
 };
 
 struct probe_request {

@@ -20,9 +20,6 @@ struct selection *selection_new(const string_list *patterns, const string_list *
 	vec_foreach(text, patterns)
 		vec_push(&selection->patterns,
 			 (struct selection_pattern){ .pattern = pattern_parse(*text) });
-	if (!patterns->count)
-		vec_push(&selection->patterns,
-			 (struct selection_pattern){ .pattern = pattern_parse("*") });
 	vec_foreach(text, excludes)
 		vec_push(&selection->excludes, pattern_parse(*text));
 	return selection;
@@ -52,16 +49,26 @@ bool selection_pattern_concerns(const struct selection_pattern *pattern, const c
 {
 	if (pattern->pattern.object)
 		return pattern_matches_object(&pattern->pattern, path);
+	if (pattern->pattern.is_usdt && !pattern_is_name(&pattern->pattern))
+		return true;
 	return is_executable ||
 	       (!pattern->matched_in_executable && pattern_is_name(&pattern->pattern));
 }
 
-bool selection_concerns(const struct selection *selection, const char *path, bool is_executable)
+bool selection_concerns_kind(const struct selection *selection, const char *path,
+			     bool is_executable, bool is_usdt)
 {
 	vec_foreach(wanted, &selection->patterns)
-		if (selection_pattern_concerns(wanted, path, is_executable))
+		if (wanted->pattern.is_usdt == is_usdt &&
+		    selection_pattern_concerns(wanted, path, is_executable))
 			return true;
 	return false;
+}
+
+bool selection_concerns(const struct selection *selection, const char *path, bool is_executable)
+{
+	return selection_concerns_kind(selection, path, is_executable, false) ||
+	       selection_concerns_kind(selection, path, is_executable, true);
 }
 
 /* The patterns that apply to one file. */
@@ -73,17 +80,19 @@ struct chooser {
 };
 
 static struct chooser chooser_for(const struct selection *selection, const char *path,
-				  bool is_executable)
+				  bool is_executable, bool is_usdt)
 {
 	struct chooser chooser = { .path = path,
 				   .is_executable = is_executable,
 				   .unnamed = selection->unnamed };
 
 	vec_foreach(wanted, &selection->patterns)
-		if (selection_pattern_concerns(wanted, path, is_executable))
+		if (wanted->pattern.is_usdt == is_usdt &&
+		    selection_pattern_concerns(wanted, path, is_executable))
 			vec_push(&chooser.patterns, wanted);
 	vec_foreach(exclude, &selection->excludes)
-		if (!exclude->object || pattern_matches_object(exclude, path))
+		if (exclude->is_usdt == is_usdt &&
+		    (!exclude->object || pattern_matches_object(exclude, path)))
 			vec_push(&chooser.excludes, exclude);
 	return chooser;
 }
@@ -111,7 +120,8 @@ static enum match match_symbol(const struct chooser *chooser, const struct patte
 bool selection_finds_any(const struct selection *selection, const char *path, bool is_executable,
 			 const struct symbols *symbols)
 {
-	CLEANUP(chooser_clear) struct chooser chooser = chooser_for(selection, path, is_executable);
+	CLEANUP(chooser_clear)
+	struct chooser chooser = chooser_for(selection, path, is_executable, false);
 	size_t count;
 	const struct symbol *all = symbols_all(symbols, &count);
 
@@ -222,7 +232,8 @@ static void keep_each_once(chosen_list *chosen)
 void selection_choose(struct selection *selection, const char *path, bool is_executable,
 		      struct code *code, chosen_list *chosen)
 {
-	CLEANUP(chooser_clear) struct chooser chooser = chooser_for(selection, path, is_executable);
+	CLEANUP(chooser_clear)
+	struct chooser chooser = chooser_for(selection, path, is_executable, false);
 	size_t count;
 	const struct symbol *all = symbols_all(code_symbols(code), &count);
 
@@ -246,4 +257,38 @@ void selection_choose(struct selection *selection, const char *path, bool is_exe
 			vec_push(chosen, function);
 	}
 	keep_each_once(chosen);
+}
+
+void selection_choose_usdt(struct selection *selection, const char *path, bool is_executable,
+			   const struct usdt_notes *notes, chosen_list *chosen)
+{
+	CLEANUP(chooser_clear)
+	struct chooser chooser = chooser_for(selection, path, is_executable, true);
+
+	vec_foreach(site, &notes->sites) {
+		struct chosen_function probe = match_aliases(&chooser, &site->symbol, 1);
+
+		probe.offset = site->offset;
+		probe.skip = site->skip;
+		probe.usdt_site = site - notes->sites.items + 1;
+		probe.semaphore = site->semaphore;
+		if (probe.symbol)
+			vec_push(chosen, probe);
+	}
+}
+
+static int compare_places(const void *left, const void *right)
+{
+	const struct chosen_function *a = left, *b = right;
+
+	return COMPARE(!!a->usdt_site, !!b->usdt_site) ?: COMPARE(a->offset, b->offset);
+}
+
+const struct chosen_function *chosen_find(const chosen_list *chosen, uint64_t offset, bool is_usdt)
+{
+	const struct chosen_function key = { .offset = offset, .usdt_site = is_usdt };
+
+	return chosen->count
+		       ? bsearch(&key, chosen->items, chosen->count, sizeof(key), compare_places)
+		       : NULL;
 }

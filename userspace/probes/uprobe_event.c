@@ -158,12 +158,13 @@ void tracefs_free(struct tracefs *tracefs)
 
 static int define_probes(const struct uprobe_event *event, const struct probe_request *request)
 {
-	char line[160];
+	char line[192];
 
 	for (size_t i = 0; i < request->count; i++) {
-		int length = snprintf(line, sizeof(line), "%c:%s /proc/self/fd/%d:0x%" PRIx64 "\n",
+		int length = snprintf(line, sizeof(line),
+				      "%c:%s /proc/self/fd/%d:0x%" PRIx64 "(0x%" PRIx64 ")\n",
 				      request->at_return ? 'r' : 'p', event->name, request->file_fd,
-				      request->probes[i].offset);
+				      request->probes[i].offset, request->probes[i].semaphore);
 		int result = write_all(event->tracefs->definitions, line, length);
 
 		if (result < 0)

@@ -57,17 +57,20 @@ int uprobe_multi_attach(int program_fd, const struct probe_request *request)
 {
 	AUTO_FREE uint64_t *offsets = xcalloc(request->count, sizeof(*offsets));
 	AUTO_FREE uint64_t *cookies = xcalloc(request->count, sizeof(*cookies));
+	AUTO_FREE uint64_t *semaphores = xcalloc(request->count, sizeof(*semaphores));
 	struct proc_path path = proc_fd_link(request->file_fd);
 
 	for (size_t i = 0; i < request->count; i++) {
 		offsets[i] = request->probes[i].offset;
 		cookies[i] = request->probes[i].cookie;
+		semaphores[i] = request->probes[i].semaphore;
 	}
 	return link_create(&(struct link_request){
 		.program_fd = program_fd,
 		.attach_type = request->session ? ATTACH_UPROBE_SESSION : ATTACH_UPROBE_MULTI,
 		.path = (uintptr_t)path.text,
 		.offsets = (uintptr_t)offsets,
+		.counter_offsets = (uintptr_t)semaphores,
 		.cookies = (uintptr_t)cookies,
 		.count = request->count,
 		.probe_flags = request->at_return ? LINK_AT_RETURN : 0,

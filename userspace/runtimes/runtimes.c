@@ -68,6 +68,14 @@ static bool has_its_name(const struct runtime_ops *runtime, const char *name)
 	return false;
 }
 
+const char *runtimes_language_of(const char *path)
+{
+	for (size_t kind = 0; kind < ARRAY_SIZE(all); kind++)
+		if (all[kind] && has_its_name(all[kind], path_base(path)))
+			return all[kind]->name;
+	return NULL;
+}
+
 /* Each process of one program would repeat it. */
 static void tell_once(void *context, const char *text)
 {

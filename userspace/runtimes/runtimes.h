@@ -17,6 +17,9 @@ void runtimes_free(struct runtimes *runtimes);
 /* As in struct runtime_ops. `kind` is below RUNTIME_COUNT. */
 bool runtimes_replace_generated_frames(enum runtime_kind kind);
 
+/* The language whose interpreter that file seems to be, by its name; or NULL. */
+const char *runtimes_language_of(const char *path);
+
 /* These four are for any thread, and wait for no file. */
 
 /* To be told of each change after `spaces`. Knows an interpreter by the name of its file. */

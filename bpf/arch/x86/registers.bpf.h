@@ -7,9 +7,11 @@
 #define RED_ZONE 128 /* a function may use this much below the stack pointer */
 #define USER_CS_64 0x33
 #define USER_CS_32 0x23
+#define TS_COMPAT 2
 #define SYSCALL_RT_SIGRETURN 15
 #define COMPAT_SYSCALL_SIGRETURN 119
 #define COMPAT_SYSCALL_RT_SIGRETURN 173
+#define SYSCALL_EXECVE 59
 #define SYSCALL_IOCTL 16
 #define COMPAT_SYSCALL_IOCTL 54
 
@@ -40,6 +42,9 @@ struct desc_struct___x86 {
 };
 
 struct task_struct___x86 {
+	struct {
+		__u32 status;
+	} __attribute__((preserve_access_index)) thread_info;
 	struct {
 		struct desc_struct___x86 tls_array[3];
 		unsigned long fsbase;
@@ -110,16 +115,40 @@ static __always_inline void regs_arguments(const volatile struct pt_regs *regs, 
 		to[0] = rdi, to[1] = rsi, to[2] = rdx, to[3] = rcx, to[4] = r8, to[5] = r9;
 }
 
-static __always_inline void regs_for_unwinding(struct unwind_registers *to,
-					       const struct pt_regs *from)
+/* Whether its system call goes by the numbers of i386, as even 64-bit code can ask for. */
+static __always_inline bool task_in_compat_call(struct task_struct *task)
 {
-	__u64 *value = to->value;
+	return ((struct task_struct___x86 *)task)->thread_info.status & TS_COMPAT;
+}
 
+static __always_inline void regs_system_call_arguments(const struct pt_regs *regs, bool is_compat,
+						       __u64 *to)
+{
+	if (is_compat) {
+		to[0] = (__u32)regs->rbx, to[1] = (__u32)regs->rcx, to[2] = (__u32)regs->rdx;
+		to[3] = (__u32)regs->rsi, to[4] = (__u32)regs->rdi, to[5] = (__u32)regs->rbp;
+	} else {
+		to[0] = regs->rdi, to[1] = regs->rsi, to[2] = regs->rdx;
+		to[3] = regs->r10, to[4] = regs->r8, to[5] = regs->r9;
+	}
+}
+
+/* Fills in UNWIND_REG_COUNT of them, in the order of DWARF. */
+static __always_inline void regs_by_number(const struct pt_regs *from, __u64 *value)
+{
 	value[0] = from->rax, value[1] = from->rdx, value[2] = from->rcx, value[3] = from->rbx;
 	value[4] = from->rsi, value[5] = from->rdi, value[6] = from->rbp, value[7] = from->rsp;
 	value[8] = from->r8, value[9] = from->r9, value[10] = from->r10, value[11] = from->r11;
 	value[12] = from->r12, value[13] = from->r13, value[14] = from->r14, value[15] = from->r15;
 	value[UNWIND_REG_PC] = from->rip;
+}
+
+static __always_inline void regs_for_unwinding(struct unwind_registers *to,
+					       const struct pt_regs *from)
+{
+	__u64 *value = to->value;
+
+	regs_by_number(from, value);
 	to->known = (1 << UNWIND_REG_COUNT) - 1;
 	to->interrupted = 1;
 	to->trust = UNWIND_TRUSTED;

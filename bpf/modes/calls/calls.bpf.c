@@ -3,42 +3,13 @@
 #include "vmlinux/calls.h"
 #include "bpf/lib/probe.bpf.h"
 #include "bpf/lib/target.bpf.h"
+#include "bpf/modes/calls/inner_probes.bpf.h"
 #include "bpf/modes/calls/meter.bpf.h"
 #include "bpf/modes/calls/pairing.bpf.h"
 
 #define GO_STACK_TOP 8 /* the offset of stack.hi in the runtime's struct g */
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
-
-static __always_inline void hit_fill(struct call_context *thread, __u32 owner, struct task_ids ids,
-				     __u64 position, __u32 flags, __u64 now)
-{
-	struct hit *hit = &thread->hit;
-
-	hit->now = now;
-	hit->address = hit->goroutine = 0;
-	hit->position = hit->stack_pointer = position;
-	hit->innermost = thread->innermost;
-	hit->owner = owner;
-	hit->pid = ids.pid;
-	hit->tid = ids.tid;
-	hit->flags = flags;
-}
-
-/* The current thread's lane, with its hit filled in; or NULL if the hit is to be ignored. */
-static __always_inline struct call_context *hit_begin(struct task_ids ids, __u64 position,
-						      __u32 flags, __u64 now)
-{
-	__u64 kernel_ids = bpf_get_current_pid_tgid();
-	struct call_context *thread;
-
-	if (state == CALLS_OFF)
-		return NULL;
-	thread = lane_get(kernel_ids >> 32, (__u32)kernel_ids, true);
-	if (thread)
-		hit_fill(thread, kernel_ids >> 32, ids, position, flags, now);
-	return thread;
-}
 
 /* Go copies a stack to grow it, which keeps each frame's distance from the top. */
 static __always_inline struct call_context *goroutine_lane(struct hit *hit, __u64 goroutine)
@@ -50,16 +21,6 @@ static __always_inline struct call_context *goroutine_lane(struct hit *hit, __u6
 	hit->goroutine = goroutine;
 	hit->position -= top;
 	return lane_get(hit->owner, goroutine, hit->flags & CALL_SITE_ENTRY);
-}
-
-/* While a set of entry probes is being replaced, a hit runs the new set and then the old. */
-static __always_inline bool is_echo(struct call_context *thread, __u64 address, __u8 generation)
-{
-	if (thread->last_entry == address && (__s8)(generation - thread->last_generation) < 0)
-		return true;
-	thread->last_entry = address;
-	thread->last_generation = generation;
-	return false;
 }
 
 /* Settles a conditional one. */
@@ -99,12 +60,12 @@ static __always_inline void calls_site(struct pt_regs *regs, __u64 cookie)
 	if (site.exit == CALL_EXIT_NONE && !(site.flags & CALL_SITE_ENTRY))
 		return;
 	lane = thread = hit_begin(ids, position_at(regs, site), site.flags, now);
-	if (!thread ||
-	    (site.flags & CALL_SITE_ENTRY && is_echo(thread, PT_REGS_IP(regs), site.generation)))
+	if (!thread || (site.flags & CALL_SITE_ENTRY &&
+			is_echo(&thread->last_entry, PT_REGS_IP(regs), site.generation)))
 		return;
 	hit = &thread->hit;
 	if (site.flags & (CALL_SITE_GO | CALL_SITE_ROAMS))
-		lane_get(hit->owner, 0, true);
+		lane_get(hit->owner, CALL_LANE_ROAMS, true);
 	if (site.flags & CALL_SITE_GO)
 		lane = goroutine_lane(hit, regs_goroutine(regs));
 	if (!lane) {
@@ -228,13 +189,30 @@ static long sweep_step(__u32 slot, struct hit **sweep)
 	return 0;
 }
 
+/*
+ * Only an exec that has succeeded, and an exit, are still open by then: any other system call
+ * returns before its thread dies.
+ */
+static __always_inline void end_system_call(struct hit *hit, __u64 exec_path)
+{
+	const struct call_frame *frame = frame_follow(&hit->innermost);
+	struct call_values *values = frame ? values_at(frame->block) : NULL;
+
+	if (values)
+		values->exec_path = exec_path;
+	hit->result = 0;
+	frame_abandon(hit, CALL_END_RETURNED);
+}
+
 /* Ends the calls of a thread that will not return from them; with `last`, those of its process. */
-static __always_inline void end_thread(struct task_struct *task, __u32 thread_id, bool last)
+static __always_inline void end_thread(struct task_struct *task, __u32 thread_id, bool last,
+				       __u64 exec_path)
 {
 	const struct capture_settings *set = settings_get();
 	__u32 owner = task->tgid;
-	bool roams = lane_get(owner, 0, false);
-	struct call_context *thread = lane_get(owner, thread_id, roams && last);
+	bool roams = lane_get(owner, CALL_LANE_ROAMS, false);
+	bool has_keys = span_count && last && !exec_path && lane_remove(owner, CALL_LANE_SPANS);
+	struct call_context *thread = lane_get(owner, thread_id, (roams && last) || has_keys);
 	struct hit *hit;
 
 	if (!set || !thread)
@@ -242,26 +220,31 @@ static __always_inline void end_thread(struct task_struct *task, __u32 thread_id
 	hit = &thread->hit;
 	hit_fill(thread, owner, task_ids_in(set, task), PT_REGS_SP(task_regs(task)), 0,
 		 bpf_ktime_get_ns());
+	if (state != CALLS_OFF && is_in_system_call(thread))
+		end_system_call(hit, exec_path);
 	/* Another thread may yet resume a coroutine: end only what was on this stack. */
 	if (state != CALLS_OFF && roams && !last)
 		leave_dead_calls(hit);
 	else if (state != CALLS_OFF)
 		abandon_lane(hit);
-	if (roams && last && lane_remove(owner, 0) && state != CALLS_OFF)
+	if (roams && last && lane_remove(owner, CALL_LANE_ROAMS) && state != CALLS_OFF)
 		bpf_loop(CALL_FRAMES, sweep_step, &hit, 0);
+	if (span_count && !exec_path && state != CALLS_OFF)
+		spans_abandon(hit, has_keys);
 	lane_remove(owner, thread_id);
 }
 
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(tracectl_calls_exit, struct task_struct *task)
 {
-	end_thread(task, task->pid, task->signal->live.counter == 0);
+	end_thread(task, task->pid, task->signal->live.counter == 0, 0);
 	return 0;
 }
 
 SEC("tp_btf/sched_process_exec")
-int BPF_PROG(tracectl_calls_exec, struct task_struct *task, int old_thread_id)
+int BPF_PROG(tracectl_calls_exec, struct task_struct *task, int old_thread_id,
+	     struct linux_binprm *program)
 {
-	end_thread(task, old_thread_id, true);
+	end_thread(task, old_thread_id, true, (__u64)BPF_CORE_READ(program, filename));
 	return 0;
 }

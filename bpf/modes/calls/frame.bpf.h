@@ -1,11 +1,11 @@
 /* The table of open calls: opening one, finding one, and ending one as a record or in a tally. */
 #pragma once
 
-#include "bpf/modes/calls/tally.bpf.h"
+#include "bpf/modes/calls/spans.bpf.h"
 #include "bpf/unwind/stack.bpf.h"
 
-const volatile __u64 threshold_ns;
-const volatile __u64 slow_ns; /* such a call is wanted at once; 0: none is */
+#define ERRNO_MAX 4095
+
 const volatile bool with_stacks;
 
 struct {
@@ -24,28 +24,9 @@ struct {
 	__type(value, struct call_arguments);
 } frame_arguments SEC(".maps");
 
-/* Where and when a thread has met a probe. Kept in a map: the stack walker needs the stack. */
-struct hit {
-	__u64 now;
-	__u64 goroutine, position;
-	__u64 address, stack_pointer, result;
-	struct call_link innermost; /* of the calls that are open on this thread or goroutine */
-	__u32 owner, pid, tid;
-	__u32 flags;		      /* the site's */
-	struct event_call_long event; /* room for the call that is ending */
-};
-
-/* Emits a bare header, and has it decoded at once, with all that came before it. */
-static __always_inline bool emit_urgent(enum call_event_kind kind, __u32 tid)
+static __always_inline struct call_arguments *arguments_at(__u32 slot)
 {
-	void *ring = ring_get();
-	struct event_header *event = ring ? bpf_ringbuf_reserve(ring, sizeof(*event), 0) : NULL;
-
-	if (!event)
-		return false;
-	event_begin(event, MODE_CALLS, kind, tid, bpf_ktime_get_ns());
-	bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);
-	return true;
+	return bpf_map_lookup_elem(&frame_arguments, &slot);
 }
 
 static __always_inline struct call_frame *frame_at(__u32 slot)
@@ -99,6 +80,28 @@ __noinline __weak int frame_adopt(struct hit *hit)
 	return newest != 0;
 }
 
+/* For a call that has just been opened. The caller fills in the registers. NULL if it has none. */
+static __always_inline struct call_values *frame_claim_values(struct call_frame *frame,
+							      const struct hit *hit)
+{
+	const struct call_plan *plan;
+	struct call_values *values;
+
+	if (!with_plans || !(frame->flags & CALL_SITE_PLANNED))
+		return NULL;
+	plan = bpf_map_lookup_elem(&plans, &frame->function);
+	if (!plan || !plan->count)
+		return NULL;
+	frame->block = values_claim(hit->innermost.slot, hit->now);
+	values = values_at(frame->block);
+	if (!values)
+		return NULL;
+	values->plan = *plan;
+	values->has_paged_out = values->exec_path = 0;
+	values->ids.function = values->event.function = frame->function;
+	return values;
+}
+
 /* Whether there is a breakpoint where the call returns to. `unreadable` if that cannot be told. */
 static __always_inline bool return_site_is_probed(const struct call_frame *frame, bool unreadable)
 {
@@ -129,7 +132,7 @@ static __always_inline void frame_describe(const struct call_frame *frame, const
 	} else if (frame->lapsed || (end == CALL_END_UNWOUND && frame->unwatched)) {
 		end = CALL_END_UNSEEN;
 	}
-	if (end_ns <= frame->start_ns)
+	if (end_ns <= frame->start_ns && frame->kind != TRACED_INSTANT)
 		end_ns = frame->start_ns + 1;
 	duration = end_ns - frame->start_ns;
 
@@ -141,6 +144,10 @@ static __always_inline void frame_describe(const struct call_frame *frame, const
 	call->depth = frame->depth;
 	call->end = end;
 	call->has_arguments = !!(frame->flags & CALL_SITE_ARGUMENTS);
+	call->error = frame->kind == TRACED_SYSTEM_CALL && end == CALL_END_RETURNED &&
+				      -hit->result <= ERRNO_MAX
+			      ? -hit->result
+			      : 0;
 }
 
 /* `at_exit`: the registers are those with which the call leaves, so they lead to its caller. */
@@ -148,12 +155,14 @@ static __always_inline bool frame_record(const struct call_frame *frame, const s
 					 struct event_call_long *event, const bool at_exit)
 {
 	const struct call_arguments *arguments = NULL;
-	__u32 slot = hit->innermost.slot;
 
-	if (!with_stacks && !frame->goroutine && !event->call.has_arguments)
+	if (with_plans && frame->block && !values_emit(values_at(frame->block), &event->call))
+		return false;
+	if (!with_stacks && !frame->goroutine && !event->call.has_arguments &&
+	    frame->kind != TRACED_SYSTEM_CALL)
 		return ring_emit(event, sizeof(event->call));
 	if (event->call.has_arguments)
-		arguments = bpf_map_lookup_elem(&frame_arguments, &slot);
+		arguments = arguments_at(hit->innermost.slot);
 	event->goroutine = frame->goroutine;
 	event->result = hit->result;
 	for (int i = 0; i < CALL_ARGUMENTS; i++)
@@ -164,11 +173,46 @@ static __always_inline bool frame_record(const struct call_frame *frame, const s
 	return ring_emit(event, sizeof(*event));
 }
 
+/*
+ * Reads what the call has to give as it ends, and ends the spans that waited for it. BPF allows
+ * eight frames, and a call that is abandoned may already be in the fifth.
+ */
+static __always_inline void frame_finish_plan(const struct call_frame *frame, struct hit *hit,
+					      const bool at_exit)
+{
+	if (hit->event.call.end == CALL_END_RETURNED &&
+	    values_await_return(values_at(frame->block)))
+		values_return(frame->block, hit->result);
+	if (span_count && at_exit)
+		spans_pass(hit, frame->function, values_at(frame->block), true);
+	if (span_count && frame->flags & CALL_SITE_ENDS_SPAN)
+		spans_close(hit, values_at(frame->block));
+}
+
+/* Returns whether it was wanted as a record. */
+static __always_inline bool frame_submit(const struct call_frame *frame, struct hit *hit,
+					 const bool at_exit)
+{
+	struct event_call *call = &hit->event.call;
+
+	if (call->end == CALL_END_UNSEEN ||
+	    (call->duration_ns < threshold_ns && !frame->keep && frame->kind != TRACED_INSTANT)) {
+		tally_unrecorded(call, values_at(frame->block), NULL);
+		return false;
+	}
+	if (frame_record(frame, hit, &hit->event, at_exit))
+		hasten_if_slow(call);
+	else
+		tally_add(call, false, values_at(frame->block), NULL);
+	return true;
+}
+
 /* Ends the innermost call, and makes its caller the innermost. */
 static __always_inline void frame_end(struct hit *hit, enum call_end end, const bool at_exit)
 {
 	struct call_frame *frame = frame_follow(&hit->innermost), *caller;
 	struct event_call_long *event = &hit->event;
+	struct call_values *values;
 	bool wanted;
 
 	if (!frame ||
@@ -177,14 +221,9 @@ static __always_inline void frame_end(struct hit *hit, enum call_end end, const 
 		return;
 	}
 	frame_describe(frame, hit, end, &event->call);
-	wanted = event->call.end != CALL_END_UNSEEN &&
-		 (event->call.duration_ns >= threshold_ns || frame->keep);
-	if (!wanted)
-		tally_unrecorded(&event->call);
-	else if (!frame_record(frame, hit, event, at_exit))
-		tally_add(&event->call, false);
-	else if (slow_ns && event->call.duration_ns >= slow_ns)
-		emit_urgent(CALL_EVENT_SLOW, hit->tid);
+	if (with_plans && frame->flags & CALL_SITE_PLANNED)
+		frame_finish_plan(frame, hit, at_exit);
+	wanted = !(frame->flags & CALL_SITE_SILENT) && frame_submit(frame, hit, at_exit);
 
 	caller = frame_follow(&frame->caller);
 	if (caller) {
@@ -197,6 +236,12 @@ static __always_inline void frame_end(struct hit *hit, enum call_end end, const 
 	hit->innermost = frame->caller;
 	/* Only now that the record is in the ring: a snapshot must find the call in one of them. */
 	frame->start_ns = 0;
+	values = values_at(frame->block);
+	if (values) {
+		values->is_ready = false;
+		barrier();
+		values->start_ns = 0;
+	}
 	barrier();
 	frame->owner = 0;
 }

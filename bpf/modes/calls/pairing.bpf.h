@@ -10,34 +10,13 @@
 #pragma once
 
 #include "bpf/modes/calls/frame.bpf.h"
+#include "bpf/modes/calls/lanes.bpf.h"
 
-#define LANES_MAX 65536
 #define RETURN_SITES_REMEMBERED 8192
 /* Tail calls can go on for ever. Past this many in a row, each ends the one before it. */
 #define TAIL_CALLS_MAX 4
 /* Positions closer than this are taken to be on one stack. */
 #define SMALLEST_STACK 8192
-
-__u32 state; /* enum calls_state */
-
-struct call_context {
-	struct call_link innermost;
-	/* The rest is for threads. */
-	__u64 last_entry;
-	__u8 last_generation;
-	__u8 reported; /* a bit for each enum call_event_kind */
-	struct hit hit;
-};
-
-static const struct call_context new_lane;
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, LANES_MAX);
-	__type(key, struct call_lane_key);
-	__type(value, struct call_context);
-} lanes SEC(".maps");
 
 struct return_site_key {
 	__u64 address;
@@ -51,22 +30,6 @@ struct {
 	__type(key, struct return_site_key);
 	__type(value, bool);
 } return_sites SEC(".maps");
-
-static __always_inline struct call_context *lane_get(__u32 owner, __u64 id, bool create)
-{
-	struct call_lane_key key = { owner, id };
-	struct call_context *lane = bpf_map_lookup_elem(&lanes, &key);
-
-	if (lane || !create)
-		return lane;
-	bpf_map_update_elem(&lanes, &key, &new_lane, BPF_NOEXIST);
-	return bpf_map_lookup_elem(&lanes, &key);
-}
-
-static __always_inline bool lane_remove(__u32 owner, __u64 id)
-{
-	return bpf_map_delete_elem(&lanes, &(struct call_lane_key){ owner, id }) == 0;
-}
 
 /* Tells user space, once for each thread, that the process needs other probes. */
 static __always_inline void report_once(struct call_context *thread, __u32 tid,
@@ -177,7 +140,7 @@ __noinline __weak int make_way(struct hit *hit, __u32 function, __u64 return_add
 
 static __always_inline void keep_arguments(const struct pt_regs *regs, __u32 slot, bool go)
 {
-	struct call_arguments *to = bpf_map_lookup_elem(&frame_arguments, &slot);
+	struct call_arguments *to = arguments_at(slot);
 
 	if (to)
 		regs_arguments(regs, go, to->value);
@@ -204,7 +167,7 @@ __noinline __weak int count_untimed(const struct hit *hit, __u32 function)
 	if (!hit)
 		return 0;
 	event_begin(&call.header, MODE_CALLS, CALL_EVENT_ENDED, hit->tid, hit->now);
-	tally_unrecorded(&call);
+	tally_unrecorded(&call, NULL, NULL);
 	return 0;
 }
 
@@ -222,7 +185,8 @@ static __always_inline struct call_frame *open_call(struct hit *hit, __u32 funct
 	frame->position = hit->position;
 	frame->return_address = return_address;
 	frame->callees_ns = frame->jumped_ns = 0;
-	frame->ending = frame->depth = frame->tail_calls = 0;
+	frame->ending = frame->depth = frame->tail_calls = frame->block = 0;
+	frame->kind = TRACED_FUNCTION;
 	frame->unwatched = frame->lapsed = frame->standby = frame->covered = frame->awaited = false;
 	frame->caller = hit->innermost;
 	frame->pid = hit->pid;
@@ -246,14 +210,39 @@ static __always_inline struct call_frame *open_call(struct hit *hit, __u32 funct
 	return frame;
 }
 
+/* In the grace period, only what lets an open call or span finish. */
+static __always_inline bool may_begin(const struct hit *hit)
+{
+	return state != CALLS_CLOSING || hit->flags & CALL_SITE_ENDS_SPAN ||
+	       frame_follow(&hit->innermost);
+}
+
+/* For the innermost call, after frame_claim_values(): reads them, and starts or ends its spans. */
+__noinline __weak int frame_follow_plan(struct hit *hit)
+{
+	const struct call_frame *frame = with_plans && hit ? frame_follow(&hit->innermost) : NULL;
+	struct call_values *values;
+
+	if (!frame)
+		return 0;
+	values = values_at(frame->block);
+	if (values)
+		values_take(values, frame->block, false);
+	if (span_count && (keyed_spans || hit->goroutine))
+		lane_get(hit->owner, CALL_LANE_SPANS, true);
+	if (span_count)
+		spans_pass(hit, frame->function, values, false);
+	return 0;
+}
+
 static __always_inline void enter(struct pt_regs *regs, struct hit *hit,
 				  struct call_context *thread, __u32 function)
 {
+	struct call_values *values;
 	struct call_frame *frame;
 	__u64 return_address = regs_return_address(regs);
 
-	if (!make_way(hit, function, return_address) ||
-	    (state == CALLS_CLOSING && !frame_follow(&hit->innermost)))
+	if (!make_way(hit, function, return_address) || !may_begin(hit))
 		return;
 	frame = open_call(hit, function, return_address);
 	if (!frame) {
@@ -262,6 +251,11 @@ static __always_inline void enter(struct pt_regs *regs, struct hit *hit,
 	}
 	if (hit->flags & CALL_SITE_ARGUMENTS)
 		keep_arguments(regs, hit->innermost.slot, hit->flags & CALL_SITE_GO);
+	values = frame_claim_values(frame, hit);
+	if (values)
+		regs_by_number(regs, values->registers);
+	if (with_plans && hit->flags & CALL_SITE_PLANNED)
+		frame_follow_plan(hit);
 	if (hit->flags & CALL_SITE_TEXT)
 		send_text(hit, PT_REGS_PARM1(regs));
 	if (hit->flags & CALL_SITE_RETURN_PROBE &&

@@ -1,8 +1,7 @@
 /* Counting, exactly, the calls that do not leave the kernel. */
 #pragma once
 
-#include "bpf/abi/events_calls.h"
-#include "bpf/lib/ring.bpf.h"
+#include "bpf/modes/calls/values.bpf.h"
 
 #define CALL_HASH 0x9e3779b97f4a7c15ULL
 
@@ -23,18 +22,44 @@ struct {
 	__type(value, struct call_tally);
 } tallies SEC(".maps");
 
-/* Takes the first free slot on the way, even if the key has a later one: both are summed. */
-static __always_inline struct call_tally *tally_find(__u64 key)
+__noinline __weak int tally_copy_ids(struct value_ids *to, const struct call_values *values)
 {
-	__u32 home = key * CALL_HASH >> 40;
+	if (!to)
+		return 0;
+	to->function = 0;
+	if (with_plans && values && values->plan.count)
+		bpf_probe_read_kernel(to, sizeof(*to), &values->ids);
+	return 0;
+}
+
+/*
+ * Takes the first free slot on the way, even if the key has a later one: both are summed. Only the
+ * thread in its key writes to a tally.
+ */
+static __always_inline struct call_tally *tally_find(const struct event_call *call,
+						     const struct call_values *first,
+						     const struct call_values *second)
+{
+	__u64 key = CALL_TALLY_KEY(call->header.tid, call->function);
+	__u64 variant = values_hash(second, values_hash(first, call->error));
+	__u32 home = (key + (variant << 22)) * CALL_HASH >> 40;
 
 	for (__u32 way = 0; way < CALL_TALLY_WAYS; way++) {
 		__u32 slot = (home + way) % CALL_TALLIES;
 		__u64 *held = bpf_map_lookup_elem(&tally_keys, &slot);
+		struct call_tally *tally = bpf_map_lookup_elem(&tallies, &slot);
 
-		if (held &&
-		    (*held == key || (!*held && __sync_val_compare_and_swap(held, 0, key) == 0)))
-			return bpf_map_lookup_elem(&tallies, &slot);
+		if (!held || !tally)
+			return NULL;
+		if (*held == key && tally->variant == variant)
+			return tally;
+		if (*held || __sync_val_compare_and_swap(held, 0, key) != 0)
+			continue;
+		tally->variant = variant;
+		tally->error = call->error;
+		tally_copy_ids(&tally->values[0], first);
+		tally_copy_ids(&tally->values[1], second);
+		return tally;
 	}
 	return NULL;
 }
@@ -45,15 +70,16 @@ __noinline __weak int tally_bucket(__u64 ns)
 	return duration_bucket(ns);
 }
 
-/* False if there is no room, or the call is too long for the buckets. */
-__noinline __weak int tally_add(const struct event_call *call, int filtered)
+/* False if there is no room, or the call is too long for the buckets. Values may be NULL. */
+__noinline __weak int tally_add(const struct event_call *call, int filtered,
+				const struct call_values *first, const struct call_values *second)
 {
 	struct call_tally *tally;
 	__u64 bucket;
 
 	if (!call)
 		return false;
-	tally = tally_find(CALL_TALLY_KEY(call->header.tid, call->function));
+	tally = tally_find(call, first, second);
 	if (!tally)
 		return false;
 	if (call->end == CALL_END_UNSEEN) {
@@ -88,9 +114,11 @@ __noinline __weak int tally_add(const struct event_call *call, int filtered)
 }
 
 /* For a call that is short, or whose end was not seen. */
-static __always_inline void tally_unrecorded(struct event_call *call)
+static __always_inline void tally_unrecorded(struct event_call *call, struct call_values *first,
+					     struct call_values *second)
 {
-	if (tally_add(call, true))
+	if (tally_add(call, true, first, second) ||
+	    (with_plans && (!values_emit(first, call) || !values_emit(second, call))))
 		return;
 	call->header.kind = CALL_EVENT_UNTALLIED;
 	ring_emit(call, sizeof(*call));

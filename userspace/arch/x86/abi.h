@@ -14,6 +14,12 @@
 #define ARCH_RELOC_TLS_OFFSET R_X86_64_TPOFF64
 #define ARCH_RELOC_TLS_DESCRIPTOR R_X86_64_TLSDESC
 
+/* The registers of the integer arguments, by DWARF's numbers. C has any others on the stack. */
+#define ARCH_C_ARGUMENTS 5, 4, 1, 2, 8, 9
+#define ARCH_GO_ARGUMENTS 0, 3, 2, 5, 4, 8, 9, 10, 11
+/* At a function's entry, its caller's frame begins so many bytes above the stack pointer. */
+#define ARCH_ENTRY_FRAME 8
+
 /* Where glibc and musl keep the address of a thread's vector of TLS blocks. */
 #define ARCH_THREAD_VECTOR 8
 

@@ -97,6 +97,19 @@ enum {
 /* The number of the general register that holds this one, or X86_NO_REGISTER. */
 uint8_t x86_register_number(ZydisRegister name);
 
+/* DWARF's number for one of those. */
+static inline uint8_t x86_dwarf_number(uint8_t number)
+{
+	static const uint8_t first[] = { 0, 2, 1, 3, 7, 6, 4, 5 };
+
+	return number < X86_R8 ? first[number] : number;
+}
+
+static inline bool x86_is_high_byte(ZydisRegister name)
+{
+	return name >= ZYDIS_REGISTER_AH && name <= ZYDIS_REGISTER_BH;
+}
+
 /* A bit for each general register that may be written. */
 uint16_t x86_written_registers(const struct x86_operands *decoded);
 

@@ -172,18 +172,33 @@ static uint8_t intact_arguments(const struct body *body, uint16_t written)
 	return CODE_ALL_ARGUMENTS & ~lost;
 }
 
+static bool writes_memory(const struct x86_operands *decoded)
+{
+	for (size_t i = 0; i < decoded->instruction.operand_count; i++)
+		if (decoded->operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY &&
+		    decoded->operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+			return true;
+	return false;
+}
+
 static struct entry_site site_at(const struct body *body, const struct instruction *start,
 				 const struct instruction *site)
 {
 	struct x86_operands decoded;
+	struct entry_site entry = { .offset = image_offset(body->image, site->address),
+				    .emulated = site->flags & INSTRUCTION_EMULATED };
 	uint16_t written = 0;
 
-	for (const struct instruction *earlier = start; earlier < site; earlier++)
-		written |= body_operands(body, earlier, &decoded) ? x86_written_registers(&decoded)
-								  : UINT16_MAX;
-	return (struct entry_site){ .offset = image_offset(body->image, site->address),
-				    .emulated = site->flags & INSTRUCTION_EMULATED,
-				    .intact = intact_arguments(body, written) };
+	for (const struct instruction *earlier = start; earlier < site; earlier++) {
+		bool is_known = body_operands(body, earlier, &decoded);
+
+		written |= is_known ? x86_written_registers(&decoded) : UINT16_MAX;
+		entry.has_stored |= !is_known || writes_memory(&decoded);
+	}
+	entry.intact = intact_arguments(body, written);
+	for (int number = 0; written >> number; number++)
+		entry.written |= (written >> number & 1) << x86_dwarf_number(number);
+	return entry;
 }
 
 /* The next instruction, if it runs exactly as often as this one and with the same rsp. */
@@ -225,7 +240,7 @@ const char *body_find_entry(const struct body *body, const struct far_targets *t
 		return "the kernel cannot probe its first instructions";
 
 	sites->entry = site_at(body, start, emulated && may_move ? emulated : allowed);
-	sites->entry_with_args = site_at(body, start, allowed);
+	sites->entry_with_args = sites->first_entry = site_at(body, start, allowed);
 	if (sites->entry.intact == sites->entry_with_args.intact)
 		sites->entry_with_args = sites->entry;
 	if (start->flags & INSTRUCTION_TARGET)

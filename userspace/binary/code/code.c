@@ -361,6 +361,15 @@ bool code_is_return_site(const struct code *code, uint64_t offset, bool *emulate
 	return body_check_return_site(code->body, image_address(code->image, offset), emulated);
 }
 
+void code_follow_prologue(struct code *code, uint64_t offset, uint64_t until, struct prologue *out)
+{
+	uint64_t first = image_address(code->image, code_sites(code, offset)->first_entry.offset);
+
+	*out = (struct prologue){ 0 };
+	if (!body_decode(code->body, image_address(code->image, offset)))
+		body_follow_prologue(code->body, first, until, out);
+}
+
 size_t code_implementations(struct code *code, uint64_t offset,
 			    uint64_t offsets[CODE_MAX_IMPLEMENTATIONS])
 {

@@ -15,6 +15,9 @@ struct entry_site {
 	uint64_t offset;
 	bool emulated;	/* by the kernel; otherwise single-stepped, at ten times the cost */
 	uint8_t intact; /* bit N: the register of integer argument N still holds it */
+	/* What the function has done by then: registers by DWARF's numbers, and any memory. */
+	uint16_t written;
+	bool has_stored;
 };
 
 enum exit_kind {
@@ -68,6 +71,7 @@ struct function_sites {
 	uint32_t flags;
 	struct entry_site entry;	   /* the cheapest */
 	struct entry_site entry_with_args; /* the cheapest with the most arguments intact */
+	struct entry_site first_entry;	   /* the earliest */
 	struct exit_sites exits;	   /* of its cold parts too; none if it never returns */
 	/*
 	 * A cheaper set to probe in place of those, or none. Some of these lie a few instructions

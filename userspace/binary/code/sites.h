@@ -3,6 +3,7 @@
 
 #include "binary/code/code.h"
 #include "binary/code/image.h"
+#include "binary/code/prologue.h"
 
 /* Holds one decoded function after another. */
 struct body;
@@ -24,6 +25,10 @@ void far_targets_find(const struct image *image, struct far_targets *targets);
 /* Fills in the entry sites and their flags. Returns NULL, or why there is no site. */
 const char *body_find_entry(const struct body *body, const struct far_targets *targets,
 			    bool may_move, struct function_sites *sites);
+
+/* From the instruction at `address` on. */
+void body_follow_prologue(const struct body *body, uint64_t address, uint64_t until,
+			  struct prologue *out);
 
 struct callee {
 	uint64_t address; /* in this file */

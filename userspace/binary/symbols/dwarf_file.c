@@ -20,6 +20,7 @@ static const char *const part_names[DEBUG_PART_COUNT] = {
 	[DEBUG_RNGLISTS] = "rnglists", [DEBUG_RANGES] = "ranges",
 	[DEBUG_ADDR] = "addr",	       [DEBUG_LINE] = "line",
 	[DEBUG_LINE_STR] = "line_str", [DEBUG_CU_INDEX] = "cu_index",
+	[DEBUG_LOC] = "loc",	       [DEBUG_LOCLISTS] = "loclists",
 };
 
 /* An ELF file with an empty section for each part. */
@@ -126,16 +127,18 @@ static const Elf64_Shdr *find_section(const struct elf_file *file, enum dwarf_pa
 	return section && section->sh_type != SHT_NOBITS ? section : NULL;
 }
 
-int dwarf_file_read(const struct elf_file *source, uint64_t *total, struct dwarf_file **out,
-		    struct error *error)
+int dwarf_file_read(const struct elf_file *source, struct dwarf_reading *reading,
+		    struct dwarf_file **out, struct error *error)
 {
 	CLEANUP(dwarf_file_freep) struct dwarf_file *file = xcalloc(1, sizeof(*file));
 
 	for (int part = 0; part < DEBUG_PART_COUNT; part++) {
 		char name[MAX_NAME];
-		const Elf64_Shdr *section = find_section(source, part, name);
-		int r = section ? read_section(source, section, name, total, &file->parts[part],
-					       error)
+		bool is_wanted =
+			reading->with_locations || (part != DEBUG_LOC && part != DEBUG_LOCLISTS);
+		const Elf64_Shdr *section = is_wanted ? find_section(source, part, name) : NULL;
+		int r = section ? read_section(source, section, name, &reading->size,
+					       &file->parts[part], error)
 				: 0;
 
 		if (r < 0)

@@ -23,6 +23,8 @@ enum dwarf_part {
 	DEBUG_ADDR,
 	DEBUG_LINE,
 	DEBUG_LINE_STR,
+	DEBUG_LOC,
+	DEBUG_LOCLISTS,
 	DEBUG_CU_INDEX,
 	DEBUG_PART_COUNT,
 };
@@ -35,9 +37,14 @@ struct dwarf_file {
 	Dwarf *dwarf;
 };
 
-/* Reads the sections, and adds their size to `total`, which may not pass the limit. */
-int dwarf_file_read(const struct elf_file *source, uint64_t *total, struct dwarf_file **out,
-		    struct error *error);
+/* What goes for all the files of one binary. */
+struct dwarf_reading {
+	uint64_t size;	     /* so far; it may not pass the limit */
+	bool with_locations; /* of variables, which are large, and which lines do not need */
+};
+
+int dwarf_file_read(const struct elf_file *source, struct dwarf_reading *reading,
+		    struct dwarf_file **out, struct error *error);
 
 /* Opens `dwarf` on those sections, which are borrowed, and need not be the file's own. */
 int dwarf_file_begin(struct dwarf_file *file, const struct blob parts[DEBUG_PART_COUNT],

@@ -38,7 +38,7 @@ struct unit {
 struct dwarf_lines {
 	struct elf_file layout; /* only the segments */
 	struct dwarf_file *file;
-	uint64_t file_size;
+	struct dwarf_reading reading;
 	VEC(struct unit) units;
 	range_index unit_ranges;
 	struct intern paths;
@@ -131,7 +131,7 @@ static void attach_shared(struct dwarf_lines *lines, struct binary *binary)
 	const struct elf_file *source = debug_file_find_shared(binary);
 	CLEANUP(dwarf_file_freep) struct dwarf_file *shared = NULL;
 
-	if (source && dwarf_file_read(source, &lines->file_size, &shared, NULL) == 0 &&
+	if (source && dwarf_file_read(source, &lines->reading, &shared, NULL) == 0 &&
 	    dwarf_file_begin(shared, shared->parts, NULL) == 0) {
 		dwarf_setalt(lines->file->dwarf, shared->dwarf);
 		dwarf_file_adopt(lines->file, TAKE(shared));
@@ -148,7 +148,7 @@ static int attach_split_units(struct dwarf_lines *lines, struct binary *binary, 
 	CLEANUP(split_search_end)
 	struct split_search search = { .binary = binary,
 				       .file = lines->file,
-				       .total = &lines->file_size };
+				       .reading = &lines->reading };
 
 	vec_foreach(unit, &lines->units) {
 		if (!split_is_skeleton(&unit->die))
@@ -162,7 +162,8 @@ static int attach_split_units(struct dwarf_lines *lines, struct binary *binary, 
 	return 0;
 }
 
-int dwarf_lines_load(struct binary *binary, struct dwarf_lines **out, struct error *error)
+int dwarf_lines_load(struct binary *binary, bool with_locations, struct dwarf_lines **out,
+		     struct error *error)
 {
 	CLEANUP(dwarf_lines_freep) struct dwarf_lines *lines = xcalloc(1, sizeof(*lines));
 	const struct elf_file *file = binary->file, *source = debug_file_find_dwarf(binary);
@@ -170,7 +171,8 @@ int dwarf_lines_load(struct binary *binary, struct dwarf_lines **out, struct err
 
 	if (!source)
 		return error_set(error, ENODATA, "it has no line information");
-	r = dwarf_file_read(source, &lines->file_size, &lines->file, error)
+	lines->reading.with_locations = with_locations;
+	r = dwarf_file_read(source, &lines->reading, &lines->file, error)
 		    ?: dwarf_file_begin(lines->file, lines->file->parts, error);
 	if (r < 0)
 		return r;
@@ -280,6 +282,21 @@ static bool find_function(struct unit *unit, uint64_t offset, Dwarf_Die *die)
 	const struct code_range *range = find_range(&unit->functions, offset);
 
 	return range && dwarf_offdie(dwarf_cu_getdwarf(unit->tree.cu), range->owner, die);
+}
+
+bool dwarf_lines_find_function(struct dwarf_lines *lines, uint64_t offset, Dwarf_Die *die,
+			       uint64_t *address)
+{
+	struct unit *unit = find_unit(lines, offset);
+
+	return unit && find_function(unit, offset, die) &&
+	       find_range(&unit->functions, offset)->offset == offset &&
+	       elf_file_offset_to_address(&lines->layout, offset, address);
+}
+
+Dwarf *dwarf_lines_handle(const struct dwarf_lines *lines)
+{
+	return lines->file->dwarf;
 }
 
 static const char *text_of(Dwarf_Die *die, unsigned int name)
@@ -485,7 +502,7 @@ void dwarf_lines_visit(struct dwarf_lines *lines,
 
 size_t dwarf_lines_memory(const struct dwarf_lines *lines)
 {
-	return lines->file_size + lines->units.capacity * sizeof(struct unit) +
+	return lines->reading.size + lines->units.capacity * sizeof(struct unit) +
 	       (lines->unit_ranges.capacity + lines->function_count) * sizeof(struct code_range) +
 	       lines->row_count * BYTES_PER_ROW + intern_memory(&lines->paths);
 }

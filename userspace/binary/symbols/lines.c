@@ -31,13 +31,29 @@ int lines_load(struct binary *binary, struct lines **out, struct error *error)
 		go_table_load_inlines(binary->file, &lines->go);
 		/* Only C that is linked in brings an .eh_frame, and needs the DWARF. */
 		if (elf_file_section(binary->file, ".eh_frame") &&
-		    (r = dwarf_lines_load(binary, &lines->dwarf, error)) == -BINARY_NEEDS_MORE)
+		    (r = dwarf_lines_load(binary, false, &lines->dwarf, error)) ==
+			    -BINARY_NEEDS_MORE)
 			return r;
-	} else if ((r = dwarf_lines_load(binary, &lines->dwarf, error)) < 0) {
+	} else if ((r = dwarf_lines_load(binary, false, &lines->dwarf, error)) < 0) {
 		return r;
 	}
 	*out = TAKE(lines);
 	return 0;
+}
+
+int lines_load_with_parameters(struct binary *binary, struct lines **out, struct error *error)
+{
+	CLEANUP(lines_freep) struct lines *lines = xcalloc(1, sizeof(*lines));
+	int r = dwarf_lines_load(binary, true, &lines->dwarf, error);
+
+	if (r == 0)
+		*out = TAKE(lines);
+	return r;
+}
+
+struct dwarf_lines *lines_dwarf(const struct lines *lines)
+{
+	return lines ? lines->dwarf : NULL;
 }
 
 void lines_free(struct lines *lines)

@@ -18,6 +18,10 @@ bool lines_may_exist(struct binary *binary);
 
 /* -ENODATA if the file has no line information. */
 int lines_load(struct binary *binary, struct lines **out, struct error *error);
+
+/* The same from DWARF alone, in Go too, and with what binary/values/signature.h needs. */
+int lines_load_with_parameters(struct binary *binary, struct lines **out, struct error *error);
+
 void lines_free(struct lines *lines);
 DEFINE_CLEANUP(struct lines *, lines_free)
 

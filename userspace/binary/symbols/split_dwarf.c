@@ -71,7 +71,7 @@ static struct dwarf_file *read_file(struct split_search *search, const char *pat
 	struct dwarf_file *file = NULL;
 
 	if (fd >= 0 && elf_file_open(fd, &source, NULL) == 0)
-		dwarf_file_read(source, search->total, &file, NULL);
+		dwarf_file_read(source, search->reading, &file, NULL);
 	return file;
 }
 
@@ -126,9 +126,11 @@ static void choose_row(const struct dwarf_file *package, uint64_t row, struct bl
 		uint32_t column = bytes_unsigned(&index.columns, 4);
 		uint32_t offset = bytes_unsigned(&index.offsets, 4);
 		uint32_t size = bytes_unsigned(&index.sizes, 4);
-		int part = column == DW_SECT_INFO			      ? DEBUG_INFO
-			   : column == DW_SECT_ABBREV			      ? DEBUG_ABBREV
-			   : column == DW_SECT_STR_OFFSETS		      ? DEBUG_STR_OFFSETS
+		int part = column == DW_SECT_INFO	   ? DEBUG_INFO
+			   : column == DW_SECT_ABBREV	   ? DEBUG_ABBREV
+			   : column == DW_SECT_STR_OFFSETS ? DEBUG_STR_OFFSETS
+			   : column == DW_SECT_LOCLISTS
+				   ? (index.version == 5 ? DEBUG_LOCLISTS : DEBUG_LOC)
 			   : column == DW_SECT_RNGLISTS && index.version == 5 ? DEBUG_RNGLISTS
 									      : -1;
 
@@ -181,9 +183,9 @@ static bool try_all(struct split_search *search, const char *path, Dwarf_Die *sk
 	AUTO_FREE char *beside =
 		xasprintf("%.*s%s", (int)(path_base(binary) - binary), binary, path_base(path));
 
-	if (*search->total + BYTES_PER_UNIT > DWARF_MAX_SIZE)
+	if (search->reading->size + BYTES_PER_UNIT > DWARF_MAX_SIZE)
 		return false;
-	*search->total += BYTES_PER_UNIT;
+	search->reading->size += BYTES_PER_UNIT;
 	return (row &&
 		open_unit(search, xcalloc(1, sizeof(struct dwarf_file)), row, skeleton, out)) ||
 	       open_unit(search, read_file(search, path), 0, skeleton, out) ||

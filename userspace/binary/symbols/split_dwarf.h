@@ -12,7 +12,7 @@
 struct split_search {
 	struct binary *binary;
 	struct dwarf_file *file; /* has the skeletons, and adopts all that is read */
-	uint64_t *total;	 /* as for dwarf_file_read() */
+	struct dwarf_reading *reading;
 
 	const struct dwarf_file *package;
 	struct idmap package_rows; /* by a unit's id */

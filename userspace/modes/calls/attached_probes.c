@@ -5,7 +5,7 @@
 static const char *const programs[ROLE_COUNT] = {
 	[ROLE_EXITS] = "calls_site",	 [ROLE_RETURN_SITES] = "calls_site",
 	[ROLE_RETURNS] = "calls_return", [ROLE_GUARDS] = "calls_guarded",
-	[ROLE_ENTRIES] = "calls_site",
+	[ROLE_ENTRIES] = "calls_site",	 [ROLE_INSTANTS] = "calls_instant",
 };
 
 static void close_sets(struct probe_set **sets)
@@ -34,6 +34,13 @@ static struct probe_request request_for(const struct attached_probes *attached,
 {
 	struct mapped_file *file = attached->placement->file->file;
 
+	/* A function's probe may be on the nop of a USDT site too. */
+	vec_foreach(probe, probes) {
+		const struct chosen_function *site =
+			chosen_find(&attached->placement->file->functions, probe->offset, true);
+
+		probe->semaphore = site ? site->semaphore : 0;
+	}
 	return (struct probe_request){
 		.program = programs[role],
 		.at_return = role == ROLE_RETURNS,
@@ -91,7 +98,8 @@ int attached_probes_attach(struct attached_probes *attached, struct error *error
 /* By probes that do nothing: replacing its own would cost the calls that are open their guards. */
 void attached_probes_shed(struct attached_probes *attached)
 {
-	static const enum probe_role roles[] = { ROLE_EXITS, ROLE_RETURN_SITES, ROLE_ENTRIES };
+	static const enum probe_role roles[] = { ROLE_EXITS, ROLE_RETURN_SITES, ROLE_ENTRIES,
+						 ROLE_INSTANTS };
 	CLEANUP(plan_clear) struct plan plan = { 0 };
 
 	plan_make(&plan, attached->tools->functions, attached->placement->file, &attached->terms);
@@ -116,7 +124,7 @@ static const struct traced_function *function_within(const struct attached_probe
 	pid_t pid = placement_pid(attached->placement);
 
 	if ((pid && (pid_t)call->frame.pid != pid) || !function ||
-	    function->file != attached->placement->file)
+	    function->kind != TRACED_FUNCTION || function->file != attached->placement->file)
 		return NULL;
 	return function;
 }
@@ -218,6 +226,7 @@ static void attach_replacement(struct attached_probes *attached)
 		probe_tracker_lose(attached->placement, &error);
 	attached->replaced_ns = clock_now();
 	probe_set_close(TAKE(attached->old_sets[ROLE_ENTRIES]));
+	probe_set_close(TAKE(attached->old_sets[ROLE_INSTANTS]));
 }
 
 /* Old exits stay until the old entries are gone, so that the calls which those open still end. */

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/units.h"
+#include "modes/calls/spans.h"
 
 /* A text outlives its call only if the call's record is lost. */
 #define TEXTS_MAX 65536
@@ -41,6 +42,7 @@ void call_log_clear(struct call_log *log)
 	forget_preset_states(log);
 	clear_texts(log);
 	vec_free(&log->cut_off);
+	held_values_clear(&log->cut_off_values);
 }
 
 static void forget_text(struct call_log *log, uint64_t key)
@@ -63,6 +65,8 @@ void call_log_text(struct call_log *log, const struct event_call_text *event)
 static struct trace_numbers arguments_of(const struct traced_function *function,
 					 const __u64 *values)
 {
+	if (function->kind == TRACED_SYSTEM_CALL)
+		return (struct trace_numbers){ (const uint64_t *)values, CALL_ARGUMENTS };
 	return (struct trace_numbers){ (const uint64_t *)values,
 				       __builtin_ctz(~function->sites->entry_with_args.intact) };
 }
@@ -96,6 +100,10 @@ static void write_call(struct call_log *log, struct traced_function *function, u
 		event->thread = pipeline_thread(host->pipeline, tid,
 						event->time_ns - event->call.duration_ns);
 	event->call.function = function_trace_id(log->functions, function);
+	if (function->kind == TRACED_SPAN)
+		event->call.task = TRACE_TASK_SPANS | tid;
+	if (function->plan && function->plan->has_parameters)
+		event->call.flags |= TRACE_CALL_HAS_PARAMETERS;
 	if (function->preset)
 		write_annotated(log, function, tid, event, keep);
 	else
@@ -127,20 +135,29 @@ static void trigger_slow(const struct mode_host *host, const struct traced_funct
 
 void call_log_call(struct call_log *log, const struct event_header *event, size_t size)
 {
-	const struct event_call *call = (const void *)event;
+	const struct event_call_long *details = (const void *)event;
+	const struct event_call *call = &details->call;
 	const struct mode_host *host = log->functions->host;
 	struct traced_function *function = function_get(log->functions, call->function);
+	struct valued_call valued = { .function = function,
+				      .tid = event->tid,
+				      .error = call->error,
+				      .start_ns = event->time_ns - call->duration_ns };
 	uint64_t slow_ns = host->options->trigger.slow_ns;
 	struct trace_event out = { .time_ns = event->time_ns,
 				   .call = { .depth = call->depth,
-					     .flags = call_end_flags(call->end),
+					     .error = call->error,
 					     .duration_ns = call->duration_ns,
 					     .self_ns = call->self_ns } };
 
 	if (!function)
 		return;
-	if (size >= sizeof(struct event_call_long))
-		add_details(log, function, (const void *)event, size, &out.call);
+	out.call.flags = call_end_flags(function, call->end);
+	if (size >= sizeof(*details)) {
+		add_details(log, function, details, size, &out.call);
+		valued.result = &details->result;
+	}
+	out.call.values = value_log_of_call(log->values, &log->values->decoded, &valued);
 	call_sum_add_call(&function->sum, &out.call);
 	write_call(log, function, event->tid, &out, TRACE_QUEUED);
 	if (call->end == CALL_END_JUMPED)
@@ -150,8 +167,8 @@ void call_log_call(struct call_log *log, const struct event_header *event, size_
 		trigger_slow(host, function, call->duration_ns);
 }
 
-static void write_open_call(struct call_log *log, const struct open_call *call, uint64_t now_ns,
-			    enum trace_keep keep)
+static void write_open_call(struct call_log *log, const struct open_call *call,
+			    struct held_values *values, uint64_t now_ns, enum trace_keep keep)
 {
 	const struct call_frame *frame = &call->frame;
 	struct traced_function *function = function_get(log->functions, frame->function);
@@ -168,12 +185,29 @@ static void write_open_call(struct call_log *log, const struct open_call *call, 
 		return;
 	if (frame->flags & CALL_SITE_ARGUMENTS)
 		out.call.args = arguments_of(function, call->arguments.value);
+	out.call.values = value_log_of_call(log->values, values,
+					    &(struct valued_call){ .function = function,
+								   .fate = CALL_UNFINISHED,
+								   .tid = frame->tid,
+								   .start_ns = frame->start_ns });
 	write_call(log, function, frame->tid, &out, keep);
+}
+
+static void list_open(const struct call_log *log, uint64_t before_ns, open_call_list *calls,
+		      struct held_values *values)
+{
+	frame_table_list(log->frames, before_ns, calls);
+	vec_foreach(call, calls)
+		if (log->frames->blocks && call->frame.block - 1u < CALL_BLOCKS)
+			held_values_add_open(values, &log->frames->blocks[call->frame.block - 1],
+					     &call->frame);
+	spans_list(log->spans_fd, before_ns, calls, values);
 }
 
 struct cut_off {
 	struct call_log *log;
 	open_call_list calls;
+	struct held_values values;
 	uint64_t time_ns;
 };
 
@@ -185,6 +219,7 @@ static void take_cut_off(void *context)
 	/* After a resume that failed, those of the pause are still here. */
 	call_log_write_cut_off(log, TRACE_QUEUED);
 	log->cut_off_ns = cut_off->time_ns;
+	log->cut_off_values = cut_off->values;
 	vec_foreach(call, &cut_off->calls) {
 		struct event_call untimed = {
 			.header = { .time_ns = call->frame.start_ns, .tid = call->frame.tid },
@@ -194,7 +229,7 @@ static void take_cut_off(void *context)
 
 		/* It may have returned long ago, with no probe to see it. */
 		if (call->frame.unwatched)
-			tallies_add(log->tallies, &untimed);
+			tallies_add(log->tallies, &untimed, &log->cut_off_values);
 		else
 			vec_push(&log->cut_off, *call);
 	}
@@ -206,8 +241,9 @@ void call_log_cut_off(struct call_log *log, uint64_t now_ns)
 {
 	struct cut_off cut_off = { .log = log, .time_ns = now_ns };
 
-	frame_table_list(log->frames, UINT64_MAX, &cut_off.calls);
+	list_open(log, UINT64_MAX, &cut_off.calls, &cut_off.values);
 	frame_table_clear(log->frames);
+	spans_clear(log->spans_fd);
 	mode_post(log->functions->host, take_cut_off, xmemdup(&cut_off, sizeof(cut_off)));
 }
 
@@ -217,13 +253,16 @@ void call_log_write_cut_off(struct call_log *log, enum trace_keep keep)
 		forget_preset_states(log);
 	open_calls_settle(&log->cut_off, log->cut_off_ns);
 	vec_foreach(call, &log->cut_off)
-		write_open_call(log, call, log->cut_off_ns, keep);
+		write_open_call(log, call, &log->cut_off_values, log->cut_off_ns, keep);
 	vec_free(&log->cut_off);
+	held_values_clear(&log->cut_off_values);
 	log->cut_off_ns = 0;
 }
 
 struct lookahead {
+	struct function_table *functions;
 	open_call_list calls;
+	struct held_values values;
 	uint64_t now_ns;
 };
 
@@ -232,8 +271,13 @@ static void add_if_open(void *context, const struct event_header *event, size_t 
 	const struct event_call_long *details = (const void *)event;
 	const struct event_call *call = &details->call;
 	struct lookahead *lookahead = context;
+	const struct event_call_values *values = (const void *)event;
+	const struct traced_function *function;
 	struct open_call open;
 
+	if (event->kind == CALL_EVENT_VALUES && size >= sizeof(*call) &&
+	    values->start_ns < lookahead->now_ns)
+		held_values_add(&lookahead->values, values, size);
 	if (event->kind != CALL_EVENT_ENDED || size < sizeof(*call) ||
 	    event->time_ns - call->duration_ns >= lookahead->now_ns)
 		return;
@@ -248,21 +292,25 @@ static void add_if_open(void *context, const struct event_header *event, size_t 
 		open.frame.flags = call->has_arguments ? CALL_SITE_ARGUMENTS : 0;
 		memcpy(&open.arguments, details->arguments, sizeof(open.arguments));
 	}
+	function = function_get(lookahead->functions, call->function);
+	if (function && function->kind == TRACED_SPAN)
+		open.frame.goroutine = TRACE_TASK_SPANS | event->tid;
 	vec_push(&lookahead->calls, open);
 }
 
 void call_log_write_open(struct call_log *log, uint64_t now_ns)
 {
-	struct lookahead lookahead = { .now_ns = now_ns };
+	struct lookahead lookahead = { .functions = log->functions, .now_ns = now_ns };
 
 	/* In this order, since a call is in a ring before it leaves the table. */
-	frame_table_list(log->frames, now_ns, &lookahead.calls);
+	list_open(log, now_ns, &lookahead.calls, &lookahead.values);
 	pipeline_peek(log->functions->host->pipeline, MODE_CALLS, add_if_open, &lookahead);
 	open_calls_settle(&lookahead.calls, now_ns);
 	vec_foreach(call, &lookahead.calls)
 		if (!call->frame.unwatched)
-			write_open_call(log, call, now_ns, TRACE_SUMMARY);
+			write_open_call(log, call, &lookahead.values, now_ns, TRACE_SUMMARY);
 	vec_free(&lookahead.calls);
+	held_values_clear(&lookahead.values);
 }
 
 void call_log_write_sums(struct call_log *log, uint64_t now_ns, bool restart)
@@ -274,7 +322,8 @@ void call_log_write_sums(struct call_log *log, uint64_t now_ns, bool restart)
 
 		/* That a function which was asked for by name was never called is worth saying. */
 		if (!call_sum_calls(&function->sum) &&
-		    !(function->chosen->exact && function->is_timed))
+		    !(function->chosen->exact && function->is_timed &&
+		      !(function_plan_flags(function) & CALL_SITE_SILENT)))
 			continue;
 		event.call_stats.function = function_trace_id(log->functions, function);
 		event.call_stats.scope = TRACE_STATS_FILE;

@@ -8,10 +8,13 @@ struct call_log {
 	struct function_table *functions;
 	struct frame_table *frames;
 	struct tallies *tallies;
+	struct value_log *values;
+	int spans_fd;
 	struct idmap texts;	   /* string arguments of open calls, by thread and start */
 	VEC(void *) preset_states; /* as call_presets */
 	/* The calls that were open when the probes went. They wait for their callees' records. */
 	open_call_list cut_off;
+	struct held_values cut_off_values;
 	uint64_t cut_off_ns;
 };
 

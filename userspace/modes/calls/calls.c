@@ -5,21 +5,15 @@
 #include "base/alloc.h"
 #include "base/thread.h"
 #include "modes/calls/call_log.h"
+#include "modes/calls/program.h"
 #include "modes/calls/return_sites.h"
+#include "modes/calls/spans.h"
+#include "modes/calls/system_calls.h"
 #include "modes/calls/throttle.h"
-#include "pipeline/kernel_types.h"
-
-#include "calls.skel.h"
 
 #include <bpf/bpf.h>
-#include <sys/mman.h>
 
 #define LONGEST_TALLY_PERIOD_NS NS_PER_SEC
-
-struct mapped_array {
-	void *items;
-	size_t size;
-};
 
 /* The kernel has met something in the process that calls for no more trust than this. */
 struct distrust {
@@ -31,9 +25,7 @@ typedef VEC(struct distrust) distrust_list;
 
 struct calls {
 	const struct mode_host *host;
-	struct calls_bpf *bpf;
-	VEC(struct mapped_array) arrays;
-	struct calls_bpf__bss *globals; /* the skeleton's are live only if it does the loading */
+	struct call_program program;
 
 	string_list patterns; /* the options', with presets spelled out */
 
@@ -45,11 +37,15 @@ struct calls {
 	/* The control thread's. */
 	struct uretprobe_policy policy;
 	struct throttle throttle;
+	struct system_calls system_calls;
+	bool is_prepared;
+	bool has_suspended;  /* some probes have come out, and none has gone in since */
 	uint64_t tidied_ns;  /* when standby probes were last looked at */
 	uint64_t closing_ns; /* when the grace period began */
 
 	/* The sequencer's. */
 	struct call_log log;
+	struct value_log values;
 	uint64_t tallied_ns; /* when the tallies were last written */
 
 	pthread_mutex_t lock;
@@ -60,7 +56,7 @@ static void read_file(void *mode, struct probed_file *file)
 {
 	const struct calls *calls = mode;
 
-	function_table_read_file(file, calls->policy.rules.return_probes);
+	function_table_read_file(&calls->functions, file, calls->policy.rules.return_probes);
 	return_sites_read_file(file);
 	file->prefers_tied = !calls->policy.rules.guards &&
 			     function_table_needs_results(&calls->functions, file);
@@ -81,6 +77,15 @@ static void debuggers_changed(void *mode)
 			    calls->policy.tools.prober, true);
 }
 
+/* What the plans of the probes so far mean for the spans, and for the user. */
+static void review_plans(struct calls *calls)
+{
+	struct plan_check *check = &calls->functions.plan_check;
+
+	calls->program.globals->keyed_spans = plan_check_keyed_spans(check);
+	plan_check_warn(check, calls->host->options, calls->host->notifier);
+}
+
 static int add_file(void *mode, struct probed_file *file, struct error *error)
 {
 	struct calls *calls = mode;
@@ -88,6 +93,8 @@ static int add_file(void *mode, struct probed_file *file, struct error *error)
 
 	if (r < 0)
 		return r;
+	if (calls->is_prepared)
+		review_plans(calls);
 	throttle_add_file(&calls->throttle, file);
 	return_sites_find(&calls->return_sites, file);
 	return 0;
@@ -98,9 +105,18 @@ static int place(void *mode, struct placement *placement, struct error *error)
 	struct calls *calls = mode;
 	int r = uretprobe_policy_place(&calls->policy, placement, error);
 
-	if (r == 0)
-		throttle_place(&calls->throttle, placement);
-	return r;
+	if (r < 0)
+		return r;
+	throttle_place(&calls->throttle, placement);
+	if (calls->has_suspended)
+		calls->program.globals->spans_watched_ns = clock_now();
+	calls->has_suspended = false;
+	return 0;
+}
+
+static void free_file(void *mode UNUSED, struct probed_file *file)
+{
+	function_table_free_file(file);
 }
 
 static void release_file(void *mode, struct probed_file *file)
@@ -119,7 +135,10 @@ static void reopen_file(void *mode, struct probed_file *file)
 
 static void unplace(void *mode, struct placement *placement, enum unplacing why)
 {
-	uretprobe_policy_unplace(&((struct calls *)mode)->policy, placement, why);
+	struct calls *calls = mode;
+
+	calls->has_suspended |= why == UNPLACE_SUSPENDED;
+	uretprobe_policy_unplace(&calls->policy, placement, why);
 }
 
 static void wait_removed(void *mode)
@@ -141,6 +160,7 @@ static const struct probe_tracker_ops probe_tracker_ops = {
 	.add_file = add_file,
 	.release_file = release_file,
 	.reopen_file = reopen_file,
+	.free_file = free_file,
 	.place = place,
 	.unplace = unplace,
 	.wait_removed = wait_removed,
@@ -149,7 +169,7 @@ static const struct probe_tracker_ops probe_tracker_ops = {
 
 static void set_state(struct calls *calls, enum calls_state state)
 {
-	__atomic_store_n(&calls->globals->state, state, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&calls->program.globals->state, state, __ATOMIC_SEQ_CST);
 }
 
 static void destroy(void *mode)
@@ -160,83 +180,49 @@ static void destroy(void *mode)
 		return;
 	if (calls->functions.tracker)
 		uretprobe_policy_detach(&calls->policy);
+	system_calls_detach(&calls->system_calls);
 	probe_tracker_free(calls->functions.tracker);
-	prober_free(calls->policy.tools.prober);
 	throttle_clear(&calls->throttle);
 	tallies_clear(&calls->tallies);
 	return_sites_clear(&calls->return_sites);
 	call_log_clear(&calls->log);
 	function_table_clear(&calls->functions);
-	vec_foreach(array, &calls->arrays)
-		munmap(array->items, array->size);
-	vec_free(&calls->arrays);
+	value_log_clear(&calls->values);
 	vec_foreach(distrust, &calls->distrusted)
 		process_unref(distrust->process);
 	vec_free(&calls->distrusted);
 	vec_free(&calls->patterns);
-	calls_bpf__destroy(calls->bpf);
+	call_program_clear(&calls->program);
 	free(calls);
 }
 DEFINE_CLEANUP(struct calls *, destroy)
 
-/* NULL, with errno set, on failure. */
-static void *map_array(struct calls *calls, const struct bpf_map *map)
-{
-	size_t size = (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
-	void *items = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
-
-	if (items == MAP_FAILED)
-		return NULL;
-	vec_push(&calls->arrays, (struct mapped_array){ items, size });
-	return items;
-}
-
-static int map_arrays(struct calls *calls, bool with_arguments, struct error *error)
-{
-	calls->globals = map_array(calls, calls->bpf->maps.bss);
-	calls->frames.frames = map_array(calls, calls->bpf->maps.frames);
-	calls->tallies.keys = map_array(calls, calls->bpf->maps.tally_keys);
-	calls->tallies.kernel = map_array(calls, calls->bpf->maps.tallies);
-	calls->throttle.charges = map_array(calls, calls->bpf->maps.charges);
-	if (with_arguments)
-		calls->frames.arguments = map_array(calls, calls->bpf->maps.frame_arguments);
-	if (!calls->globals || !calls->frames.frames || !calls->tallies.keys ||
-	    !calls->tallies.kernel || !calls->throttle.charges ||
-	    (with_arguments && !calls->frames.arguments))
-		return error_set(error, errno, "cannot map the tables of trace mode: %m");
-	calls->throttle.meter = &calls->globals->meter;
-	throttle_init(&calls->throttle);
-	return 0;
-}
-
 static int load(struct calls *calls, struct error *error)
 {
-	const struct capture_options *options = calls->host->options;
-	bool with_arguments = options->args || calls->functions.presets.count;
-	uint64_t slow_ns = options->trigger.slow_ns;
-	int r;
+	struct call_program *program = &calls->program;
+	int r = call_program_load(program, calls->host, calls->functions.presets.count, error);
 
-	calls->bpf = calls_bpf__open_opts(kernel_types_options());
-	if (!calls->bpf)
-		return error_set(error, errno, "cannot open the BPF program of trace mode: %m");
-	calls->bpf->rodata->threshold_ns = MIN(options->threshold_ns, slow_ns ?: UINT64_MAX);
-	calls->bpf->rodata->slow_ns = slow_ns;
-	calls->bpf->rodata->with_stacks = options->stacks;
-	calls->bpf->rodata->with_budget = options->max_overhead > 0;
-	if (options->max_overhead)
-		bpf_map__set_max_entries(calls->bpf->maps.charges, CALL_CHARGES);
-	if (with_arguments)
-		bpf_map__set_max_entries(calls->bpf->maps.frame_arguments, CALL_FRAMES);
-	r = prober_new(calls->bpf->obj, &calls->policy.tools.prober, error);
 	if (r < 0)
 		return r;
-	r = pipeline_load(calls->host->pipeline, calls->bpf->obj, "trace mode", error);
-	if (r < 0)
-		return r;
-	/* Only the tracepoints are attached so: probes have no place yet. */
-	if (calls_bpf__attach(calls->bpf) < 0)
-		return error_set(error, errno, "cannot follow the ends of threads: %m");
-	return map_arrays(calls, with_arguments, error);
+	calls->policy.tools.prober = program->prober;
+	calls->frames = program->frames;
+	calls->tallies.keys = program->tally_keys;
+	calls->tallies.kernel = program->tallies;
+	calls->throttle.charges = program->charges;
+	calls->throttle.meter = &program->globals->meter;
+	throttle_init(&calls->throttle);
+	calls->functions.plans_fd = bpf_map__fd(program->bpf->maps.plans);
+	calls->functions.specs_fd = bpf_map__fd(program->bpf->maps.specs);
+	calls->values.listed_fd = bpf_map__fd(program->bpf->maps.listed);
+	calls->log.spans_fd = bpf_map__fd(program->bpf->maps.spans);
+	if (system_calls_are_wanted(calls->host->options)) {
+		calls->system_calls.programs[0] = program->bpf->progs.calls_system_exit;
+		calls->system_calls.programs[1] = program->bpf->progs.calls_system_enter;
+	}
+	vec_foreach(span, &calls->host->options->spans)
+		function_table_add_fileless(&calls->functions, TRACED_SPAN, span->name, true);
+	return system_calls_choose(&calls->system_calls, program->globals->system_call_sites,
+				   error);
 }
 
 static void connect_parts(struct calls *calls, const struct mode_host *host)
@@ -248,10 +234,13 @@ static void connect_parts(struct calls *calls, const struct mode_host *host)
 		(struct probe_tools){ .functions = &calls->functions, .frames = &calls->frames };
 	calls->log = (struct call_log){ .functions = &calls->functions,
 					.frames = &calls->frames,
-					.tallies = &calls->tallies };
+					.tallies = &calls->tallies,
+					.values = &calls->values };
 	calls->throttle = (struct throttle){ .policy = &calls->policy,
 					     .budget.share = host->options->max_overhead / 100 };
-	calls->tallies.functions = &calls->functions;
+	calls->tallies.functions = calls->values.functions = &calls->functions;
+	calls->tallies.values = &calls->values;
+	calls->system_calls.functions = &calls->functions;
 	calls->return_sites = (struct return_sites){ .functions = &calls->functions,
 						     .lock = PTHREAD_MUTEX_INITIALIZER };
 }
@@ -299,13 +288,20 @@ static void changed(void *mode, const struct target_change *change)
 
 static int prepare(void *mode, struct error *error)
 {
-	struct function_table *table = &((struct calls *)mode)->functions;
-	int r = probe_tracker_prepare(table->tracker, error);
+	struct calls *calls = mode;
+	struct function_table *table = &calls->functions;
+	int r = probe_tracker_prepare(table->tracker, error)
+			?: plan_check_refuse(&table->plan_check, calls->host->options,
+					     probe_tracker_awaits_files(table->tracker), error);
 
-	if (r == 0 && table->count && !table->probed)
+	if (r < 0)
+		return r;
+	if (table->count && !table->probed)
 		notify(table->host->notifier, "every function that was chosen is skipped: %s",
 		       table->first_reason);
-	return r;
+	calls->is_prepared = true;
+	review_plans(calls);
+	return 0;
 }
 
 static void resume_log(void *mode)
@@ -319,10 +315,12 @@ static void resume_log(void *mode)
 static int attach(void *mode, struct error *error)
 {
 	struct calls *calls = mode;
-	int r = probe_tracker_attach(calls->functions.tracker, error);
+	int r = probe_tracker_attach(calls->functions.tracker, error)
+			?: system_calls_attach(&calls->system_calls, error);
 
 	if (r == 0)
-		r = throttle_start(&calls->throttle, bpf_map__fd(calls->bpf->maps.alarms), error);
+		r = throttle_start(&calls->throttle, bpf_map__fd(calls->program.bpf->maps.alarms),
+				   error);
 	if (r < 0)
 		return r;
 	mode_post(calls->host, resume_log, calls);
@@ -348,7 +346,9 @@ static void decode(void *mode, const struct event_header *event, size_t size)
 	if (event->kind == CALL_EVENT_ENDED && size >= sizeof(struct event_call))
 		call_log_call(&calls->log, event, size);
 	else if (event->kind == CALL_EVENT_UNTALLIED && size >= sizeof(struct event_call))
-		tallies_add(&calls->tallies, (const void *)event);
+		tallies_add(&calls->tallies, (const void *)event, &calls->values.decoded);
+	else if (event->kind == CALL_EVENT_VALUES)
+		held_values_add(&calls->values.decoded, (const void *)event, size);
 	else if (event->kind == CALL_EVENT_TEXT && size >= sizeof(struct event_call_text))
 		call_log_text(&calls->log, (const void *)event);
 	else if (event->kind == CALL_EVENT_RETURN_SITE && size >= sizeof(struct event_return_site))
@@ -402,6 +402,7 @@ static void maintain(void *mode)
 	probe_tracker_shed_strays(calls->functions.tracker);
 	if (clock_now() >= calls->tidied_ns + NS_PER_SEC) {
 		attached_probes_tidy(&calls->policy.tools, &calls->policy.placed);
+		system_calls_check(&calls->system_calls);
 		calls->tidied_ns = clock_now();
 	}
 }
@@ -416,17 +417,17 @@ static bool in_flight(void *mode)
 	AUTO_VEC open_call_list open = { 0 };
 	struct calls *calls = mode;
 
-	if (!calls->closing_ns && calls->globals->state == CALLS_ON) {
+	if (!calls->closing_ns && calls->program.globals->state == CALLS_ON) {
 		set_state(calls, CALLS_CLOSING);
 		calls->closing_ns = clock_now();
 	}
 	frame_table_list(&calls->frames, UINT64_MAX, &open);
-	return open.count > 0;
+	return open.count > 0 || spans_are_open(calls->log.spans_fd);
 }
 
 static void forget_lanes(struct calls *calls)
 {
-	int fd = bpf_map__fd(calls->bpf->maps.lanes);
+	int fd = bpf_map__fd(calls->program.bpf->maps.lanes);
 	struct call_lane_key key;
 
 	while (bpf_map_get_next_key(fd, NULL, &key) == 0)
@@ -442,6 +443,7 @@ static void detach(void *mode)
 	/* At one stroke, since the probes go one by one and exits might go before their entries. */
 	set_state(calls, CALLS_OFF);
 	now_ns = clock_now();
+	system_calls_detach(&calls->system_calls);
 	throttle_stop(&calls->throttle);
 	uretprobe_policy_detach(&calls->policy);
 	throttle_stop(&calls->throttle);
@@ -465,10 +467,12 @@ static void summarize(void *mode, enum mode_summary why, uint64_t now_ns)
 /* Enough for about a tenth of a second of calls, made as fast as the threshold lets them come. */
 static struct mode_needs needs(const struct capture_options *options)
 {
-	uint64_t size = options->threshold_ns < 2 * NS_PER_US ? 4 << 20 : 1 << 20;
+	bool is_dense = options->threshold_ns < 2 * NS_PER_US || options->usdt_probes.count;
+	uint64_t size = is_dense ? 4 << 20 : 1 << 20;
 
-	return (struct mode_needs){ options->args || options->stacks ? 2 * size : size, WATCH_EAGER,
-				    options->stacks };
+	return (struct mode_needs){ options->stacks || call_program_has_plans(options) ? 2 * size
+										       : size,
+				    WATCH_EAGER, options->stacks };
 }
 
 static size_t stack_offset(const struct event_header *event)

@@ -86,7 +86,7 @@ static void update_probe(struct catch_probes *probes, struct catch_probe *probe,
 	probe->due_ns = 0;
 	vec_foreach(file, &files) {
 		union call_site site = { .exit = CALL_EXIT_CATCH };
-		struct probe where = { probe_tracker_note(tracker, *file), site.cookie };
+		struct probe where = { probe_tracker_note(tracker, *file), site.cookie, 0 };
 		struct probe_request request = { .program = "calls_site",
 						 .pid = probe->process->pid,
 						 .file_fd = mapped_file_fd(*file),

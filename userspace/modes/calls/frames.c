@@ -19,7 +19,7 @@ frame_table_list(const struct frame_table *table, uint64_t before_ns, open_call_
 		uint64_t start_ns = frame_start(frame);
 		struct open_call call;
 
-		if (!start_ns || start_ns >= before_ns)
+		if (!start_ns || start_ns >= before_ns || frame->kind == TRACED_INSTANT)
 			continue;
 		call = (struct open_call){ .frame = *frame, .slot = slot };
 		if (call.frame.awaited)
@@ -63,6 +63,10 @@ void frame_table_clear(struct frame_table *table)
 		__atomic_store_n(&table->frames[slot].start_ns, 0, __ATOMIC_RELAXED);
 		__atomic_store_n(&table->frames[slot].owner, 0, __ATOMIC_RELAXED);
 	}
+	for (uint32_t block = 0; table->blocks && block < CALL_BLOCKS; block++) {
+		__atomic_store_n(&table->blocks[block].is_ready, false, __ATOMIC_RELAXED);
+		__atomic_store_n(&table->blocks[block].start_ns, 0, __ATOMIC_RELAXED);
+	}
 }
 
 static int compare_lanes(const struct call_frame *a, const struct call_frame *b)
@@ -78,7 +82,7 @@ static int compare_calls(const void *first, const void *second)
 	const struct call_frame *b = &((const struct open_call *)second)->frame;
 	int order = compare_lanes(a, b);
 
-	return order ? order : COMPARE(b->start_ns, a->start_ns);
+	return order ?: COMPARE(b->start_ns, a->start_ns) ?: COMPARE(a->function, b->function);
 }
 
 static void charge_callee(struct open_call *caller, const struct open_call *callee, uint64_t now_ns)

@@ -7,10 +7,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Both point into mapped BPF arrays. */
+/* These point into mapped BPF arrays. */
 struct frame_table {
 	struct call_frame *frames;
 	struct call_arguments *arguments; /* NULL if none are taken */
+	struct call_values *blocks;	  /* likewise */
 };
 
 struct open_call {

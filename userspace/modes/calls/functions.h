@@ -1,10 +1,13 @@
 /*
- * The functions that a capture traces, numbered as its BPF program knows them. The control thread
- * adds them, and the sequencer may look them up meanwhile: a function never moves.
+ * The functions that a capture traces, numbered as its BPF program knows them. Each span, system
+ * call and USDT site is one too. The control thread adds them, and the sequencer may look them up
+ * meanwhile: a function never moves.
  */
 #pragma once
 
 #include "bpf/abi/events_calls.h"
+#include "modes/calls/file_plans.h"
+#include "modes/calls/plan_check.h"
 #include "modes/calls/preset.h"
 #include "probes/probe_tracker.h"
 #include "probes/uretprobe_lock.h"
@@ -15,8 +18,11 @@
 struct traced_function {
 	/* These do not change once the function is in the table. */
 	uint32_t number;
-	struct probed_file *file;
+	enum traced_kind kind;
+	struct probed_file *file; /* for a span or a system call, one that never has code */
 	const struct chosen_function *chosen;
+	const struct value_plan *plan; /* or NULL */
+	bool has_system_result;
 	/* NULL if it is skipped. Points into the file's code, so is void while that is released. */
 	const struct function_sites *sites;
 	const struct call_preset *preset;
@@ -50,6 +56,7 @@ struct return_site {
 /* The data of a struct probed_file. */
 struct traced_file {
 	const struct probed_file *file;
+	struct file_plans plans;
 	uint32_t first; /* the number of its first chosen function; the others follow */
 	VEC(struct return_site) return_sites; /* in this file, of the functions of any */
 	bool has_new_return_sites;
@@ -71,17 +78,27 @@ struct function_table {
 	VEC(struct traced_file *) files;
 	size_t probed;		  /* functions that are not skipped */
 	const char *first_reason; /* why the first of the others is */
+	VEC(struct fileless_function *) fileless;
+	struct plan_check plan_check;
+	int plans_fd, specs_fd; /* the kernel's maps */
 };
 
 /*
- * Gives `patterns` those of the options, with each preset replaced by its own. They are borrowed.
+ * Gives `patterns` those of the options that choose from files, the ends of spans among them, with
+ * each preset replaced by its own. They are borrowed.
  */
 int function_table_expand(struct function_table *table, string_list *patterns, struct error *error);
 
 void function_table_clear(struct function_table *table);
 
-/* For a background thread: decodes the file's functions, so that the rest need not. */
-void function_table_read_file(const struct probed_file *file, bool return_probes);
+/* For a background thread: decodes and plans the file's functions, so that the rest need not. */
+void function_table_read_file(const struct function_table *table, struct probed_file *file,
+			      bool return_probes);
+
+/* Adds a span or a system call, before any file. The name is copied. */
+struct traced_function *function_table_add_fileless(struct function_table *table,
+						    enum traced_kind kind, const char *name,
+						    bool exact);
 
 /* For any thread: whether a preset reads results there that only return probes can see. */
 bool function_table_needs_results(const struct function_table *table,
@@ -92,6 +109,7 @@ int function_table_add_file(struct function_table *table, struct probed_file *fi
 			    struct error *error);
 
 /* For the tracker's operations of these names. */
+void function_table_free_file(struct probed_file *file);
 void function_table_release_file(struct probed_file *file);
 void function_table_reopen_file(struct function_table *table, struct probed_file *file);
 
@@ -120,6 +138,9 @@ static inline bool function_is_removable(const struct traced_function *function)
 {
 	return function->is_timed && !function->chosen->exact;
 }
+
+/* The enum call_site_flags that its plan gives its entry. */
+uint16_t function_plan_flags(const struct traced_function *function);
 
 /* The file's function that starts at `offset`, if it has probes; or NULL. */
 struct traced_function *function_probed_at(struct function_table *table,

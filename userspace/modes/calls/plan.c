@@ -13,17 +13,25 @@ static bool takes_arguments(const struct function_table *table,
 static const struct entry_site *entry_of(const struct function_table *table,
 					 const struct traced_function *function)
 {
-	return takes_arguments(table, function) ? &function->sites->entry_with_args
-						: &function->sites->entry;
+	const struct function_sites *sites = function->sites;
+	const struct entry_site *site =
+		takes_arguments(table, function) ? &sites->entry_with_args : &sites->entry;
+
+	return function->plan && !value_plan_holds_at(function->plan, site) ? &sites->first_entry
+									    : site;
 }
 
-/* One exit also ends the calls that jumped to its function, so what any of them needs counts. */
+/*
+ * One exit also ends the calls that jumped to its function, so what any of them needs counts. A
+ * USDT site may lie between an early exit and the return.
+ */
 bool plan_exits_early(const struct function_table *table, const struct traced_function *function)
 {
 	const struct capture_options *options = table->host->options;
 
 	return function->sites->early_exits.count && !options->args && !options->stacks &&
-	       !table->presets.count;
+	       !table->presets.count && !values_need_results(options) &&
+	       !options->usdt_probes.count;
 }
 
 static struct exit_sites exits_of(const struct function_table *table,
@@ -81,7 +89,8 @@ static void add_exits(probe_list *probes, struct function_table *table,
 
 		if (exit->offset != entry_of(table, function)->offset) {
 			describe_exit(&site, table, function, exit);
-			vec_push(probes, (struct probe){ exit->offset, site.cookie });
+			vec_push(probes,
+				 (struct probe){ .offset = exit->offset, .cookie = site.cookie });
 		} else if (entry) {
 			describe_exit(entry, table, function, exit);
 		}
@@ -92,7 +101,7 @@ static uint16_t entry_flags(const struct function_table *table,
 			    const struct traced_function *function)
 {
 	const struct call_preset *preset = function->preset;
-	uint16_t flags = CALL_SITE_ENTRY;
+	uint16_t flags = CALL_SITE_ENTRY | function_plan_flags(function);
 
 	if (function->sites->flags & FUNCTION_ENTRY_REPEATS)
 		flags |= CALL_SITE_REPEATS;
@@ -140,16 +149,27 @@ static void add_function(struct plan *plan, struct function_table *table, uint32
 		break;
 	case EXIT_BY_RETURN_PROBE:
 		vec_push(&plan->probes[ROLE_RETURNS],
-			 (struct probe){ site->offset, common.cookie });
+			 (struct probe){ .offset = site->offset, .cookie = common.cookie });
 		entry.flags |= CALL_SITE_RETURN_PROBE;
 		break;
 	case EXIT_BY_GUARDED_PROBE:
 		vec_push(&plan->probes[ROLE_GUARDS],
-			 (struct probe){ site->offset, terms->code_pages });
+			 (struct probe){ .offset = site->offset, .cookie = terms->code_pages });
 		entry.flags |= CALL_SITE_RETURN_PROBE;
 		break;
 	}
-	vec_push(&plan->probes[ROLE_ENTRIES], (struct probe){ site->offset, entry.cookie });
+	vec_push(&plan->probes[ROLE_ENTRIES],
+		 (struct probe){ .offset = site->offset, .cookie = entry.cookie });
+}
+
+static void add_instant(struct plan *plan, const struct traced_function *function,
+			const struct plan_terms *terms)
+{
+	union call_site site = common_site(function, terms);
+
+	site.flags |= CALL_SITE_ENTRY | function_plan_flags(function);
+	vec_push(&plan->probes[ROLE_INSTANTS],
+		 (struct probe){ .offset = function->chosen->offset, .cookie = site.cookie });
 }
 
 static int compare_probes(const void *a, const void *b)
@@ -183,7 +203,8 @@ void plan_return_sites(probe_list *probes, struct function_table *table,
 		site.flags |= CALL_SITE_AFTER_CALL | (place->emulated ? 0 : CALL_SITE_STEPPED);
 		/* The terms are this file's, and say nothing of how another's functions end. */
 		if (function->file != file || plan_method(function, terms) == EXIT_BY_SITES)
-			vec_push(probes, (struct probe){ place->offset, site.cookie });
+			vec_push(probes,
+				 (struct probe){ .offset = place->offset, .cookie = site.cookie });
 	}
 	drop_repeats(probes);
 }
@@ -196,7 +217,9 @@ void plan_make(struct plan *plan, struct function_table *table, const struct pro
 	for (uint32_t i = 0; i < file->functions.count; i++) {
 		const struct traced_function *function = function_get(table, traced->first + i);
 
-		if (function_is_probed(function))
+		if (function_is_probed(function) && function->kind == TRACED_INSTANT)
+			add_instant(plan, function, terms);
+		else if (function_is_probed(function))
 			add_function(plan, table, traced->first + i, terms);
 	}
 	for (int role = 0; role < ROLE_COUNT; role++)

@@ -7,6 +7,7 @@
 
 /* In the order of attaching: no entry is seen before its exit can be. */
 enum probe_role {
+	ROLE_INSTANTS, /* at a place that has two probes, the one that came first runs last */
 	ROLE_EXITS,
 	ROLE_RETURN_SITES,
 	ROLE_RETURNS,

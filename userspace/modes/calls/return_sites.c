@@ -41,7 +41,8 @@ static bool needs_return_sites(const struct function_sites *sites)
 static bool is_found_ahead(const struct probed_file *file, const struct chosen_function *chosen,
 			   size_t probed)
 {
-	return !chosen->skip && (chosen->exact || probed <= MAX_FUNCTIONS_AHEAD) &&
+	return !chosen->skip && !chosen->usdt_site &&
+	       (chosen->exact || probed <= MAX_FUNCTIONS_AHEAD) &&
 	       needs_return_sites(code_sites(file->code, chosen->offset));
 }
 

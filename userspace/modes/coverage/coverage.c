@@ -279,13 +279,16 @@ static int coverage_create(const struct mode_host *host, void **mode, struct err
 						      .wait_removed = wait_removed,
 						      .shed = shed };
 	struct coverage *coverage = xcalloc(1, sizeof(*coverage));
+	const string_list everything = { .items = (char *[]){ "*" }, .count = 1 };
+	const string_list *patterns = &host->options->functions;
 	int result;
 
 	coverage->host = host;
 	coverage->next_site = 1;
 	result = load(coverage, error)
-			 ?: probe_tracker_new(host, &host->options->functions, coverage->prober,
-					      &ops, coverage, &coverage->tracker, error);
+			 ?: probe_tracker_new(host, patterns->count ? patterns : &everything,
+					      coverage->prober, &ops, coverage, &coverage->tracker,
+					      error);
 	if (result < 0) {
 		coverage_destroy(coverage);
 		return result;

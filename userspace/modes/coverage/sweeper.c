@@ -115,13 +115,13 @@ static size_t list_probes(const struct shard *shard, probe_list *probes)
 		if (states[i].is_hit)
 			continue;
 		if ((!site->is_inferred || states[i].is_exposed) && !site_branch_suffices(site))
-			vec_push(probes, { site->offset + site->probe, cookie.value });
+			vec_push(probes, { site->offset + site->probe, cookie.value, 0 });
 		if (!site->watches_branch)
 			continue;
 		cookie.site |= COVERAGE_AT_BRANCH;
 		cookie.condition = site->condition;
 		cookie.taken = site->taken;
-		vec_push(probes, { site->offset + site->branch, cookie.value });
+		vec_push(probes, { site->offset + site->branch, cookie.value, 0 });
 	}
 	return hit_count;
 }

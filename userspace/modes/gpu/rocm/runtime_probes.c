@@ -3,10 +3,10 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "binary/code/image.h"
+#include "binary/elf/file_symbols.h"
 #include "bpf/abi/events_gpu_rocm.h"
 #include "probes/attach_thread.h"
 #include "probes/uretprobe_lock.h"
-#include "runtimes/file_symbols.h"
 
 #include <bpf/bpf.h>
 
@@ -60,8 +60,8 @@ static void read_file(void *mode UNUSED, struct probed_file *probed)
 		for (size_t i = 0; i < ARRAY_SIZE(sites) && !function->skip; i++)
 			if (streq(function->symbol->name, sites[i].function))
 				vec_push(&file->probes,
-					 { function->offset,
-					   distance << ROCM_SITE_BITS | sites[i].site });
+					 { .offset = function->offset,
+					   .cookie = distance << ROCM_SITE_BITS | sites[i].site });
 	}
 }
 

@@ -1,0 +1,41 @@
+// The parameters of Go, with values that tests/e2e/test_values.py knows.
+package main
+
+import (
+	"fmt"
+	"strings"
+)
+
+type order struct {
+	id    uint32
+	owner string
+	size  size
+}
+
+type size struct {
+	width  int16
+	height int64
+}
+
+//go:noinline
+func (o *order) add(item string, amount int32, weight float64, box size, note []byte) (int, error) {
+	fmt.Println(o.id, item, amount, weight, box, note)
+	return len(item) + int(amount), nil
+}
+
+//go:noinline
+func spill(a, b, c, d, e, f, g, h, ninth, tenth int) int {
+	keep(&ninth)
+	return a + b + c + d + e + f + g + h + ninth + tenth
+}
+
+//go:noinline
+func keep(number *int) {
+	*number++
+}
+
+func main() {
+	o := &order{12, strings.Clone("ann"), size{-4, 5}}
+	o.add(strings.Clone("teapot")[:3], -30, 1.5, size{-6, 7}, []byte("fragile"))
+	spill(1, 2, 3, 4, 5, 6, 7, 8, 9, 10)
+}
