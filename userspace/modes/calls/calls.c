@@ -348,7 +348,7 @@ static void decode(void *mode, const struct event_header *event, size_t size)
 	else if (event->kind == CALL_EVENT_UNTALLIED && size >= sizeof(struct event_call))
 		tallies_add(&calls->tallies, (const void *)event, &calls->values.decoded);
 	else if (event->kind == CALL_EVENT_VALUES)
-		held_values_add(&calls->values.decoded, (const void *)event, size);
+		value_log_decode(&calls->values, (const void *)event, size);
 	else if (event->kind == CALL_EVENT_TEXT && size >= sizeof(struct event_call_text))
 		call_log_text(&calls->log, (const void *)event);
 	else if (event->kind == CALL_EVENT_RETURN_SITE && size >= sizeof(struct event_return_site))

@@ -6,7 +6,7 @@
 #include <bpf/bpf.h>
 
 /* Values outlive their call only if its record is lost. */
-#define HELD_MAX (2 * CALL_OPEN_SPANS_MAX)
+#define DECODED_MAX 16384
 /* A number of no known type is shown as an address if it is in this range. */
 #define LOWEST_ADDRESS (UINT64_C(1) << 40)
 #define HIGHEST_ADDRESS (UINT64_C(1) << 47)
@@ -50,8 +50,6 @@ static void hold(struct held_values *held, uint64_t key, const struct event_call
 
 	*cells = (struct held_cells){ .function = event->function, .size = size };
 	memcpy(cells->cells, event->cells, size);
-	if (held->by_call.count >= HELD_MAX)
-		held_values_clear(held);
 	first = idmap_get_pointer(&held->by_call, key);
 	if (!first) {
 		idmap_set_pointer(&held->by_call, key, cells);
@@ -82,6 +80,13 @@ __attribute__((no_sanitize("thread"))) void held_values_add_open(struct held_val
 	if (block->start_ns == frame->start_ns && copy.is_ready)
 		hold(held, call_key(frame->tid, frame->function, frame->start_ns), &copy.event,
 		     MIN(copy.plan.size, CALL_CELLS_SIZE));
+}
+
+void value_log_decode(struct value_log *log, const struct event_call_values *event, size_t size)
+{
+	if (log->decoded.by_call.count >= DECODED_MAX)
+		held_values_clear(&log->decoded);
+	held_values_add(&log->decoded, event, size);
 }
 
 void value_log_clear(struct value_log *log)

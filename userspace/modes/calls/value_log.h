@@ -27,6 +27,8 @@ struct value_log {
 	value_buffer buffer, part;
 };
 
+/* For a CALL_EVENT_VALUES. */
+void value_log_decode(struct value_log *log, const struct event_call_values *event, size_t size);
 void value_log_clear(struct value_log *log);
 
 enum call_fate {
