@@ -13,6 +13,8 @@
 #endif
 
 #define MAX_NAME 32
+/* More than zlib can do. DWARF shrinks by about 4. */
+#define MAX_COMPRESSION 4096
 
 static const char *const part_names[DEBUG_PART_COUNT] = {
 	[DEBUG_INFO] = "info",	       [DEBUG_ABBREV] = "abbrev",
@@ -92,6 +94,12 @@ static int read_section(const struct elf_file *file, const Elf64_Shdr *section, 
 		return error_set(error, EFBIG, "its %s is over the limit of 4 GiB", name);
 	if (*total + size > DWARF_MAX_SIZE)
 		return error_set(error, EFBIG, "its DWARF is over the limit of 4 GiB");
+	if (section->sh_size > file->size)
+		return error_set(error, ENOEXEC, "its %s is cut short", name);
+	if (packing.size > MAX_COMPRESSION * section->sh_size)
+		return error_set(error, EFBIG,
+				 "its %s is compressed by more than the limit of %d to 1", name,
+				 MAX_COMPRESSION);
 	*total += size;
 	if (!allocate(&stored, section->sh_size) ||
 	    (packing.method && !allocate(out, packing.size)))
