@@ -72,6 +72,7 @@ struct breakdown_row {
 struct breakdown_view {
 	breakdown_reader *read;
 	bool has_functions; /* its figures are by function too */
+	uint64_t (*rank)(const struct figures *figures, const char *key); /* for --sort */
 	/* Or why there is nothing, if `all` has no cells. */
 	void (*print_heading)(const struct breakdown *breakdown, const struct slice *all);
 	void (*add_columns)(const struct figures *all, struct table *table);

@@ -288,7 +288,10 @@ int report_breakdown(struct source *source, const struct breakdown_view *view,
 		     struct error *error)
 {
 	CLEANUP(breakdown_clear)
-	struct breakdown breakdown = { .source = source, .every_ns = options->every_ns };
+	struct breakdown breakdown = { .source = source,
+				       .every_ns = options->every_ns,
+				       .rank = options->sort ? view->rank : NULL,
+				       .rank_key = options->sort };
 	CLEANUP(slice_clear) struct slice all = { 0 };
 	const struct printer printer = { .breakdown = &breakdown,
 					 .view = view,

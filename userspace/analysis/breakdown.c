@@ -185,7 +185,9 @@ static int compare_slices(const void *left, const void *right, void *context)
 	const struct order *order = context;
 	const struct source *source = order->breakdown->source;
 
-	for (size_t i = 0; i < ARRAY_SIZE(a->figures.sums); i++)
+	if (a->rank != b->rank)
+		return COMPARE(b->rank, a->rank);
+	for (size_t i = 0; !order->breakdown->rank && i < ARRAY_SIZE(a->figures.sums); i++)
 		if (a->figures.sums[i] != b->figures.sums[i])
 			return COMPARE(b->figures.sums[i], a->figures.sums[i]);
 	if (order->dimension == SPLIT_GROUPS)
@@ -229,6 +231,8 @@ slice_list breakdown_split(const struct breakdown *breakdown, const struct slice
 			add_cell(&part, &cells[next++]);
 		while (next < whole->cell_count &&
 		       !compare_cells(part.cells, &cells[next], &order));
+		if (breakdown->rank)
+			part.rank = breakdown->rank(&part.figures, breakdown->rank_key);
 		vec_push(&parts, part);
 	}
 	if (parts.count)

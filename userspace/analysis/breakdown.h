@@ -30,6 +30,9 @@ struct breakdown {
 	struct source *source;
 	uint64_t every_ns;  /* 0: all time is one interval */
 	uint64_t period_ns; /* for a mode that counts in periods */
+	/* If set, rows are in order of this, the highest first, and then of their names. */
+	uint64_t (*rank)(const struct figures *figures, const char *key);
+	const char *rank_key;
 	uint32_t interval_count;
 
 	/* Private */
@@ -70,6 +73,7 @@ struct slice {
 	uint64_t recorded_ns; /* the part of its intervals that is selected, and in some file */
 	struct breakdown_cell *cells;
 	size_t cell_count;
+	uint64_t rank;
 };
 
 typedef VEC(struct slice) slice_list;

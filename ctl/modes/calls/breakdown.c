@@ -89,6 +89,16 @@ static uint64_t calls_of(const struct figures *figures)
 	return call_sum_calls(&figures->durations) + figures->sums[UNFINISHED];
 }
 
+static uint64_t rank(const struct figures *figures, const char *key)
+{
+	struct call_row row = { .sum = figures->durations,
+				.unfinished = figures->sums[UNFINISHED],
+				.total_ns = figures->sums[TOTAL_NS],
+				.self_ns = figures->sums[SELF_NS] };
+
+	return call_row_rank(&row, call_sort_key(key));
+}
+
 static void print_heading(const struct breakdown *breakdown, const struct slice *all)
 {
 	if (!all->cell_count)
@@ -133,6 +143,7 @@ static void add_json(UNUSED const struct breakdown *breakdown, const struct figu
 const struct breakdown_view calls_breakdown = {
 	.read = read_calls,
 	.has_functions = true,
+	.rank = rank,
 	.print_heading = print_heading,
 	.add_columns = add_columns,
 	.add_cells = add_cells,

@@ -41,7 +41,7 @@ static int check_flags(const struct report_options *options, uint32_t *modes)
 	if (options->tree || options->callers || options->lines)
 		return usage_error("report", "%s does not go with --tree, --callers or --lines",
 				   flag);
-	if (options->breaks_down)
+	if (options->breaks_down && (options->histogram || options->per_thread))
 		return usage_error("report", "%s does not go with --by or --every", flag);
 	if (options->sort && call_sort_key(options->sort) < 0)
 		return usage_error("report", "--sort takes one of: %s; not '%s'", CALL_SORT_KEYS,

@@ -253,9 +253,9 @@ int call_sort_key(const char *name)
 	return -EINVAL;
 }
 
-static uint64_t sort_value(const struct call_row *row, enum sort_key key)
+uint64_t call_row_rank(const struct call_row *row, int key)
 {
-	switch (key) {
+	switch ((enum sort_key)key) {
 	case BY_TOTAL:
 		return row->total_ns;
 	case BY_SELF:
@@ -281,7 +281,8 @@ static uint64_t sort_value(const struct call_row *row, enum sort_key key)
 static int compare_rows(const void *left, const void *right, void *context)
 {
 	const struct call_row *a = left, *b = right;
-	uint64_t first = sort_value(a, *(int *)context), second = sort_value(b, *(int *)context);
+	uint64_t first = call_row_rank(a, *(int *)context),
+		 second = call_row_rank(b, *(int *)context);
 
 	return COMPARE(a->thread, b->thread) ?: COMPARE(second, first) ?:
 		strcmp(a->name, b->name)     ?: COMPARE(a->function, b->function);

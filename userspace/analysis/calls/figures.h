@@ -53,6 +53,9 @@ void call_figures_clear(struct call_figures *figures);
 /* One of CALL_SORT_KEYS as a number, or -EINVAL. 0 is the default. */
 int call_sort_key(const char *name);
 
+/* The figure that such a key stands for. 0 for the name. */
+uint64_t call_row_rank(const struct call_row *row, int key);
+
 /* By thread, and then the highest first, or by name. */
 void call_figures_sort(struct call_figures *figures, int key);
 
