@@ -8,11 +8,12 @@
 #include <linux/types.h>
 
 #define VALUE_MAX_LOADS 8
+#define VALUE_RESULTS 12
 
 /* Registers have DWARF's numbers. At a system call, 0 to 5 are its arguments. */
 enum {
-	VALUE_RESULT = 30,
-	VALUE_ZERO,
+	VALUE_RESULT = 19, /* from here on, the first registers as they are at the return */
+	VALUE_ZERO = VALUE_RESULT + VALUE_RESULTS,
 	VALUE_REGISTERS,
 };
 

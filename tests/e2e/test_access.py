@@ -318,6 +318,6 @@ def test_a_users_values_stop_where_their_process_becomes_roots(daemon, alice):
               "--arg", "folder=str(arg0)")
     shell.communicate(b"\n\n", timeout=support.PATIENCE)
     assert shell.returncode == 0
-    wait_for_state(daemon, "x", "terminate")
+    wait_for_state(daemon, "x", "finalized")
     assert counts_by("folder", "syscall:mkdir", alice.home / "x") == {"absent/folder": 200,
                                                                       "second": 100}

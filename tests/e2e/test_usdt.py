@@ -116,7 +116,7 @@ def test_a_function_and_a_probe_can_share_an_instruction(way, monkeypatch):
 
 
 def test_perfetto_has_them_as_instants():
-    record("-f", START, *ask(item="str(arg0)"), "--", program(), "orders")
+    record("-f", START, *ask(item="str(arg0)@order-start"), "--", program(), "orders")
     tracectl("export", "--format", "perfetto", "-o", "trace.pftrace")
     assert readers.perfetto("trace.pftrace", """select name, dur,
         extract_arg(arg_set_id, 'debug.item') from slice where category = 'call'

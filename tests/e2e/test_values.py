@@ -49,6 +49,21 @@ def test_parameters_and_fields_of_c(compiler, flags):
     assert found["count_first"]["before"] == 11
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("level", ["-O0", "-O2", "-Os"])
+def test_a_result_that_may_have_been_dropped_is_not_shown(compiler, level):
+    binary = support.workload("values_results.c", "-g", level, compiler=compiler)
+    right = {"ignored": 21, "constant": 42, "wanted": 13, "by_pointer": 14, "exported": 15}
+    record(*patterns(*right), "--args", *EXACT, "--", binary)
+    found = {call["name"].split(".")[0]: call["values"]["result"] for call in timeline()}
+    dropped = {name for name in right if found[name] is None}
+    assert found == right | dict.fromkeys(dropped)
+    assert dropped <= (set() if (compiler, level) == ("gcc", "-O0") else {"ignored", "constant"})
+    if level == "-O2":
+        assert "the compiler may have dropped" in refusal("-f", "ignored", *ask(r="result"), "--",
+                                                          binary)
+
+
 def test_args_shows_parameters_in_place_of_registers():
     record("-f", "scalars", "--args", *EXACT, "--", program())
     (call,) = timeline()
@@ -84,33 +99,60 @@ def test_parameters_of_cxx(compiler, flags):
         "name": "a name that is too long to be kept in place", "state": "Closed"}.items()
 
 
+def test_this_is_an_address_even_where_it_is_a_string():
+    record("-f", "*basic_string*::_M_construct*", "--args", *EXACT, "--",
+           support.workload("values_classes.cc", "-g", "-std=c++17", "-O0", compiler="g++"))
+    assert {type(call["values"]["this"]) for call in timeline()} == {int}
+
+
 @pytest.mark.parametrize("level", [0, 3])
 @pytest.mark.parametrize("package", [None, "rust=1.95"], ids=["Debian's", "1.95"])
 def test_parameters_of_rust(package, level):
     rustc = support.conda_prefix(package) / "bin/rustc" if package else tool("/usr/bin/rustc")
     run(rustc, "-g", f"-Copt-level={level}", "-Clinker=cc", WORKLOADS / "values.rs")
-    record("-f", "add", "--args", *EXACT,
+    record(*patterns("add", "values::tail", "values::ignored"), "--args", *EXACT,
            *ask(id="order.id", owner="order.owner", width="order.size.0", state="order.state"),
            "--", "./values")
-    (call,) = timeline()
+    call, tail, ignored = timeline()
+    assert (tail["values"]["result"], ignored["values"]["result"]) == ("pot", None)
     assert call["values"].items() >= {"item": "tea", "amount": -30, "urgent": True, "result": -14,
                                       "id": 12, "owner": "ann", "width": -4,
                                       "state": "Closed"}.items()
 
 
-@pytest.mark.parametrize("flags", [[], ["-gcflags=-N -l"]], ids=["optimised", "unoptimised"])
-def test_parameters_of_go(flags):
+def build_go(*flags):
     cache = support.ROOT / "build" / "workloads" / "go-cache"
     run(tool("go"), "build", *flags, "-o", "values", WORKLOADS / "values.go",
         env={**os.environ, "GOCACHE": str(cache), "CGO_ENABLED": "0"})
+
+
+@pytest.mark.parametrize("flags", [[], ["-gcflags=-N -l"]], ids=["optimised", "unoptimised"])
+def test_parameters_of_go(flags):
+    build_go(*flags)
     record(*patterns("main.(*order).add", "main.spill"), "--args", *EXACT,
            *ask(owner="o.owner@*.add", own_width="o.size.width@*.add", width="box.width@*.add",
                 height="box.height@*.add", note="str(note)@*.add"), "--", "./values")
     added, spilled = (call["values"] for call in timeline())
-    assert added.items() >= {"item": "tea", "amount": -30, "weight": None, "result": -27,
+    assert added.items() >= {"item": "tea", "amount": -30, "weight": None, "result.0": -27,
+                             "result.1": 0,
                              "owner": "ann", "own_width": -4, "width": -6, "height": 7,
                              "note": "fragile"}.items()
     assert spilled == {**dict(zip([*"abcdefgh", "ninth", "tenth"], range(1, 11))), "result": 56}
+
+
+def test_several_results_of_go():
+    build_go()
+    record(*patterns("main.several", "main.split"), "--args", *EXACT,
+           *ask(height="result.box.height@main.several", start="str(result.2, 1)@main.several"),
+           "--", "./values")
+    several, split = (call["values"] for call in timeline())
+    assert several.pop("result.err") > 0
+    assert several == {"height": 9, "start": "a", "text": "ann", "result.head": "an",
+                       "result.4": True, "result.code": -2,
+                       **{f"result.{name}": None for name in ("ratio", "pair", "box", "last")}}
+    assert split == {"number": 47, "result.0": 4, "result.1": True, "result.rest": 7}
+    assert "it has 3 results; choose one: result.0, result.1, result.rest" in refusal(
+        "-f", "main.split", *ask(r="result"), "--", "./values")
 
 
 @pytest.mark.guest
@@ -143,6 +185,16 @@ def test_a_text_stays_text_in_every_view():
     assert "[2J" in text and "[2J<script>" not in text
 
 
+def test_different_texts_never_look_the_same():
+    paths = [b"q\xff", b"q\\xff", b"q\\", b'q\\"', b"C:\\x"]
+    record("-f", "syscall:access", "--threshold", 0, "--", tool("/usr/bin/python3"), "-c",
+           f"import os; [os.access(path, 0) for path in {paths}]")
+    assert [values["path"] for values in values_of("syscall:access")[-5:]] == [
+        "q\\xff", "q\\x5cxff", "q\\", 'q\\"', "C:\\x"]
+    assert [line.split()[-2] for line in tracectl("timeline").stdout.splitlines()[-5:]] == [
+        r'path="q\xff"', r'path="q\x5cxff"', r'path="q\x5c"', r'path="q\x5c\""', r'path="C:\x"']
+
+
 @pytest.mark.guest
 def test_short_calls_are_counted_by_value_up_to_a_limit():
     record("-f", "command", "--threshold", "250ms", "--max-overhead", "off", *ask(name="name"),
@@ -156,7 +208,8 @@ def test_short_calls_are_counted_by_value_up_to_a_limit():
     assert 0 < rows["value 6"]["min_ns"] <= rows["value 6"]["median_ns"] < 250 * MS
     # A call that is recorded keeps its own value, whichever row it is counted in.
     assert {"name": "value 1199"} in values_of("command")
-    assert "[other values]" in tracectl("report", "--by", "arg:name").stdout
+    report = tracectl("report", "--by", "arg:name")
+    assert "[other values]" in report.stdout and "--threshold 0 keeps all" in report.stderr
 
 
 def test_there_is_no_such_limit_while_every_call_is_recorded():
@@ -190,6 +243,14 @@ def test_the_timeline_sorts_and_filters_by_duration(served):
     assert "... and 5 shorter calls" in tracectl("timeline", "--sort", "duration", "-n", 1).stdout
     assert tracectl("timeline", "--min-duration", "1h").stdout.startswith("No recorded call took")
     assert "time or duration" in tracectl("timeline", "--sort", "size", status=2).stderr
+
+
+def test_groups_are_sorted_by_any_column(served):
+    def order(key):
+        return list(calls_by("user", "serve", "--sort", key))
+
+    assert (order("max"), order("calls"), order("name")) == (
+        ["bob", "ann"], ["ann", "bob"], ["ann", "bob"])
 
 
 def test_values_reach_the_exports(served):

@@ -2,6 +2,7 @@
 import re
 import secrets
 import statistics
+from collections import Counter
 
 import pytest
 
@@ -101,12 +102,27 @@ def test_the_slowest_texts_and_their_durations_are_those_of_its_log(sandbox: San
     print(f"PostgreSQL: {len(logged)} texts; the slowest took {min(ratios):.4f} to "
           f"{max(ratios):.4f} times what its log says")
     assert ratios == pytest.approx([1] * len(slow), abs=0.05)
-    assert max(groups, key=lambda text: groups[text]["max_ns"]) == max(
-        logged, key=lambda text: max(logged[text]))
+    assert next(iter(groups)) == max(logged, key=lambda text: max(logged[text]))
     # A query that is short enough to be only counted would put the later texts in one row.
     assert len(logged) > 1000
     assert {text: group["calls"] for text, group in groups.items()} == {
         text: len(durations) for text, durations in logged.items()}
+    trace.assert_nothing_is_missing()
+
+
+def test_prepared_statements_are_those_of_its_log(sandbox: Sandbox) -> None:
+    postgres = PostgreSQL(sandbox)
+    postgres.wait_until_idle()
+    record, report = recipe("Which prepared statements")
+    with recording(sandbox, postgres.server, *record) as trace:
+        postgres.run("pgbench", "--no-vacuum", "--protocol=prepared", "--transactions=200")
+        postgres.wait_until_idle()
+    logged = Counter(re.findall(r"LOG:  execute \S+: (.*\$1.*)", postgres.server.log()))
+    postgres.server.stop()
+
+    assert list(logged.values()) == [200] * 5
+    assert {text: group["calls"] for text, group in trace.by_value(report).items()
+            if "$1" in text} == logged
     trace.assert_nothing_is_missing()
 
 

@@ -86,7 +86,8 @@ def test_latency_by_command_is_that_of_commandstats(sandbox: Sandbox) -> None:
                       for name, (_, total) in stats.items()), "times its own time")
     assert {name: group["calls"] for name, group in groups.items()} == {
         name: calls for name, (calls, _) in stats.items()}
-    assert groups["get"]["calls"] >= 20_000 and groups["get"]["median_ns"] < 50_000
+    assert groups["get"]["calls"] >= 20_000
+    assert groups["get"]["median_ns"] < groups["keys"]["median_ns"] / 10
     # A quick command takes less than the rest of call(), which Redis leaves out.
     for name in "debug", "keys", "sort":
         assert groups[name]["total_ns"] == pytest.approx(stats[name][1], rel=0.1)

@@ -7,3 +7,5 @@ for level in 0 2; do
 	# shellcheck disable=SC2086
 	gcc -O$level -g $small -DFAR=4 tests/workloads/values.c -o "$1/parameters-$level"
 done
+# shellcheck disable=SC2086
+gcc -O2 -g $small tests/workloads/values_results.c -o "$1/results"

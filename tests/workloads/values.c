@@ -111,13 +111,13 @@ static void typed_calls(void)
 		.parent = &parent,
 		.opaque = &request.pairs[2],
 	};
-	char buffer[32] = "stale";
+	static char buffer[32] = "stale";
 
-	scalars(-3, 65535, 1.5, -100000, UINT64_MAX, true, GREEN, -7, 8);
-	handle(&request, "first");
+	sink = scalars(-3, 65535, 1.5, -100000, UINT64_MAX, true, GREEN, -7, 8);
+	sink = handle(&request, "first")->status;
 	sink = by_value((struct pair){ -1, 1L << 33 }, request, 9);
 	escapes(77);
-	fill(buffer);
+	sink = fill(buffer);
 	count_first(&request.pairs[2]);
 }
 

@@ -25,6 +25,16 @@ pub fn add(item: &str, amount: i32, order: &Order, urgent: bool) -> i64 {
     opaque(item).len() as i64 + amount as i64 + order.id as i64 + urgent as i64
 }
 
+#[inline(never)]
+fn tail(text: &str) -> &str {
+    &opaque(text)[3..]
+}
+
+#[inline(never)]
+fn ignored(number: u64) -> u64 {
+    opaque(number) * 2 + 1
+}
+
 fn main() {
     let order = Order {
         id: 12,
@@ -35,4 +45,6 @@ fn main() {
     let item = String::from("teapot");
     let add = opaque(add as fn(&str, i32, &Order, bool) -> i64);
     assert_eq!(add(&item[..3], -30, &order, true), -14);
+    assert_eq!(opaque(tail(&item)), "pot");
+    ignored(opaque(10));
 }

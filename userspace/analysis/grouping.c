@@ -148,6 +148,7 @@ uint32_t grouping_find(struct grouping *grouping, uint32_t thread)
 
 void grouping_survey(struct grouping *grouping, struct trace_numbers values)
 {
+	grouping->has_calls = true;
 	for (struct trace_value value; trace_values_take(&values, &value);) {
 		if (intern_count(&grouping->names) < SUGGESTED_NAMES)
 			intern_string(&grouping->names, value.name);
@@ -167,10 +168,18 @@ void grouping_check_values(const struct grouping *grouping, const struct notifie
 	for (uint32_t id = 1; id <= intern_count(&grouping->names); id++)
 		error_format(&known, "%s%s%s", known.text, id == 1 ? ", or choose among: " : ", ",
 			     (const char *)intern_data(&grouping->names, id));
-	for (size_t i = 0; i < grouping->keys->count; i++)
-		if (grouping->keys->items[i].kind == KEY_VALUE && !grouping->census[i].is_seen)
-			notify(notifier, "no call has a value named '%s'; %s",
-			       bare_name(&grouping->keys->items[i]), known.text);
+	for (size_t i = 0; grouping->has_calls && i < grouping->keys->count; i++) {
+		const struct group_key *key = &grouping->keys->items[i];
+
+		if (key->kind == KEY_VALUE && !grouping->census[i].is_seen)
+			notify(notifier, "no call has a value named '%s'; %s", bare_name(key),
+			       known.text);
+		if (grouping->census[i].has_others)
+			notify(notifier,
+			       "some values of '%s' are in one row, since short calls are counted "
+			       "only by an --arg, and by its first values; --threshold 0 keeps all",
+			       bare_name(key));
+	}
 }
 
 /* A group keeps a value as a letter for its kind, and then its text or its number. */

@@ -55,6 +55,7 @@ struct grouping {
 		bool is_seen, has_others;
 		struct intern distinct;
 	} census[GROUP_MAX_KEYS];
+	bool has_calls;
 	struct intern names; /* of some of the values that were surveyed */
 };
 
@@ -72,7 +73,7 @@ void grouping_survey(struct grouping *grouping, struct trace_numbers values);
 uint32_t grouping_find_with_values(struct grouping *grouping, uint32_t thread,
 				   struct trace_numbers values);
 
-/* After the survey: warns of each key that names no value. */
+/* After the survey: warns of each key that names no value, or has values in one row. */
 void grouping_check_values(const struct grouping *grouping, const struct notifier *notifier);
 
 /* For a KEY_VALUE. False if the group's events have no such value. */

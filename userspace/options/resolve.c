@@ -68,8 +68,12 @@ static int check_modes(const setting_list *settings, const struct capture_option
 		uint32_t needed = setting->spec->modes;
 
 		if (needed && !(needed & options->modes))
-			return error_set(error, EINVAL, "--%s does nothing here: add %s to --mode",
-					 setting->spec->name, mode_list(needed, ", ", " or ").text);
+			return error_set(error, EINVAL,
+					 "--%s does nothing here: add %s to --mode%s",
+					 setting->spec->name, mode_list(needed, ", ", " or ").text,
+					 needed & ~PROBE_MODES || options->functions.count
+						 ? ""
+						 : ", and choose probes with --function");
 	}
 	if (!(options->modes & MODE_BIT(MODE_CALLS)) &&
 	    (options->usdt_probes.count || options->system_calls.count))

@@ -235,10 +235,11 @@ int no_match_explain(const struct no_match *findings, struct error *error)
 		     findings->searched ?: "the target",
 		     !pattern->object && pattern_is_name(pattern) ? " or its libraries" : "");
 	if (findings->inlined_in)
-		return error_set(error, ENOENT,
-				 "%s: it was inlined into %s; choose that, or build with "
-				 "__attribute__((noinline))",
-				 error->text, findings->inlined_in);
+		return error_set(
+			error, ENOENT,
+			"%s: it was inlined into %s; choose that, or build with "
+			"__attribute__((noinline)), Go's //go:noinline or Rust's #[inline(never)]",
+			error->text, findings->inlined_in);
 	if (findings->language)
 		error_format(
 			error,

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 struct stored_value {
@@ -81,6 +82,12 @@ void trace_values_merge(value_buffer *values, struct trace_numbers more)
 	}
 }
 
+static bool looks_like_escape(const uint64_t *bytes, size_t count)
+{
+	return count >= 4 && bytes[0] == '\\' && bytes[1] == 'x' && isxdigit((uint8_t)bytes[2]) &&
+	       isxdigit((uint8_t)bytes[3]);
+}
+
 bool trace_values_take(struct trace_numbers *values, struct trace_value *out)
 {
 	struct stored_value value;
@@ -96,10 +103,12 @@ bool trace_values_take(struct trace_numbers *values, struct trace_value *out)
 	out->name[value.name.count] = '\0';
 	out->number = value.content.count ? value.content.items[0] : 0;
 	for (size_t i = 0; out->kind >= TRACE_VALUE_SYMBOL && i < value.content.count; i++) {
-		if ((char)value.content.items[i])
-			*text++ = (char)value.content.items[i];
-		else
+		if (!(char)value.content.items[i])
 			text = stpcpy(text, "\\x00");
+		else if (looks_like_escape(value.content.items + i, value.content.count - i))
+			text = stpcpy(text, "\\x5c");
+		else
+			*text++ = (char)value.content.items[i];
 	}
 	*text = '\0';
 	return true;

@@ -51,7 +51,9 @@ struct trace_value {
 	bool is_unlisted;
 	uint64_t number;
 	char name[TRACE_VALUE_MAX_NAME + 1];
-	char text[4 * TRACE_VALUE_MAX_TEXT + 1]; /* untrusted; a NUL in it has become \x00 */
+	/* Untrusted. A NUL has become \x00, and a backslash that would read as such an escape \x5c.
+	 */
+	char text[4 * TRACE_VALUE_MAX_TEXT + 1];
 };
 
 /* Takes the first value off an untrusted list. False at its end, or where it is malformed. */

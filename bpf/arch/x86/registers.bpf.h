@@ -133,12 +133,18 @@ static __always_inline void regs_system_call_arguments(const struct pt_regs *reg
 	}
 }
 
-/* Fills in UNWIND_REG_COUNT of them, in the order of DWARF. */
-static __always_inline void regs_by_number(const struct pt_regs *from, __u64 *value)
+/* The first twelve in the order of DWARF, which have all that any language returns. */
+static __always_inline void regs_results(const struct pt_regs *from, __u64 *value)
 {
 	value[0] = from->rax, value[1] = from->rdx, value[2] = from->rcx, value[3] = from->rbx;
 	value[4] = from->rsi, value[5] = from->rdi, value[6] = from->rbp, value[7] = from->rsp;
 	value[8] = from->r8, value[9] = from->r9, value[10] = from->r10, value[11] = from->r11;
+}
+
+/* Fills in UNWIND_REG_COUNT of them, in the order of DWARF. */
+static __always_inline void regs_by_number(const struct pt_regs *from, __u64 *value)
+{
+	regs_results(from, value);
 	value[12] = from->r12, value[13] = from->r13, value[14] = from->r14, value[15] = from->r15;
 	value[UNWIND_REG_PC] = from->rip;
 }

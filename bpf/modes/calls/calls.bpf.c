@@ -76,7 +76,7 @@ static __always_inline void calls_site(struct pt_regs *regs, __u64 cookie)
 
 	hit->innermost = lane->innermost;
 	hit->address = PT_REGS_IP(regs);
-	hit->result = PT_REGS_RC(regs);
+	note_results(hit, regs);
 	if (site.flags & CALL_SITE_ENTRY)
 		enter(regs, hit, thread, site.function);
 	if (site.exit == CALL_EXIT_CATCH)
@@ -103,7 +103,7 @@ static __always_inline void calls_return(struct pt_regs *regs, __u64 cookie)
 
 	if (!thread)
 		return;
-	thread->hit.result = PT_REGS_RC(regs);
+	note_results(&thread->hit, regs);
 	leave(&thread->hit, CALL_END_RETURNED);
 	thread->innermost = thread->hit.innermost;
 }
@@ -200,7 +200,7 @@ static __always_inline void end_system_call(struct hit *hit, __u64 exec_path)
 
 	if (values)
 		values->exec_path = exec_path;
-	hit->result = 0;
+	hit->results[0] = 0;
 	frame_abandon(hit, CALL_END_RETURNED);
 }
 

@@ -145,8 +145,8 @@ static __always_inline void frame_describe(const struct call_frame *frame, const
 	call->end = end;
 	call->has_arguments = !!(frame->flags & CALL_SITE_ARGUMENTS);
 	call->error = frame->kind == TRACED_SYSTEM_CALL && end == CALL_END_RETURNED &&
-				      -hit->result <= ERRNO_MAX
-			      ? -hit->result
+				      -hit->results[0] <= ERRNO_MAX
+			      ? -hit->results[0]
 			      : 0;
 }
 
@@ -164,7 +164,7 @@ static __always_inline bool frame_record(const struct call_frame *frame, const s
 	if (event->call.has_arguments)
 		arguments = arguments_at(hit->innermost.slot);
 	event->goroutine = frame->goroutine;
-	event->result = hit->result;
+	event->result = hit->results[0];
 	for (int i = 0; i < CALL_ARGUMENTS; i++)
 		event->arguments[i] = arguments ? arguments->value[i] : 0;
 	if (with_stacks && at_exit)
@@ -182,7 +182,7 @@ static __always_inline void frame_finish_plan(const struct call_frame *frame, st
 {
 	if (hit->event.call.end == CALL_END_RETURNED &&
 	    values_await_return(values_at(frame->block)))
-		values_return(frame->block, hit->result);
+		values_return(frame->block, hit);
 	if (span_count && at_exit)
 		spans_pass(hit, frame->function, values_at(frame->block), true);
 	if (span_count && frame->flags & CALL_SITE_ENDS_SPAN)

@@ -13,8 +13,9 @@ __u32 state; /* enum calls_state */
 struct hit {
 	__u64 now;
 	__u64 goroutine, position;
-	__u64 address, stack_pointer, result;
-	struct call_link innermost; /* of the calls that are open on this thread or goroutine */
+	__u64 address, stack_pointer;
+	__u64 results[VALUE_RESULTS]; /* all but the first are only kept for values */
+	struct call_link innermost;   /* of the calls that are open on this thread or goroutine */
 	__u32 owner, pid, tid;
 	__u32 flags;		      /* the site's */
 	struct event_call_long event; /* room for the call that is ending */

@@ -118,7 +118,7 @@ int BPF_PROG(calls_system_exit, struct pt_regs *regs, long result)
 	/* The rest of the hit is as the entry left it. */
 	thread->hit.now = bpf_ktime_get_ns();
 	/* A return from a signal handler has no result, but the register that it has restored. */
-	thread->hit.result = regs_system_call(regs) < 0 ? 0 : result;
+	thread->hit.results[0] = regs_system_call(regs) < 0 ? 0 : result;
 	frame_finish(&thread->hit, CALL_END_RETURNED);
 	thread->innermost = thread->hit.innermost;
 	return 0;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "bpf/abi/events_calls.h"
+#include "bpf/arch/registers.bpf.h"
 #include "bpf/lib/ring.bpf.h"
+#include "bpf/modes/calls/hit.bpf.h"
 #include "vmlinux/calls.h"
 
 #define VALUE_MIX 0xff51afd7ed558ccdULL
@@ -169,6 +171,7 @@ __noinline __weak int value_read_text(struct value_cell *cell, const struct valu
 /* Its id, which is VALUE_ID_OTHER if it is on no list and there is no room for it. */
 static __always_inline __u64 value_list(struct value_cell *cell, __u32 list)
 {
+	bool has_room;
 	__u64 id;
 
 	cell->is_listed = true;
@@ -176,9 +179,11 @@ static __always_inline __u64 value_list(struct value_cell *cell, __u32 list)
 		return cell->state == VALUE_ABSENT ? VALUE_ID_ABSENT : VALUE_ID_UNREADABLE;
 	list %= CALL_LISTS;
 	id = value_mix(value_seed + (list << 8 | cell->state), cell->number);
+	/* Before the look-up, since another CPU may be filling the list with this very value. */
+	has_room = list && list_lengths[list] < CALL_LISTED_MAX;
 	if (list && bpf_map_lookup_elem(&listed, &id))
 		return id;
-	if (list && list_lengths[list] < CALL_LISTED_MAX) {
+	if (has_room) {
 		if (bpf_map_update_elem(&listed, &id, cell, BPF_NOEXIST) == 0)
 			__sync_fetch_and_add(&list_lengths[list], 1);
 		if (bpf_map_lookup_elem(&listed, &id))
@@ -279,13 +284,20 @@ static __always_inline bool values_await_return(const struct call_values *values
 	return values && values->plan.reads_at_exit | values->has_paged_out;
 }
 
-__noinline __weak int values_return(__u32 block, __u64 result)
+static __always_inline void note_results(struct hit *hit, const struct pt_regs *regs)
+{
+	hit->results[0] = PT_REGS_RC(regs);
+	if (with_plans)
+		regs_results(regs, hit->results);
+}
+
+__noinline __weak int values_return(__u32 block, const struct hit *hit)
 {
 	struct call_values *values = values_at(block);
 
-	if (!values)
+	if (!values || !hit)
 		return 0;
-	values->registers[VALUE_RESULT] = result;
+	__builtin_memcpy(values->registers + VALUE_RESULT, hit->results, sizeof(hit->results));
 	values_take(values, block, true);
 	return 0;
 }

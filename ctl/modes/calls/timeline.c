@@ -103,8 +103,12 @@ static void print_value(FILE *stream, const struct trace_value *value)
 		return;
 	}
 	fprintf(stream, " %s=\"", value->name);
-	for (const char *c = value->text; *c; c++)
-		fprintf(stream, "%s%c", *c == '"' ? "\\" : "", *c);
+	for (const char *c = value->text; *c; c++) {
+		if (*c == '\\' && (c[1] == '"' || !c[1]))
+			fputs("\\x5c", stream);
+		else
+			fprintf(stream, "%s%c", *c == '"' ? "\\" : "", *c);
+	}
 	fputs(value->kind == TRACE_VALUE_CUT_TEXT ? "\"[cut]" : "\"", stream);
 }
 

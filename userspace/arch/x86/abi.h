@@ -17,6 +17,8 @@
 /* The registers of the integer arguments, by DWARF's numbers. C has any others on the stack. */
 #define ARCH_C_ARGUMENTS 5, 4, 1, 2, 8, 9
 #define ARCH_GO_ARGUMENTS 0, 3, 2, 5, 4, 8, 9, 10, 11
+/* Go's results are where its arguments are. */
+#define ARCH_C_RESULTS 0, 1
 /* At a function's entry, its caller's frame begins so many bytes above the stack pointer. */
 #define ARCH_ENTRY_FRAME 8
 

@@ -146,6 +146,13 @@ static void add_once(function_list *functions, uint32_t function)
 		vec_push(functions, function);
 }
 
+bool call_graph_has_callers(const struct call_graph *graph, uint64_t offset)
+{
+	uint32_t function = idmap_get(&graph->starts, offset);
+
+	return function && calls_of(graph, function).count;
+}
+
 void call_graph_return_sites(const struct call_graph *graph, uint64_t offset, size_t limit,
 			     offset_list *sites)
 {

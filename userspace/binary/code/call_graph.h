@@ -16,6 +16,9 @@ struct call_graph *call_graph_new(const struct image *image);
 void call_graph_free(struct call_graph *graph);
 DEFINE_CLEANUP(struct call_graph *, call_graph_free)
 
+/* Whether anything calls the function at `offset` directly, or jumps to it. */
+bool call_graph_has_callers(const struct call_graph *graph, uint64_t offset);
+
 /*
  * Appends up to `limit` offsets that the function at `offset` may return to: those after its calls,
  * and after the calls of functions that jump to it. They are yet to be checked by decoding.

@@ -14,6 +14,7 @@
 #define FUNCTIONS_PER_THREAD 512
 #define FUNCTIONS_PER_BATCH 64
 #define MAX_TAIL_CALLS 8
+#define MAX_CALLERS_ASKED 64
 
 enum verdict {
 	VERDICT_OPEN,
@@ -359,6 +360,23 @@ const struct call_graph *code_call_graph(struct code *code)
 bool code_is_return_site(const struct code *code, uint64_t offset, bool *emulated)
 {
 	return body_check_return_site(code->body, image_address(code->image, offset), emulated);
+}
+
+bool code_delivers_result(struct code *code, uint64_t offset, uint32_t registers)
+{
+	AUTO_VEC offset_list sites = { 0 };
+
+	if (!call_graph_has_callers(code_call_graph(code), offset))
+		return true;
+	/* gcc keeps a value in any register across a call that it knows to leave that alone. */
+	if (body_decode(code->body, image_address(code->image, offset)) ||
+	    !body_may_write(code->body, registers))
+		return false;
+	call_graph_return_sites(code->call_graph, offset, MAX_CALLERS_ASKED, &sites);
+	vec_foreach(site, &sites)
+		registers &=
+			~body_registers_read_from(code->body, image_address(code->image, *site));
+	return !registers;
 }
 
 void code_follow_prologue(struct code *code, uint64_t offset, uint64_t until, struct prologue *out)

@@ -112,6 +112,12 @@ const struct call_graph *code_call_graph(struct code *code);
 /* Whether a call returns to `offset`, and a probe can go there. */
 bool code_is_return_site(const struct code *code, uint64_t offset, bool *emulated);
 
+/*
+ * Whether the function is seen to return something in those registers, which are bits by DWARF's
+ * numbers: a caller uses them, or it is only called through pointers and so keeps the convention.
+ */
+bool code_delivers_result(struct code *code, uint64_t offset, uint32_t registers);
+
 #define CODE_MAX_IMPLEMENTATIONS 32
 
 /* The functions of this file that the IFUNC resolver at `offset` can pick. Returns how many. */

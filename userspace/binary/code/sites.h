@@ -65,5 +65,11 @@ void image_find_transfers(const struct image *image, transfer_visitor visit, voi
  * is. */
 bool body_check_return_site(const struct body *body, uint64_t address, bool *emulated);
 
+/* Registers are bits, by DWARF's numbers. Whether the function or a callee may write them all. */
+bool body_may_write(const struct body *body, uint32_t registers);
+
+/* Some that the code at any `address` reads before it writes them. Leaves `body` as it is. */
+uint32_t body_registers_read_from(const struct body *body, uint64_t address);
+
 /* An address where the code changes to another stack by hand, as coroutines do, or may; else 0. */
 uint64_t image_find_stack_switch(const struct image *image);

@@ -22,6 +22,7 @@ struct location {
 
 struct function_entry {
 	Dwarf_Die die;
+	struct type_index *types;
 	struct code *code;
 	uint64_t offset, address;
 	struct prologue prologue;

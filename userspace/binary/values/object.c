@@ -72,6 +72,15 @@ static const struct member *find_member(const member_list *members, const char *
 	return NULL;
 }
 
+static void enter_first_member(struct object *object)
+{
+	AUTO_VEC member_list members = { 0 };
+
+	type_list_members(object->index, &object->type, &members);
+	if (members.count)
+		*object = member_of(*object, members.items);
+}
+
 static const char *type_title(Dwarf_Die *type)
 {
 	return *die_name(type) ? die_name(type) : type_is_struct(type) ? "the struct" : "it";
@@ -317,6 +326,9 @@ int object_evaluate(struct object object, const struct expression *expression, e
 	    type_of(&object.type, &target) && (type_encoding(&target) || type_is_pointer(&target)))
 		dereference(&object);
 	type_complete(object.index, &object.type);
+	/* An interface of Go stands for the word that tells its type, which is 0 for nil. */
+	if (fnmatch("runtime.[ei]face", die_name(&object.type), 0) == 0)
+		enter_first_member(&object);
 	if (use != USE_AS_NUMBER && read_text(object, use == USE_AS_TEXT, out))
 		return 0;
 	if (use != USE_AS_TEXT || type_is_struct(&object.type))

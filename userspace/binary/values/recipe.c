@@ -37,7 +37,8 @@ struct value_path path_part(struct value_path path, uint64_t shift, uint64_t bit
 int recipe_follow_untyped(struct value_recipe *recipe, const struct expression_step *steps,
 			  size_t count, struct error *error)
 {
-	for (const struct expression_step *step = steps; step < steps + count; step++) {
+	for (size_t i = 0; i < count; i++) {
+		const struct expression_step *step = &steps[i];
 		bool had_way = recipe->path.bits;
 
 		if (step->kind == STEP_FIELD)

@@ -18,22 +18,13 @@ static Dwarf_Die origin_of(Dwarf_Die die)
 	return die;
 }
 
-static bool has_flag(Dwarf_Die *die, unsigned int name)
-{
-	Dwarf_Attribute attribute;
-	bool flag = false;
-
-	dwarf_formflag(dwarf_attr_integrate(die, name, &attribute), &flag);
-	return flag;
-}
-
 static void add_parameter(struct signature *signature, Dwarf_Die *die)
 {
 	/* Go lists its results among the parameters. */
-	if (signature->entry.is_go && has_flag(die, DW_AT_variable_parameter))
-		signature->has_result = signature->has_result || type_of(die, &signature->result);
-	else if (signature->parameters.count < SIGNATURE_MAX_PARAMETERS &&
-		 (!has_flag(die, DW_AT_artificial) || !signature->parameters.count))
+	if (signature->entry.is_go && die_has_flag(die, DW_AT_variable_parameter))
+		return;
+	if (signature->parameters.count < SIGNATURE_MAX_PARAMETERS &&
+	    (!die_has_flag(die, DW_AT_artificial) || !signature->parameters.count))
 		vec_push(&signature->parameters, { die_name(die), origin_of(*die), *die });
 }
 
@@ -67,7 +58,7 @@ bool signature_find(struct lines *lines, struct code *code, struct type_index *t
 	struct function_entry *entry = &out->entry;
 	Dwarf_Die declaration;
 
-	*out = (struct signature){ .types = types };
+	*out = (struct signature){ .entry.types = types };
 	if (!dwarf || !dwarf_lines_find_function(dwarf, offset, &entry->die, &entry->address))
 		return false;
 	types->dwarf = dwarf_lines_handle(dwarf);
@@ -76,9 +67,10 @@ bool signature_find(struct lines *lines, struct code *code, struct type_index *t
 	declaration = entry->is_go ? entry->die : origin_of(entry->die);
 	visit_parameters(out, &declaration, add_parameter);
 	visit_parameters(out, &entry->die, place_parameter);
-	out->has_result = out->has_result || type_of(&entry->die, &out->result);
+	results_find(entry, &out->results);
 	/* So it is with assembly, and with -g1. */
-	if (!out->parameters.count && !out->has_result && !has_flag(&entry->die, DW_AT_prototyped))
+	if (!out->parameters.count && !out->results.count &&
+	    !die_has_flag(&entry->die, DW_AT_prototyped))
 		return false;
 	entry->code = code;
 	entry->offset = offset;
@@ -89,6 +81,7 @@ bool signature_find(struct lines *lines, struct code *code, struct type_index *t
 void signature_clear(struct signature *signature)
 {
 	vec_free(&signature->parameters);
+	vec_free(&signature->results);
 	vec_free(&signature->entry.prologue.stores);
 }
 
@@ -117,35 +110,78 @@ static int explain_no_parameter(const struct signature *signature, const char *n
 		else
 			error_format(error, "%s%sarg%zu", error->text, i ? ", " : ": ", i);
 	}
-	return error_set(error, ENOENT, "%s%s", error->text,
-			 signature->parameters.count ? "" : " none");
+	return error_set(error, ENOENT, "%s%s%s", error->text,
+			 signature->parameters.count ? "" : " none",
+			 signature->results.count > 1 ? "; for a result, write result.NAME" : "");
 }
 
-static int find_result(struct signature *signature, struct object *out, struct error *error)
+static int explain_results(const result_list *results, struct error *error)
 {
-	if (!signature->has_result)
+	error_format(error, "it has %zu results; choose one", results->count);
+	vec_foreach(result, results) {
+		size_t i = result - results->items;
+
+		error_format(error, "%s%s", error->text, i ? ", " : ": ");
+		if (*result->name)
+			error_format(error, "%sresult.%.60s", error->text, result->name);
+		else
+			error_format(error, "%sresult.%zu", error->text, i);
+	}
+	return -ENOENT;
+}
+
+/* Of several, the expression's first step chooses one, and is taken off. */
+static const struct result *choose_result(const result_list *results, struct expression *expression)
+{
+	const struct expression_step *step = expression->steps.items;
+
+	if (results->count == 1)
+		return results->items;
+	for (size_t i = 0; expression->steps.count && i < results->count; i++) {
+		if (step->field ? !streq(step->field, results->items[i].name) : step->number != i)
+			continue;
+		expression->steps.items++;
+		expression->steps.count--;
+		return &results->items[i];
+	}
+	return NULL;
+}
+
+static int evaluate_result(struct signature *signature, struct expression expression,
+			   enum value_use use, struct value_recipe *out, struct error *error)
+{
+	const struct result *result = choose_result(&signature->results, &expression);
+
+	if (!signature->results.count)
 		return error_set(error, ENOENT, "it returns nothing");
-	out->type = signature->result;
-	/* Any other comes in memory, or in registers that differ from language to language. */
-	if (type_is_pointer(&out->type) ||
-	    (type_encoding(&out->type) && type_encoding(&out->type) != DW_ATE_float))
-		out->location = location_in(path_from(VALUE_RESULT, 0));
-	return 0;
+	if (!result)
+		return explain_results(&signature->results, error);
+	if (!result_is_kept(&signature->entry, result))
+		return error_set(error, ENOENT,
+				 "no caller is seen to use its result, so the compiler may have "
+				 "dropped that; an exported function always keeps it");
+	return object_evaluate((struct object){ .index = signature->entry.types,
+						.type = result->type,
+						.location = result->location },
+			       &expression, use, out, error);
 }
 
 int signature_evaluate(struct signature *signature, const struct expression *expression,
 		       enum value_use use, struct value_recipe *out, struct error *error)
 {
 	struct parameter *parameter = find_parameter(signature, expression);
-	struct object object = { .index = signature->types };
+	struct object object = { .index = signature->entry.types };
 
 	if (expression_is_of_result(expression))
-		return find_result(signature, &object, error)
-			       ?: object_evaluate(object, expression, use, out, error);
+		return evaluate_result(signature, *expression, use, out, error);
 	if (!parameter)
 		return explain_no_parameter(signature, expression->root, error);
 	if (!type_of(&parameter->placed, &object.type))
 		return error_set(error, ENOENT, "'%s' has no type", expression->root);
+	/* The `this` of a string's constructor is no text yet. */
+	if (use == USE_AS_TYPED && !expression->steps.count &&
+	    die_has_flag(&parameter->declared, DW_AT_artificial))
+		use = USE_AS_NUMBER;
 	type_complete(object.index, &object.type);
 	object.location =
 		location_of_parameter(&signature->entry, &parameter->placed, &object.type);

@@ -1,8 +1,9 @@
-/* A function's parameters and result by DWARF, and the values that expressions make of them. */
+/* A function's parameters and results by DWARF, and the values that expressions make of them. */
 #pragma once
 
 #include "binary/symbols/lines.h"
 #include "binary/values/object.h"
+#include "binary/values/result.h"
 
 #define SIGNATURE_MAX_PARAMETERS 64
 
@@ -12,11 +13,10 @@ struct parameter {
 };
 
 struct signature {
-	struct type_index *types;
 	struct function_entry entry;
 	VEC(struct parameter) parameters;
-	bool is_variadic, has_result;
-	Dwarf_Die result; /* its type */
+	result_list results;
+	bool is_variadic;
 };
 
 /*

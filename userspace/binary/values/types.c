@@ -76,6 +76,15 @@ const char *die_name(Dwarf_Die *die)
 	return dwarf_diename(die) ?: "";
 }
 
+bool die_has_flag(Dwarf_Die *die, unsigned int name)
+{
+	Dwarf_Attribute attribute;
+	bool flag = false;
+
+	dwarf_formflag(dwarf_attr_integrate(die, name, &attribute), &flag);
+	return flag;
+}
+
 bool die_next_child(Dwarf_Die *parent, Dwarf_Die *child)
 {
 	const void *previous = child->addr;

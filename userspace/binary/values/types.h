@@ -41,6 +41,8 @@ unsigned int type_encoding(Dwarf_Die *type);
 /* "" if it has none. */
 const char *die_name(Dwarf_Die *die);
 
+bool die_has_flag(Dwarf_Die *die, unsigned int name);
+
 /* Visits the children in order, and stays within the file's bounds whatever its links say. */
 bool die_next_child(Dwarf_Die *parent, Dwarf_Die *child);
 

@@ -60,10 +60,14 @@ static bool is_meant(const struct capture_options *options, const struct plan_su
 {
 	if (!glob || plan_subject_matches(subject, glob))
 		return true;
-	if (subject->kind != TRACED_FUNCTION)
-		for (const char *at = subject->name->symbol; (at = strchr(at, ':'));)
-			if (fnmatch(glob, ++at, 0) == 0)
-				return true;
+	if (subject->kind != TRACED_FUNCTION) {
+		AUTO_FREE char *whole =
+			xasprintf("%s%s%s", subject->usdt ? USDT_PREFIX : SYSCALL_PREFIX,
+				  subject->usdt && !strchr(glob, ':') ? "*:" : "", glob);
+
+		if (plan_subject_matches(subject, whole))
+			return true;
+	}
 	vec_foreach(span, &options->spans)
 		if (streq(span->name, glob) && (plan_subject_matches(subject, span->start) ||
 						plan_subject_matches(subject, span->end)))
@@ -269,12 +273,10 @@ static void add_options(struct planner *planner, struct plan_findings *findings)
 }
 
 /* What cannot be shown, such as a struct, is there all the same, as unreadable. */
-static void add_implicit(struct planner *planner, const char *name, const char *root, bool is_text,
-			 uint8_t list)
+static void add_implicit(struct planner *planner, const char *name, struct expression value,
+			 bool is_text, uint8_t list)
 {
-	struct value_option option = { .name = (char *)name,
-				       .value.root = (char *)root,
-				       .is_text = is_text };
+	struct value_option option = { .name = (char *)name, .value = value, .is_text = is_text };
 	struct planned_value unreadable = { .is_implicit = true };
 	size_t count = planner->plan->values.count;
 	struct error why;
@@ -294,7 +296,22 @@ static void add_argument(struct planner *planner, size_t number, const char *nam
 {
 	AUTO_FREE char *root = xasprintf("arg%zu", number);
 
-	add_implicit(planner, *name && !streq(name, "result") ? name : root, root, is_text, list);
+	add_implicit(planner, *name && !streq(name, "result") ? name : root,
+		     (struct expression){ .root = root }, is_text, list);
+}
+
+static void add_results(struct planner *planner, const result_list *results)
+{
+	for (size_t i = 0; i < results->count; i++) {
+		struct expression_step step = { .kind = STEP_NUMBER, .number = i };
+		struct expression value = { "result",
+					    { .items = &step, .count = results->count > 1 } };
+		const char *own = results->items[i].name;
+		AUTO_FREE char *name =
+			*own ? xasprintf("result.%s", own) : xasprintf("result.%zu", i);
+
+		add_implicit(planner, results->count > 1 ? name : "result", value, false, 0);
+	}
 }
 
 static void add_implicit_values(struct planner *planner)
@@ -315,8 +332,8 @@ static void add_implicit_values(struct planner *planner)
 		add_argument(planner, i, "", false, 0);
 	for (size_t i = 0; signature && i < signature->parameters.count; i++)
 		add_argument(planner, i, signature->parameters.items[i].name, false, 0);
-	if (signature && signature->has_result)
-		add_implicit(planner, "result", "result", false, 0);
+	if (signature)
+		add_results(planner, &signature->results);
 	planner->plan->has_parameters = signature;
 }
 
