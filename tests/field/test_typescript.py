@@ -4,7 +4,7 @@ import re
 from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from operator import itemgetter
 from typing import Any
 
@@ -21,7 +21,9 @@ NO_INLINING = "--no-turbo-inlining", "--no-maglev-inlining"
 # V8 takes the top frame for that of the pc. So it leaves out the caller of a builtin that makes no
 # frame, as these seldom do. It makes an exception for the interpreter's handlers.
 FRAMELESS = re.compile(r"Builtins_(?!.*Handler$)(.*IC|Call(Function)?_|.*Baseline|ToBoolean"
-                       r"|InterpreterEntry|FastNew|RecordWrite|Construct$|StrictEqual)")
+                       r"|InterpreterEntry|FastNew(?!Object)|RecordWrite|Construct$|StrictEqual"
+                       r"|GrowFast|StringSubstring)")
+KERNEL_ENTRIES = "asm_", "entry_SYSCALL"
 
 
 def is_compiling(frames: list[str]) -> bool:
@@ -45,6 +47,8 @@ def by_v8(profile: dict[str, Any]) -> Iterator[tuple[int, str]]:
 
 
 def as_v8_sees(frames: list[str], own: set[str]) -> str:
+    """V8's signal waits for the end of a page fault, and then finds the code that caused it."""
+    frames = list(takewhile(lambda frame: not frame.startswith(KERNEL_ENTRIES), frames))
     functions = [frame for frame in frames if frame in own]
     return functions[-2 if frames[-2] == functions[-1] and FRAMELESS.match(frames[-1]) else -1]
 
@@ -71,11 +75,14 @@ def test_the_hottest_functions_are_those_of_cpu_prof(sandbox: Sandbox, version: 
                      unnamed=sum("[node]" in sample["stack"] for sample in compiling))
 
     # V8 samples from a thread, which falls behind under load, and has no sample for time that the
-    # host takes away. So only the moments that both saw are compared.
+    # host takes away. It also adds a sample for each deoptimisation, and those come in bursts. So
+    # only the moments that both saw are compared, and each of them once.
     ours, theirs = Counter[str](), Counter[str]()
+    last = None
     for time_ns, name in by_v8(json.loads((sandbox.folder / "v8.json").read_text())):
         before = compiling[bisect(compiling, time_ns, key=itemgetter("time_ns")) - 1]
-        if 0 <= time_ns - before["time_ns"] <= 1e9 / FREQUENCY:
+        if before is not last and 0 <= time_ns - before["time_ns"] <= 1e9 / FREQUENCY:
+            last = before
             ours[as_v8_sees(before["stack"], own)] += 1
             theirs[name] += 1
 
