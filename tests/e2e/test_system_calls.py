@@ -95,4 +95,7 @@ def test_refusals():
     assert "only arg0 to arg5 and result" in refusal("-f", "syscall:read", *ask(x="fd"), *command)
     assert "does nothing for system calls" in refusal("-f", "syscall:*", "--max-overhead", 5,
                                                       *command, status=2)
+    sampling = ["--mode", "sampling", *ask(x="arg0")]
+    assert "choose probes" in refusal(*sampling, *command, status=2)
+    assert "choose probes" not in refusal(*sampling, "-f", "syscall:*", *command, status=2)
     assert not Path("second").exists()

@@ -71,7 +71,7 @@ static int check_modes(const setting_list *settings, const struct capture_option
 			return error_set(error, EINVAL,
 					 "--%s does nothing here: add %s to --mode%s",
 					 setting->spec->name, mode_list(needed, ", ", " or ").text,
-					 needed & ~PROBE_MODES || options->functions.count
+					 needed & ~PROBE_MODES || has_probes(options)
 						 ? ""
 						 : ", and choose probes with --function");
 	}
