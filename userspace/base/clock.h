@@ -16,12 +16,17 @@ extern struct clock_offsets {
 	int64_t monotonic_ns, boottime_ns;
 } clock_offsets;
 
+static inline uint64_t timespec_ns(struct timespec time)
+{
+	return time.tv_sec * NS_PER_SEC + time.tv_nsec;
+}
+
 static inline uint64_t clock_read(clockid_t clock)
 {
 	struct timespec time;
 
 	clock_gettime(clock, &time);
-	return time.tv_sec * NS_PER_SEC + time.tv_nsec;
+	return timespec_ns(time);
 }
 
 static inline uint64_t clock_now(void)

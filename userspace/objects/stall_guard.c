@@ -38,7 +38,7 @@ int run_unless_stalled(void *(*run)(void *context), void *context)
 			break;
 		if (pthread_getcpuclockid(thread, &clock) != 0 || clock_gettime(clock, &used) < 0)
 			continue;
-		worked = used.tv_sec * NS_PER_SEC + used.tv_nsec;
+		worked = timespec_ns(used);
 		if (worked == before && !is_runnable(clock)) {
 			pthread_detach(thread);
 			r = -ETIMEDOUT;

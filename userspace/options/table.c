@@ -106,9 +106,8 @@ const struct option_spec option_table[] = {
 	  .value = "[OBJECT:]GLOB",
 	  .usual = "for coverage, the main executable",
 	  .help = "Functions to probe, by mangled or demangled name; OBJECT is a glob on the base "
-		  "name of a file. Also usdt:[OBJECT:]PROVIDER:NAME and syscall:GLOB. @hip, @hsa "
-		  "and "
-		  "@roctx are presets for ROCm",
+		  "name of a file. Also usdt:[OBJECT:]PROVIDER:NAME and syscall:GLOB. "
+		  "@hip, @hsa and @roctx are presets for ROCm",
 	  .group = OPTIONS_FUNCTIONS,
 	  .modes = PROBE_MODES,
 	  .repeatable = true,

@@ -155,8 +155,7 @@ static bool would_naming_help(const struct probe_tracker *tracker, const struct 
 		if (streq(wanted[i].pattern.object ?: "", file->path))
 			return false;
 	return tracker->began_with_process && fstat(mapped_file_fd(file->file), &status) == 0 &&
-	       status.st_nlink &&
-	       status.st_ctim.tv_sec * NS_PER_SEC + status.st_ctim.tv_nsec <= tracker->began_at_ns;
+	       status.st_nlink && timespec_ns(status.st_ctim) <= tracker->began_at_ns;
 }
 
 static void advise_naming(struct probe_tracker *tracker, const struct probed_file *file,

@@ -55,7 +55,7 @@ static int open_state(const char *path, struct container_record *version)
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return -ENOENT;
 	version->inode = status.st_ino;
-	version->changed_ns = status.st_ctim.tv_sec * NS_PER_SEC + status.st_ctim.tv_nsec;
+	version->changed_ns = timespec_ns(status.st_ctim);
 	return take_fd(&fd);
 }
 

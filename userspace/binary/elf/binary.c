@@ -100,8 +100,7 @@ static bool identify(const struct elf_file *file, struct file_version *identity)
 	if (fstat(file->fd, &status) < 0 || fstatfs(file->fd, &system) < 0)
 		return false;
 	*identity = (struct file_version){ status.st_dev, status.st_ino, status.st_size,
-					   status.st_ctim.tv_sec * NS_PER_SEC +
-						   status.st_ctim.tv_nsec };
+					   timespec_ns(status.st_ctim) };
 	return system.f_type != FUSE_SUPER_MAGIC;
 }
 

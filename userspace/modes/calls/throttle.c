@@ -32,7 +32,7 @@ static uint64_t cpu_time_of(pid_t pid)
 
 	if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) < 0)
 		return 0;
-	return time.tv_sec * NS_PER_SEC + time.tv_nsec;
+	return timespec_ns(time);
 }
 
 /* How long its first thread has waited for a CPU; 0 if the kernel does not say. */

@@ -63,11 +63,6 @@ static bool name_from(struct kernel_lookup *lookup, struct code_object object)
 	return false;
 }
 
-static uint64_t ns_of(struct timespec time)
-{
-	return time.tv_sec * NS_PER_SEC + time.tv_nsec;
-}
-
 /* Deleting a file counts as a change too, after which there can be no other. */
 static int open_unchanged_file(void *context)
 {
@@ -75,7 +70,7 @@ static int open_unchanged_file(void *context)
 	struct stat status;
 
 	if (fstat(lookup->file, &status) < 0 ||
-	    (status.st_nlink ? ns_of(status.st_ctim) : ns_of(status.st_mtim)) > lookup->launched_ns)
+	    timespec_ns(status.st_nlink ? status.st_ctim : status.st_mtim) > lookup->launched_ns)
 		return -ESTALE;
 	return open(proc_fd_link(lookup->file).text, O_RDONLY | O_CLOEXEC);
 }
