@@ -41,7 +41,7 @@ BPF_SOURCES := $(shell find bpf -name '*.bpf.c')
 # The runtimes' walkers are compiled once, and linked into each object that takes stacks.
 WALKER_SOURCES := $(filter bpf/runtimes/%,$(BPF_SOURCES))
 WALKERS := $(patsubst %.bpf.c,$(GEN)/%.unlinked.o,$(notdir $(WALKER_SOURCES)))
-WITH_WALKERS := calls crash gpu rocm sampling wall
+WITH_WALKERS := calls crash gpu heap resident rocm sampling wall
 SKELETONS := $(patsubst %.bpf.c,$(GEN)/%.skel.h,\
 	$(notdir $(filter-out $(WALKER_SOURCES),$(BPF_SOURCES))))
 vpath %.bpf.c $(sort $(dir $(BPF_SOURCES)))
@@ -97,7 +97,14 @@ $(LIBRARY): $(call objects,userspace)
 	$(archive)
 
 # The flame graph's page is embedded by the assembler, which the compiler's dependencies miss.
-$(B)/obj/userspace/export/flamegraph.o: $(wildcard userspace/export/flamegraph/*)
+PAGE := userspace/export/flamegraph
+$(B)/obj/userspace/export/flamegraph.o: $(PAGE)/page.html $(PAGE)/style.css $(GEN)/flamegraph.js
+
+# Its modules become one script, in which they share a scope. The data comes first, and main last.
+$(GEN)/flamegraph.js: $(wildcard $(PAGE)/script/*.js)
+	@mkdir -p $(@D)
+	$(Q)sed -E '/^import /d; s/^export //' $(PAGE)/script/data.js \
+		$(filter-out %/data.js %/main.js,$(sort $^)) $(PAGE)/script/main.js > $@
 
 $(B)/obj/%.o: %.c Makefile | $(SKELETONS)
 	$(call say,CC)

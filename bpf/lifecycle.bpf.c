@@ -28,6 +28,13 @@ struct {
 	__type(value, __u8);
 } target_cgroups SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct lifecycle_exec);
+} exec_reports SEC(".maps");
+
 /* How often a process has entered a cgroup that is no target, as a container's first one does. */
 __u64 cgroup_entries;
 /* Reports that did not fit, and processes that `targets` had no room for. */
@@ -36,6 +43,18 @@ __u64 reports_lost, targets_refused;
 __u64 strays;
 /* Set by user space while a new child needs nothing done for it. */
 __u32 forks_can_wait;
+
+static __always_inline void describe(struct lifecycle_event *event, enum lifecycle_kind kind,
+				     struct task_struct *task, struct task_ids ids, __u32 parent)
+{
+	event->time_ns = bpf_ktime_get_ns();
+	event->cgroup_id = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id);
+	event->kind = kind;
+	event->pid = ids.pid;
+	event->tid = ids.tid;
+	event->parent = parent;
+	BPF_CORE_READ_INTO(&event->name, task, comm);
+}
 
 static __always_inline void report(enum lifecycle_kind kind, struct task_struct *task,
 				   struct task_ids ids, __u32 parent)
@@ -46,13 +65,7 @@ static __always_inline void report(enum lifecycle_kind kind, struct task_struct 
 		__sync_fetch_and_add(&reports_lost, 1);
 		return;
 	}
-	event->time_ns = bpf_ktime_get_ns();
-	event->cgroup_id = BPF_CORE_READ(task, cgroups, dfl_cgrp, kn, id);
-	event->kind = kind;
-	event->pid = ids.pid;
-	event->tid = ids.tid;
-	event->parent = parent;
-	BPF_CORE_READ_INTO(&event->name, task, comm);
+	describe(event, kind, task, ids, parent);
 	/*
 	 * A new process or program may need probes at once. The rest can wait for the next round.
 	 */
@@ -63,6 +76,25 @@ static __always_inline void report(enum lifecycle_kind kind, struct task_struct 
 		bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);
 	else
 		bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+}
+
+/* The arguments are read here, since the process may be gone before user space could look. */
+static __always_inline bool report_with_arguments(struct task_struct *task, struct task_ids ids)
+{
+	__u32 zero = 0;
+	struct lifecycle_exec *exec = bpf_map_lookup_elem(&exec_reports, &zero);
+	__u64 start = BPF_CORE_READ(task, mm, arg_start);
+	__u64 size = BPF_CORE_READ(task, mm, arg_end) - start;
+
+	if (size > sizeof(exec->arguments))
+		size = sizeof(exec->arguments);
+	if (!exec || bpf_probe_read_user(exec->arguments, size, (const void *)start) != 0)
+		return false;
+	describe(&exec->event, LIFECYCLE_EXEC, task, ids, 0);
+	exec->size = size;
+	return bpf_ringbuf_output(&lifecycle, exec,
+				  offsetof(struct lifecycle_exec, arguments) + size,
+				  BPF_RB_FORCE_WAKEUP) == 0;
 }
 
 __noinline int task_is_in_target_cgroup(__u64 task)
@@ -151,7 +183,8 @@ int BPF_PROG(tracectl_exec, struct task_struct *task)
 	bpf_map_delete_elem(&unwind_spaces, &ids.pid);
 	if (!target_is_allowed(set, task))
 		dismiss(task, ids);
-	else if (target_is_listed(set, ids.pid))
+	else if (target_is_listed(set, ids.pid) &&
+		 !(set->command_lines && report_with_arguments(task, ids)))
 		report(LIFECYCLE_EXEC, task, ids, 0);
 	return 0;
 }

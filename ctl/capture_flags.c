@@ -24,9 +24,9 @@ static bool get(const struct flag_table *table, size_t index, struct flag *flag)
 static bool get_live(UNUSED const struct flag_table *table, size_t index, struct flag *flag)
 {
 	static const char *const names[] = {
-		"mode",	 "delay",     "duration", "symbols",   "frequency",
-		"clock", "function",  "exclude",  "threshold", "max-overhead",
-		"exits", "ring-size", "workers",
+		"mode",	 "delay",    "duration",      "symbols",   "frequency",
+		"clock", "function", "exclude",	      "threshold", "max-overhead",
+		"exits", "heap",     "page-sampling", "ring-size", "workers",
 	};
 
 	if (index >= ARRAY_SIZE(names))
@@ -57,6 +57,7 @@ const struct flag_table capture_flags[OPTIONS_GROUP_COUNT] = {
 				.get = get,
 				.set = set,
 				.clear = clear },
+	[OPTIONS_MEMORY] = { .title = "Memory", .get = get, .set = set, .clear = clear },
 	[OPTIONS_WRITING] = { .title = "Buffers and files",
 			      .get = get,
 			      .set = set,

@@ -14,6 +14,7 @@ extern const struct flag_table live_capture_flags;
 	{ &capture_flags[OPTIONS_TARGET], offset }, { &capture_flags[OPTIONS_CAPTURE], offset }, \
 		{ &capture_flags[OPTIONS_SAMPLING], offset },                                    \
 		{ &capture_flags[OPTIONS_FUNCTIONS], offset },                                   \
+		{ &capture_flags[OPTIONS_MEMORY], offset },                                      \
 	{                                                                                        \
 		&capture_flags[OPTIONS_WRITING], offset                                          \
 	}

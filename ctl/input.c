@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "capture/protocol.h"
 #include "ctl/command.h"
+#include "ctl/modes/mode.h"
 #include "ctl/terminal/terminal.h"
 #include "ctl/views/summary.h"
 #include "trace/rotated_name.h"
@@ -74,6 +75,22 @@ int input_parse_time(const struct flag *flag, const char *text, struct time_boun
 			 flag->name, text);
 }
 
+/* It also chooses the mode that has it, unless --mode does. */
+static int set_metric(struct event_selection *selection, const struct flag *flag, const char *name,
+		      struct error *error)
+{
+	for (int mode = 0; mode < MODE_COUNT; mode++) {
+		const struct profile_type *type = mode_views(mode)->profile;
+
+		if (!type || !profile_metric(type, name))
+			continue;
+		selection->metric = name;
+		selection->modes = selection->modes ?: MODE_BIT(mode);
+		return 0;
+	}
+	return error_set(error, EINVAL, "--metric is one of %s, not '%s'", flag->value, name);
+}
+
 static int set_filter(void *settings, const struct flag *flag, const char *value,
 		      struct error *error)
 {
@@ -99,6 +116,8 @@ static int set_filter(void *settings, const struct flag *flag, const char *value
 					 value);
 		vec_push(&selection->labels, value);
 		return 0;
+	case FIELD(selection.metric):
+		return set_metric(selection, flag, value, error);
 	case FIELD(selection.state):
 		if (strcasecmp(value, "running") != 0 && strcasecmp(value, "blocked") != 0)
 			return error_set(error, EINVAL, "--state is running or blocked, not '%s'",
@@ -136,6 +155,9 @@ static const struct flag filters[] = {
 	{ "to", 0, FLAG_CUSTOM, FIELD(selection.to), "TIME", .help = "Nothing later" },
 	{ "state", 0, FLAG_CUSTOM, FIELD(selection.state), "running|blocked",
 	  .help = "Only these samples of a --clock wall trace", .choices = "running blocked" },
+	{ "metric", 0, FLAG_CUSTOM, FIELD(selection.metric), "live|allocated|resident",
+	  .help = "What weighs the stacks of memory mode",
+	  .fallback = "live; without a heap, resident", .choices = "live allocated resident" },
 	{ 0 },
 };
 
@@ -145,7 +167,11 @@ static const struct flag frames[] = {
 	{ "hide-path", 0, FLAG_LIST, FIELD(selection.frames.paths), "GLOB",
 	  .help = "Credit code inlined from these files to its caller; repeatable" },
 	{ "raw-frames", 0, FLAG_SWITCH, FIELD(selection.frames.raw),
-	  .help = "Show intrinsics, atomics and the tracer's own frames too" },
+	  .help = "Show every frame: also those of standard libraries, interpreters and the "
+		  "tracer" },
+	{ "fold-frames", 0, FLAG_SWITCH, FIELD(selection.frames.folded),
+	  .help = "Fold standard libraries and interpreters into their callers in JSON and exports "
+		  "too, as tables and pages do" },
 	{ 0 },
 };
 

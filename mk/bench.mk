@@ -11,7 +11,7 @@ $(B)/bench/push_containers: $(PUSH_OBJECTS)
 .PHONY: bench bench-programs
 
 bench:
-	$(Q)$(INSTALL_DEPS) build bench
+	$(Q)$(INSTALL_DEPS) build bench field
 	$(Q)$(SUBMAKE) bench-programs
 	$(Q)$(RUN_AS_ROOT) -m bench $(if $(RUNS),--runs $(RUNS)) $(BENCH)
 

@@ -21,7 +21,7 @@ endif
 
 .PHONY: e2e-programs test-e2e test-asan test-tsan test-vm
 
-e2e-programs: all $(TEST_TOOLS)
+e2e-programs: all $(TEST_TOOLS) $(B)/bench/many_events
 
 test-e2e: e2e-programs
 	$(Q)$(RUN_AS_ROOT) -m pytest $(TESTS)

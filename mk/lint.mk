@@ -8,6 +8,7 @@ lint_c = $(filter %.c %.h %.cc %.hip,$(FILES))
 lint_python = $(filter %.py,$(FILES))
 lint_typed = $(filter-out tests/e2e/% tests/workloads/%,$(lint_python))
 lint_shell = $(shell grep -IlE '^\#! ?/(usr/)?bin/(env )?(ba)?sh|^\# shellcheck shell=' $(FILES))
+lint_page = $(filter $(PAGE)/script/%.js,$(FILES))
 lint_layered = $(filter-out tests/% packaging/%,$(lint_c))
 # The test kernel module compiles only inside a kernel's own build system.
 lint_tidy = $(filter-out tests/vm/%,$(filter %.c,$(FILES)))
@@ -16,15 +17,15 @@ lint_tidy = $(filter-out tests/vm/%,$(filter %.c,$(FILES)))
 TIDY_FLAGS := -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=20000
 tidy_cflags = $(if $(filter %.bpf.c,$<),$(BPF_CFLAGS),-std=gnu11 $(DEFINES) $(INCLUDES))
 
-.PHONY: lint run-lint lint-format lint-layers lint-python lint-shell
+.PHONY: lint run-lint lint-format lint-layers lint-python lint-shell lint-page
 
 lint:
 	$(Q)$(INSTALL_DEPS) build lint
 	$(Q)$(SUBMAKE) --keep-going --output-sync=target run-lint
 
 ifneq ($(filter run-lint,$(MAKECMDGOALS)),)
-run-lint: lint-format lint-layers lint-python lint-shell $(lint_tidy:%=build/lint/%.ok)
-	@echo 'lint: $(words $(sort $(lint_c) $(lint_python) $(lint_shell))) files are clean'
+run-lint: lint-format lint-layers lint-python lint-shell lint-page $(lint_tidy:%=build/lint/%.ok)
+	@echo 'lint: $(words $(sort $(lint_c) $(lint_python) $(lint_shell) $(lint_page))) files are clean'
 
 -include $(shell find build/lint -name '*.d' 2>/dev/null)
 endif
@@ -42,6 +43,11 @@ lint-python:
 
 lint-shell:
 	$(Q)$(if $(lint_shell),shellcheck $(lint_shell))
+
+# Debian's ESLint finds its own modules only with Debian's Node, unless it is told where they are.
+lint-page:
+	$(Q)$(if $(lint_page),tsc -p $(PAGE)/script/jsconfig.json)
+	$(Q)$(if $(lint_page),NODE_PATH=/usr/share/nodejs eslint --format unix $(lint_page))
 
 build/lint/%.ok: % .clang-tidy | $(SKELETONS)
 	@mkdir -p $(@D)

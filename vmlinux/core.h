@@ -90,7 +90,7 @@ struct uprobes_state {
 };
 
 struct mm_struct {
-	unsigned long start_stack;
+	unsigned long start_stack, arg_start, arg_end;
 	unsigned long flags;
 	struct uprobes_state uprobes_state;
 };

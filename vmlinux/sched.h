@@ -7,6 +7,7 @@
 #define TASK_RUNNING 0
 #define TASK_INTERRUPTIBLE 0x1
 #define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_DEAD 0x80
 #define TASK_WAKING 0x200
 #define PF_EXITING 0x4
 
@@ -17,7 +18,24 @@ struct list_head {
 };
 
 struct sched_entity {
-	__u64 sum_exec_runtime;
+	__u64 sum_exec_runtime, prev_sum_exec_runtime;
+};
+
+struct inode___sched {
+	unsigned short i_mode;
+};
+
+struct file___sched {
+	struct inode___sched *f_inode;
+};
+
+struct fdtable {
+	unsigned int max_fds;
+	struct file___sched **fd;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
 };
 
 struct task_struct___sched {
@@ -30,6 +48,7 @@ struct task_struct___sched {
 	struct sched_entity se;
 	unsigned long nvcsw, nivcsw, min_flt, maj_flt;
 	struct list_head thread_node;
+	struct files_struct *files;
 };
 
 /* The counts are those of the threads that are gone. */

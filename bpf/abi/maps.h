@@ -8,7 +8,7 @@ struct capture_settings {
 	__u32 pid_namespace; /* our own, by inode; 0 for the initial one */
 	__u32 ring_quarter, page_size;
 	__u32 uid, gid; /* of the user, if restricted */
-	__u8 all, children, restricted;
+	__u8 all, children, restricted, command_lines;
 	__u8 by_cgroup; /* the processes in or under those of `target_cgroups` are the targets */
 };
 
@@ -26,7 +26,7 @@ struct ring_losses {
 enum lifecycle_kind {
 	LIFECYCLE_FORK,
 	LIFECYCLE_MOVE, /* to another cgroup; it may be new as a target */
-	LIFECYCLE_EXEC, /* only wakes the reader: perf's records tell the rest */
+	LIFECYCLE_EXEC, /* perf's records tell all but the command line */
 	LIFECYCLE_THREAD,
 	LIFECYCLE_THREAD_EXIT,
 	LIFECYCLE_EXIT,
@@ -38,6 +38,15 @@ struct lifecycle_event {
 	__u32 kind;
 	__u32 pid, tid, parent;
 	char name[16];
+};
+
+#define COMMAND_LINE_MAX 8192 /* bytes; a longer one is cut */
+
+/* Only `size` bytes of the arguments are sent. */
+struct lifecycle_exec {
+	struct lifecycle_event event;
+	__u64 size; /* one more than COMMAND_LINE_MAX if there are more */
+	char arguments[COMMAND_LINE_MAX + 1];
 };
 
 /* `unwind_spaces`, by pid: the mappings that the kernel can walk through. */

@@ -2,16 +2,11 @@
 #pragma once
 
 #include "bpf/lib/ring.bpf.h"
+#include "bpf/lib/rss.bpf.h"
 #include "bpf/lib/target.bpf.h"
 #include "vmlinux/sched.h"
 
 #define COUNTED_THREADS_MAX (1 << 22)
-
-enum {
-	RSS_FILE = 0,
-	RSS_ANONYMOUS = 1,
-	RSS_SHARED = 3,
-};
 
 struct thread_loop {
 	struct event_counters event;
@@ -37,23 +32,6 @@ static long count_thread(__u32 index, struct thread_loop *loop)
 	if (!loop->live_thread && !(BPF_CORE_READ(thread, flags) & PF_EXITING))
 		loop->live_thread = (__u64)thread;
 	return 0;
-}
-
-/* As /proc/PID/stat has it: without what each CPU has yet to add in. */
-static __always_inline __u64 resident_pages(struct mm_struct___sched *mm)
-{
-	struct mm_struct___atomic *old = (void *)mm;
-	__s64 pages;
-
-	if (bpf_core_field_exists(old->rss_stat))
-		pages = BPF_CORE_READ(old, rss_stat.count[RSS_FILE].counter) +
-			BPF_CORE_READ(old, rss_stat.count[RSS_ANONYMOUS].counter) +
-			BPF_CORE_READ(old, rss_stat.count[RSS_SHARED].counter);
-	else
-		pages = BPF_CORE_READ(mm, rss_stat[RSS_FILE].count) +
-			BPF_CORE_READ(mm, rss_stat[RSS_ANONYMOUS].count) +
-			BPF_CORE_READ(mm, rss_stat[RSS_SHARED].count);
-	return pages > 0 ? pages : 0;
 }
 
 static __always_inline __u64 larger(__u64 a, __u64 b)

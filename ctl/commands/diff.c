@@ -39,7 +39,7 @@ struct settings {
 	int format, normalization;
 	uint64_t top;
 	const char *output;
-	bool json, only_new;
+	bool json, only_new, has_normalization;
 };
 
 struct side {
@@ -94,6 +94,11 @@ static void write_json(const struct comparison *comparison, const diff_list *row
 	struct json_object *list;
 
 	json_add_text(json, "mode", mode_name(comparison->after->type->mode));
+	if (comparison->after->type->metric) {
+		json_add_text(json, "metric", comparison->after->type->metric);
+		json_add_bool(json, "estimated",
+			      comparison->before->caveat || comparison->after->caveat);
+	}
 	json_add_text(json, "normalize", normalization_names[settings->normalization]);
 	add_side(json_add_object(json, "before"), comparison->before);
 	add_side(json_add_object(json, "after"), comparison->after);
@@ -191,6 +196,12 @@ static void write_table(const struct comparison *comparison, const diff_list *ro
 	if (count < rows->count)
 		fprintf(stream, "... and %s more functions; --top 0 shows all\n",
 			count_text(rows->count - count).text);
+	if (comparison->before->source->frames.has_folded_unnamed ||
+	    comparison->after->source->frames.has_folded_unnamed)
+		fputs("\nCode without a name counts under a named caller in the same file, if it "
+		      "has "
+		      "one; --raw-frames lists it.\n",
+		      stream);
 	if (comparison->after->period_ns && !comparison->settings->only_new)
 		fputs("\nA change with no word beside it is within sampling noise.\n", stream);
 }
@@ -238,12 +249,26 @@ static int open_side(struct side *side, const struct settings *settings,
 	return input_open(&side->input, operands, &side->source);
 }
 
-static int build_side(struct side *side, const struct profile_type *type)
+/* Offsets differ from build to build, so code without a name is compared under its caller's. */
+static void choose_frames(struct source *source, const struct settings *settings)
+{
+	source->leaves_stacks_in_place = true;
+	if (settings->format != DIFF_JSON || source->frames.folds)
+		source->frames.folds = FOLD_LIBRARIES | FOLD_UNNAMED |
+				       (settings->format == DIFF_FLAMEGRAPH ? 0 : FOLD_GENERICS);
+}
+
+/* `other` is the first side's profile, or NULL for that side. */
+static int build_side(struct side *side, const struct settings *settings,
+		      const struct profile_type *type, const struct profile *other)
 {
 	struct error error;
 
-	if (profile_build(side->source, type, &side->profile, &error) < 0)
+	choose_frames(side->source, settings);
+	if ((other ? profile_build_metric(side->source, other->type, &side->profile, &error)
+		   : profile_build(side->source, type, &side->profile, &error)) < 0)
 		return print_error("%s", error.text);
+	type = side->profile->type;
 	profile_drop_clone_suffixes(side->profile);
 	input_warn_of_losses(side->source);
 	if (!weight_sum(profile_total(side->profile)))
@@ -271,7 +296,7 @@ static void warn_of_overlap(const struct side *before, const struct side *after)
 			      wall_time_text(start, NS_PER_SEC).text);
 }
 
-static int compare(const struct settings *settings, const struct operands *operands)
+static int compare(struct settings *settings, const struct operands *operands)
 {
 	CLEANUP(side_clear) struct side before = { 0 };
 	CLEANUP(side_clear) struct side after = { 0 };
@@ -280,20 +305,24 @@ static int compare(const struct settings *settings, const struct operands *opera
 	int status = open_side(&before, settings, operands, false)
 			     ?: open_side(&after, settings, operands, true);
 
-	if (status != EXIT_SUCCESS)
+	if (status != EXIT_SUCCESS || !before.source || !after.source)
 		return status;
-	if (settings->before.text && before.source && after.source)
+	if (settings->before.text)
 		warn_of_overlap(&before, &after);
 	type = first_profile(source_modes(before.source) & source_modes(after.source));
 	if (!type)
 		return print_error(
 			"%s and %s share none of %s mode; record both with the same options",
 			before.name, after.name, modes_with_stacks().text);
-	status = build_side(&before, type);
+	status = build_side(&before, settings, type, NULL);
 	if (status == EXIT_SUCCESS)
-		status = build_side(&after, type) ?: output_open(&output, settings->output, false);
+		status = build_side(&after, settings, type, before.profile)
+				 ?: output_open(&output, settings->output, false);
 	if (status != EXIT_SUCCESS)
 		return status;
+	/* A leak that has doubled may well have the same share. */
+	if (!settings->has_normalization && type->unit == &unit_bytes)
+		settings->normalization = NORMALIZE_NONE;
 	if (has_blocked_time(before.profile) != has_blocked_time(after.profile))
 		print_warning("only %s has blocked time (--clock wall); --state running compares "
 			      "CPU time alone",
@@ -384,6 +413,7 @@ static int set_flag(void *settings, const struct flag *flag, const char *value, 
 	if (flag->offset == FIELD(before) || flag->offset == FIELD(after))
 		return set_window((struct window *)((char *)settings + flag->offset), flag, value,
 				  error);
+	((struct settings *)settings)->has_normalization |= flag->offset == FIELD(normalization);
 	return set_choice(settings, flag, value, error);
 }
 
@@ -396,7 +426,7 @@ static const struct flag flags[] = {
 	{ "normalize", 0, FLAG_CUSTOM, FIELD(normalization), "HOW",
 	  .help = "share: of each trace's total; rate: per second, for a service under equal "
 		  "load; none: as measured, for two runs of one job",
-	  .fallback = "share", .choices = "share rate none" },
+	  .fallback = "share; none for memory", .choices = "share rate none" },
 	{ "format", 0, FLAG_CUSTOM, FIELD(format), "FORMAT", .help = "table, json or flamegraph",
 	  .fallback = "table", .choices = "table json flamegraph" },
 	{ "output", 'o', FLAG_TEXT, FIELD(output), "FILE", .help = "Where to write",
@@ -412,7 +442,7 @@ COMMAND(.name = "diff", .group = COMMANDS_READING, .run = diff,
 	.settings = &(struct settings){ .top = UNSET }, .summary = "Show what got slower or faster",
 	.usage = "[OPTIONS] (BEFORE AFTER | [FILE...] --before FROM..TO --after FROM..TO)",
 	.description = "Compares two traces, or two windows of the same files, in the first of "
-		       "sampling, trace and gpu mode that both "
+		       "sampling, trace, gpu and memory mode that both "
 		       "have. Functions are matched by name, so the builds may differ. Filters "
 		       "apply to both.",
 	.flags = FLAGS({ &table, 0 }, { &group_flags, FIELD(input) }, { &json_flag, FIELD(json) },

@@ -6,6 +6,7 @@
 struct settings {
 	struct input input;
 	const char *format, *output;
+	bool lines;
 };
 
 static int export(void *parsed, const struct operands *operands)
@@ -14,6 +15,7 @@ static int export(void *parsed, const struct operands *operands)
 	const struct event_selection *selection = &settings->input.selection;
 	CLEANUP(source_freep) struct source *source = NULL;
 	const struct exporter *exporter;
+	int status;
 
 	if (!settings->format)
 		return usage_error("export", "choose a --format: " EXPORT_FORMATS);
@@ -25,8 +27,16 @@ static int export(void *parsed, const struct operands *operands)
 	if (exporter->is_trace && (selection->frames.names.count || selection->frames.paths.count))
 		return usage_error("export",
 				   "a trace keeps every frame; hide them when you read it");
-	return input_open(&settings->input, operands, &source)
-		       ?: export_source(source, exporter, settings->output);
+	if (exporter->is_trace && selection->frames.folded)
+		return usage_error("export",
+				   "a trace keeps every frame; fold them when you read it");
+	if (settings->lines && !exporter->has_source_lines)
+		return usage_error("export", "--lines goes with --format flamegraph");
+	status = input_open(&settings->input, operands, &source);
+	if (status != EXIT_SUCCESS)
+		return status;
+	source->wants_source_lines = settings->lines;
+	return export_source(source, exporter, settings->output);
 }
 
 static const struct flag flags[] = {
@@ -34,6 +44,8 @@ static const struct flag flags[] = {
 	  .help = "One of: " EXPORT_FORMATS, .choices = EXPORT_FORMATS },
 	{ "output", 'o', FLAG_TEXT, offsetof(struct settings, output), "FILE",
 	  .help = "Where to write", .fallback = "standard output" },
+	{ "lines", 0, FLAG_SWITCH, offsetof(struct settings, lines),
+	  .help = "Put the hot source lines, with their text, into the flame graph's page" },
 	{ 0 },
 };
 
@@ -45,12 +57,12 @@ COMMAND(.name = "export", .group = COMMANDS_READING, .run = export,
 	.usage = "[FILE...] --format FORMAT [-o OUT]",
 	.description =
 		"Converts traces, by default tracectl.trace. Several files are merged.\n"
-		"flamegraph is one HTML page that works offline, and folded is the text that "
-		"other flame graph tools read; both show the first of sampling, trace and gpu "
-		"mode that the trace has. perfetto is for ui.perfetto.dev, pprof for 'go tool "
-		"pprof', otlp for an OpenTelemetry receiver, lcov for genhtml, and jsonl has "
-		"every event in time order. trace is the selected events as one file, for "
-		"tracectl itself.",
+		"flamegraph is one HTML page that works offline, with every mode that has stacks. "
+		"folded is the text that other flame graph tools read, of the first of sampling, "
+		"trace, gpu and memory mode that the trace has. perfetto is for ui.perfetto.dev, "
+		"pprof for 'go tool pprof', otlp for an OpenTelemetry receiver, lcov for genhtml, "
+		"and jsonl has every event in time order. trace is the selected events as one "
+		"file, for tracectl itself.",
 	.flags = FLAGS({ &table, 0 }, { &group_flags, offsetof(struct settings, input) },
 		       INPUT_FLAGS(struct settings)),
 	.examples = EXAMPLES(

@@ -1,4 +1,5 @@
 /* tracectl info: what a trace holds, and how far it can be trusted. */
+#include "analysis/identity.h"
 #include "analysis/overview.h"
 #include "analysis/profile.h"
 #include "base/clock.h"
@@ -8,20 +9,30 @@
 #include "ctl/command.h"
 #include "ctl/input.h"
 #include "ctl/views/report.h"
+#include "export/command_json.h"
+#include "trace/command_line.h"
 
 #include <inttypes.h>
+#include <limits.h>
 
-#define LISTED_PROCESSES 20
+#define LISTED_PROCESSES 8
+#define LISTED_NOTICES 4
+#define COMMAND_COLUMNS 60
 #define SHORT_ID 12
 
 struct settings {
 	struct input input;
-	bool json;
+	bool json, verbose;
 };
 
 static void add_optional(struct json_object *json, const char *key, const char *text)
 {
 	json_add_text(json, key, *text ? text : NULL);
+}
+
+static void add_if_known(struct json_object *json, const char *key, uint64_t number)
+{
+	json_add(json, key, number ? json_object_new_uint64(number) : NULL);
 }
 
 static void add_counts(struct json_object *json, const struct trace_counts *counts)
@@ -94,6 +105,10 @@ static void add_lists(struct json_object *json, const struct overview *overview)
 		add_optional(item, "namespace", entry->process->namespace);
 		add_optional(item, "image", entry->process->image);
 		add_optional(item, "unit", entry->process->unit);
+		add_if_known(item, "parent", entry->process->parent);
+		command_json_add(item, entry->process->command);
+		add_if_known(item, "start_ns", entry->process->start_ns);
+		add_if_known(item, "end_ns", entry->end_ns);
 		json_add_number(item, "threads", entry->threads);
 		json_add_number(item, "events", entry->events);
 	}
@@ -206,38 +221,110 @@ static void print_modes(uint32_t modes, const struct overview *overview)
 	report_table(NULL, &table);
 }
 
-static void print_processes(const struct overview *overview)
-{
-	size_t count = MIN(overview->processes.count, LISTED_PROCESSES);
-	AUTO_TABLE struct table table = { 0 };
-	bool any_home = false;
+/* One process, or with --verbose one of the programs that it ran. */
+struct row {
+	struct process_overview overview; /* of its last program */
+	int64_t cpu_ns, peak_bytes;	  /* -1: not known */
+};
 
-	vec_foreach(entry, &overview->processes)
-		any_home |= *entry->process->container_id || *entry->process->unit;
+typedef VEC(struct row) row_list;
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct row *a = left, *b = right;
+
+	return COMPARE(b->overview.events, a->overview.events)
+		       ?: COMPARE(a->overview.process->pid, b->overview.process->pid);
+}
+
+static uint64_t row_key(const struct trace_process *process, bool is_verbose)
+{
+	return is_verbose ? (uintptr_t)process : process_key(process);
+}
+
+static row_list list_processes(const struct overview *overview, bool is_verbose)
+{
+	CLEANUP(idmap_clear) struct idmap places = { 0 };
+	row_list rows = { 0 };
+
+	vec_foreach(entry, &overview->processes) {
+		size_t place = idmap_get(&places, row_key(entry->process, is_verbose));
+		struct process_overview *known = place ? &rows.items[place - 1].overview : NULL;
+
+		if (!known) {
+			vec_push(&rows, { *entry, -1, -1 });
+			idmap_set(&places, row_key(entry->process, is_verbose), rows.count);
+			continue;
+		}
+		known->events += entry->events;
+		known->threads = MAX(known->threads, entry->threads);
+		if (entry->last_ns > known->last_ns)
+			known->process = entry->process, known->last_ns = entry->last_ns;
+	}
+	vec_foreach(counter, &overview->counters) {
+		size_t place = idmap_get(&places, row_key(counter->process, is_verbose));
+
+		if (place && streq(counter->name, "cpu time"))
+			rows.items[place - 1].cpu_ns =
+				MAX(rows.items[place - 1].cpu_ns, counter->max);
+		if (place && streq(counter->name, "peak resident"))
+			rows.items[place - 1].peak_bytes =
+				MAX(rows.items[place - 1].peak_bytes, counter->max);
+	}
+	vec_sort(&rows, compare_rows);
+	return rows;
+}
+
+static void add_home(struct table *table, const struct trace_process *process)
+{
+	if (!*process->container_id)
+		table_cell(table, "%s", process->unit);
+	else if (streq(process->container_id, process->container_name))
+		table_cell(table, "%s", process->container_name);
+	else
+		table_cell(table, "%.*s%s%s", SHORT_ID, process->container_id,
+			   *process->container_name ? " " : "", process->container_name);
+}
+
+static void print_processes(const struct overview *overview, bool is_verbose)
+{
+	AUTO_VEC row_list rows = list_processes(overview, is_verbose);
+	size_t count = is_verbose ? rows.count : MIN(rows.count, LISTED_PROCESSES);
+	bool any_home = false, any_counter = false, any_command = false;
+	AUTO_TABLE struct table table = { 0 };
+
+	vec_foreach(row, &rows) {
+		any_home |= *row->overview.process->container_id || *row->overview.process->unit;
+		any_command |= *row->overview.process->command != '\0';
+		any_counter |= row->cpu_ns >= 0;
+	}
 	table_column(&table, "PID", COLUMN_NUMBER);
 	table_column(&table, "Process", COLUMN_TEXT);
-	table_number_columns(&table, "Threads", "Events");
+	table_number_columns(&table, "Threads", "Events", any_counter ? "CPU time" : "",
+			     any_counter ? "Peak resident" : "");
 	table_column(&table, any_home ? "Container or unit" : "", COLUMN_TEXT);
-	for (size_t i = 0; i < count; i++) {
-		const struct process_overview *entry = &overview->processes.items[i];
-		const struct trace_process *process = entry->process;
+	table_column(&table, any_command ? "Command" : "", COLUMN_TEXT);
+	for (const struct row *row = rows.items; row < rows.items + count; row++) {
+		const struct trace_process *process = row->overview.process;
+		AUTO_FREE char *command = command_line_text(process->command);
+		AUTO_FREE char *escaped = text_escape(command);
+		AUTO_FREE char *shown =
+			text_shorten(escaped, COLUMN_TEXT, is_verbose ? INT_MAX : COMMAND_COLUMNS);
 
 		table_cell(&table, "%u", process->pid);
 		table_cell(&table, "%s", process->name);
-		table_cell(&table, "%u", entry->threads);
-		table_cell(&table, "%s", count_text(entry->events).text);
-		if (!*process->container_id)
-			table_cell(&table, "%s", process->unit);
-		else if (streq(process->container_id, process->container_name))
-			table_cell(&table, "%s", process->container_name);
-		else
-			table_cell(&table, "%.*s%s%s", SHORT_ID, process->container_id,
-				   *process->container_name ? " " : "", process->container_name);
+		table_cell(&table, "%u", row->overview.threads);
+		table_cell(&table, "%s", count_text(row->overview.events).text);
+		table_cell_if(&table, row->cpu_ns >= 0, "%s", duration_text(row->cpu_ns).text);
+		table_cell_if(&table, row->peak_bytes >= 0, "%s", size_text(row->peak_bytes).text);
+		add_home(&table, process);
+		table_cell(&table, "%s", shown);
+		table_style(&table, STYLE_DIM);
 	}
 	report_table(NULL, &table);
-	if (count < overview->processes.count)
-		printf("... and %s more; --json lists all\n",
-		       count_text(overview->processes.count - count).text);
+	if (count < rows.count)
+		printf("... and %s more; --verbose lists all, with their counters\n",
+		       count_text(rows.count - count).text);
 }
 
 static void add_measurement(struct table *table, int64_t value, const char *unit)
@@ -274,23 +361,30 @@ static void print_counters(const struct overview *overview)
 	table_column(&table, "Counter", COLUMN_TEXT);
 	table_number_columns(&table, "First", "Last", "Peak");
 	add_counters_of(&table, overview, NULL);
-	for (size_t i = 0; i < MIN(overview->processes.count, LISTED_PROCESSES); i++)
+	for (size_t i = 0; i < overview->processes.count; i++)
 		add_counters_of(&table, overview, overview->processes.items[i].process);
 	report_table(NULL, &table);
 }
 
-static void print_notices(const struct trace_reader *reader, const struct overview *overview)
+static void print_notices(const struct trace_reader *reader, const struct overview *overview,
+			  bool is_verbose)
 {
+	size_t count =
+		is_verbose ? overview->notices.count : MIN(overview->notices.count, LISTED_NOTICES);
 	AUTO_TABLE struct table table = { 0 };
 
 	table_column(&table, "At", COLUMN_NUMBER);
 	table_column(&table, "Notice", COLUMN_FIXED);
-	vec_foreach(notice, &overview->notices) {
+	for (size_t i = 0; i < count; i++) {
+		const struct notice_overview *notice = &overview->notices.items[i];
+
 		table_cell(&table, "%s",
 			   duration_text(trace_since_start(reader, notice->time_ns)).text);
 		table_cell(&table, "%s", notice->text);
 	}
 	report_table(NULL, &table);
+	if (count < overview->notices.count)
+		printf("... and %zu more; --verbose lists all\n", overview->notices.count - count);
 }
 
 static int info(void *parsed, const struct operands *operands)
@@ -312,19 +406,28 @@ static int info(void *parsed, const struct operands *operands)
 	report_gaps(source);
 	print_origin(source, &overview);
 	print_modes(source_modes(source), &overview);
-	print_processes(&overview);
-	print_counters(&overview);
-	print_notices(source->reader, &overview);
+	print_processes(&overview, settings->verbose);
+	if (settings->verbose)
+		print_counters(&overview);
+	print_notices(source->reader, &overview, settings->verbose);
 	report_crashes(source, NULL);
 	return EXIT_SUCCESS;
 }
 
+static const struct flag flags[] = {
+	{ "verbose", 'v', FLAG_SWITCH, offsetof(struct settings, verbose),
+	  .help = "Every program that each process ran, every counter and every notice" },
+	{ 0 },
+};
+
+static const struct flag_table table = { .flags = flags };
+
 COMMAND(.name = "info", .group = COMMANDS_READING, .run = info, .settings = &(struct settings){ 0 },
 	.summary = "Show what a trace holds, and what it lost", .usage = "[OPTIONS] [FILE...]",
 	.description = "Shows where and how a trace (by default tracectl.trace) was recorded, its "
-		       "events and losses, how many stacks are whole, and its processes, counters "
-		       "and notices.",
-	.flags = FLAGS({ &json_flag, offsetof(struct settings, json) },
+		       "events and losses, how many stacks are whole, and its busiest processes "
+		       "and first notices.",
+	.flags = FLAGS({ &table, 0 }, { &json_flag, offsetof(struct settings, json) },
 		       INPUT_FLAGS(struct settings)),
 	.examples = EXAMPLES({ "Describe a trace", "tracectl info app.trace" },
 			     { "Check in a script that nothing was lost",

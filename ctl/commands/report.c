@@ -18,10 +18,12 @@ struct settings {
 
 static int check_views(const struct report_options *options, uint32_t modes)
 {
+	bool lists_functions = false;
 	const char *view = options->tree ? "--tree" : options->callers ? "--callers" : NULL;
 	bool has_lines = false;
 
 	foreach_mode_in(mode, modes) {
+		lists_functions |= mode_views(mode)->sorts_functions;
 		has_lines |= mode_views(mode)->has_lines;
 		if (options->breaks_down && !mode_views(mode)->breakdown)
 			return print_error(
@@ -31,6 +33,8 @@ static int check_views(const struct report_options *options, uint32_t modes)
 	if (view && !first_profile(modes))
 		return print_error("%s needs stacks, which only %s mode have", view,
 				   modes_with_stacks().text);
+	if ((options->sort || options->per_thread) && !lists_functions)
+		return print_error("--sort and --per-thread need sampling or trace mode");
 	if (options->lines && !has_lines)
 		return print_error(
 			"--lines needs sampling or gpu mode; for coverage, --missed lists lines");
@@ -46,6 +50,10 @@ static int report_modes(struct source *source, const struct settings *settings)
 	if (r != EXIT_SUCCESS)
 		return r;
 	source->counts_stacks = true;
+	source->leaves_stacks_in_place = true;
+	source->frames.folds |= json ? 0 : FOLD_LIBRARIES;
+	if (source->frames.folds && !settings->options.tree && !settings->options.callers)
+		source->frames.folds |= FOLD_GENERICS;
 	r = report_all(source, &settings->options, json, &error);
 	if (r < 0)
 		return print_error("%s", error.text);

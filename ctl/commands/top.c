@@ -68,7 +68,8 @@ static void load_window(struct top *top)
 
 	top->new_file = false;
 	if (top_window_load((const char *const *)top->files.items, top->files.count,
-			    &top->settings->input.selection, &window, &top->failure) < 0)
+			    &top->settings->input.selection, !top->settings->json, &window,
+			    &top->failure) < 0)
 		return;
 	top_window_free(top->window);
 	top->window = window;

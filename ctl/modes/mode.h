@@ -91,6 +91,7 @@ struct mode_views {
 	report_section *report;
 	const struct breakdown_view *breakdown; /* for --by and --every */
 	bool has_lines;				/* the report heeds --lines */
+	bool sorts_functions;			/* and --sort and --per-thread */
 	const struct flag *report_flags;	/* its own, ending in a zeroed one */
 	/* Returns 0 or usage_error(). If one of its flags is given, may narrow `modes` to itself.
 	 */

@@ -1,15 +1,14 @@
 /* The one list of modes on the reading side. */
 #include "ctl/modes/mode.h"
 
-extern const struct mode_views sampling_views, calls_views, coverage_views, gpu_views;
+extern const struct mode_views sampling_views, calls_views, coverage_views, gpu_views, memory_views;
 
 const struct mode_views *mode_views(enum mode mode)
 {
 	static const struct mode_views *const all[MODE_COUNT] = {
-		[MODE_SAMPLING] = &sampling_views,
-		[MODE_CALLS] = &calls_views,
-		[MODE_COVERAGE] = &coverage_views,
-		[MODE_GPU] = &gpu_views,
+		[MODE_SAMPLING] = &sampling_views, [MODE_CALLS] = &calls_views,
+		[MODE_COVERAGE] = &coverage_views, [MODE_GPU] = &gpu_views,
+		[MODE_MEMORY] = &memory_views,
 	};
 
 	return all[mode];

@@ -69,7 +69,7 @@ static int report_gaps_ahead(struct source *source, struct error *error)
 	struct trace_event event;
 	int r;
 
-	if (!(modes & PROBE_MODES) || MODE_BIT(mode_next(modes, 0)) & PROBE_MODES)
+	if (!(modes & UPROBE_MODES) || MODE_BIT(mode_next(modes, 0)) & UPROBE_MODES)
 		return 0;
 	source_begin(source, 0);
 	while ((r = source_next(source, &event, error)) > 0)
@@ -98,7 +98,7 @@ int report_all(struct source *source, const struct report_options *options,
 			return r;
 		outcome = outcome ?: r;
 	}
-	if (json && (source_modes(source) & PROBE_MODES || source->gaps.count))
+	if (json && (source_modes(source) & UPROBE_MODES || source->gaps.count))
 		report_gaps_json(source, json);
 	report_crashes(source, json);
 	return outcome;

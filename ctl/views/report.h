@@ -12,6 +12,9 @@ int report_all(struct source *source, const struct report_options *options,
 /* After a pass: the threads that died of a signal, with their stacks, if there are any. */
 void report_crashes(struct source *source, struct json_object *json);
 
+/* Prints it, the innermost frame first. */
+void report_stack(struct source *source, uint32_t stack);
+
 /* After a pass, and before anything else is printed: its gaps. Does nothing the second time. */
 void report_gaps(struct source *source);
 void report_gaps_json(const struct source *source, struct json_object *json);
@@ -31,7 +34,8 @@ void report_omitted(uint64_t top, size_t count, const char *what);
 /* The heading, or why the profile is empty. False if it is. */
 bool report_profile_heading(const struct profile *profile);
 
-void report_hotspot_json(const struct hotspot *spot, struct json_object *list);
+/* Returns the item that it has added. */
+struct json_object *report_hotspot_json(const struct hotspot *spot, struct json_object *list);
 
 /* --tree or --callers. */
 void report_tree(const struct profile *profile, const struct report_options *options,

@@ -1,14 +1,9 @@
 /* Views of any profile: its heading, its call trees and its hot lines. */
+#include "analysis/source_line.h"
 #include "base/alloc.h"
-#include "base/io.h"
 #include "base/text.h"
 #include "ctl/views/report.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
-#define SOURCE_MAX_SIZE (32 << 20)
-#define SOURCE_MAX_COLUMNS 160
 #define MAX_INDENT 60
 
 bool report_profile_heading(const struct profile *profile)
@@ -25,11 +20,12 @@ bool report_profile_heading(const struct profile *profile)
 		report_heading(type->title, "%s samples, %s of %s time in %s", count_text(all).text,
 			       value.text, total.blocked ? "thread" : "CPU", span.text);
 	else
-		report_heading(type->title, "%s in %s", value.text, span.text);
+		report_heading(type->title, "%s in %s%s%s", value.text, span.text,
+			       profile->caveat ? ", " : "", profile->caveat ?: "");
 	return all;
 }
 
-void report_hotspot_json(const struct hotspot *spot, struct json_object *list)
+struct json_object *report_hotspot_json(const struct hotspot *spot, struct json_object *list)
 {
 	struct json_object *item = json_add_object(list, NULL);
 
@@ -41,6 +37,7 @@ void report_hotspot_json(const struct hotspot *spot, struct json_object *list)
 	json_add_number(item, "total_blocked", spot->total.blocked);
 	json_add_text(item, "file", *spot->file ? spot->file : NULL);
 	json_add_number(item, "line", spot->line);
+	return item;
 }
 
 /* The nodes that the options leave, depth first. */
@@ -138,29 +135,6 @@ void report_tree(const struct profile *profile, const struct report_options *opt
 	}
 }
 
-/* The path comes from the trace, so only a plain file of modest size is opened. */
-static char *read_source_line(const char *path, uint32_t number)
-{
-	AUTO_FREE char *text = NULL;
-	struct stat status;
-	char *line;
-
-	if (!number || stat(path, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size ||
-	    status.st_size > SOURCE_MAX_SIZE ||
-	    read_file_at(AT_FDCWD, path, SOURCE_MAX_SIZE, &text, NULL) < 0)
-		return NULL;
-	for (line = text; --number; line++) {
-		line = strchr(line, '\n');
-		if (!line)
-			return NULL;
-	}
-	line += strspn(line, " \t");
-	line[strcspn(line, "\r\n")] = '\0';
-	for (char *tab = line; (tab = strchr(tab, '\t'));)
-		*tab = ' ';
-	return strndup(line, text_fit(line, SOURCE_MAX_COLUMNS));
-}
-
 static void print_lines(const hotspot_list *spots, struct weight all, uint64_t top)
 {
 	AUTO_TABLE struct table table = { 0 };
@@ -171,7 +145,7 @@ static void print_lines(const hotspot_list *spots, struct weight all, uint64_t t
 	table_column(&table, "Function", COLUMN_TEXT);
 	table_column(&table, "Source", COLUMN_TEXT);
 	for (const struct hotspot *spot = spots->items; spot < spots->items + count; spot++) {
-		AUTO_FREE char *source = read_source_line(spot->file, spot->line);
+		AUTO_FREE char *source = source_line_read(spot->file, spot->line);
 
 		table_share(&table, percent(weight_sum(spot->self), weight_sum(all)));
 		table_cell_if(&table, spot->self.blocked, "%.1f%%",

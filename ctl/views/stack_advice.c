@@ -58,9 +58,10 @@ static bool matters(const struct stack_fault *fault)
 	       percent(fault->faulty, fault->all) > WARN_ABOVE_PERCENT;
 }
 
-static void advise(const struct source *source, const char *which)
+static void advise(struct source *source, const char *which)
 {
-	struct stack_fault fault = stack_fault_find(&source->stacks, source->reader, FAULT_PARTIAL);
+	struct stack_fault fault =
+		stack_fault_find(&source->stacks, &source->frames, FAULT_PARTIAL);
 
 	if (matters(&fault))
 		print_warning("%.1f%% of %sstacks are partial, and %.1f%% end in %s (%s); %s",
@@ -68,7 +69,7 @@ static void advise(const struct source *source, const char *which)
 			      percent(fault.blamed, fault.all),
 			      *fault.object->path ? fault.object->path : "no known file",
 			      trace_partial_name(fault.reason), partial_remedy(&fault));
-	fault = stack_fault_find(&source->stacks, source->reader, FAULT_UNNAMED);
+	fault = stack_fault_find(&source->stacks, &source->frames, FAULT_UNNAMED);
 	if (matters(&fault))
 		print_warning(
 			"%.1f%% of %sstacks are in functions without a name, %.1f%% in %s; %s",
@@ -76,7 +77,7 @@ static void advise(const struct source *source, const char *which)
 			fault.object->path, unnamed_remedy(fault.object));
 }
 
-void stack_advice_print(const struct source *source)
+void stack_advice_print(struct source *source)
 {
 	advise(source, "");
 }

@@ -4,7 +4,7 @@
 #include "analysis/source.h"
 
 /* After the passes of a source that `counts_stacks`. */
-void stack_advice_print(const struct source *source);
+void stack_advice_print(struct source *source);
 
 /* Reads the trace for this alone: of a large one only the start, so that nobody has to wait. */
 void stack_advice_print_for_file(const char *path);

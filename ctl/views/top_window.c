@@ -56,11 +56,15 @@ static const struct top_table *table_of(enum mode mode)
 }
 
 int top_window_load(const char *const *paths, size_t count, const struct event_selection *selection,
-		    struct top_window **out, struct error *error)
+		    bool for_people, struct top_window **out, struct error *error)
 {
 	CLEANUP(top_window_freep) struct top_window *window = xcalloc(1, sizeof(*window));
 	int r = source_open(paths, count, selection, NULL, &window->source, error);
 
+	if (r < 0)
+		return r;
+	window->source->leaves_stacks_in_place = true;
+	window->source->frames.folds |= for_people ? FOLD_LIBRARIES | FOLD_GENERICS : 0;
 	for (int mode = 0; r >= 0 && mode < MODE_COUNT; mode++) {
 		const struct profile_type *type = mode_views(mode)->profile;
 
@@ -132,8 +136,9 @@ char *top_window_summary(const struct top_window *window, enum mode mode)
 		count += entry->count;
 	if (top->count)
 		count = top->count(window->rows[mode]);
-	return xasprintf("%s %s in %s%s%s%s", count_text(count).text, profile->type->count_name,
-			 duration_text(duration_ns).text, device ? load : "", lost ? losses : "",
+	return xasprintf("%s %s in %s%s%s%s%s%s", count_text(count).text, profile->type->count_name,
+			 duration_text(duration_ns).text, device ? load : "",
+			 profile->caveat ? ", " : "", profile->caveat ?: "", lost ? losses : "",
 			 trace_reader_summary(profile->reader)->complete ? ""
 									 : ", names still loading");
 }

@@ -11,7 +11,7 @@ struct top_window {
 
 /* Reads the files through, so that they can be removed. `selection` is borrowed. */
 int top_window_load(const char *const *paths, size_t count, const struct event_selection *selection,
-		    struct top_window **out, struct error *error);
+		    bool for_people, struct top_window **out, struct error *error);
 void top_window_free(struct top_window *window);
 DEFINE_CLEANUP(struct top_window *, top_window_free)
 

@@ -24,7 +24,9 @@ static char *encode(const struct parcel *parcels, size_t count, struct protobuf 
 
 	for (size_t i = 0; i < count; i++)
 		otlp_request_add(request, &parcels[i].series, &parcels[i].pprof,
-				 parcel_is_wall(&parcels[i]) ? PPROF_WALL_TYPE : "samples");
+				 parcel_is_space(&parcels[i])  ? NULL
+				 : parcel_is_wall(&parcels[i]) ? PPROF_WALL_TYPE
+							       : "samples");
 	gzip_compress(otlp_request_finish(request), body);
 	return NULL;
 }

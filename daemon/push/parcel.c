@@ -92,3 +92,8 @@ bool parcel_is_wall(const struct parcel *parcel)
 {
 	return pprof_type_is(&parcel->pprof, parcel->pprof.period_type, PPROF_WALL_TYPE);
 }
+
+bool parcel_is_space(const struct parcel *parcel)
+{
+	return pprof_type_is(&parcel->pprof, parcel->pprof.period_type, PPROF_SPACE_TYPE);
+}

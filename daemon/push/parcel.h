@@ -30,3 +30,6 @@ void parcel_clear(struct parcel *parcel);
 
 /* Whether its time is that of the wall clock, and not the CPU's. */
 bool parcel_is_wall(const struct parcel *parcel);
+
+/* Whether it has bytes, and no time. */
+bool parcel_is_space(const struct parcel *parcel);

@@ -1,5 +1,6 @@
 #include "daemon/push/profile.h"
 
+#include "analysis/memory/profile.h"
 #include "analysis/sampling/profile.h"
 #include "base/alloc.h"
 #include "base/procfs.h"
@@ -27,6 +28,7 @@ static int spool_part(struct conversion *conversion, const struct profile_entry 
 					       .labels = PPROF_LABEL_PROCESS };
 	CLEANUP(protobuf_clear) struct protobuf pprof = { 0 };
 	CLEANUP(series_clear) struct series series = { 0 };
+	const char *metric = conversion->profile->type->metric ?: "";
 	AUTO_FREE char *part = NULL;
 
 	if (count > PART_SAMPLES_MAX)
@@ -35,10 +37,9 @@ static int spool_part(struct conversion *conversion, const struct profile_entry 
 	if (pprof.bytes.count > PARCEL_SIZE_MAX && count > 1)
 		return -EMSGSIZE;
 	/* Profiles of one series and one time would be taken for copies of each other. */
-	if (is_split) {
-		part = xasprintf("%u", ++conversion->parts);
-		series_add(&series, "part", part);
-	}
+	if (is_split)
+		part = xasprintf("%s%u", metric, ++conversion->parts);
+	series_add(&series, "part", part ?: metric);
 	series_describe(&series, conversion->capture, series_process(conversion->profile, entries));
 	return parcel_spool(conversion->spool, &series, protobuf_view(&pprof), error);
 }
@@ -95,7 +96,7 @@ static int spool_profile(struct profile *profile, struct spool *spool, struct er
 {
 	CLEANUP(series_clear) struct series capture = { 0 };
 	struct conversion conversion = { .profile = profile, .capture = &capture, .spool = spool };
-	bool wall = has_wall_time(profile);
+	bool wall = profile->period_ns && has_wall_time(profile);
 	int r = 0;
 
 	series_describe_capture(&capture, profile->source);
@@ -111,20 +112,34 @@ static int spool_profile(struct profile *profile, struct spool *spool, struct er
 	return r;
 }
 
+/* `overlaps` may be NULL. */
+static int spool_type(struct source *source, const struct profile_type *type, struct spool *spool,
+		      struct overlap_watch *overlaps, struct error *error)
+{
+	CLEANUP(profile_freep) struct profile *profile = NULL;
+	int r;
+
+	if (!(source_modes(source) & MODE_BIT(type->mode)))
+		return 0;
+	r = profile_build_metric(source, type, &profile, error);
+	if (r < 0)
+		return r;
+	if (overlaps)
+		overlap_watch_add(overlaps, profile);
+	return spool_profile(profile, spool, error);
+}
+
 int push_profile_spool(int trace_fd, struct spool *spool, struct overlap_watch *overlaps,
 		       struct error *error)
 {
 	const struct event_selection everything = { 0 };
 	struct proc_path path = proc_fd_link(trace_fd);
 	CLEANUP(source_freep) struct source *source = NULL;
-	CLEANUP(profile_freep) struct profile *profile = NULL;
 	int r = source_open((const char *[]){ path.text }, 1, &everything, NULL, &source, error);
 
-	if (r < 0 || !(source_modes(source) & MODE_BIT(sampling_profile.mode)))
-		return r;
-	r = profile_build(source, &sampling_profile, &profile, error);
-	if (r < 0)
-		return r;
-	overlap_watch_add(overlaps, profile);
-	return spool_profile(profile, spool, error);
+	if (r == 0)
+		r = spool_type(source, &sampling_profile, spool, overlaps, error);
+	for (size_t i = 0; r == 0 && memory_metrics[i]; i++)
+		r = spool_type(source, memory_metrics[i], spool, NULL, error);
+	return r;
 }

@@ -132,7 +132,10 @@ static void put_series(struct protobuf *out, const struct parcel *parcel)
 
 	translate(&parcel->series, &series);
 	series_add(&series, "service_name", series.service);
-	put_label(out, "__name__", parcel_is_wall(parcel) ? "wall" : "process_cpu");
+	put_label(out, "__name__",
+		  parcel_is_space(parcel)  ? "memory"
+		  : parcel_is_wall(parcel) ? "wall"
+					   : "process_cpu");
 	put_label(out, "__delta__", "false");
 	put_label(out, "pyroscope_spy", SPY_NAME);
 	vec_foreach(label, &series.labels)

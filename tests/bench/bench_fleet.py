@@ -52,6 +52,15 @@ def run(bench: Bench) -> None:
             return (bpf_usage.process_seconds(daemon.pid), bpf_usage.program_seconds(daemon.pid),
                     time.monotonic() * (os.cpu_count() or 1))
 
+        def share_of_cpu() -> tuple[float, float]:
+            """In percent: all of it, and that of the BPF programs."""
+            churn(WARM_UP)
+            with bpf_usage.statistics():
+                before = spent()
+                churn(SECONDS)
+                user, kernel, machine = (now - then for now, then in zip(spent(), before))
+            return (user + kernel) / machine * 100, kernel / machine * 100
+
         # Niced, so that the short ones start on time and end.
         started = [start(f"nice -n 15 {program}") for program in PROGRAMS * 10]
         started += [start("nice -n 15 " + shlex.join(map(str, bench_runtimes.ROWS[row][0]())))
@@ -59,22 +68,25 @@ def run(bench: Bench) -> None:
         shell = start("bash -c 'while read -r short; do $short & done'")
         time.sleep(3)
         # As for --all, which may not be used on a shared machine.
-        name = daemon.ctl("start", "--cgroup", cgroup, "--frequency", 19, "--symbols", "names",
-                          "-o", "fleet.trace").strip()
-        churn(WARM_UP)
-        with bpf_usage.statistics():
-            before = spent()
-            churn(SECONDS)
-            user, kernel, machine = (now - then for now, then in zip(spent(), before))
+        everything = ["--cgroup", cgroup, "--frequency", 19, "--symbols", "names"]
+        name = daemon.ctl("start", *everything, "-o", "fleet.trace").strip()
+        sampling = share_of_cpu()
         memory = bpf_usage.peak_resident_bytes(daemon.pid), bpf_usage.kernel_bytes(daemon.pid)
+        daemon.ctl("stop", name)
+        name = daemon.ctl("start", *everything, "--mode", "sampling,memory", "--heap", "off",
+                          "--page-sampling", 64, "-o", "memory.trace").strip()
+        with_memory = share_of_cpu()
         assert all(process.poll() is None for process in started)
         daemon.ctl("stop", name)
     for process in *started, shell:
         process.wait()
 
     stacks = json.loads(measure(TRACECTL, "info", "--json", "fleet.trace").stdout)["stacks"]
-    bench.figure("share of the machine's CPU", (user + kernel) / machine * 100, "%", at_most=0.3)
-    bench.figure("  of which in BPF programs", kernel / machine * 100, "%")
+    bench.figure("share of the machine's CPU", sampling[0], "%", at_most=0.3)
+    bench.figure("  of which in BPF programs", sampling[1], "%")
+    bench.figure("what resident growth adds to that", with_memory[0] - sampling[0], "%",
+                 at_most=0.1)
+    bench.figure("  of which in BPF programs", with_memory[1] - sampling[1], "%")
     bench.figure("memory, with BPF maps", sum(memory) / 1e6, "MB", at_most=64)
     bench.figure("  of which in the kernel", memory[1] / 1e6, "MB")
     bench.figure("whole stacks", stacks["whole"] / sum(stacks.values()) * 100, "%", at_least=99.5)

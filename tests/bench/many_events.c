@@ -1,9 +1,11 @@
 /*
  * many_events sampling|trace COUNT FILE: a trace of that many events, of a busy server's variety.
+ * many_events stacks COUNT FILE: that many samples, each with a stack of its own.
  */
 #include "base/alloc.h"
 #include "base/hash.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "trace/writer.h"
 
 #include <fcntl.h>
@@ -14,6 +16,8 @@
 #define STACKS 5000
 #define DEPTH 24
 #define CALL_DEPTH 4
+#define OWN_DEPTH 30
+#define OWN_FUNCTIONS 64
 #define STEP_NS 10000
 #define START_NS 1000000000
 
@@ -21,6 +25,7 @@ struct generator {
 	struct trace_writer *writer;
 	uint64_t generation;
 	uint32_t threads[THREADS], functions[FUNCTIONS], frames[FUNCTIONS], stacks[STACKS];
+	bool has_own_stacks;
 	int finished, result;
 };
 
@@ -53,7 +58,7 @@ static void define_all(struct generator *generator)
 		generator->functions[i] = frame.function;
 		generator->frames[i] = trace_define_frame(writer, &frame);
 	}
-	for (uint32_t i = 0; i < STACKS; i++) {
+	for (uint32_t i = 0; i < STACKS && !generator->has_own_stacks; i++) {
 		/* Neighbouring stacks share their outer frames. */
 		for (uint32_t depth = 0; depth < DEPTH; depth++)
 			frames[depth] =
@@ -88,6 +93,16 @@ static struct trace_event make_event(const struct generator *generator, enum mod
 	return event;
 }
 
+static uint32_t define_own_stack(const struct generator *generator, uint64_t number)
+{
+	uint32_t frames[OWN_DEPTH];
+
+	for (uint32_t depth = 0; depth < OWN_DEPTH; depth++)
+		frames[depth] =
+			generator->frames[scatter(number * OWN_DEPTH + depth) % OWN_FUNCTIONS];
+	return trace_define_stack(generator->writer, frames, OWN_DEPTH, TRACE_WHOLE);
+}
+
 static void finished(void *context, int result, const struct error *error UNUSED)
 {
 	struct generator *generator = context;
@@ -104,6 +119,8 @@ static void generate(struct generator *generator, enum mode mode, uint64_t count
 		if (generator->generation != trace_writer_generation(generator->writer))
 			define_all(generator);
 		event = make_event(generator, mode, number);
+		if (generator->has_own_stacks)
+			event.sample.stack = define_own_stack(generator, number);
 		trace_write(generator->writer, &event, TRACE_QUEUED);
 		if (number % 4096 == 0)
 			trace_writer_tick(generator->writer, event.time_ns, NULL);
@@ -123,9 +140,13 @@ int main(int argc, char **argv)
 	struct trace_header header = { .start_ns = START_NS,
 				       .wall_ns = START_NS,
 				       .sample_period_ns = STEP_NS };
-	int mode = argc == 4 ? mode_from_name(argv[1]) : -EINVAL;
 	struct generator generator = { .finished = wakeup_new() };
+	int mode;
 
+	if (argc != 4)
+		return EXIT_FAILURE;
+	generator.has_own_stacks = streq(argv[1], "stacks");
+	mode = generator.has_own_stacks ? MODE_SAMPLING : mode_from_name(argv[1]);
 	if (mode < 0)
 		return EXIT_FAILURE;
 	header.modes = MODE_BIT(mode);

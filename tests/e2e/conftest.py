@@ -7,6 +7,7 @@ import pytest
 import support
 from cued import Cued
 from harness import cgroups
+from harness.browser import Browser
 from harness.daemon import Daemon
 from harness.skipping import pytest_runtest_makereport  # noqa: F401
 
@@ -72,3 +73,10 @@ def cgroup():
     support.available(cgroups.hierarchy)
     with cgroups.scratch() as folder:
         yield folder
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    chromium = support.available(Browser, tmp_path_factory.mktemp("chromium"))
+    yield chromium
+    chromium.close()

@@ -1,9 +1,5 @@
 """The real readers of our exports: Perfetto's trace processor, pprof and Chromium."""
-import json
-import os
-import select
 import struct
-import subprocess
 from pathlib import Path
 
 import support
@@ -61,71 +57,3 @@ def pprof(path, *options):
     result = support.run(support.tool("go"), "tool", "pprof", *options, path)
     assert result.stderr == ""
     return result.stdout
-
-
-class Browser:
-    """Headless Chromium, driven through its DevTools pipe, with no way out to the network."""
-
-    def __init__(self, folder, width=1200, height=800):
-        as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
-        self.process = subprocess.Popen(
-            ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh",
-             support.tool("chromium"), "--headless", "--disable-gpu", *as_root,
-             "--remote-debugging-pipe", "--disable-background-networking", "--no-proxy-server",
-             "--host-resolver-rules=MAP * ~NOTFOUND",
-             f"--user-data-dir={folder}"],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
-        self.received, self.last_id, self.session, self.events = b"", 0, {}, []
-        target = self.send("Target.createTarget", url="about:blank")
-        self.session = self.send("Target.attachToTarget", flatten=True, **target)
-        self.send("Emulation.setDeviceMetricsOverride", width=width, height=height,
-                  deviceScaleFactor=1, mobile=False)
-        for domain in "Runtime", "Network", "Page":
-            self.send(f"{domain}.enable")
-
-    def close(self):
-        """Chromium leaves, with its children, when its pipe closes."""
-        self.process.communicate(timeout=support.PATIENCE)
-
-    def _receive(self):
-        while b"\0" not in self.received:
-            assert select.select([self.process.stdout], [], [], support.PATIENCE)[0]
-            chunk = os.read(self.process.stdout.fileno(), 1 << 20)
-            assert chunk, "Chromium has gone"
-            self.received += chunk
-        message, self.received = self.received.split(b"\0", 1)
-        self.events.append(json.loads(message))
-        return self.events[-1]
-
-    def send(self, method, **params):
-        self.last_id += 1
-        request = {"id": self.last_id, "method": method, "params": params, **self.session}
-        self.process.stdin.write(json.dumps(request).encode() + b"\0")
-        while (message := self._receive()).get("id") != self.last_id:
-            pass
-        assert "error" not in message, message
-        return message["result"]
-
-    def seen(self, method):
-        """The parameters of those events since the page was opened."""
-        return [event["params"] for event in self.events if event.get("method") == method]
-
-    def open(self, url):
-        self.events = []
-        self.send("Page.navigate", url=url)
-        while not self.seen("Page.loadEventFired"):
-            self._receive()
-
-    def evaluate(self, expression):
-        result = self.send("Runtime.evaluate", expression=expression, returnByValue=True)
-        assert "exceptionDetails" not in result, result
-        return result["result"].get("value")
-
-    def point(self, x, y, click=False):
-        self.send("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
-        for step in ("mousePressed", "mouseReleased") if click else ():
-            self.send("Input.dispatchMouseEvent", type=step, x=x, y=y, button="left", clickCount=1)
-
-    def press(self, key):
-        for step in "keyDown", "keyUp":
-            self.send("Input.dispatchKeyEvent", type=step, key=key)

@@ -1,12 +1,12 @@
 """The traces of each format version go on reading the same. tests/fixtures/record.py makes one."""
 import collections
 import json
-import re
 
 import pytest
 
 import readers
 from cued import events
+from page import Page
 from support import ROOT, folded, query, tracectl
 from test_exports import export, pprof_top
 
@@ -78,12 +78,12 @@ def test_folded():
     assert total("gpu", lambda stack: "upload_texture" in stack) == BUSY_NS["sdma0"]
 
 
-def test_flamegraph():
-    page = export("flamegraph", RECORDED).read_text()
-    data = json.loads(re.search(r'type="application/json">(.*?)</script>', page, re.S)[1])
-    running, blocked = data["nodes"][4:6]
-    assert (running, running + blocked) == (STATES["running"], SAMPLES)
-    assert {"step", "[sleeping]"} <= set(data["about"]["texts"])
+def test_flamegraph(browser):
+    page = Page(browser, "export", RECORDED)
+    assert f"{SAMPLES:,} samples" in page.text("facts")
+    assert {"step", "[sleeping]"} <= {name for name, _ in page.shares()}
+    page.choose("state", "Running")
+    assert f"{STATES['running']} samples" in page.text("facts")
 
 
 @pytest.mark.parametrize("measure, function, total", [

@@ -162,5 +162,5 @@ def test_a_module_has_its_path_whatever_the_characters(spawn):
         function 𠮷a() { fs.writeSync(1, 'ready\\n'); fs.readSync(0, Buffer.alloc(1)); }
         𠮷a();""")
     check_blocked(spawn, [runtimes.node(OLDEST), module], ("𠮷a", "readSync"))
-    report = support.tracectl("report", "--top", 0).stdout
+    report = support.tracectl("report", "--sort", "self", "--top", 0).stdout
     assert re.search(f"𠮷a +{re.escape(module.name)}$", report, re.M), report

@@ -75,7 +75,8 @@ def test_info_gives_counts_processes_counters_and_notices():
     assert info["counters"] == [{"pid": 200, "name": "rss", "unit": "bytes", "first": 4096,
                                  "last": 1 << 20, "min": 4096, "max": 3 << 20}]
     text = tracectl("info").stdout
-    assert "98 of 100 whole" in text and "paused" in text and "rss" in text
+    assert "98 of 100 whole" in text and "paused" in text
+    assert "rss" in tracectl("info", "--verbose").stdout
     assert "7 events of sampling mode were lost" in tracectl("report").stderr
 
 
@@ -163,8 +164,10 @@ def test_running_and_blocked_time_stay_apart():
     read = section["functions"][0]
     assert (read["name"], read["self"], read["self_blocked"]) == ("read", 100, 80)
     running, blocked = tracectl("report").stdout.split("Blocked:")
-    assert ["20.0%", "20.0%", "20", "read", "app"] in rows(running)
-    assert ["80.0%", "80.0%", "80", "read", "app"] in rows(blocked)
+    assert "20.0% of thread time" in running and "80.0% of thread time" in blocked
+    assert ["100.0%", "100.0%", "20", "read", "app"] in rows(running)
+    blocked = tracectl("report", "--sort", "self").stdout.split("Blocked:")[1]
+    assert ["100.0%", "100.0%", "80", "read", "app"] in rows(blocked)
     assert stacks() == {"app;main;read": 20, "app;main;read;schedule;[sleeping]": 60,
                         "app;main;read;schedule;[io-wait]": 20}
     assert stacks("--state", "running") == {"app;main;read": 20}

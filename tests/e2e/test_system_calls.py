@@ -99,3 +99,9 @@ def test_refusals():
     assert "choose probes" in refusal(*sampling, *command, status=2)
     assert "choose probes" not in refusal(*sampling, "-f", "syscall:*", *command, status=2)
     assert not Path("second").exists()
+
+
+def test_those_of_a_commands_other_threads_count():
+    support.record("-f", "syscall:getpgrp", "--", "/usr/bin/python3", "-c",
+                   "import os, threading; threading.Thread(target=os.getpgrp).start()")
+    assert [row["calls"] for row in support.query("report")["trace"]["functions"]] == [1]

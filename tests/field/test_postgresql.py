@@ -156,3 +156,46 @@ def test_transactions_as_spans_are_those_of_pgbench(sandbox: Sandbox) -> None:
     assert row["total_ns"] == pytest.approx(sum(own), rel=0.1)
     assert row["median_ns"] == pytest.approx(statistics.median(own), rel=0.1)
     trace.assert_nothing_is_missing()
+
+
+def test_a_wait_for_a_row_lock_is_explained_by_the_backend_that_held_it(sandbox: Sandbox) -> None:
+    postgres = PostgreSQL(sandbox, log_lock_waits="on", deadlock_timeout="100ms")
+    postgres.wait_until_idle()
+    update = "update pgbench_branches set bbalance = 1 where bid = 1"
+    # It holds the row for 1.5 s from when the other backend is seen to wait.
+    hold = f"""do $$ begin {update}; raise log 'holding';
+               while not exists (select from pg_locks where not granted) loop end loop;
+               perform pg_sleep(1.5); end $$"""
+    with recording(sandbox, postgres.server, "--explain", "-f", "PortalRun") as trace:
+        sandbox.start(postgres.programs / "psql", "-Xc", hold)
+        postgres.server.wait_until(lambda: postgres.logged("holding"), "the row to be locked")
+        postgres.run("psql", "-Xc", update)
+        postgres.wait_until_idle()
+    log = postgres.server.log()
+    postgres.server.stop()
+
+    (holder, waiter), = re.findall(r"Process holding the lock: (\d+)\. Wait queue: (\d+)", log)
+    (call,) = trace.query("explain", "--pid", waiter, "--slowest", 1)["calls"]
+    share = sum(step["duration_ns"] for step in call["path"] if step["pid"] == int(holder)
+                and "pg_sleep" in step["stack"] and "XactLockTableWait" in step["blocked"]["stack"]
+                ) / call["duration_ns"]
+    print(f"PostgreSQL: {share:.1%} of the update is put on the backend that its log names")
+    assert share > 0.9
+
+
+def test_its_idle_processes_do_not_hide_the_waits_for_locks(sandbox: Sandbox) -> None:
+    postgres = PostgreSQL(sandbox)
+    postgres.wait_until_idle()
+    (sandbox.folder / "script").write_text(r"""begin;
+        update pgbench_branches set bbalance = 1 where bid = 1;
+        select pg_sleep(0.01);
+        commit;""")
+    with recording(sandbox, postgres.server, "--clock", "wall") as trace:
+        postgres.run("pgbench", "--no-vacuum", "--client=2", "--transactions=100", "--file=script")
+    postgres.server.stop()
+
+    waits = {kind["kind"]: kind for kind in trace.query("report")["sampling"]["waits"]}
+    assert next(iter(waits)) == "lock" and waits["poll"]["samples"] > waits["lock"]["samples"]
+    assert "XactLockTableWait" in waits["lock"]["places"][0]["stack"]
+    # While one client sleeps with the row, the other waits for it.
+    assert waits["lock"]["samples"] == pytest.approx(waits["sleep"]["samples"], rel=0.3)

@@ -150,3 +150,26 @@ def test_the_cost_of_probes_is_one_row_of_the_samples(sandbox: Sandbox) -> None:
     # A trap leaves the caches and the branch predictor cold, which the function does pay for.
     assert ours["self"] == pytest.approx(own["self"], abs=0.06)
     assert ours["total"] == pytest.approx(own["total"], abs=0.15)
+
+
+def test_a_clients_slow_get_is_explained_by_another_clients_keys(sandbox: Sandbox) -> None:
+    redis = Redis(sandbox)
+    redis.command("debug", "populate", 500_000)
+    client = sandbox.start(redis.programs / "redis-cli", "-h", LOOPBACK, "-p", redis.port,
+                           "-r", -1, "-i", 0.001, "get", "key:1")
+    client.wait_until(lambda: redis.commandstats().get("get"), "its first GET")
+    with recording(sandbox, redis.server, "--pid", client.process.pid, "--explain",
+                   "--span", "GET=syscall:sendto..syscall:recvfrom") as trace:
+        redis.command("keys", "*1*2*3*4*5*6*x")
+        gets = redis.commandstats()["get"]
+        client.wait_until(lambda: redis.commandstats()["get"] > gets + 10, "more GETs")
+    (keys_ns,) = redis.slowlog_ns("keys")
+    redis.server.stop()
+
+    call = trace.query("explain", "-f", "GET", "--pid", client.process.pid)["calls"][0]
+    blamed_ns = sum(step["duration_ns"] for step in call["path"]
+                    if step["pid"] == redis.server.process.pid and "keysCommand" in step["stack"])
+    print(f"Redis: of a GET of {call['duration_ns'] / 1e6:.1f} ms, {blamed_ns / 1e6:.1f} are put "
+          f"on KEYS, which took {keys_ns / 1e6:.1f} by its SLOWLOG")
+    assert blamed_ns > 0.9 * call["duration_ns"]
+    assert blamed_ns == pytest.approx(keys_ns, rel=0.15)

@@ -40,7 +40,12 @@ BPF_HEADER = re.compile(r'<bpf/.*|<linux/(bpf|btf).*|.*\.skel\.h.|"bpf_type_name
 COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
 
 # The modes by their folders' names, each with how its kinds of record begin after TRACE_.
-MODES = {"sampling": "SAMPLE", "calls": "CALL|PROBE_|STATS_", "coverage": "COVERAGE", "gpu": "GPU"}
+MODES = {
+    "sampling": "SAMPLE|WAIT",
+    "calls": "CALL|PROBE_|STATS_",
+    "coverage": "COVERAGE",
+    "gpu": "GPU",
+}
 # The files that may name any mode.
 MODE_LISTS = re.compile(r"""
       userspace/modes/modes\.c             # the recording side's list
@@ -58,6 +63,8 @@ MODE_FILES = {
     "userspace/trace/call_sum.c": "calls",
     "userspace/analysis/source.c": "sampling",  # applies --state, and clips long waits
     "userspace/analysis/activity.c": "sampling",  # lends samples to other modes
+    "userspace/analysis/explain/graph.c": "sampling",  # lends waits and samples to explain
+    "userspace/analysis/explain/subjects.c": "calls",  # and this lends it calls
     "userspace/export/trace.c": "sampling",  # brings samples to one period
     "daemon/push/profile.c": "sampling",  # only samples are pushed
 }

@@ -29,7 +29,7 @@ static void expect_rescan(int ticks, const char *expected)
 	struct lifecycle_event forked = { .kind = LIFECYCLE_FORK, .pid = getpid() };
 	int64_t tick_ns = NS_PER_SEC / sysconf(_SC_CLK_TCK);
 	struct file_cache *files = file_cache_new(&(struct file_cache_owner){ 0 });
-	struct members *members = members_new(files);
+	struct members *members = members_new(files, false);
 	AUTO_VEC pid_list pids = { 0 };
 	struct proc_stat stat;
 	char seen[SEEN_SIZE] = "";

@@ -189,7 +189,7 @@ static int compare_slices(const void *left, const void *right, void *context)
 		return COMPARE(b->rank, a->rank);
 	for (size_t i = 0; !order->breakdown->rank && i < ARRAY_SIZE(a->figures.sums); i++)
 		if (a->figures.sums[i] != b->figures.sums[i])
-			return COMPARE(b->figures.sums[i], a->figures.sums[i]);
+			return COMPARE((int64_t)b->figures.sums[i], (int64_t)a->figures.sums[i]);
 	if (order->dimension == SPLIT_GROUPS)
 		return grouping_compare(&source->groups, a->key.group, b->key.group);
 	return strcmp(trace_function_name(source->reader, a->key.function),

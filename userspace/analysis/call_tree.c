@@ -8,8 +8,8 @@ struct builder {
 	const struct profile *profile;
 	unsigned int flags;
 	uint32_t *names; /* the tree's id for each symbol; 0 until it is needed */
-	id_list path;	 /* profile nodes, innermost first */
-	id_list roots;	 /* by group: the node of its last key */
+	frame_list frames;
+	id_list roots; /* by group: the node of its last key */
 };
 
 static uint32_t add_child(struct call_tree *tree, uint32_t parent, uint32_t name,
@@ -35,7 +35,7 @@ static uint32_t enter_label(struct call_tree *tree, uint32_t parent, const char 
 		       ?: add_child(tree, parent, name, "", kind);
 }
 
-static enum call_kind kind_of(const struct profile *profile, const struct profile_node *node)
+enum call_kind call_kind_of(const struct profile *profile, const struct profile_node *node)
 {
 	uint32_t object_kind = profile_object(profile, node->symbol)->kind;
 
@@ -49,10 +49,10 @@ static enum call_kind kind_of(const struct profile *profile, const struct profil
 										     : CALL_USER;
 }
 
-static uint32_t enter_frame(struct builder *builder, uint32_t parent, uint32_t profile_id)
+static uint32_t enter_frame(struct builder *builder, uint32_t parent,
+			    const struct profile_node *node)
 {
 	const struct profile *profile = builder->profile;
-	const struct profile_node *node = profile_node(profile, profile_id);
 	struct call_tree *tree = builder->tree;
 	uint32_t *name = &builder->names[node->symbol];
 
@@ -61,7 +61,7 @@ static uint32_t enter_frame(struct builder *builder, uint32_t parent, uint32_t p
 	return idmap_get(&tree->children, idmap_pair(parent, *name))
 		       ?: add_child(tree, parent, *name,
 				    path_base(profile_object(profile, node->symbol)->path),
-				    kind_of(profile, node));
+				    call_kind_of(profile, node));
 }
 
 static uint32_t enter_process(struct builder *builder, uint32_t thread)
@@ -93,50 +93,43 @@ static uint32_t enter_roots(struct builder *builder, const struct profile_entry 
 	return builder->roots.items[group] = at;
 }
 
+/* With the first `count` of the builder's frames. */
 static uint32_t enter_stack(struct builder *builder, const struct profile_entry *entry,
-			    uint32_t innermost)
+			    size_t count)
 {
-	const struct profile *profile = builder->profile;
 	bool inverted = builder->flags & CALL_TREE_INVERTED;
+	const struct profile_node *frames = builder->frames.items;
 	uint32_t at = enter_roots(builder, entry);
-	id_list *path = &builder->path;
 	char wait[32];
 
-	path->count = 0;
-	for (uint32_t id = innermost; id; id = profile_node(profile, id)->parent)
-		vec_push(path, id);
-	if (!path->count && !at)
-		vec_push(path, 0);
-	for (size_t i = 0; i < path->count; i++)
-		at = enter_frame(builder, at, path->items[inverted ? i : path->count - 1 - i]);
+	for (size_t i = 0; i < count && (frames->symbol || !at); i++)
+		at = enter_frame(builder, at, &frames[inverted ? count - 1 - i : i]);
 	if (inverted || entry->state == TRACE_RUNNING)
 		return at;
 	snprintf(wait, sizeof(wait), "[%s]", trace_state_name(entry->state));
 	return enter_label(builder->tree, at, wait, CALL_WAIT);
 }
 
-static void add_weight(struct call_tree *tree, uint32_t leaf, struct weight weight, bool baseline)
+static void add_weight(struct call_tree *tree, uint32_t leaf, struct weight weight)
 {
 	struct call_node *node = &tree->nodes.items[leaf];
 
-	if (!baseline)
-		weight_add(&node->self, weight);
+	weight_add(&node->self, weight);
 	for (;; node = &tree->nodes.items[node->parent]) {
-		if (baseline)
-			node->baseline += weight_sum(weight);
-		else
-			weight_add(&node->total, weight);
+		weight_add(&node->total, weight);
 		if (node == tree->nodes.items)
 			break;
 	}
 }
 
-/* The innermost frame of that name, or 0. */
-static uint32_t find_frame(const struct profile *profile, uint32_t id, const char *name)
+/* How many frames lead up to the innermost of that name; 0 if there is none. */
+static size_t find_frame(const struct profile *profile, const frame_list *frames, const char *name)
 {
-	while (id && !streq(profile->symbols.items[profile_node(profile, id)->symbol].name, name))
-		id = profile_node(profile, id)->parent;
-	return id;
+	size_t count = frames->count;
+
+	while (count && !streq(profile->symbols.items[frames->items[count - 1].symbol].name, name))
+		count--;
+	return count;
 }
 
 static void add_entries(struct call_tree *tree, const struct profile *profile, unsigned int flags,
@@ -151,17 +144,16 @@ static void add_entries(struct call_tree *tree, const struct profile *profile, u
 		vec_push(&tree->nodes, { .name = "all", .object = "", .kind = CALL_LABEL });
 	vec_foreach(entry, &profile->entries) {
 		struct weight weight = profile_weight(profile, entry);
-		uint32_t innermost = entry->node;
+		size_t count = profile_frames(profile, entry, &builder.frames) + 1;
 
 		if (through)
-			innermost = find_frame(profile, innermost, through);
-		else if (flags & CALL_TREE_INVERTED)
-			innermost = profile_self_node(profile, entry);
-		if (weight_sum(weight) && (innermost || !through))
-			add_weight(tree, enter_stack(&builder, entry, innermost), weight,
-				   flags & CALL_TREE_BASELINE);
+			count = find_frame(profile, &builder.frames, through);
+		else if (!(flags & CALL_TREE_INVERTED))
+			count = builder.frames.count;
+		if (weight_sum(weight) && count)
+			add_weight(tree, enter_stack(&builder, entry, count), weight);
 	}
-	vec_free(&builder.path);
+	vec_free(&builder.frames);
 	vec_free(&builder.roots);
 }
 

@@ -12,6 +12,8 @@ enum call_kind {
 	CALL_WAIT,   /* "[sleeping]" and the like, on top of a blocked stack */
 };
 
+enum call_kind call_kind_of(const struct profile *profile, const struct profile_node *node);
+
 /* Nodes refer to each other by index. Node 0 is the root, so 0 also means none. */
 struct call_node {
 	const char *name, *object; /* live as long as the profile; the object is a base name */
@@ -19,7 +21,6 @@ struct call_node {
 	uint32_t depth;
 	uint32_t parent, first_child, next_sibling;
 	struct weight self, total;
-	uint64_t baseline; /* the total in the profile that is compared against */
 };
 
 /* A zeroed one is empty, and gets its root when a profile is added. */
@@ -32,7 +33,6 @@ struct call_tree {
 enum call_tree_flags {
 	CALL_TREE_PROCESSES = 1 << 0, /* each stack starts with its process's name */
 	CALL_TREE_INVERTED = 1 << 1,  /* each stack starts where its self time goes */
-	CALL_TREE_BASELINE = 1 << 2,  /* weights go to `baseline` */
 };
 
 /* If the profile's selection has keys, each stack starts with those, and not with its process. */

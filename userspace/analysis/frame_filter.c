@@ -12,6 +12,26 @@ static const char *const folded_paths[] = {
 	"core_arch/src/*",
 };
 
+/* The standard libraries of Rust, C++ and C, by their paths; those of Go and Java, by name. */
+static const char *const standard_paths[] = {
+	"library/alloc/src/*", "library/core/src/*", "library/std/src/*", "rust/deps/*",
+	"hashbrown-*/src/*",   "include/c++/*",	     "bits/*.h",
+};
+
+static const char *const standard_names[] = {
+	"runtime.*", "runtime/*",  "internal/*", "sync.*",    "sync/*", "math.*",   "math/*",
+	"strings.*", "bytes.*",	   "strconv.*",	 "unicode/*", "sort.*", "slices.*", "maps.*",
+	"time.*",    "encoding/*", "java.*",	 "jdk.*",     "sun.*",
+};
+
+/* Rust's name for a closure says nothing without the function that it is written in. */
+static const char *const closure_names[] = { "*{closure#*}", "*{{closure}}" };
+
+/* Node's binary also holds OpenSSL, zlib and more, so there the engine is known by its names. */
+static const char *const bundling_interpreters[] = { "node", "nodejs", "libnode.so*" };
+static const char *const engine_names[] = { "v8::*", "Builtins_*", "node::*", "* v8::*",
+					    "* node::*" };
+
 /* Instrumentation, hidden where it is inlined at the top of a stack. */
 static const char *const helper_names[] = { "tracy::*" };
 
@@ -25,6 +45,13 @@ enum trait {
 	ENTRY = 1 << 6,
 	HIDDEN = 1 << 7,
 	SCRIPT = 1 << 8,
+	STANDARD = 1 << 9,
+	CLOSURE = 1 << 10,
+	UNNAMED = 1 << 11,
+	BUNDLED = 1 << 12, /* in an interpreter's binary, but no part of the interpreter */
+	GENERIC = 1 << 13,
+	START = 1
+		<< 14, /* the root of a main thread's stacks, whether they reach a script or not */
 };
 
 #define LIST(array) array, ARRAY_SIZE(array)
@@ -48,6 +75,11 @@ static bool path_matches(const char *path, const char *const *globs, size_t coun
 	return *path;
 }
 
+bool is_standard_source(const char *path)
+{
+	return path_matches(path, LIST(standard_paths));
+}
+
 static uint16_t built_in_traits(const char *name, const char *file, const char *object,
 				uint16_t known)
 {
@@ -58,6 +90,19 @@ static uint16_t built_in_traits(const char *name, const char *file, const char *
 		traits |= FOLDED;
 	if ((known & INLINED) && name_matches(name, LIST(helper_names)))
 		traits |= HELPER;
+	if ((known & (INLINED | KERNEL)) == INLINED &&
+	    (is_standard_source(file) || ((known & SCRIPT || text_ends_with(file, ".go")) &&
+					  name_matches(name, LIST(standard_names)))))
+		traits |= STANDARD;
+	if (text_ends_with(file, ".rs") && !(known & KERNEL) && is_standard_source(file))
+		traits |= GENERIC;
+	if ((known & INLINED) && name_matches(name, LIST(closure_names)))
+		traits |= CLOSURE;
+	if (!(known & UNNAMED) && name_matches(path_base(object), LIST(bundling_interpreters)) &&
+	    !name_matches(name, LIST(engine_names)))
+		traits |= BUNDLED;
+	if (streq(name, "_start"))
+		traits |= START;
 	if (roles & (KERNEL_PROBE_TRAP | KERNEL_PROBE_SYSTEM_CALL | KERNEL_SAMPLING_INTERRUPT))
 		traits |= TRACER;
 	if (roles & (KERNEL_INTERRUPT_ENTRY | KERNEL_SYSTEM_CALL_ENTRY))
@@ -79,6 +124,8 @@ static uint16_t classify(const struct frame_filter *filter, uint32_t id)
 
 	if (frame->flags & TRACE_FRAME_INLINE)
 		traits |= INLINED;
+	if (!*function->name)
+		traits |= UNNAMED;
 	if (object->kind == TRACE_OBJECT_KERNEL)
 		traits |= KERNEL;
 	if (object->kind == TRACE_OBJECT_SCRIPT)
@@ -168,6 +215,48 @@ static void drop_noise(struct frame_filter *filter)
 	memmove(frames->items, frames->items + first_kept, frames->count * sizeof(*frames->items));
 }
 
+static uint32_t object_at(const struct frame_filter *filter, size_t position)
+{
+	const struct trace_frame *frame =
+		trace_frame(filter->reader, filter->frames.items[position]);
+
+	return trace_function(filter->reader, frame->function)->object;
+}
+
+/* The object of the native code that runs the stack's first interpreted frame, or 0. */
+static uint32_t find_interpreter(struct frame_filter *filter)
+{
+	for (size_t i = 1; i < filter->frames.count; i++)
+		if (traits_at(filter, i) & SCRIPT && !(traits_at(filter, i - 1) & SCRIPT))
+			return object_at(filter, i - 1);
+	return 0;
+}
+
+static void fold(struct frame_filter *filter)
+{
+	uint32_t interpreter = filter->folds & FOLD_LIBRARIES ? find_interpreter(filter) : 0;
+	uint32_t named_object = 0; /* of the last frame that is kept, if that has a name */
+	size_t kept = 0;
+
+	for (size_t i = 0; i < filter->frames.count; i++) {
+		uint16_t traits = traits_at(filter, i);
+		uint32_t object = object_at(filter, i);
+
+		if ((interpreter && object == interpreter && !(traits & (BUNDLED | START))) ||
+		    (filter->folds & FOLD_LIBRARIES && kept && traits & (STANDARD | CLOSURE)) ||
+		    (filter->folds & FOLD_GENERICS && kept && traits & GENERIC))
+			continue;
+		if (filter->folds & FOLD_UNNAMED && traits & UNNAMED && object &&
+		    object == named_object) {
+			filter->has_folded_unnamed = true;
+			continue;
+		}
+		named_object = traits & UNNAMED ? 0 : object;
+		filter->frames.items[kept++] = filter->frames.items[i];
+	}
+	filter->frames.count = kept;
+}
+
 const id_list *frame_filter_apply(struct frame_filter *filter, uint32_t stack)
 {
 	const struct trace_stack *node = trace_stack(filter->reader, stack);
@@ -180,6 +269,8 @@ const id_list *frame_filter_apply(struct frame_filter *filter, uint32_t stack)
 	cut_tracer(filter);
 	cut_helpers(filter);
 	drop_noise(filter);
+	if (!filter->rules->raw && filter->folds)
+		fold(filter);
 	return &filter->frames;
 }
 

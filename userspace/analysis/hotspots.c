@@ -3,11 +3,16 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
+#include <strings.h>
+
 struct finder {
 	const struct profile *profile;
 	enum hotspot_key key;
 	hotspot_list list;
 	struct intern texts, keys; /* a key's id is its place in the list, plus one */
+	id_list places;		   /* the same, by symbol or for lines by frame */
+	VEC(const struct profile_entry *) last_entries; /* by place: the last that its total has */
+	frame_list frames;
 };
 
 struct ordering {
@@ -47,57 +52,65 @@ static uint32_t place_of(struct finder *finder, const struct profile_node *node)
 	return id - 1;
 }
 
-static void add_totals(struct finder *finder, const uint32_t *places, const struct weight *weights)
+static struct hotspot *spot_of(struct finder *finder, const struct profile_node *node,
+			       uint32_t *place)
+{
+	uint32_t key = finder->key == HOTSPOT_LINE ? node->frame : node->symbol;
+	bool is_kept = key || !node->symbol;
+
+	vec_extend(&finder->places, (size_t)key + 1);
+	*place = is_kept && finder->places.items[key] ? finder->places.items[key] - 1
+						      : place_of(finder, node);
+	if (is_kept)
+		finder->places.items[key] = *place + 1;
+	vec_extend(&finder->last_entries, finder->list.count);
+	return &finder->list.items[*place];
+}
+
+static void add_entry(struct finder *finder, const struct profile_entry *entry)
 {
 	const struct profile *profile = finder->profile;
-	AUTO_FREE size_t *last_stack = xcalloc(finder->list.count, sizeof(*last_stack));
+	struct weight weight = profile_weight(profile, entry);
+	size_t self = profile_frames(profile, entry, &finder->frames);
 
-	for (size_t leaf = 0; leaf < profile_node_count(profile); leaf++) {
-		uint32_t id = leaf;
+	for (size_t i = 0; i < finder->frames.count; i++) {
+		const struct profile_node *node = &finder->frames.items[i];
+		struct hotspot *spot;
+		uint32_t place;
 
-		if (!weight_sum(weights[leaf]))
+		/* A label is listed only for the time that has no function to go to. */
+		if (!profile->symbols.items[node->symbol].function && i + 1 < finder->frames.count)
 			continue;
-		do {
-			const struct profile_node *node = profile_node(profile, id);
-			bool is_label = !profile->symbols.items[node->symbol].function;
-
-			/* A label is listed only for the time that has no function to go to. */
-			if (last_stack[places[id]] != leaf + 1 && (!is_label || id == leaf)) {
-				last_stack[places[id]] = leaf + 1;
-				weight_add(&finder->list.items[places[id]].total, weights[leaf]);
-			}
-			id = node->parent;
-		} while (id);
+		spot = spot_of(finder, node, &place);
+		if (i == self)
+			weight_add(&spot->self, weight);
+		if (finder->last_entries.items[place] != entry)
+			weight_add(&spot->total, weight);
+		finder->last_entries.items[place] = entry;
 	}
+}
+
+hotspot_list hotspots_find_among(const struct profile *profile, const struct profile_entry *entries,
+				 size_t count, enum hotspot_key key)
+{
+	struct finder finder = { .profile = profile, .key = key };
+
+	vec_reserve(&finder.list, 1);
+	for (size_t i = 0; i < count; i++)
+		if (weight_sum(profile_weight(profile, &entries[i])))
+			add_entry(&finder, &entries[i]);
+	intern_clear(&finder.texts);
+	intern_clear(&finder.keys);
+	vec_free(&finder.places);
+	vec_free(&finder.last_entries);
+	vec_free(&finder.frames);
+	hotspots_sort(&finder.list, HOTSPOTS_BY_SELF, STATE_ANY);
+	return finder.list;
 }
 
 hotspot_list hotspots_find(const struct profile *profile, enum hotspot_key key)
 {
-	size_t count = profile_node_count(profile), kept = 0;
-	struct finder finder = { .profile = profile, .key = key };
-	AUTO_FREE uint32_t *places = xcalloc(count, sizeof(*places));
-	AUTO_FREE struct weight *weights = xcalloc(count, sizeof(*weights));
-
-	vec_reserve(&finder.list, 1);
-	for (size_t id = 0; id < count; id++)
-		places[id] = place_of(&finder, profile_node(profile, id));
-	vec_foreach(entry, &profile->entries) {
-		struct weight weight = profile_weight(profile, entry);
-
-		weight_add(&weights[entry->node], weight);
-		weight_add(&finder.list.items[places[profile_self_node(profile, entry)]].self,
-			   weight);
-	}
-	add_totals(&finder, places, weights);
-	vec_foreach(spot, &finder.list) {
-		if (weight_sum(spot->total))
-			finder.list.items[kept++] = *spot;
-	}
-	finder.list.count = kept;
-	intern_clear(&finder.texts);
-	intern_clear(&finder.keys);
-	hotspots_sort(&finder.list, HOTSPOTS_BY_SELF, STATE_ANY);
-	return finder.list;
+	return hotspots_find_among(profile, profile->entries.items, profile->entries.count, key);
 }
 
 static int compare(const void *left, const void *right, void *context)
@@ -111,6 +124,16 @@ static int compare(const void *left, const void *right, void *context)
 	if (weight && by->order != HOTSPOTS_BY_NAME)
 		return weight;
 	return strcmp(a->name, b->name) ?: strcmp(a->object, b->object) ?: COMPARE(a->line, b->line);
+}
+
+int hotspot_order_named(const char *name)
+{
+	static const char *const names[] = { "self", "total", "name" };
+
+	for (size_t order = 0; order < ARRAY_SIZE(names); order++)
+		if (strcasecmp(name, names[order]) == 0)
+			return order;
+	return -1;
 }
 
 void hotspots_sort(hotspot_list *list, enum hotspot_order order, enum state_choice state)

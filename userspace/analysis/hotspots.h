@@ -30,7 +30,14 @@ enum hotspot_order {
 /* Sorted by self. The caller frees the list. */
 hotspot_list hotspots_find(const struct profile *profile, enum hotspot_key key);
 
+/* The same for some of its entries. */
+hotspot_list hotspots_find_among(const struct profile *profile, const struct profile_entry *entries,
+				 size_t count, enum hotspot_key key);
+
 void hotspots_sort(hotspot_list *list, enum hotspot_order order, enum state_choice state);
+
+/* "self", "total" or "name", in either case; else -1. */
+int hotspot_order_named(const char *name);
 
 /* The part of a weight that is in that state. */
 uint64_t weight_in(struct weight weight, enum state_choice state);

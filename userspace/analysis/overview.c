@@ -1,9 +1,13 @@
 #include "analysis/overview.h"
 
+#include "analysis/identity.h"
+
 /* Until the end, processes are indexed by their ids. */
 static struct process_overview *note_thread(struct overview *overview,
-					    const struct trace_reader *reader, uint32_t id)
+					    const struct trace_reader *reader,
+					    const struct trace_event *event)
 {
+	uint32_t id = event->thread;
 	const struct trace_thread *thread = trace_thread(reader, id);
 	const uint32_t key[] = { thread->process, thread->tid };
 	uint32_t known = intern_count(&overview->thread_keys);
@@ -12,6 +16,7 @@ static struct process_overview *note_thread(struct overview *overview,
 	vec_extend(&overview->processes, (size_t)thread->process + 1);
 	vec_extend(&overview->seen_threads, (size_t)id + 1);
 	process = &overview->processes.items[thread->process];
+	process->last_ns = MAX(process->last_ns, event->time_ns);
 	if (id && !overview->seen_threads.items[id]) {
 		overview->seen_threads.items[id] = true;
 		process->process = trace_process(reader, thread->process);
@@ -48,7 +53,7 @@ static void note_recorded(struct overview *overview, const struct trace_reader *
 	uint32_t stack = trace_event_stack(event);
 	uint32_t partial = trace_stack(reader, stack)->partial;
 
-	note_thread(overview, reader, event->thread)->events++;
+	note_thread(overview, reader, event)->events++;
 	counts->recorded++;
 	counts->whole_stacks += stack && !partial;
 	counts->partial_stacks += partial != TRACE_WHOLE;
@@ -72,15 +77,20 @@ static void note_event(struct overview *overview, const struct trace_reader *rea
 				 { event->time_ns,
 				   intern_keep(&overview->texts, event->notice.text) });
 		break;
+	case TRACE_EXIT:
+		note_thread(overview, reader, event);
+		idmap_set(&overview->ends, process_key(process_of(reader, event->thread)),
+			  event->time_ns);
+		break;
 	case TRACE_COUNTER:
-		note_thread(overview, reader, event->thread);
+		note_thread(overview, reader, event);
 		note_counter(overview, reader, event);
 		break;
 	default:
 		if (schema->counted)
 			note_recorded(overview, reader, schema, event);
 		else
-			note_thread(overview, reader, event->thread);
+			note_thread(overview, reader, event);
 	}
 }
 
@@ -119,8 +129,10 @@ int overview_build(struct source *source, struct overview *overview, struct erro
 		return r;
 	sum_counts(overview, source);
 	vec_foreach(process, &overview->processes) {
-		if (process->process)
-			overview->processes.items[kept++] = *process;
+		if (!process->process)
+			continue;
+		process->end_ns = idmap_get(&overview->ends, process_key(process->process));
+		overview->processes.items[kept++] = *process;
 	}
 	overview->processes.count = kept;
 	vec_sort(&overview->processes, compare_processes);
@@ -136,4 +148,5 @@ void overview_clear(struct overview *overview)
 	intern_clear(&overview->counter_keys);
 	intern_clear(&overview->thread_keys);
 	vec_free(&overview->seen_threads);
+	idmap_clear(&overview->ends);
 }

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "analysis/source.h"
+#include "base/idmap.h"
 #include "base/intern.h"
 
 #define OVERVIEW_MAX_NOTICES 100
 
 struct process_overview {
 	const struct trace_process *process;
-	uint64_t events;
+	uint64_t events, last_ns;
+	uint64_t end_ns; /* of the process, whatever program it ran by then; 0 if it was not seen */
 	uint32_t threads; /* that have events */
 };
 
@@ -35,6 +37,7 @@ struct overview {
 	/* Private */
 	struct intern texts, counter_keys, thread_keys;
 	VEC(bool) seen_threads;
+	struct idmap ends; /* by process_key() */
 };
 
 /* `overview` starts zeroed, and must be cleared even after a failure. */

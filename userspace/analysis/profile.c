@@ -3,10 +3,20 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
-#define CONTEXT_BIT (1u << 31) /* sets the id of a wait or of values apart from thread ids */
+#define CONTEXT_BIT (1u << 31)	/* sets the id of a wait or of values apart from thread ids */
+#define IN_PLACE_BIT (1u << 31) /* sets the id of a trace's stack apart from those of nodes */
+#define PARTIAL_LABEL "[partial]"
 
-int profile_build(struct source *source, const struct profile_type *type, struct profile **out,
-		  struct error *error)
+const struct profile_type *profile_metric(const struct profile_type *type, const char *name)
+{
+	for (size_t i = 0; name && type->metrics && type->metrics[i]; i++)
+		if (strcasecmp(type->metrics[i]->metric, name) == 0)
+			return type->metrics[i];
+	return NULL;
+}
+
+static int build(struct source *source, const struct profile_type *type, bool is_fixed,
+		 struct profile **out, struct error *error)
 {
 	CLEANUP(profile_freep) struct profile *profile = xcalloc(1, sizeof(*profile));
 	int r;
@@ -14,6 +24,7 @@ int profile_build(struct source *source, const struct profile_type *type, struct
 	profile->source = source;
 	profile->reader = source->reader;
 	profile->type = type;
+	profile->is_fixed = is_fixed;
 	vec_push(&profile->symbols, { .name = "[no stack]" });
 	source_begin(source, MODE_BIT(type->mode));
 	r = type->build(profile, source, error);
@@ -23,14 +34,28 @@ int profile_build(struct source *source, const struct profile_type *type, struct
 	return 0;
 }
 
+int profile_build(struct source *source, const struct profile_type *type, struct profile **out,
+		  struct error *error)
+{
+	const struct profile_type *chosen = profile_metric(type, source->selection->metric);
+
+	return build(source, chosen ?: type, chosen, out, error);
+}
+
+int profile_build_metric(struct source *source, const struct profile_type *type,
+			 struct profile **out, struct error *error)
+{
+	return build(source, type, true, out, error);
+}
+
 int profile_build_or_warn(struct source *source, const struct profile_type *type,
 			  struct profile **out, struct error *error)
 {
 	int r = profile_build(source, type, out, error);
 
 	if (r == 0 && !(*out)->entries.count)
-		notify(source->notifier, "no %s: %s", type->count_name,
-		       profile_why_empty(source, type));
+		notify(source->notifier, "no %s: %s", (*out)->type->count_name,
+		       profile_why_empty(source, (*out)->type));
 	return r;
 }
 
@@ -47,7 +72,7 @@ const char *profile_why_empty(const struct source *source, const struct profile_
 		return "the part of the trace that can be read has none";
 	if (!summary->complete)
 		return "the capture has written none so far; 'tracectl flush' writes what it holds";
-	if (counts->lost || counts->overwritten)
+	if (counts->lost || (counts->overwritten && !type->is_summed_up))
 		return "all were lost or overwritten";
 	if (counts->filtered)
 		return "all were shorter than --threshold";
@@ -123,7 +148,7 @@ uint32_t profile_stack(struct profile *profile, uint32_t stack)
 	if (profile->node_of_stack.items[stack])
 		return profile->node_of_stack.items[stack];
 	if (trace_stack(profile->reader, stack)->partial)
-		node = profile_label(profile, 0, "[partial]");
+		node = profile_label(profile, 0, PARTIAL_LABEL);
 	frames = source_stack(profile->source, stack);
 	vec_foreach(frame, frames) {
 		uint32_t function = trace_frame(profile->reader, *frame)->function;
@@ -132,6 +157,20 @@ uint32_t profile_stack(struct profile *profile, uint32_t stack)
 	}
 	profile->node_of_stack.items[stack] = node;
 	return node;
+}
+
+uint32_t profile_leaf_stack(struct profile *profile, uint32_t stack)
+{
+	const id_list *frames;
+
+	if (!profile->source->leaves_stacks_in_place)
+		return profile_stack(profile, stack);
+	if (trace_stack(profile->reader, stack)->partial && !profile->partial_symbol)
+		profile->partial_symbol = add_symbol(profile, PARTIAL_LABEL, "", 0);
+	frames = source_stack(profile->source, stack);
+	vec_foreach(frame, frames)
+		function_symbol(profile, trace_frame(profile->reader, *frame)->function);
+	return IN_PLACE_BIT | stack;
 }
 
 uint32_t profile_keep_values(struct profile *profile, struct trace_numbers values)
@@ -153,9 +192,10 @@ struct trace_numbers profile_values(const struct profile *profile, uint32_t id)
 
 void profile_add(struct profile *profile, const struct profile_entry *entry)
 {
-	const uint32_t parts[] = { entry->thread, entry->state, entry->waker, entry->named_values };
+	const uint32_t parts[] = { entry->thread, entry->state, entry->waker, entry->named_values,
+				   entry->slice };
 	uint32_t context =
-		entry->state || entry->waker || entry->named_values
+		entry->state || entry->waker || entry->named_values || entry->slice
 			? CONTEXT_BIT | intern_add(&profile->contexts, parts, sizeof(parts))
 			: entry->thread;
 	uint64_t key = idmap_pair(context, entry->node);
@@ -168,6 +208,31 @@ void profile_add(struct profile *profile, const struct profile_entry *entry)
 		vec_push(&profile->entries, *entry);
 		idmap_set(&profile->entry_index, key, profile->entries.count);
 	}
+}
+
+void profile_add_during(struct profile *profile, struct profile_entry entry, uint64_t start_ns,
+			uint64_t end_ns)
+{
+	const struct time_slices *slices = &profile->source->slices;
+	uint64_t period_ns = profile->period_ns ?: 1, whole = entry.value, given = 0;
+	uint32_t last;
+
+	source_clip(profile->source, &start_ns, &end_ns);
+	last = time_slice_of(slices, end_ns - (end_ns > start_ns));
+	for (entry.slice = time_slice_of(slices, start_ns); entry.slice < last; entry.slice++) {
+		struct profile_entry part = entry;
+		uint64_t due = (unsigned __int128)(whole / period_ns) *
+			       (time_slice_start(slices, entry.slice + 1) - start_ns) /
+			       (end_ns - start_ns);
+
+		part.count = 0;
+		part.value = due * period_ns - given;
+		given += part.value;
+		if (part.value)
+			profile_add(profile, &part);
+	}
+	entry.value = whole - given;
+	profile_add(profile, &entry);
 }
 
 static size_t length_without_clone_suffix(const char *name)
@@ -233,16 +298,51 @@ struct weight profile_total(const struct profile *profile)
 	return total;
 }
 
-uint32_t profile_self_node(const struct profile *profile, const struct profile_entry *entry)
+uint32_t profile_trace_stack(const struct profile_entry *entry)
 {
-	if (entry->state == TRACE_RUNNING)
-		return entry->node;
-	for (uint32_t id = entry->node; id; id = profile_node(profile, id)->parent) {
-		uint32_t symbol = profile_node(profile, id)->symbol;
+	return entry->node & IN_PLACE_BIT ? entry->node & ~IN_PLACE_BIT : 0;
+}
+
+static void list_frames_in_place(const struct profile *profile, uint32_t stack, frame_list *frames)
+{
+	const id_list *ids = source_stack(profile->source, stack);
+
+	if (trace_stack(profile->reader, stack)->partial)
+		vec_push(frames, { .symbol = profile->partial_symbol });
+	vec_foreach(id, ids) {
+		uint32_t function = trace_frame(profile->reader, *id)->function;
+
+		vec_push(frames,
+			 { .symbol = profile->symbol_of_function.items[function], .frame = *id });
+	}
+}
+
+static void list_nodes(const struct profile *profile, uint32_t leaf, frame_list *frames)
+{
+	size_t depth = 0;
+
+	for (uint32_t id = leaf; id; id = profile_node(profile, id)->parent)
+		depth++;
+	vec_extend(frames, depth);
+	for (uint32_t id = leaf; depth; id = profile_node(profile, id)->parent)
+		frames->items[--depth] = *profile_node(profile, id);
+}
+
+size_t profile_frames(const struct profile *profile, const struct profile_entry *entry,
+		      frame_list *frames)
+{
+	frames->count = 0;
+	if (entry->node & IN_PLACE_BIT)
+		list_frames_in_place(profile, profile_trace_stack(entry), frames);
+	else
+		list_nodes(profile, entry->node, frames);
+	vec_extend(frames, 1);
+	for (size_t i = frames->count; entry->state != TRACE_RUNNING && i--;) {
+		uint32_t symbol = frames->items[i].symbol;
 
 		if (profile->symbols.items[symbol].function &&
 		    profile_object(profile, symbol)->kind != TRACE_OBJECT_KERNEL)
-			return id;
+			return i;
 	}
-	return entry->node;
+	return frames->count - 1;
 }

@@ -22,7 +22,15 @@ struct profile_type {
 	const char *value_name; /* what its value is, as one word for pprof: "cpu" */
 	const struct value_unit *unit;
 	const char *why_none; /* why a sound trace may have nothing, to follow "No samples: " */
-	/* Reads the pass that has been begun, and calls profile_add(). */
+	bool is_summed_up;    /* a complete file has all of it, whatever was overwritten */
+	/* Optional, for pprof: in place of `count_name`, and of `value_name` as the period's type.
+	 */
+	const char *pprof_count_name, *pprof_period_name;
+	/* For a mode with several: its name for --metric, and all of them, ending with NULL. */
+	const char *metric;
+	const struct profile_type *const *metrics;
+	/* Reads the pass that has been begun, and calls profile_add(). It may choose another
+	 * metric. */
 	int (*build)(struct profile *profile, struct source *source, struct error *error);
 };
 
@@ -43,6 +51,7 @@ struct profile_entry {
 	uint32_t thread, node;
 	uint32_t state, waker; /* as in struct trace_sample */
 	uint32_t named_values; /* from profile_keep_values() */
+	uint32_t slice;	       /* of the source's, or 0 */
 	uint64_t count, value;
 };
 
@@ -51,22 +60,33 @@ struct profile {
 	const struct trace_reader *reader;
 	const struct profile_type *type;
 	uint64_t period_ns; /* weights are numbers of these periods; 0: they are values */
+	const char
+		*caveat; /* a few words for wherever its figures are shown: "estimated"; or NULL */
 	VEC(struct profile_entry) entries;
 	VEC(struct profile_symbol) symbols; /* by id; 0 stands for the empty stack */
 
 	/* Private */
+	bool is_fixed; /* `type` is the one that was asked for by name */
 	struct intern nodes, symbol_keys, contexts, stable_names, named_values;
 	id_list node_of_stack, symbol_of_function;
+	uint32_t partial_symbol;
 	struct idmap entry_index;
 };
 
-/* `source` must outlive the profile. */
+/* `source` must outlive the profile. Of a mode's metrics it builds that of the selection. */
 int profile_build(struct source *source, const struct profile_type *type, struct profile **out,
 		  struct error *error);
 void profile_free(struct profile *profile);
 DEFINE_CLEANUP(struct profile *, profile_free)
 
-/* The same, with a warning if it is empty. */
+/* The same for just that type. */
+int profile_build_metric(struct source *source, const struct profile_type *type,
+			 struct profile **out, struct error *error);
+
+/* The one of that name among the type's metrics, or NULL. */
+const struct profile_type *profile_metric(const struct profile_type *type, const char *name);
+
+/* As profile_build(), with a warning if it is empty. */
 int profile_build_or_warn(struct source *source, const struct profile_type *type,
 			  struct profile **out, struct error *error);
 
@@ -81,12 +101,19 @@ uint32_t profile_stack(struct profile *profile, uint32_t stack);
 uint32_t profile_call(struct profile *profile, uint32_t parent, uint32_t function);
 uint32_t profile_label(struct profile *profile, uint32_t parent, const char *text);
 
+/* As profile_stack(), for a node that gets no children. The source may leave it in place. */
+uint32_t profile_leaf_stack(struct profile *profile, uint32_t stack);
+
 /* An id for an event's named values; 0 if it has none, or the source does not keep them. */
 uint32_t profile_keep_values(struct profile *profile, struct trace_numbers values);
 struct trace_numbers profile_values(const struct profile *profile, uint32_t id);
 
 /* Adds `count` and `value`, the innermost frame's own, to the entry that is like it. */
 void profile_add(struct profile *profile, const struct profile_entry *entry);
+
+/* The same for what lasts: it is shared out among the source's slices of that time. */
+void profile_add_during(struct profile *profile, struct profile_entry entry, uint64_t start_ns,
+			uint64_t end_ns);
 
 /* Renames "f.constprop.0" and its like to "f": which copies exist changes from build to build. */
 void profile_drop_clone_suffixes(struct profile *profile);
@@ -95,6 +122,19 @@ void profile_drop_clone_suffixes(struct profile *profile);
 const struct profile_node *profile_node(const struct profile *profile, uint32_t id);
 size_t profile_node_count(const struct profile *profile);
 const struct trace_object *profile_object(const struct profile *profile, uint32_t symbol);
+
+typedef VEC(struct profile_node) frame_list;
+
+/*
+ * Replaces `frames` with the entry's, the outermost first and at least one. Returns the index of
+ * the one that its own time is credited to. Every wait ends in the scheduler, which tells nothing,
+ * so for a blocked thread that is the innermost frame outside the kernel.
+ */
+size_t profile_frames(const struct profile *profile, const struct profile_entry *entry,
+		      frame_list *frames);
+
+/* The trace's id of the entry's stack, if that was left in place; else 0. */
+uint32_t profile_trace_stack(const struct profile_entry *entry);
 
 struct weight {
 	uint64_t running, blocked;
@@ -123,9 +163,3 @@ static inline uint64_t profile_value(const struct profile *profile, uint64_t wei
 {
 	return weight * (profile->period_ns ?: 1);
 }
-
-/*
- * The node that an entry's own time is credited to. Every wait ends in the scheduler, which tells
- * nothing, so for a blocked thread that is the innermost frame outside the kernel.
- */
-uint32_t profile_self_node(const struct profile *profile, const struct profile_entry *entry);

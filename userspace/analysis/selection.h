@@ -14,7 +14,8 @@ typedef VEC(uint32_t) id_list;
 typedef VEC(const char *) glob_list;
 
 struct frame_rules {
-	bool raw; /* leaves the built-in lists out */
+	bool raw;    /* leaves the built-in lists out */
+	bool folded; /* as in tables and pages, whatever the output */
 	glob_list names, paths;
 };
 
@@ -29,6 +30,7 @@ struct event_selection {
 	VEC(const char *) labels; /* KEY=VALUE; of those with one key, any will do */
 	struct time_bound from, to;
 	enum state_choice state;
+	const char *metric; /* of a mode that has several; NULL for its first */
 	struct frame_rules frames;
 	group_key_list keys; /* what tells the selected threads apart */
 };

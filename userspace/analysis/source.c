@@ -185,7 +185,9 @@ int source_open(const char *const *paths, size_t count, const struct event_selec
 
 	source->narrowed = limits_times || selection_limits_threads(selection) || selection->state;
 	source->frames =
-		(struct frame_filter){ .reader = source->reader, .rules = &selection->frames };
+		(struct frame_filter){ .reader = source->reader,
+				       .rules = &selection->frames,
+				       .folds = selection->frames.folded ? FOLD_LIBRARIES : 0 };
 	source->groups = (struct grouping){ .reader = source->reader, .keys = &selection->keys };
 	source->keeps_values = group_keys_have(&selection->keys, KEY_VALUE);
 	note_origins(source);
@@ -213,7 +215,7 @@ void source_free(struct source *source)
 	vec_free(&source->verdicts);
 	vec_free(&source->holes);
 	vec_free(&source->crashes);
-	vec_free(&source->stacks.by_stack);
+	idmap_clear(&source->stacks.by_stack);
 	gap_list_clear(&source->gaps);
 	trace_reader_free(source->reader);
 	free(source);

@@ -28,6 +28,28 @@ struct hole {
 	uint64_t start_ns, end_ns;
 };
 
+/* Equal intervals, numbered from 1. With a count of 0 there are none. */
+struct time_slices {
+	uint64_t start_ns, length_ns;
+	uint32_t count;
+};
+
+#define TIME_SLICES_MAX 127
+
+/* The first and the last also take what lies outside. 0 if there are none. */
+static inline uint32_t time_slice_of(const struct time_slices *slices, uint64_t time_ns)
+{
+	return slices->count
+		       ? 1 + MIN((time_ns - MIN(time_ns, slices->start_ns)) / slices->length_ns,
+				 slices->count - 1)
+		       : 0;
+}
+
+static inline uint64_t time_slice_start(const struct time_slices *slices, uint32_t slice)
+{
+	return slices->start_ns + (slice - UINT64_C(1)) * slices->length_ns;
+}
+
 struct source {
 	struct trace_reader *reader; /* for looking definitions up */
 	const struct event_selection *selection;
@@ -49,7 +71,16 @@ struct source {
 	struct gap_list gaps;		 /* of all selected modes */
 	bool gaps_are_told;		 /* set by whoever prints them */
 
-	bool keeps_values; /* set by whoever wants a profile's entries told apart by those */
+	bool caveats_are_told; /* by a profile, which is built more than once for some views */
+	bool keeps_values;     /* set by whoever wants a profile's entries told apart by those */
+
+	/*
+	 * Set by whoever reads a profile's stacks only through profile_frames(). Those of samples
+	 * are then not copied to nodes, which in a large trace would double the memory.
+	 */
+	bool leaves_stacks_in_place;
+	bool wants_source_lines;   /* set for an export that can hold their text */
+	struct time_slices slices; /* set by whoever wants a profile's entries told apart by time */
 
 	/* If asked for: the stacks that source_next() has given, in all passes. */
 	bool counts_stacks;

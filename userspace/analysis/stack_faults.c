@@ -1,16 +1,19 @@
 #include "analysis/stack_faults.h"
 
 #include "analysis/kernel_functions.h"
-#include "base/idmap.h"
 
 void stack_tally_add(struct stack_tally *tally, const struct trace_event *event)
 {
 	uint32_t stack = trace_event_stack(event);
+	struct idmap_entry *slot;
 
-	if (!stack)
+	if (!stack || trace_event_schema(event->kind)->adds_detail)
 		return;
-	vec_extend(&tally->by_stack, (size_t)stack + 1);
-	tally->by_stack.items[stack]++;
+	slot = tally->by_stack.slots ? idmap_slot(&tally->by_stack, stack) : NULL;
+	if (slot && slot->value)
+		slot->value++;
+	else
+		idmap_set(&tally->by_stack, stack, 1);
 }
 
 /* A script's frames are found apart from the native ones, and go on where those have ended. */
@@ -20,48 +23,70 @@ static bool is_fault_of_native_code(enum trace_partial reason)
 	       reason == TRACE_PARTIAL_BAD_RULE;
 }
 
-/* The innermost or outermost function of the program's own; 0 if there is none. */
-static uint32_t user_function(const struct trace_reader *reader, const struct trace_stack *stack,
-			      bool innermost)
+static bool is_user_code(const struct trace_object *object)
 {
-	bool wants_native = !innermost && is_fault_of_native_code(stack->partial);
+	return object->kind != TRACE_OBJECT_KERNEL && !is_probe_trampoline(object->path);
+}
+
+/* Of the program's own; 0 if there is none. */
+static uint32_t outermost_function(const struct trace_reader *reader,
+				   const struct trace_stack *stack)
+{
+	bool wants_native = is_fault_of_native_code(stack->partial);
 	uint32_t found = 0;
 
-	for (; stack->depth && !(found && innermost); stack = trace_stack(reader, stack->parent)) {
+	for (; stack->depth; stack = trace_stack(reader, stack->parent)) {
 		uint32_t function = trace_frame(reader, stack->frame)->function;
 		const struct trace_object *object = trace_function_object(reader, function);
 
 		if (object->kind == TRACE_OBJECT_SCRIPT && wants_native && found)
 			continue;
-		if (object->kind != TRACE_OBJECT_KERNEL && !is_probe_trampoline(object->path))
+		if (is_user_code(object))
 			found = function;
 	}
 	return found;
 }
 
-struct stack_fault stack_fault_find(const struct stack_tally *tally,
-				    const struct trace_reader *reader, enum stack_fault_kind kind)
+static uint32_t innermost_function(struct frame_filter *filter, uint32_t stack)
 {
+	const id_list *frames = frame_filter_apply(filter, stack);
+
+	for (size_t i = frames->count; i-- > 0;) {
+		uint32_t function = trace_frame(filter->reader, frames->items[i])->function;
+
+		if (is_user_code(trace_function_object(filter->reader, function)))
+			return function;
+	}
+	return 0;
+}
+
+struct stack_fault stack_fault_find(const struct stack_tally *tally, struct frame_filter *filter,
+				    enum stack_fault_kind kind)
+{
+	const struct trace_reader *reader = filter->reader;
 	CLEANUP(idmap_clear) struct idmap causes = { 0 };
 	struct stack_fault fault = { 0 };
 	bool by_name = kind == FAULT_UNNAMED;
+	uint64_t blamed_cause = 0;
 
-	for (size_t id = 1; id < tally->by_stack.count; id++) {
-		const struct trace_stack *stack = trace_stack(reader, id);
-		uint64_t count = tally->by_stack.items[id], cause;
+	idmap_foreach(entry, &tally->by_stack) {
+		const struct trace_stack *stack = trace_stack(reader, entry->key);
+		uint64_t count = entry->value, cause;
 		const struct trace_function *function;
 
 		fault.all += count;
-		if (!count || (!by_name && !stack->partial))
+		if (!by_name && !stack->partial)
 			continue;
-		function = trace_function(reader, user_function(reader, stack, by_name));
+		function = trace_function(reader, by_name ? innermost_function(filter, entry->key)
+							  : outermost_function(reader, stack));
 		if (by_name && (!function->object || *function->name))
 			continue;
 		fault.faulty += count;
 		cause = idmap_pair(function->object, by_name ? 0 : stack->partial);
 		count += idmap_get(&causes, cause);
 		idmap_set(&causes, cause, count);
-		if (count > fault.blamed) {
+		if (count > fault.blamed || (count == fault.blamed && cause < blamed_cause)) {
+			blamed_cause = cause;
 			fault.blamed = count;
 			fault.object = trace_object(reader, function->object);
 			fault.reason = stack->partial;

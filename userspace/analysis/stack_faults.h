@@ -1,12 +1,13 @@
 /* Which file is to blame for most of the stacks that are partial, or whose code has no name. */
 #pragma once
 
-#include "base/vec.h"
+#include "analysis/frame_filter.h"
+#include "base/idmap.h"
 #include "trace/reader.h"
 
 /* A zeroed one is empty. */
 struct stack_tally {
-	VEC(uint64_t) by_stack; /* events */
+	struct idmap by_stack; /* events */
 };
 
 void stack_tally_add(struct stack_tally *tally, const struct trace_event *event);
@@ -24,5 +25,6 @@ struct stack_fault {
 	enum trace_partial reason;
 };
 
-struct stack_fault stack_fault_find(const struct stack_tally *tally,
-				    const struct trace_reader *reader, enum stack_fault_kind kind);
+/* Names are judged in the frames that the filter shows. */
+struct stack_fault stack_fault_find(const struct stack_tally *tally, struct frame_filter *filter,
+				    enum stack_fault_kind kind);

@@ -5,10 +5,8 @@
 #include <strings.h>
 
 const char *const mode_names[MODE_COUNT + 1] = {
-	[MODE_SAMPLING] = "sampling",
-	[MODE_CALLS] = "trace",
-	[MODE_COVERAGE] = "coverage",
-	[MODE_GPU] = "gpu",
+	[MODE_SAMPLING] = "sampling", [MODE_CALLS] = "trace",	[MODE_COVERAGE] = "coverage",
+	[MODE_GPU] = "gpu",	      [MODE_MEMORY] = "memory",
 };
 
 const char *mode_name(enum mode mode)

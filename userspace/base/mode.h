@@ -7,6 +7,7 @@ enum mode {
 	MODE_CALLS, /* "trace" to users */
 	MODE_COVERAGE,
 	MODE_GPU,
+	MODE_MEMORY,
 	MODE_COUNT,
 };
 
@@ -21,8 +22,11 @@ enum mode {
 /* Those that put uprobes on the target's functions. */
 #define PROBE_MODES (MODE_BIT(MODE_CALLS) | MODE_BIT(MODE_COVERAGE))
 
+/* With those that choose functions by themselves. */
+#define UPROBE_MODES (PROBE_MODES | MODE_BIT(MODE_MEMORY))
+
 /* All the names, for help texts. */
-#define MODE_NAMES(comma) "sampling" comma "trace" comma "coverage" comma "gpu"
+#define MODE_NAMES(comma) "sampling" comma "trace" comma "coverage" comma "gpu" comma "memory"
 
 /* Ends with NULL. */
 extern const char *const mode_names[MODE_COUNT + 1];

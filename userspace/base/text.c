@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 
 #define ESCAPE_LENGTH 4 /* \xNN */
@@ -21,6 +22,13 @@ struct errno_text errno_text(unsigned int code)
 	else
 		snprintf(result.text, sizeof(result.text), "errno %u", code);
 	return result;
+}
+
+bool text_matches_any(const char *const *globs, const char *text)
+{
+	while (*globs && fnmatch(*globs, text, 0) != 0)
+		globs++;
+	return *globs;
 }
 
 bool text_ends_with(const char *text, const char *suffix)

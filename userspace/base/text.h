@@ -35,6 +35,9 @@ struct errno_text errno_text(unsigned int code);
 
 bool text_ends_with(const char *text, const char *suffix);
 
+/* `globs` end with NULL. */
+bool text_matches_any(const char *const *globs, const char *text);
+
 /* The length of the well-formed UTF-8 character at `text`, or 0. */
 size_t utf8_decode(const char *text, uint32_t *code_point);
 

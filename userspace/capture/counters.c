@@ -196,6 +196,9 @@ static void decode(void *mode, const struct event_header *header, size_t size)
 							(int64_t)value };
 		trace_write(host->writer, &event, TRACE_QUEUED);
 	}
+	event.kind = TRACE_EXIT;
+	if (last->finished)
+		trace_write(host->writer, &event, TRACE_QUEUED);
 }
 
 static void forget_ended(void *mode, uint64_t decoded_ns)

@@ -22,7 +22,8 @@ struct exporter {
 	const char *name;
 	bool binary;
 	bool has_roots; /* it heeds the selection's keys */
-	bool is_trace;	/* so it is private, and keeps every frame */
+	bool has_source_lines;
+	bool is_trace; /* so it is private, and keeps every frame */
 	/* The caller checks these three first, so that a capture can be refused before it starts.
 	 */
 	bool needs_stacks, needs_timeline;

@@ -1,127 +1,223 @@
+/* The page: its markup, style and script, with each metric's stacks and what they all share. */
 #include "export/flamegraph.h"
 
-#include "analysis/call_tree.h"
-#include "base/clock.h"
-#include "base/json.h"
-#include "base/text.h"
+#include "analysis/wait_kind.h"
+#include "base/alloc.h"
 #include "export/export.h"
+#include "export/page_stacks.h"
 
-#include <inttypes.h>
-
-#define EMBED(symbol, file)                                                                      \
-	__asm__(".pushsection .rodata\n" #symbol ": .incbin \"userspace/export/flamegraph/" file \
-		"\"\n.byte 0\n.popsection");                                                     \
+#define EMBED(symbol, file)                                                                       \
+	__asm__(".pushsection .rodata\n" #symbol ": .incbin \"" file "\"\n.byte 0\n.popsection"); \
 	extern const char(symbol)[] __attribute__((visibility("hidden")))
 
-EMBED(flamegraph_page, "page.html");
-EMBED(flamegraph_style, "style.css");
-EMBED(flamegraph_script, "script.js");
+EMBED(flamegraph_page, "userspace/export/flamegraph/page.html");
+EMBED(flamegraph_style, "userspace/export/flamegraph/style.css");
+EMBED(flamegraph_script, "build/gen/flamegraph.js");
 
-static void add_escaped(struct json_object *parent, const char *key, const char *text)
+/* Bytes for the stacks and names of all metrics. */
+#define STACKS_BUDGET 8500000
+#define SLICES_MAX 120
+#define SLICE_PERIODS 5 /* with fewer, steady work looks like a comb */
+
+struct page {
+	FILE *stream;
+	const char *rest; /* of the markup */
+	struct page_names names;
+	struct json_object *about, *metrics;
+};
+
+/* Copies the markup up to `marker`. */
+static void copy_until(struct page *page, const char *marker)
 {
-	AUTO_FREE char *escaped = text_escape(text);
+	const char *found = strstr(page->rest, marker);
 
-	json_add_text(parent, key, escaped);
+	fwrite(page->rest, 1, found - page->rest, page->stream);
+	page->rest = found + strlen(marker);
 }
 
-static struct json_object *describe(const struct profile *profile)
+static void page_begin(struct page *page, FILE *stream)
 {
-	const struct trace_header *header = trace_reader_header(profile->reader, 0);
-	const struct trace_summary *summary = trace_reader_summary(profile->reader);
-	struct span span = source_span(profile->source);
-	struct json_object *about = json_object_new_object();
-
-	add_escaped(about, "host", header->host);
-	json_add_text(about, "mode", mode_name(profile->type->mode));
-	json_add_number(about, "start_ms",
-			source_wall_time(profile->source, span.start_ns) / NS_PER_MS);
-	json_add_number(about, "duration_ns", span.duration_ns);
-	json_add_number(about, "period_ns", profile->period_ns);
-	json_add_text(about, "unit", profile->type->unit->symbol);
-	json_add_number(about, "lost", summary->mode_counts[profile->type->mode].lost);
-	json_add_bool(about, "complete", summary->sound);
-	return about;
-}
-
-static uint32_t text_index(struct intern *texts, const char *text)
-{
-	return intern_string(texts, text) - 1;
-}
-
-/* Nodes go depth first into one flat array, which script.js describes. */
-static void write_data(const struct call_tree *tree, struct json_object *about, FILE *stream)
-{
-	CLEANUP(intern_clear) struct intern texts = { 0 };
-	struct json_object *list = json_add_array(about, "texts");
-	uint32_t id = 0;
-
-	fputs("{\"nodes\":[\n", stream);
-	do {
-		const struct call_node *node = &tree->nodes.items[id];
-		uint32_t name = text_index(&texts, node->name);
-
-		fprintf(stream, "%s%u,%u,%u,%d,%" PRIu64 ",%" PRIu64 ",%" PRIu64, id ? ",\n" : "",
-			node->depth, name, text_index(&texts, node->object), node->kind,
-			node->total.running, node->total.blocked, node->baseline);
-	} while ((id = call_tree_next(tree, id, true)));
-	for (id = 1; id <= intern_count(&texts); id++)
-		add_escaped(list, NULL, intern_data(&texts, id));
-	fputs("],\n\"about\":", stream);
-	json_print_line(about, stream);
-	fputs("}", stream);
-}
-
-/* Copies the page up to `marker`, and returns what follows it. */
-static const char *copy_until(const char *page, const char *marker, FILE *stream)
-{
-	const char *found = strstr(page, marker);
-
-	fwrite(page, 1, found - page, stream);
-	return found + strlen(marker);
-}
-
-static void write_page(struct call_tree *tree, struct json_object *about, FILE *stream)
-{
-	const char *page = copy_until(flamegraph_page, "/*STYLE*/", stream);
-
+	page->stream = stream;
+	page->rest = flamegraph_page;
+	page->about = json_object_new_object();
+	page->metrics = json_add_array(page->about, "metrics");
+	copy_until(page, "/*STYLE*/");
 	fputs(flamegraph_style, stream);
-	page = copy_until(page, "/*DATA*/", stream);
-	call_tree_sort(tree, CALL_TREE_BY_NAME);
-	write_data(tree, about, stream);
-	page = copy_until(page, "/*SCRIPT*/", stream);
-	fputs(flamegraph_script, stream);
-	fputs(page, stream);
+	copy_until(page, "<!--STACKS-->");
+}
+
+static void page_clear(struct page *page)
+{
+	page_names_clear(&page->names);
+	json_object_put(page->about);
+}
+
+static const char *metric_id(const struct profile_type *type)
+{
+	return type->metric ?: mode_name(type->mode);
+}
+
+static void add_caveats(struct json_object *list, const struct profile *profile)
+{
+	const struct trace_summary *summary = trace_reader_summary(profile->reader);
+	uint64_t lost = summary->mode_counts[profile->type->mode].lost;
+	AUTO_FREE char *losses = xasprintf("%s events were lost", count_text(lost).text);
+	AUTO_FREE char *caveat = xasprintf("These figures are %s", profile->caveat ?: "");
+
+	if (profile->caveat)
+		json_add_text(list, NULL, caveat);
+	if (lost)
+		json_add_text(list, NULL, losses);
+	if (!summary->sound)
+		json_add_text(list, NULL, "The trace is incomplete");
+	if (MODE_BIT(profile->type->mode) & PROBE_MODES && profile->source->gaps.count)
+		json_add_text(list, NULL,
+			      "Chosen code ran without its probes for a time; see 'tracectl info'");
+}
+
+/* `baseline` may be NULL. */
+static void write_metric(struct page *page, const struct profile *profile,
+			 const struct profile *baseline, size_t budget)
+{
+	CLEANUP(page_stacks_freep)
+	struct page_stacks *stacks = page_stacks_new(&page->names, !baseline);
+	size_t index = json_object_array_length(page->metrics);
+	struct json_object *metric = json_add_object(page->metrics, NULL);
+	struct json_object *caveats = json_add_array(metric, "caveats");
+
+	json_add_text(metric, "id", metric_id(profile->type));
+	json_add_text(metric, "title", profile->type->title);
+	json_add_text(metric, "unit", profile->type->unit->symbol);
+	json_add_number(metric, "period_ns", profile->period_ns);
+	add_caveats(caveats, profile);
+	page_stacks_add(stacks, profile, false);
+	if (baseline) {
+		add_caveats(caveats, baseline);
+		page_stacks_add(stacks, baseline, true);
+	}
+	fprintf(page->stream, "<script id=\"stacks-%zu\" type=\"text/plain\">", index);
+	page_stacks_write(stacks, budget, metric, page->stream);
+	fputs("</script>\n", page->stream);
+}
+
+static void page_end(struct page *page, const struct source *source)
+{
+	struct json_object *about = page->about, *waits = json_add_array(about, "waits");
+	const struct time_slices *slices = &source->slices;
+	struct span span = source_span(source);
+
+	page_add_text(about, "host", trace_reader_header(source->reader, 0)->host);
+	json_add_number(about, "start_ms", source_wall_time(source, span.start_ns) / NS_PER_MS);
+	json_add_number(about, "duration_ns", span.duration_ns);
+	json_add_number(about, "interval_ns", slices->length_ns);
+	json_add_number(about, "intervals", slices->count);
+	json_add_text(about, "initial", source->selection->metric ?: "");
+	for (int kind = 0; kind < WAIT_KIND_COUNT; kind++)
+		json_add_text(waits, NULL, wait_kind_title(kind));
+	page_names_add_json(&page->names, about);
+	copy_until(page, "/*DATA*/");
+	json_print_line(about, page->stream);
+	copy_until(page, "/*SCRIPT*/");
+	fputs(flamegraph_script, page->stream);
+	fputs(page->rest, page->stream);
 }
 
 void flamegraph_write_diff(const struct profile *before, const struct profile *after, double scale,
 			   FILE *stream)
 {
-	CLEANUP(call_tree_clear) struct call_tree tree = { 0 };
-	AUTO_JSON struct json_object *about = describe(after);
+	CLEANUP(page_clear) struct page page = { .names.ignores_objects = true };
 
-	/* No processes: two builds often go by different names. */
-	call_tree_add(&tree, after, 0);
-	call_tree_add(&tree, before, CALL_TREE_BASELINE);
-	json_add(about, "baseline_scale", json_object_new_double(scale));
-	write_page(&tree, about, stream);
+	page_begin(&page, stream);
+	write_metric(&page, after, before, STACKS_BUDGET);
+	json_add(page.about, "baseline_scale", json_object_new_double(scale));
+	page_end(&page, after->source);
 }
 
-static int write_flamegraph(struct source *source, const struct export_modes *modes, FILE *stream,
-			    struct error *error)
+/* Of 1, 2 or 5 times a power of ten nanoseconds, with room for several periods. */
+static struct time_slices slice_time(struct source *source)
 {
-	CLEANUP(profile_freep) struct profile *profile = NULL;
-	CLEANUP(call_tree_clear) struct call_tree tree = { 0 };
-	AUTO_JSON struct json_object *about = NULL;
-	int r = profile_build_or_warn(source, modes->profiles[0], &profile, error);
+	const struct trace_header *header = trace_reader_header(source->reader, 0);
+	uint64_t start_ns = MAX(header->start_ns, source->from_ns), power = 1, length_ns = 1;
+	uint64_t end_ns = MAX(MIN(trace_reader_end_ns(source->reader), source->to_ns), start_ns);
+	uint64_t least_ns = MAX((end_ns - start_ns) / SLICES_MAX + 1,
+				SLICE_PERIODS * MIN(header->sample_period_ns, NS_PER_SEC));
 
-	if (r < 0)
-		return r;
-	about = describe(profile);
-	call_tree_add(&tree, profile, CALL_TREE_PROCESSES);
-	write_page(&tree, about, stream);
+	if (source_modes(source) == MODE_BIT(MODE_MEMORY))
+		least_ns = MAX(least_ns, NS_PER_SEC); /* its figures come about that often */
+	for (int step = 1; length_ns < least_ns; step++) {
+		power *= step % 3 ? 1 : 10;
+		length_ns = power * (step % 3 == 2 ? 5 : step % 3 + 1);
+	}
+	return (struct time_slices){ start_ns, length_ns,
+				     (MAX(end_ns - start_ns, 1) - 1) / length_ns + 1 };
+}
+
+typedef VEC(const struct profile_type *) type_list;
+
+static type_list list_metrics(const struct export_modes *modes)
+{
+	type_list types = { 0 };
+
+	for (const struct profile_type *const *type = modes->profiles; *type; type++) {
+		if (!(*type)->metrics)
+			vec_push(&types, *type);
+		for (size_t i = 0; (*type)->metrics && (*type)->metrics[i]; i++)
+			vec_push(&types, (*type)->metrics[i]);
+	}
+	return types;
+}
+
+/* One that is empty is left out, unless the page would have no other. */
+static int write_page(struct source *source, const struct export_modes *modes, FILE *stream,
+		      struct error *error)
+{
+	CLEANUP(page_clear) struct page page = { .names.has_lines = source->wants_source_lines };
+	AUTO_VEC type_list types = list_metrics(modes);
+
+	page_begin(&page, stream);
+	for (size_t i = 0; i <= types.count; i++) {
+		CLEANUP(profile_freep) struct profile *profile = NULL;
+		bool is_last_resort = i == types.count;
+		int r;
+
+		if (is_last_resort && json_object_array_length(page.metrics))
+			break;
+		r = is_last_resort
+			    ? profile_build_or_warn(source, modes->profiles[0], &profile, error)
+			    : profile_build_metric(source, types.items[i], &profile, error);
+		if (r < 0)
+			return r;
+		if (profile->entries.count || is_last_resort)
+			write_metric(&page, profile, NULL, STACKS_BUDGET / MAX(types.count, 1));
+	}
+	if (page.names.has_lines && !page.names.lines.count)
+		notify(source->notifier,
+		       "the trace has no source lines; build with -g, or add them with "
+		       "'tracectl symbolize'");
+	json_add(page.about, "baseline_scale", NULL);
+	page_end(&page, source);
 	return 0;
 }
 
-const struct exporter flamegraph_exporter = {
-	.name = "flamegraph", .has_roots = true, .needs_stacks = true, .write = write_flamegraph
-};
+/* Leaves the source as it was, since other formats cannot read a profile that is built this way. */
+static int write_flamegraph(struct source *source, const struct export_modes *modes, FILE *stream,
+			    struct error *error)
+{
+	uint32_t folds = source->frames.folds;
+	int r;
+
+	source->leaves_stacks_in_place = true;
+	source->frames.folds |= FOLD_LIBRARIES;
+	source->slices = slice_time(source);
+	r = write_page(source, modes, stream, error);
+	source->leaves_stacks_in_place = false;
+	source->frames.folds = folds;
+	source->slices = (struct time_slices){ 0 };
+	return r;
+}
+
+const struct exporter flamegraph_exporter = { .name = "flamegraph",
+					      .has_roots = true,
+					      .has_source_lines = true,
+					      .needs_stacks = true,
+					      .write = write_flamegraph };

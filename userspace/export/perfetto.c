@@ -2,6 +2,7 @@
 #include "export/perfetto.h"
 
 #include "export/export.h"
+#include "export/perfetto_processes.h"
 
 static void write_crash(struct perfetto *perfetto, const struct trace_event *event)
 {
@@ -77,6 +78,7 @@ static int write_perfetto(struct source *source, const struct export_modes *mode
 			  struct error *error)
 {
 	CLEANUP(perfetto_freep) struct perfetto *perfetto = perfetto_new(source, stream);
+	CLEANUP(process_lives_clear) struct process_lives lives = { 0 };
 	struct trace_event event;
 	int r;
 
@@ -87,8 +89,12 @@ static int write_perfetto(struct source *source, const struct export_modes *mode
 			return r;
 	}
 	source_begin(source, source_modes(source));
-	while ((r = perfetto_next(perfetto, &event, error)) > 0)
+	while ((r = perfetto_next(perfetto, &event, error)) > 0) {
 		write_shared_event(perfetto, &event);
+		if (trace_kind_mode(event.kind) < 0)
+			process_lives_note(&lives, source->reader, &event);
+	}
+	process_lives_write(&lives, perfetto, source);
 	return r;
 }
 

@@ -4,7 +4,7 @@
  */
 #include "analysis/profile.h"
 #include "analysis/sampling/tracer_overhead.h"
-#include "export/perfetto.h"
+#include "export/perfetto_paths.h"
 
 #define MAX_REPEATS 1000
 
@@ -85,7 +85,7 @@ static int observe_overhead(struct tracer_overhead *overhead, struct source *sou
 	struct trace_event event;
 	int r;
 
-	if (!(trace_reader_modes(source->reader) & PROBE_MODES))
+	if (!(trace_reader_modes(source->reader) & UPROBE_MODES))
 		return 0;
 	while ((r = source_next(source, &event, error)) > 0) {
 		if (event.kind == TRACE_SAMPLE && event.sample.state == TRACE_RUNNING)
@@ -101,11 +101,13 @@ int perfetto_write_sampling(struct perfetto *perfetto, struct source *source, st
 	CLEANUP(tracer_overhead_clear) struct tracer_overhead overhead = { .source = source };
 	AUTO_VEC VEC(struct wait) waits = { 0 }; /* by thread */
 	struct trace_event event;
+	bool has_edges = false;
 	int r = observe_overhead(&overhead, source, error);
 
 	if (r < 0)
 		return r;
 	while ((r = perfetto_next(perfetto, &event, error)) > 0) {
+		has_edges |= event.kind == TRACE_WAIT;
 		if (event.kind != TRACE_SAMPLE)
 			continue;
 		if (event.sample.state == TRACE_RUNNING) {
@@ -118,5 +120,5 @@ int perfetto_write_sampling(struct perfetto *perfetto, struct source *source, st
 	}
 	for (size_t thread = 0; thread < waits.count; thread++)
 		end_wait(perfetto, source->reader, thread, &waits.items[thread]);
-	return r;
+	return r == 0 && has_edges ? perfetto_write_paths(perfetto, source, error) : r;
 }

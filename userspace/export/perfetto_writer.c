@@ -25,6 +25,7 @@ struct perfetto {
 	struct perfetto_interner interner;
 	struct intern tracks, track_names; /* a track's uuid is the id of its key */
 	id_list track_of_thread, track_of_process;
+	struct idmap described;	  /* by uuid: the id of the latest definition that has named it */
 	VEC(uint64_t) sampled_ns; /* by CPU */
 	struct idmap host_of_pid;
 	bool has_warned_of_hosts;
@@ -114,6 +115,7 @@ void perfetto_free(struct perfetto *perfetto)
 	vec_free(&perfetto->track_of_process);
 	vec_free(&perfetto->sampled_ns);
 	idmap_clear(&perfetto->host_of_pid);
+	idmap_clear(&perfetto->described);
 	free(perfetto);
 }
 
@@ -141,6 +143,14 @@ static struct packet track_begin(struct perfetto *perfetto, uint64_t uuid, uint6
 }
 
 /* An exec or a new name describes the same track again, and Perfetto keeps the last name. */
+static bool is_newest_name(struct perfetto *perfetto, uint64_t uuid, uint32_t id)
+{
+	if (id < idmap_get(&perfetto->described, uuid))
+		return false;
+	idmap_set(&perfetto->described, uuid, id);
+	return true;
+}
+
 static void watch_for_shared_pid(struct perfetto *perfetto, const struct trace_process *process)
 {
 	const char *other;
@@ -170,6 +180,8 @@ uint64_t perfetto_process_track(struct perfetto *perfetto, uint32_t thread)
 		return *uuid;
 	watch_for_shared_pid(perfetto, process);
 	*uuid = track_uuid(perfetto, TRACK_OF_PROCESS, 0, process->pid);
+	if (!is_newest_name(perfetto, *uuid, id))
+		return *uuid;
 	packet = track_begin(perfetto, *uuid, 0);
 	start = protobuf_begin(&perfetto->out, TRACK_PROCESS);
 	protobuf_number(&perfetto->out, PROCESS_PID, process->pid);
@@ -193,6 +205,8 @@ uint64_t perfetto_thread_track(struct perfetto *perfetto, uint32_t id)
 	thread = trace_thread(perfetto->reader, id);
 	*uuid = track_uuid(perfetto, TRACK_OF_THREAD, perfetto_process_track(perfetto, id),
 			   thread->tid);
+	if (!is_newest_name(perfetto, *uuid, id))
+		return *uuid;
 	packet = track_begin(perfetto, *uuid, 0);
 	start = protobuf_begin(&perfetto->out, TRACK_THREAD);
 	protobuf_number(&perfetto->out, THREAD_PID,

@@ -344,7 +344,8 @@ static const char *add_columns(struct encoder *encoder, const struct profile *pr
 {
 	const struct profile_type *type = profile->type;
 
-	vec_push(&encoder->columns, { profile, type->count_name, MEASURE_COUNT });
+	vec_push(&encoder->columns,
+		 { profile, type->pprof_count_name ?: type->count_name, MEASURE_COUNT });
 	if (values != PPROF_WALL)
 		vec_push(&encoder->columns, { profile, type->value_name, MEASURE_RUNNING });
 	if (values == PPROF_RUNNING_AND_BLOCKED)
@@ -381,7 +382,15 @@ static void write_header(struct encoder *encoder, const struct profile *const *p
 					 ? "count"
 					 : column->profile->type->unit->name);
 	protobuf_number(out, PROFILE_DEFAULT_TYPE, text_index(encoder, main_column));
-	write_value_type(encoder, PROFILE_PERIOD_TYPE, main_column, first->type->unit->name);
+	write_value_type(encoder, PROFILE_PERIOD_TYPE,
+			 first->type->pprof_period_name ?: main_column, first->type->unit->name);
+	for (size_t i = 0; i < count; i++) {
+		AUTO_FREE char *comment = xasprintf("%s: %s", profiles[i]->type->value_name,
+						    profiles[i]->caveat ?: "");
+
+		if (profiles[i]->caveat)
+			protobuf_number(out, PROFILE_COMMENT, text_index(encoder, comment));
+	}
 	protobuf_number(out, PROFILE_PERIOD, first->period_ns ?: 1);
 	protobuf_number(out, PROFILE_TIME, source_wall_time(first->source, span.start_ns));
 	protobuf_number(out, PROFILE_DURATION, span.duration_ns);
@@ -420,21 +429,43 @@ static int write_gzipped(const struct profile *const *profiles, size_t count, FI
 	return 0;
 }
 
+typedef VEC(struct profile *) profile_list;
+
+/* The chosen metric comes first, which makes it the default. */
+static int build_all_metrics(struct source *source, const struct profile_type *type,
+			     profile_list *profiles, struct error *error)
+{
+	struct profile *first, *other;
+	int r = profile_build(source, type, &first, error);
+
+	if (r < 0)
+		return r;
+	vec_push(profiles, first);
+	for (size_t i = 0; r == 0 && type->metrics && type->metrics[i]; i++) {
+		if (type->metrics[i] == first->type)
+			continue;
+		r = profile_build_metric(source, type->metrics[i], &other, error);
+		if (r == 0)
+			vec_push(profiles, other);
+	}
+	return r;
+}
+
 /* Each mode that has stacks gets sample types of its own. */
 static int write_pprof(struct source *source, const struct export_modes *modes, FILE *stream,
 		       struct error *error)
 {
-	struct profile *profiles[MODE_COUNT] = { 0 };
-	size_t count = 0;
+	AUTO_VEC profile_list profiles = { 0 };
 	int r = 0;
 
 	source->keeps_values = true;
-	for (; r >= 0 && modes->profiles[count]; count++)
-		r = profile_build(source, modes->profiles[count], &profiles[count], error);
-	if (r >= 0 && count)
-		r = write_gzipped((const struct profile *const *)profiles, count, stream, error);
-	for (size_t i = 0; i < count; i++)
-		profile_free(profiles[i]);
+	for (size_t i = 0; r >= 0 && modes->profiles[i]; i++)
+		r = build_all_metrics(source, modes->profiles[i], &profiles, error);
+	if (r >= 0 && profiles.count)
+		r = write_gzipped((const struct profile *const *)profiles.items, profiles.count,
+				  stream, error);
+	vec_foreach(profile, &profiles)
+		profile_free(*profile);
 	return r;
 }
 

@@ -5,6 +5,7 @@
 #include "export/protobuf.h"
 
 #define PPROF_WALL_TYPE "wall"
+#define PPROF_SPACE_TYPE "space" /* the period of a profile of memory */
 
 /* The sample types that follow the count. */
 enum pprof_values {

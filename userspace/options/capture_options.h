@@ -27,6 +27,11 @@ enum sample_clock {
 	SAMPLE_CLOCK_WALL,
 };
 
+enum command_lines {
+	COMMAND_LINES_ON,
+	COMMAND_LINES_OFF,
+};
+
 enum symbol_detail {
 	SYMBOLS_NAMES,
 	SYMBOLS_LINES,
@@ -48,9 +53,14 @@ enum granularity {
 	GRANULARITY_BLOCK,
 };
 
+enum heap_choice {
+	HEAP_ON,
+	HEAP_OFF,
+};
+
 struct trigger_options {
 	uint64_t slow_ns; /* 0: off */
-	bool crash, gpu_fault;
+	bool crash, gpu_fault, oom;
 };
 
 typedef VEC(char *) string_list;
@@ -66,6 +76,9 @@ struct capture_options {
 	uint32_t modes;			/* MODE_BIT()s */
 	uint64_t delay_ns, duration_ns; /* 0: none */
 	string_list labels;		/* KEY=VALUE */
+	enum command_lines command_lines;
+	bool explain;
+	bool keeps_short_waits; /* and not only those that are sampled */
 
 	uint32_t frequency;
 	uint64_t sample_period_ns; /* 0 if nothing is sampled */
@@ -83,6 +96,9 @@ struct capture_options {
 	enum exit_policy exits;
 	bool args, stacks;
 	enum granularity granularity;
+
+	enum heap_choice heap;
+	uint32_t page_sampling; /* a power of two */
 
 	struct flush_options flush;
 	uint64_t grace_period_ns;

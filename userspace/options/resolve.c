@@ -6,6 +6,8 @@
 #include "options/settings.h"
 
 #define FREQUENCY_FOR_ALL 19
+#define FREQUENCY_FOR_EXPLAIN 499
+#define PAGE_SAMPLING_FOR_ALL 64
 
 static int apply(const setting_list *settings, struct capture_options *options, struct error *error)
 {
@@ -31,6 +33,19 @@ static bool has_probes(const struct capture_options *options)
 
 static void fill_dependent_defaults(const setting_list *settings, struct capture_options *options)
 {
+	if (options->explain) {
+		options->modes |= MODE_BIT(MODE_SAMPLING);
+		if (has_probes(options) && !(options->modes & PROBE_MODES))
+			options->modes |= MODE_BIT(MODE_CALLS);
+		if (!settings_find(settings, "clock"))
+			options->clock = SAMPLE_CLOCK_WALL;
+		if (!settings_find(settings, "frequency"))
+			options->frequency = FREQUENCY_FOR_EXPLAIN;
+	}
+	options->keeps_short_waits = options->clock == SAMPLE_CLOCK_WALL &&
+				     (options->explain || options->modes & MODE_BIT(MODE_CALLS));
+	if (options->target == TARGET_ALL && !settings_find(settings, "command-lines"))
+		options->command_lines = COMMAND_LINES_OFF;
 	if (!options->modes)
 		options->modes = MODE_BIT(has_probes(options) ? MODE_CALLS : MODE_SAMPLING);
 	if (options->target == TARGET_ALL && !settings_find(settings, "frequency"))
@@ -39,6 +54,9 @@ static void fill_dependent_defaults(const setting_list *settings, struct capture
 		options->sample_period_ns = NS_PER_SEC / options->frequency;
 	if (options->target == TARGET_ALL && !settings_find(settings, "symbols"))
 		options->symbols = SYMBOLS_NAMES;
+	if (options->target == TARGET_ALL && options->max_overhead &&
+	    !settings_find(settings, "page-sampling"))
+		options->page_sampling = PAGE_SAMPLING_FOR_ALL;
 	if (options->flush.no_file_flush && !settings_find(settings, "flush")) {
 		options->flush.policy = FLUSH_STOP;
 		options->flush.interval_ns = 0;
@@ -67,6 +85,8 @@ static int check_modes(const setting_list *settings, const struct capture_option
 	vec_foreach(setting, settings) {
 		uint32_t needed = setting->spec->modes;
 
+		if (options->keeps_short_waits && setting->spec == option_find("max-overhead"))
+			continue;
 		if (needed && !(needed & options->modes))
 			return error_set(error, EINVAL,
 					 "--%s does nothing here: add %s to --mode%s",
@@ -79,13 +99,21 @@ static int check_modes(const setting_list *settings, const struct capture_option
 	    (options->usdt_probes.count || options->system_calls.count))
 		return error_set(error, EINVAL,
 				 "USDT probes and system calls need trace in --mode");
-	if (options->max_overhead && settings_find(settings, "max-overhead") &&
+	if (options->explain && options->clock != SAMPLE_CLOCK_WALL)
+		return error_set(
+			error, EINVAL,
+			"--explain means --clock wall, and contradicts --clock cpu; drop one");
+	if (options->max_overhead && !options->keeps_short_waits &&
+	    !(options->modes & MODE_BIT(MODE_MEMORY)) && settings_find(settings, "max-overhead") &&
 	    options->system_calls.count && !options->functions.count &&
 	    !options->usdt_probes.count && !options->spans.count)
 		return error_set(
 			error, EINVAL,
 			"--max-overhead does nothing for system calls; choose fewer of them "
 			"instead");
+	if (options->page_sampling & (options->page_sampling - 1))
+		return error_set(error, EINVAL,
+				 "--page-sampling takes a power of two, such as 16 or 64");
 	if ((options->modes & MODE_BIT(MODE_CALLS)) && !has_probes(options))
 		return error_set(
 			error, EINVAL,
@@ -112,6 +140,8 @@ static int check_triggers(const struct capture_options *options, struct error *e
 				 duration_text(options->threshold_ns).text);
 	if (options->trigger.gpu_fault && !gpu)
 		return error_set(error, EINVAL, "--trigger gpu-fault needs gpu in --mode");
+	if (options->trigger.oom && !(options->modes & MODE_BIT(MODE_MEMORY)))
+		return error_set(error, EINVAL, "--trigger oom needs memory in --mode");
 	return 0;
 }
 

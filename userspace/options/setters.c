@@ -222,8 +222,10 @@ static int add_trigger(struct capture_options *options, const char *text, struct
 		options->trigger.crash = true;
 	else if (strcasecmp(text, "gpu-fault") == 0 || strcasecmp(text, "gpu_fault") == 0)
 		options->trigger.gpu_fault = true;
+	else if (strcasecmp(text, "oom") == 0)
+		options->trigger.oom = true;
 	else
-		return error_set(error, EINVAL, "expected slow=TIME, crash or gpu-fault");
+		return error_set(error, EINVAL, "expected slow=TIME, crash, gpu-fault or oom");
 	return 0;
 }
 

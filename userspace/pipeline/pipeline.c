@@ -11,6 +11,9 @@
 #include "stacks/stacks.h"
 #include "target/target_map.h"
 
+#include <bpf/libbpf.h>
+#include <sys/mman.h>
+
 #define CPUS_PER_WORKER 16
 /* Bytes of events that may wait to be decoded, for root and for another user. */
 #define BACKLOG_MAX (128 << 20)
@@ -19,6 +22,8 @@
 #define STRAGGLER_NS (2 * NS_PER_MS)
 /* While events are left in a ring, this much of the backlog's oldest is taken to be before them. */
 #define BACKLOG_STEP_NS (50 * NS_PER_MS)
+/* How many changes may lie between an exec and the report of its command line. */
+#define EXEC_LOOKAHEAD 256
 #define NEVER UINT64_MAX
 
 struct post {
@@ -116,7 +121,7 @@ static void on_change(void *context, const struct target_change *change)
 	struct pipeline *pipeline = context;
 	struct target_change kept;
 
-	if (change->kind != CHANGE_CONTAINER)
+	if (change->kind != CHANGE_CONTAINER && change->kind != CHANGE_COMMAND)
 		tell_of_change(pipeline, change);
 	if (change->kind == CHANGE_MAP)
 		return;
@@ -184,6 +189,8 @@ int pipeline_start(struct pipeline *pipeline, struct trace_writer *writer, struc
 					.held_back = hurry,
 					.context = pipeline };
 
+	if (config->target->command_path && config->target->pid_count)
+		pipeline->history.command_pid = config->target->pids[0].pid;
 	pipeline->stacks.writer = writer;
 	pipeline->stacks.namer = namer_new(writer, config->symbols, &pipeline->core.kernel_names);
 	return watcher_new(&watch, &pipeline->watcher, error);
@@ -255,6 +262,14 @@ int pipeline_load(struct pipeline *pipeline, struct bpf_object *object, const ch
 		  struct error *error)
 {
 	return core_object_share(&pipeline->core, object, what, error);
+}
+
+int pipeline_map_variables(const struct bpf_map *map, void *variables, struct error *error)
+{
+	if (mmap(variables, bpf_map__value_size(map), PROT_READ | PROT_WRITE,
+		 MAP_SHARED | MAP_FIXED, bpf_map__fd(map), 0) == MAP_FAILED)
+		return error_set(error, errno, "cannot map a BPF program's variables: %m");
+	return 0;
 }
 
 uint64_t pipeline_strays(const struct pipeline *pipeline)
@@ -356,6 +371,20 @@ struct pipeline_progress pipeline_advance(struct pipeline *pipeline, uint64_t du
 	return (struct pipeline_progress){ pipeline->ready_ns, collection_time(pipeline, due_ns) };
 }
 
+/* The kernel names the new program first. Its events would belong to no command line meanwhile. */
+static void anticipate_command(const change_list *changes, size_t exec)
+{
+	for (size_t i = exec + 1; i < MIN(changes->count, exec + EXEC_LOOKAHEAD); i++) {
+		const struct target_change *later = &changes->items[i];
+
+		if (later->process != changes->items[exec].process ||
+		    (later->kind != CHANGE_COMMAND && later->kind != CHANGE_EXEC))
+			continue;
+		changes->items[exec].command = later->command ? xstrdup(later->command) : NULL;
+		return;
+	}
+}
+
 static void apply_changes(struct pipeline *pipeline, uint64_t time_ns)
 {
 	const change_list *changes = &pipeline->inputs.changes;
@@ -367,6 +396,8 @@ static void apply_changes(struct pipeline *pipeline, uint64_t time_ns)
 		if (change->time_ns > time_ns)
 			break;
 		pipeline->seen_exec |= change->kind == CHANGE_EXEC;
+		if (change->kind == CHANGE_EXEC && pipeline->config.target->command_lines)
+			anticipate_command(changes, pipeline->changes_applied);
 		process_history_apply(&pipeline->history, change);
 		target_change_release(change);
 	}
@@ -541,15 +572,32 @@ uint32_t pipeline_thread(struct pipeline *pipeline, uint32_t tid, uint64_t time_
 	return thread ? process_history_define(thread, pipeline->stacks.writer) : 0;
 }
 
-uint32_t pipeline_stack(struct pipeline *pipeline, const struct event_header *event, size_t size)
+uint32_t pipeline_exiting_thread(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns)
+{
+	struct past_thread *thread = process_history_thread(&pipeline->history, tid, time_ns, true);
+
+	return thread ? process_history_define(thread, pipeline->stacks.writer) : 0;
+}
+
+const struct resolved_stack *pipeline_resolved_stack(const struct pipeline *pipeline,
+						     const struct event_header *event, size_t size)
 {
 	const struct pipeline_config *config = &pipeline->config;
 	size_t offset = config->stack_offset ? config->stack_offset(config->context, event) : size;
 
-	if (offset >= size)
-		return 0;
-	return stacks_define(&pipeline->stacks, (const void *)((const char *)event + offset),
-			     event->time_ns);
+	return offset < size ? (const void *)((const char *)event + offset) : NULL;
+}
+
+uint32_t pipeline_stack(struct pipeline *pipeline, const struct event_header *event, size_t size)
+{
+	const struct resolved_stack *stack = pipeline_resolved_stack(pipeline, event, size);
+
+	return stack ? stacks_define(&pipeline->stacks, stack, event->time_ns) : 0;
+}
+
+struct stacks *pipeline_stacks(struct pipeline *pipeline)
+{
+	return &pipeline->stacks;
 }
 
 uint32_t pipeline_function(struct pipeline *pipeline, struct mapped_file *file,

@@ -9,6 +9,7 @@
 #include "pipeline/ring.h"
 #include "target/process.h"
 
+struct bpf_map;
 struct bpf_object;
 struct bpf_program;
 struct pipeline;
@@ -19,6 +20,12 @@ struct pipeline;
  */
 int pipeline_load(struct pipeline *pipeline, struct bpf_object *object, const char *what,
 		  struct error *error);
+
+/*
+ * After that: makes a skeleton's `bss` show the kernel's copy of those variables, which older
+ * versions of libbpf do only if the skeleton loads itself.
+ */
+int pipeline_map_variables(const struct bpf_map *map, void *variables, struct error *error);
 
 /*
  * The file at `path` as the target `pid` would open it, whether or not it is mapped yet: the same
@@ -66,8 +73,16 @@ const struct address_space *pipeline_space(struct pipeline *pipeline,
  */
 uint32_t pipeline_thread(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns);
 
+/* The same for a thread that is known to have been in the middle of its exit. */
+uint32_t pipeline_exiting_thread(struct pipeline *pipeline, uint32_t tid, uint64_t time_ns);
+
 /* Names the event's stack, and returns its id in the trace; 0 if it has none. */
 uint32_t pipeline_stack(struct pipeline *pipeline, const struct event_header *event, size_t size);
+
+/* The same stack as the workers left it, or NULL; and what names it. See stacks/kept_stacks.h. */
+const struct resolved_stack *pipeline_resolved_stack(const struct pipeline *pipeline,
+						     const struct event_header *event, size_t size);
+struct stacks *pipeline_stacks(struct pipeline *pipeline);
 
 /* The id in the trace of a function of that file: the same as in stacks. */
 uint32_t pipeline_function(struct pipeline *pipeline, struct mapped_file *file,

@@ -15,6 +15,13 @@ static void rename_to(char *name, const char *new_name, uint64_t *generation)
 	*generation = 0;
 }
 
+static void set_command(struct past_process *process, const char *command)
+{
+	free(process->command);
+	process->command = command ? xstrdup(command) : NULL;
+	process->generation = 0;
+}
+
 static void note_thread(struct process_history *history, struct past_process *owner,
 			const struct target_change *change)
 {
@@ -44,14 +51,21 @@ void process_history_apply(struct process_history *history, const struct target_
 		process = xcalloc(1, sizeof(*process));
 		process->process = process_ref(change->process);
 		process->end_ns = ALIVE;
+		process->is_command = change->process->pid == history->command_pid;
 		memcpy(process->name, change->name, TASK_NAME_SIZE);
 		idmap_set_pointer(&history->processes, change->process->serial, process);
 	}
 
 	switch (change->kind) {
 	case CHANGE_THREAD:
+		note_thread(history, process, change);
+		break;
 	case CHANGE_EXEC:
 		note_thread(history, process, change);
+		set_command(process, change->command);
+		break;
+	case CHANGE_COMMAND:
+		set_command(process, change->command);
 		break;
 	case CHANGE_THREAD_EXIT:
 		thread = idmap_get_pointer(&history->threads, change->tid);
@@ -98,6 +112,7 @@ static void sweep(struct process_history *history, uint64_t time_ns)
 		idmap_remove(&history->processes, *serial);
 		process_unref(process->process);
 		free(process->renamed);
+		free(process->command);
 		free(process);
 	}
 }
@@ -141,6 +156,9 @@ uint32_t process_history_define(struct past_thread *thread, struct trace_writer 
 			writer, &(struct trace_process){ .pid = process->pid,
 							 .start_ns = process->start_ns,
 							 .name = owner->name,
+							 .parent = process->parent,
+							 .command = owner->command,
+							 .is_command = owner->is_command,
 							 .container_id = container->id,
 							 .container_name = container->name,
 							 .pod_uid = container->pod_uid,

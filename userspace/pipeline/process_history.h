@@ -8,7 +8,9 @@
 struct past_process {
 	struct process *process;
 	struct container_info *renamed; /* NULL while the process's own holds */
+	char *command;			/* NULL if it is not known */
 	char name[TASK_NAME_SIZE];
+	bool is_command;
 	uint64_t end_ns;
 	uint64_t generation; /* of the writer, for trace_id */
 	uint32_t trace_id;
@@ -28,6 +30,7 @@ struct process_history {
 	struct idmap processes; /* by serial */
 	struct idmap threads;	/* by tid */
 	uint64_t next_sweep_ns;
+	pid_t command_pid; /* of the command that the capture runs, or 0 */
 };
 
 void process_history_apply(struct process_history *history, const struct target_change *change);

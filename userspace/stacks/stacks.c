@@ -3,28 +3,33 @@
 #include "stacks/place.h"
 #include "target/moved_text.h"
 
+struct mapped_file *stacks_file_of(const struct address_space *space, uint64_t place)
+{
+	for (; space; space = moved_text_result(space->moved)) {
+		for (size_t i = 0; i < space->count; i++) {
+			struct mapped_file *file = space->mappings[i].file;
+
+			if (file && place_key(file, place & PLACE_MAX_OFFSET) == place)
+				return file;
+		}
+	}
+	return NULL;
+}
+
 /* These two are false if the code is not in the span after all: it has been replaced since. */
 
 static bool add_new_place(struct stacks *stacks, const struct address_space *space, uint64_t place,
 			  bool is_deep)
 {
-	uint64_t offset = place & PLACE_MAX_OFFSET;
+	struct mapped_file *file = stacks_file_of(space, place);
 
-	for (; space; space = moved_text_result(space->moved)) {
-		for (size_t i = 0; i < space->count; i++) {
-			struct mapped_file *file = space->mappings[i].file;
-
-			if (file && place_key(file, offset) == place) {
-				namer_add_place(stacks->namer, file, offset, is_deep,
-						&stacks->frames);
-				return true;
-			}
-		}
-	}
-	return false;
+	if (file)
+		namer_add_place(stacks->namer, file, place & PLACE_MAX_OFFSET, is_deep,
+				&stacks->frames);
+	return file;
 }
 
-static bool add_address(struct stacks *stacks, const struct space_span *span, uint64_t address)
+bool stacks_add_address(struct stacks *stacks, const struct space_span *span, uint64_t address)
 {
 	const struct mapping *mapping = address_space_find(span->space, address)
 						?: address_space_find(span->space, address - 1);
@@ -63,7 +68,7 @@ static bool add_user_frames(struct stacks *stacks, const struct resolved_stack *
 			space_history_find(stacks->sources.spaces, stack->pid, time_ns, &span);
 		if (!span.space ||
 		    !(kind == FRAME_PLACE ? add_new_place(stacks, span.space, value, is_deep)
-					  : add_address(stacks, &span, value))) {
+					  : stacks_add_address(stacks, &span, value))) {
 			stacks->frames.count = 0;
 			whole = false;
 		}

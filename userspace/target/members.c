@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/idmap.h"
 #include "base/text.h"
+#include "target/command_reader.h"
 #include "target/container_cache.h"
 #include "target/moved_text.h"
 
@@ -23,6 +24,7 @@ struct member {
 	struct root *root;
 	uint64_t cgroup_key;	 /* in the cache of containers */
 	uint64_t container_hash; /* of what has been told of its container */
+	char *command;		 /* NULL if it is not known */
 	bool has_jit_home;
 	uint64_t unreported_ns; /* of its last mapping that was held back; 0: there is none */
 };
@@ -37,14 +39,16 @@ struct members {
 	change_list changes;
 	VEC(struct address_space *) reported; /* the large ones that changes may still hold */
 	bool has_unreported;
+	bool reads_commands;
 	uint64_t last_change_ns, next_rename_round_ns;
 };
 
-struct members *members_new(struct file_cache *files)
+struct members *members_new(struct file_cache *files, bool command_lines)
 {
 	struct members *members = xcalloc(1, sizeof(*members));
 
 	members->files = files;
+	members->reads_commands = command_lines;
 	members->own_root = root_of(getpid(), NULL);
 	return members;
 }
@@ -54,6 +58,7 @@ static void member_free(struct member *member)
 	process_unref(member->process);
 	address_space_unref(member->space);
 	root_unref(member->root);
+	free(member->command);
 	free(member);
 }
 
@@ -91,6 +96,27 @@ static struct target_change *report(struct members *members, const struct member
 	return &vec_last(&members->changes);
 }
 
+/* Takes `command`, which may be NULL. */
+static void set_command(struct members *members, struct member *member, char *command,
+			uint64_t time_ns)
+{
+	free(member->command);
+	member->command = command;
+	if (command)
+		report(members, member, CHANGE_COMMAND, time_ns, member->process->pid, "")
+			->command = xstrdup(command);
+}
+
+/* One process that stalls the reading costs us seconds, so no second one gets the chance. */
+static char *read_command(struct members *members, pid_t tid)
+{
+	char *command = NULL;
+
+	if (members->reads_commands && command_read(tid, &command) == -ETIMEDOUT)
+		members->reads_commands = false;
+	return command;
+}
+
 static void leave(struct members *members, pid_t pid, uint64_t time_ns)
 {
 	struct member *member = idmap_get_pointer(&members->by_pid, pid);
@@ -108,15 +134,17 @@ static uint64_t hash_container(const struct container_info *container)
 }
 
 /* `parents` stands in if its own container is not known, and may be NULL. */
-static struct member *join(struct members *members, pid_t pid, uint64_t start_ns,
+static struct member *join(struct members *members, pid_t pid, pid_t parent, uint64_t start_ns,
 			   uint64_t cgroup_id, const struct container_info *parents)
 {
 	uint64_t key = container_cache_add_process(&members->containers, pid, cgroup_id);
 	const struct container_info *own = container_cache_get(&members->containers, key);
 	struct member *member = xcalloc(1, sizeof(*member));
-	struct process process = {
-		.references = 1, .serial = ++members->last_serial, .pid = pid, .start_ns = start_ns
-	};
+	struct process process = { .references = 1,
+				   .serial = ++members->last_serial,
+				   .pid = pid,
+				   .parent = parent,
+				   .start_ns = start_ns };
 
 	if (own || parents)
 		process.container = *(own ?: parents);
@@ -266,11 +294,12 @@ static void scan_process(struct members *members, pid_t pid, uint64_t cgroup_id,
 	known = member && !process_was_succeeded(member->process, &stat);
 	if (!known) {
 		leave(members, pid, time_ns);
-		member = join(members, pid, stat.start_ns, cgroup_id, NULL);
+		member = join(members, pid, stat.parent, stat.start_ns, cgroup_id, NULL);
 	}
 	scan_space(members, member, tid);
 	report(members, member, known ? CHANGE_RESCAN : CHANGE_PROCESS, time_ns, pid, stat.name);
 	scan_threads(members, member, time_ns);
+	set_command(members, member, read_command(members, tid), time_ns);
 }
 
 void members_scan(struct members *members, const pid_list *pids, uint64_t time_ns)
@@ -289,6 +318,13 @@ void members_scan(struct members *members, const pid_list *pids, uint64_t time_n
 		leave(members, *pid, time_ns);
 }
 
+static pid_t parent_of(pid_t pid)
+{
+	struct proc_stat stat;
+
+	return proc_read_stat(pid, &stat) == 0 ? stat.parent : 0;
+}
+
 /* `origin` is the member whose memory it starts with, if any. */
 static void on_new_process(struct members *members, const struct lifecycle_event *event,
 			   const struct member *origin)
@@ -296,24 +332,32 @@ static void on_new_process(struct members *members, const struct lifecycle_event
 	struct container_info container = { 0 };
 	struct address_space *space = origin ? address_space_ref(origin->space) : NULL;
 	struct root *root = origin ? root_ref(origin->root) : NULL;
-	uint64_t start_ns = event->time_ns;
+	char *command = origin && origin->command ? xstrdup(origin->command) : NULL;
+	struct proc_stat stat = { .parent = event->parent, .start_ns = event->time_ns };
 	struct member *member;
 
 	if (origin)
 		container = origin->process->container;
 	if (origin && event->kind == LIFECYCLE_MOVE)
-		start_ns = origin->process->start_ns;
+		stat = (struct proc_stat){ .parent = origin->process->parent,
+					   .start_ns = origin->process->start_ns };
+	else if (event->kind == LIFECYCLE_MOVE)
+		stat.parent = parent_of(event->pid);
 	leave(members, event->pid, event->time_ns);
-	member = join(members, event->pid, start_ns, event->cgroup_id, &container);
+	member =
+		join(members, event->pid, stat.parent, stat.start_ns, event->cgroup_id, &container);
 	member->space = space;
 	member->root = root;
-	if (!space)
+	if (!space) {
 		scan_space(members, member, event->pid);
+		command = command ?: read_command(members, event->pid);
+	}
 	report(members, member, CHANGE_PROCESS, event->time_ns, event->pid, event->name)->parent =
 		event->parent;
 	report(members, member, CHANGE_THREAD, event->time_ns, event->pid, event->name);
 	if (event->kind == LIFECYCLE_MOVE)
 		scan_threads(members, member, event->time_ns);
+	set_command(members, member, command, event->time_ns);
 }
 
 /* A process that enters a container is told as a new one, since a process never changes. */
@@ -365,6 +409,14 @@ void members_on_lifecycle(struct members *members, const struct lifecycle_event 
 		report(members, member,
 		       event->kind == LIFECYCLE_THREAD ? CHANGE_THREAD : CHANGE_THREAD_EXIT,
 		       event->time_ns, event->tid, event->name);
+}
+
+void members_on_command(struct members *members, pid_t pid, const char *command, uint64_t time_ns)
+{
+	struct member *member = idmap_get_pointer(&members->by_pid, pid);
+
+	if (member)
+		set_command(members, member, xstrdup(command), time_ns);
 }
 
 /* Found at once, since the process may be gone by the time its first sample is decoded. */
@@ -436,6 +488,7 @@ bool members_on_sideband(struct members *members, const struct sideband_record *
 		address_space_unref(member->space);
 		member->space = address_space_new(++members->last_version);
 		member->has_jit_home = false;
+		free(TAKE(member->command));
 		update_root(members, member, record->tid);
 		report(members, member, CHANGE_EXEC, record->time_ns, record->tid,
 		       record->map.path);

@@ -11,10 +11,13 @@
 
 struct members;
 
-struct members *members_new(struct file_cache *files);
+struct members *members_new(struct file_cache *files, bool command_lines);
 void members_free(struct members *members);
 
 void members_on_lifecycle(struct members *members, const struct lifecycle_event *event);
+
+/* The process has made an exec, with this command line in the form of a trace. */
+void members_on_command(struct members *members, pid_t pid, const char *command, uint64_t time_ns);
 
 /* False for a record of a stranger. */
 bool members_on_sideband(struct members *members, const struct sideband_record *record);

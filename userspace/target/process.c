@@ -31,6 +31,8 @@ struct target_change target_change_copy(const struct target_change *change)
 	jit_home_ref(change->jit_home);
 	if (change->container)
 		copy.container = xmemdup(change->container, sizeof(*change->container));
+	if (change->command)
+		copy.command = xstrdup(change->command);
 	return copy;
 }
 
@@ -40,4 +42,5 @@ void target_change_release(struct target_change *change)
 	address_space_unref(TAKE(change->space));
 	jit_home_unref(TAKE(change->jit_home));
 	free(TAKE(change->container));
+	free(TAKE(change->command));
 }

@@ -15,6 +15,7 @@ struct process {
 	_Atomic unsigned int references;
 	uint64_t serial; /* never reused within a capture, as the pid may be */
 	pid_t pid;	 /* in our pid namespace */
+	pid_t parent;
 	uint64_t start_ns;
 	struct container_info container; /* as it was called at first */
 };
@@ -34,6 +35,7 @@ enum change_kind {
 	CHANGE_THREAD_EXIT,
 	CHANGE_EXIT,	  /* it has ended, or is a target no longer */
 	CHANGE_CONTAINER, /* its container has another name now; only for the process history */
+	CHANGE_COMMAND,	  /* its command line is known, since its start or its exec; likewise */
 };
 
 /* Take a reference to keep anything that this points to. */
@@ -45,6 +47,7 @@ struct target_change {
 	const struct mapping *mapping; /* in `space` */
 	struct jit_home *jit_home; /* CHANGE_MAP: with the first that may be a JIT's; else NULL */
 	struct container_info *container; /* CHANGE_CONTAINER; else NULL */
+	char *command;			  /* CHANGE_COMMAND, as a trace has it; or NULL */
 	pid_t tid;
 	pid_t parent;		   /* CHANGE_PROCESS: who forked it, or 0 if it was found running */
 	char name[TASK_NAME_SIZE]; /* of the thread */

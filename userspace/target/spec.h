@@ -29,6 +29,7 @@ struct target_spec {
 	enum target_kind replica_kind;
 
 	bool all;
+	bool command_lines; /* are wanted */
 
 	/*
 	 * Only processes that this user could ptrace are traced, and only while they could. NULL:

@@ -26,6 +26,7 @@ int target_map_configure(const struct target_spec *spec, struct capture_settings
 	settings->all = spec->all;
 	settings->children = spec->children;
 	settings->by_cgroup = spec->by_cgroup;
+	settings->command_lines = spec->command_lines;
 	if (spec->restrict_to) {
 		settings->restricted = true;
 		settings->uid = spec->restrict_to->uid;

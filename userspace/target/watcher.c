@@ -7,6 +7,7 @@
 #include "target/members.h"
 #include "target/replicas.h"
 #include "target/target_map.h"
+#include "trace/command_line.h"
 
 #include <bpf/libbpf.h>
 #include <poll.h>
@@ -23,6 +24,7 @@ struct report {
 	uint64_t time_ns;
 	uint64_t sequence;
 	bool is_lifecycle;
+	char *command; /* of an exec, or NULL */
 	union {
 		struct lifecycle_event lifecycle;
 		struct sideband_record sideband; /* owns its path */
@@ -46,14 +48,19 @@ struct watcher {
 	bool must_scan;
 };
 
-static int keep_lifecycle(void *context, void *data, UNUSED size_t size)
+static int keep_lifecycle(void *context, void *data, size_t size)
 {
 	struct watcher *watcher = context;
 	const struct lifecycle_event *event = data;
+	const struct lifecycle_exec *exec = data;
+	char *command = size > sizeof(*event)
+				? command_line_pack(exec->arguments, exec->size, COMMAND_LINE_MAX)
+				: NULL;
 
 	vec_push(&watcher->pending, { .time_ns = event->time_ns,
 				      .sequence = watcher->sequence++,
 				      .is_lifecycle = true,
+				      .command = command,
 				      .lifecycle = *event });
 	return 0;
 }
@@ -74,6 +81,7 @@ static void keep_sideband(void *context, const struct sideband_record *record)
 
 static void report_release(struct report *report)
 {
+	free(report->command);
 	if (!report->is_lifecycle)
 		free((char *)report->sideband.map.path);
 }
@@ -111,6 +119,9 @@ static void catch_up(struct watcher *watcher, uint64_t now)
 		}
 		if (report->is_lifecycle)
 			members_on_lifecycle(watcher->members, &report->lifecycle);
+		if (report->command)
+			members_on_command(watcher->members, report->lifecycle.pid, report->command,
+					   report->time_ns);
 		if (report->is_lifecycle ? is_urgent(watcher, &report->lifecycle)
 					 : members_on_sideband(watcher->members, &report->sideband))
 			watcher->heard_of_targets = true;
@@ -257,7 +268,7 @@ int watcher_new(const struct watcher_config *config, struct watcher **out, struc
 	int r;
 
 	watcher->config = *config;
-	watcher->members = members_new(config->files);
+	watcher->members = members_new(config->files, config->spec->command_lines);
 	pthread_mutex_init(&watcher->lock, NULL);
 	r = start(watcher, error);
 	if (r < 0) {

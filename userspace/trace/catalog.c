@@ -25,6 +25,7 @@ static const union definition empty[TRACE_DEF_COUNT] = {
 					.host = no_text,
 					.labels = no_text,
 					.replica_of = no_text,
+					.command = no_text,
 					.unit = no_text },
 	[TRACE_DEF_THREAD].thread = { .name = no_text },
 };
@@ -33,7 +34,6 @@ static const size_t sizes[TRACE_DEF_COUNT] = {
 	[TRACE_DEF_OBJECT] = sizeof(struct trace_object),
 	[TRACE_DEF_FUNCTION] = sizeof(struct trace_function),
 	[TRACE_DEF_FRAME] = sizeof(struct trace_frame),
-	[TRACE_DEF_STACK] = sizeof(struct trace_stack),
 	[TRACE_DEF_PROCESS] = sizeof(struct trace_process),
 	[TRACE_DEF_THREAD] = sizeof(struct trace_thread),
 };
@@ -42,6 +42,7 @@ void catalog_clear(struct catalog *catalog)
 {
 	for (int kind = 0; kind < TRACE_DEF_COUNT; kind++)
 		intern_clear(&catalog->tables[kind]);
+	stack_table_clear(&catalog->stacks);
 	vec_free(&catalog->function_names);
 	vec_free(&catalog->partial_stacks);
 }
@@ -49,7 +50,8 @@ void catalog_clear(struct catalog *catalog)
 size_t catalog_memory(const struct catalog *catalog)
 {
 	size_t sum = catalog->function_names.capacity * sizeof(char *) +
-		     catalog->partial_stacks.capacity * sizeof(uint64_t);
+		     catalog->partial_stacks.capacity * sizeof(uint64_t) +
+		     stack_table_memory(&catalog->stacks);
 
 	for (int kind = 0; kind < TRACE_DEF_COUNT; kind++)
 		sum += intern_memory(&catalog->tables[kind]);
@@ -58,6 +60,8 @@ size_t catalog_memory(const struct catalog *catalog)
 
 const void *catalog_get(const struct catalog *catalog, enum trace_definition kind, uint32_t id)
 {
+	if (id && kind == TRACE_DEF_STACK)
+		return stack_table_get(&catalog->stacks, id);
 	if (id)
 		return intern_data(&catalog->tables[kind], id);
 	return kind == TRACE_DEF_TEXT ? (const void *)no_text : &empty[kind];
@@ -122,7 +126,8 @@ uint32_t catalog_add(struct catalog *catalog, enum trace_definition kind,
 
 	if (kind == TRACE_DEF_STACK && !settle_stack(catalog, &definition->stack))
 		return 0;
-	id = intern_add(&catalog->tables[kind], definition, sizes[kind]);
+	id = kind == TRACE_DEF_STACK ? stack_table_add(&catalog->stacks, &definition->stack)
+				     : intern_add(&catalog->tables[kind], definition, sizes[kind]);
 	if (kind == TRACE_DEF_FUNCTION && id > catalog->function_names.count)
 		vec_push(&catalog->function_names, name_function(catalog, &definition->function));
 	if (kind == TRACE_DEF_STACK) {

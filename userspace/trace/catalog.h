@@ -6,6 +6,7 @@
 
 #include "base/intern.h"
 #include "trace/schema.h"
+#include "trace/stack_table.h"
 
 /* Zero one with memset() before filling it in: its padding is part of what is compared. */
 union definition {
@@ -18,7 +19,8 @@ union definition {
 };
 
 struct catalog {
-	struct intern tables[TRACE_DEF_COUNT];
+	struct intern tables[TRACE_DEF_COUNT]; /* of all kinds but stacks */
+	struct stack_table stacks;
 	VEC(const char *) function_names; /* id - 1 */
 	VEC(uint64_t)
 	partial_stacks; /* a bit an id: asked of each event, so it should fit a cache */

@@ -1,5 +1,7 @@
 #include "trace/dictionary.h"
 
+#include "base/alloc.h"
+
 /* One damaged byte costs a whole block of names, so they are kept fairly small. */
 #define DEFINITIONS_BLOCK_SIZE 16384
 
@@ -171,6 +173,44 @@ uint32_t dictionary_import(struct dictionary *dictionary, const struct dictionar
 			values[i] = dictionary_import(dictionary, source, field->target, values[i]);
 	}
 	return define_values(dictionary, kind, values, schema->field_count);
+}
+
+struct kept_definition *dictionary_copy_out(const struct dictionary *dictionary,
+					    enum trace_definition kind, uint32_t id)
+{
+	const struct trace_schema *schema = trace_definition_schema(kind);
+	const uint64_t *values = find(dictionary, kind, id);
+	struct kept_definition *kept;
+
+	if (!values)
+		return NULL;
+	kept = kept_definition_new(kind);
+	if (kind == TRACE_DEF_TEXT)
+		kept->text = xstrdup((const char *)values);
+	for (size_t i = 0; i < kept->field_count; i++) {
+		const struct trace_field *field = &schema->fields[i];
+
+		if (field->type == TRACE_FIELD_ID || field->type == TRACE_FIELD_TEXT)
+			kept->fields[i].target =
+				dictionary_copy_out(dictionary, field->target, values[i]);
+		else
+			kept->fields[i].number = values[i];
+	}
+	return kept;
+}
+
+uint32_t dictionary_copy_in(struct dictionary *dictionary, const struct kept_definition *kept)
+{
+	uint64_t values[TRACE_MAX_FIELDS];
+
+	if (!kept)
+		return 0;
+	if (kept->kind == TRACE_DEF_TEXT)
+		return dictionary_text(dictionary, kept->text);
+	for (size_t i = 0; i < kept->field_count; i++)
+		values[i] = kept->fields[i].number
+				    ?: dictionary_copy_in(dictionary, kept->fields[i].target);
+	return define_values(dictionary, kept->kind, values, kept->field_count);
 }
 
 size_t dictionary_memory(const struct dictionary *dictionary)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/intern.h"
+#include "trace/kept_definition.h"
 #include "trace/queue.h"
 #include "trace/record.h"
 
@@ -38,6 +39,11 @@ bool dictionary_stack_is_whole(const struct dictionary *dictionary, uint32_t sta
 /* Defines here what `id` means in `source`, with all that it refers to. */
 uint32_t dictionary_import(struct dictionary *dictionary, const struct dictionary *source,
 			   enum trace_definition kind, uint32_t id);
+
+/* See trace_keep_definition(). */
+struct kept_definition *dictionary_copy_out(const struct dictionary *dictionary,
+					    enum trace_definition kind, uint32_t id);
+uint32_t dictionary_copy_in(struct dictionary *dictionary, const struct kept_definition *kept);
 
 /* Moves the newest definitions to the queue. */
 void dictionary_seal(struct dictionary *dictionary);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/mode.h"
+#include "base/wait_cause.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -111,6 +112,9 @@ struct trace_process {
 	/* Where it was recorded: see labels.h. If there is no host, a reader takes the header's. */
 	const char *host, *labels;
 	const char *replica_of; /* its container's service, under Compose or Swarm */
+	uint32_t parent;	/* the pid that forked it, or that it had when it was found */
+	const char *command;	/* see command_line.h */
+	uint32_t is_command;	/* it is the one that `record` ran */
 };
 
 struct trace_thread {
@@ -137,6 +141,10 @@ enum trace_kind {
 	TRACE_GAP,
 	TRACE_GPU_DISPATCH,
 	TRACE_GPU_COMPLETION,
+	TRACE_WAIT,
+	TRACE_EXIT, /* the event's process has ended; it has no fields */
+	TRACE_MEMORY,
+	TRACE_MEMORY_ACCOUNT,
 	TRACE_KIND_COUNT,
 };
 
@@ -225,6 +233,8 @@ struct trace_numbers {
 #include "trace/records_calls.h"
 #include "trace/records_coverage.h"
 #include "trace/records_gpu.h"
+#include "trace/records_memory.h"
+#include "trace/records_sampling.h"
 
 struct trace_event {
 	uint32_t kind;
@@ -246,6 +256,9 @@ struct trace_event {
 		struct trace_gpu gpu;
 		struct trace_gpu_dispatch gpu_dispatch;
 		struct trace_gpu_completion gpu_completion;
+		struct trace_memory memory;
+		struct trace_memory_account memory_account;
+		struct trace_wait wait;
 	};
 };
 

@@ -8,6 +8,16 @@ static const char *const object_kinds[] = { "file", "kernel", "vdso", "anonymous
 static const char *const frame_flags[] = { "inline", NULL };
 static const char *const thread_states[] = { "running", "sleeping", "io-wait", "runnable", NULL };
 
+static const char *const wait_flags[] = { "poll", "shared", NULL };
+
+static const char *const wait_causes[WAIT_CAUSE_COUNT + 1] = {
+	[WAIT_UNKNOWN] = "unknown", [WAIT_PREEMPTED] = "preempted", [WAIT_FUTEX] = "futex",
+	[WAIT_PIPE] = "pipe",	    [WAIT_SOCKET] = "socket",	    [WAIT_SIGNAL] = "signal",
+	[WAIT_EXIT] = "exit",	    [WAIT_THREAD] = "thread",	    [WAIT_TIMER] = "timer",
+	[WAIT_DISK] = "disk",	    [WAIT_NETWORK] = "network",	    [WAIT_INTERRUPT] = "interrupt",
+	[WAIT_BORN] = "born",	    [WAIT_DIED] = "died",	    [WAIT_GOES_ON] = "unfinished",
+};
+
 static const char *const partial_names[TRACE_PARTIAL_COUNT + 1] = {
 	[TRACE_WHOLE] = "whole",
 	[TRACE_PARTIAL_TOO_DEEP] = "too deep",
@@ -79,6 +89,9 @@ static const struct trace_field process_fields[] = {
 	DEFINITION_FIELD(process, host, TEXT),
 	DEFINITION_FIELD(process, labels, TEXT),
 	DEFINITION_FIELD(process, replica_of, TEXT),
+	DEFINITION_FIELD(process, parent, NUMBER),
+	DEFINITION_FIELD(process, command, TEXT),
+	DEFINITION_FIELD(process, is_command, NUMBER),
 };
 
 static const struct trace_field thread_fields[] = {
@@ -103,6 +116,24 @@ static const struct trace_field sample_fields[] = {
 	EVENT_FIELD(sample, state, NUMBER, .names = thread_states),
 	EVENT_FIELD(sample, extra_periods, NUMBER),
 	EVENT_FIELD(sample, waker, ID, .target = TRACE_DEF_THREAD),
+};
+
+static const struct trace_field wait_fields[] = {
+	EVENT_FIELD(wait, duration_ns, NUMBER),
+	EVENT_FIELD(wait, runnable_ns, NUMBER),
+	EVENT_FIELD(wait, before_ns, NUMBER),
+	EVENT_FIELD(wait, cause, NUMBER, .names = wait_causes),
+	EVENT_FIELD(wait, state, NUMBER, .names = thread_states),
+	EVENT_FIELD(wait, waker, ID, .target = TRACE_DEF_THREAD),
+	EVENT_FIELD(wait, flags, NUMBER, .names = wait_flags, .flags = true),
+	EVENT_FIELD(wait, skipped_ns, NUMBER),
+	EVENT_FIELD(wait, stack, ID, .target = TRACE_DEF_STACK),
+	EVENT_FIELD(wait, waker_stack, ID, .target = TRACE_DEF_STACK),
+	EVENT_FIELD(wait, sampled_ns, NUMBER),
+	EVENT_FIELD(wait, futex, NUMBER),
+	EVENT_FIELD(wait, queued_ns, NUMBER),
+	EVENT_FIELD(wait, outsider, TEXT),
+	EVENT_FIELD(wait, outsider_tid, NUMBER),
 };
 
 static const struct trace_field lost_fields[] = {
@@ -144,6 +175,10 @@ static const struct trace_field gap_fields[] = {
 static const struct trace_schema common_events[TRACE_KIND_COUNT] = {
 	[TRACE_SAMPLE] =
 		TRACE_SCHEMA("sample", sample_fields, .mode = MODE_SAMPLING, .counted = true),
+	[TRACE_WAIT] = TRACE_SCHEMA("wait", wait_fields, .mode = MODE_SAMPLING, .adds_detail = true,
+				    .duration = &wait_fields[0]),
+	/* It has no fields, but a walk over them may not start from NULL. */
+	[TRACE_EXIT] = { .name = "exit", .fields = crash_fields, .mode = -1 },
 	[TRACE_LOST] = TRACE_SCHEMA("lost", lost_fields, .mode = -1),
 	[TRACE_NOTICE] = TRACE_SCHEMA("notice", notice_fields, .mode = -1),
 	[TRACE_CRASH] = TRACE_SCHEMA("crash", crash_fields, .mode = -1),
@@ -155,10 +190,8 @@ static const struct trace_schema common_events[TRACE_KIND_COUNT] = {
 const struct trace_schema *trace_event_schema(uint64_t kind)
 {
 	static const struct trace_schema *const tables[] = {
-		common_events,
-		trace_schemas_calls,
-		trace_schemas_coverage,
-		trace_schemas_gpu,
+		common_events,	   trace_schemas_calls,	 trace_schemas_coverage,
+		trace_schemas_gpu, trace_schemas_memory,
 	};
 
 	for (size_t i = 0; kind < TRACE_KIND_COUNT && i < ARRAY_SIZE(tables); i++)
@@ -205,6 +238,11 @@ const char *trace_partial_name(enum trace_partial partial)
 const char *trace_gap_reason_name(uint32_t reason)
 {
 	return reason < TRACE_GAP_REASON_COUNT ? gap_reasons[reason] : "unknown";
+}
+
+const char *trace_wait_cause_name(uint32_t cause)
+{
+	return wait_causes[cause < WAIT_CAUSE_COUNT ? cause : WAIT_UNKNOWN];
 }
 
 const char *trace_state_name(uint32_t state)

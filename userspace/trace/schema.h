@@ -57,9 +57,10 @@ struct trace_schema {
 	const char *name;
 	const struct trace_field *fields;
 	size_t field_count;
-	int mode;	 /* of an event; -1 if all modes share it */
-	bool counted;	 /* an event of struct trace_counts, not bookkeeping */
-	bool whole_file; /* it tells of the file and not of a moment, so no time filter drops it */
+	int mode;	  /* of an event; -1 if all modes share it */
+	bool counted;	  /* an event of struct trace_counts, not bookkeeping */
+	bool adds_detail; /* to counted events, whose stacks it repeats */
+	bool whole_file;  /* it tells of the file and not of a moment, so no time filter drops it */
 	const struct trace_field *duration; /* if it lasts: the field that says how long */
 	void (*add_untimed)(const struct trace_event *event, struct trace_untimed *untimed);
 };
@@ -78,6 +79,7 @@ int trace_kind_mode(enum trace_kind kind);
 
 const char *trace_partial_name(enum trace_partial partial);
 const char *trace_gap_reason_name(uint32_t reason);
+const char *trace_wait_cause_name(uint32_t cause);
 
 /* "running", "sleeping", "io-wait" or "runnable"; "blocked" for one that a later version added. */
 const char *trace_state_name(uint32_t state);
@@ -125,6 +127,7 @@ static inline const struct trace_numbers *trace_field_numbers(const struct trace
 extern const struct trace_schema trace_schemas_calls[TRACE_KIND_COUNT];
 extern const struct trace_schema trace_schemas_coverage[TRACE_KIND_COUNT];
 extern const struct trace_schema trace_schemas_gpu[TRACE_KIND_COUNT];
+extern const struct trace_schema trace_schemas_memory[TRACE_KIND_COUNT];
 
 /* 0 if it has none. */
 uint32_t trace_event_stack(const struct trace_event *event);

@@ -180,6 +180,17 @@ uint32_t trace_define_frame(struct trace_writer *writer, const struct trace_fram
 	return dictionary_define(writer->defining, TRACE_DEF_FRAME, frame);
 }
 
+struct kept_definition *trace_keep_definition(const struct trace_writer *writer,
+					      enum trace_definition kind, uint32_t id)
+{
+	return dictionary_copy_out(writer->defining, kind, id);
+}
+
+uint32_t trace_define_kept(struct trace_writer *writer, const struct kept_definition *kept)
+{
+	return dictionary_copy_in(writer->defining, kept);
+}
+
 uint32_t trace_define_process(struct trace_writer *writer, const struct trace_process *process)
 {
 	return dictionary_define(writer->defining, TRACE_DEF_PROCESS, process);

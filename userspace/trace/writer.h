@@ -13,7 +13,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "options/flush.h"
-#include "trace/model.h"
+#include "trace/kept_definition.h"
 
 struct trace_writer;
 
@@ -44,6 +44,14 @@ uint32_t trace_define_thread(struct trace_writer *writer, const struct trace_thr
 /* `frames` are outermost first. */
 uint32_t trace_define_stack(struct trace_writer *writer, const uint32_t *frames, size_t count,
 			    enum trace_partial partial);
+
+/*
+ * Copies a definition, for the caller to free, so that it can be defined again in any later
+ * generation. It may not be a stack, nor have a ticket. NULL stands for the id 0.
+ */
+struct kept_definition *trace_keep_definition(const struct trace_writer *writer,
+					      enum trace_definition kind, uint32_t id);
+uint32_t trace_define_kept(struct trace_writer *writer, const struct kept_definition *kept);
 
 /*
  * Late names. A frame or function whose source is still being looked up is defined with what is

@@ -15,6 +15,12 @@
 #define SYSCALL_IOCTL 16
 #define COMPAT_SYSCALL_IOCTL 54
 
+/* The tracepoints at the start of a page fault, and the bits of their error code. */
+#define FAULT_IN_USER "tp_btf/page_fault_user"
+#define FAULT_IN_KERNEL "tp_btf/page_fault_kernel"
+#define FAULT_WAS_PRESENT 1
+#define FAULT_IS_WRITE 2
+
 typedef __u8 breakpoint_t;
 #define BREAKPOINT 0xcc
 
@@ -101,6 +107,45 @@ static __always_inline bool regs_are_polling(const struct pt_regs *regs)
 		       call == 319 || call == 413 || call == 414 || call == 441;
 	return call == 7 || call == 23 || call == 232 || call == 270 || call == 271 ||
 	       call == 281 || call == 441;
+}
+
+/* What a system call can do to wake another thread. */
+enum system_call_kind {
+	SYSTEM_CALL_OTHER,
+	SYSTEM_CALL_FUTEX,    /* futex(), whose second argument is the operation */
+	SYSTEM_CALL_SIGNAL,   /* kill() and its like */
+	SYSTEM_CALL_TRANSFER, /* it reads or writes the descriptor that is its first argument */
+};
+
+static __always_inline enum system_call_kind regs_system_call_kind(const struct pt_regs *regs)
+{
+	__u64 call = regs_system_call(regs);
+
+	if ((__u16)regs->cs == USER_CS_32) {
+		if (call == 240 || call == 422)
+			return SYSTEM_CALL_FUTEX;
+		if (call == 37 || call == 238 || call == 270)
+			return SYSTEM_CALL_SIGNAL;
+		return call - 3 <= 1 || call - 145 <= 1 || call - 369 <= 4 ? SYSTEM_CALL_TRANSFER
+									   : SYSTEM_CALL_OTHER;
+	}
+	if (call == 202)
+		return SYSTEM_CALL_FUTEX;
+	if (call == 62 || call == 129 || call == 200 || call == 234 || call == 424)
+		return SYSTEM_CALL_SIGNAL;
+	return call <= 1 || call - 19 <= 1 || call - 40 <= 8 || call == 299 || call == 307
+		       ? SYSTEM_CALL_TRANSFER
+		       : SYSTEM_CALL_OTHER;
+}
+
+/* The first two arguments of the system call that a task is in. Both pairs are read first. */
+static __always_inline void regs_first_arguments(const volatile struct pt_regs *regs, __u64 *to)
+{
+	__u64 rbx = regs->rbx, rcx = regs->rcx, rdi = regs->rdi, rsi = regs->rsi;
+	bool is_compat = (__u16)regs->cs == USER_CS_32;
+
+	to[0] = is_compat ? (__u32)rbx : rdi;
+	to[1] = is_compat ? (__u32)rcx : rsi;
 }
 
 /* The first six. All are read first: the verifier allows no choice of pointers into a context. */

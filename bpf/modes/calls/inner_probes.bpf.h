@@ -84,7 +84,7 @@ int BPF_PROG(calls_system_enter, struct pt_regs *regs, unsigned long number)
 		return 0;
 	site = system_call_sites[is_compat][number % CALL_SYSTEM_CALLS];
 	if (!site.cookie || !current_is_target(&ids) ||
-	    (ids.pid == command_pid && task->flags & PF_FORKNOEXEC && number != SYSCALL_EXECVE))
+	    (ids.tid == command_pid && task->flags & PF_FORKNOEXEC && number != SYSCALL_EXECVE))
 		return 0;
 	thread = hit_begin(ids, inner_position(PT_REGS_SP(regs)), site.flags, bpf_ktime_get_ns());
 	if (!thread)

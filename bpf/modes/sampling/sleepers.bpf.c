@@ -153,7 +153,7 @@ int tracectl_sleeper(struct bpf_iter__task *context)
 	if (!task || !task_is_target(task, &ids) || task_sched(task)->exit_state)
 		return NEXT_TASK;
 	now = bpf_ktime_get_ns();
-	thread = wall_find(task) ?: wall_adopt(task, now);
+	thread = wall_find(task) ?: wall_adopt(task, ids.tid, now);
 	if (!thread || is_on_cpu(task))
 		return NEXT_TASK;
 	if (!thread->since_ns) {
@@ -166,7 +166,8 @@ int tracectl_sleeper(struct bpf_iter__task *context)
 
 	event_begin(&event.header, MODE_SAMPLING,
 		    wall.settle ? WALL_WAIT_SETTLED : WALL_WAIT_GOES_ON, ids.tid, now);
-	wall_describe(&event, thread, now);
+	wall_describe(&event, task, thread, now);
+	event.periods = wall_count_periods(event.due_ns, event.woken_ns, now);
 	if (!event.since_ns || now < event.due_ns ||
 	    (!wall.settle && now < event.since_ns + LONG_WAIT_NS))
 		return NEXT_TASK;

@@ -13,16 +13,16 @@ static const char *const top_orders[] = {
 
 static const struct flag flags[] = {
 	{ "sort", 0, FLAG_TEXT, REPORT_FIELD(sort), "KEY",
-	  .help = "Order traced functions by this column", .fallback = "total",
-	  .choices = CALL_SORT_KEYS },
+	  .help = "Order functions by this column; samples by self, total or name",
+	  .fallback = "self for samples, total for calls", .choices = CALL_SORT_KEYS },
 	{ "per-thread", 0, FLAG_SWITCH, REPORT_FIELD(per_thread),
-	  .help = "A table of traced functions for each thread" },
+	  .help = "A table of functions for each thread" },
 	{ "histogram", 0, FLAG_TEXT, REPORT_FIELD(histogram), "FUNCTION",
 	  .help = "How long the calls of a traced function took" },
 	{ 0 },
 };
 
-/* The first flag given that only trace mode's table has a use for, or NULL. */
+/* The first flag given that is about a table of functions, or NULL. */
 static const char *first_flag(const struct report_options *options)
 {
 	if (options->histogram)
@@ -46,6 +46,9 @@ static int check_flags(const struct report_options *options, uint32_t *modes)
 	if (options->sort && call_sort_key(options->sort) < 0)
 		return usage_error("report", "--sort takes one of: %s; not '%s'", CALL_SORT_KEYS,
 				   options->sort);
+	if (!options->histogram && !options->breaks_down &&
+	    (!options->sort || hotspot_order_named(options->sort) >= 0))
+		return 0;
 	*modes = *modes ?: MODE_BIT(MODE_CALLS);
 	if (!(*modes & MODE_BIT(MODE_CALLS)))
 		return usage_error("report", "%s is for the report of trace mode", flag);
@@ -126,6 +129,7 @@ const struct mode_views calls_views = {
 	.profile = &calls_profile,
 	.report = report_calls,
 	.breakdown = &calls_breakdown,
+	.sorts_functions = true,
 	.report_flags = flags,
 	.check_report_flags = check_flags,
 	.timeline = timeline_calls,

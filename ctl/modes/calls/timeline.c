@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "ctl/modes/calls/calls.h"
+#include "ctl/views/values_text.h"
 #include "export/stack_json.h"
 #include "export/values_json.h"
 
@@ -93,30 +94,11 @@ static void print_registers(FILE *stream, const struct listed_call *listed)
 		print_number(stream, " = ", call->result);
 }
 
-/* A text is quoted, so that it cannot pass for further values or for a mark. */
-static void print_value(FILE *stream, const struct trace_value *value)
-{
-	AUTO_FREE char *text = trace_value_text(value);
-
-	if (value->kind < TRACE_VALUE_TEXT) {
-		fprintf(stream, " %s=%s", value->name, text);
-		return;
-	}
-	fprintf(stream, " %s=\"", value->name);
-	for (const char *c = value->text; *c; c++) {
-		if (*c == '\\' && (c[1] == '"' || !c[1]))
-			fputs("\\x5c", stream);
-		else
-			fprintf(stream, "%s%c", *c == '"' ? "\\" : "", *c);
-	}
-	fputs(value->kind == TRACE_VALUE_CUT_TEXT ? "\"[cut]" : "\"", stream);
-}
-
 static void print_call(FILE *stream, const struct trace_reader *reader,
 		       const struct listed_call *listed, uint32_t depth)
 {
 	const struct trace_call *call = &listed->call;
-	struct trace_numbers values = call->values;
+	AUTO_FREE char *values = values_text(call->values);
 
 	fprintf(stream, "%*s", 2 * (int)MIN(depth, DEEPEST_INDENT), "");
 	if (depth > DEEPEST_INDENT)
@@ -127,8 +109,7 @@ static void print_call(FILE *stream, const struct trace_reader *reader,
 		fprintf(stream, " %s", call->label);
 	else if (!(call->flags & TRACE_CALL_HAS_PARAMETERS))
 		print_registers(stream, listed);
-	for (struct trace_value value; trace_values_take(&values, &value);)
-		print_value(stream, &value);
+	fputs(values, stream);
 }
 
 static const char *ending_of(uint32_t flags)

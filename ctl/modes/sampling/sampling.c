@@ -1,5 +1,8 @@
 /* The report of sampling mode: hot functions, and where threads waited and for whom. */
+#include "analysis/identity.h"
 #include "analysis/sampling/profile.h"
+#include "ctl/modes/sampling/locks.h"
+#include "ctl/modes/sampling/waits.h"
 #include "ctl/views/report.h"
 
 #define STATE_COUNT (TRACE_RUNNABLE + 1)
@@ -44,12 +47,73 @@ static waker_list find_wakers(const struct profile *profile)
 	return wakers;
 }
 
-static void add_functions(const struct profile *profile, uint64_t top, struct json_object *list)
+static enum hotspot_order order_of(const struct report_options *options)
 {
-	AUTO_VEC hotspot_list spots = hotspots_find(profile, HOTSPOT_FUNCTION);
+	return options->sort ? MAX(hotspot_order_named(options->sort), 0) : HOTSPOTS_BY_SELF;
+}
 
-	for (size_t i = 0; i < MIN(spots.count, top); i++)
-		report_hotspot_json(&spots.items[i], list);
+/* The entries of one thread, or of all. */
+struct share {
+	const struct profile_entry *entries;
+	size_t count;
+	struct weight total;
+};
+
+typedef VEC(struct share) share_list;
+
+static int compare_threads(const void *left, const void *right, void *reader)
+{
+	const struct profile_entry *a = left, *b = right;
+
+	return COMPARE(thread_key(reader, a->thread), thread_key(reader, b->thread)) ?:
+		COMPARE(b->thread, a->thread) ?: COMPARE(a->node, b->node);
+}
+
+static int compare_shares(const void *left, const void *right)
+{
+	const struct share *a = left, *b = right;
+
+	return COMPARE(b->total.running, a->total.running)
+		       ?: COMPARE(a->entries->thread, b->entries->thread);
+}
+
+/* The busiest first. Each one's first entry has its last name. Reorders the profile's entries. */
+static share_list split(struct profile *profile, bool per_thread)
+{
+	const struct trace_reader *reader = profile->reader;
+	share_list shares = { 0 };
+
+	if (per_thread && profile->entries.count)
+		qsort_r(profile->entries.items, profile->entries.count,
+			sizeof(*profile->entries.items), compare_threads, (void *)reader);
+	vec_foreach(entry, &profile->entries) {
+		if (!shares.count || (per_thread && thread_key(reader, entry->thread) !=
+							    thread_key(reader, entry[-1].thread)))
+			vec_push(&shares, { .entries = entry });
+		vec_last(&shares).count++;
+		weight_add(&vec_last(&shares).total, profile_weight(profile, entry));
+	}
+	vec_sort(&shares, compare_shares);
+	return shares;
+}
+
+static void add_functions(const struct profile *profile, const struct share *share,
+			  const struct report_options *options, struct json_object *list)
+{
+	AUTO_VEC hotspot_list spots =
+		hotspots_find_among(profile, share->entries, share->count, HOTSPOT_FUNCTION);
+	const struct trace_thread *thread = trace_thread(profile->reader, share->entries->thread);
+
+	hotspots_sort(&spots, order_of(options), STATE_ANY);
+	for (size_t i = 0; i < MIN(spots.count, options->top); i++) {
+		struct json_object *item = report_hotspot_json(&spots.items[i], list);
+
+		if (!options->per_thread)
+			continue;
+		json_add_number(item, "pid", trace_process(profile->reader, thread->process)->pid);
+		json_add_number(item, "tid", thread->tid);
+		json_add_text(item, "thread", thread->name);
+	}
 }
 
 static void add_wakers(const struct profile *profile, struct json_object *list)
@@ -67,11 +131,11 @@ static void add_wakers(const struct profile *profile, struct json_object *list)
 	}
 }
 
-static void add_summary(const struct profile *profile, const struct report_options *options,
-			struct json_object *json)
+static void add_summary(const struct profile *profile, const share_list *shares,
+			const struct report_options *options, struct json_object *json)
 {
 	uint64_t samples[STATE_COUNT] = { 0 };
-	struct json_object *states;
+	struct json_object *states, *functions;
 
 	count_states(profile, samples);
 	json_add_number(json, "samples", weight_sum(profile_total(profile)));
@@ -79,17 +143,22 @@ static void add_summary(const struct profile *profile, const struct report_optio
 	states = json_add_object(json, "states");
 	for (uint32_t state = 0; state < STATE_COUNT; state++)
 		json_add_number(states, trace_state_name(state), samples[state]);
-	add_functions(profile, options->top, json_add_array(json, "functions"));
+	functions = json_add_array(json, "functions");
+	vec_foreach(share, shares)
+		add_functions(profile, share, options, functions);
+	if (profile_total(profile).blocked)
+		waits_add_json(profile, options->top, json_add_array(json, "waits"));
 	add_wakers(profile, json_add_array(json, "wakers"));
 }
 
 static void print_functions(hotspot_list *spots, enum state_choice state, uint64_t all,
-			    uint64_t top)
+			    const struct report_options *options)
 {
 	AUTO_TABLE struct table table = { 0 };
+	uint64_t top = options->top;
 	size_t count = 0;
 
-	hotspots_sort(spots, HOTSPOTS_BY_SELF, state);
+	hotspots_sort(spots, order_of(options), state);
 	table_number_columns(&table, "Self", "Total", "Samples");
 	table_column(&table, "Function", COLUMN_SYMBOL);
 	table_column(&table, "Object", COLUMN_TEXT);
@@ -126,34 +195,56 @@ static void print_wakers(const struct profile *profile, uint64_t all)
 	report_table(NULL, &table);
 }
 
-static void print_wall_clock(const struct profile *profile, hotspot_list *spots, uint64_t top)
+/* Running and blocked time each have shares of their own, or the one would dwarf the other. */
+static void print_share(const struct profile *profile, const struct share *share,
+			const struct report_options *options)
 {
-	struct weight total = profile_total(profile);
-	uint64_t all = weight_sum(total), samples[STATE_COUNT] = { 0 };
+	AUTO_VEC hotspot_list spots =
+		hotspots_find_among(profile, share->entries, share->count, HOTSPOT_FUNCTION);
+	struct weight total = share->total;
 
-	count_states(profile, samples);
-	if (total.running) {
-		report_heading("Running", "%.1f%% of thread time", percent(total.running, all));
-		print_functions(spots, STATE_RUNNING, all, top);
-		putchar('\n');
-	}
-	report_heading("Blocked",
-		       "%.1f%% (%.1f%% sleeping, %.1f%% in I/O, %.1f%% waiting for a CPU)",
-		       percent(total.blocked, all), percent(samples[TRACE_SLEEPING], all),
-		       percent(samples[TRACE_IO_WAIT], all), percent(samples[TRACE_RUNNABLE], all));
-	print_functions(spots, STATE_BLOCKED, all, top);
-	print_wakers(profile, all);
+	if (total.running && total.blocked)
+		report_heading("Running", "%s, %.1f%% of thread time; the shares below are of that",
+			       duration_text(profile_value(profile, total.running)).text,
+			       percent(total.running, weight_sum(total)));
+	if (total.running)
+		print_functions(&spots, STATE_RUNNING, total.running, options);
+	if (!total.blocked)
+		return;
+	fputs(total.running ? "\n" : "", stdout);
+	report_heading("Blocked", "%s, %.1f%% of thread time",
+		       duration_text(profile_value(profile, total.blocked)).text,
+		       percent(total.blocked, weight_sum(total)));
+	if (options->sort)
+		print_functions(&spots, STATE_BLOCKED, total.blocked, options);
+	else
+		waits_print(profile, share->entries, share->count, options->top);
 }
 
-static void print_summary(const struct profile *profile, uint64_t top)
+static void print_thread_title(const struct profile *profile, const struct share *share)
 {
-	AUTO_VEC hotspot_list spots = hotspots_find(profile, HOTSPOT_FUNCTION);
-	struct weight total = profile_total(profile);
+	const struct trace_thread *thread = trace_thread(profile->reader, share->entries->thread);
+	const struct trace_process *process = trace_process(profile->reader, thread->process);
+	AUTO_TABLE struct table table = { 0 };
 
-	if (total.blocked)
-		print_wall_clock(profile, &spots, top);
-	else
-		print_functions(&spots, STATE_RUNNING, total.running, top);
+	table_column(&table, "", COLUMN_TEXT);
+	table_cell(&table, "%s (pid %u), thread %s (tid %u): %s samples", process->name,
+		   process->pid, thread->name, thread->tid,
+		   count_text(weight_sum(share->total)).text);
+	table_style(&table, STYLE_BOLD);
+	table_print(&table, stdout);
+}
+
+static void print_summary(const struct profile *profile, const share_list *shares,
+			  const struct report_options *options)
+{
+	vec_foreach(share, shares) {
+		fputs(share > shares->items ? "\n" : "", stdout);
+		if (options->per_thread)
+			print_thread_title(profile, share);
+		print_share(profile, share, options);
+	}
+	print_wakers(profile, weight_sum(profile_total(profile)));
 }
 
 static int report(struct source *source, const struct report_options *options,
@@ -161,18 +252,22 @@ static int report(struct source *source, const struct report_options *options,
 {
 	CLEANUP(profile_freep) struct profile *profile = NULL;
 	int r = profile_build(source, &sampling_profile, &profile, error);
+	AUTO_VEC share_list shares = { 0 };
 
 	if (r < 0)
 		return r;
+	shares = split(profile, options->per_thread);
 	if (json)
-		add_summary(profile, options, json);
+		add_summary(profile, &shares, options, json);
 	else if (!report_profile_heading(profile))
 		return 0;
 	if (options->lines)
 		report_lines(profile, options, json);
 	else if (!json)
-		print_summary(profile, options->top);
-	return 0;
+		print_summary(profile, &shares, options);
+	if (options->lines || !profile_total(profile).blocked)
+		return 0;
+	return report_locks(source, options, json, error);
 }
 
 perfetto_part perfetto_write_sampling;
@@ -183,6 +278,7 @@ const struct mode_views sampling_views = {
 	.report = report,
 	.breakdown = &sampling_breakdown,
 	.has_lines = true,
+	.sorts_functions = true,
 	.perfetto = perfetto_write_sampling,
 	.device = "CPU",
 };

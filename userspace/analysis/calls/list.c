@@ -102,6 +102,8 @@ int call_list_read(struct call_list *list, struct source *source, struct error *
 		struct trace_numbers values = event.call.values;
 		struct listed_call call;
 
+		if (list->admits && !list->admits(list->context, &event))
+			continue;
 		if (event.kind != TRACE_CALL || event.call.duration_ns < list->min_duration_ns)
 			continue;
 		call = list_call(source->reader, &event);

@@ -13,11 +13,15 @@ struct listed_call {
 	uint64_t args[LISTED_ARGUMENTS];
 };
 
-/* Set the first three, and leave the rest zero. */
+/* Set the first part, and leave the rest zero. */
 struct call_list {
 	uint64_t limit;
 	uint64_t min_duration_ns;
 	bool longest_first; /* otherwise they go thread by thread */
+	/* Optional. Sees every event of the pass, and says whether a call may be listed. */
+	bool (*admits)(void *context, const struct trace_event *event);
+	void *context;
+
 	VEC(struct listed_call) calls;
 	uint64_t omitted;
 };

@@ -12,14 +12,16 @@
 
 #define SHORT_CALLS "[short calls]"
 #define UNRECORDED "[unrecorded]"
+#define TALLY_PERIOD_NS NS_PER_SEC
 
 #define WITH_VALUES (1u << 31) /* sets the id of a function and its values apart from functions */
 
-/* All the calls of one function by one path, and with the same values if those are kept. */
+/* All the calls of one function by one path, and with the same values and slices if kept. */
 struct branch {
 	uint32_t function;	    /* 0: callers that were lost or throttled */
 	uint32_t values;	    /* from profile_keep_values() */
 	uint32_t first_child, next; /* `next` also links those that are free */
+	uint32_t first_slice, last_slice;
 	uint64_t count, ns;
 };
 
@@ -66,9 +68,10 @@ static uint32_t branch_new(struct grower *grower)
 
 static uint64_t child_key(struct grower *grower, uint32_t parent, const struct branch *child)
 {
-	const uint32_t callee[] = { child->function, child->values };
+	const uint32_t callee[] = { child->function, child->values, child->first_slice,
+				    child->last_slice };
 
-	if (!child->values)
+	if (!child->values && !child->last_slice)
 		return idmap_pair(parent, child->function);
 	return idmap_pair(parent,
 			  WITH_VALUES | intern_add(&grower->callees, callee, sizeof(callee)));
@@ -127,6 +130,8 @@ static void graft(struct grower *grower, uint32_t id, uint32_t parent)
 /* Moves the branches of the steps in hand to the profile. Their parents are its nodes. */
 static void harvest(struct grower *grower, uint32_t thread)
 {
+	const struct time_slices *slices = &grower->profile->source->slices;
+
 	while (grower->steps.count) {
 		struct step step = grower->steps.items[--grower->steps.count];
 		const struct branch *branch = &grower->branches.items[step.branch];
@@ -137,11 +142,14 @@ static void harvest(struct grower *grower, uint32_t thread)
 						       : profile_label(grower->profile, step.parent,
 								       UNRECORDED);
 		step.values = inherit_values(grower->profile, branch->values, step.values);
-		profile_add(grower->profile, &(struct profile_entry){ .thread = thread,
-								      .named_values = step.values,
-								      .node = step.parent,
-								      .count = branch->count,
-								      .value = branch->ns });
+		profile_add_during(grower->profile,
+				   (struct profile_entry){ .thread = thread,
+							   .named_values = step.values,
+							   .node = step.parent,
+							   .count = branch->count,
+							   .value = branch->ns },
+				   time_slice_start(slices, branch->first_slice ?: 1),
+				   time_slice_start(slices, branch->last_slice + 1));
 		branch_dissolve(grower, step.branch, step);
 	}
 }
@@ -208,11 +216,14 @@ static void add_to_lane(struct grower *grower, struct call_nesting *lane,
 {
 	const struct trace_call *call = &event->call;
 	uint64_t start_ns = event->time_ns - MIN(event->time_ns, call->duration_ns);
+	const struct time_slices *slices = &grower->profile->source->slices;
 	uint32_t id = adopt_callees(grower, lane, call->depth, start_ns);
 	struct branch *branch = &grower->branches.items[id];
 
 	branch->function = call->function;
 	branch->values = profile_keep_values(grower->profile, call->values);
+	branch->first_slice = time_slice_of(slices, start_ns);
+	branch->last_slice = time_slice_of(slices, event->time_ns - (event->time_ns > start_ns));
 	branch->count = 1;
 	branch->ns = selected_self_time(grower->profile->source, event, start_ns);
 	if (call->stack || !call->depth) {
@@ -262,7 +273,8 @@ static void add_short_calls(struct profile *profile, const struct trace_event *e
 		entry.count += stats->histogram.items[i];
 	entry.named_values = profile_keep_values(profile, stats->values);
 	entry.node = profile_call(profile, profile_label(profile, 0, SHORT_CALLS), stats->function);
-	profile_add(profile, &entry);
+	profile_add_during(profile, entry, event->time_ns - MIN(event->time_ns, TALLY_PERIOD_NS),
+			   event->time_ns);
 }
 
 static int build(struct profile *profile, struct source *source, struct error *error)

@@ -14,13 +14,15 @@ static void add_job(void *context, const struct gpu_job *job)
 	if (!job->thread || !job->start_ns)
 		return;
 	label = xasprintf("[GPU %s]", job->ring->name);
-	profile_add(profile, &(struct profile_entry){
-				     .thread = job->thread,
-				     .node = profile_label(
-					     profile, profile_stack(profile, job->stack), label),
-				     .count = 1,
-				     .value = gpu_busy_in_window(profile->source, job),
-			     });
+	profile_add_during(
+		profile,
+		(struct profile_entry){
+			.thread = job->thread,
+			.node = profile_label(profile, profile_stack(profile, job->stack), label),
+			.count = 1,
+			.value = gpu_busy_in_window(profile->source, job),
+		},
+		job->start_ns, job->start_ns + gpu_job_busy_ns(job));
 }
 
 static void add_dispatch(void *context, const struct gpu_dispatch *dispatch)
@@ -32,15 +34,17 @@ static void add_dispatch(void *context, const struct gpu_dispatch *dispatch)
 		return;
 	label = xasprintf("[GPU] %s",
 			  trace_function_name(profile->reader, dispatch->launch.kernel));
-	profile_add(profile,
-		    &(struct profile_entry){
-			    .thread = dispatch->thread,
-			    .node = profile_label(
-				    profile, profile_stack(profile, dispatch->launch.stack), label),
-			    .count = 1,
-			    .value = gpu_time_in_window(profile->source, dispatch->start_ns,
-							dispatch->end_ns),
-		    });
+	profile_add_during(
+		profile,
+		(struct profile_entry){
+			.thread = dispatch->thread,
+			.node = profile_label(
+				profile, profile_stack(profile, dispatch->launch.stack), label),
+			.count = 1,
+			.value = gpu_time_in_window(profile->source, dispatch->start_ns,
+						    dispatch->end_ns),
+		},
+		dispatch->start_ns, dispatch->end_ns);
 }
 
 /* By function: two calls from different lines of one function have that function in common. */
@@ -69,13 +73,15 @@ static void add_batch(void *context, const struct gpu_batch *batch)
 	for (size_t i = 1; i < batch->count; i++)
 		common = common_caller(profile, common,
 				       profile_stack(profile, batch->dispatches[i].launch.stack));
-	profile_add(profile, &(struct profile_entry){
-				     .thread = batch->dispatches->thread,
-				     .node = profile_label(profile, common, BATCH_LABEL),
-				     .count = batch->count,
-				     .value = gpu_time_in_window(profile->source, batch->start_ns,
-								 batch->end_ns),
-			     });
+	profile_add_during(profile,
+			   (struct profile_entry){
+				   .thread = batch->dispatches->thread,
+				   .node = profile_label(profile, common, BATCH_LABEL),
+				   .count = batch->count,
+				   .value = gpu_time_in_window(profile->source, batch->start_ns,
+							       batch->end_ns),
+			   },
+			   batch->start_ns, batch->end_ns);
 }
 
 static bool has_batches(const struct profile *profile)

@@ -3,8 +3,9 @@
 #include "analysis/sampling/tracer_overhead.h"
 
 /*
- * Running samples, counted by thread and stack. That touches one cache line for a sample, where
- * profile_add() touches three, and lets the tracer's overhead be judged once all have been seen.
+ * Running samples, counted by thread, slice and stack. That touches one cache line for a sample,
+ * where profile_add() touches three, and lets the tracer's overhead be judged once all have been
+ * seen.
  */
 struct sample_tally {
 	struct idmap counts;
@@ -18,12 +19,15 @@ static void add_blocked(struct profile *profile, const struct trace_event *event
 	const struct trace_sample *sample = &event->sample;
 	uint64_t count = (uint64_t)sample->extra_periods + 1;
 
-	profile_add(profile, &(struct profile_entry){ .thread = event->thread,
-						      .node = profile_stack(profile, sample->stack),
-						      .state = sample->state,
-						      .waker = sample->waker,
-						      .count = count,
-						      .value = count * period_ns });
+	profile_add_during(
+		profile,
+		(struct profile_entry){ .thread = event->thread,
+					.node = profile_leaf_stack(profile, sample->stack),
+					.state = sample->state,
+					.waker = sample->waker,
+					.count = count,
+					.value = count * period_ns },
+		event->time_ns - MIN(event->time_ns, count * period_ns), event->time_ns);
 }
 
 /* The overhead stands by itself, so that it swells neither a function's self time nor its total. */
@@ -33,12 +37,14 @@ static void add_running(struct profile *profile, const struct sample_tally *tall
 	uint32_t stack = (uint32_t)counted->key;
 	uint32_t node = tracer_overhead_includes(tally->overhead, stack)
 				? profile_label(profile, 0, TRACER_OVERHEAD_LABEL)
-				: profile_stack(profile, stack);
+				: profile_leaf_stack(profile, stack);
 
-	profile_add(profile, &(struct profile_entry){ .thread = counted->key >> 32,
-						      .node = node,
-						      .count = counted->value,
-						      .value = counted->value * tally->period_ns });
+	profile_add(profile,
+		    &(struct profile_entry){ .thread = (counted->key >> 32) / (TIME_SLICES_MAX + 1),
+					     .slice = (counted->key >> 32) % (TIME_SLICES_MAX + 1),
+					     .node = node,
+					     .count = counted->value,
+					     .value = counted->value * tally->period_ns });
 }
 
 static int compare_keys(const void *a, const void *b)
@@ -64,7 +70,9 @@ static void settle(struct profile *profile, struct sample_tally *tally)
 static void count_running(struct profile *profile, struct sample_tally *tally,
 			  const struct trace_event *event, uint64_t period_ns)
 {
-	uint64_t key = idmap_pair(event->thread, event->sample.stack);
+	uint64_t key = idmap_pair(event->thread * (TIME_SLICES_MAX + 1) +
+					  time_slice_of(&profile->source->slices, event->time_ns),
+				  event->sample.stack);
 	uint64_t count = (uint64_t)event->sample.extra_periods + 1;
 	struct idmap_entry *slot;
 

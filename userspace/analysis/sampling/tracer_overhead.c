@@ -157,7 +157,7 @@ bool tracer_overhead_includes(struct tracer_overhead *overhead, uint32_t stack)
 	if (top.in_trampoline || (top.roles & (KERNEL_PROBE_TRAP | KERNEL_PROBE_SYSTEM_CALL)))
 		return true;
 	if ((top.roles & KERNEL_PROBE_UPKEEP) &&
-	    (trace_reader_modes(overhead->source->reader) & PROBE_MODES))
+	    (trace_reader_modes(overhead->source->reader) & UPROBE_MODES))
 		return true;
 	return overhead->has_traps && top.user_frame &&
 	       top.user_frame < overhead->instructions.count && belongs_to_trap(overhead, top);

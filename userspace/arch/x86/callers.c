@@ -51,25 +51,43 @@ void image_find_transfers(const struct image *image, transfer_visitor visit, voi
 			scan_area(image, area, visit, context);
 }
 
-bool body_check_return_site(const struct body *body, uint64_t address, bool *emulated)
+/* Decodes the instruction at `address` and the one before it. False unless that is a call. */
+static bool decode_return_site(const struct body *body, uint64_t address, struct instruction *call,
+			       struct instruction *next)
 {
-	uint64_t start, at;
+	uint64_t start;
 	const struct symbol *symbol = image_function(body->image, address, &start);
 	const uint8_t *bytes = symbol ? image_bytes(body->image, start, symbol->size) : NULL;
-	struct instruction instruction = { .flow = FLOW_NEXT };
-	bool after_call = false;
 
+	*call = *next = (struct instruction){ .flow = FLOW_NEXT };
 	if (!bytes || symbol->size > BODY_MAX_BYTES || address - start >= symbol->size ||
 	    !image_may_decode(body->image, address - start))
 		return false;
-	for (at = start; at <= address; at += instruction.length) {
-		after_call =
-			instruction.flow == FLOW_CALL || instruction.flow == FLOW_CALL_INDIRECT;
+	for (uint64_t at = start; at <= address; at += next->length) {
+		*call = *next;
 		if (!x86_decode(&body->decoder, bytes + (at - start), symbol->size - (at - start),
-				at, &instruction))
+				at, next))
 			return false;
 	}
-	*emulated = instruction.flags & INSTRUCTION_EMULATED;
-	return after_call && instruction.address == address &&
-	       !(instruction.flags & INSTRUCTION_REFUSED);
+	return next->address == address &&
+	       (call->flow == FLOW_CALL || call->flow == FLOW_CALL_INDIRECT);
+}
+
+bool body_check_return_site(const struct body *body, uint64_t address, bool *emulated)
+{
+	struct instruction call, next;
+
+	if (!decode_return_site(body, address, &call, &next))
+		return false;
+	*emulated = next.flags & INSTRUCTION_EMULATED;
+	return !(next.flags & INSTRUCTION_REFUSED);
+}
+
+uint64_t body_find_emulated_call(const struct body *body, uint64_t address)
+{
+	struct instruction call, next;
+
+	return decode_return_site(body, address, &call, &next) && call.flags & INSTRUCTION_EMULATED
+		       ? call.address
+		       : 0;
 }

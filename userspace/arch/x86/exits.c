@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "binary/code/known_functions.h"
 
+#define MAX_INSTRUCTIONS_BEYOND 20000
+
 /* The slot that the stub at `address` jumps through, if it is a stub. */
 static const struct image_slot *slot_of_stub(const struct body *body, uint64_t address)
 {
@@ -123,6 +125,59 @@ static void add_exit(const struct body *body, const struct instruction *instruct
 		facts->sites.flags |= FUNCTION_EXITS_UNKNOWN;
 	else
 		vec_push(&facts->exits, site);
+}
+
+/* Adds a jump's exit, or returns the address at which it goes on in code without a symbol. */
+static uint64_t follow_jump(const struct body *body, const struct instruction *jump,
+			    exit_list *exits)
+{
+	struct destination to = find_destination(body, jump);
+	uint64_t start = 0;
+	const struct symbol *symbol = image_function(body->image, to.address, &start);
+	bool is_start = symbol && start == to.address;
+
+	if (to.address && !symbol)
+		return to.address;
+	vec_push(exits, { .offset = image_offset(body->image, jump->address),
+			  .target = is_start ? image_offset(body->image, start) : 0,
+			  .name = to.name
+					  ?: is_start ? symbol->name
+						      : NULL,
+			  .kind = jump->flow == FLOW_BRANCH || jump->flags & INSTRUCTION_REFUSED
+					  ? EXIT_CONDITIONAL
+					  : EXIT_JUMP,
+			  .emulated = jump->flags & INSTRUCTION_EMULATED });
+	return 0;
+}
+
+/* Each instruction is reached from a known one, so none of this rests on inferred bounds. */
+void body_find_exits_beyond(const struct body *body, uint64_t address, exit_list *exits)
+{
+	CLEANUP(idmap_clear) struct idmap seen = { 0 };
+	AUTO_VEC VEC(uint64_t) ahead = { 0 };
+
+	vec_push(&ahead, address);
+	while (ahead.count && seen.count < MAX_INSTRUCTIONS_BEYOND) {
+		uint64_t at = ahead.items[--ahead.count], start;
+		const struct image_area *area = image_area(body->image, at);
+		struct instruction instruction;
+
+		/* After a call that does not return, there may be zeros or another function. */
+		if (!area || !area->is_code || idmap_get(&seen, at) ||
+		    (at != address && image_function(body->image, at, &start)) ||
+		    !area->bytes[at - area->address] ||
+		    !x86_decode(&body->decoder, area->bytes + (at - area->address),
+				area->size - (at - area->address), at, &instruction))
+			continue;
+		idmap_set(&seen, at, true);
+		if (instruction.flow < FLOW_JUMP && at != address)
+			vec_push(&ahead, at + instruction.length);
+		if (instruction.flow == FLOW_RETURN && !(instruction.flags & INSTRUCTION_REFUSED))
+			vec_push(exits,
+				 { .offset = image_offset(body->image, at), .kind = EXIT_RETURN });
+		else if (instruction.flow >= FLOW_BRANCH && instruction.flow <= FLOW_JUMP_INDIRECT)
+			vec_push(&ahead, follow_jump(body, &instruction, exits));
+	}
 }
 
 static bool reads_return_address(const struct instruction *instruction)

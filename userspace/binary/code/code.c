@@ -362,6 +362,20 @@ bool code_is_return_site(const struct code *code, uint64_t offset, bool *emulate
 	return body_check_return_site(code->body, image_address(code->image, offset), emulated);
 }
 
+exit_list code_exits_beyond(const struct code *code, const struct exit_site *exit)
+{
+	exit_list exits = { 0 };
+
+	body_find_exits_beyond(code->body, image_address(code->image, exit->offset), &exits);
+	return exits;
+}
+
+uint64_t code_emulated_call(const struct code *code, uint64_t offset)
+{
+	return image_offset(code->image, body_find_emulated_call(
+						 code->body, image_address(code->image, offset)));
+}
+
 bool code_delivers_result(struct code *code, uint64_t offset, uint32_t registers)
 {
 	AUTO_VEC offset_list sites = { 0 };

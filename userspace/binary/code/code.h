@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/vec.h"
 #include "binary/symbols/symbols.h"
 
 #define CODE_ALL_ARGUMENTS 0x3f
@@ -106,11 +107,23 @@ const struct function_sites *code_sites(struct code *code, uint64_t offset);
  */
 bool code_is_clean(struct code *code, uint64_t offset);
 
+typedef VEC(struct exit_site) exit_list;
+
+/*
+ * For a tail call whose `target` is not known: where its code leaves in turn, found by following
+ * jumps through the PLT and through code that has no symbol. A jump to a function of this file has
+ * a `target`, even if the loader could bind it to another's. The caller frees the list.
+ */
+exit_list code_exits_beyond(const struct code *code, const struct exit_site *exit);
+
 /* Made at the first need, which takes a scan of all the code. Lives as long as `code`. */
 const struct call_graph *code_call_graph(struct code *code);
 
 /* Whether a call returns to `offset`, and a probe can go there. */
 bool code_is_return_site(const struct code *code, uint64_t offset, bool *emulated);
+
+/* The offset of the call that returns to `offset`, if a probe on it needs no step; or else 0. */
+uint64_t code_emulated_call(const struct code *code, uint64_t offset);
 
 /*
  * Whether the function is seen to return something in those registers, which are bits by DWARF's

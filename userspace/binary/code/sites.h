@@ -47,6 +47,9 @@ struct function_facts {
 /* Fills in all but the entry sites and the early exits. */
 void body_find_facts(const struct body *body, struct function_facts *facts);
 
+/* See code_exits_beyond(). `address` is that of the jump. Leaves `body` as it is. */
+void body_find_exits_beyond(const struct body *body, uint64_t address, exit_list *exits);
+
 /* Once all the rest is known. */
 void body_find_early_exits(const struct body *body, struct function_facts *facts);
 
@@ -64,6 +67,9 @@ void image_find_transfers(const struct image *image, transfer_visitor visit, voi
 /* Whether a call ends at `address`, and the instruction there can be probed. Leaves `body` as it
  * is. */
 bool body_check_return_site(const struct body *body, uint64_t address, bool *emulated);
+
+/* The address of a call that ends at `address` and that the kernel emulates, or 0. Likewise. */
+uint64_t body_find_emulated_call(const struct body *body, uint64_t address);
 
 /* Registers are bits, by DWARF's numbers. Whether the function or a callee may write them all. */
 bool body_may_write(const struct body *body, uint32_t registers);

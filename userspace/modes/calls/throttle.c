@@ -1,13 +1,10 @@
 #include "modes/calls/throttle.h"
 
 #include "base/alloc.h"
-#include "base/io.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "base/units.h"
-#include "modes/calls/probe_cost.h"
-
-#include <fcntl.h>
+#include "probes/probe_cost.h"
 
 #define PERIOD_NS (90 * NS_PER_MS)
 /* So few calls in a period cannot matter, whatever a probe costs. */
@@ -19,41 +16,6 @@
 /* A period that the alarm has cut short says nothing of functions that cost less than this in it.
  */
 #define LEAST_CUT_NS (500 * NS_PER_US)
-
-static const struct probe_costs slow_machine = {
-	.emulated = 1000, .stepped = 12000, .returned = 1000, .placed = 10000
-};
-
-/* 0 if the process is gone. */
-static uint64_t cpu_time_of(pid_t pid)
-{
-	struct timespec time;
-	clockid_t clock;
-
-	if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) < 0)
-		return 0;
-	return timespec_ns(time);
-}
-
-/* How long its first thread has waited for a CPU; 0 if the kernel does not say. */
-static uint64_t queued_time_of(pid_t pid)
-{
-	AUTO_FREE char *path = xasprintf("/proc/%d/schedstat", pid);
-	AUTO_FREE char *text = NULL;
-
-	if (read_file_at(AT_FDCWD, path, 256, &text, NULL) < 0)
-		return 0;
-	return strtoull(text + strcspn(text, " "), NULL, 10);
-}
-
-/* Notes a process's counter in `now`, and returns its rise since `before`, or 0 if it is new. */
-static uint64_t rise(const struct idmap *before, struct idmap *now, uint64_t serial, uint64_t value)
-{
-	uint64_t earlier = idmap_get(before, serial);
-
-	idmap_set(now, serial, MAX(value, 1));
-	return earlier && value > earlier ? value - earlier : 0;
-}
 
 static struct function_table *table_of(const struct throttle *throttle)
 {
@@ -73,52 +35,22 @@ static void set_prices(struct throttle *throttle, const struct probe_costs *cost
 void throttle_init(struct throttle *throttle)
 {
 	pthread_mutex_init(&throttle->lock, NULL);
-	set_prices(throttle, &slow_machine);
+	set_prices(throttle, &probe_costs_of_slow_machine);
 }
 
 void throttle_clear(struct throttle *throttle)
 {
-	idmap_clear(&throttle->cpu_ns);
-	idmap_clear(&throttle->queued_ns);
+	work_clock_clear(&throttle->clock);
 	probe_admission_clear(&throttle->admission);
 }
 
-/*
- * The time in which the targets could have got on with their work. That is their CPU time, but
- * probes delay a mostly idle process by no more than their share of the clock.
- */
 static uint64_t time_taken(struct throttle *throttle, uint64_t period_ns)
 {
-	struct idmap cpu_ns = { 0 }, queued_ns = { 0 };
 	AUTO_VEC process_list processes = { 0 };
-	uint64_t running = 0, queued = 0;
-	int64_t idle;
 
-	probe_tracker_list_processes(throttle->policy->tools.functions->tracker, &processes);
+	probe_tracker_list_processes(table_of(throttle)->tracker, &processes);
 	throttle->processes = processes.count;
-	throttle->busy = 0;
-	vec_foreach(each, &processes) {
-		const struct process *process = *each;
-		uint64_t ran, waited;
-
-		ran = rise(&throttle->cpu_ns, &cpu_ns, process->serial, cpu_time_of(process->pid));
-		/* One that has not run has not been waiting either, and is spared the look into
-		 * /proc. */
-		waited = ran ? 0 : idmap_get(&throttle->queued_ns, process->serial);
-		waited = rise(&throttle->queued_ns, &queued_ns, process->serial,
-			      waited ?: queued_time_of(process->pid));
-		throttle->busy += ran > 0;
-		running += ran;
-		queued = MAX(queued, waited);
-	}
-	idmap_clear(&throttle->cpu_ns);
-	idmap_clear(&throttle->queued_ns);
-	throttle->cpu_ns = cpu_ns;
-	throttle->queued_ns = queued_ns;
-	/* Both counters move in steps, so over a short period either may seem the greater. */
-	idle = throttle->idle_ns + (int64_t)period_ns - (int64_t)(queued + running);
-	throttle->idle_ns = MAX(MIN(idle, 0), -(int64_t)PERIOD_NS);
-	return running + MAX(idle, 0);
+	return work_clock_advance(&throttle->clock, &processes, period_ns);
 }
 
 static void measure_costs(struct throttle *throttle)
@@ -265,7 +197,8 @@ static struct budget_verdict book(struct throttle *throttle, struct budget_perio
 	}
 	/* A process that sleeps meanwhile is not held up. */
 	if (throttle->processes > 1)
-		period->replaced = period->replaced * MAX(throttle->busy, 1) / throttle->processes;
+		period->replaced =
+			period->replaced * MAX(throttle->clock.busy, 1) / throttle->processes;
 	verdict = budget_book(&throttle->budget, period);
 	throttle->meter->alarm_ns = (uint64_t)verdict.alarm_ns;
 	publish_totals(throttle);

@@ -5,11 +5,11 @@
  */
 #pragma once
 
-#include "base/idmap.h"
 #include "modes/calls/budget.h"
 #include "modes/calls/probe_admission.h"
 #include "modes/calls/uretprobe_policy.h"
 #include "pipeline/bell.h"
+#include "probes/work_clock.h"
 
 struct overhead_totals {
 	uint64_t cost_ns, work_ns, excess_ns;
@@ -22,11 +22,10 @@ struct throttle {
 	struct bell *alarm; /* apart from the rings, which a hot function floods */
 	struct budget budget;
 	struct probe_admission admission;
-	uint64_t since_ns;		/* when the period began; 0 while it is stopped */
-	size_t placed, replaced;	/* probes, since then */
-	struct idmap cpu_ns, queued_ns; /* by process serial, as of then */
-	int64_t idle_ns; /* 0, or how far their CPU time has been ahead of the clock of late */
-	size_t processes, busy; /* that use a probed file, and those of them that ran */
+	uint64_t since_ns;	 /* when the period began; 0 while it is stopped */
+	size_t placed, replaced; /* probes, since then */
+	struct work_clock clock;
+	size_t processes; /* that use a probed file */
 	bool measured, warned_of_cuts, warned_of_excess;
 
 	pthread_mutex_t lock;

@@ -75,8 +75,8 @@ static bool take_file(const struct attached_probes *attached)
 	struct traced_file *file = file_of(attached);
 	pid_t pid = placement->process->pid;
 
-	/* Coverage probes the same files, and would have to wait for us to give way. */
-	if (attached->tools->functions->host->options->modes & PROBE_MODES & ~MODE_BIT(MODE_CALLS))
+	/* Another mode may probe the same files, and would have to wait for us to give way. */
+	if (attached->tools->functions->host->options->modes & UPROBE_MODES & ~MODE_BIT(MODE_CALLS))
 		return false;
 	/* A guard needs the first thread, and the very loading of the file would set it off. */
 	if (file->placements > 1 || file->was_trusted || attach_thread_of(pid) != pid ||

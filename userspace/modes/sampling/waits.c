@@ -42,9 +42,8 @@ static void write_part(struct waits *waits, struct wait *wait, uint32_t state, u
 		.state = state,
 		.extra_periods = MIN(periods - wait->written - 1, UINT32_MAX),
 	};
-	if (report->waker && state != TRACE_RUNNABLE)
-		event.sample.waker =
-			pipeline_thread(host->pipeline, report->waker, report->woken_ns);
+	if (state != TRACE_RUNNABLE)
+		event.sample.waker = edges_waker(host, report);
 	if (!event.thread) {
 		event.kind = TRACE_LOST;
 		event.lost = (struct trace_lost){ MODE_SAMPLING, 1 };
@@ -57,16 +56,16 @@ static void write_report(struct waits *waits, struct wait *wait)
 {
 	const struct event_wait *report = &wait->report;
 
-	write_part(waits, wait, report->state, report->blocked_periods,
+	write_part(waits, wait, report->state, report->periods.blocked,
 		   report->woken_ns ?: report->header.time_ns);
-	write_part(waits, wait, TRACE_RUNNABLE, report->blocked_periods + report->runnable_periods,
+	write_part(waits, wait, TRACE_RUNNABLE, report->periods.blocked + report->periods.runnable,
 		   report->header.time_ns);
 }
 
 static void write_instalment(struct waits *waits, struct wait *wait)
 {
 	const struct event_wait *report = &wait->report;
-	uint64_t periods = report->blocked_periods + report->runnable_periods;
+	uint64_t periods = report->periods.blocked + report->periods.runnable;
 
 	if (!has_stack(waits, wait) || periods < wait->written + INSTALMENT_NS / waits->period_ns)
 		return;
@@ -82,19 +81,27 @@ void waits_decode(struct waits *waits, const struct event_wait *event, size_t si
 	const struct event_header *header = &event->header;
 	struct wait *open = idmap_get_pointer(&waits->open, header->tid), wait = { 0 };
 
+	if (header->kind == WALL_WAKING) {
+		edges_note_waker(&waits->edges, waits->host, event, size);
+		return;
+	}
 	if (open && open->report.since_ns == event->since_ns)
 		wait = *open;
-	else if (size == sizeof(*event))
+	else if (size == sizeof(*event) && header->kind != WALL_WAIT_ENDED)
 		return; /* a reminder that the report of the wait's end has overtaken */
 	wait.report = *event;
 	if (size > sizeof(*event)) {
 		wait.stack = pipeline_stack(waits->host->pipeline, header, size);
 		wait.generation = trace_writer_generation(waits->host->writer);
 	}
-	if (header->kind == WALL_WAIT_GOES_ON)
+	if (header->kind == WALL_WAIT_GOES_ON) {
 		write_instalment(waits, &wait);
-	else
+	} else {
 		write_report(waits, &wait);
+		edges_write(&waits->edges, waits->host, event,
+			    has_stack(waits, &wait) ? wait.stack : 0,
+			    header->time_ns - event->late_ns, TRACE_QUEUED);
+	}
 
 	if (header->kind == WALL_WAIT_ENDED) {
 		idmap_remove(&waits->open, header->tid);
@@ -118,6 +125,7 @@ void waits_extend(struct waits *waits, uint64_t trusted_ns, uint64_t now_ns)
 			write_report(waits, wait);
 		write_part(waits, wait, report->woken_ns ? TRACE_RUNNABLE : report->state,
 			   wall_periods_by(now_ns, report->due_ns, waits->period_ns), now_ns);
+		edges_write(&waits->edges, waits->host, report, wait->stack, now_ns, TRACE_SUMMARY);
 	}
 	waits->summary_ns = now_ns;
 }
@@ -133,10 +141,12 @@ void waits_expire(struct waits *waits, uint64_t time_ns)
 		free(idmap_get_pointer(&waits->open, *tid));
 		idmap_remove(&waits->open, *tid);
 	}
+	edges_expire(&waits->edges, time_ns);
 }
 
 void waits_clear(struct waits *waits)
 {
 	waits_expire(waits, UINT64_MAX);
 	idmap_clear(&waits->open);
+	edges_clear(&waits->edges);
 }

@@ -1,18 +1,18 @@
 /*
  * Turns the kernel's reports of waits into samples. A long wait is reported many times, each time
- * from its start, so this keeps count of what has been written for it.
+ * from its start, so this keeps count of what has been written for it. Its exact record is for
+ * edges.h.
  */
 #pragma once
 
-#include "base/idmap.h"
-#include "bpf/abi/events_wall.h"
-#include "modes/mode.h"
+#include "modes/sampling/edges.h"
 
 /* Fill in the first two fields and zero the rest. */
 struct waits {
 	const struct mode_host *host;
 	uint64_t period_ns;
 
+	struct edges edges;
 	struct idmap open;   /* by tid */
 	uint64_t summary_ns; /* no sample is dated earlier, since a file may have ended there */
 };

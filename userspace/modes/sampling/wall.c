@@ -21,6 +21,11 @@
 /* Stacks of waits for one CPU and second: this many, or so many for each timer sample if more. */
 #define BUDGET_MIN 2000
 #define BUDGET_PER_SAMPLE 4
+/* About what each costs, here and in the kernel, and the parts of --max-overhead that they get. */
+#define EDGE_NS 4000
+#define EDGE_SHARE 0.2
+#define STACK_NS 25000
+#define STACK_SHARE 0.025
 #define DOORBELL_PAGES 2
 
 struct wall {
@@ -92,9 +97,25 @@ static int load(struct wall *wall, struct error *error)
 			     error);
 }
 
+static void set_budgets(const struct capture_options *options, uint32_t *budgets)
+{
+	uint32_t per_second = MAX(BUDGET_MIN, BUDGET_PER_SAMPLE * options->frequency);
+	double allowed_ns = options->max_overhead / 100 * WALL_WINDOW_NS;
+
+	budgets[RATION_SAMPLES] = per_second / (NS_PER_SEC / WALL_WINDOW_NS);
+	if (!options->keeps_short_waits) {
+		budgets[RATION_WAKERS] = budgets[RATION_EDGES] = budgets[RATION_SAMPLES];
+		return;
+	}
+	budgets[RATION_EDGES] = allowed_ns ? 1 + allowed_ns * EDGE_SHARE / EDGE_NS : UINT32_MAX;
+	budgets[RATION_STACKS] = allowed_ns ? 1 + allowed_ns * STACK_SHARE / STACK_NS : UINT32_MAX;
+	budgets[RATION_WAKERS] = budgets[RATION_STACKS];
+	if (options->explain)
+		budgets[RATION_SAMPLES] = MIN(budgets[RATION_SAMPLES], budgets[RATION_STACKS]);
+}
+
 int wall_new(const struct mode_host *host, struct wall **out, struct error *error)
 {
-	uint32_t per_second = MAX(BUDGET_MIN, BUDGET_PER_SAMPLE * host->options->frequency);
 	struct wall *wall = xcalloc(1, sizeof(*wall));
 	int r;
 
@@ -104,7 +125,8 @@ int wall_new(const struct mode_host *host, struct wall **out, struct error *erro
 		(struct waits){ .host = host, .period_ns = NS_PER_SEC / host->options->frequency };
 	wall->settings =
 		(struct wall_settings){ .period_ns = wall->waits.period_ns,
-					.budget = per_second / (NS_PER_SEC / WALL_WINDOW_NS) };
+					.keeps_short_waits = host->options->keeps_short_waits };
+	set_budgets(host->options, wall->settings.budgets);
 	wall->doorbells = (struct cpu_events){
 		.attr = { .type = PERF_TYPE_SOFTWARE,
 			  .config = PERF_COUNT_SW_BPF_OUTPUT,

@@ -4,7 +4,7 @@
 #include "base/idmap.h"
 #include "bpf/abi/events_gpu_rocm.h"
 #include "modes/gpu/rocm/kfd.h"
-#include "modes/gpu/rocm/reader.h"
+#include "pipeline/target_reader.h"
 
 struct completion;
 

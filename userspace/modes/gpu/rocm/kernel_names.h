@@ -3,7 +3,7 @@
 
 #include "base/idmap.h"
 #include "bpf/abi/events_gpu_rocm.h"
-#include "modes/gpu/rocm/reader.h"
+#include "pipeline/target_reader.h"
 
 #define KERNEL_NAMES_MAX (1 << 20) /* of one process; later ones have no name */
 

@@ -3,7 +3,7 @@
 
 #include "base/idmap.h"
 #include "modes/gpu/rocm/kfd.h"
-#include "modes/gpu/rocm/reader.h"
+#include "pipeline/target_reader.h"
 
 /* Set the first part, and leave the rest zero. */
 struct launches {

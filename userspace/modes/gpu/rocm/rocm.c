@@ -101,6 +101,7 @@ static int rocm_create(const struct mode_host *host, void **mode, struct error *
 	struct error reason;
 
 	rocm->host = rocm->launches.reader.host = host;
+	rocm->launches.reader.thread_name = "tracectl-rocm";
 	rocm->launches.kfd = &rocm->kfd;
 	/* Launches can be seen from a container that lacks the device. */
 	if (result == -ENODEV && !gpu_driver_is_loaded()) {

@@ -1,5 +1,5 @@
 /*
- * Reads ROCm processes' memory and files for the sequencer, which may not wait for either. The
+ * Reads targets' memory and files for the sequencer, which may not wait for either. The
  * functions are the sequencer's, unless they say otherwise.
  */
 #pragma once
@@ -17,7 +17,7 @@ struct read_job {
 	void (*finish)(struct read_job *job, bool has_stalled);
 	void (*free)(struct read_job *job);
 
-	/* For `read`: a table of rocm.bpf.c, and the client's rights or NULL. */
+	/* For `read`: a BPF table of the mode's, and the client's rights or NULL. */
 	int table;
 	struct credentials *client;
 
@@ -29,14 +29,15 @@ struct read_job {
 	bool has_stalled;
 };
 
-/* Set `host`, and leave the rest zero. */
+/* Set the first two, and leave the rest zero. */
 struct reader {
 	const struct mode_host *host;
+	const char *thread_name;
 	struct work_queue *queue;
 	VEC(struct read_job *) jobs;
 };
 
-/* `table` is borrowed. */
+/* `table` is borrowed, and may be -1. */
 void reader_start(struct reader *reader, struct read_job *job, int table);
 
 /* Finishes the jobs that had ended by `decoded_ns`. */
@@ -50,5 +51,10 @@ void reader_settle(struct reader *reader);
 
 void reader_clear(struct reader *reader);
 
-/* For `read`. Negative if the process has gone, or is closed to the client. */
-int read_job_open_memory(const struct read_job *job, const struct process *process);
+/*
+ * For `read`: opens /proc/PID/NAME. Negative if the process has gone, or is closed to the client.
+ */
+int read_job_open(const struct read_job *job, const struct process *process, const char *name);
+
+/* Only this file, and not process_vm_readv(), reaches memory that a GPU's driver maps. */
+#define read_job_open_memory(job, process) read_job_open(job, process, "mem")

@@ -1,4 +1,4 @@
-#include "modes/gpu/rocm/reader.h"
+#include "pipeline/target_reader.h"
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -45,7 +45,7 @@ void reader_start(struct reader *reader, struct read_job *job, int table)
 {
 	const struct credentials *client = reader->host->target->restrict_to;
 
-	reader->queue = reader->queue ?: work_queue_new("tracectl-rocm", 1, 0);
+	reader->queue = reader->queue ?: work_queue_new(reader->thread_name, 1, 0);
 	job->references = 1;
 	job->table = fcntl(table, F_DUPFD_CLOEXEC, 0);
 	job->client = client ? xmemdup(client, sizeof(*client)) : NULL;
@@ -102,20 +102,20 @@ void reader_clear(struct reader *reader)
 	vec_free(&reader->jobs);
 }
 
-static int open_memory(void *tid)
+static int open_path(void *path)
 {
-	return open(proc_path(*(const pid_t *)tid, "mem").text, O_RDONLY | O_CLOEXEC);
+	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-/* Only this file, and not process_vm_readv(), reaches memory that the driver maps. */
-int read_job_open_memory(const struct read_job *job, const struct process *process)
+int read_job_open(const struct read_job *job, const struct process *process, const char *name)
 {
 	pid_t tid = proc_live_thread(process->pid);
-	int memory = tid ? credentials_run(job->client, open_memory, &tid) : -ESRCH;
+	struct proc_path path = proc_path(tid, name);
+	int fd = tid ? credentials_run(job->client, open_path, path.text) : -ESRCH;
 	struct proc_stat stat;
 
-	if (memory >= 0 &&
+	if (fd >= 0 &&
 	    (proc_read_stat(process->pid, &stat) < 0 || process_was_succeeded(process, &stat)))
-		closep(&memory);
-	return memory;
+		closep(&fd);
+	return fd;
 }

@@ -1,4 +1,4 @@
-#include "modes/calls/probe_cost.h"
+#include "probes/probe_cost.h"
 
 #include "arch/abi.h"
 #include "base/clock.h"
@@ -12,6 +12,10 @@
 #define IDLE_PROBES 64 /* so many that the cost of their set is small beside theirs */
 #define QUOTE(text) #text
 #define QUOTE_VALUE(macro) QUOTE(macro)
+
+const struct probe_costs probe_costs_of_slow_machine = {
+	.emulated = 1000, .stepped = 12000, .returned = 1000, .placed = 10000
+};
 
 void cost_emulated(void), cost_stepped(void), cost_returned(void), cost_idle(void),
 	cost_idle_end(void);
