@@ -41,6 +41,8 @@ __u64 cgroup_entries;
 __u64 reports_lost, targets_refused;
 /* Children of targets that are none themselves, and have a copy of their parent's memory. */
 __u64 strays;
+/* How often a target's thread has begun or ended, made an exec or moved. */
+__u64 turnover;
 /* Set by user space while a new child needs nothing done for it. */
 __u32 forks_can_wait;
 
@@ -61,16 +63,14 @@ static __always_inline void report(enum lifecycle_kind kind, struct task_struct 
 {
 	struct lifecycle_event *event = bpf_ringbuf_reserve(&lifecycle, sizeof(*event), 0);
 
+	__sync_fetch_and_add(&turnover, 1);
 	if (!event) {
 		__sync_fetch_and_add(&reports_lost, 1);
 		return;
 	}
 	describe(event, kind, task, ids, parent);
-	/*
-	 * A new process or program may need probes at once. The rest can wait for the next round.
-	 */
-	if ((kind == LIFECYCLE_FORK && !forks_can_wait) || kind == LIFECYCLE_MOVE ||
-	    kind == LIFECYCLE_EXEC ||
+	/* A new program may need probes at once, and a new thread a timer. */
+	if (!forks_can_wait || kind == LIFECYCLE_MOVE || kind == LIFECYCLE_EXEC ||
 	    bpf_ringbuf_query(&lifecycle, BPF_RB_AVAIL_DATA) >
 		    bpf_ringbuf_query(&lifecycle, BPF_RB_RING_SIZE) / 4)
 		bpf_ringbuf_submit(event, BPF_RB_FORCE_WAKEUP);
@@ -92,6 +92,7 @@ static __always_inline bool report_with_arguments(struct task_struct *task, stru
 		return false;
 	describe(&exec->event, LIFECYCLE_EXEC, task, ids, 0);
 	exec->size = size;
+	__sync_fetch_and_add(&turnover, 1);
 	return bpf_ringbuf_output(&lifecycle, exec,
 				  offsetof(struct lifecycle_exec, arguments) + size,
 				  BPF_RB_FORCE_WAKEUP) == 0;

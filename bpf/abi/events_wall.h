@@ -88,3 +88,9 @@ static inline __attribute__((always_inline)) __u64 wall_periods_by(__u64 time_ns
 {
 	return time_ns < due_ns ? 0 : (time_ns - due_ns) / period_ns + 1;
 }
+
+/* The one per-CPU entry of `timer_phases`, for either clock. */
+struct timer_phase {
+	__u64 period_ns;
+	__u64 elapsed_ns; /* of the period that is running */
+};

@@ -6,7 +6,7 @@
 /* The one entry of `settings`. */
 struct capture_settings {
 	__u32 pid_namespace; /* our own, by inode; 0 for the initial one */
-	__u32 ring_quarter, page_size;
+	__u32 page_size;
 	__u32 uid, gid; /* of the user, if restricted */
 	__u8 all, children, restricted, command_lines;
 	__u8 by_cgroup; /* the processes in or under those of `target_cgroups` are the targets */

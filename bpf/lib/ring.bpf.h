@@ -10,7 +10,7 @@ struct ring {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
-	__uint(max_entries, 1); /* one for each possible CPU */
+	__uint(max_entries, 1); /* one for each possible CPU; several may be the same */
 	__type(key, __u32);
 	__array(values, struct ring);
 } rings __weak SEC(".maps");
@@ -49,16 +49,20 @@ static __always_inline void *ring_get(void)
 	return bpf_map_lookup_elem(&rings, &cpu);
 }
 
+static __always_inline __u64 ring_quarter(void *ring)
+{
+	return bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4;
+}
+
 /*
  * The flags for a record that is about to be reserved. A wake-up costs an interrupt, so there is
  * one only as the ring fills past each quarter.
  */
 static __always_inline __u64 ring_wakeup(void *ring, __u64 size)
 {
-	const struct capture_settings *set = settings_get();
 	__u64 used = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
 
-	if (set && (used ^ (used + size + BPF_RINGBUF_HDR_SZ)) >= set->ring_quarter)
+	if ((used ^ (used + size + BPF_RINGBUF_HDR_SZ)) >= ring_quarter(ring))
 		return BPF_RB_FORCE_WAKEUP;
 	return BPF_RB_NO_WAKEUP;
 }
@@ -66,10 +70,9 @@ static __always_inline __u64 ring_wakeup(void *ring, __u64 size)
 /* For a task iterator, which can wait, and must leave room for the programs that cannot. */
 static __always_inline bool ring_has_room(void)
 {
-	const struct capture_settings *set = settings_get();
 	void *ring = ring_get();
 
-	return set && ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) < 2ULL * set->ring_quarter;
+	return ring && bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) < 2 * ring_quarter(ring);
 }
 
 /* For a caller that keeps the event to try again: a failure is not counted. */

@@ -152,18 +152,17 @@ static __always_inline void stack_choose_areas(struct stack_scratch *scratch)
 /* Sets the ranges of stack memory to ship. */
 __noinline __weak int stack_measure(struct stack_scratch *scratch)
 {
-	const struct capture_settings *set = settings_get();
 	void *ring = ring_get();
 	__u64 size, room;
 
-	if (!scratch || !set || !ring)
+	if (!scratch || !ring)
 		return 0;
 	scratch->rest.base =
 		(scratch->rest.registers.value[UNWIND_REG_SP] - RED_ZONE) & -STACK_PAGE;
 	size = (stack_extent(scratch, scratch->rest.base) + STACK_PAGE - 1) & -STACK_PAGE;
 	if (size > STACK_MAX_BYTES)
 		size = STACK_MAX_BYTES;
-	room = 2 * set->ring_quarter & -STACK_PAGE;
+	room = 2 * ring_quarter(ring) & -STACK_PAGE;
 	if (size > room)
 		size = room;
 	scratch->rest.size = size;
@@ -174,7 +173,7 @@ __noinline __weak int stack_measure(struct stack_scratch *scratch)
 		scratch->rest.area_count = (room - size) / STACK_AREA_SIZE;
 	size += scratch->rest.area_count * STACK_AREA_SIZE;
 	/* The ring's last eighth is kept for many partial stacks, and not spent on a few whole. */
-	if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) + size > 7ULL * set->ring_quarter / 2) {
+	if (bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) + size > 7 * ring_quarter(ring) / 2) {
 		scratch->rest.size = scratch->rest.area_count = 0;
 		stack_find_far_frames(scratch);
 	}

@@ -246,6 +246,7 @@ int job_run(struct capture_job *job, struct job_waiter started, struct error *er
 
 	job->request = (struct capture_request){ .name = job->name,
 						 .store = job->hooks->store,
+						 .standby = job->hooks->standby,
 						 .options_text = job->options_text,
 						 .snapshots = &job->snapshots,
 						 .client = client,

@@ -26,6 +26,7 @@ struct job_hooks {
 	void (*ended)(void *context, struct capture_job *job);
 	void *context;
 	struct object_store *store;
+	struct standby *standby;
 	_Atomic uint64_t min_free; /* on the disks that they stream to */
 };
 

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "capture/standby.h"
 #include "daemon/captures/access.h"
 #include "daemon/captures/housekeeping.h"
 #include "daemon/log.h"
@@ -321,7 +322,8 @@ int manager_new(sd_event *loop, const char *state_path, struct config *config, s
 	*manager = (struct manager){ .loop = loop,
 				     .state.fd = -1,
 				     .hooks = { on_accepted, on_file_done, on_ended, manager,
-						object_store_new(config->symbols_memory) } };
+						object_store_new(config->symbols_memory),
+						standby_new() } };
 	r = sd_event_add_defer(loop, &manager->tidying, on_tidy, manager);
 	if (r < 0)
 		r = error_set(error, r, "cannot set up the loop: %m");
@@ -348,6 +350,7 @@ void manager_free(struct manager *manager)
 		job_free(*job);
 	vec_free(&manager->jobs);
 	object_store_unref(manager->hooks.store);
+	standby_free(manager->hooks.standby);
 	housekeeping_free(manager->housekeeping);
 	sd_event_source_disable_unref(manager->tidying);
 	sd_event_source_disable_unref(manager->retry);

@@ -1,8 +1,13 @@
 """What a process's BPF programs and maps cost, by the kernel's own accounts."""
 import contextlib
+import json
+import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+from harness.paths import tool
 
 
 @contextlib.contextmanager
@@ -34,7 +39,15 @@ def program_seconds(pid: int) -> float:
 
 
 def kernel_bytes(pid: int) -> int:
-    return sum(int(each["memlock"]) for kind in ("map", "prog") for each in objects(pid, kind))
+    """With the maps that only its programs hold."""
+    def listed(kind: str, ids: set[int]) -> list[dict[str, Any]]:
+        text = subprocess.run([tool("bpftool"), "--json", kind, "show"], capture_output=True).stdout
+        return [each for each in json.loads(text) if each.get("id") in ids]
+
+    programs = listed("prog", {int(each["prog_id"]) for each in objects(pid, "prog")})
+    maps = listed("map", {int(each["map_id"]) for each in objects(pid, "map")}.union(
+        *(program.get("map_ids", ()) for program in programs)))
+    return sum(int(each["bytes_memlock"]) for each in programs + maps)
 
 
 def process_seconds(pid: int) -> float:

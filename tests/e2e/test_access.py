@@ -120,7 +120,7 @@ def test_only_what_could_be_ptraced_is_captured(daemon, alice, bob, spawn):
         assert_refused(alice.refused("start", "--pid", process.pid), f"pid {process.pid}", "root")
     assert_refused(alice.refused("start", "--pid", f"{alice.steady().pid},{daemon.pid}"), "root")
     assert daemon.log().count(f"refused uid {ALICE}") == len(forbidden) + 1
-    assert daemon.attachments() == []
+    assert daemon.attachments() == [] and not daemon.bpf_objects()
 
 
 @pytest.mark.guest_only

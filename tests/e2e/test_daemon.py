@@ -41,7 +41,8 @@ def test_start_status_stop(daemon, spawn):
     assert (status["state"], status["modes"]) == ("active", ["sampling"])
     assert status["output"] == str(daemon.state / f"{name}.trace")
     wait_for_events(daemon, name)
-    assert daemon.attachments()
+    used = daemon.bpf_objects()
+    assert daemon.attachments() and used
 
     assert "tracectl report" in support.tracectl("stop", name).stderr
     info = support.query("info", status["output"])
@@ -51,6 +52,7 @@ def test_start_status_stop(daemon, spawn):
         (name, "finalized", info["events"])]
     assert "finalized" in daemon.ctl("list") and status["output"] in daemon.ctl("status", name)
     assert daemon.attachments() == [] and target.poll() is None
+    assert not used & daemon.bpf_objects()
 
 
 def test_several_captures_keep_apart(daemon, spawn):
@@ -154,6 +156,7 @@ def test_bad_targets_and_outputs_leave_nothing(daemon, spawn):
         assert_refused(refusal(command, "nothing"), "no capture is named 'nothing'")
     assert support.query("list") == []
     assert daemon.attachments() == [] and os.listdir(daemon.state) == [] and os.listdir() == []
+    assert not daemon.bpf_objects()
 
 
 @pytest.mark.guest_only

@@ -48,8 +48,10 @@ def test_a_full_disk_fails_one_capture_and_keeps_what_was_written(daemon, target
     assert_refused(support.tracectl("snapshot", "x", "-o", small_disk / "snapshot", status=None),
                    "No space left on device")
     total = target.do("tick 10")
+    used = daemon.bpf_objects()
     daemon.ctl("stop", "x")
     assert ticks("x") == list(range(total)) and daemon.attachments() == []
+    assert used and not used & daemon.bpf_objects()
 
 
 def test_record_reports_a_write_error_and_lets_its_command_finish():
@@ -79,6 +81,7 @@ def test_stop_gives_up_on_a_disk_that_takes_nothing(daemon, target, stalled_disk
     wait_until_taken(daemon, target.do("noise 5000"))
     assert_refused(support.tracectl("stop", "x", status=None), "nothing has been taken")
     assert daemon.status("x")["state"] == "failed" and daemon.attachments() == []
+    assert not daemon.bpf_objects()
     Path("copy").write_bytes(stalled_disk.read())
     kept = ticks("copy")
     assert kept and kept == list(range(len(kept)))

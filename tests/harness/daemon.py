@@ -1,6 +1,8 @@
 """A private tracectld, for tests, benchmarks and the stress program."""
+import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -75,8 +77,17 @@ class Daemon:
         return links
 
     def attachments(self) -> list[str]:
-        """The BPF programs, maps and links, and the perf events, that it holds."""
-        return [link for link in self.descriptors() if "bpf" in link or "perf_event" in link]
+        """The BPF links and the perf events that it holds."""
+        return [link for link in self.descriptors() if re.search("bpf.link|perf_event", link)]
+
+    def bpf_objects(self) -> set[tuple[str, int]]:
+        """Each "prog", "map" and "link" that it holds, with its id. Some may be on standby."""
+        found: set[tuple[str, int]] = set()
+        for entry in Path(f"/proc/{self.pid}/fdinfo").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                pairs = re.findall(r"^(prog|map|link)_id:\s*(\d+)", entry.read_text(), re.M)
+                found.update((kind, int(number)) for kind, number in pairs)
+        return found
 
     def figure(self, name: str) -> int:
         """A number of /proc/PID/status, such as VmRSS (in KiB) or Threads."""

@@ -5,9 +5,9 @@
 #include "base/idmap.h"
 #include "base/io.h"
 #include "capture/counters.h"
+#include "modes/sampling/timers.h"
 #include "options/settings.h"
 #include "pipeline/core_object.h"
-#include "target/cpu_events.h"
 #include "tests/unit/fake_ring.h"
 
 #include <err.h>
@@ -25,20 +25,21 @@ static struct {
 } replay;
 
 int core_object_open(struct core_object *core, UNUSED const struct target_spec *spec,
-		     uint64_t ring_size, UNUSED struct error *error)
+		     struct ring_plan rings, UNUSED struct error *error)
 {
 	static const uint64_t none;
 
 	*core = (struct core_object){ .kernel_names.program = -1,
 				      .cpu_count = replay.cpu_count,
-				      .rings = xcalloc(replay.cpu_count, sizeof(*core->rings)),
+				      .rings = xcalloc(replay.cpu_count + 1, sizeof(*core->rings)),
 				      .ring_fds = xcalloc(replay.cpu_count, sizeof(int)),
 				      .unwind_spaces = -1,
 				      .unwind_blocks = -1,
 				      .runtime_processes = -1,
-				      .targets_refused = &none };
+				      .targets_refused = &none,
+				      .turnover = &none };
 	for (size_t cpu = 0; cpu < core->cpu_count; cpu++) {
-		core->rings[cpu] = fake_ring_new(ring_size);
+		core->rings[cpu] = fake_ring_new(rings.size);
 		core->ring_fds[cpu] = wakeup_new();
 	}
 	replay.core = *core;
@@ -55,6 +56,23 @@ void core_object_close(struct core_object *core)
 	free(core->ring_fds);
 }
 
+int core_object_preload(UNUSED struct core_object *core, UNUSED struct error *error)
+{
+	return -ENOSYS;
+}
+
+int core_object_make_ring(UNUSED struct core_object *core, UNUSED size_t cpu,
+			  UNUSED struct ring *ring, UNUSED struct error *error)
+{
+	return -ENOSYS;
+}
+
+int core_object_use_rings(UNUSED const struct core_object *core, UNUSED const uint32_t *cpus,
+			  UNUSED size_t count, UNUSED struct error *error)
+{
+	return -ENOSYS;
+}
+
 int core_object_share(UNUSED const struct core_object *core, UNUSED struct bpf_object *object,
 		      UNUSED const char *what, UNUSED struct error *error)
 {
@@ -66,12 +84,31 @@ struct ring_losses core_object_losses(UNUSED const struct core_object *core)
 	return (struct ring_losses){ 0 };
 }
 
-int cpu_events_update(UNUSED struct cpu_events *events, UNUSED struct error *error)
+int timers_check_frequency(UNUSED uint32_t frequency, UNUSED struct error *error)
 {
 	return 0;
 }
 
-void cpu_events_close(UNUSED struct cpu_events *events)
+int timers_new(UNUSED const struct mode_host *host, UNUSED struct timer_program program,
+	       UNUSED struct timers **out, UNUSED struct error *error)
+{
+	return 0;
+}
+
+void timers_free(UNUSED struct timers *timers)
+{
+}
+
+int timers_start(UNUSED struct timers *timers, UNUSED struct error *error)
+{
+	return 0;
+}
+
+void timers_maintain(UNUSED struct timers *timers)
+{
+}
+
+void timers_stop(UNUSED struct timers *timers)
 {
 }
 
@@ -83,6 +120,10 @@ int watcher_new(const struct watcher_config *config, UNUSED struct watcher **out
 }
 
 void watcher_catch_up(UNUSED struct watcher *watcher)
+{
+}
+
+void watcher_set_busy(UNUSED struct watcher *watcher, UNUSED bool are_busy)
 {
 }
 

@@ -1,7 +1,5 @@
 """What a daemon holds, in user space and in the kernel."""
-import contextlib
 import json
-import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,10 +16,7 @@ class KernelObjects:
         self.seen: set[tuple[str, int]] = set()
 
     def note(self) -> None:
-        for entry in Path(f"/proc/{self.daemon.pid}/fdinfo").iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                found = re.findall(r"^(prog|map|link)_id:\s*(\d+)", entry.read_text(), re.M)
-                self.seen.update((kind, int(number)) for kind, number in found)
+        self.seen |= self.daemon.bpf_objects()
 
     def alive(self) -> int:
         """By the kernel's own lists, so one that outlives its descriptor is found too."""

@@ -63,6 +63,16 @@ int proc_read_identity(pid_t tid, struct proc_identity *identity)
 	return 0;
 }
 
+uint64_t proc_count_switches(pid_t tid)
+{
+	AUTO_FREE char *text = NULL;
+
+	if (read_file_at(AT_FDCWD, proc_path(tid, "status").text, SMALL_FILE_MAX, &text, NULL) < 0)
+		return 0;
+	return strtoull(last_value_of(text, "\nvoluntary_ctxt_switches:") ?: "", NULL, 10) +
+	       strtoull(last_value_of(text, "\nnonvoluntary_ctxt_switches:") ?: "", NULL, 10);
+}
+
 int proc_read_stat(pid_t tid, struct proc_stat *stat)
 {
 	uint64_t suspended = clock_read(CLOCK_BOOTTIME) - clock_offsets.boottime_ns;

@@ -44,6 +44,9 @@ struct proc_identity {
 
 int proc_read_identity(pid_t tid, struct proc_identity *identity);
 
+/* How often the thread has left a CPU; 0 if it is gone. */
+uint64_t proc_count_switches(pid_t tid);
+
 /* These append to the list. */
 void proc_list_processes(pid_list *pids);
 void proc_list_threads(pid_t pid, pid_list *tids);

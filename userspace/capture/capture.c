@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/thread.h"
 #include "capture/recorder.h"
+#include "capture/standby.h"
 #include "pipeline/kernel_support.h"
 #include "target/cgroup.h"
 #include "target/target_map.h"
@@ -292,6 +293,8 @@ static void *run(void *context)
 	mailbox_set_active(capture, false);
 	recorder_close(&life.recorder);
 	malloc_trim(0);
+	if (r == 0)
+		standby_refill(capture->request.standby);
 	mailbox_set_state(capture, r < 0 ? CAPTURE_FAILED : CAPTURE_FINALIZED, &error);
 	return NULL;
 }

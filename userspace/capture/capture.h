@@ -40,11 +40,13 @@ struct snapshot_series {
 };
 
 struct object_store;
+struct standby;
 
 /* All that this points to is borrowed, and must outlive the capture. */
 struct capture_request {
 	const char *name;
 	struct object_store *store; /* NULL: one of its own */
+	struct standby *standby;    /* may be NULL */
 	const struct capture_options *options;
 	const char *options_text; /* for the trace's header */
 	struct target_spec target;

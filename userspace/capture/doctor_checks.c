@@ -17,7 +17,7 @@ static int check_programs(struct error *error)
 {
 	CLEANUP(core_object_close) struct core_object core = { 0 };
 	CLEANUP(sampling_bpf__destroyp) struct sampling_bpf *sampling = NULL;
-	int r = core_object_open(&core, &(struct target_spec){ 0 }, 0, error);
+	int r = core_object_open(&core, &(struct target_spec){ 0 }, (struct ring_plan){ 0 }, error);
 
 	if (r < 0)
 		return r;

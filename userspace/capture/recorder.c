@@ -4,6 +4,9 @@
 #include "base/io.h"
 #include "base/thread.h"
 #include "capture/counters.h"
+#include "capture/standby.h"
+
+#include <stdatomic.h>
 
 static void on_warning(void *context, const char *text)
 {
@@ -22,7 +25,8 @@ static void on_change(void *context, const struct target_change *change)
 	struct recorder *recorder = context;
 	LOCK_SCOPE(&recorder->lock);
 
-	if (recorder->is_eager && !recorder->changes.count)
+	if (atomic_exchange(&recorder->wakes_at_change, false) ||
+	    (recorder->is_eager && !recorder->changes.count))
 		mode_wake(&recorder->host);
 	/* The others want only to know who the targets are. */
 	if (recorder->is_eager || change->kind == CHANGE_PROCESS || change->kind == CHANGE_EXIT)
@@ -55,6 +59,7 @@ void recorder_init(struct recorder *recorder, struct capture *capture)
 			  .trigger = on_trigger,
 			  .context = recorder,
 			  .wakeup = capture->wakeup,
+			  .wakes_at_change = &recorder->wakes_at_change,
 			  .offloads = offloads_new(capture->wakeup) },
 		.sequencer = { .capture = capture,
 			       .host = &recorder->host,
@@ -91,12 +96,16 @@ void recorder_close(struct recorder *recorder)
 	files_close(&recorder->sequencer.files);
 }
 
-static int open_pipeline(struct recorder *recorder, struct error *error)
+static int open_pipeline(struct recorder *recorder, struct core_object *preloaded,
+			 struct error *error)
 {
 	const struct capture_request *request = &recorder->capture->request;
 	const struct capture_options *options = request->options;
 	struct pipeline_config config = { .target = &request->target,
 					  .store = request->store,
+					  .preloaded = preloaded,
+					  .rings.start_shared =
+						  !options->ring_size && !request->target.all,
 					  .client = request->client,
 					  .notifier = &recorder->notifier,
 					  .workers = options->workers,
@@ -110,11 +119,12 @@ static int open_pipeline(struct recorder *recorder, struct error *error)
 	foreach_mode_in(mode, options->modes) {
 		struct mode_needs needs = mode_ops(mode)->needs(options);
 
-		config.ring_size = MAX(config.ring_size, needs.ring_size);
+		config.rings.size = MAX(config.rings.size, needs.ring_size);
+		config.rings.start_shared &= needs.can_share_ring;
 		config.pace = MAX(config.pace, needs.pace);
 		has_stacks |= needs.has_stacks;
 	}
-	config.ring_size = options->ring_size ?: config.ring_size;
+	config.rings.size = options->ring_size ?: config.rings.size;
 	config.stack_offset = has_stacks ? stack_offset : NULL;
 	recorder->is_eager = config.pace == WATCH_EAGER;
 	if (config.pace == WATCH_SPARSE)
@@ -154,9 +164,15 @@ static int create_modes(struct recorder *recorder, struct error *error)
 
 int recorder_open(struct recorder *recorder, struct error *error)
 {
+	const struct capture_request *request = &recorder->capture->request;
+	struct preloaded preloaded = standby_take(request->standby, &request->target);
 	struct files *files = &recorder->sequencer.files;
-	int r = open_pipeline(recorder, error) ?: create_modes(recorder, error);
+	int r;
 
+	recorder->host.preloaded = preloaded.by_mode;
+	r = open_pipeline(recorder, &preloaded.core, error) ?: create_modes(recorder, error);
+	recorder->host.preloaded = NULL;
+	preloaded_clear(&preloaded);
 	if (r >= 0)
 		r = files_open(files, r, error);
 	if (r < 0)

@@ -11,6 +11,7 @@ struct recorder {
 	struct sequencer sequencer;
 	const struct loaded_mode *unfinished; /* the one that has said -EINPROGRESS */
 
+	_Atomic bool wakes_at_change;
 	bool is_eager; /* the modes want each change at once */
 	pthread_mutex_t lock;
 	change_list changes; /* that the modes have yet to hear of */

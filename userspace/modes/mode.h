@@ -20,7 +20,11 @@ struct mode_needs {
 	uint64_t ring_size;   /* bytes for each CPU */
 	enum watch_pace pace; /* WATCH_EAGER if it has probes; only then is it told of mappings */
 	bool has_stacks;
+	/* Its events come at a bounded rate, so CPUs need rings of their own only when busy. */
+	bool can_share_ring;
 };
+
+struct core_object;
 
 /* Those marked optional may be NULL. */
 struct mode_ops {
@@ -29,6 +33,13 @@ struct mode_ops {
 	/* Optional, and for any thread. Where an event's stack starts, if it is longer than that.
 	 */
 	size_t (*stack_offset)(const struct event_header *event);
+
+	/*
+	 * Optional, both or neither, and for any thread. Loads what create() would with the default
+	 * options, for it to take from the host's `preloaded`. NULL if that fails.
+	 */
+	void *(*preload)(const struct core_object *core);
+	void (*unload)(void *preloaded);
 
 	/* On the control thread, in the order of their first call. */
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "options/capture_options.h"
+#include "pipeline/core_object.h"
 #include "pipeline/pipeline.h"
 #include "target/watcher.h"
 #include "trace/writer.h"
@@ -12,7 +13,8 @@ struct pipeline_config {
 	struct object_store *store;
 	const struct credentials *client;
 	const struct notifier *notifier;
-	uint64_t ring_size;
+	struct core_object *preloaded; /* pipeline_new() takes what it holds, if anything */
+	struct ring_plan rings;
 	uint32_t workers; /* 0: by CPUs */
 	enum symbol_detail symbols;
 	enum watch_pace pace;

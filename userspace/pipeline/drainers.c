@@ -29,12 +29,15 @@ struct drainers {
 };
 
 /* Takes at most one ring's worth, so that a busy CPU cannot keep a drainer from the others. */
-static bool drain(struct drainers *drainers, size_t cpu)
+static bool drain(struct drainers *drainers, size_t index)
 {
-	struct inbox *inbox = &drainers->inboxes[cpu];
-	struct ring *ring = &drainers->config.rings[cpu];
-	uint64_t produced = __atomic_load_n(ring->produced, __ATOMIC_ACQUIRE);
+	struct inbox *inbox = &drainers->inboxes[index];
+	struct ring *ring = &drainers->config.rings[index];
+	uint64_t produced;
 
+	if (!ring->size)
+		return true;
+	produced = __atomic_load_n(ring->produced, __ATOMIC_ACQUIRE);
 	while (*ring->consumed < produced) {
 		struct batch *batch;
 
@@ -51,6 +54,18 @@ static bool drain(struct drainers *drainers, size_t cpu)
 	return true;
 }
 
+static void relieve(struct drainers *drainers, size_t index)
+{
+	const struct drainers_config *config = &drainers->config;
+	struct inbox *inbox = &drainers->inboxes[index];
+	LOCK_SCOPE(&inbox->lock);
+	const struct batch *older = inbox->last;
+
+	drain(drainers, index);
+	if (index == config->ring_count - 1)
+		config->crowded(config->context, drainers, older ? older->next : inbox->first);
+}
+
 static void *work(void *context)
 {
 	struct drainer *drainer = context;
@@ -62,12 +77,11 @@ static void *work(void *context)
 		int count = epoll_wait(drainer->epoll_fd, ready, ARRAY_SIZE(ready), -1);
 
 		for (int i = 0; i < count; i++) {
-			size_t cpu = ready[i].data.u64;
+			size_t index = ready[i].data.u64;
 
-			if (cpu == drainers->config.cpu_count)
+			if (index == drainers->config.ring_count)
 				return NULL;
-			LOCK_SCOPE(&drainers->inboxes[cpu].lock);
-			drain(drainers, cpu);
+			relieve(drainers, index);
 		}
 		drainers->config.drained(drainers->config.context);
 	}
@@ -76,27 +90,33 @@ static void *work(void *context)
 /*
  * By edge: a ring counts as readable with one record in it, and we want only the kernel's wake-ups.
  */
-static int watch(int epoll_fd, int fd, size_t cpu)
+static int watch(int epoll_fd, int fd, size_t index)
 {
-	struct epoll_event wanted = { .events = EPOLLIN | EPOLLET, .data.u64 = cpu };
+	struct epoll_event wanted = { .events = EPOLLIN | EPOLLET, .data.u64 = index };
 
 	return epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &wanted) < 0 ? negative_errno(errno) : 0;
 }
 
-static int start_drainer(struct drainers *drainers, size_t index)
+/* Neighbouring CPUs have the same. */
+static struct drainer *drainer_of(const struct drainers *drainers, size_t index)
 {
-	struct drainer *drainer = &drainers->threads[index];
-	size_t first = index * drainers->config.cpu_count / drainers->config.thread_count;
-	size_t end = (index + 1) * drainers->config.cpu_count / drainers->config.thread_count;
+	size_t cpu_count = drainers->config.ring_count - 1;
+
+	return &drainers->threads[index % cpu_count * drainers->config.thread_count / cpu_count];
+}
+
+static int start_drainer(struct drainers *drainers, struct drainer *drainer)
+{
 	int r;
 
 	drainer->all = drainers;
 	drainer->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (drainer->epoll_fd < 0)
 		return negative_errno(errno);
-	r = watch(drainer->epoll_fd, drainers->stop_fd, drainers->config.cpu_count);
-	for (size_t cpu = first; r == 0 && cpu < end; cpu++)
-		r = watch(drainer->epoll_fd, drainers->config.ring_fds[cpu], cpu);
+	r = watch(drainer->epoll_fd, drainers->stop_fd, drainers->config.ring_count);
+	for (size_t index = 0; r == 0 && index < drainers->config.ring_count; index++)
+		if (drainers->config.rings[index].size && drainer_of(drainers, index) == drainer)
+			r = watch(drainer->epoll_fd, drainers->config.ring_fds[index], index);
 	if (r == 0)
 		r = thread_start_shallow(&drainer->thread, "tracectl-drain", work, drainer);
 	drainer->running = r == 0;
@@ -109,14 +129,14 @@ int drainers_new(const struct drainers_config *config, struct drainers **out, st
 	int r;
 
 	drainers->config = *config;
-	drainers->config.thread_count = MIN(config->thread_count, config->cpu_count);
-	drainers->inboxes = xcalloc(config->cpu_count, sizeof(*drainers->inboxes));
-	for (size_t cpu = 0; cpu < config->cpu_count; cpu++)
-		pthread_mutex_init(&drainers->inboxes[cpu].lock, NULL);
+	drainers->config.thread_count = MIN(config->thread_count, config->ring_count - 1);
+	drainers->inboxes = xcalloc(config->ring_count, sizeof(*drainers->inboxes));
+	for (size_t index = 0; index < config->ring_count; index++)
+		pthread_mutex_init(&drainers->inboxes[index].lock, NULL);
 	drainers->threads = xcalloc(drainers->config.thread_count, sizeof(*drainers->threads));
 	r = drainers->stop_fd = wakeup_new();
 	for (size_t i = 0; r >= 0 && i < drainers->config.thread_count; i++)
-		r = start_drainer(drainers, i);
+		r = start_drainer(drainers, &drainers->threads[i]);
 	if (r < 0) {
 		drainers_free(drainers);
 		return error_set(
@@ -127,20 +147,38 @@ int drainers_new(const struct drainers_config *config, struct drainers **out, st
 	return 0;
 }
 
+int drainers_add_ring(struct drainers *drainers, size_t index, struct ring ring,
+		      struct error *error)
+{
+	LOCK_SCOPE(&drainers->inboxes[index].lock);
+	int r = watch(drainer_of(drainers, index)->epoll_fd, drainers->config.ring_fds[index],
+		      index);
+
+	drainers->config.rings[index] = ring;
+	return r < 0 ? error_set(error, r, "cannot watch another ring: %m") : 0;
+}
+
+void drainers_stop(struct drainers *drainers)
+{
+	if (drainers->stop_fd >= 0)
+		wakeup_signal(drainers->stop_fd);
+	for (size_t i = 0; i < drainers->config.thread_count; i++) {
+		if (drainers->threads[i].running)
+			pthread_join(drainers->threads[i].thread, NULL);
+		drainers->threads[i].running = false;
+	}
+}
+
 void drainers_free(struct drainers *drainers)
 {
 	if (!drainers)
 		return;
-	if (drainers->stop_fd >= 0)
-		wakeup_signal(drainers->stop_fd);
-	for (size_t i = 0; i < drainers->config.thread_count && drainers->threads[i].all; i++) {
-		if (drainers->threads[i].running)
-			pthread_join(drainers->threads[i].thread, NULL);
+	drainers_stop(drainers);
+	for (size_t i = 0; i < drainers->config.thread_count && drainers->threads[i].all; i++)
 		closep(&drainers->threads[i].epoll_fd);
-	}
-	for (size_t cpu = 0; cpu < drainers->config.cpu_count; cpu++) {
-		batches_free(drainers->inboxes[cpu].first);
-		pthread_mutex_destroy(&drainers->inboxes[cpu].lock);
+	for (size_t index = 0; index < drainers->config.ring_count; index++) {
+		batches_free(drainers->inboxes[index].first);
+		pthread_mutex_destroy(&drainers->inboxes[index].lock);
 	}
 	closep(&drainers->stop_fd);
 	free(drainers->inboxes);
@@ -153,18 +191,18 @@ bool drainers_collect(struct drainers *drainers, drained_list *out)
 	bool emptied = true;
 	size_t taken = 0;
 
-	for (size_t cpu = 0; cpu < drainers->config.cpu_count; cpu++) {
-		struct inbox *inbox = &drainers->inboxes[cpu];
+	for (size_t index = 0; index < drainers->config.ring_count; index++) {
+		struct inbox *inbox = &drainers->inboxes[index];
 
 		LOCK_SCOPE(&inbox->lock);
-		emptied &= drain(drainers, cpu);
+		emptied &= drain(drainers, index);
 		while (out && inbox->first) {
 			struct batch *batch = inbox->first;
 
 			inbox->first = TAKE(batch->next);
 			inbox->last = inbox->first ? inbox->last : NULL;
 			taken += batch->size;
-			vec_push(out, { cpu, batch });
+			vec_push(out, { index, batch });
 		}
 	}
 	drainers->inbox_bytes -= taken;

@@ -11,24 +11,36 @@
 
 #include <stdbool.h>
 
-/* The arrays are borrowed, and have an entry per CPU. */
+struct drainers;
+
+/*
+ * The arrays are borrowed. They have an entry per CPU, and a last one for the ring that CPUs have
+ * in common. A ring that does not exist is zeroed.
+ */
 struct drainers_config {
 	struct ring *rings;
 	const int *ring_fds;
-	size_t cpu_count, thread_count;
+	size_t ring_count, thread_count;
 	size_t backlog_max;
 	const _Atomic size_t *backlog; /* bytes that have been collected and not yet decoded */
 	void (*drained)(void *context);
+	/* Is shown what was drained from the common ring because that was filling. */
+	void (*crowded)(void *context, struct drainers *drainers, const struct batch *batches);
 	void *context;
 };
-
-struct drainers;
 
 int drainers_new(const struct drainers_config *config, struct drainers **out, struct error *error);
 void drainers_free(struct drainers *drainers);
 
+/* Ends the threads, and so the callbacks. */
+void drainers_stop(struct drainers *drainers);
+
+/* For any thread: puts a new ring in its place in the array. Its descriptor is there already. */
+int drainers_add_ring(struct drainers *drainers, size_t index, struct ring ring,
+		      struct error *error);
+
 struct drained {
-	size_t cpu;
+	size_t ring;
 	struct batch *batch;
 };
 
@@ -36,6 +48,6 @@ typedef VEC(struct drained) drained_list;
 
 /*
  * For any thread: drains the rings itself. Given a list, it then moves all that has been drained to
- * it, each CPU's batches in order. False if the bound has left something in a ring.
+ * it, each ring's batches in order. False if the bound has left something in a ring.
  */
 bool drainers_collect(struct drainers *drainers, drained_list *out);

@@ -33,6 +33,11 @@ void mode_wake(const struct mode_host *host)
 	wakeup_signal(host->wakeup);
 }
 
+void mode_wake_at_change(const struct mode_host *host)
+{
+	*host->wakes_at_change = true;
+}
+
 static void run_offload(void *context)
 {
 	struct offload *offload = context;

@@ -17,6 +17,8 @@ struct mode_host {
 	struct pipeline *pipeline;
 	const struct notifier *notifier; /* any thread: tells the user, and leaves a notice */
 
+	void **preloaded; /* by mode, and only within create() */
+
 	_Atomic uint64_t *gaps;	 /* any thread: counts them, for the status */
 	_Atomic bool is_closing; /* any thread: offloaded work may as well give up */
 
@@ -27,6 +29,7 @@ struct mode_host {
 	void *context;
 
 	int wakeup; /* the control thread's */
+	_Atomic bool *wakes_at_change;
 	struct offloads *offloads;
 };
 
@@ -46,6 +49,9 @@ void mode_offload(const struct mode_host *host, void (*work)(void *context),
 
 /* For any thread. Has the control thread call the modes' maintain() soon. */
 void mode_wake(const struct mode_host *host);
+
+/* For any thread. Likewise, but only at the next change of a target. */
+void mode_wake_at_change(const struct mode_host *host);
 
 /* The rest is for the capture. `wakeup` is its control thread's, and is borrowed. */
 struct offloads *offloads_new(int wakeup);

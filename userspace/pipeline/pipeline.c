@@ -7,6 +7,7 @@
 #include "pipeline/drainers.h"
 #include "pipeline/merge.h"
 #include "pipeline/process_history.h"
+#include "pipeline/ring_growth.h"
 #include "pipeline/workers.h"
 #include "stacks/stacks.h"
 #include "target/target_map.h"
@@ -44,6 +45,7 @@ struct pipeline {
 	struct file_cache *files;
 	struct watcher *watcher;
 	struct drainers *drainers;
+	struct ring_growth *ring_growth;
 	struct workers *workers;
 	_Atomic uint32_t process_count;
 	_Atomic uint64_t loads_ended;
@@ -61,6 +63,7 @@ struct pipeline {
 	struct process_history history;
 	struct stacks stacks;
 	bool seen_exec;
+	bool targets_ran;	   /* since the last collection */
 	uint32_t current_tid;	   /* of the event that is being decoded */
 	struct ring_losses losses; /* written down so far */
 	bool told_of_refusal;
@@ -87,6 +90,11 @@ void pipeline_hurry(struct pipeline *pipeline)
 static void hurry(void *pipeline)
 {
 	pipeline_hurry(pipeline);
+}
+
+static void on_crowded(void *context, struct drainers *drainers, const struct batch *batches)
+{
+	ring_growth_want(((struct pipeline *)context)->ring_growth, drainers, batches);
 }
 
 void pipeline_post(struct pipeline *pipeline, void (*run)(void *context), void *context)
@@ -142,23 +150,27 @@ int pipeline_new(const struct pipeline_config *config, struct pipeline **out, st
 	int r;
 
 	*pipeline = (struct pipeline){ .config = *config,
+				       .core = *config->preloaded,
 				       .lock = PTHREAD_MUTEX_INITIALIZER,
 				       .first_hurry_ns = NEVER };
-	r = core_object_open(core, config->target, config->ring_size, error);
+	*config->preloaded = (struct core_object){ 0 };
+	r = core_object_open(core, config->target, config->rings, error);
+	pipeline->ring_growth = ring_growth_new(core, config->notifier);
 	worker_count = config->workers ?: howmany(core->cpu_count, CPUS_PER_WORKER);
 	if (r == 0)
 		r = drainers_new(
-			&(struct drainers_config){ core->rings, core->ring_fds, core->cpu_count,
-						   worker_count,
-						   config->client ? USER_BACKLOG_MAX : BACKLOG_MAX,
-						   &pipeline->backlog, hurry, pipeline },
+			&(struct drainers_config){
+				core->rings, core->ring_fds, core->cpu_count + 1, worker_count,
+				config->client ? USER_BACKLOG_MAX : BACKLOG_MAX, &pipeline->backlog,
+				hurry, on_crowded, pipeline },
 			&pipeline->drainers, error);
 	if (r < 0) {
+		ring_growth_free(pipeline->ring_growth);
 		core_object_close(core);
 		free(pipeline);
 		return r;
 	}
-	pipeline->merge = merge_new(core->cpu_count);
+	pipeline->merge = merge_new(core->cpu_count + 1);
 	pipeline->files = file_cache_new(&(struct file_cache_owner){
 		config->store, config->client, config->notifier, on_loaded, pipeline });
 	sources->spaces = space_history_new(pipeline->files);
@@ -239,6 +251,8 @@ void pipeline_free(struct pipeline *pipeline)
 {
 	if (!pipeline)
 		return;
+	drainers_stop(pipeline->drainers);
+	ring_growth_free(pipeline->ring_growth);
 	drainers_free(pipeline->drainers);
 	workers_free(pipeline->workers);
 	merge_free(pipeline->merge);
@@ -264,6 +278,11 @@ int pipeline_load(struct pipeline *pipeline, struct bpf_object *object, const ch
 	return core_object_share(&pipeline->core, object, what, error);
 }
 
+const struct core_object *pipeline_core(const struct pipeline *pipeline)
+{
+	return &pipeline->core;
+}
+
 int pipeline_map_variables(const struct bpf_map *map, void *variables, struct error *error)
 {
 	if (mmap(variables, bpf_map__value_size(map), PROT_READ | PROT_WRITE,
@@ -275,6 +294,16 @@ int pipeline_map_variables(const struct bpf_map *map, void *variables, struct er
 uint64_t pipeline_strays(const struct pipeline *pipeline)
 {
 	return *pipeline->core.strays;
+}
+
+uint64_t pipeline_turnover(const struct pipeline *pipeline)
+{
+	return *pipeline->core.turnover;
+}
+
+void pipeline_list_targets(const struct pipeline *pipeline, pid_list *pids)
+{
+	target_map_list(pipeline->config.target, pipeline->core.targets, pids);
 }
 
 void pipeline_let_forks_wait(struct pipeline *pipeline, bool on)
@@ -304,7 +333,7 @@ static bool collect(struct pipeline *pipeline)
 		pipeline->backlog += each->batch->size;
 	watcher_catch_up(pipeline->watcher);
 	vec_foreach(each, &drained)
-		workers_add(pipeline->workers, (struct work_item){ each->batch, each->cpu });
+		workers_add(pipeline->workers, (struct work_item){ each->batch, each->ring });
 	return emptied;
 }
 
@@ -328,6 +357,8 @@ static void collect_until(struct pipeline *pipeline, uint64_t until_ns)
 		pipeline->last_hurry_ns > until_ns ? pipeline->last_hurry_ns : NEVER;
 	pthread_mutex_unlock(&pipeline->lock);
 	is_whole = collect(pipeline);
+	watcher_set_busy(pipeline->watcher, pipeline->targets_ran);
+	pipeline->targets_ran = false;
 	take_inputs(pipeline);
 	workers_add(pipeline->workers, (struct work_item){ NULL, is_whole ? until_ns : 0 });
 	pipeline->collected_ns = until_ns;
@@ -439,6 +470,7 @@ bool pipeline_decode_next(struct pipeline *pipeline, uint64_t until_ns)
 		return false;
 	apply_changes(pipeline, event->time_ns);
 	pipeline->current_tid = event->tid;
+	pipeline->targets_ran |= event->mode != EVENT_MODE_CORE;
 	if (event->mode == EVENT_MODE_CORE && event->kind == CORE_RUNTIME)
 		runtimes_decode(pipeline->stacks.sources.runtimes, event, size);
 	else

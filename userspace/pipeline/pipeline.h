@@ -6,12 +6,14 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/procfs.h"
 #include "pipeline/ring.h"
 #include "target/process.h"
 
 struct bpf_map;
 struct bpf_object;
 struct bpf_program;
+struct core_object;
 struct pipeline;
 
 /*
@@ -21,9 +23,12 @@ struct pipeline;
 int pipeline_load(struct pipeline *pipeline, struct bpf_object *object, const char *what,
 		  struct error *error);
 
+/* What has those maps. */
+const struct core_object *pipeline_core(const struct pipeline *pipeline);
+
 /*
- * After that: makes a skeleton's `bss` show the kernel's copy of those variables, which older
- * versions of libbpf do only if the skeleton loads itself.
+ * After pipeline_load(): makes a skeleton's `bss` show the kernel's copy of those variables, which
+ * older versions of libbpf do only if the skeleton loads itself.
  */
 int pipeline_map_variables(const struct bpf_map *map, void *variables, struct error *error);
 
@@ -36,6 +41,12 @@ struct mapped_file *pipeline_open_file(struct pipeline *pipeline, pid_t pid, con
 
 /* How many children the targets have forked that are not traced. */
 uint64_t pipeline_strays(const struct pipeline *pipeline);
+
+/* A count that goes up as soon as a target's thread begins, ends, makes an exec or moves. */
+uint64_t pipeline_turnover(const struct pipeline *pipeline);
+
+/* For any thread: appends the processes that are targets now. */
+void pipeline_list_targets(const struct pipeline *pipeline, pid_list *pids);
 
 /* While this is on, forks and exits may be told of some milliseconds late, which costs less. */
 void pipeline_let_forks_wait(struct pipeline *pipeline, bool on);

@@ -33,10 +33,10 @@ struct report {
 
 struct watcher {
 	struct watcher_config config;
-	int epoll_fd, stop_fd;
+	int epoll_fd, wakeup;
 	pthread_t thread;
 	bool running;
-	_Atomic bool stopping, heard_of_targets;
+	_Atomic bool stopping, heard_of_targets, targets_are_idle, is_dozing;
 	struct replicas replicas;
 
 	pthread_mutex_t lock;
@@ -161,15 +161,19 @@ static bool run_round(struct watcher *watcher)
 /*
  * perf wakes us for every mapping on the host. While those are all of strangers we listen ever less
  * often, or many captures on a busy host would each wake thousands of times a second. A target's
- * fork or exec ends the pause at once. Returns the length of the next.
+ * fork or exec ends the pause at once. For idle targets nothing else does: the sequencer's
+ * collections then read what there is. Returns the length of the next pause.
  */
-static uint64_t ignore_strangers(const struct watcher *watcher, uint64_t pause_ns)
+static uint64_t ignore_strangers(struct watcher *watcher, uint64_t pause_ns)
 {
 	struct pollfd urgent[] = { { .fd = watcher->config.lifecycle_map, .events = POLLIN },
-				   { .fd = watcher->stop_fd, .events = POLLIN } };
+				   { .fd = watcher->wakeup, .events = POLLIN } };
 	struct timespec timeout = clock_timespec(pause_ns);
 
-	ppoll(urgent, ARRAY_SIZE(urgent), &timeout, NULL);
+	watcher->is_dozing = pause_ns == PAUSE_MAX_NS;
+	ppoll(urgent, ARRAY_SIZE(urgent),
+	      pause_ns == PAUSE_MAX_NS && watcher->targets_are_idle ? NULL : &timeout, NULL);
+	watcher->is_dozing = false;
 	return watcher->config.pace == WATCH_EAGER ? pause_ns : MIN(2 * pause_ns, PAUSE_MAX_NS);
 }
 
@@ -183,10 +187,15 @@ static void *watch(void *context)
 	bool again = false;
 
 	thread_raise_priority();
-	while (!watcher->stopping) {
+	for (;;) {
 		bool of_targets;
+		int count = epoll_wait(watcher->epoll_fd, ready, ARRAY_SIZE(ready), again ? 0 : -1);
 
-		epoll_wait(watcher->epoll_fd, ready, ARRAY_SIZE(ready), again ? 0 : -1);
+		for (int i = 0; i < count; i++)
+			if (ready[i].data.ptr == watcher)
+				wakeup_clear(watcher->wakeup);
+		if (watcher->stopping)
+			break;
 		again = run_round(watcher);
 		of_targets = atomic_exchange(&watcher->heard_of_targets, false);
 		if (of_targets)
@@ -234,14 +243,15 @@ static int seed(struct watcher *watcher, struct error *error)
 static int start(struct watcher *watcher, struct error *error)
 {
 	const struct watcher_config *config = &watcher->config;
-	struct epoll_event wanted = { .events = EPOLLIN };
+	struct epoll_event wanted = { .events = EPOLLIN },
+			   woken = { .events = EPOLLIN, .data.ptr = watcher };
 	int r;
 
 	watcher->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	watcher->stop_fd = wakeup_new();
+	watcher->wakeup = wakeup_new();
 	watcher->lifecycle = ring_buffer__new(config->lifecycle_map, keep_lifecycle, watcher, NULL);
-	if (watcher->epoll_fd < 0 || watcher->stop_fd < 0 || !watcher->lifecycle ||
-	    epoll_ctl(watcher->epoll_fd, EPOLL_CTL_ADD, watcher->stop_fd, &wanted) < 0 ||
+	if (watcher->epoll_fd < 0 || watcher->wakeup < 0 || !watcher->lifecycle ||
+	    epoll_ctl(watcher->epoll_fd, EPOLL_CTL_ADD, watcher->wakeup, &woken) < 0 ||
 	    epoll_ctl(watcher->epoll_fd, EPOLL_CTL_ADD, config->lifecycle_map, &wanted) < 0)
 		return error_set(error, errno, "cannot watch the targets: %m; check `ulimit -n`");
 	r = sideband_new(watcher->epoll_fd, &watcher->sideband, error);
@@ -285,7 +295,7 @@ void watcher_free(struct watcher *watcher)
 		return;
 	if (watcher->running) {
 		watcher->stopping = true;
-		wakeup_signal(watcher->stop_fd);
+		wakeup_signal(watcher->wakeup);
 		pthread_join(watcher->thread, NULL);
 	}
 	vec_foreach(report, &watcher->pending)
@@ -296,7 +306,7 @@ void watcher_free(struct watcher *watcher)
 	sideband_free(watcher->sideband);
 	ring_buffer__free(watcher->lifecycle);
 	closep(&watcher->epoll_fd);
-	closep(&watcher->stop_fd);
+	closep(&watcher->wakeup);
 	pthread_mutex_destroy(&watcher->lock);
 	free(watcher);
 }
@@ -313,6 +323,13 @@ void watcher_catch_up(struct watcher *watcher)
 		catch_up(watcher, clock_now());
 	}
 	tell_changes(watcher, true);
+}
+
+void watcher_set_busy(struct watcher *watcher, bool are_busy)
+{
+	if (atomic_exchange(&watcher->targets_are_idle, !are_busy) && are_busy &&
+	    watcher->is_dozing)
+		wakeup_signal(watcher->wakeup);
 }
 
 /* Their processes are told of as from before their first events. */

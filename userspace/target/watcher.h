@@ -38,6 +38,9 @@ void watcher_free(struct watcher *watcher);
 /* For any thread: tells of every change up to now. */
 void watcher_catch_up(struct watcher *watcher);
 
+/* For any thread: whether the targets have had events of late. Idle ones map nothing. */
+void watcher_set_busy(struct watcher *watcher, bool are_busy);
+
 /*
  * For a target of replicas, and for one thread only: takes in those that have come, and returns how
  * many are running, or a negative errno.

@@ -10,10 +10,9 @@
  */
 #define STACK_SCRATCH_SLOTS 1
 
+#include "bpf/modes/sampling/timer.bpf.h"
 #include "bpf/modes/sampling/wakeups.bpf.h"
 #include "bpf/unwind/stack.bpf.h"
-
-#include <linux/bpf_perf_event.h>
 
 #define MAX_SHIFT 16
 #define SHORTEST_NS 1000
@@ -406,7 +405,7 @@ int tracectl_sample(struct bpf_perf_event_data *context)
 	struct event_running event;
 	struct task_ids ids;
 
-	if (!current_is_target(&ids))
+	if (!current_is_target(&ids) || !timer_is_due(context))
 		return 0;
 	event_begin(&event.header, MODE_SAMPLING, WALL_RUNNING, ids.tid, bpf_ktime_get_ns());
 	event.periods = weigh_sample(wall_find(bpf_get_current_task_btf()), event.header.time_ns);

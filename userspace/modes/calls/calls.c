@@ -472,7 +472,7 @@ static struct mode_needs needs(const struct capture_options *options)
 
 	return (struct mode_needs){ options->stacks || call_program_has_plans(options) ? 2 * size
 										       : size,
-				    WATCH_EAGER, options->stacks };
+				    WATCH_EAGER, .has_stacks = options->stacks };
 }
 
 static size_t stack_offset(const struct event_header *event)

@@ -134,7 +134,7 @@ static struct mode_needs gpu_needs(const struct capture_options *options)
 {
 	return (struct mode_needs){ RING_SIZE,
 				    options->target == TARGET_ALL ? WATCH_STEADY : WATCH_EAGER,
-				    true };
+				    .has_stacks = true };
 }
 
 static size_t gpu_stack_offset(const struct event_header *event)

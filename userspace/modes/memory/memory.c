@@ -44,10 +44,10 @@ static struct mode_needs memory_needs(const struct capture_options *options)
 	uint64_t ring_size = get_nprocs() <= 8 ? 8 << 20 : get_nprocs() <= 32 ? 4 << 20 : 2 << 20;
 
 	if (has_probes(options))
-		return (struct mode_needs){ ring_size, WATCH_EAGER, true };
+		return (struct mode_needs){ ring_size, WATCH_EAGER, .has_stacks = true };
 	if (options->page_sampling > 1)
-		return (struct mode_needs){ 1 << 20, WATCH_SPARSE, true };
-	return (struct mode_needs){ ring_size, WATCH_STEADY, true };
+		return (struct mode_needs){ 1 << 20, WATCH_SPARSE, .has_stacks = true };
+	return (struct mode_needs){ ring_size, WATCH_STEADY, .has_stacks = true };
 }
 
 static size_t memory_stack_offset(const struct event_header *event)

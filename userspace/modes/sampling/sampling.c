@@ -1,65 +1,81 @@
 #include "modes/sampling/sampling.h"
 
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "base/io.h"
+#include "base/cleanup.h"
 #include "bpf/abi/events_wall.h"
+#include "modes/sampling/timers.h"
 #include "modes/sampling/wall.h"
+#include "pipeline/core_object.h"
 #include "pipeline/kernel_types.h"
-#include "target/cpu_events.h"
 
 #include "sampling.skel.h"
 
 #include <fcntl.h>
-#include <sys/ioctl.h>
 #include <sys/sysinfo.h>
 
-#define RATE_LIMIT_PATH "/proc/sys/kernel/perf_event_max_sample_rate"
 #define SPARSE_FREQUENCY 20
+
+DEFINE_CLEANUP(struct sampling_bpf *, sampling_bpf__destroy)
 
 struct sampling {
 	const struct mode_host *host;
 	/* One of the two, by the clock. */
-	struct sampling_bpf *skeleton;
+	struct timer_program *program;
 	struct wall *wall;
-	/*
-	 * Per CPU and not per thread: a thread's own timer would start afresh with it, and so never
-	 * fire in one that is shorter than the period.
-	 */
-	struct cpu_events timers;
+	struct timers *timers;
 };
 
-static int set_program(void *context, int cpu, int fd, struct error *error)
+static void sampling_unload(void *preloaded)
 {
-	struct sampling *sampling = context;
-	int program = bpf_program__fd(sampling->wall ? wall_timer_program(sampling->wall)
-						     : sampling->skeleton->progs.tracectl_sample);
+	struct timer_program *program = preloaded;
 
-	if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program) < 0)
-		return error_set(error, errno, "cannot attach to the timer of CPU %d: %m", cpu);
+	if (!program)
+		return;
+	closep(&program->fd);
+	closep(&program->phases_fd);
+	free(program);
+}
+
+/* Only the descriptors are kept: libbpf's copies of the code and its types are most of a MB. */
+static int load_program(const struct core_object *core, struct timer_program **out,
+			struct error *error)
+{
+	CLEANUP(sampling_bpf__destroyp)
+	struct sampling_bpf *skeleton = sampling_bpf__open_opts(kernel_types_options());
+	struct timer_program program;
+	int r;
+
+	if (!skeleton)
+		return error_set(error, errno, "cannot open the sampling program: %m");
+	r = core_object_share(core, skeleton->obj, "the sampling program", error);
+	if (r < 0)
+		return r;
+	program.fd = fcntl(bpf_program__fd(skeleton->progs.tracectl_sample), F_DUPFD_CLOEXEC, 0);
+	program.phases_fd = fcntl(bpf_map__fd(skeleton->maps.timer_phases), F_DUPFD_CLOEXEC, 0);
+	*out = xmemdup(&program, sizeof(program));
+	if (program.fd < 0 || program.phases_fd < 0) {
+		sampling_unload(TAKE(*out));
+		return error_set(error, EMFILE,
+				 "cannot keep the sampling program: %m; check `ulimit -n`");
+	}
 	return 0;
 }
 
-/* Past its limit the kernel skips samples without a word. */
-static int check_frequency(uint32_t frequency, struct error *error)
+static void *sampling_preload(const struct core_object *core)
 {
-	AUTO_FREE char *text = NULL;
+	struct timer_program *program = NULL;
+	struct error error;
 
-	if (read_file_at(AT_FDCWD, RATE_LIMIT_PATH, 64, &text, NULL) < 0 ||
-	    frequency <= strtoul(text, NULL, 10))
-		return 0;
-	return error_set(error, ERANGE,
-			 "the kernel allows %lu samples a second; lower --frequency, or raise "
-			 "kernel.perf_event_max_sample_rate",
-			 strtoul(text, NULL, 10));
+	load_program(core, &program, &error);
+	return program;
 }
 
 static void sampling_destroy(void *mode)
 {
 	struct sampling *sampling = mode;
 
-	cpu_events_close(&sampling->timers);
-	sampling_bpf__destroy(sampling->skeleton);
+	timers_free(sampling->timers);
+	sampling_unload(sampling->program);
 	wall_free(sampling->wall);
 	free(sampling);
 }
@@ -70,32 +86,27 @@ static int load(struct sampling *sampling, struct error *error)
 
 	if (host->options->clock == SAMPLE_CLOCK_WALL)
 		return wall_new(host, &sampling->wall, error);
-	sampling->skeleton = sampling_bpf__open_opts(kernel_types_options());
-	if (!sampling->skeleton)
-		return error_set(error, errno, "cannot open the sampling program: %m");
-	return pipeline_load(host->pipeline, sampling->skeleton->obj, "the sampling program",
-			     error);
+	sampling->program = TAKE(host->preloaded[MODE_SAMPLING]);
+	if (sampling->program)
+		return 0;
+	return load_program(pipeline_core(host->pipeline), &sampling->program, error);
 }
 
 static int sampling_create(const struct mode_host *host, void **mode, struct error *error)
 {
 	struct sampling *sampling;
-	int r = check_frequency(host->options->frequency, error);
+	int r = timers_check_frequency(host->options->frequency, error);
 
 	if (r < 0)
 		return r;
 	sampling = xcalloc(1, sizeof(*sampling));
 	sampling->host = host;
-	sampling->timers = (struct cpu_events){
-		.attr = { .type = PERF_TYPE_SOFTWARE,
-			  .config = PERF_COUNT_SW_CPU_CLOCK,
-			  .sample_period = NS_PER_SEC / host->options->frequency,
-			  .exclude_idle = 1 },
-		.what = "the sampling timer",
-		.opened = set_program,
-		.context = sampling,
-	};
 	r = load(sampling, error);
+	if (r == 0)
+		r = timers_new(host,
+			       sampling->wall ? wall_timer_program(sampling->wall)
+					      : *sampling->program,
+			       &sampling->timers, error);
 	if (r < 0) {
 		sampling_destroy(sampling);
 		return r;
@@ -109,18 +120,14 @@ static int sampling_attach(void *mode, struct error *error)
 	struct sampling *sampling = mode;
 	int r = sampling->wall ? wall_attach(sampling->wall, error) : 0;
 
-	if (r == 0)
-		r = cpu_events_update(&sampling->timers, error);
-	return MIN(r, 0);
+	return r ? MIN(r, 0) : timers_start(sampling->timers, error);
 }
 
 static void sampling_maintain(void *mode)
 {
 	struct sampling *sampling = mode;
-	struct error error;
 
-	if (cpu_events_update(&sampling->timers, &error) < 0)
-		notify(sampling->host->notifier, "%s", error.text);
+	timers_maintain(sampling->timers);
 	if (sampling->wall)
 		wall_maintain(sampling->wall);
 }
@@ -137,7 +144,7 @@ static void sampling_detach(void *mode)
 {
 	struct sampling *sampling = mode;
 
-	cpu_events_close(&sampling->timers);
+	timers_stop(sampling->timers);
 	if (sampling->wall)
 		wall_detach(sampling->wall);
 }
@@ -202,8 +209,10 @@ static struct mode_needs sampling_needs(const struct capture_options *options)
 	bool is_sparse =
 		options->clock == SAMPLE_CLOCK_CPU && options->frequency <= SPARSE_FREQUENCY;
 
-	return (struct mode_needs){ sampling_ring_size(options),
-				    is_sparse ? WATCH_SPARSE : WATCH_STEADY, true };
+	return (struct mode_needs){ .ring_size = sampling_ring_size(options),
+				    .pace = is_sparse ? WATCH_SPARSE : WATCH_STEADY,
+				    .has_stacks = true,
+				    .can_share_ring = options->clock == SAMPLE_CLOCK_CPU };
 }
 
 static size_t sampling_stack_offset(const struct event_header *event)
@@ -217,6 +226,8 @@ static size_t sampling_stack_offset(const struct event_header *event)
 const struct mode_ops sampling_ops = {
 	.needs = sampling_needs,
 	.stack_offset = sampling_stack_offset,
+	.preload = sampling_preload,
+	.unload = sampling_unload,
 	.create = sampling_create,
 	.attach = sampling_attach,
 	.decode = sampling_decode,

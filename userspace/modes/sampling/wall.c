@@ -160,9 +160,10 @@ void wall_free(struct wall *wall)
 	free(wall);
 }
 
-const struct bpf_program *wall_timer_program(const struct wall *wall)
+struct timer_program wall_timer_program(const struct wall *wall)
 {
-	return wall->switches->progs.tracectl_sample;
+	return (struct timer_program){ bpf_program__fd(wall->switches->progs.tracectl_sample),
+				       bpf_map__fd(wall->switches->maps.timer_phases) };
 }
 
 static int send_settings(const struct wall *wall, const struct bpf_map *variables)

@@ -5,15 +5,14 @@
 #pragma once
 
 #include "modes/mode.h"
+#include "modes/sampling/timers.h"
 
-struct bpf_program;
 struct wall;
 
 int wall_new(const struct mode_host *host, struct wall **out, struct error *error);
 void wall_free(struct wall *wall);
 
-/* For the CPUs' timers. */
-const struct bpf_program *wall_timer_program(const struct wall *wall);
+struct timer_program wall_timer_program(const struct wall *wall);
 
 int wall_attach(struct wall *wall, struct error *error);
 void wall_decode_wait(struct wall *wall, const struct event_header *event, size_t size);
