@@ -84,6 +84,18 @@ struct ring_losses core_object_losses(UNUSED const struct core_object *core)
 	return (struct ring_losses){ 0 };
 }
 
+int timer_program_load(UNUSED const struct core_object *core, struct timer_program **out,
+		       UNUSED struct error *error)
+{
+	*out = xcalloc(1, sizeof(**out));
+	return 0;
+}
+
+void timer_program_free(struct timer_program *program)
+{
+	free(program);
+}
+
 int timers_check_frequency(UNUSED uint32_t frequency, UNUSED struct error *error)
 {
 	return 0;

@@ -1,21 +1,13 @@
 #include "modes/sampling/sampling.h"
 
 #include "base/alloc.h"
-#include "base/cleanup.h"
 #include "bpf/abi/events_wall.h"
 #include "modes/sampling/timers.h"
 #include "modes/sampling/wall.h"
-#include "pipeline/core_object.h"
-#include "pipeline/kernel_types.h"
 
-#include "sampling.skel.h"
-
-#include <fcntl.h>
 #include <sys/sysinfo.h>
 
 #define SPARSE_FREQUENCY 20
-
-DEFINE_CLEANUP(struct sampling_bpf *, sampling_bpf__destroy)
 
 struct sampling {
 	const struct mode_host *host;
@@ -27,38 +19,7 @@ struct sampling {
 
 static void sampling_unload(void *preloaded)
 {
-	struct timer_program *program = preloaded;
-
-	if (!program)
-		return;
-	closep(&program->fd);
-	closep(&program->phases_fd);
-	free(program);
-}
-
-/* Only the descriptors are kept: libbpf's copies of the code and its types are most of a MB. */
-static int load_program(const struct core_object *core, struct timer_program **out,
-			struct error *error)
-{
-	CLEANUP(sampling_bpf__destroyp)
-	struct sampling_bpf *skeleton = sampling_bpf__open_opts(kernel_types_options());
-	struct timer_program program;
-	int r;
-
-	if (!skeleton)
-		return error_set(error, errno, "cannot open the sampling program: %m");
-	r = core_object_share(core, skeleton->obj, "the sampling program", error);
-	if (r < 0)
-		return r;
-	program.fd = fcntl(bpf_program__fd(skeleton->progs.tracectl_sample), F_DUPFD_CLOEXEC, 0);
-	program.phases_fd = fcntl(bpf_map__fd(skeleton->maps.timer_phases), F_DUPFD_CLOEXEC, 0);
-	*out = xmemdup(&program, sizeof(program));
-	if (program.fd < 0 || program.phases_fd < 0) {
-		sampling_unload(TAKE(*out));
-		return error_set(error, EMFILE,
-				 "cannot keep the sampling program: %m; check `ulimit -n`");
-	}
-	return 0;
+	timer_program_free(preloaded);
 }
 
 static void *sampling_preload(const struct core_object *core)
@@ -66,7 +27,7 @@ static void *sampling_preload(const struct core_object *core)
 	struct timer_program *program = NULL;
 	struct error error;
 
-	load_program(core, &program, &error);
+	timer_program_load(core, &program, &error);
 	return program;
 }
 
@@ -75,7 +36,7 @@ static void sampling_destroy(void *mode)
 	struct sampling *sampling = mode;
 
 	timers_free(sampling->timers);
-	sampling_unload(sampling->program);
+	timer_program_free(sampling->program);
 	wall_free(sampling->wall);
 	free(sampling);
 }
@@ -89,7 +50,7 @@ static int load(struct sampling *sampling, struct error *error)
 	sampling->program = TAKE(host->preloaded[MODE_SAMPLING]);
 	if (sampling->program)
 		return 0;
-	return load_program(pipeline_core(host->pipeline), &sampling->program, error);
+	return timer_program_load(pipeline_core(host->pipeline), &sampling->program, error);
 }
 
 static int sampling_create(const struct mode_host *host, void **mode, struct error *error)

@@ -8,12 +8,8 @@
  */
 #pragma once
 
+#include "modes/sampling/timer_program.h"
 #include "pipeline/mode_host.h"
-
-/* A loaded program that asks timer_is_due(), and its map `timer_phases`. */
-struct timer_program {
-	int fd, phases_fd;
-};
 
 struct timers;
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "modes/mode.h"
-#include "modes/sampling/timers.h"
+#include "modes/sampling/timer_program.h"
 
 struct wall;
 
