@@ -15,6 +15,7 @@ RELEASE = 12 if platform.freedesktop_os_release().get("VERSION_CODENAME") == "bo
 SOURCES = {
     "bookworm": ["debian bookworm", "debian-security bookworm-security"],
     "bookworm-backports": ["debian bookworm-backports", "debian bookworm"],
+    "trixie": ["debian trixie", "debian-security trixie-security"],
     "trixie-backports": ["debian trixie-backports", "debian trixie"],
 }
 
