@@ -18,7 +18,6 @@
 #define LISTED_PROCESSES 8
 #define LISTED_NOTICES 4
 #define COMMAND_COLUMNS 60
-#define SHORT_ID 12
 
 struct settings {
 	struct input input;
@@ -282,7 +281,7 @@ static void add_home(struct table *table, const struct trace_process *process)
 	else if (streq(process->container_id, process->container_name))
 		table_cell(table, "%s", process->container_name);
 	else
-		table_cell(table, "%.*s%s%s", SHORT_ID, process->container_id,
+		table_cell(table, "%.*s%s%s", TRACE_SHORT_ID, process->container_id,
 			   *process->container_name ? " " : "", process->container_name);
 }
 

@@ -1,5 +1,6 @@
 #include "analysis/call_tree.h"
 
+#include "analysis/identity.h"
 #include "base/alloc.h"
 #include "base/text.h"
 
@@ -67,7 +68,7 @@ static uint32_t enter_frame(struct builder *builder, uint32_t parent,
 static uint32_t enter_process(struct builder *builder, uint32_t thread)
 {
 	const struct trace_reader *reader = builder->profile->reader;
-	const char *name = trace_process(reader, trace_thread(reader, thread)->process)->name;
+	const char *name = process_of(reader, thread)->name;
 
 	return enter_label(builder->tree, 0, *name ? name : "[unknown]", CALL_LABEL);
 }

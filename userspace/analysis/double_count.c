@@ -1,5 +1,7 @@
 #include "analysis/double_count.h"
 
+#include "analysis/identity.h"
+
 static uint64_t end_of(const struct trace_reader *reader, uint32_t file)
 {
 	return file ? trace_reader_file_span(reader, file - 1).end_ns : 0;
@@ -31,7 +33,7 @@ void double_count_watch_add(struct double_count_watch *watch, const struct trace
 	if (*seen == file)
 		return;
 	*seen = file;
-	process = trace_process(reader, trace_thread(reader, event->thread)->process);
+	process = process_of(reader, event->thread);
 	files = files_of(watch, process, schema->mode);
 	if (files->latest != file && end_of(reader, files->latest) > end_of(reader, files->longest))
 		files->longest = files->latest;

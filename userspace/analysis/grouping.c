@@ -9,7 +9,6 @@
 
 #define LABEL_PREFIX "label:"
 #define VALUE_PREFIX "arg:"
-#define SHORT_ID 12
 #define SUGGESTED_NAMES 20
 
 static const char *const key_names[KEY_LABEL] = {
@@ -96,7 +95,7 @@ static char *value_of(const struct group_key *key, const struct trace_thread *th
 		return xstrdup(process->name);
 	case KEY_CONTAINER:
 		return *process->container_name ? xstrdup(process->container_name)
-						: xstrndup(process->container_id, SHORT_ID);
+						: xstrndup(process->container_id, TRACE_SHORT_ID);
 	case KEY_UNIT:
 		return xstrdup(process->unit);
 	case KEY_POD:

@@ -5,7 +5,6 @@
 #include "base/text.h"
 
 #define LINES_WITH_TEXT 500
-#define SHORT_ID 12
 
 struct page_symbol {
 	const char *name, *object;
@@ -60,7 +59,7 @@ static char *group_of(const struct trace_process *process)
 				 process->container_name);
 	if (*process->container_name || !*process->container_id)
 		return xstrdup(*process->container_name ? process->container_name : process->unit);
-	return xstrndup(process->container_id, SHORT_ID);
+	return xstrndup(process->container_id, TRACE_SHORT_ID);
 }
 
 uint32_t page_thread(struct page_names *names, const struct trace_reader *reader, uint32_t id)

@@ -154,10 +154,10 @@ struct tracked_file *file_table_add(struct file_table *table, struct tracked_fil
 	old = revive(table, file);
 	file = old ?: file;
 	tell_sequencer(file);
-	if (old)
-		context->ops->reopen_file(context->mode, &file->probed);
-	else
+	if (!old)
 		*result = context->ops->add_file(context->mode, &file->probed, error);
+	else if (context->ops->reopen_file)
+		context->ops->reopen_file(context->mode, &file->probed);
 	vec_foreach(other, &table->live)
 		if (is_alike(*other, file))
 			file->has_twin = (*other)->has_twin = (*other)->is_due = true;

@@ -1,7 +1,7 @@
 /*
  * Follows the targets for a mode that probes: finds the files in which the options choose
  * functions, ahead of their mapping where it can, and tells the mode where probes are due and no
- * longer due. docs/probes.md opens with the design. The mode passes its own operations on to the
+ * longer due. docs/probes.md has the design. The mode passes its own operations on to the
  * functions of the same names. All is for the control thread, unless it says otherwise.
  */
 #pragma once
@@ -70,7 +70,7 @@ struct probe_tracker_ops {
 	int (*add_file)(void *mode, struct probed_file *file, struct error *error);
 	/* No target uses it any more. Its `file` and `code` are about to go. */
 	void (*release_file)(void *mode, struct probed_file *file);
-	/* It has come back, with a new `file` and `code` and the same functions. */
+	/* Optional. It has come back, with a new `file` and `code` and the same functions. */
 	void (*reopen_file)(void *mode, struct probed_file *file);
 	/* Optional. For each file that has `data`, whether or not it was added. */
 	void (*free_file)(void *mode, struct probed_file *file);

@@ -102,6 +102,8 @@ struct trace_stack {
 };
 
 /* One program in one process: an exec starts another with the same pid and start_ns. */
+#define TRACE_SHORT_ID 12 /* characters of a container's id, as its engine shows it */
+
 struct trace_process {
 	uint32_t pid;
 	uint64_t start_ns;

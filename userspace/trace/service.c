@@ -20,7 +20,6 @@
 #define MINUTES_LENGTH 8
 #define MINUTES_MIN 25000000
 #define STATIC_POD_UID_LENGTH 32
-#define SHORT_ID_LENGTH 12
 
 /* Where the dash is, if the first `length` bytes end in one and `min` to `max` of `alphabet`. */
 static size_t find_tail(const char *name, size_t length, const char *alphabet, size_t min,
@@ -113,6 +112,6 @@ char *service_name(const struct trace_process *process)
 		return xstrdup(*process->replica_of ? process->replica_of : container);
 	if (*process->container_id)
 		return xstrndup(process->container_id,
-				strnlen(process->container_id, SHORT_ID_LENGTH));
+				strnlen(process->container_id, TRACE_SHORT_ID));
 	return *process->unit ? unit_service(process->unit) : NULL;
 }

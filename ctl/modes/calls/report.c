@@ -1,4 +1,5 @@
 /* The report of trace mode: each function's calls and times, and what could not be traced. */
+#include "analysis/identity.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "ctl/modes/calls/calls.h"
@@ -133,7 +134,7 @@ static void add_budget_json(const struct trace_reader *reader, const struct call
 
 static const char *host_of(const struct trace_reader *reader, uint32_t thread)
 {
-	return trace_process(reader, trace_thread(reader, thread)->process)->host;
+	return process_of(reader, thread)->host;
 }
 
 char *report_host_text(const struct source *source, uint32_t thread)

@@ -1,4 +1,5 @@
 /* The part of the report on what else the driver did: memory, faults, resets and sensors. */
+#include "analysis/identity.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -145,8 +146,7 @@ static void print_faults(const struct gpu_summary *summary, uint64_t top)
 	table_column(&table, "Process", COLUMN_TEXT);
 	for (const struct trace_event *event = summary->driver.faults.items;
 	     shown && event < summary->driver.faults.items + shown; event++) {
-		const struct trace_process *process =
-			trace_process(reader, trace_thread(reader, event->thread)->process);
+		const struct trace_process *process = process_of(reader, event->thread);
 		const struct trace_gpu *fault = &event->gpu;
 
 		gpu_time_cell(&table, summary, event->time_ns);

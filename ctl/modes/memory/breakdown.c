@@ -16,11 +16,6 @@ static void add_change(void *breakdown, const struct usage_change *change)
 	figures->sums[ALLOCATED] += is_heap ? change->allocated_bytes : 0;
 }
 
-static void warn(void *source, const char *text)
-{
-	notify(((const struct source *)source)->notifier, "%s", text);
-}
-
 static int read_changes(struct breakdown *breakdown, struct error *error)
 {
 	CLEANUP(usage_clear) struct usage usage = { .changed = add_change, .context = breakdown };
@@ -28,7 +23,7 @@ static int read_changes(struct breakdown *breakdown, struct error *error)
 
 	source_begin_without_stacks(breakdown->source, MODE_BIT(MODE_MEMORY));
 	r = usage_read(&usage, breakdown->source, error);
-	usage_caveats(&usage, warn, breakdown->source);
+	usage_caveats(&usage, breakdown->source->notifier);
 	return r;
 }
 

@@ -1,4 +1,5 @@
 /* The report of memory mode: who was killed, what has grown, and whether it still does. */
+#include "analysis/identity.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "ctl/modes/memory/memory.h"
@@ -57,14 +58,6 @@ static void error_cell(struct table *table, const struct amount *amount)
 	table_cell_if(table, amount->error, "±%s", size_text(amount->error).text);
 }
 
-static const struct trace_process *process_of(const struct usage *usage,
-					      const struct usage_account *account)
-{
-	const struct trace_reader *reader = usage->source->reader;
-
-	return trace_process(reader, trace_thread(reader, account->thread)->process);
-}
-
 static int64_t resident_change(const struct usage_account *account)
 {
 	return (int64_t)(account->last.resident_bytes - account->last.initial_resident_bytes);
@@ -77,11 +70,12 @@ static void print_killed(const struct memory_summary *summary, const struct memo
 	const struct usage_account *account = &usage->accounts.items[row->account];
 	bool is_heap = amount_grown(&row->live) > amount_grown(&row->resident) / 2;
 	const struct amount *amount = is_heap ? &row->live : &row->resident;
-	AUTO_FREE char *name = text_escape(process_of(usage, account)->name);
+	AUTO_FREE char *name =
+		text_escape(process_of(usage->source->reader, account->thread)->name);
 
 	report_heading(
 		"Out of memory", "pid %u (%s) was killed after %s, with %s resident (%s)",
-		process_of(usage, account)->pid, name,
+		process_of(usage->source->reader, account->thread)->pid, name,
 		duration_text(trace_since_start(usage->source->reader, account->killed_ns)).text,
 		size_text(account->last.resident_bytes).text,
 		bytes_text(resident_change(account), true).text);
@@ -238,8 +232,8 @@ static void print_processes(const struct memory_summary *summary, uint64_t top)
 		memory_bytes_cell(&table, (int64_t)row->resident.bytes, false);
 		memory_bytes_cell(&table, (int64_t)account->last.resident_bytes, false);
 		memory_bytes_cell(&table, resident_change(account), true);
-		table_cell(&table, "%u", process_of(usage, account)->pid);
-		table_cell(&table, "%s", process_of(usage, account)->name);
+		table_cell(&table, "%u", process_of(usage->source->reader, account->thread)->pid);
+		table_cell(&table, "%s", process_of(usage->source->reader, account->thread)->name);
 		table_cell(&table, "%s",
 			   account->killed_ns			       ? "killed"
 			   : account->last.flags & TRACE_ACCOUNT_ENDED ? "ended"
@@ -267,7 +261,7 @@ static void print(struct memory_summary *summary, uint64_t top)
 	vec_foreach(row, &summary->accounts)
 		if (usage->accounts.items[row->account].killed_ns && killed++ < KILLED_MAX)
 			print_killed(summary, row);
-	usage_caveats(usage, print_caveat, &caveats);
+	usage_caveats(usage, &(struct notifier){ print_caveat, &caveats });
 	if (caveats)
 		putchar('\n');
 	if (usage->has_heap)

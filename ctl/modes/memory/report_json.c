@@ -1,4 +1,5 @@
 /* The report of memory mode, as JSON. */
+#include "analysis/identity.h"
 #include "ctl/modes/memory/memory.h"
 #include "export/stack_json.h"
 
@@ -36,8 +37,7 @@ static void add_process(const struct usage *usage, const struct memory_row *row,
 {
 	const struct usage_account *account = &usage->accounts.items[row->account];
 	const struct trace_reader *reader = usage->source->reader;
-	const struct trace_process *process =
-		trace_process(reader, trace_thread(reader, account->thread)->process);
+	const struct trace_process *process = process_of(reader, account->thread);
 
 	json_add_number(json, "pid", process->pid);
 	json_add_text(json, "name", process->name);
@@ -68,7 +68,7 @@ void memory_report_json(const struct memory_summary *summary, uint64_t top,
 		json, "incomplete",
 		usage->flags & (TRACE_ACCOUNT_MISSED | TRACE_ACCOUNT_FULL | TRACE_ACCOUNT_UNSEEN) ||
 			trace_reader_summary(usage->source->reader)->mode_counts[MODE_MEMORY].lost);
-	usage_caveats(usage, add_note, json_add_array(json, "notes"));
+	usage_caveats(usage, &(struct notifier){ add_note, json_add_array(json, "notes") });
 	add_figures(NULL, &summary->all, json);
 	list = json_add_array(json, "functions");
 	for (size_t i = 0; i < MIN(summary->functions.count, top); i++) {

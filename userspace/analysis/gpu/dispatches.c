@@ -1,5 +1,6 @@
 #include "analysis/gpu/dispatches.h"
 
+#include "analysis/identity.h"
 #include "base/alloc.h"
 #include "base/vec.h"
 
@@ -18,7 +19,7 @@ struct queue {
 
 static uint32_t pid_of(const struct trace_reader *reader, uint32_t thread)
 {
-	return trace_process(reader, trace_thread(reader, thread)->process)->pid;
+	return process_of(reader, thread)->pid;
 }
 
 static uint64_t key_of(const struct gpu_dispatcher *dispatcher, uint32_t thread, uint64_t queue)

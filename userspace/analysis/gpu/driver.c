@@ -1,5 +1,6 @@
 #include "analysis/gpu/driver.h"
 
+#include "analysis/identity.h"
 #include "base/alloc.h"
 #include "base/text.h"
 #include "trace/schema.h"
@@ -60,8 +61,7 @@ static void add_reading(struct gpu_driver_summary *summary, const struct trace_r
 			const struct trace_event *event)
 {
 	const struct trace_counter *counter = &event->counter;
-	const struct trace_process *process =
-		trace_process(reader, trace_thread(reader, event->thread)->process);
+	const struct trace_process *process = process_of(reader, event->thread);
 	const char *own = text_after(counter->name, TRACE_GPU_COUNTER_PREFIX);
 	AUTO_FREE char *name = event->thread
 				       ? xasprintf("%s of %s %u", own, process->name, process->pid)

@@ -3,11 +3,6 @@
 #include "analysis/memory/lots.h"
 #include "analysis/memory/owner.h"
 
-static void warn(void *source, const char *text)
-{
-	notify(((const struct source *)source)->notifier, "%s", text);
-}
-
 static const char *caveat_of(const struct usage *usage, bool is_heap)
 {
 	if (usage->flags & (TRACE_ACCOUNT_FULL | (is_heap ? TRACE_ACCOUNT_MISSED : 0)))
@@ -49,7 +44,7 @@ static int build(struct profile *profile, struct source *source, struct error *e
 	}
 	profile->caveat = caveat_of(&usage, is_heap);
 	if (!source->caveats_are_told)
-		usage_caveats(&usage, warn, source);
+		usage_caveats(&usage, source->notifier);
 	source->caveats_are_told = true;
 	return r;
 }

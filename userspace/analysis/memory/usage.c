@@ -22,8 +22,7 @@ void usage_clear(struct usage *usage)
 static uint32_t account_of(struct usage *usage, const struct trace_event *event, uint64_t id)
 {
 	const struct trace_reader *reader = usage->source->reader;
-	const struct trace_process *process =
-		trace_process(reader, trace_thread(reader, event->thread)->process);
+	const struct trace_process *process = process_of(reader, event->thread);
 	const uint64_t key[] = { id, hash_bytes(0, process->host, strlen(process->host)) };
 	uint32_t index = intern_add(&usage->account_keys, key, sizeof(key)) - 1;
 
@@ -187,23 +186,6 @@ int usage_read(struct usage *usage, struct source *source, struct error *error)
 
 /* Caveats */
 
-struct teller {
-	void (*tell)(void *context, const char *text);
-	void *context;
-};
-
-PRINTF_LIKE(2, 3) static void say(const struct teller *teller, const char *format, ...)
-{
-	char raw[768], text[sizeof(raw)];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(raw, sizeof(raw), format, arguments);
-	va_end(arguments);
-	text_escape_into(text, sizeof(text), raw);
-	teller->tell(teller->context, text);
-}
-
 static size_t count_with(const struct usage *usage, uint32_t flag)
 {
 	size_t count = 0;
@@ -213,7 +195,7 @@ static size_t count_with(const struct usage *usage, uint32_t flag)
 	return count;
 }
 
-static void tell_of_sampling(const struct usage *usage, const struct teller *teller)
+static void tell_of_sampling(const struct usage *usage, const struct notifier *notifier)
 {
 	uint32_t least_ppm = UINT32_MAX;
 	bool has_go = false, has_native = false;
@@ -228,40 +210,42 @@ static void tell_of_sampling(const struct usage *usage, const struct teller *tel
 		has_native |= site->last.source == TRACE_MEMORY_HEAP && site->last.is_estimate;
 	}
 	if (least_ppm != UINT32_MAX)
-		say(teller,
-		    "the heap is estimated from %.2g%% of the allocations, to keep to "
-		    "--max-overhead; with 'off' it is exact",
-		    least_ppm / 1e4);
+		notify(notifier,
+		       "the heap is estimated from %.2g%% of the allocations, to keep to "
+		       "--max-overhead; with 'off' it is exact",
+		       least_ppm / 1e4);
 	else if (has_native)
-		say(teller, "the live heap is estimated, since frees were not seen for a time");
+		notify(notifier,
+		       "the live heap is estimated, since frees were not seen for a time");
 	if (usage->flags & TRACE_ACCOUNT_ROUGH)
-		say(teller,
-		    "that share is known only roughly, so all sizes may be off by one large "
-		    "factor; a longer capture or a higher --max-overhead helps");
+		notify(notifier,
+		       "that share is known only roughly, so all sizes may be off by one large "
+		       "factor; a longer capture or a higher --max-overhead helps");
 	if (usage->flags & TRACE_ACCOUNT_UNSEEN)
-		say(teller,
-		    "%s processes ran only while the probes were out, and have no heap here",
-		    count_text(count_with(usage, TRACE_ACCOUNT_UNSEEN)).text);
+		notify(notifier,
+		       "%s processes ran only while the probes were out, and have no heap here",
+		       count_text(count_with(usage, TRACE_ACCOUNT_UNSEEN)).text);
 	if (usage->flags & TRACE_ACCOUNT_BLIND)
-		say(teller,
-		    "this allocator does not mark its free blocks, so many that were freed at "
-		    "one stroke while the probes were out may be shown as live");
+		notify(notifier,
+		       "this allocator does not mark its free blocks, so many that were freed at "
+		       "one stroke while the probes were out may be shown as live");
 	if (has_go)
-		say(teller,
-		    "Go's figures are its own samples: as of its last garbage collection, and "
-		    "with what it allocated before the capture");
+		notify(notifier,
+		       "Go's figures are its own samples: as of its last garbage collection, and "
+		       "with what it allocated before the capture");
 	if (usage->pages_are_estimate)
-		say(teller, "resident growth is estimated from a sample of the pages");
+		notify(notifier, "resident growth is estimated from a sample of the pages");
 	if (usage->flags & TRACE_ACCOUNT_LARGE)
-		say(teller, "it leaves out the first 8 MiB of each process");
+		notify(notifier, "it leaves out the first 8 MiB of each process");
 	if (usage->flags & TRACE_ACCOUNT_POLLED)
-		say(teller,
-		    "it lacks pages that mremap has moved, and for a process that ended it has "
-		    "those that were unmapped in its last seconds; --page-sampling 1 follows both");
+		notify(notifier,
+		       "it lacks pages that mremap has moved, and for a process that ended it has "
+		       "those that were unmapped in its last seconds; --page-sampling 1 follows "
+		       "both");
 }
 
 /* Many programs free all that they have at their exit, and so their leak too. */
-static void tell_of_ends(const struct usage *usage, const struct teller *teller)
+static void tell_of_ends(const struct usage *usage, const struct notifier *notifier)
 {
 	const struct usage_account *emptied = NULL;
 	bool may_have_emptied = false;
@@ -277,21 +261,22 @@ static void tell_of_ends(const struct usage *usage, const struct teller *teller)
 			emptied = account;
 	}
 	if (may_have_emptied)
-		say(teller,
-		    "what a process freed just before its end, with the probes out, counts as "
-		    "live");
+		notify(notifier,
+		       "what a process freed just before its end, with the probes out, counts as "
+		       "live");
 	if (emptied)
-		say(teller,
-		    "pid %u freed most of its heap before it ended; '--to %" PRIu64 "ms' shows who "
-		    "held it at its peak of about %s",
-		    process_of(usage->source->reader, emptied->thread)->pid,
-		    (uint64_t)(trace_since_start(usage->source->reader, emptied->peak_ns) /
-				       NS_PER_MS +
-			       1),
-		    size_text(emptied->peak_bytes).text);
+		notify(notifier,
+		       "pid %u freed most of its heap before it ended; '--to %" PRIu64
+		       "ms' shows who "
+		       "held it at its peak of about %s",
+		       process_of(usage->source->reader, emptied->thread)->pid,
+		       (uint64_t)(trace_since_start(usage->source->reader, emptied->peak_ns) /
+					  NS_PER_MS +
+				  1),
+		       size_text(emptied->peak_bytes).text);
 }
 
-static void tell_of_missing_heaps(const struct usage *usage, const struct teller *teller)
+static void tell_of_missing_heaps(const struct usage *usage, const struct notifier *notifier)
 {
 	CLEANUP(intern_clear) struct intern told = { 0 };
 
@@ -301,41 +286,40 @@ static void tell_of_missing_heaps(const struct usage *usage, const struct teller
 
 		if (reason && *reason && intern_string(&told, reason) > known &&
 		    known < NO_HEAP_REASONS_TOLD)
-			say(teller, "pid %u has resident growth alone: %s",
-			    process_of(usage->source->reader, account->thread)->pid, reason);
+			notify(notifier, "pid %u has resident growth alone: %s",
+			       process_of(usage->source->reader, account->thread)->pid, reason);
 	}
 	if (intern_count(&told) > NO_HEAP_REASONS_TOLD)
-		say(teller, "so have %u more programs; 'report --json' says why",
-		    intern_count(&told) - NO_HEAP_REASONS_TOLD);
+		notify(notifier, "so have %u more programs; 'report --json' says why",
+		       intern_count(&told) - NO_HEAP_REASONS_TOLD);
 }
 
-void usage_caveats(const struct usage *usage, void (*tell)(void *context, const char *text),
-		   void *context)
+void usage_caveats(const struct usage *usage, const struct notifier *notifier)
 {
-	const struct teller teller = { tell, context };
-
-	tell_of_sampling(usage, &teller);
+	tell_of_sampling(usage, notifier);
 	if (usage->flags & TRACE_ACCOUNT_SAMPLED &&
 	    (usage->changed || selection_limits_times(usage->source->selection)))
-		say(&teller,
-		    "the estimate is revised as a capture goes on, so sizes and trends within "
-		    "its first seconds, or over a few, can be far off");
-	tell_of_ends(usage, &teller);
-	tell_of_missing_heaps(usage, &teller);
+		notify(notifier,
+		       "the estimate is revised as a capture goes on, so sizes and trends within "
+		       "its first seconds, or over a few, can be far off");
+	tell_of_ends(usage, notifier);
+	tell_of_missing_heaps(usage, notifier);
 	if (usage->flags & TRACE_ACCOUNT_MISSED)
-		say(&teller, "some allocations or frees were missed, so the heap's figures are not "
-			     "exact; if events were lost, raise --ring-size");
+		notify(notifier,
+		       "some allocations or frees were missed, so the heap's figures are not "
+		       "exact; if events were lost, raise --ring-size");
 	if (usage->flags & TRACE_ACCOUNT_FULL)
-		say(&teller,
-		    "the tables were full, so some blocks and pages are not counted as live, "
-		    "or have no stack; record with a lower --max-overhead");
+		notify(notifier,
+		       "the tables were full, so some blocks and pages are not counted as live, "
+		       "or have no stack; record with a lower --max-overhead");
 	if (selection_limits_times(usage->source->selection) &&
 	    trace_reader_summary(usage->source->reader)->mode_counts[MODE_MEMORY].overwritten)
-		say(&teller,
-		    "older records were overwritten, so only the figures without --from and "
-		    "--to are whole");
+		notify(notifier,
+		       "older records were overwritten, so only the figures without --from and "
+		       "--to are whole");
 	if (usage->source->selection->tids.count ||
 	    group_keys_have(&usage->source->selection->keys, KEY_THREAD) ||
 	    group_keys_have(&usage->source->selection->keys, KEY_TID))
-		say(&teller, "memory is kept by process, and all of it is shown under one thread");
+		notify(notifier,
+		       "memory is kept by process, and all of it is shown under one thread");
 }

@@ -57,6 +57,5 @@ struct usage {
 int usage_read(struct usage *usage, struct source *source, struct error *error);
 void usage_clear(struct usage *usage);
 
-/* Calls `tell` with each thing that a reader of the figures has to know, as one sentence. */
-void usage_caveats(const struct usage *usage, void (*tell)(void *context, const char *text),
-		   void *context);
+/* Tells each thing that a reader of the figures has to know, as one sentence. */
+void usage_caveats(const struct usage *usage, const struct notifier *notifier);

@@ -37,10 +37,6 @@ static void release_file(void *mode UNUSED, struct probed_file *probed)
 	uretprobe_lock_leave(&((struct heap_file *)probed->data)->lock);
 }
 
-static void reopen_file(void *mode UNUSED, struct probed_file *probed UNUSED)
-{
-}
-
 static void free_file(void *mode, struct probed_file *probed)
 {
 	struct heap_file *file = probed->data;
@@ -175,7 +171,6 @@ static int open_tracker(struct heap_probes *probes, struct error *error)
 						      .read_file = read_file,
 						      .add_file = add_file,
 						      .release_file = release_file,
-						      .reopen_file = reopen_file,
 						      .free_file = free_file,
 						      .place = place,
 						      .unplace = unplace,

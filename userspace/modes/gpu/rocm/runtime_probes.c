@@ -86,10 +86,6 @@ static void release_file(void *mode UNUSED, struct probed_file *probed)
 	uretprobe_lock_leave(&((struct runtime_file *)probed->data)->lock);
 }
 
-static void reopen_file(void *mode UNUSED, struct probed_file *probed UNUSED)
-{
-}
-
 static void free_file(void *mode, struct probed_file *probed)
 {
 	struct runtime_file *file = probed->data;
@@ -183,7 +179,6 @@ int runtime_probes_open(struct runtime_probes *probes, const struct mode_host *h
 						      .read_file = read_file,
 						      .add_file = add_file,
 						      .release_file = release_file,
-						      .reopen_file = reopen_file,
 						      .free_file = free_file,
 						      .place = place,
 						      .unplace = unplace,
