@@ -3,9 +3,11 @@
 
 #include "bpf/lib/settings.bpf.h"
 
+#define SMALLEST_RING 4096
+
 struct ring {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 4096); /* only a template: user space chooses the size */
+	__uint(max_entries, SMALLEST_RING); /* only a template: user space chooses the size */
 };
 
 struct {
@@ -61,8 +63,10 @@ static __always_inline __u64 ring_quarter(void *ring)
 static __always_inline __u64 ring_wakeup(void *ring, __u64 size)
 {
 	__u64 used = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
+	__u64 changed = used ^ (used + size + BPF_RINGBUF_HDR_SZ);
 
-	if ((used ^ (used + size + BPF_RINGBUF_HDR_SZ)) >= ring_quarter(ring))
+	/* The first test mostly spares the second, which is a call. */
+	if (changed >= SMALLEST_RING / 4 && changed >= ring_quarter(ring))
 		return BPF_RB_FORCE_WAKEUP;
 	return BPF_RB_NO_WAKEUP;
 }

@@ -138,7 +138,7 @@ static void add_processes(const struct writer *writer, const step_list *path,
 
 		if (!idmap_get(&times, id))
 			vec_push(&order, id);
-		idmap_set(&times, id, idmap_get(&times, id) + step->duration_ns);
+		idmap_add(&times, id, step->duration_ns);
 	}
 	vec_foreach(id, &order) {
 		const struct trace_process *process = trace_process(reader, *id);

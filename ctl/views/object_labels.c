@@ -5,7 +5,7 @@
 
 static uint64_t count_up(struct idmap *counts, uint32_t name)
 {
-	idmap_set(counts, name, idmap_get(counts, name) + 1);
+	idmap_add(counts, name, 1);
 	return idmap_get(counts, name);
 }
 

@@ -388,9 +388,19 @@ int source_next(struct source *source, struct trace_event *event, struct error *
 		r = source_next_unfiltered(source, event, error);
 	while (r > 0 && (source->narrowed || event->kind == TRACE_LOST) &&
 	       !selects_event(source, event));
-	if (r > 0 && source->counts_stacks && !source->skips_stacks)
-		stack_tally_add(&source->stacks, event);
+	if (r <= 0 || !source->counts_stacks ||
+	    (source->leaves_running_uncounted && event->kind == TRACE_SAMPLE &&
+	     event->sample.state == TRACE_RUNNING))
+		return r;
+	if (!trace_event_schema(event->kind)->adds_detail)
+		source_count_stack(source, trace_event_stack(event), 1);
 	return r;
+}
+
+void source_count_stack(struct source *source, uint32_t stack, uint64_t count)
+{
+	if (stack && source->counts_stacks && !source->skips_stacks)
+		idmap_add(&source->stacks.by_stack, stack, count);
 }
 
 bool source_clip(const struct source *source, uint64_t *start_ns, uint64_t *end_ns)

@@ -84,6 +84,7 @@ struct source {
 
 	/* If asked for: the stacks that source_next() has given, in all passes. */
 	bool counts_stacks;
+	bool leaves_running_uncounted; /* the reader has source_count_stack() count such samples */
 	struct stack_tally stacks;
 
 	/* Private */
@@ -148,6 +149,9 @@ uint64_t source_wall_time(const struct source *source, uint64_t time_ns);
 
 /* Of the file that the last event came from; never 0. */
 uint64_t source_sample_period(const struct source *source);
+
+/* Does nothing unless it `counts_stacks`. */
+void source_count_stack(struct source *source, uint32_t stack, uint64_t count);
 
 /* What the samples of all the files are counted in: the shortest period. Warns if they differ. */
 uint64_t source_common_period(const struct source *source);

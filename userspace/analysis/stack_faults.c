@@ -2,20 +2,6 @@
 
 #include "analysis/kernel_functions.h"
 
-void stack_tally_add(struct stack_tally *tally, const struct trace_event *event)
-{
-	uint32_t stack = trace_event_stack(event);
-	struct idmap_entry *slot;
-
-	if (!stack || trace_event_schema(event->kind)->adds_detail)
-		return;
-	slot = tally->by_stack.slots ? idmap_slot(&tally->by_stack, stack) : NULL;
-	if (slot && slot->value)
-		slot->value++;
-	else
-		idmap_set(&tally->by_stack, stack, 1);
-}
-
 /* A script's frames are found apart from the native ones, and go on where those have ended. */
 static bool is_fault_of_native_code(enum trace_partial reason)
 {

@@ -10,8 +10,6 @@ struct stack_tally {
 	struct idmap by_stack; /* events */
 };
 
-void stack_tally_add(struct stack_tally *tally, const struct trace_event *event);
-
 enum stack_fault_kind {
 	FAULT_PARTIAL, /* blames the outermost frame, where the walk ended */
 	FAULT_UNNAMED, /* blames the innermost frame outside the kernel */

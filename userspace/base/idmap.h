@@ -50,6 +50,17 @@ static inline void idmap_set_pointer(struct idmap *map, uint64_t key, const void
 	idmap_set(map, key, (uintptr_t)pointer);
 }
 
+/* For a map of counts. */
+static inline void idmap_add(struct idmap *map, uint64_t key, uint64_t count)
+{
+	struct idmap_entry *slot = map->slots ? idmap_slot(map, key) : NULL;
+
+	if (slot && slot->value)
+		slot->value += count;
+	else
+		idmap_set(map, key, count);
+}
+
 void idmap_remove(struct idmap *map, uint64_t key);
 
 /* Frees the table, not what it points to, and leaves it empty. */

@@ -90,7 +90,7 @@ static struct target_change *report(struct members *members, const struct member
 					.space = address_space_ref(member->space),
 					.tid = tid };
 
-	snprintf(change.name, sizeof(change.name), "%.*s", TASK_NAME_SIZE - 1, name);
+	memcpy(change.name, name, strnlen(name, TASK_NAME_SIZE - 1));
 	vec_push(&members->changes, change);
 	members->last_change_ns = time_ns;
 	return &vec_last(&members->changes);

@@ -43,7 +43,7 @@ static void waits_find(struct waits *waits, const struct profile *profile,
 			continue;
 		key = idmap_pair(wait_kind_of(&waits->sites, stack, entry->state),
 				 site_of(&waits->sites, stack));
-		idmap_set(&samples, key, idmap_get(&samples, key) + weight.blocked);
+		idmap_add(&samples, key, weight.blocked);
 	}
 	idmap_foreach(entry, &samples) {
 		struct kind_of_waits *kind = &waits->kinds[entry->key >> 32];

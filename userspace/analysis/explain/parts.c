@@ -206,7 +206,7 @@ struct part_places part_places(const struct sites *sites, const struct part *par
 
 	idmap_foreach(entry, &part->by_site)
 		for (uint32_t id = entry->key; id; id = site_get(sites, id)->parent)
-			idmap_set(&totals, id, idmap_get(&totals, id) + entry->value);
+			idmap_add(&totals, id, entry->value);
 	places.site = descend(sites, &totals, 0, part->duration_ns - (shows_bare ? 0 : bare_ns));
 	while (places.branch_count + shows_bare < PART_BRANCHES_MAX &&
 	       (child = largest_child(sites, &totals, places.site, child)).value >= least_ns)

@@ -59,7 +59,7 @@ static void credit(struct choice *choice, const struct idmap *by_site, enum tall
 
 static void add_time(struct idmap *by_site, uint32_t site, uint64_t ns)
 {
-	idmap_set(by_site, site, idmap_get(by_site, site) + ns);
+	idmap_add(by_site, site, ns);
 }
 
 static void tally_path(struct choice *choice, const step_list *path)

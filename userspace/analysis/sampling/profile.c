@@ -1,5 +1,6 @@
 #include "analysis/sampling/profile.h"
 
+#include "analysis/key_counter.h"
 #include "analysis/sampling/tracer_overhead.h"
 
 /*
@@ -8,7 +9,7 @@
  * seen.
  */
 struct sample_tally {
-	struct idmap counts;
+	struct key_counter counts;
 	uint64_t period_ns;
 	struct tracer_overhead *overhead;
 };
@@ -47,22 +48,15 @@ static void add_running(struct profile *profile, const struct sample_tally *tall
 					     .value = counted->value * tally->period_ns });
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-	return COMPARE(((const struct idmap_entry *)a)->key, ((const struct idmap_entry *)b)->key);
-}
-
 /* In order, so that an export comes out the same each time. */
 static void settle(struct profile *profile, struct sample_tally *tally)
 {
-	AUTO_VEC VEC(struct idmap_entry) entries = { 0 };
+	AUTO_VEC key_count_list entries = key_counter_finish(&tally->counts);
 
-	idmap_foreach(entry, &tally->counts)
-		vec_push(&entries, *entry);
-	idmap_clear(&tally->counts);
-	vec_sort(&entries, compare_keys);
-	vec_foreach(entry, &entries)
+	vec_foreach(entry, &entries) {
 		tracer_overhead_observe(tally->overhead, (uint32_t)entry->key, entry->value);
+		source_count_stack(profile->source, (uint32_t)entry->key, entry->value);
+	}
 	vec_foreach(entry, &entries)
 		add_running(profile, tally, entry);
 }
@@ -73,17 +67,11 @@ static void count_running(struct profile *profile, struct sample_tally *tally,
 	uint64_t key = idmap_pair(event->thread * (TIME_SLICES_MAX + 1) +
 					  time_slice_of(&profile->source->slices, event->time_ns),
 				  event->sample.stack);
-	uint64_t count = (uint64_t)event->sample.extra_periods + 1;
-	struct idmap_entry *slot;
 
 	if (period_ns != tally->period_ns)
 		settle(profile, tally);
 	tally->period_ns = period_ns;
-	slot = tally->counts.slots ? idmap_slot(&tally->counts, key) : NULL;
-	if (slot && slot->value)
-		slot->value += count;
-	else
-		idmap_set(&tally->counts, key, count);
+	key_counter_add(&tally->counts, key, (uint64_t)event->sample.extra_periods + 1);
 }
 
 static int build(struct profile *profile, struct source *source, struct error *error)
@@ -94,6 +82,7 @@ static int build(struct profile *profile, struct source *source, struct error *e
 	int r;
 
 	profile->period_ns = source_common_period(source);
+	source->leaves_running_uncounted = true;
 	while ((r = source_next(source, &event, error)) > 0) {
 		if (event.kind != TRACE_SAMPLE)
 			continue;
@@ -102,6 +91,7 @@ static int build(struct profile *profile, struct source *source, struct error *e
 		else
 			add_blocked(profile, &event, source_sample_period(source));
 	}
+	source->leaves_running_uncounted = false;
 	settle(profile, &tally);
 	return r;
 }

@@ -228,7 +228,7 @@ void heap_propose_points(struct account *account, struct progress_points *points
 		total += count;
 		for (size_t depth = 0; count && depth < POINT_DEPTH; depth++)
 			if ((place = place_of(account, i, depth)))
-				idmap_set(&counts, place, idmap_get(&counts, place) + count);
+				idmap_add(&counts, place, count);
 	}
 	for (size_t i = 0; i < heap->sites.count; i++) {
 		for (size_t depth = 0; heap->sites.items[i].recent_count && depth < POINT_DEPTH;
