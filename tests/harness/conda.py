@@ -3,7 +3,10 @@ import re
 import subprocess
 from pathlib import Path
 
-from harness.paths import CACHE, Unavailable, filling, tool
+from harness.paths import CACHE, Unavailable, filling, locked, tool
+
+# All prefixes share its downloads and unpacked packages.
+SHARED = CACHE / "conda" / "root"
 
 
 def prefix(package: str, dependencies: bool = True) -> Path:
@@ -12,10 +15,11 @@ def prefix(package: str, dependencies: bool = True) -> Path:
     with filling(folder) as needed:
         if needed:
             command = [tool("micromamba"), "create", "--yes", "--quiet", "--prefix", str(folder),
-                       "--root-prefix", str(CACHE / "conda" / "root"), "--override-channels",
+                       "--root-prefix", str(SHARED), "--override-channels",
                        "--channel", "conda-forge", *([] if dependencies else ["--no-deps"]),
                        package]
-            result = subprocess.run(command, capture_output=True, text=True)
+            with locked(SHARED):
+                result = subprocess.run(command, capture_output=True, text=True)
             if result.returncode:
                 raise Unavailable(f"cannot install {package} from conda-forge: {result.stderr}")
     return folder

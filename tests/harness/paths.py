@@ -29,6 +29,15 @@ def tool(name: str) -> str:
 
 
 @contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keeps out every other thread and process that would make or change `path`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{path}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@contextlib.contextmanager
 def filling(folder: Path) -> Iterator[bool]:
     """Locks a folder of the cache, and says whether it is yet to be made; it is absent if so.
 
@@ -38,9 +47,7 @@ def filling(folder: Path) -> Iterator[bool]:
     if done.exists():
         yield False
         return
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with open(f"{folder}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(folder):
         needed = not done.exists()
         if needed:
             shutil.rmtree(folder, ignore_errors=True)

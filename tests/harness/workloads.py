@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness.paths import ROOT, WORKLOADS, tool
+from harness.paths import ROOT, WORKLOADS, locked, tool
 
 # A guest is too slow to compile. It leaves NAME.request here, and the host answers in NAME.reply.
 GUEST_MAILBOX = Path("/run/out")
@@ -34,8 +34,10 @@ def build(source: str, *flags: object, compiler: str | None = None,
     if "TRACECTL_GUEST" in os.environ:
         _ask_host(key, {"source": source, "flags": words, "compiler": compiler, "name": name})
         return output
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+    # A file that is there may be running or probed, so it is never replaced or touched again.
+    with locked(output), tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+        if output.exists():
+            return output
         partial = Path(scratch) / output.name
         classes = Path(scratch) / "classes"
         arguments = (["-encoding", "UTF-8", "-d", str(classes), str(path), *words]
@@ -47,11 +49,7 @@ def build(source: str, *flags: object, compiler: str | None = None,
             raise BuildFailed(result.stderr)
         if compiler == "javac":
             partial = Path(shutil.make_archive(str(partial), "zip", classes))
-        # The first to finish wins: a second guest may already be running that file.
-        try:
-            output.hardlink_to(partial)
-        except FileExistsError:
-            pass
+        partial.rename(output)
     return output
 
 
