@@ -5,6 +5,9 @@
 #   make test-vm KERNELS=6.1 TESTS='-k whole'
 
 KERNELS ?= 6.1 6.12
+# Tests that run at once; with 0 they run in pytest's own process. See tests/harness/sharing.py.
+WORKERS ?= $(shell nproc)
+E2E_PYTEST = -m pytest $(if $(filter-out 0,$(WORKERS)),--numprocesses=$(WORKERS) --dist=loadgroup)
 
 # Each tests/tools/NAME.c is a program for these tests, linked with the library.
 TEST_TOOLS := $(patsubst tests/tools/%.c,$(B)/tools/%,$(wildcard tests/tools/*.c))
@@ -24,13 +27,13 @@ endif
 e2e-programs: all $(TEST_TOOLS) $(B)/bench/many_events
 
 test-e2e: e2e-programs
-	$(Q)$(RUN_AS_ROOT) -m pytest $(TESTS)
+	$(Q)$(RUN_AS_ROOT) $(E2E_PYTEST) $(TESTS)
 
 test-asan test-tsan: test-%:
 	$(Q)$(INSTALL_DEPS) build test
 	$(Q)$(SUBMAKE) e2e-programs
 	$(Q)$(SUBMAKE) $(if $(filter asan,$*),$(ASAN_BUILD),$(TSAN_BUILD)) all
-	$(Q)$(AS_ROOT) tests/harness/sanitized build/$* $(PYTHON) -m pytest $(TESTS)
+	$(Q)$(AS_ROOT) tests/harness/sanitized build/$* $(PYTHON) $(E2E_PYTEST) $(TESTS)
 
 test-vm:
 	$(Q)$(INSTALL_DEPS) build test vm

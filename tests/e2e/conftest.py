@@ -1,19 +1,29 @@
 """Fixtures that the end-to-end tests share. Helpers that are not fixtures are in support.py."""
 import contextlib
+import shutil
 import subprocess
 
 import pytest
 
 import support
 from cued import Cued
-from harness import cgroups
+from harness import cgroups, sharing, workloads
 from harness.browser import Browser
 from harness.daemon import Daemon
+from harness.sharing import pytest_configure  # noqa: F401
 from harness.skipping import pytest_runtest_makereport  # noqa: F401
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    sharing.arrange(config, items)
     items.sort(key=lambda item: item.get_closest_marker("last") is not None)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item):
+    with sharing.turn_of(item):
+        yield
 
 
 def pytest_runtest_setup(item):
@@ -25,6 +35,16 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def private_libraries(tmp_path, monkeypatch):
+    """Programs get copies of libsqlite3 and libstdc++, where wide probes slow nobody else."""
+    folder = tmp_path / "libraries"
+    folder.mkdir()
+    for name in "libsqlite3.so.0", "libstdc++.so.6":
+        shutil.copy(workloads.SQLITE_LIBRARY.with_name(name), folder)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(folder))
 
 
 @pytest.fixture

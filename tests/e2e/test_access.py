@@ -14,6 +14,8 @@ from harness import bus
 from probed import Puppet
 from values import counts_by
 
+pytestmark = pytest.mark.together
+
 ALICE, BOB = 61001, 61002
 
 
@@ -184,6 +186,7 @@ def test_users_see_and_stop_only_their_own(daemon, alice, bob):
     assert support.query("stop", f"{ALICE}/a")["state"] == "finalized"
 
 
+@pytest.mark.in_turn
 @pytest.mark.parametrize("options", [[], ["--mode", "sampling,trace", "-f", "*_work"]])
 def test_a_target_is_lost_when_it_execs_something_privileged(daemon, alice, options):
     secret = alice.install(support.workload("steady.c", "-DWORK=other_work"), "setuid", 0o4755)
@@ -199,6 +202,7 @@ def test_a_target_is_lost_when_it_execs_something_privileged(daemon, alice, opti
     assert target.poll() is None
 
 
+@pytest.mark.in_turn
 @pytest.mark.parametrize("owner", [0, ALICE], ids=["root's", "their own"])
 def test_their_probes_are_file_wide_only_in_a_file_of_their_own(spawn, alice, owner):
     program = alice.install(support.workload("on_demand.c"))
@@ -306,6 +310,7 @@ def test_one_users_connections_cannot_crowd_out_anothers(daemon, alice, bob):
         client.close()
 
 
+@pytest.mark.in_turn
 def test_a_users_values_stop_where_their_process_becomes_roots(daemon, alice):
     """The same process goes on to run a set-uid program, whose paths are not the user's to see."""
     program = support.workload("system_calls.c")

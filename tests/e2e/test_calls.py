@@ -8,6 +8,8 @@ import calls
 import support
 from calls import EXACT, MS, patterns
 
+pytestmark = pytest.mark.in_turn
+
 both_exits = pytest.mark.parametrize("exits", ["auto", "safe"])
 NESTED = patterns("outer", "middle", "inner", "hot_empty")
 
@@ -176,6 +178,7 @@ def test_a_million_calls_into_tiny_rings_are_all_accounted_for():
     assert calls.column("calls") == {"hot_loop": 1, "hot_empty": count - 1}
 
 
+@pytest.mark.alone
 @pytest.mark.guest
 def test_the_budget_drops_a_hot_function_and_keeps_exact_counts_of_the_rest():
     result = support.record("-f", "hot_*", "--threshold", "0", "--", calls.plain(),
@@ -190,6 +193,7 @@ def test_the_budget_drops_a_hot_function_and_keeps_exact_counts_of_the_rest():
     assert rows["hot_session"]["total_ns"] <= calls.took(result.stderr, "session")
 
 
+@pytest.mark.alone
 def test_replacing_probes_neither_loses_nor_repeats_a_call():
     result = support.record("-f", "hot_e*", "-f", "hot_loop", "--threshold", "0", "--",
                             calls.plain(), "session", 1000)
@@ -198,6 +202,7 @@ def test_replacing_probes_neither_loses_nor_repeats_a_call():
     assert (rows["hot_loop"]["calls"], rows["hot_loop"]["unwound"]) == (int(result.stdout), 0)
 
 
+@pytest.mark.alone
 def test_a_function_named_exactly_stays_with_a_warning():
     result = support.record("-f", "hot_empty", "--max-overhead", "1", "--", calls.plain(),
                             "session", 700)

@@ -7,6 +7,8 @@ import calls
 import support
 from harness import large_programs
 
+pytestmark = pytest.mark.in_turn
+
 WARM = 5000
 
 
@@ -22,6 +24,7 @@ def listed(key, *arguments):
     return {function["name"] for function in report(*arguments)[key]}
 
 
+@pytest.mark.alone
 def test_a_flat_profile_keeps_its_outer_functions_and_accounts_for_the_rest():
     sweeps = 500
     result = support.record("-f", "*", "--", flat(), 10, sweeps)
@@ -70,6 +73,7 @@ def test_a_function_named_exactly_never_waits():
     assert "warm_4998" in listed("unprobed")
 
 
+@pytest.mark.alone
 def test_an_excess_is_told():
     support.record("-f", "hot_empty", "--max-overhead", "1", "--", calls.plain(), "session", 700)
     overhead = report()["overhead"]

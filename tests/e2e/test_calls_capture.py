@@ -12,6 +12,8 @@ import calls
 import support
 from calls import EXACT, MS, patterns
 
+pytestmark = pytest.mark.in_turn
+
 WAITING = patterns("around_waiting", "waiting", "inner")
 
 
@@ -74,6 +76,7 @@ def test_a_pause_takes_the_probes_out(spawn, daemon):
     assert not [stack for stack, _ in support.folded() if "[partial]" in stack]
 
 
+@pytest.mark.alone
 def test_a_slow_call_triggers_a_snapshot_with_its_callers():
     support.record(*patterns("main", "around_slow", "slow", "inner"), "--flight",
                    "--trigger", "slow=390ms", "--", calls.plain(), "slow", 1)

@@ -9,6 +9,8 @@ import probed
 import support
 from calls import EXACT, MS, patterns
 
+pytestmark = pytest.mark.in_turn
+
 
 @pytest.mark.guest
 def test_exceptions_pass_through_traced_functions():
@@ -68,6 +70,7 @@ def test_a_seccomp_allow_list_is_not_tripped():
     assert calls.column("recorded") == {"jail_enter": 1, "jail_work": 100}
 
 
+@pytest.mark.alone
 @pytest.mark.guest
 def test_a_plugin_may_throw_the_moment_it_is_loaded(spawn):
     host = support.workload("calls_host.c", "-rdynamic")
@@ -144,8 +147,9 @@ def test_a_program_outlives_a_killed_tracer_in_the_middle_of_a_call(spawn):
     assert recording.stdout.read() == "7\n"
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("exits", ["auto", "safe"])
-def test_every_function_of_libsqlite3(exits):
+def test_every_function_of_libsqlite3(private_libraries, exits):
     script = ("create table t(a primary key, b); create index i on t(b);"
               "with recursive n(x) as (values(1) union all select x + 1 from n where x < 50)"
               "insert into t select x, printf('%x', x * x) from n;"
@@ -160,7 +164,8 @@ def test_every_function_of_libsqlite3(exits):
     assert sum(weight for _, weight in support.folded()) == outermost
 
 
-def test_every_function_of_libstdcxx_under_a_program_that_throws():
+@pytest.mark.alone
+def test_every_function_of_libstdcxx_under_a_program_that_throws(private_libraries):
     calls.record_unharmed(["-f", "libstdc++:*", *EXACT], support.workload("calls_throw.cc"))
     rows = calls.functions()
     assert len(rows) > 30

@@ -8,6 +8,8 @@ import probed
 import support
 from calls import MS, patterns
 
+pytestmark = pytest.mark.in_turn
+
 NAP_NS = 10 * MS
 DIRECT = ["by_jump", "by_plt", "by_virtual", "by_table"]
 

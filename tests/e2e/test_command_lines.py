@@ -9,6 +9,8 @@ import pytest
 import support
 from sampled import go, recording, waiting
 
+pytestmark = pytest.mark.together
+
 SECRET = "--password=correct-horse"
 
 

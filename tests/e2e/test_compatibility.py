@@ -10,6 +10,8 @@ from page import Page
 from support import ROOT, folded, query, tracectl
 from test_exports import export, pprof_top
 
+pytestmark = pytest.mark.together
+
 FIXTURES = ROOT / "tests" / "fixtures"
 RECORDED, RARE = FIXTURES / "version1.trace", FIXTURES / "version1-rare.trace"
 

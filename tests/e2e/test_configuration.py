@@ -2,8 +2,12 @@
 import re
 from pathlib import Path
 
+import pytest
+
 import support
 from captures import assert_refused, samples_in, steady, wait_for_events, wait_for_state
+
+pytestmark = pytest.mark.together
 
 
 def check(path):

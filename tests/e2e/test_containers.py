@@ -10,6 +10,8 @@ import pytest
 import support
 from sampled import assert_whole, go, recording, samples, shapes, total, waiting, within
 
+pytestmark = pytest.mark.in_turn
+
 COMMAND = ["/program", "child", "300", "wait"]
 IMAGE = "localhost/shapes:1"
 

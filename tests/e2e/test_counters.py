@@ -7,6 +7,8 @@ import readers
 import support
 from sampled import go, recording, waiting
 
+pytestmark = pytest.mark.alone
+
 MIB = 1 << 20
 QUICK = ("--frequency", 1, "--symbols", "names")
 

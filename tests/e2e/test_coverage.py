@@ -16,6 +16,8 @@ from captures import assert_refused
 from harness import debian, workloads
 from probed import coverage, ran
 
+pytestmark = pytest.mark.in_turn
+
 SOURCES = support.WORKLOADS / "coverage"
 STEPS = ("--mode", "coverage", "-f", "step_?")
 
@@ -295,7 +297,7 @@ def test_a_snapshot_holds_all_hits_so_far_and_pause_hides_them(spawn, daemon):
         assert coverage(name)["possible"] == 4
 
 
-def test_block_coverage_of_all_of_libsqlite3_leaves_its_output_alone():
+def test_block_coverage_of_all_of_libsqlite3_leaves_its_output_alone(private_libraries):
     command = workloads.sqlite_query(200)
     result = support.record("--mode", "coverage", "--granularity", "block", "-f", "libsqlite3:*",
                             "--", *command)

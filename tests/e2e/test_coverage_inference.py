@@ -11,6 +11,8 @@ import probed
 import support
 from harness import workloads
 
+pytestmark = pytest.mark.in_turn
+
 BLOCKS = ("--mode", "coverage", "--granularity", "block")
 PAUSE = "34 "
 

@@ -17,6 +17,8 @@ from captures import (assert_refused, recorded, samples_in, steady, wait_for_eve
                       wait_for_state)
 from harness import bus
 
+pytestmark = pytest.mark.together
+
 PIDFD_GETFD = 438
 
 
@@ -181,6 +183,7 @@ def test_socket_and_state_folder_have_one_owner(daemon):
     assert support.query("list") == []
 
 
+@pytest.mark.alone
 def test_clients_that_stall_vanish_or_send_rubbish_harm_nothing(daemon, spawn, misfit):
     target = steady(spawn)
     daemon.ctl("start", "--name", "x", "--pid", target.pid)

@@ -9,6 +9,8 @@ import support
 from captures import assert_refused, samples_in, steady, wait_for_events, wait_for_state
 from harness.pyroscope import Pyroscope
 
+pytestmark = pytest.mark.together
+
 KIB = 1024
 
 
@@ -89,6 +91,7 @@ def test_the_floor_costs_old_files_first_and_then_the_capture(start_daemon, spaw
     wait_for_state(daemon, "x", "active")
 
 
+@pytest.mark.alone
 def test_events_that_a_file_lacks_are_not_blamed_on_the_rings(daemon, target, disk):
     fill(disk, leaving=64 * KIB)
     target.start(daemon, "-o", disk / "x", "--flush", "size=4K")

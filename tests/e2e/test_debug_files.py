@@ -11,6 +11,8 @@ from naming import assert_mostly, copy_of, hot_lines, marked_line, split_debug_f
 from sampled import record_work
 from support import WORKLOADS, folded, record, require_root, run, tool, tracectl
 
+pytestmark = pytest.mark.together
+
 CHAIN = ("main", "outer", "inner")
 BY_ID = "usr/lib/debug/.build-id/01/23456789abcdef.debug"
 
@@ -95,6 +97,7 @@ def test_split_dwarf_that_cannot_be_used_is_told_of(fault):
     assert hot_lines("tracectl.trace")["outer"] == ("named.c", marked_line("named.c", "outer"))
 
 
+@pytest.mark.in_turn
 @pytest.mark.parametrize("compiler, flags", [
     ("gcc", []), ("gcc", ["-gdwarf-4", "-fuse-ld=gold"]), ("clang", ["-fuse-ld=lld"])])
 def test_the_lines_of_a_discarded_function_are_nowhere(compiler, flags):

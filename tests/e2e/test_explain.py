@@ -13,6 +13,8 @@ import support
 from captures import assert_refused
 from sampled import go, recording, waiting
 
+pytestmark = pytest.mark.alone
+
 DELAY_MS = 2000 if support.IN_GUEST else 600
 
 

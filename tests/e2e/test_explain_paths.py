@@ -1,7 +1,11 @@
 """`tracectl explain` on traces that are made to order, where every time is known."""
+import pytest
+
 import support
 from captures import assert_refused
 from traces import MS, START, Trace, stack, thread
+
+pytestmark = pytest.mark.together
 
 CAUSES = ["unknown", "preempted", "futex", "pipe", "socket", "signal", "exit", "thread", "timer",
           "disk", "network", "interrupt", "born", "died", "unfinished"]

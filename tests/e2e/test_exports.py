@@ -11,6 +11,8 @@ import readers
 from support import require, run, tool, tracectl
 from traces import KERNEL, MS, START, Trace, frame, function, stack, thread
 
+pytestmark = pytest.mark.together
+
 FLAMEGRAPH_PL = Path("/usr/share/perl5/Devel/NYTProf/flamegraph.pl")
 WORKER = thread("web", 200, 201, "worker", container_id="abcdef", unit="web.service")
 

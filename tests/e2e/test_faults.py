@@ -15,6 +15,8 @@ import traces
 from captures import assert_refused, wait_for_state
 from cued import accounted, counts, ticks, wait_until_taken
 
+pytestmark = pytest.mark.alone
+
 KILLS = int(os.environ.get("TRACECTL_KILLS", 4))
 MAGIC = b"\x89TRACE\r\n"
 
@@ -54,6 +56,7 @@ def test_a_full_disk_fails_one_capture_and_keeps_what_was_written(daemon, target
     assert used and not used & daemon.bpf_objects()
 
 
+@pytest.mark.in_turn
 def test_record_reports_a_write_error_and_lets_its_command_finish():
     result = support.record("-f", "tick", "--threshold", 0, "--", support.workload("on_cue.c"),
                             output="/dev/full", input="nap 300\ntick 5\n", status=None)
@@ -76,6 +79,7 @@ def test_a_slow_disk_costs_counted_losses_and_not_the_targets_time(daemon, targe
     assert info["events"]["recorded"] + info["events"]["lost"] == total
 
 
+@pytest.mark.in_turn
 def test_stop_gives_up_on_a_disk_that_takes_nothing(daemon, target, stalled_disk):
     target.start(daemon, "--flush", "size=4K")
     wait_until_taken(daemon, target.do("noise 5000"))
@@ -87,6 +91,7 @@ def test_stop_gives_up_on_a_disk_that_takes_nothing(daemon, target, stalled_disk
     assert kept and kept == list(range(len(kept)))
 
 
+@pytest.mark.in_turn
 def test_a_reader_that_goes_away_fails_the_capture(daemon, target, stalled_disk):
     target.start(daemon, "--flush", "interval=10ms")
     stalled_disk.close()
@@ -140,12 +145,14 @@ def test_a_killed_daemon_leaves_the_target_and_the_flushed_events(daemon, spawn,
     assert len(found) >= flushed and found == list(range(len(found)))
 
 
+@pytest.mark.together
 def test_a_newer_format_is_refused_by_its_number():
     Path("x").write_bytes(MAGIC + struct.pack("<II", 7, 0))
     for command in ["info"], ["report"], ["export", "--format", "jsonl"]:
         assert_refused(support.tracectl(*command, "x", status=None), "version 7", "newer tracectl")
 
 
+@pytest.mark.together
 def test_damage_in_the_middle_costs_one_buffer_and_is_told():
     data = bytearray(traces.Trace().samples("main work", 12000).write("x").read_bytes())
     middle = data.index(b"\xf7CK\x9d\x03", len(data) // 2) + 45

@@ -8,6 +8,8 @@ from support import tracectl
 from test_exports import AWKWARD, write_awkward_trace
 from traces import Trace, frame, thread
 
+pytestmark = pytest.mark.together
+
 
 @pytest.fixture
 def page(browser):

@@ -15,6 +15,8 @@ from harness.debian import Archive
 from harness.paths import CACHE, filling
 from harness.pyroscope import Pyroscope
 
+pytestmark = pytest.mark.together
+
 
 @pytest.fixture
 def server(monkeypatch):

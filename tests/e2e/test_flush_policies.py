@@ -10,6 +10,8 @@ import support
 from captures import assert_refused, wait_for_state
 from cued import SMALL_QUEUE, accounted, calls, counts, events, ticks, wait_until_taken
 
+pytestmark = pytest.mark.in_turn
+
 
 def wait_for_file(count):
     support.wait_for(lambda: counts("x")["recorded"] >= count, f"{count} events in the file")
@@ -111,6 +113,7 @@ def test_filtered_calls_are_counted_under_every_policy(daemon, target):
         assert bool(found["overwritten"]) == ("=" not in policy)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("limit, load", [("100ms", "run 200"), ("64K", "run 1")])
 def test_rotated_files_share_the_calls_out_exactly(daemon, target, limit, load):
     target.start(daemon, "--rotate", limit, "--flush", "size=16K")
@@ -158,6 +161,7 @@ def test_the_grace_period_is_an_upper_bound(daemon, spawn, target):
             for call in calls(name, "hold")] == [True, False]
 
 
+@pytest.mark.alone
 def test_a_trace_can_be_piped_from_recorder_to_reader(spawn, target):
     support.require_root()
     os.mkfifo("pipe")
@@ -172,6 +176,7 @@ def test_a_trace_can_be_piped_from_recorder_to_reader(spawn, target):
     assert Path("events").read_text().count('"kind":"call",') == 20000
 
 
+@pytest.mark.alone
 def test_every_mode_shares_one_queue_in_time_order(daemon, target):
     target.start(daemon, "--mode", "sampling,trace,coverage", "--flight", "--buffer-max", 3)
     target.do("nap 1")

@@ -11,6 +11,8 @@ import probed
 import support
 from traces import Trace
 
+pytestmark = pytest.mark.alone
+
 
 def plugin():
     return probed.private_copy(

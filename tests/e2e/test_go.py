@@ -6,6 +6,8 @@ import pytest
 from naming import hot_lines, marked_line, total, weight
 from support import WORKLOADS, conda_prefix, folded, record, run, tool
 
+pytestmark = pytest.mark.together
+
 FIRST_FRAMES = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go", "runtime.mcall",
                 "runtime.morestack", "runtime.clone"}
 

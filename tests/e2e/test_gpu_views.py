@@ -10,6 +10,8 @@ import traces
 from test_terminal import on_terminal
 from traces import MS
 
+pytestmark = pytest.mark.together
+
 SUBMIT, DEPENDENCY, RUN, DONE, SIGNAL, WAIT_BEGIN, WAIT_END, MOVE, FLUSH, FAULT = range(1, 11)
 GAME, TOOL = traces.thread("game", 100), traces.thread("tool", 200)
 DRIVER = [traces.frame("vkQueueSubmit", {"path": "/usr/lib/libvulkan_radeon.so"}),
@@ -194,6 +196,7 @@ def test_names_stay_text():
         assert "\x1b" not in text and r"\x1b[2Jring" in text
 
 
+@pytest.mark.in_turn
 def test_without_the_driver_gpu_mode_fails_alone_and_warns_beside_others():
     if Path("/sys/module/amdgpu").exists():
         pytest.skip("this machine has amdgpu loaded")

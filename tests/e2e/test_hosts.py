@@ -8,6 +8,8 @@ import captures
 import support
 from sampled import go, samples, shapes, total, waiting, within
 
+pytestmark = pytest.mark.together
+
 
 def record_after(setup, *, status):
     support.require_root()
@@ -36,6 +38,7 @@ def test_without_btf():
     assert_refused(record_after(hide, status=1), "no BTF", "CONFIG_DEBUG_INFO_BTF")
 
 
+@pytest.mark.alone
 def test_kernel_frames_are_named_without_kallsyms():
     record_after("mount --bind /dev/null /proc/kallsyms &&", status=0)
     stacks = samples()
@@ -63,6 +66,7 @@ def test_under_lockdown():
     assert_refused(support.record("--", "true", status=1), "lockdown", "lockdown=integrity")
 
 
+@pytest.mark.alone
 def test_a_target_on_a_file_system_that_stalls(daemon, spawn):
     os.mkdir("mount")
     server = spawn("unshare", "--mount", support.workload("stalling_fuse.c", "-lfuse3"), shapes(),

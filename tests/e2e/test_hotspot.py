@@ -14,6 +14,8 @@ from captures import wait_for_state
 from harness import runtimes
 from sampled import go, is_whole, record_work, samples, total, waiting, within
 
+pytestmark = pytest.mark.together
+
 SPLIT = ("JavaStacks.main", "JavaStacks.repeat", "JavaStacks.split", "JavaStacks.middle")
 POSE = ("JavaMain", "JavaStacks.main", "JavaStacks.pose", "JavaStacks$Größe.<clinit>",
         "JavaStacks.listen", "java.io.FileInputStream.readBytes", "read")
@@ -49,6 +51,7 @@ def test_blocked_time_with_native_frames_between_java_frames(spawn, version):
     assert between[-1].startswith("JavaCalls::call_helper")
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("version", [OLDEST, NEWEST])
 def test_prologues_stubs_and_leaf_calls(spawn, version):
     # A leaf call has no record of what is inlined around it.
@@ -93,6 +96,7 @@ def test_a_jvm_as_a_command_in_other_namespaces():
     assert right >= 0.99 * total(stacks) >= 50, stacks
 
 
+@pytest.mark.in_turn
 def test_stacks_of_traced_calls(spawn):
     target = waiting(spawn, *runtimes.java(OLDEST, "squeeze"))
     record_work(target, 200, "-f", "libz.so*:deflateEnd", "--threshold", 0, "--stacks")

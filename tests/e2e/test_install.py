@@ -8,6 +8,8 @@ import pytest
 
 import support
 
+pytestmark = pytest.mark.in_turn
+
 
 def make(target, root):
     """Takes the programs as they are, also under sudo."""

@@ -9,6 +9,8 @@ from naming import total, weight
 from support import (PATIENCE, TRACECTL, WORKLOADS, available, folded, record, require_root,
                      tool, wait_for, workload)
 
+pytestmark = pytest.mark.together
+
 
 def contained(program, *arguments):
     """Runs as pid 1 of its own namespace, with its own /tmp, which goes when it does."""

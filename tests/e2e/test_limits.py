@@ -20,6 +20,8 @@ from captures import assert_refused, samples_in, steady
 from harness import bus
 from oversized import DEFINITIONS, EVENTS, GIB, MIB, capped, chunk, write_trace
 
+pytestmark = pytest.mark.together
+
 costly = pytest.mark.costly
 SAMPLE = b"\1\1\2"
 # A text of 16,000 bytes.
@@ -112,6 +114,7 @@ def mapping_burst(count, before="pass", after="pass"):
     return ["prlimit", f"--nofile={files}", sys.executable, "-c", script]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("count", [5000, pytest.param(17000, marks=costly)])
 def test_a_burst_of_mappings_takes_bounded_memory(count):
     support.require_root()
@@ -121,6 +124,7 @@ def test_a_burst_of_mappings_takes_bounded_memory(count):
     assert any("_decimal" in each["object"] for each in found) or count > 16384
 
 
+@pytest.mark.alone
 def test_lost_reports_of_mappings_are_made_up_for(spawn):
     command = mapping_burst(3000, before="print('ready', flush=True); input()",
                             after="print('mapped', flush=True); input()")
@@ -205,6 +209,7 @@ def test_the_most_captures_wait_at_once_and_the_last_are_remembered(daemon, spaw
     assert len(support.query("list")) == 32
 
 
+@pytest.mark.in_turn
 def test_requests_that_wait_on_one_capture(daemon, spawn):
     process = calls.start(spawn, calls.plain(), "await", "ready", "waiting", 1)
     calls.expect(process, "ready")
@@ -221,6 +226,7 @@ def test_requests_that_wait_on_one_capture(daemon, spawn):
     assert sorted(stop.wait(support.PATIENCE) for stop in stops) == [0] * 64 + [1]
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("depth", [20_000, 100_000])
 def test_calls_past_the_most_that_can_be_open_are_counted_as_untimed(depth):
     support.require_root()

@@ -15,6 +15,8 @@ from captures import assert_refused
 from naming import assert_mostly
 from oversized import GIB, MIB, NOP, Program, capped
 
+pytestmark = pytest.mark.together
+
 costly = pytest.mark.costly
 MOST_FUNCTIONS = 8 << 20
 MOST_TRACED = (4 << 20) - 1

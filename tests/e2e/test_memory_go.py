@@ -11,6 +11,8 @@ import support
 from memory import MODE, Driven, by_name, recording, report
 from support import WORKLOADS, conda_prefix, run, tool, tracectl
 
+pytestmark = pytest.mark.in_turn
+
 TYPES = {"inuse_space": "live_bytes", "alloc_space": "allocated_bytes",
          "alloc_objects": "allocations"}
 

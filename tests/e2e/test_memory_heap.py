@@ -11,6 +11,8 @@ from harness import heaps, workloads
 from memory import EXACT, MODE, by_name, program, report
 from support import WORKLOADS, folded, record, run, tool, tracectl
 
+pytestmark = pytest.mark.in_turn
+
 # Live bytes and blocks, then allocated bytes and blocks, of heap_calls.c.
 CALLS = {
     "scratch": (0, 0, 200 * 8192 + sum(range(200)), 200),
@@ -118,6 +120,7 @@ def test_an_allocators_own_operator_new_is_seen(allocator):
     assert_exact(report(), allocator)
 
 
+@pytest.mark.alone
 def test_figures_of_sqlite3_equal_valgrinds():
     heaps.private()
     exported = set(run(tool("nm"), "-D", "--defined-only", "-j", workloads.SQLITE_LIBRARY)
@@ -139,6 +142,7 @@ def test_figures_of_sqlite3_equal_valgrinds():
     assert len(found["allocations"]) > 20
 
 
+@pytest.mark.alone
 def test_an_interpreters_frames_are_kept():
     heaps.private()
     script = ("import time\ndef hoard(kept):\n kept.append(bytearray(1 << 20))\n"

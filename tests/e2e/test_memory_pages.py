@@ -8,6 +8,8 @@ import support
 from memory import EXACT, MIB, MODE, Driven, by_name, killed, program, recording, report
 from support import folded, tracectl, wait_for
 
+pytestmark = pytest.mark.in_turn
+
 # Of the pages of a program's own stack and code, which any function may be the first to touch.
 SLACK = 32 << 10
 
@@ -48,6 +50,7 @@ def test_pages_that_went_just_before_the_exit_do_not_count():
         assert size * MIB <= anonymous <= size * MIB + SLACK, name
 
 
+@pytest.mark.alone
 @pytest.mark.guest
 def test_huge_pages_are_apart_and_never_sampled_away(daemon, pages):
     if support.IN_GUEST:

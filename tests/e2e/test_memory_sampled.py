@@ -7,6 +7,8 @@ import support
 from memory import MODE, Driven, by_name, program, recording, report
 from support import tracectl, wait_for
 
+pytestmark = pytest.mark.alone
+
 
 def cpu_seconds(pid):
     with open(f"/proc/{pid}/schedstat") as file:
@@ -63,6 +65,7 @@ def test_windows_open_and_close_on_every_kernel(daemon, spawn):
     assert functions["scratch"]["live_bytes"] < functions["scratch"]["allocated_bytes"] / 100
 
 
+@pytest.mark.in_turn
 @pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
 def test_blocks_that_are_freed_while_no_probe_is_in_are_not_live(daemon, spawn, compiler):
     target = Driven(spawn, program("heap_phases.c", "-static", compiler=compiler))

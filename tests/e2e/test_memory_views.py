@@ -16,6 +16,8 @@ from support import TRACECTL, folded, query, tracectl, wait_for
 from test_access import ALICE, User
 from test_push import any_way, serve, server  # noqa: F401
 
+pytestmark = pytest.mark.in_turn
+
 FILLED = 750 * (24 + 100 + 500 + 2000)
 LEAK = 100 * 1000
 

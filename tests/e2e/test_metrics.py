@@ -5,9 +5,13 @@ import re
 import socket
 from pathlib import Path
 
+import pytest
+
 import support
 from captures import steady, wait_for_events
 from harness.daemon import PATIENCE
+
+pytestmark = pytest.mark.together
 
 LOOPBACK = "127.0.0.1"
 LISTEN = f"[daemon]\nmetrics-listen = {LOOPBACK}:0\n"
@@ -50,6 +54,7 @@ def test_the_endpoint_serves_what_the_command_prints(start_daemon, spawn):
     assert (ask(port, "/")[0], ask(port, method="POST")[0]) == (404, 405)
 
 
+@pytest.mark.alone
 def test_the_endpoint_follows_the_configuration(daemon):
     assert listening_ports(daemon) == []
     assert "libmicrohttpd" not in Path(f"/proc/{daemon.pid}/maps").read_text()

@@ -12,6 +12,8 @@ from naming import (assert_mostly, copy_of, file_offset, hot_lines, marked_line,
 from sampled import record_work
 from support import WORKLOADS, folded, query, record, run, sanitized, tool, workload
 
+pytestmark = pytest.mark.together
+
 CHAIN = ("main", "outer", "inner")
 
 

@@ -13,6 +13,8 @@ from harness import runtimes
 from sampled import go, record_work, recording, samples, total, waiting, within
 from scripted import FREQUENCY, assert_split, check_blocked, check_split, versions
 
+pytestmark = pytest.mark.together
+
 SCRIPT = support.WORKLOADS / "node_stacks.js"
 LINES = {found[1]: number for number, line in enumerate(SCRIPT.read_text().splitlines(), 1)
          if (found := re.search(r"// at:(\S+)$", line))}
@@ -126,6 +128,7 @@ def test_lines_of_a_large_script():
     assert total(stacks, lambda lines: lines == [30009]) >= 0.8 * total(stacks) >= 500
 
 
+@pytest.mark.in_turn
 def test_stacks_of_traced_calls(spawn):
     target = waiting(spawn, runtimes.node(NEWEST), SCRIPT, "squeeze")
     with recording("--pid", target.pid, "-f", "libz.so*:deflateEnd", "--threshold", 0, "--stacks"):

@@ -12,6 +12,8 @@ from test_compatibility import RECORDED
 from test_exports import AWKWARD, export, write_awkward_trace
 from traces import MS, WALL, Trace, frame, thread
 
+pytestmark = pytest.mark.together
+
 POD = {"container_id": "abcdef", "container_name": "app", "pod_uid": "12-34", "pod": "shop-0",
        "namespace": "prod", "image": "example.org/shop:2"}
 SAMPLE_LABELS = {"process": "process.executable.name", "pid": "process.pid", "tid": "thread.id",

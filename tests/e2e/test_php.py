@@ -13,6 +13,8 @@ from captures import wait_for_state
 from harness import php
 from sampled import go, is_whole, record_work, recording, samples, total, waiting, within
 
+pytestmark = pytest.mark.together
+
 SCRIPT = support.WORKLOADS / "php_stacks.php"
 EVALUATOR = "execute_ex"
 POSE = ("pose", "Generator::current", EVALUATOR, "readers", "Reader::__construct", "array_map",
@@ -119,6 +121,7 @@ def test_the_line_of_an_instruction_that_is_only_in_a_register():
             if stack and stack[-1][0] == "loop"} >= {2, 3}
 
 
+@pytest.mark.in_turn
 def test_stacks_of_traced_calls(spawn):
     program = shutil.copy(command("8.2")[0], Path.cwd())
     target = waiting(spawn, program, "-n", SCRIPT, "patient")
@@ -189,6 +192,7 @@ def start_fpm(spawn):
         master.wait(support.PATIENCE)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("mode", ["opcache", "tracing"])
 def test_workers_of_php_fpm(daemon, start_fpm, mode):
     daemon.ctl("start", "--name", "x", "--pid", start_fpm(mode).pid, "-o", "tracectl.trace")
@@ -198,6 +202,7 @@ def test_workers_of_php_fpm(daemon, start_fpm, mode):
     assert_brief(samples())
 
 
+@pytest.mark.alone
 def test_requests_that_use_the_same_memory_for_other_functions(start_fpm):
     """The scripts differ only in names, which tell what each calls."""
     script = Path("page.php").resolve()

@@ -13,6 +13,8 @@ import support
 from captures import steady, wait_for_events
 from sampled import go, recording, shapes, waiting
 
+pytestmark = pytest.mark.in_turn
+
 WEB_1, WEB_2, WEB_3 = (f"web-5d9c7b8f6d-{suffix}" for suffix in ("x2k4p", "qq7zn", "b8wmt"))
 
 
@@ -138,6 +140,7 @@ def test_a_configured_capture_takes_every_replica(node, spawn, start_daemon, tar
     daemon.wait_for_log("waits for its target")
 
 
+@pytest.mark.alone
 def test_a_later_replica_is_probed_too(node, spawn, start_daemon):
     first = node.in_pod(f"shop/{WEB_1}/app", steady(spawn))
     daemon = start_daemon("[capture x]\ncontainer = app\nfunction = steady_work\n")

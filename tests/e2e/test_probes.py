@@ -12,6 +12,8 @@ from captures import assert_refused
 from harness import workloads
 from probed import call_counts
 
+pytestmark = pytest.mark.in_turn
+
 EVERY_CALL = ("--threshold", "0", "--max-overhead", "off")
 
 
@@ -162,11 +164,12 @@ def test_a_static_function_of_libc_is_probed_through_its_build_id():
     assert call_counts() == {"__run_exit_handlers": [1]}
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("library, command", [
     ("libsqlite3", lambda: workloads.sqlite_query(5)),
     ("libstdc++", lambda: [support.workload("string_thrower.cc")]),
 ], ids=["libsqlite3", "libstdc++"])
-def test_counts_at_moved_sites_equal_counts_at_first_bytes(library, command):
+def test_counts_at_moved_sites_equal_counts_at_first_bytes(private_libraries, library, command):
     # Without random addresses, tables that hash them do the same work in each run.
     prefix = [support.tool("setarch"), "-R", support.TRACECTL, "record"]
     support.require_root()

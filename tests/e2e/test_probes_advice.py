@@ -9,6 +9,8 @@ import calls
 import probed
 import support
 
+pytestmark = pytest.mark.in_turn
+
 
 def plugin(*flags):
     return support.workload("on_demand_plugin.c", "-shared", "-fPIC", *flags, name="libplugin.so")

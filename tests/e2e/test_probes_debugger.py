@@ -8,6 +8,8 @@ import calls
 import probed
 import support
 
+pytestmark = pytest.mark.alone
+
 
 class Gdb:
     """Has a breakpoint on the first byte of step_1, where the probe is too."""

@@ -9,6 +9,8 @@ import calls
 import probed
 import support
 
+pytestmark = pytest.mark.in_turn
+
 OLD_RESULT = 1
 
 

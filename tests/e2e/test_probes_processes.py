@@ -11,6 +11,8 @@ import probed
 import support
 from calls import EXACT
 
+pytestmark = pytest.mark.in_turn
+
 CHILDREN = 50
 
 
@@ -71,6 +73,7 @@ def one_round(server):
     calls.expect(server, "done")
 
 
+@pytest.mark.alone
 @probed.BOTH_MODES
 def test_many_workers_take_as_few_attachments_as_two(spawn, daemon, cgroup, mode):
     program = probed.private_copy(support.workload("workers.c"))
@@ -232,6 +235,7 @@ def test_files_are_let_go_after_their_last_process_and_probed_again_if_they_retu
             "step_1": 5, "step_2": 1}
 
 
+@pytest.mark.alone
 def test_sigterm_ends_a_capture_that_waits_for_another(spawn):
     support.require_root()
     program = probed.private_copy(support.workload("calls_plain.c"))

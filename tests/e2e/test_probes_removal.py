@@ -1,9 +1,13 @@
 """Probes come out while the kernel is kept from finishing the removal of earlier ones."""
 import signal
 
+import pytest
+
 import calls
 import probed
 import support
+
+pytestmark = pytest.mark.alone
 
 # Each has four sets of probes, and together they have more than there are threads to close them.
 PROCESSES = 40

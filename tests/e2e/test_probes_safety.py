@@ -12,6 +12,8 @@ import probed
 import support
 from captures import assert_refused
 
+pytestmark = pytest.mark.in_turn
+
 
 @pytest.mark.parametrize("mode", [pytest.param(["--exits", "safe"], marks=pytest.mark.guest),
                                   ["--mode", "coverage"]], ids=["trace", "coverage"])

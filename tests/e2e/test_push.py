@@ -20,6 +20,8 @@ from harness.stand_in import HANG, Answer
 from test_fleet import finish_one_file, metrics, pushes, rotated, wait_for_metric
 from traces import Trace
 
+pytestmark = pytest.mark.together
+
 SECRET = "glc_s3cr3t-t0ken"
 CPU = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
 SAMPLES = "process_cpu:samples:count:cpu:nanoseconds"
@@ -102,6 +104,7 @@ def names(count):
     return [f"s{index}{{host=a}}" for index in range(count)]
 
 
+@pytest.mark.in_turn
 def test_captured_text_is_never_pushed(start_daemon, spawn, any_way):
     server, section = any_way
     daemon = start_daemon(section)

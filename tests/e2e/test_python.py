@@ -11,6 +11,8 @@ import support
 from harness import runtimes
 from sampled import go, is_whole, recording, samples, total, waiting, within
 
+pytestmark = pytest.mark.together
+
 DEBIAN = "/usr/bin/python3"
 SCRIPT = support.WORKLOADS / "python_stacks.py"
 EVALUATOR = "_PyEval_EvalFrameDefault"
@@ -90,11 +92,13 @@ def test_in_other_namespaces():
     assert_callers_above_deflate()
 
 
+@pytest.mark.alone
 def test_short_lived_children():
     support.record("--", DEBIAN, "-IS", SCRIPT, "forks", 0.03)
     assert_callers_above_deflate()
 
 
+@pytest.mark.alone
 def test_interpreters_that_start_each_other():
     run = ("import subprocess, sys\n"
            "for python in sys.argv[2:] * 3:\n"
@@ -180,6 +184,7 @@ def test_lines_in_a_threads_own_copy_of_the_bytecode(spawn):
             and stack[-1][0] == "rest"} == {("rest", str(SCRIPT), line)}
 
 
+@pytest.mark.in_turn
 def test_stacks_of_traced_calls(spawn):
     target = waiting(spawn, DEBIAN, "-IS", SCRIPT, "patient", 0.2)
     with recording("--pid", target.pid, "-f", "libz.so*:deflateEnd", "--threshold", 0, "--stacks"):

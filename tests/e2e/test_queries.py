@@ -17,6 +17,8 @@ from test_gpu_views import TOOL, GpuTrace
 from test_terminal import on_terminal
 from traces import MS, Trace, function, thread
 
+pytestmark = pytest.mark.together
+
 SECOND = 1000 * MS
 MINUTE = 60 * SECOND
 MIDNIGHT = 1_738_281_600 * SECOND  # 2025-01-31 UTC

@@ -10,6 +10,8 @@ import pytest
 from support import PATIENCE, TRACECTL, folded, query, tracectl, wait_for
 from traces import KERNEL, MS, WALL, Trace, frame, stack, thread
 
+pytestmark = pytest.mark.together
+
 WEB = thread("web", 200, container_id="abcdef012345", container_name="shop")
 WORKER = thread("web", 200, 201, "worker", container_id="abcdef012345", container_name="shop")
 

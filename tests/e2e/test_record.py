@@ -11,6 +11,8 @@ import pytest
 import support
 from captures import assert_refused, samples_in, steady
 
+pytestmark = pytest.mark.together
+
 TRACE = Path("tracectl.trace")
 
 
@@ -127,6 +129,7 @@ def test_format_exports_and_keeps_no_trace(spawn, tmp_path):
     assert os.listdir() == ["out.folded"]
 
 
+@pytest.mark.in_turn
 @pytest.mark.parametrize("arguments, status, words", [
     ("--pid 1 --freqency 9", 2, "did you mean --frequency?"),
     ("", 2, "no target"),

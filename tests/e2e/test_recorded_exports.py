@@ -9,6 +9,8 @@ from sampled import record_work
 from support import WORKLOADS, query, record, require, workload
 from test_exports import export, flamegraph_pl, jsonl, pprof_top
 
+pytestmark = pytest.mark.together
+
 
 @pytest.fixture
 def avx2_sum():
@@ -53,6 +55,7 @@ def test_record_exports_in_one_step(avx2_sum):
     assert [path.name for path in Path().iterdir()] == ["cpu.pprof"]
 
 
+@pytest.mark.in_turn
 def test_traced_calls_nest_in_perfetto_and_have_their_own_types_in_pprof(spawn):
     server = spawn(workload("two_callers.c"))
     record_work(server, 300, "-f", "often", "-f", "seldom", "-f", "leaf")

@@ -7,6 +7,8 @@ import readers
 import support
 from harness.debian import RELEASE
 
+pytestmark = pytest.mark.in_turn
+
 MS = 1_000_000
 
 

@@ -17,6 +17,8 @@ import support
 from fakegpu import Client
 from harness import rocm
 
+pytestmark = pytest.mark.alone
+
 MS = 1_000_000
 LAUNCHES = 10_000
 SAXPY, REDUCE = "saxpy(float, float*)", "void ops::reduce<float>(float*)"

@@ -14,6 +14,8 @@ from captures import wait_for_state
 from harness import runtimes
 from sampled import go, is_whole, recording, samples, total, waiting, within
 
+pytestmark = pytest.mark.together
+
 SCRIPT = support.WORKLOADS / "ruby_stacks.rb"
 USUAL = ("3.1", "3.3-cet", "4.0")
 CHAIN = ("<main>", "Object#split", "Mill.run", "Mill::Stone#grind")
@@ -87,6 +89,7 @@ def test_a_stripped_interpreter_in_other_namespaces():
     assert not total(samples(), lambda frames: "vm_exec_core" in frames)
 
 
+@pytest.mark.alone
 def test_short_lived_children():
     support.record("--", *ruby("3.1"), "forks", 0.06)
     assert_callers_above_deflate()
@@ -156,6 +159,7 @@ def test_code_that_is_freed_and_replaced(version):
     assert len(seen) > 15
 
 
+@pytest.mark.in_turn
 def test_stacks_of_traced_calls(spawn):
     target = waiting(spawn, *ruby("3.1"), "patient", 0.2)
     with recording("--pid", target.pid, "-f", "libz.so*:deflateEnd", "--threshold", 0, "--stacks"):

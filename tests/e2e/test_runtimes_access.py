@@ -8,6 +8,8 @@ from harness import php, runtimes
 from sampled import samples, waiting, within
 from test_access import ALICE, User
 
+pytestmark = pytest.mark.together
+
 
 def hotspot(user):
     *command, classes, name = runtimes.java(runtimes.DEBIAN_JAVA)

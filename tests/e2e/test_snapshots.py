@@ -11,6 +11,8 @@ import support
 from captures import wait_for_state
 from cued import SMALL_QUEUE, Cued, accounted, calls, counts, events, ticks
 
+pytestmark = pytest.mark.in_turn
+
 
 def wait_for_trace(name):
     def is_complete():
@@ -38,6 +40,7 @@ def test_a_snapshot_holds_the_newest_events_and_the_calls_in_progress(daemon, ta
     assert ["unfinished" in call["flags"] for call in calls("x", "hold")] == [False]
 
 
+@pytest.mark.alone
 def test_snapshots_leave_no_gap_in_the_capture(daemon, target):
     target.start(daemon, "--flush", "interval=20ms", *SMALL_QUEUE)
     target.do("tick 1")
@@ -87,6 +90,7 @@ def test_pausing_takes_the_probes_out(daemon, target):
     assert not {"sample", "call"} & set(kinds[kinds.index("paused"):kinds.index("resumed")])
 
 
+@pytest.mark.alone
 def test_a_slow_call_triggers_a_snapshot_of_itself_and_what_led_to_it(daemon, target):
     target.start(daemon, "--no-file-flush", "--trigger", "slow=400ms", *SMALL_QUEUE)
     target.do("tick 2000")
@@ -100,6 +104,7 @@ def test_a_slow_call_triggers_a_snapshot_of_itself_and_what_led_to_it(daemon, ta
     assert not Path("x").exists()
 
 
+@pytest.mark.alone
 def test_triggers_are_limited_in_rate(daemon, target):
     target.start(daemon, "--flight", "--trigger", "slow=1ms")
     began = time.monotonic()

@@ -12,6 +12,8 @@ from calls import EXACT, MS
 from support import record, tracectl
 from values import ask, counts_by, refusal, timeline, values_of
 
+pytestmark = pytest.mark.in_turn
+
 WORK = ["--span", "work=begin..finish*", *ask(name="name@begin", status="status@finish*")]
 BY_KEY = [*WORK, *ask(key="id")]
 

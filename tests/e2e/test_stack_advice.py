@@ -7,6 +7,8 @@ from naming import copy_of
 from support import record, run, tool, tracectl, workload
 from traces import KERNEL, Trace, frame
 
+pytestmark = pytest.mark.together
+
 LIBRARY = {"path": "/lib/libfast.so", "build_id": "0badf00d"}
 JIT = {"path": "[anon]", "kind": 3}
 SCRIPT = {"path": "/srv/index.php", "kind": 4}

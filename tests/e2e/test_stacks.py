@@ -7,6 +7,8 @@ import pytest
 import support
 from sampled import (assert_whole, go, recording, samples, shapes, total, waiting, within)
 
+pytestmark = pytest.mark.together
+
 
 def sample(shape, ms=400, **options):
     support.record("--symbols", "names", "--", shapes(), shape, ms, **options)
@@ -50,6 +52,7 @@ def test_is_whole_in_the_vdso():
     assert sum(each["self"] for each in functions if each["object"] == "[vdso]") >= 50
 
 
+@pytest.mark.alone
 def test_deep_recursion_is_whole():
     inside = [frames for frames, _ in sample("depth_300") if "leaf" in frames]
     assert inside
@@ -64,6 +67,7 @@ def test_recursion_past_the_limit_keeps_the_innermost_frames():
     assert support.query("info", "tracectl.trace")["stacks"]["partial"] >= total(inside)
 
 
+@pytest.mark.alone
 def test_short_runs_of_a_program_that_is_then_deleted():
     shutil.copy(shapes(), "brief")
     support.record("--", "sh", "-c", "for i in $(seq 50); do ./brief leaf 30; done; rm brief")
@@ -76,6 +80,7 @@ def test_short_runs_of_a_program_that_is_then_deleted():
         assert total(stacks, lambda frames: within(frames, "_start", "main", "leaf")) >= 10
 
 
+@pytest.mark.alone
 def test_libraries_that_take_turns_at_one_address():
     flags = ("-shared", "-fPIC")
     first = support.workload("stack_plugin.c", *flags, name="first.so")
@@ -107,6 +112,7 @@ def test_the_kernel_walks_alone_once_it_has_the_tables(spawn):
     assert in_leaf_from("_start") >= in_leaf_from("[partial]") >= 1
 
 
+@pytest.mark.alone
 def test_a_known_split_of_time_on_each_thread():
     support.record("--", shapes(), "threads", 1400)
     events = support.tracectl("export", "tracectl.trace", "--format", "jsonl").stdout

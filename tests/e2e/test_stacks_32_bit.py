@@ -8,6 +8,8 @@ import pytest
 import support
 from sampled import go, recording, samples, shapes, total, waiting, within
 
+pytestmark = pytest.mark.together
+
 # The kernel's headers are the same for both sizes, but only gcc-multilib links them into place.
 M32 = ("-m32", "-idirafter", f"/usr/include/{sysconfig.get_config_var('MULTIARCH')}")
 NO_CFI = ("-fno-omit-frame-pointer", "-fno-asynchronous-unwind-tables")
@@ -111,6 +113,7 @@ def test_a_blocked_thread_is_whole(spawn):
                       lambda frames: within(frames, "_start", "main", "read", "__kernel_vsyscall"))
 
 
+@pytest.mark.in_turn
 @pytest.mark.parametrize("mode", ["trace", "coverage"])
 def test_probes_are_refused(spawn, mode):
     choice = ("--mode", mode, "-f", "leaf")

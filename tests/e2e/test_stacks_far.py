@@ -10,6 +10,8 @@ import pytest
 import support
 from sampled import assert_whole, samples, total, within
 
+pytestmark = pytest.mark.alone
+
 BURIED = ("_start", "main", "buried", "on_stack", "huge_elsewhere")
 
 
@@ -81,6 +83,7 @@ def test_other_areas_are_shipped_once_the_kernel_has_been_there(spawn):
     assert_through(on_tour(samples()), *BURIED, "tour")
 
 
+@pytest.mark.together
 @pytest.mark.guest
 def test_the_kernel_alone_crosses_to_another_stack(spawn):
     """No area fits so small a ring."""

@@ -4,6 +4,8 @@ import pytest
 import support
 from sampled import assert_whole, samples, shapes, total, within
 
+pytestmark = pytest.mark.together
+
 
 def is_partial(frames):
     return frames[0] == "[partial]"
@@ -41,6 +43,7 @@ def test_musl_programs_have_whole_stacks(flags):
         assert in_thread[:2] == ("__clone", "start") and in_handler[-2] == "__restore_rt"
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("flags", [(), ("-g",)], ids=["instructions", "debug_frame"])
 def test_code_with_neither_cfi_nor_frame_pointers_is_whole(flags):
     support.record("--", shapes("-fno-asynchronous-unwind-tables", *flags), "depth_300", 300)
@@ -62,6 +65,7 @@ def test_the_samples_of_a_stripped_function_add_up_under_its_start():
     assert right >= total(stacks) * 0.9 > 100
 
 
+@pytest.mark.alone
 @pytest.mark.guest
 def test_assembly_that_realigns_its_stack_is_whole():
     inside = [(frames, count) for frames, count in run_shape("assembly") if "count_down" in frames]
@@ -86,6 +90,7 @@ def test_code_without_a_rule_is_not_walked_by_the_frame_pointer_of_its_caller():
     assert all(frames[-2] in ("[partial]", "keeps_frame_pointer") for frames, _ in inside), inside
 
 
+@pytest.mark.alone
 def test_generated_trampolines_keep_their_caller():
     inside = [(frames, count) for frames, count in run_shape("trampolines")
               if frames[-1].startswith("[anon]")]

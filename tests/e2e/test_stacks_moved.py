@@ -9,6 +9,8 @@ import pytest
 import support
 from sampled import go, recording, samples, total, waiting, within
 
+pytestmark = pytest.mark.together
+
 FLUSH = ("--flush", "interval=100ms")
 HOW_STARTED = pytest.mark.parametrize("attach", [False, True], ids=["command", "pid"])
 

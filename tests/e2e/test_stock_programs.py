@@ -8,6 +8,8 @@ import support
 from harness import workloads
 from sampled import assert_whole, samples, total
 
+pytestmark = pytest.mark.together
+
 PERL = 'my %h; for my $i (1..3000000) { $h{$i % 5000} = join ",", sort split //, $i }'
 PYTHON = """
 import json, re, zlib

@@ -12,6 +12,8 @@ from naming import (assert_mostly, build_id, copy_of, events, hot_lines, marked_
                     split_debug_file, weight)
 from support import folded, query, record, run, tool, tracectl, workload
 
+pytestmark = pytest.mark.together
+
 CHAIN = ("main", "outer", "inner", "mix")
 
 

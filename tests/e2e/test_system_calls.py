@@ -11,6 +11,8 @@ from support import record, tracectl
 from test_stacks_32_bit import M32
 from values import ask, counts_by, refusal, timeline, values_of
 
+pytestmark = pytest.mark.in_turn
+
 
 def program(*flags):
     return support.workload("system_calls.c", *flags)

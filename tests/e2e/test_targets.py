@@ -9,6 +9,8 @@ import pytest
 import support
 from sampled import assert_whole, go, recording, samples, shapes, total, waiting, within
 
+pytestmark = pytest.mark.together
+
 
 def pids():
     return {each["pid"] for each in support.query("info", "tracectl.trace")["processes"]}
@@ -41,6 +43,7 @@ def test_several_pids_and_no_bystander(spawn):
     assert pids() == {first.pid, second.pid}
 
 
+@pytest.mark.alone
 def test_a_stranger_that_reuses_a_pid(spawn):
     program = support.workload("pid_reuse.c")
     target = waiting(spawn, program)
@@ -124,6 +127,7 @@ def test_a_capture_ends_when_its_cgroup_is_removed(cgroup):
     assert support.query("info", "tracectl.trace")["complete"]
 
 
+@pytest.mark.in_turn
 def test_a_unit_by_its_name(spawn, cgroup):
     unit = f"tracectl-test-{os.getpid()}"
     process = waiting(spawn, shapes(), "leaf", 200, "wait")
@@ -134,6 +138,7 @@ def test_a_unit_by_its_name(spawn, cgroup):
     assert (traced["pid"], traced["unit"]) == (process.pid, f"{unit}.service")
 
 
+@pytest.mark.in_turn
 def test_a_container_by_a_prefix_that_must_be_unique(spawn, cgroup):
     prefix = os.urandom(16).hex()
     pod = cgroup / "kubepods-burstable-pod0f3a1c52_9d1e_4b7a_8c55_2f6e0b9d7a11.slice"

@@ -15,6 +15,8 @@ from support import PATIENCE, TRACECTL, require_root, run, tool, tracectl, wait_
 from test_exports import AWKWARD, write_awkward_trace
 from traces import PROGRAM, Trace
 
+pytestmark = pytest.mark.together
+
 UNPROBED = 8
 LONG_NAME = ("std::map<std::basic_string<char>, std::vector<int>>::operator[]"
              "(std::basic_string<char> const&)")
@@ -122,6 +124,7 @@ def server(spawn):
     return spawn(workload("two_callers.c"))
 
 
+@pytest.mark.alone
 def test_top_sorts_pauses_opens_callers_and_survives_resizing(tmux, server, tmp_path):
     tmux.start("--pid", server.pid)
     tmux.shows(r"by self.*^> +\S+% +\S+% +leaf +two_callers.*q quit")
@@ -148,6 +151,7 @@ def test_top_sorts_pauses_opens_callers_and_survives_resizing(tmux, server, tmp_
     assert not list(tmp_path.glob("tracectl-*")) and server.poll() is None
 
 
+@pytest.mark.in_turn
 def test_top_shows_call_rates_and_gives_the_terminal_back_when_signalled(tmux, server):
     tmux.start("--pid", server.pid, "--mode", "sampling,trace", "-f", "often", "-f", "leaf")
     tmux.shows("sampling: .*leaf")
@@ -159,6 +163,7 @@ def test_top_shows_call_rates_and_gives_the_terminal_back_when_signalled(tmux, s
     tmux.assert_restored()
 
 
+@pytest.mark.alone
 def test_top_prints_plain_tables_into_a_pipe_until_it_closes(server, spawn, tmp_path):
     require_root()
     top = spawn(TRACECTL, "top", "--pid", server.pid, "--interval", "200ms", "-n", 1, text=True,
@@ -173,6 +178,7 @@ def test_top_prints_plain_tables_into_a_pipe_until_it_closes(server, spawn, tmp_
     assert top.wait(PATIENCE) == 0 and not list(tmp_path.iterdir())
 
 
+@pytest.mark.in_turn
 def test_top_gives_json_lines_whose_calls_add_up(server, spawn):
     require_root()
     top = spawn(TRACECTL, "top", "--pid", server.pid, "--interval", "100ms", "--json", "-f",
@@ -186,6 +192,7 @@ def test_top_gives_json_lines_whose_calls_add_up(server, spawn):
     assert top.returncode == 0 and calls["leaf"] / calls["often"] == pytest.approx(3, abs=0.3)
 
 
+@pytest.mark.in_turn
 @pytest.mark.parametrize("options, message", [
     ("--interval 1ms", "at least 100ms"), ("--window 1d", "at most 600"),
     ("--mode coverage", "no live view"), ("-o file", "unknown option")])

@@ -8,6 +8,8 @@ import support
 from captures import samples_in, steady, wait_for_events, wait_for_state
 from harness.daemon import Daemon
 
+pytestmark = pytest.mark.alone
+
 DAY = 86400
 
 

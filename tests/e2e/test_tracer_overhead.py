@@ -8,6 +8,8 @@ import readers
 import support
 from traces import KERNEL, Trace, frame
 
+pytestmark = pytest.mark.together
+
 OVERHEAD = "[tracer overhead]"
 ENOUGH_SAMPLES = 700  # for two counts to differ by a quarter only at 4.5 standard errors
 BREAKPOINT = "asm_exc_int3 exc_int3 exit_to_user_mode_loop"
@@ -97,6 +99,7 @@ def test_perfetto_has_the_same_overhead():
     assert rows == [(OVERHEAD, 0, 4), ("f", 1, 5)]
 
 
+@pytest.mark.alone
 @calls.AUTO_IN_GUESTS
 def test_a_probed_function_has_as_many_samples_as_its_twin(exits):
     # Under emulation a trap is far slower, and a busy host makes the guest's timer miss its ticks.

@@ -13,6 +13,8 @@ from calls import EXACT, MS, patterns
 from support import query, record, tracectl
 from values import ask, counts_by, refusal, timeline, values_of
 
+pytestmark = pytest.mark.in_turn
+
 START, DONE = "usdt:shop:order__start", "usdt:shop:order__done"
 
 

@@ -11,6 +11,8 @@ from calls import EXACT, MS, patterns
 from support import WORKLOADS, record, run, tool, tracectl
 from values import ask, calls_by, counts_by, refusal, timeline, values_of
 
+pytestmark = pytest.mark.in_turn
+
 BUILDS = [("gcc", "-O2"), ("gcc", "-O0"), ("clang", "-O2"), ("clang", "-O0"),
           ("gcc", "-O2 -gdwarf-4 -fcf-protection"), ("gcc", "-O2 -flto")]
 SCALARS = {"tiny": -3, "small": 65535, "real": None, "number": -100000, "wide": 2 ** 64 - 1,
@@ -218,6 +220,7 @@ def test_there_is_no_such_limit_while_every_call_is_recorded():
     assert len(counts) == 1200 and counts["value 1199"] == 1199 % 7 + 2
 
 
+@pytest.mark.alone
 def test_counts_by_value_stay_exact_when_the_kernel_has_no_room_for_them():
     """Five processes with 1,000 values each need more tallies than there are."""
     record("-f", f"{program()}:command", "--probe-scope", "file", "--threshold", "250ms",

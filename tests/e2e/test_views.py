@@ -10,6 +10,8 @@ from support import TRACECTL, WORKLOADS, folded, query, record, run, tool, trace
 from test_reading import WEB, WORKER, rows, sample_trace
 from traces import Trace, frame
 
+pytestmark = pytest.mark.together
+
 
 def hot(*options):
     """The report's first table: each function's name and self share."""
@@ -83,6 +85,7 @@ def test_idle_threads_do_not_hide_the_other_waits():
                      r" *30.0ms +3.0% +disk\n.* 90.0% +idle in a poll", blocked, re.DOTALL)
 
 
+@pytest.mark.alone
 def test_a_wait_for_the_gil_is_a_lock_at_any_depth():
     record("--clock", "wall", "--", "/usr/bin/python3", "-c", """
 import threading, time

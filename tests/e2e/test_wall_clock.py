@@ -14,6 +14,8 @@ import support
 from captures import wait_for_events
 from sampled import go, waiting, within
 
+pytestmark = pytest.mark.alone
+
 WALL = ("--clock", "wall", "--symbols", "names")
 PHASES = ("computing", "sleeping", "reading", "locking")
 

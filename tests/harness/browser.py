@@ -18,8 +18,11 @@ KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "ArrowLeft": 37, "ArrowUp": 38
 class Browser:
     def __init__(self, folder: Path, width: int = 1200, height: int = 800) -> None:
         as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
+        # Root's would raise its own priority, and starve the tests beside it.
+        humble = [tool("setpriv"), "--bounding-set=-sys_nice", "--inh-caps=-sys_nice"]
         self.process = subprocess.Popen(
             ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh",
+             *(humble if as_root else []),
              tool("chromium"), "--headless", "--disable-gpu", *as_root,
              "--remote-debugging-pipe", "--disable-background-networking", "--no-proxy-server",
              "--host-resolver-rules=MAP * ~NOTFOUND",
