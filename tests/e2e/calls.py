@@ -122,8 +122,10 @@ def breakpoints(pid, path):
     """The bytes of the file that are breakpoints in the process, by offset."""
     found = {}
     original = Path(path).read_bytes()
+    ranges = list(_code_ranges(pid, path))
+    assert ranges, f"process {pid} has no code of {path}"
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        for address, size, offset in _code_ranges(pid, path):
+        for address, size, offset in ranges:
             code = os.pread(memory.fileno(), size, address)
             for match in re.finditer(b"\xcc", code):
                 at = offset + match.start()

@@ -51,6 +51,7 @@ def is_whole(frames):
 
 
 def assert_whole(stacks, share=0.995):
+    assert total(stacks), "there are no samples"
     broken = [(frames, count) for frames, count in stacks if not is_whole(frames)]
     assert total(broken) <= total(stacks) * (1 - share), broken
 

@@ -24,7 +24,9 @@ def program(*flags):
 
 def took(stderr, scenario):
     """How long each round took, as the program says: no call within can have been longer."""
-    return [int(ns) for ns in re.findall(rf"{scenario} took (\d+)", stderr)]
+    found = re.findall(rf"{scenario} took (\d+)", stderr)
+    assert found, stderr
+    return [int(ns) for ns in found]
 
 
 @pytest.mark.guest

@@ -52,7 +52,7 @@ def test_a_rotating_capture_outlives_a_full_disk(start_daemon, spawn, disk):
     support.run("sh", "-c", 'cat /dev/zero >"$0"', disk / "filler", status=1)
     daemon.wait_for_log("capture x: failed")
     assert "No space left on device" in daemon.log()
-    assert all(path.stat().st_size for path in rotated(disk))
+    assert min(path.stat().st_size for path in rotated(disk)) > 0
     (disk / "filler").unlink()
     daemon.wait_for_log("wrote", daemon.log().count("wrote") + 1)
 

@@ -191,7 +191,8 @@ def test_lcov_keeps_awkward_names_in_their_records(tmp_path):
     complaints = [line for line in result.stderr.splitlines()
                   if "derive_function_end_line" not in line and "--ignore-errors" not in line]
     assert not complaints and result.stdout.count("(3 of 8 ") == 2
-    assert not any("<script>alert" in page.read_text() for page in Path("html").rglob("*.html"))
+    pages = "".join(page.read_text() for page in Path("html").rglob("*.html"))
+    assert "alert(1)" in pages and "<script>alert" not in pages
 
 
 def jsonl(*options):

@@ -280,6 +280,7 @@ def test_text_stands_out_in_light_and_dark(page, scheme):
                       features=[{"name": "prefers-color-scheme", "value": scheme}])
     body, = page.boxes("body")
     assert (luminance(body["colour"]) > luminance(body["ink"])) == (scheme == "light")
+    assert all(map(page.boxes, ("footer", ".frame", "#views button")))
     for box in page.boxes("body, footer, .frame, #views button"):
         low, high = sorted(map(luminance, (box["colour"], box["ink"])))
         assert high / low >= 4.5, box  # WCAG's level AA

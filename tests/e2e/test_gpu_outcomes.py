@@ -86,8 +86,8 @@ def test_waits_have_the_waiters_stacks_and_signalled_fences_make_none(scene):
                       "glance_at_object": 1}
     assert all(scene.waits[name]["max_ns"] >= 20 * MS for name in counts)
     waits = [event for event in scene.events if event.get("what") in ("wait_begin", "wake")]
-    assert all(event["stack"][-4:-2] == ["main", "step"] and "partial" not in event
-               for event in waits if "stack" in event)
+    assert {(*event["stack"][-4:-2], "partial" in event)
+            for event in waits if "stack" in event} == {("main", "step", False)}
     first = scene.jobs[1]["context"], scene.jobs[1]["seqno"]
     assert [event["what"] for event in waits if (event["context"], event["seqno"]) == first] \
         == ["wake"]

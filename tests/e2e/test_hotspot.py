@@ -150,6 +150,7 @@ def test_an_unknown_jvm_gets_one_notice():
     result = support.record("--", "sh", "-c", '"$@"; "$@"', "sh", "jdk/bin/java",
                             *runtimes.java(OLDEST, "split", 0)[1:])
     assert result.stderr.count("cannot be walked") == 1 and "perf map" in result.stderr
+    assert total(samples(), lambda frames: "JavaMain" in frames) > 5
     assert not total(samples(), lambda frames: "JavaStacks.main" in frames)
 
 

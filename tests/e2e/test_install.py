@@ -61,7 +61,9 @@ def test_manual_has_every_command_and_flag(prefix):
         assert result.stderr == ""
         pages[page.name] = result.stdout
     assert sorted(pages) == ["tracectl.1", "tracectld.8", "tracectld.conf.5"]
-    for command in json.loads(support.tracectl("describe-commands").stdout):
+    commands = json.loads(support.tracectl("describe-commands").stdout)
+    assert any(flag["of_capture"] for command in commands for flag in command["flags"])
+    for command in commands:
         assert f"tracectl {command['name']}" in pages["tracectl.1"]
         for flag in command["flags"]:
             assert f"--{flag['name']}" in pages["tracectl.1"]

@@ -101,6 +101,7 @@ def test_size_of_a_jit_map(size):
                     "sh", "-c", script, support.workload("tiny_jit.c"), size,
                     stdin=subprocess.DEVNULL, memory=256 * MIB)
     assert ("over the limit of 1 GiB" in result.stderr) == (size > GIB)
+    assert samples_in("work")
     assert bool(samples_in("second <one>")) == (size < GIB)
 
 

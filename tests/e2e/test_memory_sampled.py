@@ -43,8 +43,9 @@ def test_the_leak_is_found_among_a_million_allocations_a_second(daemon, spawn):
     text = tracectl("report").stdout
     assert "the heap is estimated from" in text and re.search(r"Heap: an estimated .*B ±", text)
     assert "the estimate is revised" in tracectl("report", "--every", "200ms").stderr
-    assert all((interval["allocated_bytes"] or 0) >= 0
-               for interval in report("--every", "200ms")["intervals"])
+    allocated = [interval["allocated_bytes"] or 0
+                 for interval in report("--every", "200ms")["intervals"]]
+    assert 0 <= min(allocated) < max(allocated)
 
 
 def test_the_cost_of_its_probes_is_not_put_on_the_allocator(daemon, spawn):

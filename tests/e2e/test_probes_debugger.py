@@ -140,7 +140,9 @@ def test_a_debugger_on_a_stranger_that_has_file_wide_probes(spawn, daemon, attac
 
 
 def test_a_stranger_that_a_debugger_starts(spawn, daemon, program):
-    start(daemon, "trace", "--pid", probed.Puppet(spawn, program).pid)
+    target = probed.Puppet(spawn, program)
+    start(daemon, "trace", "--pid", target.pid)
+    assert probed.has_breakpoint(target.pid, program, "step_1")
     Path("input").write_text("call 1\ncall 1\n")
     result = support.run(support.tool("gdb"), "--batch", "--nx", "-ex", "break *step_1",
                          "-ex", "run < input", "-ex", "delete", "-ex", "continue", program)

@@ -87,7 +87,7 @@ def test_many_workers_take_as_few_attachments_as_two(spawn, daemon, cgroup, mode
         daemon.ctl("stop", "c")
         support.wait_for(lambda: not daemon.attachments(), "the capture to close")
     # Some, such as those that count a process's CPU time, come and go.
-    assert counts[1] < counts[0] + 10
+    assert 0 < counts[1] < counts[0] + 10
     if mode == "trace":
         assert calls.column("calls") == {"work": 500}
     else:
@@ -206,6 +206,7 @@ def test_files_are_let_go_after_their_last_process_and_probed_again_if_they_retu
                                program)
         support.wait_for(lambda: probed.has_breakpoint(puppet.pid, program, "step_3"), "its probes")
         support.wait_for(lambda: probed.is_done_attaching(daemon.process), "their program")
+        assert str(program) in held()
         puppet.do(f"call {step}")
         puppet.finish()
 

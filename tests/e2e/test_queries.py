@@ -332,7 +332,7 @@ def test_a_merged_trace_counts_calls_as_its_files_do(options):
 def test_a_recording_of_every_mode_is_copied_whole(version):
     original = ROOT / f"tests/fixtures/version{version}.trace"
     tracectl("export", original, "--format", "trace", "-o", "copy")
-    assert exported("copy") == exported(original)
+    assert exported("copy") == exported(original) != []
     assert query("report", "copy") == query("report", original)
 
 

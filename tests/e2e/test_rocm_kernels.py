@@ -91,6 +91,7 @@ def assert_launched_in_turn(dispatches, count, has_symbols=True):
 
 
 def assert_timed_as_stamped(dispatches):
+    assert dispatches
     stamped = stamps()
     for dispatch in dispatches:
         start, end = stamped[dispatch["queue"], dispatch["packet"]]

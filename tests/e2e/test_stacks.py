@@ -91,7 +91,7 @@ def test_libraries_that_take_turns_at_one_address():
     assert_whole(stacks, 0.99)
     for work in ("first_work", "second_work"):
         there = total(stacks, lambda frames: within(frames, "main", "plugins", "plugin_run", work))
-        assert there == pytest.approx(total(stacks) / 2, rel=0.15)
+        assert 500 < there == pytest.approx(total(stacks) / 2, rel=0.15)
 
 
 def test_the_kernel_walks_alone_once_it_has_the_tables(spawn):

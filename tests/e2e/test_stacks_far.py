@@ -24,7 +24,7 @@ def on_tour(stacks):
 
 def assert_through(stacks, *chain):
     wrong = [(frames, count) for frames, count in stacks if not within(frames, *chain)]
-    assert total(wrong) <= total(stacks) * 0.01, wrong
+    assert stacks and total(wrong) <= total(stacks) * 0.01, wrong
 
 
 def record_until(spawn, condition, *arguments):

@@ -28,7 +28,7 @@ def record_stripped(*flags, options=()):
     split_debug_file(copy_of("named.c", "-g", *flags), "kept.debug")
     record(*options, "--", "./named", 100)
     os.remove("named")
-    assert not weight(folded(), "inner")
+    assert folded() and not weight(folded(), "inner")
 
 
 def symbolize(*arguments, **options):

@@ -25,6 +25,7 @@ def test_children_that_come_later(spawn, flags, traced):
     process = waiting(spawn, shapes(), "child", 200, "wait")
     with recording("--pid", process.pid, *flags):
         go(process)
+    assert process.pid in pids()
     assert (in_leaf(samples()) > 100) if traced else in_leaf(samples()) == 0
 
 

@@ -102,6 +102,7 @@ def test_shares_of_computing_sleeping_reading_and_locking(scale_us, frequency, s
     assert support.query("info", "tracectl.trace")["events"]["lost"] == 0
 
     asleep = [event for event in events if event["state"] == "sleeping"]
+    assert periods_in("locking", asleep) and periods_in("sleeping", asleep)
     assert not periods_in("computing", asleep)
     assert all(any("futex" in name for name in event["stack"][-2:])
                for event in asleep if "locking" in event["stack"])
