@@ -243,15 +243,20 @@ def burn(seconds):
 def test_pythons_gil_and_locks_are_locks_and_its_queues_are_not():
     support.record(*PYTHON_SPAN, BURN + """
 import queue, threading
-lock, done = threading.Lock(), queue.Queue()
+lock, done, turns, contested = threading.Lock(), queue.Queue(), [], True
 def culprit():
-    burn(0.3)
+    while contested:
+        turns.append(burn(0.01))
     time.sleep(0.3)
     lock.release()
     done.get()
 def request():
+    global contested
     os.getppid()
-    burn(0.1)
+    turns.clear()
+    while len(turns) < 10:
+        burn(0.01)
+    contested = False
     lock.acquire()
     os.getpgrp()
     time.sleep(0.1)
