@@ -22,9 +22,8 @@ def plain():
 
 def goroutines():
     """Builds calls_go.go in the current folder."""
-    cache = support.ROOT / "build" / "workloads" / "go-cache"
     support.run(support.tool("go"), "build", "-o", "goroutines", support.WORKLOADS / "calls_go.go",
-                env={**os.environ, "GOCACHE": str(cache), "CGO_ENABLED": "0"})
+                env={**os.environ, "CGO_ENABLED": "0"})
     return "./goroutines"
 
 

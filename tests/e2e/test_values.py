@@ -123,9 +123,8 @@ def test_parameters_of_rust(package, level):
 
 
 def build_go(*flags):
-    cache = support.ROOT / "build" / "workloads" / "go-cache"
     run(tool("go"), "build", *flags, "-o", "values", WORKLOADS / "values.go",
-        env={**os.environ, "GOCACHE": str(cache), "CGO_ENABLED": "0"})
+        env={**os.environ, "CGO_ENABLED": "0"})
 
 
 @pytest.mark.parametrize("flags", [[], ["-gcflags=-N -l"]], ids=["optimised", "unoptimised"])
