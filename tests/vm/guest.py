@@ -93,10 +93,13 @@ def _qemu_command(kernel: Kernel, initrd: Path, root: Path, out: Path) -> list[s
 
 
 def _wait(qemu: "subprocess.Popen[bytes]", out: Path, timeout: float) -> None:
-    start = time.monotonic()
+    """Ends the guest once its script has printed nothing for `timeout` seconds."""
+    since, printed = time.monotonic(), 0
     try:
-        while qemu.poll() is None and time.monotonic() - start < (
+        while qemu.poll() is None and time.monotonic() - since < (
                 timeout if (out / "booted").exists() else BOOT_SECONDS):
+            if (size := (out / "output").stat().st_size) != printed:
+                since, printed = time.monotonic(), size
             workloads.answer_guest(out)
             time.sleep(0.1)
     finally:
