@@ -24,7 +24,7 @@ struct plt_namer {
 void candidates_clear(struct candidates *candidates)
 {
 	vec_foreach(text, &candidates->texts)
-		free(*text);
+		blob_free(text);
 	vec_free(&candidates->texts);
 	vec_free(&candidates->all);
 }
@@ -123,7 +123,7 @@ static void add_entry(struct candidates *candidates, const struct symbol_table *
 
 static void add_table(struct candidates *candidates, const struct symbol_table *table)
 {
-	vec_push(&candidates->texts, table->names.data);
+	vec_push(&candidates->texts, table->names);
 	for (size_t i = 0; i < entry_count(table) && !candidates->failure; i++)
 		add_entry(candidates, table, i);
 }
@@ -180,7 +180,8 @@ bool candidates_add_go(struct candidates *candidates)
 									       : 0),
 				});
 	}
-	vec_push(&candidates->texts, TAKE(table.names.data));
+	vec_push(&candidates->texts, table.names);
+	table.names = (struct blob){ 0 };
 	return true;
 }
 

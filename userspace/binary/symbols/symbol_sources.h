@@ -21,7 +21,7 @@ struct candidate {
 struct candidates {
 	const struct elf_file *file; /* the one that is mapped */
 	VEC(struct candidate) all;
-	VEC(void *) texts; /* that the names point into */
+	VEC(struct blob) texts; /* that the names point into */
 	size_t text_size;
 	int failure; /* the first that was not just a missing table */
 };

@@ -16,7 +16,8 @@ struct symbols {
 	struct symbol *all;
 	size_t count;
 	VEC(struct symbol) inferred; /* in the code that `all` does not cover */
-	char *names;
+	struct blob table;	     /* a string table of the file, if names are left in one */
+	char *names;		     /* the others */
 	size_t names_size;
 	bool stripped;
 };
@@ -127,12 +128,36 @@ static void settle_candidates(struct candidates *candidates, const struct eh_fra
 	candidates->all.count = kept;
 }
 
-static const char *copy_name(struct symbols *symbols, const struct candidate *candidate)
+static bool is_whole_in(const struct blob *table, const struct candidate *candidate)
+{
+	return (uintptr_t)candidate->name - (uintptr_t)table->data < table->size &&
+	       !candidate->name[candidate->length] && !(candidate->flags & SYMBOL_PLT);
+}
+
+/* In a large C++ program that is megabytes, which a copy would double for a moment. */
+static void keep_table_of_mostly_names(struct symbols *symbols, struct candidates *candidates)
+{
+	struct blob *largest = candidates->texts.items;
+	size_t used = 0;
+
+	vec_foreach(text, &candidates->texts)
+		largest = text->size > largest->size ? text : largest;
+	if (!candidates->texts.count)
+		return;
+	vec_foreach(candidate, &candidates->all)
+		used += is_whole_in(largest, candidate) ? candidate->length + 1 : 0;
+	if (used < largest->size / 4 * 3)
+		return;
+	symbols->table = *largest;
+	*largest = (struct blob){ 0 };
+}
+
+static const char *keep_name(struct symbols *symbols, const struct candidate *candidate)
 {
 	char *name = symbols->names + symbols->names_size, *end;
 
-	if (!candidate->name)
-		return NULL;
+	if (!candidate->name || is_whole_in(&symbols->table, candidate))
+		return candidate->name;
 	end = mempcpy(name, candidate->name, candidate->length);
 	end = stpcpy(end, candidate->flags & SYMBOL_PLT ? PLT_SUFFIX : "");
 	symbols->names_size += end + 1 - name;
@@ -163,7 +188,7 @@ static void merge(struct symbols *symbols, const struct candidates *candidates,
 
 			symbols->all[symbols->count++] =
 				(struct symbol){ c->offset, c->size, c->flags,
-						 copy_name(symbols, c) };
+						 keep_name(symbols, c) };
 			covered = MAX(covered, c->offset + MAX(c->size, 1));
 		}
 		if (function.size && function.offset >= covered)
@@ -180,9 +205,11 @@ static int build(struct symbols *symbols, struct candidates *candidates,
 	size_t text_size = 1;
 
 	settle_candidates(candidates, frame);
+	keep_table_of_mostly_names(symbols, candidates);
 	vec_foreach(candidate, &candidates->all)
-		text_size += candidate->length +
-			     (candidate->flags & SYMBOL_PLT ? sizeof(PLT_SUFFIX) : 1);
+		if (!is_whole_in(&symbols->table, candidate))
+			text_size += candidate->length +
+				     (candidate->flags & SYMBOL_PLT ? sizeof(PLT_SUFFIX) : 1);
 	symbols->names = malloc(text_size);
 	symbols->all = reallocarray(NULL, candidates->all.count + frame->ranges.count + 1,
 				    sizeof(*symbols->all));
@@ -272,6 +299,7 @@ void symbols_free(struct symbols *symbols)
 	free(symbols->all);
 	vec_free(&symbols->inferred);
 	free(symbols->names);
+	blob_free(&symbols->table);
 	free(symbols);
 }
 
@@ -319,5 +347,5 @@ size_t symbols_memory(const struct symbols *symbols)
 {
 	return sizeof(*symbols) +
 	       (symbols->count + symbols->inferred.capacity) * sizeof(*symbols->all) +
-	       symbols->names_size;
+	       symbols->names_size + symbols->table.size;
 }
