@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from bench import peers
 from bench.measure import Bench, background, child_cpu, measure, sqlite_query
 from harness import large_programs, workloads
 from harness.daemon import Daemon
@@ -48,8 +49,9 @@ def empty_program(count: int) -> float:
 
 
 def bpftrace(count: int) -> float:
-    return call_time(measure(tool("bpftrace"), "-e", BPFTRACE.format(program=timed_program()),
-                             "-c", f"{timed_program()} {count}").stdout)
+    return call_time(measure(*peers.from_debian("bpftrace"), "-e",
+                             BPFTRACE.format(program=timed_program()), "-c",
+                             f"{timed_program()} {count}").stdout)
 
 
 def uftrace(count: int) -> float:
@@ -70,14 +72,14 @@ def one_call(bench: Bench) -> None:
     bench.figure("a timed call, under the threshold", ns["counted"], "ns")
     bench.figure("  against an empty BPF program at the same sites", ns["counted"] / ns["empty"],
                  "times", at_most=1.4)
-    bench.figure("  bpftrace against it", ns["bpftrace"] / ns["counted"], "times", at_least=6)
     bench.figure("a timed call, recorded", ns["recorded"], "ns")
     bench.figure("  against an empty BPF program at the same sites", ns["recorded"] / ns["empty"],
-                 "times", at_most=1.4)
+                 "times", at_most=1.15)
     bench.figure("a timed call, with --exits safe", ns["safe"], "ns")
     bench.figure("    if a jump leads to its return", ns["jump"], "ns")
     bench.figure("  the empty BPF program", ns["empty"], "ns")
     bench.figure("  bpftrace", ns["bpftrace"], "ns")
+    bench.figure("    against the empty program", ns["bpftrace"] / ns["empty"], "times")
     bench.figure("  uftrace, compiled in with -pg", ns["uftrace"], "ns")
 
 

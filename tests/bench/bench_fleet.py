@@ -68,7 +68,8 @@ def run(bench: Bench) -> None:
         shell = start("bash -c 'while read -r short; do $short & done'")
         time.sleep(3)
         # As for --all, which may not be used on a shared machine.
-        everything = ["--cgroup", cgroup, "--frequency", 19, "--symbols", "names"]
+        everything = ["--cgroup", cgroup, "--frequency", 19, "--symbols", "names",
+                      "--command-lines", "off"]
         name = daemon.ctl("start", *everything, "-o", "fleet.trace").strip()
         sampling = share_of_cpu()
         memory = bpf_usage.peak_resident_bytes(daemon.pid), bpf_usage.kernel_bytes(daemon.pid)
@@ -82,11 +83,11 @@ def run(bench: Bench) -> None:
         process.wait()
 
     stacks = json.loads(measure(TRACECTL, "info", "--json", "fleet.trace").stdout)["stacks"]
-    bench.figure("share of the machine's CPU", sampling[0], "%", at_most=0.3)
+    bench.figure("share of the machine's CPU", sampling[0], "%", at_most=0.15)
     bench.figure("  of which in BPF programs", sampling[1], "%")
     bench.figure("what resident growth adds to that", with_memory[0] - sampling[0], "%",
                  at_most=0.1)
     bench.figure("  of which in BPF programs", with_memory[1] - sampling[1], "%")
-    bench.figure("memory, with BPF maps", sum(memory) / 1e6, "MB", at_most=64)
+    bench.figure("memory, with BPF maps", sum(memory) / 1e6, "MB", at_most=48)
     bench.figure("  of which in the kernel", memory[1] / 1e6, "MB")
     bench.figure("whole stacks", stacks["whole"] / sum(stacks.values()) * 100, "%", at_least=99.5)

@@ -36,7 +36,8 @@ def run(bench: Bench) -> None:
     for mode in "sampling", "trace":
         sizes = {REPORT_EVENTS, *(n * times for n in EXPORT_EVENTS.values() for times in (1, 10))}
         traces = {events: make_trace(mode, events) for events in sizes}
-        cpu = bench.medians({mode: lambda: measure(TRACECTL, "report", traces[REPORT_EVENTS]).cpu})
-        bench.figure(f"report of {mode} mode", REPORT_EVENTS / cpu[mode] / 1e6, "M/s", at_least=5)
+        took = bench.medians({"": lambda: measure(TRACECTL, "report", traces[REPORT_EVENTS]).wall})
+        bench.figure(f"report of {mode} mode", REPORT_EVENTS / took[""] / 1e6, "M/s",
+                     at_least=20 if mode == "sampling" else 5)
         for name, events in EXPORT_EVENTS.items():
             compare_sizes(bench, mode, name, traces[events], traces[10 * events])

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from bench import bpf_usage
+from bench import bpf_usage, peers
 from bench.measure import Bench, background, measure, sqlite_query
 from harness import workloads
 from harness.daemon import Daemon
@@ -24,8 +24,8 @@ def ours(frequency: int, *options: str) -> list[object]:
 
 
 def perf(frequency: int, stacks: str) -> list[object]:
-    return [tool("perf"), "record", "--no-buildid-cache", "-e", "cpu-clock", "-F", frequency,
-            *PERF_STACKS[stacks], "--"]
+    return [*peers.from_debian("perf"), "record", "--no-buildid-cache", "-o", "perf.data", "-e",
+            "cpu-clock", "-F", frequency, *PERF_STACKS[stacks], "--"]
 
 
 def events() -> dict[str, int]:
@@ -82,7 +82,8 @@ def our_cost(*options: str) -> tuple[float, int]:
 
 def perf_cost() -> tuple[float, int]:
     _, query, everything, messages = under(perf(5000, "DWARF"), 5)
-    script = measure(tool("perf"), "script", "--no-inline", keep_stdout=False).cpu
+    script = measure(*peers.from_debian("perf"), "script", "-i", "perf.data", "--no-inline",
+                     keep_stdout=False).cpu
     return everything - query + script, perf_samples(messages)
 
 
@@ -129,15 +130,15 @@ def all_cpu(bench: Bench) -> None:
 def start(bench: Bench, daemon: Daemon) -> None:
     def until_active() -> float:
         with background(*sqlite_query(30)) as query:
-            time.sleep(0.1)
+            time.sleep(0.5)
             begin = time.monotonic()
             name = daemon.ctl("start", "--pid", query.pid).strip()
             seconds = time.monotonic() - begin
             daemon.ctl("stop", name)
         return seconds
 
-    bench.figure("start --pid, until active", bench.medians({"": until_active})[""], "s",
-                 at_most=0.3)
+    bench.figure("start --pid, until active: a daemon's first", until_active(), "s", at_most=0.3)
+    bench.figure("  later ones", bench.medians({"": until_active})[""], "s", at_most=0.05)
 
 
 def kernel_time(bench: Bench, daemon: Daemon) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from bench.bench_calls import ours
+from bench import peers
 from bench.measure import Bench, measure
 from harness import workloads
 from harness.paths import TRACECTL, tool
@@ -40,7 +41,7 @@ def system_calls(bench: Bench) -> None:
     ns = bench.medians({
         "alone": under(),
         "tracectl": under(TRACECTL, "record", "-f", "syscall:*", "--"),
-        "perf": under(tool("perf"), "trace", "-s", "-o", "summary", "--"),
+        "perf": under(*peers.from_debian("perf"), "trace", "-s", "-o", "summary", "--"),
         "strace": under(tool("strace"), "-c", "-o", "summary", count=CALLS_A_SECOND // 10),
     })
     rows = json.loads(measure(TRACECTL, "report", "--json").stdout)["trace"]["functions"]
