@@ -20,7 +20,7 @@ PATIENCE = 120
 class Daemon:
     """Its socket, state folder, configuration and log are in a folder of its own."""
 
-    def __init__(self, config: str = "") -> None:
+    def __init__(self, config: str = "", program: Path = TRACECTLD) -> None:
         # Short, since a socket's path must be, and open to the users whom some tests act as.
         self.folder = Path(tempfile.mkdtemp(prefix="tracectld-"))
         self.folder.chmod(0o755)
@@ -28,7 +28,7 @@ class Daemon:
         self.state = self.folder / "state"
         self.config = self.folder / "tracectld.conf"
         self.config.write_text(config)
-        self.command = [str(TRACECTLD), "--socket", str(self.socket), "--state-dir",
+        self.command = [str(program), "--socket", str(self.socket), "--state-dir",
                         str(self.state), "--config", str(self.config)]
         self.start()
 

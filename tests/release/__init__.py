@@ -1,0 +1,1 @@
+"""What worked with the released programs, and what they stored, works with these."""
