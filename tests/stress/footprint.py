@@ -1,11 +1,27 @@
 """What a daemon holds, in user space and in the kernel."""
+import contextlib
 import json
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.daemon import Daemon
 from harness.paths import tool
+
+RING_BUFFER = 27  # BPF_MAP_TYPE_RINGBUF
+
+
+def count_rings(daemon: Daemon) -> int:
+    count = 0
+    for entry in Path(f"/proc/{daemon.pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            count += bool(re.search(rf"^map_type:\s*{RING_BUFFER}$", entry.read_text(), re.M))
+    return count
+
+
+def count_perf_events(daemon: Daemon) -> int:
+    return sum("perf_event" in link for link in daemon.descriptors())
 
 
 class KernelObjects:
@@ -18,13 +34,13 @@ class KernelObjects:
     def note(self) -> None:
         self.seen |= self.daemon.bpf_objects()
 
-    def alive(self) -> int:
+    def alive(self) -> set[tuple[str, int]]:
         """By the kernel's own lists, so one that outlives its descriptor is found too."""
-        count = 0
+        found: set[tuple[str, int]] = set()
         for kind in "prog", "map", "link":
             listed = subprocess.run([tool("bpftool"), "--json", kind, "show"], capture_output=True)
-            count += sum((kind, each.get("id")) in self.seen for each in json.loads(listed.stdout))
-        return count
+            found.update((kind, each.get("id")) for each in json.loads(listed.stdout))
+        return found & self.seen
 
 
 @dataclass(frozen=True)
@@ -37,10 +53,12 @@ class Footprint:
 
     @staticmethod
     def of(daemon: Daemon, objects: KernelObjects) -> "Footprint":
+        # First, so that a single thread means that the other figures are final.
+        threads = daemon.figure("Threads")
         objects.note()
         mappings = Path(f"/proc/{daemon.pid}/maps").read_text().count("\n")
-        return Footprint(daemon.figure("RssAnon"), mappings, len(daemon.descriptors()),
-                         daemon.figure("Threads"), objects.alive())
+        return Footprint(daemon.figure("RssAnon"), mappings, len(daemon.descriptors()), threads,
+                         len(objects.alive()))
 
     def grown_since(self, first: "Footprint", slack: "Footprint") -> list[str]:
         return [name for name, figure in vars(self).items()

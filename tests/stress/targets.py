@@ -1,10 +1,14 @@
 """Programs that fork, exec and dlopen, and the proof that they came to no harm."""
+import abc
+import contextlib
+import shutil
 import signal
 import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
-from harness import workloads
+from harness import heaps, workloads
 from harness.daemon import PATIENCE
 
 NAME = "churn"
@@ -12,42 +16,42 @@ NAME = "churn"
 TERMS, ROOTS, CRASH_EVERY = 1_000_000, 100, 5
 
 
-def expected_line(round: int) -> str:
-    total = round + TERMS * (TERMS + 1) // 2
-    roots = sum(range(round, round + ROOTS))
-    if round % 3:
-        child = (roots + 3 * round) % 200
-    else:
-        child = total % 200 if round % CRASH_EVERY else -signal.SIGUSR1.value
-    return f"{round} {child} {total} {roots}"
+def sum_from(start: int) -> int:
+    """What churn_sum() gives."""
+    return start + TERMS * (TERMS + 1) // 2
 
 
-class Target:
-    """It ends by itself when our end of its standard input closes."""
+class Target(abc.ABC):
+    """It prints a line for each round, and ends when our end of its standard input closes."""
 
-    def __init__(self, output: Path, pause_ms: int = 400) -> None:
-        program = workloads.build("churn.c", f"-DPAUSE_MS={pause_ms}", "-g", "-rdynamic")
-        plugin = workloads.build("churn_plugin.cc", "-shared", "-fPIC")
+    def __init__(self, output: Path, command: Sequence[object]) -> None:
         self.output = output
         with open(output, "w") as file:
-            self.process = subprocess.Popen([program, plugin], stdin=subprocess.PIPE, stdout=file,
-                                            stderr=file)
+            self.process = subprocess.Popen(list(map(str, command)), stdin=subprocess.PIPE,
+                                            stdout=file, stderr=file)
         self.pid = self.process.pid
         self.await_round()
+
+    @abc.abstractmethod
+    def expected_line(self, round: int) -> str:
+        ...
 
     def lines(self) -> list[str]:
         return self.output.read_text().split("\n")[:-1]
 
-    def await_round(self) -> None:
-        before, deadline = len(self.lines()), time.monotonic() + PATIENCE
-        while len(self.lines()) == before:
+    def await_round(self, before: int | None = None) -> None:
+        """Until it has made more rounds than `before`, or than now."""
+        before = len(self.lines()) if before is None else before
+        deadline = time.monotonic() + PATIENCE
+        while len(self.lines()) <= before:
             assert self.process.poll() is None, f"the target has ended: {self.lines()[-3:]}"
             assert time.monotonic() < deadline, "the target stands still"
             time.sleep(0.05)
 
     def check_output(self) -> None:
         for round, line in enumerate(self.lines()):
-            assert line == expected_line(round), f"the target printed {line!r} in round {round}"
+            assert line == self.expected_line(round), \
+                f"the target printed {line!r} in round {round}"
 
     def check_code(self) -> None:
         """No breakpoint is left in the code that it keeps mapped."""
@@ -57,7 +61,9 @@ class Target:
                 if "x" not in rights or not path or path[0][0] != "/" or "/libm." in path[0]:
                     continue
                 start, end = (int(address, 16) for address in span.split("-"))
-                original = Path(path[0]).read_bytes()[int(offset, 16):][:end - start]
+                with open(path[0], "rb") as file:
+                    file.seek(int(offset, 16))
+                    original = file.read(end - start)
                 memory.seek(start)
                 assert memory.read(len(original)) == original, f"a probe is left in {path[0]}"
 
@@ -67,3 +73,34 @@ class Target:
         assert self.process.returncode == 0, f"the target has ended with {self.process.returncode}"
         self.check_output()
         return len(self.lines())
+
+
+def await_rounds(targets: Sequence[Target]) -> None:
+    for target, before in [(each, len(each.lines())) for each in targets]:
+        target.await_round(before)
+
+
+class Churn(Target):
+    """It runs on copies of its libraries, so that probes on its allocator reach no stranger."""
+
+    def __init__(self, output: Path, pause_ms: int = 400, busy: bool = False) -> None:
+        built = workloads.build("churn.c", f"-DPAUSE_MS={pause_ms}", *["-DBUSY"] * busy, "-g",
+                                "-rdynamic", heaps.BESIDE)
+        plugin = workloads.build("churn_plugin.cc", "-shared", "-fPIC")
+        folder = output.parent / f"churn-{built.parent.name}"
+        if not folder.exists():
+            folder.mkdir()
+            shutil.copy(built, folder)
+            with contextlib.chdir(folder):
+                heaps.private("libm.so.6", "libstdc++.so.6", "libgcc_s.so.1")
+        super().__init__(output, [folder / NAME, plugin])
+        assert str(folder / "libc.so.6") in Path(f"/proc/{self.pid}/maps").read_text()
+
+    def expected_line(self, round: int) -> str:
+        total = sum_from(round)
+        roots = sum(range(round, round + ROOTS))
+        if round % 3:
+            child = (roots + 3 * round) % 200
+        else:
+            child = total % 200 if round % CRASH_EVERY else -signal.SIGUSR1.value
+        return f"{round} {child} {total} {roots}"

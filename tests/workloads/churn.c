@@ -2,6 +2,7 @@
  * Usage: churn PLUGIN. After each PAUSE_MS it starts a child and a thread, loads and unloads a
  * library, and prints a line of their results, until its standard input ends. Its children in turn
  * only fork, exec and catch an exception in PLUGIN, come from vfork(), or die of a signal.
+ * With BUSY it computes during its pauses.
  */
 #include <dlfcn.h>
 #include <poll.h>
@@ -10,7 +11,9 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/sdt.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #ifndef PAUSE_MS
@@ -40,8 +43,10 @@ __attribute__((noinline)) static void *churn_sum(void *start)
 {
 	volatile unsigned long sum = (unsigned long)start;
 
+	STAP_PROBE(churn, summing);
 	for (unsigned long i = 1; i <= TERMS; i++)
 		sum += i;
+	STAP_PROBE2(churn, summed, (unsigned long)start, sum + 0);
 	return (void *)sum;
 }
 
@@ -102,6 +107,20 @@ __attribute__((noinline)) static int churn_child(char **argv, unsigned long roun
 	return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
 }
 
+/* False once the input has ended. */
+static int take_pause(void)
+{
+	struct pollfd input = { .events = POLLIN };
+
+#ifdef BUSY
+	for (clock_t end = clock() + PAUSE_MS * (CLOCKS_PER_SEC / 1000); clock() < end;)
+		churn_sum(NULL);
+	return poll(&input, 1, 0) == 0;
+#else
+	return poll(&input, 1, PAUSE_MS) == 0;
+#endif
+}
+
 int main(int argc, char **argv)
 {
 	unsigned long round = argc > 2 ? strtoul(argv[2], NULL, 10) : 0;
@@ -113,6 +132,6 @@ int main(int argc, char **argv)
 		       churn_library(round));
 		fflush(stdout);
 		round++;
-	} while (poll(&(struct pollfd){ .events = POLLIN }, 1, PAUSE_MS) == 0);
+	} while (take_pause());
 	return 0;
 }
