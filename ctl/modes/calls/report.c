@@ -326,8 +326,8 @@ static void print_remarks(const struct trace_reader *reader, struct object_label
 	table_column(&table, labels->has_namesakes ? "Object" : "", COLUMN_PATH);
 	table_column(&table, time ?: "", COLUMN_NUMBER);
 	table_column(&table, text ?: "", COLUMN_TEXT);
-	for (const struct probe_remark *remark = remarks->items; remark < remarks->items + shown;
-	     remark++) {
+	for (size_t i = 0; i < shown; i++) {
+		const struct probe_remark *remark = &remarks->items[i];
 		AUTO_FREE char *label = label_of(labels, reader, remark->function);
 
 		table_cell(&table, "%s", trace_function_name(reader, remark->function));
