@@ -6,7 +6,6 @@
 
 #define STACK_MAX 1026
 #define LEAST_DEPTH_LIMIT 32 /* that any version of Go has for its stacks */
-#define PCS_MAX (4 << 20)
 #define GUESSES_MAX 65536
 #define LOWEST_BUCKET (UINT64_C(1) << 32) /* they are mapped, and never in the program's image */
 #define HEAP_PROFILE 1
@@ -74,12 +73,31 @@ static void find_heads(int memory, const struct go_program *program, uint64_t bi
 	}
 }
 
+/* Finds out, within a few rounds, that a list runs in a circle. A zeroed one is at its head. */
+struct circle_check {
+	uint64_t mark;
+	size_t steps;
+};
+
+static bool has_come_round(struct circle_check *check, uint64_t address)
+{
+	if (address == check->mark)
+		return true;
+	check->steps++;
+	if (!(check->steps & (check->steps - 1)))
+		check->mark = address;
+	return false;
+}
+
 static size_t count_buckets(int memory, uint64_t address)
 {
+	struct circle_check check = { 0 };
 	struct bucket bucket;
 	size_t count = 0;
 
-	for (; count < GO_BUCKETS_MAX && read_bucket(memory, address, &bucket); count++)
+	for (; count < GO_BUCKETS_MAX && !has_come_round(&check, address) &&
+	       read_bucket(memory, address, &bucket);
+	     count++)
 		address = bucket.older;
 	return count;
 }
@@ -114,14 +132,6 @@ static bool follows_call(int memory, uint64_t pc)
 	       unwind_ends_with_call(code);
 }
 
-/* Go also lists a made-up address for each caller into which a function was inlined. */
-static void add_stack(int memory, const struct bucket *bucket, struct go_buckets *out)
-{
-	for (size_t i = 0; i < bucket->depth && out->pcs.count < PCS_MAX; i++)
-		if (i == 0 || i + 1 == bucket->depth || follows_call(memory, bucket->words[i]))
-			vec_push(&out->pcs, bucket->words[i]);
-}
-
 /* A goroutine's first frame returns into runtime.goexit, where no call has been made. */
 static bool is_cut(int memory, const struct bucket *bucket)
 {
@@ -129,11 +139,29 @@ static bool is_cut(int memory, const struct bucket *bucket)
 	       follows_call(memory, bucket->words[bucket->depth - 1]);
 }
 
+/*
+ * Go also lists a made-up address for each caller into which a function was inlined. Those cost a
+ * read too, so they count against `frames_left`. False if the stack lacks its outermost frames.
+ */
+static bool add_stack(int memory, const struct bucket *bucket, size_t *frames_left,
+		      struct go_buckets *out)
+{
+	size_t depth = MIN(bucket->depth, *frames_left);
+
+	*frames_left -= depth;
+	for (size_t i = 0; i < depth; i++)
+		if (i == 0 || i + 1 == bucket->depth || follows_call(memory, bucket->words[i]))
+			vec_push(&out->pcs, bucket->words[i]);
+	return depth == bucket->depth && !is_cut(memory, bucket);
+}
+
 void go_buckets_read(int memory, const struct go_program *program, uint64_t bias,
 		     struct go_buckets *out)
 {
 	AUTO_VEC VEC(uint64_t) unpublished = { 0 };
 	bool is_new = true, has_collected = false;
+	size_t frames_left = GO_FRAMES_MAX;
+	struct circle_check check = { 0 };
 	uint64_t head = 0, address;
 	struct bucket bucket;
 
@@ -146,16 +174,15 @@ void go_buckets_read(int memory, const struct go_program *program, uint64_t bias
 	     address = bucket.older) {
 		size_t first_pc = out->pcs.count;
 		const uint64_t *counts;
+		bool lacks_frames;
 
-		if (!read_bucket(memory, address, &bucket))
+		if (has_come_round(&check, address) || !read_bucket(memory, address, &bucket))
 			return;
 		is_new &= address != out->newest;
-		if (is_new)
-			add_stack(memory, &bucket, out);
+		lacks_frames = is_new && !add_stack(memory, &bucket, &frames_left, out);
 		counts = bucket.words + bucket.depth;
-		vec_push(&out->buckets,
-			 { address, bucket.size, counts[0], counts[1], first_pc,
-			   out->pcs.count - first_pc, is_new && is_cut(memory, &bucket) });
+		vec_push(&out->buckets, { address, bucket.size, counts[0], counts[1], first_pc,
+					  out->pcs.count - first_pc, lacks_frames });
 		vec_push(&unpublished, counts[(size_t)3 * CYCLE_WORDS]);
 		has_collected |= counts[0] || counts[1];
 	}

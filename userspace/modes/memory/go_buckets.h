@@ -8,6 +8,7 @@
 #include "modes/memory/go_program.h"
 
 #define GO_BUCKETS_MAX 200000
+#define GO_FRAMES_MAX (4 << 20) /* of the new buckets of one reading */
 
 struct go_bucket {
 	uint64_t address, size;
