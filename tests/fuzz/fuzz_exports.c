@@ -1,10 +1,15 @@
-/* The analyses and exports, on whatever the reader makes of an input: see trace_input.h. */
+/* The analyses, reports and exports, on whatever the reader makes of an input: see trace_input.h.
+ */
 #include "analysis/hotspots.h"
 #include "analysis/overview.h"
 #include "base/alloc.h"
-#include "ctl/modes/mode.h"
+#include "ctl/views/explain.h"
+#include "ctl/views/report.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/trace_input.h"
+
+#define ROWS 20
+#define SLOWEST 3
 
 static void analyse(struct source *source, const struct profile_type *type)
 {
@@ -18,11 +23,45 @@ static void analyse(struct source *source, const struct profile_type *type)
 	free(hotspots_find(profile, HOTSPOT_LINE).items);
 }
 
+/* Each mode's section, with its contended locks or its leaks. */
+static void report(struct source *source, bool as_json)
+{
+	const struct report_options options = { .top = ROWS, .fail_under = -1 };
+	AUTO_JSON struct json_object *json = as_json ? json_object_new_object() : NULL;
+	struct error error;
+
+	report_all(source, &options, json, &error);
+}
+
+static void explain(struct source *source, bool as_json)
+{
+	CLEANUP(explanation_clear) struct explanation explanation = { 0 };
+	struct error error;
+
+	if (explanation_read(&explanation, source, NULL, SLOWEST, &error) < 0)
+		return;
+	vec_foreach(slow, &explanation.subjects.slowest) {
+		AUTO_JSON struct json_object *json = json_object_new_object();
+
+		if (as_json)
+			explain_add_json(&explanation.graph, slow, json);
+		else
+			explain_print(&explanation.graph, slow);
+	}
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter) */
+int LLVMFuzzerInitialize(UNUSED int *argc, UNUSED char ***argv)
+{
+	if (!freopen("/dev/null", "we", stdout))
+		abort();
+	return 0;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_CLOSE int fd = trace_input_open(data, size);
 	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
-	CLEANUP(fclosep) FILE *nowhere = fopen("/dev/null", "we");
 	CLEANUP(source_freep) struct source *source = NULL;
 	struct export_modes modes;
 	struct event_selection selection = {
@@ -35,6 +74,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	analyse(source, modes.profiles[0]);
 	for (size_t i = 0; exporter_at(i); i++)
 		if (modes.profiles[0] || !exporter_at(i)->needs_stacks)
-			exporter_at(i)->write(source, &modes, nowhere, NULL);
+			exporter_at(i)->write(source, &modes, stdout, NULL);
+	report(source, size & 2);
+	explain(source, size & 2);
 	return 0;
 }

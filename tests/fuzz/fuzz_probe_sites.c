@@ -15,6 +15,18 @@ static void check_is_code(const struct code *code, uint64_t offset)
 	abort();
 }
 
+/* Memory mode follows an allocator's jumps. */
+static void check_exit(struct code *code, const struct exit_site *site)
+{
+	AUTO_VEC exit_list beyond = { 0 };
+
+	check_is_code(code, site->offset);
+	if (site->kind != EXIT_RETURN && !site->target)
+		beyond = code_exits_beyond(code, site);
+	vec_foreach(further, &beyond)
+		check_is_code(code, further->offset);
+}
+
 static void exercise_function(struct code *code, const struct side_entries *entries,
 			      uint64_t offset)
 {
@@ -26,7 +38,7 @@ static void exercise_function(struct code *code, const struct side_entries *entr
 		check_is_code(code, sites->entry.offset);
 		check_is_code(code, sites->entry_with_args.offset);
 		vec_foreach(site, &sites->exits)
-			check_is_code(code, site->offset);
+			check_exit(code, site);
 		vec_foreach(site, &sites->early_exits)
 			check_is_code(code, site->offset);
 	}
