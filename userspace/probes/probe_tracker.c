@@ -97,6 +97,17 @@ static void on_mapping(struct probe_tracker *tracker, struct probed_process *tar
 	intake_unsettle(tracker, target);
 }
 
+/* The patterns are about to be checked against this file too, so it has to be read first. */
+static void on_early_mapping(struct probe_tracker *tracker, struct probed_process *target,
+			     const struct target_change *change)
+{
+	const struct mapping *mapping = change->mapping;
+
+	if (mapping && mapping->kind == MAPPING_FILE && !mapped_file_is_vdso(mapping->file) &&
+	    !tracker->context.host->target->command_path && !tracker->context.ops->is_implicit)
+		intake_see_file(tracker, target, NULL, mapping->file, change->time_ns);
+}
+
 static void release_unused(struct probe_tracker *tracker)
 {
 	for (size_t i = tracker->files.live.count; i-- > 0;) {
@@ -133,6 +144,8 @@ void probe_tracker_changed(struct probe_tracker *tracker, const struct target_ch
 		on_exec(tracker, target, change->time_ns);
 	else if (change->kind == CHANGE_THREAD_EXIT)
 		on_thread_exit(target, change->tid, change->time_ns);
+	if (tracker->stage == STAGE_READING && change->kind == CHANGE_MAP)
+		on_early_mapping(tracker, target, change);
 	if (!is_on || change->kind == CHANGE_THREAD)
 		return;
 	if (change->kind == CHANGE_MAP)
