@@ -45,6 +45,8 @@ static void infer_batch(const struct elf_file *file, const code_ranges *batch, u
 	CLEANUP(uncovered_code_clear) struct uncovered_code code = { 0 };
 	struct inferred_unwind found = { 0 };
 
+	if (out->functions.count >= INFER_MAX_FUNCTIONS || out->ranges.count >= INFER_MAX_RANGES)
+		return;
 	uncovered_code_read(file, batch, &code);
 	infer_frames(&code, file->header.e_entry, &found);
 	vec_foreach(range, &code.of_runtimes)

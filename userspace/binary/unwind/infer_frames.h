@@ -5,9 +5,12 @@
 #include "bpf/arch/unwind_rule.h"
 
 #define INFER_BATCH_BYTES (4 << 20)
-/* Of one file. The code past either limit is left out. */
+/* Of one file. The code past any of these is left out. */
 #define INFER_MAX_BYTES (128 << 20)
 #define INFER_MAX_GAPS 65536
+/* These bound the memory for code of nothing but tiny functions, to within one batch. */
+#define INFER_MAX_FUNCTIONS (2 << 20)
+#define INFER_MAX_RANGES (16 << 20)
 
 struct inferred_range {
 	uint32_t offset, size;
