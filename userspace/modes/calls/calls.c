@@ -57,6 +57,8 @@ static void read_file(void *mode, struct probed_file *file)
 	const struct calls *calls = mode;
 
 	function_table_read_file(&calls->functions, file, calls->policy.rules.return_probes);
+	if (function_table_never_fits(file))
+		return;
 	return_sites_read_file(file);
 	file->prefers_tied = !calls->policy.rules.guards &&
 			     function_table_needs_results(&calls->functions, file);

@@ -85,6 +85,11 @@ void function_table_free_file(struct probed_file *file)
 	free(traced);
 }
 
+bool function_table_never_fits(const struct probed_file *file)
+{
+	return file->functions.count >= CALL_FUNCTIONS_MAX;
+}
+
 void function_table_read_file(const struct function_table *table, struct probed_file *file,
 			      bool return_probes)
 {
@@ -92,6 +97,8 @@ void function_table_read_file(const struct function_table *table, struct probed_
 	AUTO_VEC VEC(uint64_t) offsets = { 0 };
 
 	traced->file = file;
+	if (function_table_never_fits(file))
+		return;
 	vec_foreach(chosen, &file->functions)
 		if (!chosen->skip && !chosen->usdt_site)
 			vec_push(&offsets, chosen->offset);

@@ -95,6 +95,9 @@ void function_table_clear(struct function_table *table);
 void function_table_read_file(const struct function_table *table, struct probed_file *file,
 			      bool return_probes);
 
+/* Such a file will be refused, and so is not worth decoding. */
+bool function_table_never_fits(const struct probed_file *file);
+
 /* Adds a span or a system call, before any file. The name is copied. */
 struct traced_function *function_table_add_fileless(struct function_table *table,
 						    enum traced_kind kind, const char *name,
