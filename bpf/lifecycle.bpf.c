@@ -166,8 +166,10 @@ int BPF_PROG(tracectl_fork, struct task_struct *parent, struct task_struct *chil
 	if (wanted && enlist(set, child, ids.pid)) {
 		runtime_inherit(ids.pid, parent_pid);
 		report(LIFECYCLE_FORK, child, ids, parent_pid);
-	} else if (child->mm != parent->mm && target_is_listed(set, parent_pid)) {
-		__sync_fetch_and_add(&strays, 1);
+	} else if (target_is_listed(set, parent_pid)) {
+		__sync_fetch_and_add(&strays, child->mm != parent->mm);
+		/* It may have inherited a timer that was meant for a target. */
+		__sync_fetch_and_add(&turnover, set->children || set->by_cgroup);
 	}
 	return 0;
 }

@@ -9,6 +9,8 @@ import pytest
 import sampled
 import support
 
+pytestmark = pytest.mark.alone
+
 KIB = 1024
 
 
@@ -77,6 +79,25 @@ def test_an_idle_target_costs_a_busy_stranger_no_interrupt(spawn, cgroup, timer_
                "cgroup": ["--cgroup", cgroup], "command": ["--", "cat"]}[how]
     with sampled.recording(*options, interrupt=how != "command", stdin=subprocess.PIPE) as recorder:
         wait_until_strangers_are_spared(lambda: timer_runs(recorder.pid))
+
+
+def test_a_child_that_is_not_traced_inherits_no_timer(spawn, timer_runs):
+    script = 'echo ready; read go; while [ $((i += 1)) != 200000 ]; do :; done; echo; read go; "$@"'
+    target = sampled.waiting(spawn, "sh", "-c", script + "; echo; read go", "sh", sampled.shapes(),
+                             "depth_20", 1000)
+
+    def step():
+        sampled.go(target)
+        target.stdout.readline()
+
+    with sampled.recording("--pid", target.pid, "--no-children", interrupt=True) as recorder:
+        wait_until_strangers_are_spared(lambda: timer_runs(recorder.pid))
+        # The parent works first, so that its timer is not about to be replaced by a slower one.
+        step()
+        wait_until_strangers_are_spared(lambda: timer_runs(recorder.pid))
+        before = timer_runs(recorder.pid)
+        step()
+        assert timer_runs(recorder.pid) - before < 200
 
 
 @pytest.mark.guest

@@ -76,7 +76,9 @@ def test_the_most_functions_are_named():
     (MOST_FUNCTIONS - 100, 400 * MIB),
 ], ids=["too-many", "too-little-memory"])
 def test_too_many_functions_cost_only_their_names(count, memory):
-    assert_unnamed(sample(Program(count).add_functions(count), memory), "8388608 functions")
+    # Traps, since rules would be inferred for each `ret`, and that has a limit of its own.
+    program = Program(count, 0xcc).add_functions(count)
+    assert_unnamed(sample(program, memory), "8388608 functions")
 
 
 @costly

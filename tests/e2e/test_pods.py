@@ -140,6 +140,18 @@ def test_a_configured_capture_takes_every_replica(node, spawn, start_daemon, tar
     daemon.wait_for_log("waits for its target")
 
 
+def test_a_replica_that_joins_idle_ones_is_sampled(node, spawn, start_daemon):
+    node.in_pod(f"shop/{WEB_1}/app", spawn("sleep", 1000))
+    daemon = start_daemon("[capture x]\ncontainer = app\n")
+    daemon.wait_for_log("capture x: active")
+    # An event on each CPU for the mappings, and one timer: that of the idle thread.
+    support.wait_for(lambda: sum("perf_event" in each for each in daemon.attachments())
+                     == os.cpu_count() + 1, "the timers to follow the thread")
+    late = node.in_pod(f"shop/{WEB_2}/app", steady(spawn))
+    wait_for_events(daemon, "x", 100)
+    assert late.pid in titles_so_far(daemon, "x")
+
+
 @pytest.mark.alone
 def test_a_later_replica_is_probed_too(node, spawn, start_daemon):
     first = node.in_pod(f"shop/{WEB_1}/app", steady(spawn))

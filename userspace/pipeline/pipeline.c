@@ -48,6 +48,7 @@ struct pipeline {
 	struct ring_growth *ring_growth;
 	struct workers *workers;
 	_Atomic uint32_t process_count;
+	_Atomic uint64_t processes_seen; /* also those that the kernel did not report */
 	_Atomic uint64_t loads_ended;
 	_Atomic size_t backlog;
 
@@ -121,6 +122,7 @@ static void tell_of_change(struct pipeline *pipeline, const struct target_change
 	kernel_tables_changed(sources->tables, change);
 	runtimes_changed(sources->runtimes, change);
 	pipeline->process_count += (change->kind == CHANGE_PROCESS) - (change->kind == CHANGE_EXIT);
+	pipeline->processes_seen += change->kind == CHANGE_PROCESS;
 	pipeline->config.changed(pipeline->config.context, change);
 }
 
@@ -298,7 +300,7 @@ uint64_t pipeline_strays(const struct pipeline *pipeline)
 
 uint64_t pipeline_turnover(const struct pipeline *pipeline)
 {
-	return *pipeline->core.turnover;
+	return *pipeline->core.turnover + pipeline->processes_seen;
 }
 
 void pipeline_list_targets(const struct pipeline *pipeline, pid_list *pids)

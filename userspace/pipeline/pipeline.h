@@ -42,7 +42,7 @@ struct mapped_file *pipeline_open_file(struct pipeline *pipeline, pid_t pid, con
 /* How many children the targets have forked that are not traced. */
 uint64_t pipeline_strays(const struct pipeline *pipeline);
 
-/* A count that goes up as soon as a target's thread begins, ends, makes an exec or moves. */
+/* A count that goes up as soon as a target's thread begins, joins, ends or makes an exec. */
 uint64_t pipeline_turnover(const struct pipeline *pipeline);
 
 /* For any thread: appends the processes that are targets now. */

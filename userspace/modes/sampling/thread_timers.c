@@ -19,6 +19,7 @@ static int open_timer(const struct thread_timers *timers, pid_t tid, uint64_t pe
 	attr.size = sizeof(attr);
 	attr.sample_period = period_ns;
 	attr.disabled = attr.inherit = 1;
+	attr.inherit_thread = !timers->with_children;
 	fd = syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
 	if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, timers->program) < 0)
 		return -errno;

@@ -25,6 +25,7 @@ struct thread_timers {
 	struct perf_event_attr attr; /* with the sampling period */
 	uint64_t tick_ns;	     /* of a thread that has yet to run much */
 	int program;
+	bool with_children; /* new processes inherit them, and not only new threads */
 
 	VEC(struct thread_timer) threads;
 };

@@ -101,7 +101,9 @@ int timers_new(const struct mode_host *host, struct timer_program program, struc
 	*timers = (struct timers){
 		.host = host,
 		.on_cpus = { attr, "the sampling timer", set_program, .context = timers },
-		.on_threads = { attr, .program = program.fd },
+		.on_threads = { attr, .program = program.fd,
+				.with_children =
+					host->target->children || host->target->by_cgroup },
 	};
 	return 0;
 }
@@ -147,7 +149,8 @@ static void move_to_threads(void *context)
 	timers->thread_count = timers->on_threads.threads.count;
 	if (!timers->all_opened)
 		timers->follow_ns = clock_now() + RETRY_NS;
-	if (notice_turnover(timers) || !timers->all_opened || timers->placement != ON_CPUS) {
+	notice_turnover(timers);
+	if (clock_now() < timers->follow_ns || timers->placement != ON_CPUS) {
 		thread_timers_close(&timers->on_threads);
 		return;
 	}
@@ -184,7 +187,8 @@ static bool are_restless(struct timers *timers)
 
 int timers_start(struct timers *timers, struct error *error)
 {
-	timers->turnover = pipeline_turnover(timers->host->pipeline);
+	if (!timers->is_opening)
+		timers->turnover = pipeline_turnover(timers->host->pipeline);
 	/* A command's exec is about to disturb the calm. */
 	if (timers->host->target->command_path)
 		timers->follow_ns = MAX(timers->follow_ns, clock_now() + CALM_MIN_NS);
