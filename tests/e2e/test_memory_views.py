@@ -51,13 +51,15 @@ def test_steady_growth_is_told_from_a_cache_that_has_filled(daemon, phases):
 
 def test_a_heap_that_is_freed_before_the_exit_points_to_its_peak(daemon, phases):
     def is_filled():
+        """The snapshot's own reading is in no other file, so there must be one before it too."""
         daemon.ctl("snapshot", "x", "-o", "now")
-        return report("now")["live_bytes"] >= FILLED
+        return sum(event["kind"] == "memory" and event["source"] == "heap"
+                   and event["live_bytes"] >= FILLED for event in support.exported("now")) > 1
 
     daemon.ctl("start", "--name", "x", "-o", "tracectl.trace", "--pid", phases.pid, *EXACT,
                "--flight")
     phases.do("fill")
-    wait_for(is_filled, "the cache in a snapshot")
+    wait_for(is_filled, "the cache in a periodic reading")
     phases.do("empty", "leak")
     phases.process.stdin.close()
     wait_for(lambda: Path("tracectl.trace").exists() and query("info")["complete"], "the end")
