@@ -100,13 +100,22 @@ def test_a_child_that_is_not_traced_inherits_no_timer(spawn, timer_runs):
         assert timer_runs(recorder.pid) - before < 200
 
 
-@pytest.mark.guest
-def test_a_target_that_wakes_up_gets_a_sample_a_period(spawn, timer_runs):
+def samples_a_period_after_waking(spawn, timer_runs):
     target = sampled.waiting(spawn, support.workload("brief_threads.c"), "born", 0)
     with sampled.recording("--pid", target.pid, "--frequency", 199) as recorder:
         wait_until_strangers_are_spared(lambda: timer_runs(recorder.pid))
         sampled.go(target)
-    assert sampled.total(sampled.samples()) == pytest.approx(0.8 * 199, rel=0.15)
+    return sampled.total(sampled.samples()) / (0.8 * 199)
+
+
+def test_a_target_that_wakes_up_gets_a_sample_a_period(spawn, timer_runs):
+    assert samples_a_period_after_waking(spawn, timer_runs) == pytest.approx(1, rel=0.15)
+
+
+@pytest.mark.guest_only
+def test_quick_ticks_are_thinned_on_every_kernel(spawn, timer_runs):
+    """An emulator misses many of the ticks, so only the upper bound is close."""
+    assert 0.4 < samples_a_period_after_waking(spawn, timer_runs) < 1.15
 
 
 def test_timers_slow_down_once_a_thread_has_run_much(spawn, timer_runs):

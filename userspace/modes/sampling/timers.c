@@ -16,6 +16,7 @@
 #define RATE_LIMIT_PATH "/proc/sys/kernel/perf_event_max_sample_rate"
 #define TICKS_A_PERIOD 16
 #define TICK_MIN_NS (125 * NS_PER_US)
+#define TICK_MIN_SYSTEM_CALLS 500
 /* Each move to the threads costs them a part of a period, so it takes this much calm first. */
 #define CALM_PERIODS 250
 #define CALM_MIN_NS (250 * NS_PER_MS)
@@ -129,11 +130,25 @@ static bool notice_turnover(struct timers *timers)
 	return true;
 }
 
+/* On a slow machine, such as an emulated one, quick ticks would leave a thread no time to run. */
+static uint64_t shortest_tick(void)
+{
+	uint64_t call_ns = NS_PER_SEC, limit = rate_limit() ?: 1;
+
+	for (int i = 0; i < 16; i++) {
+		uint64_t before_ns = clock_read(CLOCK_THREAD_CPUTIME_ID);
+		uint64_t took_ns = clock_read(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+
+		call_ns = MIN(call_ns, took_ns);
+	}
+	return MAX(MAX(TICK_MIN_NS, TICK_MIN_SYSTEM_CALLS * call_ns), 2 * NS_PER_SEC / limit);
+}
+
 static void open_on_threads(void *context)
 {
 	struct timers *timers = context;
 	uint64_t period_ns = timers->on_threads.attr.sample_period;
-	uint64_t shortest_ns = MAX(TICK_MIN_NS, 2 * NS_PER_SEC / MAX(rate_limit(), 1));
+	uint64_t shortest_ns = shortest_tick();
 	AUTO_VEC pid_list pids = { 0 };
 
 	timers->on_threads.tick_ns = MIN(period_ns, MAX(period_ns / TICKS_A_PERIOD, shortest_ns));
