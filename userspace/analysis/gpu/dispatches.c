@@ -136,9 +136,9 @@ static void on_completion(struct gpu_dispatcher *dispatcher, const struct trace_
 			    event->time_ns - (stamps->flags & TRACE_GPU_BARRIER ? 0 : duration_ns));
 		queue->free_ns = event->time_ns;
 	}
-	own = queue->open.items + at;
-	if (at < queue->open.count && own->launch.packet == stamps->packet &&
-	    !(stamps->flags & TRACE_GPU_BARRIER) && at - queue->first <= MAX_DISORDER) {
+	own = at < queue->open.count ? &queue->open.items[at] : NULL;
+	if (own && own->launch.packet == stamps->packet && !(stamps->flags & TRACE_GPU_BARRIER) &&
+	    at - queue->first <= MAX_DISORDER) {
 		own->start_ns = MAX(event->time_ns - duration_ns, own->launch_ns);
 		own->end_ns = MAX(own->start_ns + duration_ns, own->start_ns);
 		emit(dispatcher, queue, own, own->end_ns);
