@@ -159,8 +159,10 @@ def test_strangers_execs_do_not_wake_the_watcher_of_an_idle_target(spawn):
 
 def test_only_a_busy_cpu_gets_a_ring_of_its_own(spawn):
     cpu = max(os.sched_getaffinity(0))
-    target = sampled.waiting(spawn, "taskset", "-c", cpu, support.workload("brief_threads.c"),
-                             "born", 0)
+    # Its stacks are deep enough to fill a quarter of the common ring between two collections.
+    target = sampled.waiting(spawn, "taskset", "-c", cpu, "sh", "-c",
+                             'echo ready; read go; exec "$@"', "sh", sampled.shapes(), "depth_20",
+                             2000)
     with sampled.recording("--pid", target.pid, "--frequency", 9999) as recorder:
         quiet = ring_sizes(recorder.pid)
         assert len(quiet) == 2 and sum(quiet) <= 512 * KIB + 256 * KIB * os.cpu_count()

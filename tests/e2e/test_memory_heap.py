@@ -115,7 +115,8 @@ def test_an_allocators_own_operator_new_is_seen(allocator):
     names = LANGUAGES["C++"][1]
     record(*EXACT, "--", program("heap_objects.cc"))
     expected = recorded(first_of(names))
-    record(*EXACT, "--", linked_with(allocator, "heap_objects.cc"))
+    # Room to ship every stack, however late the kernel gets its tables.
+    record(*EXACT, "--ring-size", "128M", "--", linked_with(allocator, "heap_objects.cc"))
     assert recorded(first_of(names)) == expected and len(expected["allocations"]) == len(names)
     assert_exact(report(), allocator)
 
