@@ -5,6 +5,8 @@
 #include "ctl/terminal/terminal.h"
 #include "ctl/views/stack_advice.h"
 
+#include <malloc.h>
+
 #define DEFAULT_ROWS 25
 #define DEFAULT_ROWS_AN_INTERVAL 5
 #define DEFAULT_MIN_PERCENT 1.0
@@ -49,6 +51,8 @@ static int report_modes(struct source *source, const struct settings *settings)
 
 	if (r != EXIT_SUCCESS)
 		return r;
+	/* So that what the thread that counts samples frees is of use to this one. */
+	mallopt(M_ARENA_MAX, 1);
 	source->counts_stacks = true;
 	source->leaves_stacks_in_place = true;
 	source->frames.folds |= json ? 0 : FOLD_LIBRARIES;
