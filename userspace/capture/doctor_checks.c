@@ -2,29 +2,23 @@
 
 #include "modes/gpu/rocm/rocm.h"
 #include "modes/gpu/tracepoints.h"
+#include "modes/sampling/timer_program.h"
 #include "pipeline/core_object.h"
 #include "pipeline/kernel_support.h"
-#include "pipeline/kernel_types.h"
 #include "probes/prober.h"
 #include "target/cgroup.h"
 #include "target/cpu_events.h"
 
-#include "sampling.skel.h"
-
-DEFINE_CLEANUP(struct sampling_bpf *, sampling_bpf__destroy)
-
 static int check_programs(struct error *error)
 {
 	CLEANUP(core_object_close) struct core_object core = { 0 };
-	CLEANUP(sampling_bpf__destroyp) struct sampling_bpf *sampling = NULL;
+	struct timer_program *program = NULL;
 	int r = core_object_open(&core, &(struct target_spec){ 0 }, (struct ring_plan){ 0 }, error);
 
-	if (r < 0)
-		return r;
-	sampling = sampling_bpf__open_opts(kernel_types_options());
-	if (!sampling)
-		return kernel_support_explain(errno, "the stack walker", error);
-	return core_object_share(&core, sampling->obj, "the stack walker", error);
+	if (r == 0)
+		r = timer_program_load(&core, &program, error);
+	timer_program_free(program);
+	return r;
 }
 
 static int check_timer(struct error *error)
