@@ -168,7 +168,9 @@ def test_a_signal_that_is_used_again_for_copies_keeps_its_times():
 
 
 def test_threads_that_share_a_queue_keep_their_own_launches():
-    record("env", "GPU_MAX_HW_QUEUES=1", rocm.launcher(), "threads 5000")
+    # Room to ship every stack, however late the kernel gets its tables.
+    record("env", "GPU_MAX_HW_QUEUES=1", rocm.launcher(), "threads 5000",
+           options=["--ring-size", "128M"])
     dispatches = timeline()["dispatches"]
     assert len({each["queue"] for each in dispatches}) == 1
     assert Counter((each["kernel"], each["function"]) for each in dispatches) \
