@@ -158,16 +158,22 @@ def test_strangers_execs_do_not_wake_the_watcher_of_an_idle_target(spawn):
 
 
 def test_only_a_busy_cpu_gets_a_ring_of_its_own(spawn):
-    cpu = max(os.sched_getaffinity(0))
+    support.require(len(os.sched_getaffinity(0)) > 1, "it needs two CPUs")
+    quiet_cpu, *_, busy_cpu = sorted(os.sched_getaffinity(0))
     # Its stacks are deep enough to fill a quarter of the common ring between two collections.
-    target = sampled.waiting(spawn, "taskset", "-c", cpu, "sh", "-c",
+    target = sampled.waiting(spawn, "taskset", "-c", busy_cpu, "sh", "-c",
                              'echo ready; read go; exec "$@"', "sh", sampled.shapes(), "depth_20",
-                             2000)
-    with sampled.recording("--pid", target.pid, "--frequency", 9999) as recorder:
+                             1000000)
+    # The recorder's own CPU writes an event too: the first reading of the target's counters.
+    with sampled.recording("--pid", target.pid, "--frequency", 9999, interrupt=True,
+                           preexec_fn=lambda: os.sched_setaffinity(0, {quiet_cpu})) as recorder:
         quiet = ring_sizes(recorder.pid)
         assert len(quiet) == 2 and sum(quiet) <= 512 * KIB + 256 * KIB * os.cpu_count()
         sampled.go(target)
-        support.wait_for(lambda: len(ring_sizes(recorder.pid)) == 3, "another ring")
+        support.wait_for(lambda: len(ring_sizes(recorder.pid)) > 2, "another ring")
+        enough = cpu_seconds(target.pid) + 2
+        support.wait_for(lambda: cpu_seconds(target.pid) > enough, "the target to work")
+        assert len(ring_sizes(recorder.pid)) == 3
     sampled.assert_whole(sampled.samples())
 
 

@@ -17,6 +17,12 @@ struct ring_growth {
 	atomic_flag has_failed;
 };
 
+/* What the CPUs have put into some batches of the common ring. */
+struct shares {
+	size_t *bytes;
+	size_t cpu_count;
+};
+
 struct order {
 	struct ring_growth *growth;
 	struct drainers *drainers;
@@ -61,23 +67,31 @@ static void fill_order(void *context)
 	vec_free(&order->cpus);
 }
 
-static void add_cpu(void *context, const struct event_header *event, UNUSED size_t size)
+static void add_to_share(void *context, const struct event_header *event, size_t size)
 {
-	struct order *order = context;
+	struct shares *shares = context;
 
-	if (event->cpu >= order->growth->core->cpu_count || order->growth->is_wanted[event->cpu])
-		return;
-	order->growth->is_wanted[event->cpu] = true;
-	vec_push(&order->cpus, event->cpu);
+	if (event->cpu < shares->cpu_count)
+		shares->bytes[event->cpu] += size;
 }
 
 void ring_growth_want(struct ring_growth *growth, struct drainers *drainers,
 		      const struct batch *batches)
 {
+	size_t cpu_count = growth->core->cpu_count;
+	/* Half of what each would have, if all had filled the ring's quarter together. */
+	size_t busy_bytes = growth->core->rings[cpu_count].size / 4 / cpu_count / 2;
+	AUTO_FREE size_t *bytes = xcalloc(cpu_count, sizeof(*bytes));
 	struct order order = { growth, drainers, { 0 } }, *kept;
 
 	for (; batches; batches = batches->next)
-		batch_visit(batches, 0, add_cpu, &order);
+		batch_visit(batches, 0, add_to_share, &(struct shares){ bytes, cpu_count });
+	for (size_t cpu = 0; cpu < cpu_count; cpu++) {
+		if (bytes[cpu] < busy_bytes || growth->is_wanted[cpu])
+			continue;
+		growth->is_wanted[cpu] = true;
+		vec_push(&order.cpus, cpu);
+	}
 	if (!order.cpus.count)
 		return;
 	kept = xmemdup(&order, sizeof(order));

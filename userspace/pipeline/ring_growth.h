@@ -1,6 +1,6 @@
 /*
  * A capture may start with one ring that all CPUs have in common, which is enough for quiet
- * targets. This gives a CPU a ring of its own once it has helped to fill that one.
+ * targets. This gives a CPU a ring of its own once it has had its share in filling that one.
  */
 #pragma once
 
