@@ -43,6 +43,12 @@ struct python_code {
 	__s32 first_traceable;
 };
 
+/* The rest of one page of the native stack. */
+struct python_stack_window {
+	__u64 start, size;
+	__u64 words[STACK_PAGE / sizeof(__u64)];
+};
+
 struct python_scratch {
 	struct python_process process;
 	__u64 pid, thread_id;
@@ -58,6 +64,7 @@ struct python_scratch {
 	struct python_code code;
 	struct python_contents contents;
 	struct frame_window window;
+	struct python_stack_window stack;
 	/* For one walk, during which its frames keep these names alive. */
 	struct python_file {
 		__u64 address, fingerprint;
@@ -175,6 +182,17 @@ __noinline __weak int python_add_to_fingerprint(struct python_scratch *scratch, 
 	return 0;
 }
 
+/* The same for a line table of up to two blocks, as most are, without the cost of a call. */
+static __always_inline void python_add_short_table(struct python_scratch *scratch,
+						   const __u8 *table)
+{
+	__u64 size = scratch->contents.size % (4 * RUNTIME_BLOCK);
+	__u64 hash = runtime_mix(scratch->fingerprint, size);
+
+	hash = runtime_mix_block(hash, table + size - RUNTIME_BLOCK);
+	scratch->fingerprint = (size > RUNTIME_BLOCK ? runtime_mix_block(hash, table) : hash) | 1;
+}
+
 /* A text must be seen whole, unless the interpreter has a hash of it, as it has of most names. */
 static __always_inline void python_glance(struct python_loop *loop, const enum python_part part,
 					  const __u32 size)
@@ -196,8 +214,10 @@ static __always_inline void python_glance(struct python_loop *loop, const enum p
 		return;
 	}
 	scratch->contents = python_measure(layout, object, part);
-	if (part == PYTHON_LINES ||
-	    (scratch->contents.start && scratch->contents.size <= size - scratch->contents.start))
+	if (part == PYTHON_LINES && scratch->contents.size <= 2 * RUNTIME_BLOCK)
+		python_add_short_table(scratch, object + layout->object_extra + PYTHON_BYTES_DATA);
+	else if (part == PYTHON_LINES || (scratch->contents.start &&
+					  scratch->contents.size <= size - scratch->contents.start))
 		python_add_to_fingerprint(scratch, size);
 	else
 		scratch->fingerprint = 0;
@@ -353,20 +373,35 @@ static __always_inline bool python_add_frame(struct python_loop *loop)
 	return true;
 }
 
+/* Like python_word(), for words that follow each other up the native stack. */
+static __always_inline __u64 python_stack_word(struct python_loop *loop, __u64 from)
+{
+	struct python_stack_window *window = &loop->scratch->stack;
+	__u64 at = from - window->start;
+
+	if (at >= window->size) {
+		__u64 size = STACK_PAGE - from % STACK_PAGE;
+
+		if (runtime_read(loop->task, window->words, size, from))
+			return 0;
+		window->start = from;
+		window->size = size;
+		at = 0;
+	}
+	barrier_var(at);
+	return window->words[at % STACK_PAGE / sizeof(__u64)];
+}
+
 /* Leaves the call of the interpreter that a 3.11 entry frame began, or any 3.10 frame. */
 static __always_inline bool python_leave_cframe(struct python_loop *loop)
 {
 	struct python_scratch *scratch = loop->scratch;
 	const struct python_layout *layout = &scratch->process.layout;
-	__u64 outer;
+	__u64 outer = python_stack_word(loop, scratch->cframe + layout->cframe_previous);
 
-	if (!read_cache_fetch(loop->task, &scratch->cache,
-			      scratch->cframe + layout->cframe_previous, sizeof(outer)))
-		return false;
-	outer = python_field(__u64, read_cache_object(&scratch->cache), 0);
 	/* A new cframe is linked in a few instructions before its current frame is set. */
-	if (layout->frame_owner ? python_word(loop, outer + layout->current_frame) != scratch->frame
-				: !outer)
+	if (!outer || (layout->frame_owner &&
+		       python_stack_word(loop, outer + layout->current_frame) != scratch->frame))
 		return false;
 	runtime_push(&loop->walk->out, RUNTIME_BOUNDARY, scratch->cframe);
 	scratch->cframe = outer;
@@ -457,7 +492,7 @@ static __always_inline void python_walk(struct python_scratch *scratch, struct r
 		*guess = scratch->thread;
 	}
 	scratch->more_lines = scratch->over = false;
-	scratch->window.size = 0;
+	scratch->window.size = scratch->stack.size = 0;
 	read_cache_begin_walk(&scratch->cache);
 	__builtin_memset(scratch->files, 0, sizeof(scratch->files));
 	out->stack.end = STACK_UNREADABLE; /* until the walk ends otherwise */

@@ -274,7 +274,8 @@ __noinline __weak int stack_ship(struct stack_scratch *scratch, __u64 head_size,
 	bpf_dynptr_write(&record, 0, head, size, 0);
 	runtime_write(scratch, &record, size);
 	/* Before the pages, which pass through the same memory. */
-	bpf_dynptr_write(&record, far_at, scratch->far, far_size, 0);
+	if (far_size)
+		bpf_dynptr_write(&record, far_at, scratch->far, far_size, 0);
 	scratch->rest.missing = scratch->rest.areas_missing = 0;
 	for (__u32 page = 0; page < STACK_MAX_BYTES / STACK_PAGE; page++) {
 		if (page * STACK_PAGE >= scratch->rest.size)

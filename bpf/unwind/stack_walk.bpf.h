@@ -14,9 +14,9 @@
 #endif
 
 #define STACK_MAX_HEAD 256
-#define STACK_CACHE_BITS 10
+#define STACK_CACHED_RULES 960 /* what is left of the 32 KiB that a per-CPU value may have */
 #define STACK_WINDOW_STEP 64
-#define STACK_WINDOW 1024
+#define STACK_WINDOW 2048
 #define STACK_RUN 6 /* frames that may follow another in one call */
 
 /* The lowest bit of a tag. It is set once the address has been seen to follow a call. */
@@ -60,7 +60,7 @@ struct stack_scratch {
 		struct stack_far_frame far[STACK_MAX_FAR_FRAMES];
 	};
 	/* Callers repeat from sample to sample, so most frames need no search. */
-	struct cached_rule cache[1 << STACK_CACHE_BITS];
+	struct cached_rule cache[STACK_CACHED_RULES];
 };
 
 /* A program that walks another task defines this first. */
@@ -310,7 +310,7 @@ static __always_inline __u64 rule_tag(__u64 address, __u64 version)
 
 static __always_inline struct cached_rule *rule_slot_of(struct stack_scratch *scratch, __u64 tag)
 {
-	return &scratch->cache[tag * 0xff51afd7ed558ccdULL >> (64 - STACK_CACHE_BITS)];
+	return &scratch->cache[(tag * 0xff51afd7ed558ccdULL >> 48) * STACK_CACHED_RULES >> 16];
 }
 
 /*

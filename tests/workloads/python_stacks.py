@@ -143,13 +143,13 @@ def split():
 
 
 def deep():
-    """Thirty frames, each of another function, and from six files."""
+    """Thirty frames, each of another function, from six files that have one path object each."""
     callee = middle
+    paths = [f"/usr/lib/python3/dist-packages/package/module_{number}.py" for number in range(5)]
     for depth in range(25):
         scope = {"callee": callee}
-        path = f"/usr/lib/python3/dist-packages/package/module_{depth // 5}.py"
-        exec(compile(f"def deep_{depth}():\n" + "    x = 1\n" * 20 + "    callee()", path, "exec"),
-             scope)
+        exec(compile(f"def deep_{depth}():\n" + "    x = 1\n" * 20 + "    callee()",
+                     paths[depth // 5], "exec"), scope)
         callee = scope[f"deep_{depth}"]
     print("ready", flush=True)
     callee()
