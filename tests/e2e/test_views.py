@@ -33,7 +33,8 @@ def test_rust_s_own_functions_lead():
     for options, is_kept in ([], True), (["--fold-frames"], False):
         stacks = folded("tracectl.trace", *options)
         assert sum(count for _, count in stacks) == plain["samples"]
-        assert any("wrapping_mul" in frames[-1] for frames, _ in stacks) == is_kept
+        leaves = {frames[-1] for frames, _ in stacks if "ledger::checksum" in frames}
+        assert leaves and any("core::" in leaf for leaf in leaves) == is_kept
 
 
 def test_python_s_page_has_its_frames_and_the_native_code_that_they_call(browser):
