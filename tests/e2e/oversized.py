@@ -13,7 +13,8 @@ MIB, GIB = 1 << 20, 1 << 30
 CPU_SECONDS = 600 if support.IN_GUEST else 60
 HEADER, DEFINITIONS, EVENTS, END = 1, 2, 3, 5
 NOP, RET = 0x90, 0xc3
-SECTION_OFFSET, SECTION_SIZE = 24, 32
+SECTION_FLAGS, SECTION_OFFSET, SECTION_SIZE = 8, 24, 32
+SHF_COMPRESSED, ELFCOMPRESS_ZSTD, ZSTD_BLOCK = 0x800, 2, 128 << 10
 SEGMENT_OFFSET, SEGMENT_SIZES = 8, 32
 PT_LOAD, READ_AND_EXECUTE = 1, 5
 
@@ -48,7 +49,7 @@ def write_trace(path, *chunks):
 class Program:
     """A copy of tests/workloads/named.c, which still runs when its tables are moved and grown."""
 
-    def __init__(self, room=0, filler=RET):
+    def __init__(self, room=0, filler=RET, flags=()):
         """`room` is the size of a run of `filler`, with a `ret` at its end and a label `room`."""
         self.path = Path("named").resolve()
         if room:
@@ -59,7 +60,7 @@ class Program:
             # Both its address and its offset.
             self.room = int(listed[listed.index("room") - 2], 16)
         else:
-            shutil.copy(support.workload("named.c"), self.path)
+            shutil.copy(support.workload("named.c", *flags), self.path)
         self.data = self.path.read_bytes()
 
     def patch(self, at, layout, *values):
@@ -91,6 +92,22 @@ class Program:
         header = self.header(section)
         data = self.content(header) + more
         self.patch(header + SECTION_OFFSET, "<QQ", self.append(data, size), max(size, len(data)))
+        return self
+
+    def compress(self, section, size, stored_size):
+        """With zstd, once zeros have made it that large. A skippable frame fills the rest."""
+        def block(kind, length, data, is_last=False):
+            return (length << 3 | kind << 1 | is_last).to_bytes(3, "little") + data
+
+        header = self.header(section)
+        content = self.content(header)
+        runs, rest = divmod(size - len(content), ZSTD_BLOCK)
+        data = (struct.pack("<QQQIH", ELFCOMPRESS_ZSTD, size, 1, 0xfd2fb528, 0x3800)
+                + block(0, len(content), content) + block(1, ZSTD_BLOCK, b"\0") * runs
+                + block(1, rest, b"\0", is_last=True))
+        data += struct.pack("<II", 0x184d2a50, stored_size - len(data) - 8)
+        self.patch(header + SECTION_FLAGS, "<Q", SHF_COMPRESSED)
+        self.patch(header + SECTION_OFFSET, "<QQ", self.append(data, stored_size), stored_size)
         return self
 
     def add_functions(self, count, size=1):

@@ -12,7 +12,7 @@ import pytest
 
 import support
 from captures import assert_refused
-from naming import assert_mostly
+from naming import assert_mostly, hot_lines
 from oversized import GIB, MIB, NOP, Program, capped
 
 pytestmark = pytest.mark.together
@@ -176,3 +176,20 @@ def test_files_under_a_debug_folder():
         assert_mostly("main", "outer", "inner", trace="named.trace")
         Path(folder, "last").touch()
         assert_refused(symbolize(None), "more than 1,000,000 files")
+
+
+@pytest.mark.parametrize("past", [0, 1])
+def test_compression_of_dwarf(past):
+    program = Program(flags=["-g"]).compress(".debug_str", 64 * MIB + past, 64 * MIB // 4096)
+    assert ("limit of 4096 to 1" in sample(program, 256 * MIB)) == bool(past)
+    assert_mostly("outer", "inner")
+    assert ("inner" in hot_lines("tracectl.trace")) != past
+
+
+@costly
+@pytest.mark.parametrize("size", [4 * GIB - MIB, 4 * GIB])
+def test_size_of_dwarf(size):
+    program = Program(flags=["-g"]).grow(".debug_str", size=size)
+    assert ("limit of 4 GiB" in sample(program, 4 * GIB + 256 * MIB)) == (size == 4 * GIB)
+    assert_mostly("outer", "inner")
+    assert ("inner" in hot_lines("tracectl.trace")) == (size < 4 * GIB)

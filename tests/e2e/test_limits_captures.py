@@ -1,7 +1,8 @@
-"""The limits of timers, tied probes and memory mode, at and past each."""
+"""The limits of timers, probes, rotation and memory mode, at and past each."""
 import json
 import os
 import resource
+import time
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,8 @@ import probed
 import sampled
 import support
 from captures import assert_refused, samples_in
-from oversized import MIB, capped
+from naming import hot_lines
+from oversized import GIB, MIB, Program, capped
 
 costly = pytest.mark.costly
 
@@ -52,6 +54,53 @@ def test_processes_past_the_most_that_have_tied_probes_have_gaps(spawn, daemon, 
     assert calls.column("calls") == {"work": processes - 1 - len(left_out - {server.pid})}
 
 
+@costly
+@pytest.mark.parametrize("sites, processes, unseen", [(65_536, 1, 0), (65_537, 1, 1),
+                                                      (1, 16, 0), (1, 17, 1)])
+def test_calls_past_the_most_return_sites_are_jumped(spawn, daemon, sites, processes, unseen):
+    library = support.workload("tail_callers.c", "-DLIBRARY", "-shared", "-fPIC",
+                               name="libforward.so")
+    program = support.workload("tail_callers.c", f"-DSITES={sites}", "-Wl,--no-as-needed", library)
+    server = calls.start(spawn, program, processes)
+    calls.expect(server, "ready")
+    daemon.ctl("start", "--name", "x", "--pid", server.pid, "-f", "libforward:forward", "--exits",
+               "safe", "--probe-scope", "process", "--ring-size", "64M", *calls.EXACT, "-o",
+               "tracectl.trace")
+    totals = [(0, 0)]
+
+    def jumped_in_a_round():
+        calls.proceed(server)
+        calls.expect(server, "done")
+        daemon.ctl("flush", "x")
+        row = calls.functions()["forward"]
+        totals.append((row["calls"], row["jumped"]))
+        assert totals[-1][0] - totals[-2][0] == sites * processes
+        return totals[-1][1] - totals[-2][1]
+
+    support.wait_for(lambda: jumped_in_a_round() <= unseen, "the sites to be learnt")
+    assert [jumped_in_a_round() for _ in range(10)] == [unseen] * 10
+
+
+@costly
+def test_rotation_waits_while_the_most_files_await_their_names(spawn):
+    """The DWARF takes seconds to read, and the calls fill a file in a moment."""
+    program = Program(flags=["-g", "-DROUNDS=1000"]).grow(".debug_str", size=2 * GIB)
+    recorder = calls.start_recording(spawn, "--mode", "sampling,trace", "-f", "inner", *calls.EXACT,
+                                     "--flush", "interval=1ms", "--rotate", "4K", "--",
+                                     program.path, 3000)
+    most = 0
+    while recorder.poll() is None:
+        links = support.run("ls", "-l", f"/proc/{recorder.pid}/fd/", status=None).stdout
+        most = max(most, links.count(".trace"))
+        time.sleep(0.01)
+    program.path.unlink()
+    files = sorted(Path().glob("*.trace"))
+    # The current file is open too, and ls may see some that have taken the place of others.
+    assert recorder.returncode == 0 and 64 < most < 72 and len(files) >= most
+    assert all(support.query("info", file)["complete"] for file in files)
+    assert "inner" in hot_lines(max(files, key=lambda file: file.stat().st_size))
+
+
 def record_memory(scenario, count):
     """The figures of its blocks, and whether the report says that the tables were full."""
     support.require_root()
@@ -78,6 +127,19 @@ def test_blocks_past_the_most_stacks_are_counted_without_one(count):
     assert is_full == (count > 3000)
     assert (memory.by_name(report)["keep_block"]["live_blocks"] < count) == is_full
     assert report["live_blocks"] == pytest.approx(count, abs=10)
+
+
+@costly
+@pytest.mark.parametrize("count", [4_000_000, 4_400_000])
+def test_faults_past_the_most_that_are_followed(count):
+    support.require_root()
+    result = capped("record", *memory.EXACT, "--heap", "off", "--page-sampling", 1, "--ring-size",
+                    "256M", "--", support.workload("excess.c"), "faults", count, memory=1024 * MIB,
+                    seconds=300)
+    assert result.stdout == f"{count}\n"
+    notes = memory.report()["notes"]
+    assert any("the tables were full" in note for note in notes) == (count > 4 << 20)
+    assert calls.events()["lost"] == 0
 
 
 def test_page_sampling():

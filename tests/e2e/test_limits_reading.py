@@ -6,7 +6,9 @@ import pytest
 import support
 from captures import assert_refused
 from oversized import MIB, capped
-from traces import Trace, thread
+from traces import MS, Trace, stack, thread
+
+pytestmark = pytest.mark.together
 
 costly = pytest.mark.costly
 
@@ -69,3 +71,19 @@ def test_the_most_calls_are_explained():
     assert len(json.loads(result.stdout)["calls"]) == 10_000
     assert_refused(capped("explain", "--slowest", 10_001, memory=64 * MIB, status=None), "10000",
                    status=2)
+
+
+@costly
+def test_the_most_waits_and_samples_are_explained():
+    def explain(count, status):
+        trace = Trace("sampling,trace")
+        trace.add("sample", 1, thread=thread(), stack=stack("request compute"), repeats=count - 2,
+                  apart_ns=MS)
+        trace.call("request", 0, count)
+        trace.add("wait", count, thread=thread(), before_ns=count * MS, state=1).write()
+        return capped("explain", "--json", memory=2048 * MIB, status=status)
+
+    call, = json.loads(explain(20_000_000, 0).stdout)["calls"]
+    assert sum(step["duration_ns"] for step in call["path"] if step["stack"][-1:] == ["compute"]) \
+        == pytest.approx(20_000_000 * MS)
+    assert_refused(explain(20_000_001, None), "20 million", "--from")

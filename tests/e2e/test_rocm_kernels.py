@@ -333,6 +333,16 @@ def test_one_ring_of_the_doorbell_for_many_packets():
     assert [batch["dispatches"] for batch in found["batches"]] == [5]
 
 
+@pytest.mark.costly
+@pytest.mark.parametrize("count", [32_000, 40_000])
+def test_launches_past_the_most_signals_are_timed_rightly_or_in_a_batch(count):
+    record(*by_hand(count), options=["--ring-size", "64M"])
+    dispatches = timeline()["dispatches"]
+    timed = [each for each in dispatches if not each["in_batch"]]
+    assert len(dispatches) == count and len(timed) >= 32_000
+    assert_timed_as_stamped(timed)
+
+
 @pytest.mark.parametrize("how, notice", [("layout", "queues of an unknown layout"),
                                          ("vram", "a queue's ring cannot be read")])
 def test_launches_that_cannot_be_read_are_counted_as_lost(how, notice):

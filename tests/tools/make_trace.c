@@ -2,7 +2,8 @@
  * Writes the trace that JSON lines on standard input describe, so that tests of the reading
  * commands know every right answer. The first line is the header and each other is an event, with
  * the fields of trace/schema.h. Definitions are nested objects, and a stack is
- * {"frames": [...], "partial": N}. Texts are Latin-1, a character for each byte.
+ * {"frames": [...], "partial": N}. Texts are Latin-1, a character for each byte. An event with
+ * "repeats": N comes so many more times, each "apart_ns" after the last.
  */
 #include "base/alloc.h"
 #include "base/io.h"
@@ -119,6 +120,7 @@ static uint32_t define(struct maker *maker, enum trace_definition kind, struct j
 static void write_event(struct maker *maker, struct json_object *json)
 {
 	const char *kind = bytes_of(maker, json_object_object_get(json, "kind"));
+	uint64_t apart_ns = number_at(json, "apart_ns");
 	struct trace_event event;
 
 	memset(&event, 0, sizeof(event));
@@ -127,7 +129,10 @@ static void write_event(struct maker *maker, struct json_object *json)
 	event.time_ns = number_at(json, "time_ns");
 	event.thread = define(maker, TRACE_DEF_THREAD, json_object_object_get(json, "thread"));
 	fill(maker, trace_event_schema(event.kind), json, &event);
-	trace_write(maker->writer, &event, TRACE_QUEUED);
+	for (uint64_t left = number_at(json, "repeats") + 1; left; left--) {
+		trace_write(maker->writer, &event, TRACE_QUEUED);
+		event.time_ns += apart_ns;
+	}
 }
 
 /* From a list of keys and values in turn. */

@@ -73,6 +73,39 @@ static void only_a_descriptor_at_the_very_address_names_a_kernel(void **state UN
 	assert_null(kernel_in(&changed, sizeof(sound), 0x40));
 }
 
+/* The length of the kernel's name, in an object whose tables follow the sound one's; or 0. */
+static size_t name_length_among(uint32_t symbol_count, size_t name_size)
+{
+	size_t symbols_size = symbol_count * sizeof(Elf64_Sym), strings = sizeof(sound);
+	size_t symbols = strings + name_size, size = symbols + symbols_size;
+	AUTO_FREE struct image *image = memcpy(xcalloc(1, size), &sound, sizeof(sound));
+	AUTO_CLOSE int fd = memory_file_new().fd;
+	CLEANUP(code_object_clear) struct code_object object = { fd, .size = size };
+	Elf64_Sym last = { 0, STT_OBJECT, .st_shndx = 1, .st_value = 0x40 };
+	AUTO_FREE char *name = NULL;
+	char *bytes = (char *)image;
+
+	image->segments[0].p_filesz = size;
+	image->dynamic[1].d_un.d_ptr = ADDRESS + symbols;
+	image->dynamic[2].d_un.d_ptr = ADDRESS + strings;
+	image->dynamic[3].d_un.d_val = name_size;
+	image->hash[1] = symbol_count;
+	memset(bytes + strings, 'k', name_size);
+	memcpy(bytes + symbols - sizeof(".kd"), ".kd", sizeof(".kd"));
+	memcpy(bytes + size - sizeof(last), &last, sizeof(last));
+	assert_int_equal(write_all(fd, image, size), 0);
+	name = code_object_read(&object) ? code_object_kernel(&object, 0x40) : NULL;
+	return name ? strlen(name) : 0;
+}
+
+static void the_most_symbols_and_the_longest_name(void **state UNUSED)
+{
+	assert_int_equal(name_length_among(CODE_OBJECT_MAX_SYMBOLS, CODE_OBJECT_MAX_NAME),
+			 CODE_OBJECT_MAX_NAME - sizeof(".kd"));
+	assert_int_equal(name_length_among(CODE_OBJECT_MAX_SYMBOLS + 1, CODE_OBJECT_MAX_NAME), 0);
+	assert_int_equal(name_length_among(1, CODE_OBJECT_MAX_NAME + 1), 0);
+}
+
 static void uris(void **state UNUSED)
 {
 	struct code_object_uri uri;
@@ -188,6 +221,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_a_descriptor_at_the_very_address_names_a_kernel),
+		cmocka_unit_test(the_most_symbols_and_the_longest_name),
 		cmocka_unit_test(uris),
 		cmocka_unit_test(ticks_become_time_once_the_rate_is_known),
 		cmocka_unit_test(lines_of_kfd),

@@ -103,6 +103,34 @@ static void rules_are_inferred_for_the_first_bytes(UNUSED void **state)
 	}
 }
 
+/* Whether the rules of a program that is one function reach its end. */
+static bool is_inferred_whole(const char *lines, size_t number)
+{
+	CLEANUP(binary_freep) struct binary *binary = assemble(lines, number);
+	AUTO_VEC code_ranges code = { 0 };
+
+	code_ranges_of_file(binary->file, &code);
+	return end_of_rules(binary, &code) == code.items[0].offset + code.items[0].size;
+}
+
+static void rules_are_inferred_for_the_first_instructions_of_a_batch(UNUSED void **state)
+{
+	const char *lines = "call f; hlt; f: push %rbx; .fill number - 5, 1, 0x99; pop %rbx; ret";
+
+	assert_true(is_inferred_whole(lines, 2 << 20));
+	assert_false(is_inferred_whole(lines, (2 << 20) + 1));
+}
+
+/* Each branch has an exit of its own, which waits until all the branches have been seen. */
+static void a_function_with_too_many_open_branches_gets_no_rules(UNUSED void **state)
+{
+	const char *lines = "push %rbx; at = 0; .rept number; jz exits + at; at = at + 2; .endr;"
+			    "pop %rbx; ret; exits: .rept number; pop %rbx; ret; .endr";
+
+	assert_true(is_inferred_whole(lines, 16384));
+	assert_false(is_inferred_whole(lines, 16385));
+}
+
 /* Whether a function is still inferred once there are so many results. Those are never touched. */
 static bool infers_after(const struct binary *binary, size_t functions, size_t ranges)
 {
@@ -204,6 +232,8 @@ int main(void)
 		SCRATCH_TEST(calls_are_indexed_up_to_a_size_of_code),
 		SCRATCH_TEST(rules_are_inferred_for_the_first_gaps),
 		SCRATCH_TEST(rules_are_inferred_for_the_first_bytes),
+		SCRATCH_TEST(rules_are_inferred_for_the_first_instructions_of_a_batch),
+		SCRATCH_TEST(a_function_with_too_many_open_branches_gets_no_rules),
 		SCRATCH_TEST(inference_ends_at_the_most_functions_or_rules),
 		cmocka_unit_test(starts_past_the_most_that_have_not_ended_are_forgotten),
 		cmocka_unit_test(launches_past_the_most_that_await_a_stamp_are_given_up),

@@ -5,6 +5,7 @@
  *   spans    spans that are open, after a line of input
  *   calls    nested calls
  *   blocks   blocks of the heap
+ *   faults   pages that are read, and so take no memory
  *   stacks   blocks, each from another stack of STACK_DEPTH frames
  */
 #include "burn.h"
@@ -12,6 +13,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define BLOCK_SIZE 8
@@ -92,6 +94,17 @@ KEPT static void descend(int depth, long way)
 	}
 }
 
+KEPT static void read_pages(long count)
+{
+	size_t size = count * getpagesize();
+	char *pages = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (pages == MAP_FAILED || madvise(pages, size, MADV_NOHUGEPAGE))
+		exit(1);
+	for (size_t at = 0; at < size; at += getpagesize())
+		sink += pages[at];
+}
+
 int main(int argc, char **argv)
 {
 	long count = argc == 3 ? atol(argv[2]) : 0;
@@ -104,6 +117,8 @@ int main(int argc, char **argv)
 		spans(count);
 	else if (!strcmp(argv[1], "calls"))
 		nest(count);
+	else if (!strcmp(argv[1], "faults"))
+		read_pages(count);
 	else
 		for (long i = 0; i < count; i++)
 			descend(strcmp(argv[1], "stacks") ? 0 : STACK_DEPTH, i);

@@ -5,10 +5,12 @@
  *	plain	one dispatch with a signal, on a queue that makes no stamps
  *	layout	three rings of a doorbell whose queue is laid out in another way
  *	vram	three dispatches in a ring that the host cannot read
+ *	COUNT	so many dispatches, each with a signal, and all under one ring of the doorbell
  */
 #include <err.h>
 #include <hsa/amd_hsa_signal.h>
 #include <hsa/hsa_ext_amd.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -49,6 +51,16 @@ __attribute__((noinline)) void launch(hsa_queue_t *queue, const char *how)
 			write_packet(queue, HSA_PACKET_TYPE_KERNEL_DISPATCH, i, none);
 		hsa_signal_store_relaxed(queue->doorbell_signal,
 					 write_packet(queue, HSA_PACKET_TYPE_BARRIER_AND, 0, done));
+	} else if (atoi(how)) {
+		for (int i = atoi(how); i; i--) {
+			hsa_signal_t own;
+
+			if (hsa_amd_signal_create(1, 0, NULL, HSA_AMD_SIGNAL_AMD_GPU_ONLY, &own))
+				errx(1, "cannot make a signal");
+			write_packet(queue, HSA_PACKET_TYPE_KERNEL_DISPATCH, 1, own);
+		}
+		hsa_signal_store_relaxed(queue->doorbell_signal,
+					 write_packet(queue, HSA_PACKET_TYPE_BARRIER_AND, 0, done));
 	} else if (!strcmp(how, "plain")) {
 		hsa_signal_store_screlease(
 			queue->doorbell_signal,
@@ -72,8 +84,8 @@ int main(int argc, char **argv)
 	hsa_agent_t gpu;
 
 	if (argc != 2 || hsa_init() || hsa_iterate_agents(keep_last, &gpu) ||
-	    hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_MULTI, NULL, NULL, UINT32_MAX, UINT32_MAX,
-			     &queue))
+	    hsa_queue_create(gpu, atoi(argv[1]) ? 65536 : 64, HSA_QUEUE_TYPE_MULTI, NULL, NULL,
+			     UINT32_MAX, UINT32_MAX, &queue))
 		errx(1, "cannot make a queue");
 	hsa_amd_profiling_set_profiler_enabled(queue, strcmp(argv[1], "plain") != 0);
 	launch(queue, argv[1]);
