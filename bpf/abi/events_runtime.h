@@ -110,7 +110,7 @@ struct runtime_stack {
 /* A function that is in use is described again this often, as a power of two of nanoseconds. */
 #define RUNTIME_RESEND_SHIFT 34
 
-/* CORE_RUNTIME: a piece of a description, with no time or thread. `size` bytes follow. */
+/* CORE_RUNTIME: a piece of a description, with no thread. `size` bytes follow. */
 struct event_runtime_piece {
 	struct event_header header;
 	__u64 code;

@@ -46,7 +46,8 @@ __noinline __weak int describer_send(struct describer *describer, struct runtime
 
 	if (!describer || !piece)
 		return false;
-	event_begin(&piece->event.header, EVENT_MODE_CORE, CORE_RUNTIME, 0, 0);
+	/* The time keeps the pieces in order when a CPU changes rings between two of them. */
+	event_begin(&piece->event.header, EVENT_MODE_CORE, CORE_RUNTIME, 0, bpf_ktime_get_ns());
 	piece->event.code = describer->id;
 	piece->event.part = part;
 	piece->event.first_line = describer->first_line;

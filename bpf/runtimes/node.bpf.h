@@ -97,17 +97,22 @@ static __always_inline void node_at_frame(struct node_loop *loop, struct node_sc
 		node_disown_code(loop);
 }
 
-/* Ends a whole walk by going on with a large script, if one is half done. */
+/* Ends a whole walk by going on with a large script, if the one in turn is half done. */
 static __always_inline void node_finish(struct node_loop *loop)
 {
 	struct node_scratch *scratch = loop->scratch;
+	struct node_progress *progress = node_large_script(scratch, scratch->turn);
 
 	loop->walk->out.stack.end = STACK_WHOLE;
 	scratch->state = NODE_OVER;
-	if (scratch->unfinished_seed != scratch->seed || !scratch->chunks_left)
+	if (progress->unfinished_seed != scratch->seed) {
+		scratch->turn++;
 		return;
-	scratch->unfinished_seed = 0;
-	node_take_script(loop, scratch->unfinished_script);
+	}
+	if (!scratch->chunks_left)
+		return;
+	progress->unfinished_seed = 0;
+	node_take_script(loop, progress->unfinished_script);
 	scratch->after_script = NODE_OVER;
 	if (scratch->script)
 		scratch->state = NODE_AT_SCRIPT;

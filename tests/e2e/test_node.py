@@ -128,6 +128,17 @@ def test_lines_of_a_large_script():
     assert total(stacks, lambda lines: lines == [30009]) >= 0.8 * total(stacks) >= 500
 
 
+def test_lines_of_a_huge_script_that_was_running_before(spawn):
+    """Counting them outlasts the common ring, and Node's loader is a large script too."""
+    padding = 1_500_000
+    Path("huge.js").write_text("// some padding\n" * padding + "function far() { for (;;); }\n"
+                               "require('fs').writeSync(1, 'ready\\n'); far();\n")
+    target = waiting(spawn, runtimes.node(NEWEST), "--no-enable-lazy-source-positions", "huge.js")
+    record_work(target, 600, *DENSE)
+    lines = {line for frames, _ in script_frames() for name, _, line in frames if name == "far"}
+    assert lines - {0} == {padding + 1}
+
+
 @pytest.mark.in_turn
 def test_stacks_of_traced_calls(spawn):
     target = waiting(spawn, runtimes.node(NEWEST), SCRIPT, "squeeze")

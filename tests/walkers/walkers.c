@@ -16,6 +16,7 @@ static struct descriptions described;
 #define __weak static
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 #define barrier_var(variable) ((void)0)
+#define bpf_ktime_get_ns() 0
 
 #define bpf_loop(limit, step, context, flags)                                     \
 	({                                                                        \

@@ -55,6 +55,7 @@ struct node_transfer {
 struct node_progress {
 	__u64 id;
 	__u32 done, lines, era;
+	__u64 unfinished_script, unfinished_seed; /* the seed is 0 unless there is more to send */
 };
 
 /* A frame, as it lies around its frame pointer. */
@@ -111,7 +112,7 @@ struct node_scratch {
 
 	/* The rest is kept from walk to walk. */
 	__u32 losses;
-	__u64 unfinished_script, unfinished_seed;
+	__u32 turn; /* the large script that the end of a walk looks at */
 	struct node_progress large_scripts[NODE_LARGE_SCRIPTS];
 	struct node_map {
 		__u64 key;

@@ -217,6 +217,27 @@ __noinline __weak int node_mark_newlines(const struct node_text *text, __u32 wid
 	return count * bytes >> 56;
 }
 
+static __always_inline struct node_progress *node_large_script(struct node_scratch *scratch,
+							       __u64 turn)
+{
+	barrier_var(turn);
+	return &scratch->large_scripts[turn % NODE_LARGE_SCRIPTS];
+}
+
+/* Each has two slots to choose from, so that it need not push out one that is half done. */
+__noinline __weak int node_find_large_script(struct node_scratch *scratch, __u64 id)
+{
+	const struct node_progress *first;
+
+	if (!scratch)
+		return 0;
+	first = node_large_script(scratch, id);
+	if (first->id != id &&
+	    (first->unfinished_seed || node_large_script(scratch, id ^ 1)->id == id))
+		id ^= 1;
+	return id % NODE_LARGE_SCRIPTS;
+}
+
 /*
  * V8 has positions in characters, and finds where the lines end only when it must. So that is done
  * here: at once for a small script, and over several samples for a large one.
@@ -230,15 +251,17 @@ static __always_inline void node_scan_lines(struct node_loop *loop, struct node_
 	__u32 era = loop->walk->describer.era + (scratch->losses << 16);
 	struct node_newlines *newlines;
 
-	if (is_large)
-		progress = &scratch->large_scripts[transfer->id % NODE_LARGE_SCRIPTS];
+	if (is_large) {
+		scratch->turn = node_find_large_script(scratch, transfer->id);
+		progress = node_large_script(scratch, scratch->turn);
+	}
 	/* User space forgets a script that has been out of use. */
 	if (progress->id != transfer->id || era - progress->era > 1)
 		*progress = (struct node_progress){ .id = transfer->id };
 	progress->era = era;
 	if (is_large && progress->done < transfer->size && !scratch->chunks_left) {
-		scratch->unfinished_script = scratch->script;
-		scratch->unfinished_seed = scratch->seed;
+		progress->unfinished_script = scratch->script;
+		progress->unfinished_seed = scratch->seed;
 	}
 	if (progress->done >= transfer->size ||
 	    !(is_large ? scratch->chunks_left : scratch->is_new_script) ||
