@@ -63,8 +63,10 @@ def test_blocked_time_can_be_shown_apart(browser):
 
 def test_a_diff_is_red_where_time_grew_and_can_show_what_went(browser):
     Trace().samples("main a", 20).samples("main b", 60).samples("main gone", 20).write("old")
-    Trace().samples("main a", 140).samples("main b", 60).write("new")
+    Trace(host="canary").samples("main a", 140).samples("main b", 60).write("new")
     page = Page(browser, "diff", "old", "new")
+    assert "recorded for 200 ms on canary" in page.text("facts")
+    assert "compared with 100 ms on testhost" in page.text("facts")
     assert page.shares() == [("a", 70), ("all", 100), ("b", 30), ("main", 100)]
     redness = {box["text"]: int(box["colour"][0]) - int(box["colour"][2]) for box in page.boxes()}
     assert redness["b"] < redness["main"] == 0 < redness["a"]

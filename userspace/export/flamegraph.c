@@ -100,15 +100,21 @@ static void write_metric(struct page *page, const struct profile *profile,
 	fputs("</script>\n", page->stream);
 }
 
+static void add_origin(struct json_object *json, const struct source *source)
+{
+	struct span span = source_span(source);
+
+	page_add_text(json, "host", trace_reader_header(source->reader, 0)->host);
+	json_add_number(json, "start_ms", source_wall_time(source, span.start_ns) / NS_PER_MS);
+	json_add_number(json, "duration_ns", span.duration_ns);
+}
+
 static void page_end(struct page *page, const struct source *source)
 {
 	struct json_object *about = page->about, *waits = json_add_array(about, "waits");
 	const struct time_slices *slices = &source->slices;
-	struct span span = source_span(source);
 
-	page_add_text(about, "host", trace_reader_header(source->reader, 0)->host);
-	json_add_number(about, "start_ms", source_wall_time(source, span.start_ns) / NS_PER_MS);
-	json_add_number(about, "duration_ns", span.duration_ns);
+	add_origin(about, source);
 	json_add_number(about, "interval_ns", slices->length_ns);
 	json_add_number(about, "intervals", slices->count);
 	json_add_text(about, "initial", source->selection->metric ?: "");
@@ -130,6 +136,7 @@ void flamegraph_write_diff(const struct profile *before, const struct profile *a
 	page_begin(&page, stream);
 	write_metric(&page, after, before, STACKS_BUDGET);
 	json_add(page.about, "baseline_scale", json_object_new_double(scale));
+	add_origin(json_add_object(page.about, "baseline"), before->source);
 	page_end(&page, after->source);
 }
 

@@ -28,6 +28,8 @@
  * @property {number} merged  The weight of the stacks whose ends were left out.
  * @property {number[]} functions  If there are such: each function's symbol, self and total.
  *
+ * @typedef {Pick<About, "host" | "start_ms" | "duration_ns">} Origin
+ *
  * @typedef {object} About
  * @property {string} host
  * @property {number} start_ms
@@ -35,6 +37,7 @@
  * @property {number} interval_ns
  * @property {number} intervals
  * @property {number | null} baseline_scale  Only a comparison has one.
+ * @property {Origin} [baseline]  Likewise.
  * @property {string} initial  The id of a metric, or "".
  * @property {string[]} waits  The kinds of wait, from 1.
  * @property {Sym[]} symbols

@@ -52,6 +52,12 @@ function totalText({ total, isAll, stacks: { metric } }) {
   return amount(total, metric) + (isAll ? "" : " chosen");
 }
 
+/** @param {import("./data.js").Origin} origin */
+function originText({ duration_ns, host, start_ms }) {
+  return `${quantity(duration_ns, "ns")}${host ? ` on ${host}` : ""}, ` +
+    new Date(start_ms).toLocaleString();
+}
+
 /** @param {import("./selection.js").Selection} selection */
 function showHeading(selection) {
   const { metric } = selection.stacks, tree = newTree(selection, false);
@@ -64,8 +70,8 @@ function showHeading(selection) {
   element("facts").textContent = [
     metric.title,
     totalText(selection),
-    `recorded for ${quantity(about.duration_ns, "ns")}${about.host ? ` on ${about.host}` : ""}`,
-    new Date(about.start_ms).toLocaleString(),
+    `recorded for ${originText(about)}`,
+    ...about.baseline ? [`compared with ${originText(about.baseline)}`] : [],
   ].join(" · ");
 }
 
