@@ -13,7 +13,9 @@ struct python_layout {
 	__u8 current_frame, cframe_previous;
 	__u8 frame_code, frame_previous, frame_instruction, frame_size;
 	__u8 frame_owner; /* 0: frames are objects, each with a call of the interpreter to itself */
-	__u8 frame_is_entry; /* 0: an entry is a frame of its own, on the C stack */
+	__u8 frame_is_entry;  /* 0: an entry is a frame of its own, on the C stack */
+	__u8 frame_generator; /* where frames are objects */
+	__u8 frame_stack_top; /* -1 while the interpreter runs the frame; 0: nothing tells that */
 	__u8 code_first_line, code_file, code_name, code_lines, code_first_traceable, code_size;
 	__u8 code_version;	      /* 0: code objects are not numbered */
 	__u8 frame_copy, code_copies; /* 0: threads do not have their own copies of the bytecode */

@@ -59,6 +59,8 @@ struct python_scratch {
 	__u64 fingerprint; /* 0 once it is found that there can be none */
 	__u64 instruction;
 	__u32 more_lines, over;
+	__u32 in_generator;		/* as of the last frame that was added */
+	__u32 has_lifted, lifted_place; /* see python_lift_boundary() */
 	__u8 frame_bytes[PYTHON_STRUCT_ROOM];
 	__u8 head[PYTHON_STRUCT_ROOM + PYTHON_OBJECT_HEAD]; /* of a thread's state, or an object */
 	struct python_code code;
@@ -424,6 +426,34 @@ static __always_inline bool python_read_frame(struct python_loop *loop, __u64 fr
 	return true;
 }
 
+/*
+ * To throw into a chain of `yield from` or `await`, CPython links the generators as callers and
+ * runs only the innermost. They belong with that one, so its boundary is lifted, to go back after
+ * them.
+ */
+static __always_inline void python_lift_boundary(struct python_scratch *scratch,
+						 struct runtime_frames *out)
+{
+	const struct python_layout *layout = &scratch->process.layout;
+	const __u8 *frame = scratch->frame_bytes;
+	__u32 calls_generator = scratch->in_generator;
+	const struct runtime_frame *last;
+
+	scratch->has_lifted = false;
+	scratch->in_generator = layout->frame_owner
+					? frame[layout->frame_owner] == PYTHON_OWNED_BY_GENERATOR
+					: python_field(__u64, frame, layout->frame_generator) != 0;
+	if (!(calls_generator & scratch->in_generator) || !layout->frame_stack_top ||
+	    python_field(__s32, frame, layout->frame_stack_top) < 0)
+		return;
+	last = &out->frames[(out->stack.frame_count - 1u) % RUNTIME_MAX_FRAMES];
+	if (!out->stack.frame_count || last->code != RUNTIME_BOUNDARY)
+		return;
+	scratch->has_lifted = true;
+	scratch->lifted_place = last->place;
+	out->stack.frame_count--;
+}
+
 /* Non-zero once the walk is over. */
 static __always_inline long python_next_frame(struct python_loop *loop)
 {
@@ -441,14 +471,17 @@ static __always_inline long python_next_frame(struct python_loop *loop)
 	    scratch->frame_bytes[layout->frame_owner] >= PYTHON_OWNED_BY_C_STACK) {
 		runtime_push(out, RUNTIME_BOUNDARY, frame);
 	} else {
+		python_lift_boundary(scratch, out);
 		if (runtime_is_full(out))
 			out->stack.end = STACK_TOO_DEEP;
 		else if (!python_add_frame(loop))
 			return 1;
-		if (layout->frame_owner &&
-		    (!layout->frame_is_entry || !scratch->frame_bytes[layout->frame_is_entry]))
+		if (scratch->has_lifted)
+			runtime_push(out, RUNTIME_BOUNDARY, scratch->lifted_place);
+		else if (layout->frame_owner &&
+			 (!layout->frame_is_entry || !scratch->frame_bytes[layout->frame_is_entry]))
 			return scratch->frame ? 0 : 1;
-		if (!python_leave_cframe(loop))
+		else if (!python_leave_cframe(loop))
 			return 1;
 	}
 	if (!scratch->frame && out->stack.end != STACK_TOO_DEEP)
@@ -491,7 +524,7 @@ static __always_inline void python_walk(struct python_scratch *scratch, struct r
 			return;
 		*guess = scratch->thread;
 	}
-	scratch->more_lines = scratch->over = false;
+	scratch->more_lines = scratch->over = scratch->in_generator = false;
 	scratch->window.size = scratch->stack.size = 0;
 	read_cache_begin_walk(&scratch->cache);
 	__builtin_memset(scratch->files, 0, sizeof(scratch->files));

@@ -201,3 +201,27 @@ def test_an_unknown_version_gets_native_frames_and_one_notice():
     stacks = samples()
     assert total(stacks, lambda frames: within(frames, EVALUATOR, "deflate")) > 50
     assert not total(stacks, lambda frames: "squeeze" in frames)
+
+
+THROWING = """
+def catching():
+    try: yield
+    except ValueError: print("ready", flush=True); input()
+def passing(): yield from catching()
+def passing_too(): yield from passing()
+def throwing():
+    chain = passing_too()
+    next(chain)
+    yield chain.throw(ValueError())
+def pulling(): yield list(throwing())
+next(pulling())
+"""
+
+
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.13"])
+def test_generators_that_an_exception_is_thrown_through(spawn, version):
+    """They are callers that no call of the interpreter runs, as when a task is cancelled."""
+    frames, = scripted.check_blocked(spawn, [interpreter(version), "-c", THROWING], ["catching"])
+    order = ["<module>", EVALUATOR, "pulling", EVALUATOR, "throwing", EVALUATOR, "passing_too",
+             "passing", "catching"]
+    assert [frame for frame in frames if frame in order] == [EVALUATOR, *order]
