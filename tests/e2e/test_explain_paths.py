@@ -157,3 +157,10 @@ def test_hostile_names_stay_text():
         A, 0, 50, evil, **LOCK).explain(0, 50)
     text = support.tracectl("explain").stdout
     assert "\\x1b[31mred" in text and "\x1b" not in text
+
+
+def test_a_wait_for_a_cpu_shrinks_with_the_work_and_not_with_where_it_began():
+    story = Story().runs(A, 0, 30, "request parse").runs(A, 130, 140, "request render")
+    call = story.wait(A, 30, 130, cause="preempted", where="request memcpy",
+                      runnable_ns=100 * MS).explain(0, 140)
+    assert savings(call) == {"request": 70, "parse": 52.5, "render": 17.5}

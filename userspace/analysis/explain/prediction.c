@@ -68,8 +68,7 @@ static void tally_path(struct choice *choice, const step_list *path)
 	CLEANUP(idmap_clear) struct idmap unknown = { 0 };
 
 	vec_foreach(step, path)
-		if (step->stack &&
-		    (step->state != TRACE_RUNNABLE || step->wait->cause == WAIT_PREEMPTED))
+		if (step->stack && step->state != TRACE_RUNNABLE)
 			add_time(step->doubt ? &unknown : &known,
 				 site_of(choice->graph->sites, step->stack), step->duration_ns);
 	credit(choice, &known, ON_PATH);

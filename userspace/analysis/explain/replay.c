@@ -5,7 +5,8 @@
  * A thread gains half of what it spends in the function, running or waiting for something that is
  * no target. A wait for a thread that works for the call ends when that one would have ended it. A
  * wait for a lock, or for a thread with business of its own, keeps its length, less what the other
- * thread gains meanwhile.
+ * thread gains meanwhile. A thread is preempted wherever it happens to be, so that wait shrinks as
+ * all of its running does.
  *
  * A join that never had to wait leaves no trace, but may well wait once the others are faster. So a
  * helper that has come to rest is taken to be needed by the thread that set it going, at that one's
@@ -20,9 +21,10 @@
 
 struct runner {
 	uint64_t lead[PREDICTIONS_MAX];
-	uint64_t gained[PREDICTIONS_MAX];	/* like the lead, but never lost again */
-	uint64_t waker_gained[PREDICTIONS_MAX]; /* when its present wait began */
-	uint64_t owed_ns[PREDICTIONS_MAX];	/* when its helpers would have come to rest */
+	uint64_t gained[PREDICTIONS_MAX];	     /* like the lead, but never lost again */
+	uint64_t waker_gained[PREDICTIONS_MAX];	     /* when its present wait began */
+	uint64_t owed_ns[PREDICTIONS_MAX];	     /* when its helpers would have come to rest */
+	uint64_t ran_in_ns[PREDICTIONS_MAX], ran_ns; /* by its samples, in all the subject's time */
 	size_t next_sample;
 	uint32_t starter;
 	bool works_for_call, is_near;
@@ -68,6 +70,34 @@ static void spend(struct replay *replay, struct runner *runner, uint32_t stack, 
 	for (uint32_t mask = functions_in(replay, stack); mask; mask &= mask - 1) {
 		runner->lead[__builtin_ctz(mask)] += ns / 2;
 		runner->gained[__builtin_ctz(mask)] += ns / 2;
+	}
+}
+
+static void weigh_running(struct replay *replay, uint32_t id)
+{
+	const struct graph_lane *lane = &replay->graph->lanes.items[id];
+	struct runner *runner = &replay->runners[id];
+
+	for (size_t i = runner->next_sample;
+	     i < lane->samples.count && lane->samples.items[i].time_ns <= replay->subject->end_ns;
+	     i++) {
+		const struct graph_sample *sample = &lane->samples.items[i];
+
+		runner->ran_ns += sample->weight_ns;
+		for (uint32_t mask = functions_in(replay, sample->stack); mask; mask &= mask - 1)
+			runner->ran_in_ns[__builtin_ctz(mask)] += sample->weight_ns;
+	}
+}
+
+static void be_preempted(struct runner *runner, uint64_t ns)
+{
+	foreach_function(k)
+	{
+		uint64_t gain =
+			(unsigned __int128)ns * runner->ran_in_ns[k] / MAX(runner->ran_ns, 1) / 2;
+
+		runner->lead[k] += gain;
+		runner->gained[k] += gain;
 	}
 }
 
@@ -156,6 +186,8 @@ static void end_wait(struct replay *replay, const struct moment *moment)
 
 	if (wait->cause == WAIT_BORN)
 		be_born(replay, moment);
+	else if (wait->cause == WAIT_PREEMPTED)
+		be_preempted(&replay->runners[moment->lane], blocked_ns);
 	else if (wait->waker)
 		be_woken(replay, moment, blocked_ns);
 	else
@@ -207,6 +239,7 @@ void replay(struct graph *graph, const struct subject *subject, struct predictio
 					      process_of(reader, subject->thread)->pid;
 		runners[id].works_for_call =
 			id == own_lane || (subject->kind == SUBJECT_COMMAND && runners[id].is_near);
+		weigh_running(&replay, id);
 		list_moments(&replay, id, &moments);
 	}
 	vec_sort(&moments, compare_moments);
