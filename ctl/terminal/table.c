@@ -10,6 +10,8 @@
 #define WARM_PERCENT 3
 #define HOT_PERCENT 10
 #define MIN_WIDTH 8
+/* A longer cell pushes the rest of its own row aside, and no other. */
+#define MAX_PADDED_WIDTH 100
 
 void table_clear(struct table *table)
 {
@@ -109,7 +111,7 @@ void table_print_row(const struct table *table, size_t row, const int *widths, F
 	for (size_t i = 0; i < table->columns.count; i++) {
 		enum column_kind kind = table->columns.items[i];
 		AUTO_FREE char *text = text_shorten(cells[i].text, kind, widths[i]);
-		int padding = widths[i] - text_width(text);
+		int padding = MAX(MIN(widths[i], MAX_PADDED_WIDTH) - text_width(text), 0);
 		bool styled = cells[i].style != STYLE_PLAIN;
 
 		if (kind == COLUMN_NUMBER)

@@ -198,3 +198,10 @@ def test_top_gives_json_lines_whose_calls_add_up(server, spawn):
     ("--mode coverage", "no live view"), ("-o file", "unknown option")])
 def test_top_refuses_what_it_cannot_show(options, message):
     assert message in tracectl("top", *options.split(), "--", "true", status=2).stderr
+
+
+def test_one_long_name_in_a_pipe_is_whole_and_widens_no_other_row():
+    Trace().samples("main short", 2).samples(["main", "f" * 600]).write()
+    rows = tracectl("report").stdout.splitlines()
+    assert any("f" * 600 in row for row in rows)
+    assert max(len(row) for row in rows if " short " in row) < 130
