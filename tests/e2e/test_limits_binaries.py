@@ -147,13 +147,14 @@ def test_functions_that_a_capture_traces(count, memory, seconds):
 
 
 @costly
-def test_places_past_the_most_that_a_capture_covers_are_refused():
+@pytest.mark.parametrize("count", [17, 64])
+def test_places_past_the_most_that_a_capture_covers_are_refused(count):
     support.require_root()
     size = MIB + 1
-    program = Program(17 * size).add_functions(17, size)
-    program.fill_room((SKIP_NOTHING * (size // 2) + b"\xc3") * 17)
+    program = Program(count * size).add_functions(count, size)
+    program.fill_room((SKIP_NOTHING * (size // 2) + b"\xc3") * count)
     assert_refused(capped("record", "--mode", "coverage", "--granularity", "block", "-f", "f00*",
-                          "--", program.path, 1, memory=GIB, status=None),
+                          "--", program.path, 1, memory=GIB + 512 * MIB, status=None),
                    "past 8,388,608 places")
 
 

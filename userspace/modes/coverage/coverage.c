@@ -150,7 +150,8 @@ static int add_file(void *mode, struct probed_file *probed, struct error *error)
 	struct file *file = probed->data;
 	size_t probes = count_probes(&file->covered.sites);
 
-	if (file->covered.sites.count > COVERAGE_MAX_SITES - coverage->next_site)
+	if (sites_are_too_many(file->finder) ||
+	    file->covered.sites.count > COVERAGE_MAX_SITES - coverage->next_site)
 		return error_set(
 			error, E2BIG,
 			"%s takes the capture past %s places to probe; choose fewer functions",

@@ -5,6 +5,7 @@
 #include "base/idmap.h"
 #include "base/intern.h"
 #include "binary/code/blocks.h"
+#include "bpf/abi/events_coverage.h"
 #include "modes/coverage/inference.h"
 
 /* In one record. A longer block, such as an unrolled table, takes several. */
@@ -27,6 +28,7 @@ struct site_finder {
 	const struct probed_file *file;
 	struct side_entries *side_entries;
 	site_list sites;
+	bool has_too_many;
 	struct idmap probed; /* the offsets of probes, to those of their sites */
 	VEC(struct site_record) records;
 	VEC(struct statement) statements;
@@ -169,6 +171,9 @@ static void add_blocks(struct site_finder *finder, uint64_t offset)
 		add_entry(finder, offset, TRACE_SITE_BLOCK | TRACE_SITE_UNDECODED);
 		return;
 	}
+	finder->has_too_many = finder->sites.count + blocks.count > COVERAGE_MAX_SITES;
+	if (finder->has_too_many)
+		return;
 	if (blocks.items[0].offset != offset)
 		add_entry(finder, offset, 0);
 	known = finder->sites.count;
@@ -192,7 +197,7 @@ struct site_finder *sites_find(const struct mode_host *host, struct probe_tracke
 		finder->side_entries = side_entries_find(file->code);
 	vec_sort(&finder->statements, compare_statements);
 	vec_foreach(function, &file->functions) {
-		if (function->is_part)
+		if (function->is_part || finder->has_too_many)
 			continue;
 		finder->function = function - file->functions.items;
 		if (function->skip)
@@ -207,6 +212,11 @@ struct site_finder *sites_find(const struct mode_host *host, struct probe_tracke
 	side_entries_free(TAKE(finder->side_entries));
 	*sites = finder->sites;
 	return finder;
+}
+
+bool sites_are_too_many(const struct site_finder *finder)
+{
+	return finder->has_too_many;
 }
 
 void sites_write(struct site_finder *finder)

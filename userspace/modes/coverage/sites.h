@@ -33,6 +33,9 @@ struct site_finder *sites_find(const struct mode_host *host, struct probe_tracke
 			       const struct probed_file *file, site_list *sites);
 void site_finder_free(struct site_finder *finder);
 
+/* Whether the search has stopped, at more than a capture can have. */
+bool sites_are_too_many(const struct site_finder *finder);
+
 /* The rest is for the sequencer. */
 
 /* Writes them to the trace for good. */
