@@ -53,6 +53,7 @@ static void on_launch(struct gpu_dispatcher *dispatcher, const struct trace_even
 
 	if (!queue) {
 		queue = xcalloc(1, sizeof(*queue));
+		vec_reserve(&queue->open, 1); /* so that the items have an address */
 		idmap_set_pointer(&dispatcher->queues, key, queue);
 	}
 	at = queue->open.count;
