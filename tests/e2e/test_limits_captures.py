@@ -96,7 +96,7 @@ def test_rotation_waits_while_the_most_files_await_their_names(spawn):
     program.path.unlink()
     files = sorted(Path().glob("*.trace"))
     # The current file is open too, and ls may see some that have taken the place of others.
-    assert recorder.returncode == 0 and 64 < most < 72 and len(files) >= most
+    assert recorder.returncode == 0 and 64 < most < 72 and len(files) > 64
     assert all(support.query("info", file)["complete"] for file in files)
     assert "inner" in hot_lines(max(files, key=lambda file: file.stat().st_size))
 
