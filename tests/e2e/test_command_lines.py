@@ -68,6 +68,18 @@ def test_they_can_be_turned_off(spawn):
     assert {process["command"] for process in processes("off")} == {None}
 
 
+def test_those_of_many_running_processes_are_read_by_one_thread(spawn, monkeypatch):
+    """A thread for each makes a start take a minute where there are thousands, and no idle CPU."""
+    support.require_root()
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")  # it cannot work under ptrace
+    horde = waiting(spawn, support.workload("horde.c"), 300)
+    support.run(support.tool("strace"), "-f", "-e", "trace=clone,clone3", "-o", "clones",
+                support.TRACECTL, "record", "--pid", horde.pid, "--duration", "10ms", "-o",
+                "tracectl.trace")
+    assert [process["command"] for process in processes()] == [horde.args] * 301
+    assert 0 < Path("clones").read_text().count("CLONE_THREAD") < 100
+
+
 def test_the_formats_that_are_pushed_have_none():
     support.record("--clock", "wall", "--", "sh", "-c", "sleep 0.1; :", SECRET)
     assert any(SECRET in (process["command"] or []) for process in processes())

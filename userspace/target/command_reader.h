@@ -1,10 +1,11 @@
-/* The command line of a process that is running already. */
+/* The command lines of processes that are running already. */
 #pragma once
 
 #include <sys/types.h>
 
 /*
- * In the form of trace/command_line.h, for the caller to free. It lies in the process's own memory,
- * which a file system that never answers may have to page in: then this gives -ETIMEDOUT.
+ * Sets `commands`, which start as NULL, in the form of trace/command_line.h; the caller frees them.
+ * One lies in its process's own memory, which a file system that never answers may have to page
+ * in: then this gives -ETIMEDOUT, with those that came before it.
  */
-int command_read(pid_t tid, char **command);
+int commands_read(const pid_t *pids, size_t count, char **commands);

@@ -108,12 +108,17 @@ static void set_command(struct members *members, struct member *member, char *co
 }
 
 /* One process that stalls the reading costs us seconds, so no second one gets the chance. */
-static char *read_command(struct members *members, pid_t tid)
+static void read_commands(struct members *members, const pid_t *pids, size_t count, char **commands)
+{
+	if (count && members->reads_commands && commands_read(pids, count, commands) == -ETIMEDOUT)
+		members->reads_commands = false;
+}
+
+static char *read_command(struct members *members, pid_t pid)
 {
 	char *command = NULL;
 
-	if (members->reads_commands && command_read(tid, &command) == -ETIMEDOUT)
-		members->reads_commands = false;
+	read_commands(members, &pid, 1, &command);
 	return command;
 }
 
@@ -280,9 +285,11 @@ static void scan_threads(struct members *members, const struct member *member, u
 			report(members, member, CHANGE_THREAD, time_ns, *tid, stat.name);
 }
 
-/* For a process that was not seen from its fork on. */
-static void scan_process(struct members *members, pid_t pid, uint64_t cgroup_id, uint64_t time_ns)
+/* For a process that was not seen from its fork on. Takes `command`, which may be NULL. */
+static void scan_process(struct members *members, pid_t pid, uint64_t cgroup_id, char *command,
+			 uint64_t time_ns)
 {
+	AUTO_FREE char *owned = command;
 	struct member *member = idmap_get_pointer(&members->by_pid, pid);
 	pid_t tid = proc_live_thread(pid);
 	struct proc_stat stat;
@@ -299,17 +306,19 @@ static void scan_process(struct members *members, pid_t pid, uint64_t cgroup_id,
 	scan_space(members, member, tid);
 	report(members, member, known ? CHANGE_RESCAN : CHANGE_PROCESS, time_ns, pid, stat.name);
 	scan_threads(members, member, time_ns);
-	set_command(members, member, read_command(members, tid), time_ns);
+	set_command(members, member, TAKE(owned), time_ns);
 }
 
 void members_scan(struct members *members, const pid_list *pids, uint64_t time_ns)
 {
 	CLEANUP(idmap_clear) struct idmap wanted = { 0 };
+	AUTO_FREE char **commands = xcalloc(pids->count + 1, sizeof(*commands));
 	AUTO_VEC pid_list gone = { 0 };
 
-	vec_foreach(pid, pids) {
-		idmap_set(&wanted, *pid, true);
-		scan_process(members, *pid, 0, time_ns);
+	read_commands(members, pids->items, pids->count, commands);
+	for (size_t i = 0; i < pids->count; i++) {
+		idmap_set(&wanted, pids->items[i], true);
+		scan_process(members, pids->items[i], 0, commands[i], time_ns);
 	}
 	idmap_foreach(entry, &members->by_pid)
 		if (!idmap_get(&wanted, entry->key))
