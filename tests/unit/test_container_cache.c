@@ -96,11 +96,27 @@ static void a_cgroup_without_a_name_is_not_looked_at_for_every_fork(UNUSED void 
 	container_cache_clear(&cache);
 }
 
+static void a_removed_container_has_the_name_that_a_parent_in_it_had(UNUSED void **state)
+{
+	struct container_cache cache = { 0 };
+
+	written = (struct container_info){ .id = "4f1c" };
+	describe(&cache);
+	container_cache_inherit(&cache, CGROUP_ID,
+				&(struct container_info){ .id = "77aa", .name = "other" });
+	assert_string_equal(describe(&cache).name, "");
+	container_cache_inherit(&cache, CGROUP_ID,
+				&(struct container_info){ .id = "4f1c", .name = "web" });
+	expect_name_after_check(&cache, "web");
+	container_cache_clear(&cache);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_name_that_is_written_late_is_found_and_kept),
 		cmocka_unit_test(a_cgroup_without_a_name_is_not_looked_at_for_every_fork),
+		cmocka_unit_test(a_removed_container_has_the_name_that_a_parent_in_it_had),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

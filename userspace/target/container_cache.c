@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/procfs.h"
+#include "base/text.h"
 #include "target/cgroup.h"
 
 #define CGROUPS_MAX 8192
@@ -86,6 +87,16 @@ const struct container_info *container_cache_get(struct container_cache *cache, 
 	if (now >= known->stale_ns)
 		bring_up_to_date(known, now);
 	return &known->info;
+}
+
+void container_cache_inherit(struct container_cache *cache, uint64_t key,
+			     const struct container_info *parents)
+{
+	const struct container_info *own = container_cache_get(cache, key);
+	struct known_cgroup *known = cache_get_pointer(&cache->by_cgroup, key);
+
+	if (own && own->id[0] && streq(own->id, parents->id) && !container_is_named(own))
+		known->info = *parents;
 }
 
 void container_cache_clear(struct container_cache *cache)

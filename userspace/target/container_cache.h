@@ -23,4 +23,8 @@ void container_cache_add(struct container_cache *cache, uint64_t id, const char 
 /* What it is called by now; NULL if it is not known. Valid until the next call. */
 const struct container_info *container_cache_get(struct container_cache *cache, uint64_t key);
 
+/* A parent's container may have been removed, and so lost its name, before a fork is heard of. */
+void container_cache_inherit(struct container_cache *cache, uint64_t key,
+			     const struct container_info *parents);
+
 void container_cache_clear(struct container_cache *cache);

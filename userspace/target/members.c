@@ -143,7 +143,7 @@ static struct member *join(struct members *members, pid_t pid, pid_t parent, uin
 			   uint64_t cgroup_id, const struct container_info *parents)
 {
 	uint64_t key = container_cache_add_process(&members->containers, pid, cgroup_id);
-	const struct container_info *own = container_cache_get(&members->containers, key);
+	const struct container_info *own;
 	struct member *member = xcalloc(1, sizeof(*member));
 	struct process process = { .references = 1,
 				   .serial = ++members->last_serial,
@@ -151,6 +151,9 @@ static struct member *join(struct members *members, pid_t pid, pid_t parent, uin
 				   .parent = parent,
 				   .start_ns = start_ns };
 
+	if (parents && container_is_named(parents))
+		container_cache_inherit(&members->containers, key, parents);
+	own = container_cache_get(&members->containers, key);
 	if (own || parents)
 		process.container = *(own ?: parents);
 	member->cgroup_key = key;
