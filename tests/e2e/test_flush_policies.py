@@ -37,10 +37,15 @@ def test_an_interval_writes_when_it_is_over_and_only_what_is_new(daemon, target)
     target.do("tick 100")
     support.wait_for(lambda: ticks("often") == list(range(100)), "the flush")
     wait_until_taken(daemon, 100)
-    assert_only_a_header()
-    idle = os.path.getsize("often")
-    assert_only_a_header()
-    assert os.path.getsize("often") == idle
+
+    def is_left_alone():
+        size = os.path.getsize("often")
+        assert_only_a_header()
+        assert_only_a_header()
+        return os.path.getsize("often") == size
+
+    # Names may still come.
+    support.wait_for(is_left_alone, "five intervals without a write")
     assert stop(daemon, 100)["recorded"] == 100
 
 

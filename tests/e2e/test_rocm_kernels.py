@@ -45,7 +45,9 @@ def record(*command, options=()):
 
 
 def attach(spawn, client, *options):
-    recording = spawn(*recorder(*options), "--pid", client.pid, stderr=subprocess.PIPE, text=True)
+    # A burst of launches may be over before the kernel has the tables for their stacks.
+    recording = spawn(*recorder("--ring-size", "128M", *options), "--pid", client.pid,
+                      stderr=subprocess.PIPE, text=True)
     support.wait_for(Path(TRACE).exists, "the capture")
     return recording
 
