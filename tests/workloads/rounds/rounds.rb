@@ -6,6 +6,7 @@ end
 depth, pause_ms = ARGV.map(&:to_i)
 $stdout.sync = true
 (0..).each do |round|
-  puts "#{round} #{round + ruby_fibonacci(depth)}"
+  # Not puts, which calls writev: some captures trace only write.
+  print "#{round} #{round + ruby_fibonacci(depth)}\n"
   break if IO.select([$stdin], nil, nil, pause_ms / 1000.0)
 end
