@@ -8,6 +8,9 @@
 	log_line(priority, &(struct log_fields){ event, (job)->id, NULL }, "capture %s: " format, \
 		 (job)->id, __VA_ARGS__)
 
+#define TEXTS_OF(job) \
+	{ &(job)->name, &(job)->id, &(job)->options_shown, &(job)->output, &(job)->last_file }
+
 static char *abridge(const char *text)
 {
 	if (strlen(text) <= JOB_MAX_OPTIONS_SHOWN)
@@ -53,6 +56,8 @@ static void release_capture(struct capture_job *job)
 
 void job_free(struct capture_job *job)
 {
+	char **texts[] = TEXTS_OF(job);
+
 	release_capture(job);
 	settings_clear(&job->settings);
 	capture_options_clear(&job->options);
@@ -60,11 +65,9 @@ void job_free(struct capture_job *job)
 	vec_foreach(warning, &job->warnings)
 		free(*warning);
 	vec_free(&job->warnings);
-	free(job->name);
-	free(job->id);
-	free(job->options_shown);
-	free(job->output);
-	free(job->last_file);
+	for (size_t i = 0; !job->packed_texts && i < ARRAY_SIZE(texts); i++)
+		free(*texts[i]);
+	free(job->packed_texts);
 	free(job);
 }
 
@@ -110,12 +113,31 @@ static void tell_of_end(struct capture_job *job, enum job_wait kind, struct job_
 		waiter.done(waiter.context, job, 0, NULL);
 }
 
+static void pack_texts(struct capture_job *job)
+{
+	char **texts[] = TEXTS_OF(job), *next;
+	size_t size = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		size += *texts[i] ? strlen(*texts[i]) + 1 : 0;
+	next = job->packed_texts = xmalloc(size);
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+		AUTO_FREE char *text = *texts[i];
+
+		if (!text)
+			continue;
+		*texts[i] = next;
+		next = stpcpy(next, text) + 1;
+	}
+}
+
 /* Whatever is remembered pins its page of a heap that running captures have made large. */
 static void keep_only_description(struct capture_job *job)
 {
 	uint32_t modes = job->options.modes;
 
 	vec_free(&job->pending);
+	pack_texts(job);
 	if (job->configured)
 		return;
 	settings_clear(&job->settings);

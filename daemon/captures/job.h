@@ -73,6 +73,7 @@ struct capture_job {
 	struct capture_status status; /* the state as we last heard; see job_get_status() */
 	char *output, *last_file;
 	string_list warnings;
+	char *packed_texts; /* once it has ended, its names, options and paths point into this */
 };
 
 /* Copies `settings`, and refuses them if they contradict each other. `hooks` is borrowed. */

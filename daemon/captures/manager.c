@@ -9,7 +9,6 @@
 #include "daemon/log.h"
 #include "objects/store.h"
 
-#include <malloc.h>
 #include <systemd/sd-daemon.h>
 
 #define RETRY_AFTER_MIN_US 1000000
@@ -227,7 +226,7 @@ static int on_tidy(UNUSED sd_event_source *source, void *userdata)
 	}
 	manager->jobs.count = kept;
 	/* Or what a capture freed would stay ours for as long as the daemon runs. */
-	malloc_trim(0);
+	heap_trim();
 	sd_notifyf(false, "STATUS=Captures: %zu", live);
 	if (manager->leaving && !live) {
 		housekeeping_leave(manager->housekeeping);

@@ -19,3 +19,6 @@ NEVER_NULL void *xmemdup(const void *data, size_t size);
 NEVER_NULL char *xstrdup(const char *text);
 NEVER_NULL char *xstrndup(const char *text, size_t length);
 NEVER_NULL PRINTF_LIKE(1, 2) char *xasprintf(const char *format, ...);
+
+/* Gives free pages back to the kernel, with those that the calling thread's cache would pin. */
+void heap_trim(void);
