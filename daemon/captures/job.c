@@ -8,8 +8,10 @@
 	log_line(priority, &(struct log_fields){ event, (job)->id, NULL }, "capture %s: " format, \
 		 (job)->id, __VA_ARGS__)
 
-#define TEXTS_OF(job) \
-	{ &(job)->name, &(job)->id, &(job)->options_shown, &(job)->output, &(job)->last_file }
+#define TEXTS_OF(job)                                                                              \
+	{                                                                                          \
+		&(job)->name, &(job)->id, &(job)->options_shown, &(job)->output, &(job)->last_file \
+	}
 
 static char *abridge(const char *text)
 {
