@@ -84,8 +84,7 @@ class Churn(Target):
     """It runs on copies of its libraries, so that probes on its allocator reach no stranger."""
 
     def __init__(self, output: Path, pause_ms: int = 400, busy: bool = False) -> None:
-        built = workloads.build("churn.c", f"-DPAUSE_MS={pause_ms}", *["-DBUSY"] * busy, "-g",
-                                "-rdynamic", heaps.BESIDE)
+        built = workloads.build("churn.c", *["-DBUSY"] * busy, "-g", "-rdynamic", heaps.BESIDE)
         plugin = workloads.build("churn_plugin.cc", "-shared", "-fPIC")
         folder = output.parent / f"churn-{built.parent.name}"
         if not folder.exists():
@@ -93,7 +92,7 @@ class Churn(Target):
             shutil.copy(built, folder)
             with contextlib.chdir(folder):
                 heaps.private("libm.so.6", "libstdc++.so.6", "libgcc_s.so.1")
-        super().__init__(output, [folder / NAME, plugin])
+        super().__init__(output, ["env", f"PAUSE_MS={pause_ms}", folder / NAME, plugin])
         assert str(folder / "libc.so.6") in Path(f"/proc/{self.pid}/maps").read_text()
 
     def expected_line(self, round: int) -> str:

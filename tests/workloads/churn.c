@@ -1,7 +1,8 @@
 /*
- * Usage: churn PLUGIN. After each PAUSE_MS it starts a child and a thread, loads and unloads a
- * library, and prints a line of their results, until its standard input ends. Its children in turn
- * only fork, exec and catch an exception in PLUGIN, come from vfork(), or die of a signal.
+ * Usage: PAUSE_MS=N churn PLUGIN. After each pause it starts a child and a thread, loads and
+ * unloads a library, and prints a line of their results, until its standard input ends. Its
+ * children in turn only fork, exec and catch an exception in PLUGIN, come from vfork(), or die of
+ * a signal.
  * With BUSY it computes during its pauses.
  */
 #include <dlfcn.h>
@@ -16,9 +17,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#ifndef PAUSE_MS
-#define PAUSE_MS 400
-#endif
 #define TERMS 1000000UL
 #define ROOTS 100
 #define CRASH_EVERY 5
@@ -111,13 +109,15 @@ __attribute__((noinline)) static int churn_child(char **argv, unsigned long roun
 static int take_pause(void)
 {
 	struct pollfd input = { .events = POLLIN };
+	const char *text = getenv("PAUSE_MS");
+	long pause_ms = strtol(text ? text : "400", NULL, 10);
 
 #ifdef BUSY
-	for (clock_t end = clock() + PAUSE_MS * (CLOCKS_PER_SEC / 1000); clock() < end;)
+	for (clock_t end = clock() + pause_ms * (CLOCKS_PER_SEC / 1000); clock() < end;)
 		churn_sum(NULL);
 	return poll(&input, 1, 0) == 0;
 #else
-	return poll(&input, 1, PAUSE_MS) == 0;
+	return poll(&input, 1, pause_ms) == 0;
 #endif
 }
 
