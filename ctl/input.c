@@ -134,9 +134,17 @@ static void clear_filters(void *settings)
 	selection_clear(&((struct input *)settings)->selection);
 }
 
+/* The first few choose kinds of events, and the rest whose they are and when. */
+#define KIND_FILTERS 3
+
 static const struct flag filters[] = {
 	{ "mode", 0, FLAG_CUSTOM, FIELD(selection.modes), "LIST", .help = "Only these modes",
 	  .choices = MODE_NAMES(" ") },
+	{ "state", 0, FLAG_CUSTOM, FIELD(selection.state), "running|blocked",
+	  .help = "Only these samples of a --clock wall trace", .choices = "running blocked" },
+	{ "metric", 0, FLAG_CUSTOM, FIELD(selection.metric), "live|allocated|resident",
+	  .help = "What weighs the stacks of memory mode",
+	  .fallback = "live; without a heap, resident", .choices = "live allocated resident" },
 	{ "pid", 'p', FLAG_CUSTOM, FIELD(selection.pids), "PID,...",
 	  .help = "Only these processes" },
 	{ "tid", 0, FLAG_CUSTOM, FIELD(selection.tids), "TID,...", .help = "Only these threads" },
@@ -153,11 +161,6 @@ static const struct flag filters[] = {
 	  .help = "Nothing earlier: 2s after the start, -10m before the end, 14:05, yesterday, "
 		  "or 2025-01-31T14:05Z" },
 	{ "to", 0, FLAG_CUSTOM, FIELD(selection.to), "TIME", .help = "Nothing later" },
-	{ "state", 0, FLAG_CUSTOM, FIELD(selection.state), "running|blocked",
-	  .help = "Only these samples of a --clock wall trace", .choices = "running blocked" },
-	{ "metric", 0, FLAG_CUSTOM, FIELD(selection.metric), "live|allocated|resident",
-	  .help = "What weighs the stacks of memory mode",
-	  .fallback = "live; without a heap, resident", .choices = "live allocated resident" },
 	{ 0 },
 };
 
@@ -193,6 +196,10 @@ static const struct flag stored_capture[] = {
 const struct flag_table filter_flags = {
 	.title = "Filters", .flags = filters, .set = set_filter, .clear = clear_filters
 };
+const struct flag_table subject_flags = { .title = "Filters",
+					  .flags = filters + KIND_FILTERS,
+					  .set = set_filter,
+					  .clear = clear_filters };
 const struct flag_table frame_flags = {
 	.title = "Frames", .flags = frames, .set = set_filter, .clear = clear_filters
 };

@@ -13,6 +13,8 @@ struct input {
 
 /* Each is for a struct input: the filters of events, that of frames, --by, and --capture. */
 extern const struct flag_table filter_flags, frame_flags, group_flags, stored_capture_flags;
+/* The filters without those that would leave out a kind of event. */
+extern const struct flag_table subject_flags;
 
 #define INPUT_FLAGS(type)                                                                  \
 	{ &filter_flags, offsetof(type, input) }, { &frame_flags, offsetof(type, input) }, \

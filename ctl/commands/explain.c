@@ -123,9 +123,6 @@ static int explain(void *parsed, const struct operands *operands)
 
 	if (settings->slowest < 1 || settings->slowest > MAX_SLOWEST)
 		return usage_error("explain", "--slowest takes a number from 1 to %d", MAX_SLOWEST);
-	if (settings->input.selection.state || settings->input.selection.modes)
-		return usage_error("explain",
-				   "--state and --mode would leave out parts of the path");
 	return input_open(&settings->input, operands, &source) ?: explain_source(source, settings);
 }
 
@@ -150,7 +147,9 @@ COMMAND(.name = "explain", .group = COMMANDS_READING, .run = explain,
 		"default tracectl.trace, is one of 'tracectl record --explain'.\n"
 		"Filters choose the calls. Their paths go through any thread of the trace.",
 	.flags = FLAGS({ &table, 0 }, { &json_flag, offsetof(struct settings, json) },
-		       INPUT_FLAGS(struct settings)),
+		       { &subject_flags, offsetof(struct settings, input) },
+		       { &frame_flags, offsetof(struct settings, input) },
+		       { &stored_capture_flags, offsetof(struct settings, input) }),
 	.examples = EXAMPLES(
 		{ "The three slowest calls", "tracectl explain" },
 		{ "The slowest call of one function", "tracectl explain -f lookup --slowest 1" },

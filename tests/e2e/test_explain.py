@@ -326,3 +326,11 @@ def test_a_trace_that_lacks_what_is_needed_gets_the_command(spawn):
                                     status=1), "who woke whom", "record --explain")
     assert_refused(support.record("--explain", "--clock", "cpu", "--", "true", status=2),
                    "contradicts", status=2)
+
+
+def test_the_help_offers_no_filter_that_would_break_a_path():
+    offered = support.tracectl("explain", "--help").stdout
+    assert "--pid" in offered and "--from" in offered
+    for flag in "--mode", "--state", "--metric":
+        assert flag not in offered.split()
+        assert_refused(support.tracectl("explain", flag, "x", status=2), flag, status=2)
