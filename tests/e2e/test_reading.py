@@ -167,6 +167,7 @@ def test_running_and_blocked_time_stay_apart():
     assert (read["name"], read["self"], read["self_blocked"]) == ("read", 100, 80)
     running, blocked = tracectl("report").stdout.split("Blocked:")
     assert "20.0% of thread time" in running and "80.0% of thread time" in blocked
+    assert ["60.0%", "worker", "201"] in rows(blocked.split("share of all thread time")[1])
     assert ["100.0%", "100.0%", "20", "read", "app"] in rows(running)
     blocked = tracectl("report", "--sort", "self").stdout.split("Blocked:")[1]
     assert ["100.0%", "100.0%", "80", "read", "app"] in rows(blocked)

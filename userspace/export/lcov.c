@@ -133,8 +133,8 @@ static int check(struct source *source, const struct coverage_result *result, st
 		if (object->has_other_build)
 			return error_set(
 				error, EINVAL,
-				"lcov would merge the lines of different builds of %s; export "
-				"the traces of each build apart",
+				"lcov would merge the lines of different builds of %s; record "
+				"and export each build apart",
 				path_base(object->path));
 	if (!first || (!*first->path && result->sources.count == 1))
 		return error_set(error, ENODATA,

@@ -192,7 +192,7 @@ static void print_wakers(const struct profile *profile, uint64_t all)
 		table_cell(&table, "%s", thread->name);
 		table_cell(&table, "%u", thread->tid);
 	}
-	report_table(NULL, &table);
+	report_table("Wakers, with the share of all thread time that waited for each", &table);
 }
 
 /* Running and blocked time each have shares of their own, or the one would dwarf the other. */
