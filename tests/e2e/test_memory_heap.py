@@ -90,6 +90,8 @@ def rust_program():
     return "./heap_boxes"
 
 
+# Every stack, however late the kernel gets its tables.
+ROOM_TO_SHIP = ("--ring-size", "128M")
 LANGUAGES = {
     "C": (lambda: program("heap_calls.c"), set(list(CALLS)[:6])),
     "C++": (lambda: program("heap_objects.cc"), {"objects", "arrays", "wide", "containers"}),
@@ -115,8 +117,7 @@ def test_an_allocators_own_operator_new_is_seen(allocator):
     names = LANGUAGES["C++"][1]
     record(*EXACT, "--", program("heap_objects.cc"))
     expected = recorded(first_of(names))
-    # Room to ship every stack, however late the kernel gets its tables.
-    record(*EXACT, "--ring-size", "128M", "--", linked_with(allocator, "heap_objects.cc"))
+    record(*EXACT, *ROOM_TO_SHIP, "--", linked_with(allocator, "heap_objects.cc"))
     assert recorded(first_of(names)) == expected and len(expected["allocations"]) == len(names)
     assert_exact(report(), allocator)
 
@@ -129,7 +130,9 @@ def test_figures_of_sqlite3_equal_valgrinds():
     # These only pass an allocation on, and would hide all the others.
     names = {name for name in exported if not re.search("(?i)[me]alloc", name)}
     command = workloads.sqlite_query(3000)
-    record(*EXACT, "--", *command, env={**os.environ, "LD_LIBRARY_PATH": os.getcwd()})
+    record(*EXACT, *ROOM_TO_SHIP, "--", *command,
+           env={**os.environ, "LD_LIBRARY_PATH": os.getcwd()})
+    assert not report()["incomplete"]
     expected = support.available(heaps.valgrind, command,
                                  lambda stack: first_of(names)(stack) or "the shell")
     found = recorded(lambda stack: first_of(names)(stack) or
