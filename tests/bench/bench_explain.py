@@ -18,37 +18,46 @@ PREDICTIONS = [("serial", "parse"), ("parallel", "long_half"), ("parallel", "sho
                ("pipeline", "produce")]
 
 
-def slowdown(postgres: PostgreSQL, clients: int, pairs: int, *options: object) -> float:
-    """The host's speed drifts by more than this, so one capture is paused and resumed in turn."""
+def slowdowns(postgres: PostgreSQL, clients: int, pairs: int,
+              *options: object) -> tuple[float, float]:
+    """In the first window after a resume, which places the probes anew, and in the next.
+
+    The host's speed drifts by more than these, so one capture is paused and resumed in turn.
+    """
     box = postgres.sandbox
-    seconds = round(pairs * 2 * (WINDOW + 0.15)) + 4
+    seconds = round(pairs * 2 * (2 * WINDOW + 0.1)) + 4
     load = box.start(postgres.programs / "pgbench", f"--client={clients}", f"--time={seconds}",
                      "--log", "--log-prefix=transactions")
-    windows = []
+    turns = []
     with Daemon() as daemon:
         daemon.ctl("start", "--name", "x", "--pid", postgres.server.process.pid, *options)
         time.sleep(1.5)
         for command in ["pause", "resume"] * pairs:
             daemon.ctl(command, "x")
-            start = time.time()
-            time.sleep(WINDOW)
-            windows.append((start, time.time()))
+            turns.append(time.time())
+            time.sleep(2 * WINDOW)
     load.process.wait()
     log = box.folder / f"transactions.{load.process.pid}"
     ends = sorted(int(row[4]) + int(row[5]) / 1e6 for row in map(str.split, log.open()))
-    rates = [(bisect(ends, end) - bisect(ends, start)) / (end - start)
-             for start, end in windows if end < ends[-1]]
-    return statistics.median(paused / active for paused, active in zip(rates[::2], rates[1::2]))
+
+    def slowdown(delay: float) -> float:
+        counts = [bisect(ends, turn + delay + WINDOW) - bisect(ends, turn + delay)
+                  for turn in turns if turn + delay + WINDOW < ends[-1]]
+        return statistics.median(paused / active
+                                 for paused, active in zip(counts[::2], counts[1::2]))
+
+    return slowdown(0), slowdown(WINDOW)
 
 
 def pgbench(bench: Bench) -> None:
     with sandbox.scratch() as box:
         postgres = PostgreSQL(box, log_statement="none")
         postgres.run("pgbench", "--initialize", "--quiet", "--scale=4")
-        for clients in 1, 4:
-            bench.figure(f"pgbench -c {clients}: slowdown",
-                         slowdown(postgres, clients, 8 * bench.runs, "--explain", "--span", SPAN),
-                         "x", at_most=1.1)
+        for clients, span in (1, ["--span", SPAN]), (4, []), (4, ["--span", SPAN]):
+            first, later = slowdowns(postgres, clients, 16 * bench.runs, "--explain", *span)
+            bench.figure(f"pgbench -c {clients}{', with spans' * bool(span)}: slowdown", later, "x",
+                         at_most=1.1)
+            bench.figure(f"  in the first {WINDOW} s after a resume", first, "x")
 
 
 def million_waits(bench: Bench) -> None:
