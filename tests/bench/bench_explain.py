@@ -53,9 +53,10 @@ def pgbench(bench: Bench) -> None:
     with sandbox.scratch() as box:
         postgres = PostgreSQL(box, log_statement="none")
         postgres.run("pgbench", "--initialize", "--quiet", "--scale=4")
-        for clients, span in (1, ["--span", SPAN]), (4, []), (4, ["--span", SPAN]):
+        for clients, has_spans in (1, True), (4, False), (4, True):
+            span = ["--span", SPAN] if has_spans else []
             first, later = slowdowns(postgres, clients, 16 * bench.runs, "--explain", *span)
-            bench.figure(f"pgbench -c {clients}{', with spans' * bool(span)}: slowdown", later, "x",
+            bench.figure(f"pgbench -c {clients}{', with spans' * has_spans}: slowdown", later, "x",
                          at_most=1.1)
             bench.figure(f"  in the first {WINDOW} s after a resume", first, "x")
 
