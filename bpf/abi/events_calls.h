@@ -175,8 +175,9 @@ struct call_arguments {
 #define CALL_TALLY_KEY(tid, function) ((__u64)(tid) << 32 | (function))
 
 struct call_tally {
-	__u64 last_ns; /* set after each addition */
-	__u64 variant; /* 0 for calls that have neither */
+	__u64 first_ns; /* set as it is claimed */
+	__u64 last_ns;	/* set after each addition */
+	__u64 variant;	/* 0 for calls that have neither */
 	__u64 total_ns, self_ns, min_ns, max_ns;
 	__u32 filtered;	       /* the others in the buckets did not fit the ring */
 	__u32 untimed, jumped; /* these are in no bucket */

@@ -66,6 +66,14 @@ def test_threads_are_counted_apart():
     assert calls.column("calls", "--tid", rows[2]["tid"]) == {"hot_empty": 700}
 
 
+def test_counts_wait_until_their_thread_is_known():
+    """They are read from the kernel as they are now, while its reports of new threads lag."""
+    support.record("-f", "hot_empty", "--threshold", "1h", "--flush", "interval=1ms", "--",
+                   calls.plain(), "hot", 50, *(1000 * ["threads", 2]))
+    assert [stack[0] for stack, _ in support.folded()] == ["calls_plain"]
+    assert calls.column("calls") == {"hot_empty": 2001 * 50}
+
+
 def test_counts_hold_for_more_threads_than_the_kernel_has_tallies():
     support.record(*patterns("hot_empty", "hot_loop"), "--threshold", "1m", "--", calls.plain(),
                    "hot", 3, *(50 * ["threads", 60]))

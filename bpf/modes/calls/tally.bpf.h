@@ -55,6 +55,7 @@ static __always_inline struct call_tally *tally_find(const struct event_call *ca
 			return tally;
 		if (*held || __sync_val_compare_and_swap(held, 0, key) != 0)
 			continue;
+		tally->first_ns = call->header.time_ns;
 		tally->variant = variant;
 		tally->error = call->error;
 		tally_copy_ids(&tally->values[0], first);

@@ -184,15 +184,18 @@ void tallies_write(struct tallies *tallies, uint64_t now_ns)
 	for (uint32_t slot = 0; slot < CALL_TALLIES; slot++) {
 		uint64_t held = __atomic_load_n(&tallies->keys[slot], __ATOMIC_RELAXED);
 		uint64_t key = held & ~CALL_TALLY_RETIRED, last_ns, ended_ns;
+		struct call_tally *tally = &tallies->kernel[slot];
 
 		if (!key)
 			continue;
-		/* The pipeline cannot yet tell whose these are. */
-		if (idmap_get(&begun, key >> 32) > now_ns)
+		last_ns = __atomic_load_n(&tally->last_ns, __ATOMIC_ACQUIRE);
+		/* Counts are ahead of events: the pipeline cannot yet tell whose these are. */
+		if (idmap_get(&begun, key >> 32) > now_ns || (last_ns && tally->first_ns > now_ns))
 			continue;
-		last_ns = TAKE_COUNT(tallies->kernel[slot].last_ns);
-		if (last_ns)
-			write_tally(tallies, key, &tallies->kernel[slot], last_ns, now_ns);
+		if (last_ns) {
+			last_ns = TAKE_COUNT(tally->last_ns);
+			write_tally(tallies, key, tally, last_ns, now_ns);
+		}
 		/* A later call means that another thread has the tid by now. */
 		ended_ns = idmap_get(&ended, key >> 32);
 		if (ended_ns && ended_ns < now_ns && last_ns <= ended_ns)
