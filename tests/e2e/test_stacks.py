@@ -60,7 +60,9 @@ def test_deep_recursion_is_whole():
 
 
 def test_recursion_past_the_limit_keeps_the_innermost_frames():
-    inside = [(frames, count) for frames, count in sample("depth_5000") if "leaf" in frames]
+    # The ring holds all that is shipped, since one that is nearly full cuts stacks sooner.
+    support.record("--symbols", "names", "--ring-size", "128M", "--", shapes(), "depth_5000", 400)
+    inside = [(frames, count) for frames, count in samples() if "leaf" in frames]
     assert total(inside) >= 100
     for frames, _ in inside:
         assert frames[0] == "[partial]" and frames.count("recurse") >= 1000
