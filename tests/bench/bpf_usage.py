@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from harness import descriptors
 from harness.paths import tool
 
 
@@ -24,14 +25,8 @@ def statistics() -> Iterator[None]:
 
 def objects(pid: int, kind: str) -> list[dict[str, str]]:
     """The fields of each "prog" or "map" that the process holds."""
-    found = {}
-    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
-        with contextlib.suppress(OSError):
-            pairs = (line.partition(":") for line in path.read_text().splitlines())
-            fields = {key: value.strip() for key, _, value in pairs}
-            if f"{kind}_type" in fields:
-                found[fields[f"{kind}_id"]] = fields
-    return list(found.values())
+    return list({fields[f"{kind}_id"]: fields for fields in descriptors.details(pid)
+                 if f"{kind}_type" in fields}.values())
 
 
 def program_seconds(pid: int) -> float:

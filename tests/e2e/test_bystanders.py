@@ -8,23 +8,15 @@ import pytest
 
 import sampled
 import support
+from harness import descriptors
 
 pytestmark = pytest.mark.alone
 
 KIB = 1024
 
 
-def descriptors(pid):
-    """The fields of each of the process's descriptors."""
-    for entry in Path(f"/proc/{pid}/fdinfo").iterdir():
-        try:
-            yield dict(re.findall(r"^(\w+):\s*(.*)", entry.read_text(), re.M))
-        except FileNotFoundError:
-            pass
-
-
 def ring_sizes(pid):
-    return sorted(int(fields["max_entries"]) for fields in descriptors(pid)
+    return sorted(int(fields["max_entries"]) for fields in descriptors.details(pid)
                   if fields.get("map_type") == "27")
 
 
@@ -50,7 +42,7 @@ def timer_runs(spawn):
     assert holder.stdout.readline() == b"ready\n"
 
     def count(pid):
-        runs, = {fields["prog_id"]: int(fields["run_cnt"]) for fields in descriptors(pid)
+        runs, = {fields["prog_id"]: int(fields["run_cnt"]) for fields in descriptors.details(pid)
                  if fields.get("prog_type") == "7"}.values()
         return runs
 
@@ -179,7 +171,8 @@ def test_only_a_busy_cpu_gets_a_ring_of_its_own(spawn):
 
 def test_a_second_capture_runs_programs_that_were_loaded_beforehand(daemon, spawn):
     def programs():
-        return {fields["prog_id"] for fields in descriptors(daemon.pid) if "prog_type" in fields}
+        return {fields["prog_id"] for fields in descriptors.details(daemon.pid)
+                if "prog_type" in fields}
 
     target = spawn(sampled.shapes(), "depth_20", 1000000)
     daemon.ctl("start", "--name", "first", "--pid", target.pid)

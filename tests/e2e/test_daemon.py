@@ -15,7 +15,7 @@ import pytest
 import support
 from captures import (assert_refused, recorded, samples_in, steady, wait_for_events,
                       wait_for_state)
-from harness import bus
+from harness import bus, descriptors
 
 pytestmark = pytest.mark.together
 
@@ -220,8 +220,8 @@ def test_clients_that_stall_vanish_or_send_rubbish_harm_nothing(daemon, spawn, m
 def test_a_broken_connection_leaves_the_loop_though_its_socket_lives_on(daemon):
     """Whoever reads /proc/PID/fdinfo, as lsof does, keeps a socket alive for a moment."""
     def sockets():
-        return {int(entry.name) for entry in Path(f"/proc/{daemon.pid}/fd").iterdir()
-                if os.readlink(entry).startswith("socket:")}
+        return {fd for fd, link in descriptors.links(daemon.pid).items()
+                if link.startswith("socket:")}
 
     def watched():
         loop = daemon.descriptors().index("anon_inode:[eventpoll]")

@@ -102,14 +102,7 @@ def test_a_reader_that_goes_away_fails_the_capture(daemon, target, stalled_disk)
 
 def programs_of(daemon):
     """The ids of its BPF programs."""
-    found = set()
-    for entry in Path(f"/proc/{daemon.pid}/fdinfo").iterdir():
-        try:
-            found |= {int(line.split()[1]) for line in entry.read_text().splitlines()
-                      if line.startswith("prog_id:")}
-        except FileNotFoundError:
-            pass
-    return found
+    return {number for kind, number in daemon.bpf_objects() if kind == "prog"}
 
 
 def loaded_programs():

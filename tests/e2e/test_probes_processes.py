@@ -10,6 +10,7 @@ import calls
 import probed
 import support
 from calls import EXACT
+from harness import descriptors
 
 pytestmark = pytest.mark.in_turn
 
@@ -247,8 +248,7 @@ def test_sigterm_ends_a_capture_that_waits_for_another(spawn):
     support.wait_for(Path("first.trace").exists, "the first capture")
     first.send_signal(signal.SIGSTOP)
     second = spawn(*record, "second.trace", stderr=subprocess.PIPE, text=True)
-    support.wait_for(lambda: any(os.path.realpath(fd) == "/sys/kernel/btf/vmlinux"
-                                 for fd in Path(f"/proc/{second.pid}/fd").iterdir())
+    support.wait_for(lambda: "/sys/kernel/btf/vmlinux" in descriptors.links(second.pid).values()
                      and "LEASE" in "".join(line for line in open("/proc/locks")
                                             if f" {second.pid} " in line), "it to wait")
     second.terminate()

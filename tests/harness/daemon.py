@@ -1,7 +1,5 @@
 """A private tracectld, for tests, benchmarks and the stress program."""
-import contextlib
 import json
-import os
 import re
 import shutil
 import signal
@@ -11,6 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from harness import descriptors
 from harness.paths import TRACECTL, TRACECTLD
 
 # In seconds: an upper bound for anything to happen, never a measure of speed.
@@ -68,13 +67,7 @@ class Daemon:
 
     def descriptors(self) -> list[str]:
         """What each of its descriptors refers to."""
-        links = []
-        for entry in Path(f"/proc/{self.pid}/fd").iterdir():
-            try:
-                links.append(os.readlink(entry))
-            except FileNotFoundError:
-                pass
-        return links
+        return list(descriptors.links(self.pid).values())
 
     def attachments(self) -> list[str]:
         """The BPF links and the perf events that it holds."""
@@ -82,12 +75,8 @@ class Daemon:
 
     def bpf_objects(self) -> set[tuple[str, int]]:
         """Each "prog", "map" and "link" that it holds, with its id. Some may be on standby."""
-        found: set[tuple[str, int]] = set()
-        for entry in Path(f"/proc/{self.pid}/fdinfo").iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                pairs = re.findall(r"^(prog|map|link)_id:\s*(\d+)", entry.read_text(), re.M)
-                found.update((kind, int(number)) for kind, number in pairs)
-        return found
+        return {(kind, int(fields[f"{kind}_id"])) for fields in descriptors.details(self.pid)
+                for kind in ("prog", "map", "link") if f"{kind}_id" in fields}
 
     def figure(self, name: str) -> int:
         """A number of /proc/PID/status, such as VmRSS (in KiB) or Threads."""

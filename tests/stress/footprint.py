@@ -1,11 +1,10 @@
 """What a daemon holds, in user space and in the kernel."""
-import contextlib
 import json
-import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness import descriptors
 from harness.daemon import Daemon
 from harness.paths import tool
 
@@ -13,11 +12,8 @@ RING_BUFFER = 27  # BPF_MAP_TYPE_RINGBUF
 
 
 def count_rings(daemon: Daemon) -> int:
-    count = 0
-    for entry in Path(f"/proc/{daemon.pid}/fdinfo").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            count += bool(re.search(rf"^map_type:\s*{RING_BUFFER}$", entry.read_text(), re.M))
-    return count
+    return sum(fields.get("map_type") == str(RING_BUFFER)
+               for fields in descriptors.details(daemon.pid))
 
 
 def count_perf_events(daemon: Daemon) -> int:
