@@ -49,6 +49,7 @@ struct task_struct___sched {
 	unsigned long nvcsw, nivcsw, min_flt, maj_flt;
 	struct list_head thread_node;
 	struct files_struct *files;
+	void *bpf_storage;
 };
 
 /* The counts are those of the threads that are gone. */

@@ -58,7 +58,7 @@ static __always_inline void wakeup_name_current(struct wall_wakeup *wakeup)
 		wakeup->waker = known->tid;
 	} else if (set && !set->restricted) {
 		wakeup->outsider = ids.tid;
-		bpf_get_current_comm(wakeup->outsider_name, sizeof(wakeup->outsider_name));
+		__builtin_memcpy(wakeup->outsider_name, task->comm, sizeof(wakeup->outsider_name));
 	}
 }
 

@@ -104,22 +104,26 @@ static __always_inline void ask_for_user_stack(void *context, struct wall_cpu *c
 		give_up_user_stack(cpu);
 }
 
-__noinline __weak int ration_adjust(struct ration *ration, __u32 budget, __u64 now)
+__noinline __weak int ration_renew(struct ration *ration, __u32 budget, __u64 now)
 {
 	__u64 windows;
 
 	if (!ration)
 		return 0;
 	windows = (now - ration->window_ns) / WALL_WINDOW_NS;
-	if (ration->taken >= budget && !windows)
+	if (!windows)
 		ration->shift += ration->shift < MAX_SHIFT;
-	else if (!windows)
-		return 0;
 	else if (ration->taken < budget / 2)
 		ration->shift -= windows < ration->shift ? windows : ration->shift;
 	ration->window_ns = now;
 	ration->taken = 0;
 	return 0;
+}
+
+static __always_inline void ration_adjust(struct ration *ration, __u32 budget, __u64 now)
+{
+	if (ration->taken >= budget || now - ration->window_ns >= WALL_WINDOW_NS)
+		ration_renew(ration, budget, now);
 }
 
 /* Whether a wait of that length is worth it. Those that are not get twice as long at each shift. */

@@ -40,8 +40,12 @@ struct wall_settings wall;
 
 static __always_inline struct wall_thread *wall_find(struct task_struct *task)
 {
-	struct wall_thread *thread = bpf_task_storage_get(&wall_threads, task, NULL, 0);
+	struct wall_thread *thread;
 
+	/* Spares most strangers the call. */
+	if (!task_sched(task)->bpf_storage)
+		return NULL;
+	thread = bpf_task_storage_get(&wall_threads, task, NULL, 0);
 	return thread && thread->epoch == wall.epoch ? thread : NULL;
 }
 
