@@ -127,8 +127,9 @@ struct span_key {
 	__u16 span, place;
 };
 
+/* Also the key in `span_values` of the struct call_values that it began with, if it has any. */
 struct open_span {
 	__u64 start_ns;
-	__u64 tid;
-	struct call_values values;
+	__u32 tid;
+	__u16 span, has_values;
 };

@@ -87,6 +87,20 @@ def test_a_slow_span_is_a_trigger_though_its_ends_are_quick():
     assert {name: row["calls"] for name, row in calls.functions().items()} == {"order": 2}
 
 
+@pytest.mark.guest
+def test_usdt_probes_without_values_mark_spans():
+    marks = ["--span", "order=usdt:shop:order__start..usdt:shop:order__done",
+             "--span", "pause=usdt:shop:order__done..usdt:shop:order__start"]
+    record(*marks, *EXACT, "--", test_usdt.program(), "orders")
+    tea, pause, cake = timeline()
+    assert [tea["name"], pause["name"], cake["name"]] == ["order", "pause", "order"]
+    assert tea["duration_ns"] >= 20 * MS and cake["duration_ns"] >= MS
+    assert tea["start_ns"] + tea["duration_ns"] == pause["start_ns"]
+    assert pause["start_ns"] + pause["duration_ns"] == cake["start_ns"]
+    assert {name: (row["calls"], row["untimed"]) for name, row in calls.functions().items()} == {
+        "order": (2, 0), "pause": (2, 1)}
+
+
 def test_a_span_can_begin_with_a_result():
     record("--span", "file=syscall:openat..syscall:close", *EXACT,
            *ask(key="result@openat", name="str(arg1)@openat"), *ask(key="arg0@close"),

@@ -49,6 +49,8 @@ static __always_inline void calls_instant(struct pt_regs *regs, __u64 cookie)
 		meter_charge(cookie, ~PT_REGS_IP(regs), ids.tid, thread->hit.now);
 	if (!thread || is_echo(&thread->last_instant, PT_REGS_IP(regs), site.generation))
 		return;
+	if (site.flags & CALL_SITE_SILENT && spans_mark(&thread->hit, site.function))
+		return;
 	frame = inner_open(&thread->hit, site, TRACED_INSTANT);
 	if (!frame)
 		return;

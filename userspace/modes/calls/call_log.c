@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/units.h"
-#include "modes/calls/spans.h"
 
 /* A text outlives its call only if the call's record is lost. */
 #define TEXTS_MAX 65536
@@ -201,7 +200,7 @@ static void list_open(const struct call_log *log, uint64_t before_ns, open_call_
 		if (log->frames->blocks && call->frame.block - 1u < CALL_BLOCKS)
 			held_values_add_open(values, &log->frames->blocks[call->frame.block - 1],
 					     &call->frame);
-	spans_list(log->spans_fd, before_ns, calls, values);
+	spans_list(log->spans, before_ns, calls, values);
 }
 
 struct cut_off {
@@ -243,7 +242,7 @@ void call_log_cut_off(struct call_log *log, uint64_t now_ns)
 
 	list_open(log, UINT64_MAX, &cut_off.calls, &cut_off.values);
 	frame_table_clear(log->frames);
-	spans_clear(log->spans_fd);
+	spans_clear(log->spans);
 	mode_post(log->functions->host, take_cut_off, xmemdup(&cut_off, sizeof(cut_off)));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "modes/calls/frames.h"
+#include "modes/calls/spans.h"
 #include "modes/calls/tallies.h"
 
 struct call_log {
@@ -9,7 +10,7 @@ struct call_log {
 	struct frame_table *frames;
 	struct tallies *tallies;
 	struct value_log *values;
-	int spans_fd;
+	struct span_table spans;
 	struct idmap texts;	   /* string arguments of open calls, by thread and start */
 	VEC(void *) preset_states; /* as call_presets */
 	/* The calls that were open when the probes went. They wait for their callees' records. */

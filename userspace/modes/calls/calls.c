@@ -216,7 +216,8 @@ static int load(struct calls *calls, struct error *error)
 	calls->functions.plans_fd = bpf_map__fd(program->bpf->maps.plans);
 	calls->functions.specs_fd = bpf_map__fd(program->bpf->maps.specs);
 	calls->values.listed_fd = bpf_map__fd(program->bpf->maps.listed);
-	calls->log.spans_fd = bpf_map__fd(program->bpf->maps.spans);
+	calls->log.spans = (struct span_table){ bpf_map__fd(program->bpf->maps.spans),
+						bpf_map__fd(program->bpf->maps.span_values) };
 	if (system_calls_are_wanted(calls->host->options)) {
 		calls->system_calls.programs[0] = program->bpf->progs.calls_system_exit;
 		calls->system_calls.programs[1] = program->bpf->progs.calls_system_enter;
@@ -424,7 +425,7 @@ static bool in_flight(void *mode)
 		calls->closing_ns = clock_now();
 	}
 	frame_table_list(&calls->frames, UINT64_MAX, &open);
-	return open.count > 0 || spans_are_open(calls->log.spans_fd);
+	return open.count > 0 || spans_are_open(calls->log.spans);
 }
 
 static void forget_lanes(struct calls *calls)

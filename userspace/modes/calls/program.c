@@ -44,14 +44,17 @@ static void set_constants(struct calls_bpf__rodata *constants, const struct mode
 
 static void size_maps(struct calls_bpf *bpf, const struct mode_host *host, bool with_arguments)
 {
+	uint32_t most_spans =
+		host->target->restrict_to ? USERS_OPEN_SPANS_MAX : CALL_OPEN_SPANS_MAX;
+
 	if (host->options->max_overhead)
 		bpf_map__set_max_entries(bpf->maps.charges, CALL_CHARGES);
 	if (with_arguments)
 		bpf_map__set_max_entries(bpf->maps.frame_arguments, CALL_FRAMES);
-	if (host->options->spans.count)
-		bpf_map__set_max_entries(bpf->maps.spans, host->target->restrict_to
-								  ? USERS_OPEN_SPANS_MAX
-								  : CALL_OPEN_SPANS_MAX);
+	if (host->options->spans.count) {
+		bpf_map__set_max_entries(bpf->maps.spans, most_spans);
+		bpf_map__set_max_entries(bpf->maps.span_values, most_spans);
+	}
 	if (!call_program_has_plans(host->options))
 		return;
 	bpf_map__set_max_entries(bpf->maps.plans, CALL_PLANS_MAX);

@@ -2,54 +2,67 @@
 
 #include <bpf/bpf.h>
 
-bool spans_are_open(int fd)
+#define BATCH 64
+
+bool spans_are_open(struct span_table table)
 {
 	struct span_key key;
 
-	return bpf_map_get_next_key(fd, NULL, &key) == 0;
+	return bpf_map_get_next_key(table.fd, NULL, &key) == 0;
+}
+
+static void add_span(struct span_table table, const struct open_span *span, open_call_list *calls,
+		     struct held_values *values)
+{
+	struct open_call call = { .frame = { .start_ns = span->start_ns,
+					     .goroutine = TRACE_TASK_SPANS | span->tid,
+					     .tid = span->tid,
+					     .function = span->span + 1 } };
+	struct call_values block;
+
+	vec_push(calls, call);
+	if (!span->has_values || bpf_map_lookup_elem(table.values_fd, span, &block) < 0)
+		return;
+	block.start_ns = span->start_ns;
+	held_values_add_open(values, &block, &call.frame);
 }
 
 /* In batches, since going from key to key starts over whenever one of them has been deleted. */
-static void visit_spans(int fd, bool deletes, uint64_t before_ns, open_call_list *calls,
-			struct held_values *values)
+void spans_list(struct span_table table, uint64_t before_ns, open_call_list *calls,
+		struct held_values *values)
 {
-	enum {
-		BATCH = 64
-	};
-	AUTO_VEC VEC(struct open_span) spans = { 0 };
+	struct open_span spans[BATCH];
 	struct span_key keys[BATCH];
 	uint32_t position = 0;
-	int r = spans_are_open(fd) ? 0 : -ENOENT;
+	int r = spans_are_open(table) ? 0 : -ENOENT;
 
 	while (r == 0) {
 		uint32_t count = BATCH;
 
-		vec_reserve(&spans, BATCH);
-		r = (deletes ? bpf_map_lookup_and_delete_batch : bpf_map_lookup_batch)(
-			fd, &position, &position, keys, spans.items, &count, NULL);
-		for (uint32_t i = 0; i < count && (r == 0 || r == -ENOENT); i++) {
-			struct open_span *span = &spans.items[i];
-			struct open_call call = { .frame = { .start_ns = span->start_ns,
-							     .goroutine =
-								     TRACE_TASK_SPANS | span->tid,
-							     .tid = span->tid,
-							     .function = keys[i].span + 1 } };
-
-			if (!span->start_ns || span->start_ns >= before_ns)
-				continue;
-			vec_push(calls, call);
-			span->values.start_ns = span->start_ns;
-			held_values_add_open(values, &span->values, &call.frame);
-		}
+		r = bpf_map_lookup_batch(table.fd, &position, &position, keys, spans, &count, NULL);
+		for (uint32_t i = 0; i < count && (r == 0 || r == -ENOENT); i++)
+			if (spans[i].start_ns < before_ns)
+				add_span(table, &spans[i], calls, values);
 	}
 }
 
-void spans_list(int fd, uint64_t before_ns, open_call_list *calls, struct held_values *values)
+/* From the last key on, since a search for the first would pass ever more empty buckets. */
+static void empty_map(int fd)
 {
-	visit_spans(fd, false, before_ns, calls, values);
+	union {
+		struct span_key of_spans;
+		struct open_span of_values;
+	} key, next;
+
+	for (int r = bpf_map_get_next_key(fd, NULL, &next); r == 0;) {
+		key = next;
+		r = bpf_map_get_next_key(fd, &key, &next);
+		bpf_map_delete_elem(fd, &key);
+	}
 }
 
-void spans_clear(int fd)
+void spans_clear(struct span_table table)
 {
-	visit_spans(fd, true, 0, NULL, NULL);
+	empty_map(table.fd);
+	empty_map(table.values_fd);
 }
