@@ -60,6 +60,9 @@ def test_a_span_that_never_ends_is_counted_and_not_timed(options):
     assert list(spans()) == ["whole" if options == WORK else "abandoned"]
     assert counts_by("name", "work") == dict.fromkeys(
         ["replaced", "whole", "abandoned", "orphaned"], 1)
+    # Some are counted only as their thread ends.
+    assert all(row["tid"] for row in support.query("report", "--per-thread")["trace"]["functions"]
+               if row["calls"])
 
 
 def test_a_key_can_be_used_again_before_the_call_that_ends_its_span_has_returned():

@@ -99,14 +99,15 @@ void tallies_changed(struct tallies *tallies, const struct target_change *change
 		idmap_set(&tallies->ended, change->tid, change->time_ns + THREAD_END_SLACK_NS);
 }
 
-/* `last_ns` is a time at which the thread was alive. */
+/* At `last_ns` the thread was alive, or was ending the calls that it would not return from. */
 static void write_stats(struct tallies *tallies, uint64_t key, struct trace_call_stats stats,
 			uint64_t filtered, uint64_t last_ns, uint64_t now_ns)
 {
 	const struct mode_host *host = tallies->functions->host;
 	struct traced_function *function = function_get(tallies->functions, (uint32_t)key);
 	struct trace_event event = { .kind = TRACE_CALL_STATS,
-				     .thread = pipeline_thread(host->pipeline, key >> 32, last_ns),
+				     .thread = pipeline_exiting_thread(host->pipeline, key >> 32,
+								       last_ns),
 				     .time_ns = now_ns,
 				     .call_stats = stats };
 
