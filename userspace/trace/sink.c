@@ -6,12 +6,11 @@
 #include "base/hash.h"
 #include "base/io.h"
 
+#include <libdeflate.h>
 #include <limits.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#define ZLIB_CONST
-#include <zlib.h>
 
 #define PIPE_POLL_MS 100
 
@@ -19,12 +18,18 @@
 #define COST_MEMORY 32
 #define COST_SIZE_MIN 256
 
+enum level {
+	LEVEL_STORED = 0,
+	LEVEL_FAST = 1,
+	LEVEL_SMALL = 6,
+};
+
 struct sink {
 	int fd;
 	bool is_pipe;
 	const atomic_bool *abandoned;
 	uint32_t file_id, sequence;
-	z_stream stream;		 /* set up with the first chunk */
+	struct libdeflate_compressor *compressors[LEVEL_SMALL + 1]; /* made when first needed */
 	double deflate_cost, write_cost; /* recent nanoseconds per byte */
 	VEC(uint8_t) bytes;
 };
@@ -69,45 +74,35 @@ static int start_file(struct sink *sink)
 	if (fstat(sink->fd, &status) < 0)
 		return negative_errno(errno);
 	sink->is_pipe = S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode);
-	if (deflateInit(&sink->stream, Z_DEFAULT_COMPRESSION) != Z_OK)
-		return -ENOMEM;
 	memcpy(preamble.magic, TRACE_MAGIC, sizeof(preamble.magic));
 	vec_extend(&sink->bytes, sizeof(preamble));
 	memcpy(sink->bytes.items, &preamble, sizeof(preamble));
 	return 0;
 }
 
-static int append_chunk(struct sink *sink, const struct block *block, int level)
+static void append_chunk(struct sink *sink, const struct block *block, enum level level)
 {
-	size_t body_start = sink->bytes.count + sizeof(struct chunk_head);
-	size_t bound = compressBound(block->head.inflated_size) + block->head.inflated_size / 64;
+	size_t body_start = sink->bytes.count + sizeof(struct chunk_head), bound;
+	struct libdeflate_compressor **compressor = &sink->compressors[level];
 	struct chunk_head head = block->head;
-	z_stream *stream = &sink->stream;
 
+	*compressor = *compressor ?: xchecked(libdeflate_alloc_compressor(level));
+	bound = libdeflate_zlib_compress_bound(*compressor, head.inflated_size);
 	vec_reserve(&sink->bytes, body_start + bound);
-	deflateReset(stream);
-	stream->next_out = sink->bytes.items + body_start;
-	stream->avail_out = bound;
-	deflateParams(stream, level, Z_DEFAULT_STRATEGY);
-	stream->next_in = block->data;
-	stream->avail_in = head.inflated_size;
-	if (deflate(stream, Z_FINISH) != Z_STREAM_END)
-		return -ENOBUFS;
-
+	head.stored_size = libdeflate_zlib_compress(*compressor, block->data, head.inflated_size,
+						    sink->bytes.items + body_start, bound);
 	head.sequence = sink->sequence++;
-	head.stored_size = stream->total_out;
 	chunk_head_seal(&head, sink->file_id, sink->bytes.items + body_start);
 	memcpy(sink->bytes.items + sink->bytes.count, &head, sizeof(head));
 	sink->bytes.count = body_start + head.stored_size;
-	return 0;
 }
 
-static int choose_level(const struct sink *sink, const struct block *block, bool hurry)
+static enum level choose_level(const struct sink *sink, const struct block *block, bool hurry)
 {
 	if (hurry && sink->write_cost < sink->deflate_cost)
-		return Z_NO_COMPRESSION;
+		return LEVEL_STORED;
 	/* Events are mostly clock jitter, in which a long search for matches finds little. */
-	return block->head.kind == CHUNK_EVENTS ? Z_BEST_SPEED : Z_DEFAULT_COMPRESSION;
+	return block->head.kind == CHUNK_EVENTS ? LEVEL_FAST : LEVEL_SMALL;
 }
 
 static void note_cost(double *cost, uint64_t start_ns, size_t size)
@@ -118,17 +113,17 @@ static void note_cost(double *cost, uint64_t start_ns, size_t size)
 
 ssize_t sink_write(struct sink *sink, const struct block *block, bool hurry)
 {
-	int level = choose_level(sink, block, hurry), r = 0;
+	enum level level = choose_level(sink, block, hurry);
 	uint64_t start_ns = clock_now();
+	int r = 0;
 
 	sink->bytes.count = 0;
 	if (!sink->sequence)
 		r = start_file(sink);
-	if (r == 0)
-		r = append_chunk(sink, block, level);
 	if (r < 0)
 		return r;
-	if (level != Z_NO_COMPRESSION)
+	append_chunk(sink, block, level);
+	if (level != LEVEL_STORED)
 		note_cost(&sink->deflate_cost, start_ns, block->head.inflated_size);
 
 	start_ns = clock_now();
@@ -149,7 +144,8 @@ int sink_close(struct sink *sink)
 {
 	int r = close(sink->fd) < 0 && errno != EINTR ? negative_errno(errno) : 0;
 
-	deflateEnd(&sink->stream);
+	for (size_t level = 0; level < ARRAY_SIZE(sink->compressors); level++)
+		libdeflate_free_compressor(sink->compressors[level]);
 	vec_free(&sink->bytes);
 	free(sink);
 	return r;
