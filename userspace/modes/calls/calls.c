@@ -10,8 +10,9 @@
 #include "modes/calls/spans.h"
 #include "modes/calls/system_calls.h"
 #include "modes/calls/throttle.h"
+#include "pipeline/hash_map.h"
 
-#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 
 #define LONGEST_TALLY_PERIOD_NS NS_PER_SEC
 
@@ -428,16 +429,6 @@ static bool in_flight(void *mode)
 	return open.count > 0 || spans_are_open(calls->log.spans);
 }
 
-static void forget_lanes(struct calls *calls)
-{
-	int fd = bpf_map__fd(calls->program.bpf->maps.lanes);
-	struct call_lane_key key;
-
-	while (bpf_map_get_next_key(fd, NULL, &key) == 0)
-		if (bpf_map_delete_elem(fd, &key) < 0 && errno != ENOENT)
-			return;
-}
-
 static void detach(void *mode)
 {
 	struct calls *calls = mode;
@@ -451,7 +442,7 @@ static void detach(void *mode)
 	uretprobe_policy_detach(&calls->policy);
 	throttle_stop(&calls->throttle);
 	call_log_cut_off(&calls->log, now_ns);
-	forget_lanes(calls);
+	hash_map_clear(bpf_map__fd(calls->program.bpf->maps.lanes), sizeof(struct call_lane_key));
 }
 
 static void summarize(void *mode, enum mode_summary why, uint64_t now_ns)

@@ -1,5 +1,7 @@
 #include "modes/calls/spans.h"
 
+#include "pipeline/hash_map.h"
+
 #include <bpf/bpf.h>
 
 #define BATCH 64
@@ -46,23 +48,8 @@ void spans_list(struct span_table table, uint64_t before_ns, open_call_list *cal
 	}
 }
 
-/* From the last key on, since a search for the first would pass ever more empty buckets. */
-static void empty_map(int fd)
-{
-	union {
-		struct span_key of_spans;
-		struct open_span of_values;
-	} key, next;
-
-	for (int r = bpf_map_get_next_key(fd, NULL, &next); r == 0;) {
-		key = next;
-		r = bpf_map_get_next_key(fd, &key, &next);
-		bpf_map_delete_elem(fd, &key);
-	}
-}
-
 void spans_clear(struct span_table table)
 {
-	empty_map(table.fd);
-	empty_map(table.values_fd);
+	hash_map_clear(table.fd, sizeof(struct span_key));
+	hash_map_clear(table.values_fd, sizeof(struct open_span));
 }

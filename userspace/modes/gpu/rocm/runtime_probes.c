@@ -5,6 +5,7 @@
 #include "binary/code/image.h"
 #include "binary/elf/file_symbols.h"
 #include "bpf/abi/events_gpu_rocm.h"
+#include "pipeline/hash_map.h"
 #include "probes/attach_thread.h"
 #include "probes/uretprobe_lock.h"
 
@@ -115,14 +116,13 @@ static int attach(struct runtime_probes *probes, const struct placement *placeme
 /* Unseen, a process may have used its signals again, and put other code where its kernels were. */
 static void forget_unwatched(struct runtime_probes *probes)
 {
-	pid_t pid;
-
 	if (probes->unwatched.count)
 		prober_wait_removed(probes->prober);
 	vec_foreach(each, &probes->unwatched) {
-		bpf_map_delete_elem(probes->processes_table, each);
-		while (!*each && bpf_map_get_next_key(probes->processes_table, NULL, &pid) == 0)
-			bpf_map_delete_elem(probes->processes_table, &pid);
+		if (*each)
+			bpf_map_delete_elem(probes->processes_table, each);
+		else
+			hash_map_clear(probes->processes_table, sizeof(*each));
 	}
 	probes->unwatched.count = 0;
 }
