@@ -13,6 +13,10 @@ from harness.daemon import Daemon
 from harness.sharing import pytest_configure  # noqa: F401
 from harness.skipping import pytest_runtest_makereport  # noqa: F401
 
+# So that a failure in these helpers shows its figures, as one in a test does.
+pytest.register_assert_rewrite("calls", "captures", "fakegpu", "memory", "naming", "page", "probed",
+                               "readers", "sampled", "scripted", "values")
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
