@@ -77,17 +77,19 @@ def test_lines_and_inlining_in_each_tier(spawn, node, tier):
         pytest.skip("it is built without Maglev")
     # V8 otherwise keeps no positions for a function until it optimizes that, or traces a stack.
     eager = ["--no-enable-lazy-source-positions"] * (tier in ("interpreted", "baseline"))
-    target = waiting(spawn, node, *TIERS[tier], *eager, SCRIPT, "split")
+    target = waiting(spawn, node, *TIERS[tier], *eager, SCRIPT, "inlined")
     record_work(target, 300, *DENSE)
     stacks = [([(name, line) for name, file, line in frames if file == SCRIPT.name], count)
               for frames, count in script_frames()]
     stacks = [stack for stack in stacks if stack[0]]
-    right = 0
+    under = {}
     for leaf in "heavy", "light":
         chain = (("outer", LINES["outer"]), ("mix", LINES[f"mix-{leaf}"]), (leaf, LINES[leaf]))
-        right += total(stacks, lambda frames, chain=chain: within(frames, *chain) and
-                       frames[-1] in (("spin", LINES["spin"]), ("spin", 0)))
+        under[leaf] = total(stacks, lambda frames, chain=chain: within(frames, *chain) and
+                            frames[-1] in (("spin", LINES["spin"]), ("spin", 0)))
+    right = sum(under.values())
     assert right >= 0.9 * total(stacks) >= 500, stacks
+    assert under["heavy"] > under["light"] > 0.1 * right, under
     assert total(stacks, lambda frames: frames[-1] == ("spin", LINES["spin"])) >= 0.05 * right
 
 

@@ -21,12 +21,16 @@ function spin(count) {
   return value;
 }
 
+// Inlined copies of a loop differ in speed, by a tenth under an emulator. For a split of exactly
+// 3:1 all four calls must run the same code, and V8 inlines nothing through a proxy.
+const work = mode === 'inlined' ? spin : new Proxy(spin, {});
+
 function heavy(count) {
-  return spin(count) + spin(count) + spin(count); // at:heavy
+  return work(count) + work(count) + work(count); // at:heavy
 }
 
 function light(count) {
-  return spin(count) + 1; // at:light
+  return work(count) + 1; // at:light
 }
 
 class Mixer {
@@ -36,7 +40,7 @@ class Mixer {
   }
 }
 
-// Its loop is replaced on the stack, and the rest is inlined into that.
+// Its loop is replaced on the stack, and mix(), heavy() and light() are inlined into that.
 function outer(rounds) {
   const mixer = new Mixer();
   for (let round = 0; round < rounds || hasTime(); round++) {
@@ -119,6 +123,7 @@ function worker() {
 
 const modes = {
   split, deep, churn, large, squeeze, crash,
+  inlined: split,
   pose: () => holder.assigned(),
   abyss: () => descend(+limit, holder.assigned),
   worker,
