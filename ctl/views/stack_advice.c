@@ -52,34 +52,41 @@ static const char *unnamed_remedy(const struct trace_object *object)
 	return "record a build of it that is not stripped";
 }
 
-static bool matters(const struct stack_fault *fault)
+static bool matters(uint64_t faulty, uint64_t all)
 {
-	return fault->faulty >= MIN_FAULTY &&
-	       percent(fault->faulty, fault->all) > WARN_ABOVE_PERCENT;
+	return faulty >= MIN_FAULTY && percent(faulty, all) > WARN_ABOVE_PERCENT;
 }
 
-static void advise(struct source *source, const char *which)
+/* Returns the number of stacks. */
+static uint64_t advise(struct source *source, const char *which)
 {
 	struct stack_fault fault =
 		stack_fault_find(&source->stacks, &source->frames, FAULT_PARTIAL);
 
-	if (matters(&fault))
+	if (matters(fault.faulty, fault.all))
 		print_warning("%.1f%% of %sstacks are partial, and %.1f%% end in %s (%s); %s",
 			      percent(fault.faulty, fault.all), which,
 			      percent(fault.blamed, fault.all),
 			      *fault.object->path ? fault.object->path : "no known file",
 			      trace_partial_name(fault.reason), partial_remedy(&fault));
 	fault = stack_fault_find(&source->stacks, &source->frames, FAULT_UNNAMED);
-	if (matters(&fault))
+	if (matters(fault.faulty, fault.all))
 		print_warning(
 			"%.1f%% of %sstacks are in functions without a name, %.1f%% in %s; %s",
 			percent(fault.faulty, fault.all), which, percent(fault.blamed, fault.all),
 			fault.object->path, unnamed_remedy(fault.object));
+	return fault.all;
 }
 
 void stack_advice_print(struct source *source)
 {
-	advise(source, "");
+	uint64_t all = advise(source, "");
+
+	stack_notices_count(&source->stack_notices, &source->stacks, source->reader);
+	vec_foreach(notice, &source->stack_notices.list)
+		if (matters(notice->stacks, all))
+			print_warning("%.1f%% of stacks lack frames: %s",
+				      percent(notice->stacks, all), notice->text);
 }
 
 void stack_advice_print_for_file(const char *path)

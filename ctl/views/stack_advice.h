@@ -1,4 +1,4 @@
-/* Warnings that many stacks are partial or unnamed, with the cause and the remedy. */
+/* Warnings that many stacks are partial, unnamed or lack frames, with the cause and the remedy. */
 #pragma once
 
 #include "analysis/source.h"
@@ -6,5 +6,8 @@
 /* After the passes of a source that `counts_stacks`. */
 void stack_advice_print(struct source *source);
 
-/* Reads the trace for this alone: of a large one only the start, so that nobody has to wait. */
+/*
+ * Reads the trace for this alone: of a large one only the start, so that nobody has to wait. Leaves
+ * out the trace's notices, which whoever recorded it has just seen.
+ */
 void stack_advice_print_for_file(const char *path);

@@ -177,13 +177,13 @@ static void workers_alone(size_t count, size_t wanted)
 	const struct saved_change *last = (const void *)(vec_last(&changes) + 1);
 	struct process process = { .references = 1, .pid = last->pid };
 	struct target_change change = recording_change(vec_last(&changes), &process, files);
-	struct workers *workers = workers_new(
-		&(struct workers_config){ .sources = { spaces, kernel_tables_new(-1, -1, spaces),
-						       runtimes_new(-1, spaces, NULL) },
-					  .count = count,
-					  .stack_offset = stack_offset,
-					  .loads_ended = &loads_ended,
-					  .wakeup = wakeup });
+	struct workers *workers = workers_new(&(struct workers_config){
+		.sources = { spaces, kernel_tables_new(-1, -1, spaces),
+			     runtimes_new(-1, spaces, (struct runtimes_listener){ 0 }) },
+		.count = count,
+		.stack_offset = stack_offset,
+		.loads_ended = &loads_ended,
+		.wakeup = wakeup });
 
 	space_history_apply(spaces, &change);
 	time_workers(workers, wakeup, samples.count); /* has the tables loaded */

@@ -1,13 +1,14 @@
 """Code that a JIT compiles is named from perf-PID.map, and walked through."""
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from harness import debian
 from naming import total, weight
 from support import (PATIENCE, TRACECTL, WORKLOADS, available, folded, record, require_root,
-                     tool, wait_for, workload)
+                     tool, tracectl, wait_for, workload)
 
 pytestmark = pytest.mark.together
 
@@ -76,6 +77,12 @@ def test_a_runtime_without_a_walker_gets_one_notice_and_its_generated_code_one_r
     assert [leaf for leaf in leaves if leaf.startswith("[anon]")] == ["[anon]"]
 
 
-def test_perl_gets_its_notice():
-    stderr = record("--", tool("perl"), "-e", "1 while (times)[0] < 0.2").stderr
-    assert stderr.count("do not name its Perl functions") == 1
+def test_perl_gets_its_notice_also_in_the_report_of_a_later_file():
+    notice = "do not name its Perl functions"
+    stderr = record("--rotate", "200ms", "--", tool("perl"), "-e",
+                    "until ((times)[0] > 1) { $n++ for 1 .. 1e5 }").stderr
+    assert stderr.count(notice) == 1
+    files = sorted(Path().glob("*.trace"))
+    assert len(files) >= 4
+    assert tracectl("report", *files[3:]).stderr.count(notice) == 1
+    assert tracectl("info", *files).stdout.count(notice) == 1

@@ -169,6 +169,7 @@ def test_an_unknown_version_gets_one_notice():
                             stdin=subprocess.DEVNULL)
     assert result.stderr.count("has V8 10.2") == 1
     assert "unless it is started with --perf-basic-prof" in result.stderr
+    assert re.search("lack frames: .* has V8 10.2", support.tracectl("report").stderr)
     assert total(samples()) > 50
     assert not total(samples(), lambda frames: "outer" in frames)
 

@@ -40,6 +40,17 @@ def test_the_file_with_most_unnamed_samples_is_blamed(obj, remedy):
     assert remedy in advice()
 
 
+def test_a_notice_is_repeated_if_many_stacks_pass_through_its_file():
+    (Trace().add("notice", text="no Lua", object=LIBRARY["path"])
+     .add("notice", text="no Perl", object="/bin/perl").add("notice", text="paused")
+     .samples("main work", 800)
+     .samples(["main", frame("pcall", LIBRARY), frame("execute", LIBRARY), "free"], 200).write())
+    assert advice() == "tracectl: warning: 20.0% of stacks lack frames: no Lua\n"
+    assert advice("--to", "700ms") == ""
+    tracectl("export", "tracectl.trace", "--format", "trace", "--from", "900ms", "-o", "end")
+    assert advice("end") == "tracectl: warning: 100.0% of stacks lack frames: no Lua\n"
+
+
 @pytest.mark.parametrize("sound, faulty, warnings", [(950, 50, 0), (949, 51, 2), (1, 9, 0)])
 def test_a_small_share_or_a_handful_is_no_cause_for_a_warning(sound, faulty, warnings):
     Trace().samples("main", sound).samples([frame("")], faulty, partial=NO_UNWIND_DATA).write()

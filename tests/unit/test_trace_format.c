@@ -272,8 +272,8 @@ static void what_a_later_version_adds_is_skipped(UNUSED void **state)
 {
 	static const uint8_t definitions[] = { 99, 2, 1, 2, TRACE_DEF_TEXT, 3, 0, 'h', 'i' };
 	/* An unknown kind at time 5; a notice 1 later with two more fields; one with none. */
-	static const uint8_t events[] = { 99, 2, 10, 9, TRACE_NOTICE, 5, 2,
-					  0,  1, 7,  7, TRACE_NOTICE, 0 };
+	static const uint8_t events[] = { 99, 2, 10, 9, TRACE_NOTICE, 7, 2, 0, 1,
+					  7,  0, 7,  7, TRACE_NOTICE, 0 };
 	struct memory_file file = memory_file_new();
 	const char *path = file.path;
 	struct trace_reader *reader;

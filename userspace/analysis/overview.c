@@ -61,6 +61,19 @@ static void note_recorded(struct overview *overview, const struct trace_reader *
 		overview->partial_stacks[partial]++;
 }
 
+static void note_notice(struct overview *overview, const struct trace_event *event)
+{
+	uint32_t known = intern_count(&overview->texts), text;
+
+	if (overview->notices.count == OVERVIEW_MAX_NOTICES)
+		return;
+	text = intern_string(&overview->texts, event->notice.text);
+	/* Each rotated file repeats those about a file. */
+	if (text > known || !*event->notice.object)
+		vec_push(&overview->notices,
+			 { event->time_ns, intern_data(&overview->texts, text) });
+}
+
 static void note_event(struct overview *overview, const struct trace_reader *reader,
 		       const struct trace_event *event)
 {
@@ -72,10 +85,7 @@ static void note_event(struct overview *overview, const struct trace_reader *rea
 			overview->mode_counts[event->lost.mode].lost += event->lost.count;
 		break;
 	case TRACE_NOTICE:
-		if (overview->notices.count < OVERVIEW_MAX_NOTICES)
-			vec_push(&overview->notices,
-				 { event->time_ns,
-				   intern_keep(&overview->texts, event->notice.text) });
+		note_notice(overview, event);
 		break;
 	case TRACE_EXIT:
 		note_thread(overview, reader, event);

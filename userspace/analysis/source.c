@@ -216,6 +216,7 @@ void source_free(struct source *source)
 	vec_free(&source->holes);
 	vec_free(&source->crashes);
 	idmap_clear(&source->stacks.by_stack);
+	stack_notices_clear(&source->stack_notices);
 	gap_list_clear(&source->gaps);
 	trace_reader_free(source->reader);
 	free(source);
@@ -303,6 +304,10 @@ static bool selects_event(struct source *source, struct trace_event *event)
 		    !(source->pass_modes & MODE_BIT(event->lost.mode)))
 			return false;
 		break;
+	case TRACE_NOTICE:
+		if (*event->notice.object)
+			return true;
+		break;
 	default:
 		schema = trace_event_schema(event->kind);
 		if (schema->whole_file)
@@ -368,6 +373,8 @@ int source_next_unfiltered(struct source *source, struct trace_event *event, str
 			vec_push(&source->crashes, *event);
 		if (event->kind == TRACE_NOTICE && event->notice.hole_ns)
 			note_hole(source, event);
+		if (event->kind == TRACE_NOTICE && *event->notice.object)
+			stack_notices_add(&source->stack_notices, &event->notice);
 		if (GAP_KINDS & (1u << event->kind))
 			note_gap(source, event);
 		if (!(source->pass_kinds & (1u << event->kind)))

@@ -15,7 +15,7 @@
 #include "analysis/frame_filter.h"
 #include "analysis/gaps.h"
 #include "analysis/selection.h"
-#include "analysis/stack_faults.h"
+#include "analysis/stack_notices.h"
 #include "base/clock.h"
 
 #define SOURCE_MAX_CRASHES 100
@@ -86,6 +86,7 @@ struct source {
 	bool counts_stacks;
 	bool leaves_running_uncounted; /* the reader has source_count_stack() count such samples */
 	struct stack_tally stacks;
+	struct stack_notices stack_notices;
 
 	/* Private */
 	struct frame_filter frames;

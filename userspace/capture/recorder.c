@@ -8,9 +8,14 @@
 
 #include <stdatomic.h>
 
+static void on_unwalked(void *context, const char *text, const char *path)
+{
+	sequencer_warn(&((struct recorder *)context)->sequencer, text, path);
+}
+
 static void on_warning(void *context, const char *text)
 {
-	sequencer_warn(&((struct recorder *)context)->sequencer, text);
+	sequencer_warn(&((struct recorder *)context)->sequencer, text, "");
 }
 
 static void on_trigger(void *context, const char *cause)
@@ -111,6 +116,7 @@ static int open_pipeline(struct recorder *recorder, struct core_object *preloade
 					  .workers = options->workers,
 					  .symbols = options->symbols,
 					  .wakeup = recorder->sequencer.wakeup,
+					  .unwalked = on_unwalked,
 					  .changed = on_change,
 					  .decode = on_event,
 					  .context = recorder };

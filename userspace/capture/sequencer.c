@@ -22,7 +22,7 @@ struct request {
 	struct sequencer *sequencer;
 	uint64_t time_ns;
 	struct action action;
-	char *notice;
+	char *notice, *object;
 };
 
 static void post(struct sequencer *sequencer, void (*run)(void *request), struct request request)
@@ -37,37 +37,41 @@ static void reach(struct sequencer *sequencer, uint64_t time_ns)
 	sequencer->time_ns = MAX(sequencer->time_ns, MIN(time_ns, sequencer->end_ns));
 }
 
-static void write_notice(struct sequencer *sequencer, const char *text)
+static void write_notice(struct sequencer *sequencer, const char *text, const char *object)
 {
 	struct trace_event event = { .kind = TRACE_NOTICE,
 				     .time_ns = sequencer->time_ns,
-				     .notice.text = text };
+				     .notice = { .text = text, .object = object } };
 
 	if (running_here == sequencer)
-		trace_write(sequencer->files.writer, &event, TRACE_QUEUED);
+		trace_write(sequencer->files.writer, &event, *object ? TRACE_PINNED : TRACE_QUEUED);
 }
 
 static void run_notice(void *context)
 {
 	AUTO_FREE struct request *request = context;
 
-	write_notice(request->sequencer, request->notice);
+	write_notice(request->sequencer, request->notice, request->object);
 	free(request->notice);
+	free(request->object);
 }
 
-void sequencer_warn(struct sequencer *sequencer, const char *text)
+void sequencer_warn(struct sequencer *sequencer, const char *text, const char *object)
 {
 	unsigned int count = ++sequencer->notice_count;
 
 	if (count > NOTICES_MAX)
 		return;
-	if (count == NOTICES_MAX)
+	if (count == NOTICES_MAX) {
 		text = "there are too many warnings; the rest are left out";
+		object = "";
+	}
 	mailbox_warn(sequencer->capture, text);
 	if (running_here == sequencer)
-		write_notice(sequencer, text);
+		write_notice(sequencer, text, object);
 	else
-		post(sequencer, run_notice, (struct request){ .notice = xstrdup(text) });
+		post(sequencer, run_notice,
+		     (struct request){ .notice = xstrdup(text), .object = xstrdup(object) });
 }
 
 void sequencer_decode(struct sequencer *sequencer, const struct event_header *event, size_t size)
@@ -144,8 +148,8 @@ static void run_action(void *context)
 		take_snapshot(sequencer, &action);
 	} else {
 		if (pauses != sequencer->is_paused)
-			write_notice(sequencer,
-				     pauses ? TRACE_NOTICE_PAUSED : TRACE_NOTICE_RESUMED);
+			write_notice(sequencer, pauses ? TRACE_NOTICE_PAUSED : TRACE_NOTICE_RESUMED,
+				     "");
 		sequencer->is_paused = pauses;
 		mailbox_answer(sequencer->capture, action.cookie, 0, NULL);
 	}

@@ -54,8 +54,8 @@ int sequencer_start(struct sequencer *sequencer, struct error *error);
 /* Waits for the thread, which gives up unless it has ended. */
 void sequencer_join(struct sequencer *sequencer);
 
-/* For any thread: tells the user, and leaves a notice in the trace. */
-void sequencer_warn(struct sequencer *sequencer, const char *text);
+/* For any thread: tells the user, and leaves a notice in the trace: see struct trace_notice. */
+void sequencer_warn(struct sequencer *sequencer, const char *text, const char *object);
 
 /* For the pipeline. */
 void sequencer_decode(struct sequencer *sequencer, const struct event_header *event, size_t size);

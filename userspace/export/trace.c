@@ -165,11 +165,12 @@ static int mark_holes(const struct source *source, struct trace_copier *copier, 
 		if (hole_ns < HOLE_NS)
 			continue;
 		sum += hole_ns;
-		r = trace_copier_write(copier,
-				       &(struct trace_event){ .kind = TRACE_NOTICE,
-							      .time_ns = start_ns,
-							      .notice = { text, hole_ns } },
-				       error);
+		r = trace_copier_write(
+			copier,
+			&(struct trace_event){ .kind = TRACE_NOTICE,
+					       .time_ns = start_ns,
+					       .notice = { .text = text, .hole_ns = hole_ns } },
+			error);
 	}
 	if (sum)
 		notify(source->notifier,

@@ -20,6 +20,8 @@ struct pipeline_config {
 	enum watch_pace pace;
 	int wakeup; /* the sequencer's */
 
+	/* See struct runtimes_listener. */
+	void (*unwalked)(void *context, const char *text, const char *path);
 	/* On any thread, one at a time, as soon as it is known. */
 	void (*changed)(void *context, const struct target_change *change);
 	/* On the workers: see struct workers_config. */

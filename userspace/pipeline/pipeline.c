@@ -97,7 +97,8 @@ int pipeline_new(const struct pipeline_config *config, struct pipeline **out, st
 	sources->tables =
 		kernel_tables_new(core->unwind_spaces, core->unwind_blocks, sources->spaces);
 	sources->runtimes =
-		runtimes_new(core->runtime_processes, sources->spaces, config->notifier);
+		runtimes_new(core->runtime_processes, sources->spaces,
+			     (struct runtimes_listener){ config->unwalked, config->context });
 	pipeline->workers = workers_new(&(struct workers_config){
 		*sources, worker_count, config->stack_offset, config->context,
 		&pipeline->loads_ended, config->wakeup });

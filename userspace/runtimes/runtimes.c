@@ -24,7 +24,7 @@ enum {
 struct runtimes {
 	int map;
 	struct space_history *spaces;
-	const struct notifier *notifier;
+	struct runtimes_listener listener;
 	struct frame_names names;
 
 	pthread_mutex_t lock;
@@ -34,11 +34,11 @@ struct runtimes {
 };
 
 struct runtimes *runtimes_new(int processes_map, struct space_history *spaces,
-			      const struct notifier *notifier)
+			      struct runtimes_listener listener)
 {
 	struct runtimes runtimes = { .map = processes_map,
 				     .spaces = spaces,
-				     .notifier = notifier,
+				     .listener = listener,
 				     .lock = PTHREAD_MUTEX_INITIALIZER };
 
 	return xmemdup(&runtimes, sizeof(runtimes));
@@ -76,21 +76,41 @@ const char *runtimes_language_of(const char *path)
 	return NULL;
 }
 
+/* What a notice is about. */
+struct subject {
+	struct runtimes *runtimes;
+	const char *path;
+};
+
 /* Each process of one program would repeat it. */
 static void tell_once(void *context, const char *text)
 {
-	struct runtimes *runtimes = context;
+	const struct subject *subject = context;
+	struct runtimes *runtimes = subject->runtimes;
 	uint32_t told = intern_count(&runtimes->told);
 
-	if (told < NOTICES_MAX && intern_string(&runtimes->told, text) > told)
-		notify(runtimes->notifier, "%s", text);
+	if (runtimes->listener.unwalked && told < NOTICES_MAX &&
+	    intern_string(&runtimes->told, text) > told)
+		runtimes->listener.unwalked(runtimes->listener.context, text, subject->path);
+}
+
+#define NOTIFIER_FOR(runtimes, path) \
+	(&(struct notifier){ tell_once, &(struct subject){ runtimes, path } })
+
+static void tell_if_unwalked(struct runtimes *runtimes, const struct mapping *mapping)
+{
+	const char *path = mapping->file ? mapped_file_path(mapping->file) : NULL;
+
+	if (path)
+		unwalked_runtime_tell(path, NOTIFIER_FOR(runtimes, path));
 }
 
 /* Returns the flags that the process gains. */
 static unsigned int try_mapping(struct runtimes *runtimes, pid_t pid, const struct mapping *mapping,
 				bool by_any_name)
 {
-	const char *name = mapping->file ? path_base(mapped_file_path(mapping->file)) : NULL;
+	const char *path = mapping->file ? mapped_file_path(mapping->file) : NULL;
+	const char *name = path ? path_base(path) : NULL;
 
 	for (int kind = 0; name && kind < RUNTIME_COUNT; kind++) {
 		const struct runtime_ops *runtime = all[kind];
@@ -104,12 +124,11 @@ static unsigned int try_mapping(struct runtimes *runtimes, pid_t pid, const stru
 		if (mapped_file_try_part(mapping->file, runtime->file_part, &part) == -EINPROGRESS)
 			return PROCESS_WAITING;
 		if (!part ||
-		    !runtime->describe(part, mapping, &(struct notifier){ tell_once, runtimes },
-				       &described))
+		    !runtime->describe(part, mapping, NOTIFIER_FOR(runtimes, path), &described))
 			continue;
 		described.kind = kind;
 		if (bpf_map_update_elem(runtimes->map, &pid, &described, BPF_ANY) < 0)
-			notify(runtimes->notifier,
+			notify(NOTIFIER_FOR(runtimes, ""),
 			       "pid %d gets only native frames: there are too many interpreters",
 			       pid);
 		return PROCESS_DESCRIBED;
@@ -122,12 +141,11 @@ static void examine(struct runtimes *runtimes, pid_t pid, const struct mapping *
 {
 	CLEANUP(space_span_release) struct space_span now = { 0 };
 	unsigned int before = idmap_get(&runtimes->processes, pid), flags = before;
-	const struct notifier once = { tell_once, runtimes };
 
 	if (flags & PROCESS_DESCRIBED)
 		return;
-	if (only && only->file && flags & PROCESS_CONSIDERED)
-		unwalked_runtime_tell(mapped_file_path(only->file), &once);
+	if (only && flags & PROCESS_CONSIDERED)
+		tell_if_unwalked(runtimes, only);
 	if (only)
 		flags |= try_mapping(runtimes, pid, only, false);
 	else
@@ -135,8 +153,8 @@ static void examine(struct runtimes *runtimes, pid_t pid, const struct mapping *
 	for (size_t i = 0; now.space && i < now.space->count && !(flags & PROCESS_DESCRIBED); i++) {
 		const struct mapping *mapping = &now.space->mappings[i];
 
-		if (mapping->file && flags & PROCESS_CONSIDERED)
-			unwalked_runtime_tell(mapped_file_path(mapping->file), &once);
+		if (flags & PROCESS_CONSIDERED)
+			tell_if_unwalked(runtimes, mapping);
 		flags |= try_mapping(runtimes, pid, mapping,
 				     flags & PROCESS_CONSIDERED &&
 					     mapping->file == now.space->executable);

@@ -9,9 +9,16 @@
 
 struct runtimes;
 
+/* Is told, on any thread, why an interpreter's frames will be missing. */
+struct runtimes_listener {
+	/* Optional. `path` is that of the interpreter's file, or empty if that is not the cause. */
+	void (*unwalked)(void *context, const char *text, const char *path);
+	void *context;
+};
+
 /* All is borrowed. The map is `runtime_processes`. */
 struct runtimes *runtimes_new(int processes_map, struct space_history *spaces,
-			      const struct notifier *notifier);
+			      struct runtimes_listener listener);
 void runtimes_free(struct runtimes *runtimes);
 
 /* As in struct runtime_ops. `kind` is below RUNTIME_COUNT. */

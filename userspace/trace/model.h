@@ -178,6 +178,9 @@ struct trace_lost {
 struct trace_notice {
 	const char *text;
 	uint64_t hole_ns; /* in a merged trace: nothing was recorded for so long from here */
+	/* The path of the file whose stacks lack what the text says, or empty. Such a one is
+	 * pinned. */
+	const char *object;
 };
 
 /* A measurement of the event's process, or with no thread of the host or a device. */

@@ -144,6 +144,7 @@ static const struct trace_field lost_fields[] = {
 static const struct trace_field notice_fields[] = {
 	EVENT_FIELD(notice, text, TEXT),
 	EVENT_FIELD(notice, hole_ns, NUMBER),
+	EVENT_FIELD(notice, object, TEXT),
 };
 
 static const struct trace_field crash_fields[] = {
