@@ -2,13 +2,15 @@
 import os
 import re
 import shutil
+import signal
 from collections import Counter
 
 import pytest
 
 import support
 from harness import heaps, workloads
-from memory import EXACT, MODE, by_name, program, report
+from memory import EXACT, MODE, Driven, by_name, program, report
+from sampled import recording
 from support import WORKLOADS, folded, record, run, tool, tracectl
 
 pytestmark = pytest.mark.in_turn
@@ -144,6 +146,27 @@ def test_figures_of_sqlite3_equal_valgrinds():
         assert not found[figure] - expected[figure]
         assert (expected[figure] - found[figure]).total() == partial
     assert len(found["allocations"]) > 20
+
+
+@pytest.mark.alone
+def test_a_block_is_freed_on_a_cpu_whose_events_fill_the_backlog(spawn):
+    cpus = sorted(os.sched_getaffinity(0))
+    support.require(len(cpus) > 1, "it takes two CPUs")
+    target = Driven(spawn, program("heap_phases.c"))
+    target.do("")
+    with recording(*EXACT, "--ring-size", "256M", "--workers", 1,
+                   "--pid", target.pid) as recorder:
+        # The kernel gets no tables now, so each allocation ships two pages or more.
+        recorder.send_signal(signal.SIGSTOP)
+        # The ring that is written first is drained first.
+        for cpu, lines in (0, ["leak"]), (1, ["fill"]), (0, ["empty"] + ["leak"] * 299):
+            os.sched_setaffinity(target.pid, {cpus[cpu]})
+            target.do(*lines)
+        target.process.kill()
+        target.process.wait()
+        recorder.send_signal(signal.SIGCONT)
+    found = figures(report(), {"fill", "leak"})
+    assert found == {"fill": (0, 0, 750 * 2624, 3000), "leak": (30_000_000, 30_000) * 2}
 
 
 @pytest.mark.alone

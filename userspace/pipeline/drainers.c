@@ -11,6 +11,7 @@
 struct inbox {
 	pthread_mutex_t lock; /* also makes one reader of the ring */
 	struct batch *first, *last;
+	uint64_t taken_ns; /* what is still in the ring is later than this */
 };
 
 struct drainer {
@@ -29,7 +30,7 @@ struct drainers {
 };
 
 /* Takes at most one ring's worth, so that a busy CPU cannot keep a drainer from the others. */
-static bool drain(struct drainers *drainers, size_t index)
+static bool drain(struct drainers *drainers, size_t index, uint64_t needed_ns)
 {
 	struct inbox *inbox = &drainers->inboxes[index];
 	struct ring *ring = &drainers->config.rings[index];
@@ -40,13 +41,18 @@ static bool drain(struct drainers *drainers, size_t index)
 	produced = __atomic_load_n(ring->produced, __ATOMIC_ACQUIRE);
 	while (*ring->consumed < produced) {
 		struct batch *batch;
+		size_t at;
 
-		if (drainers->inbox_bytes + *drainers->config.backlog >
-		    drainers->config.backlog_max)
+		if (inbox->taken_ns >= needed_ns &&
+		    drainers->inbox_bytes + *drainers->config.backlog >
+			    drainers->config.backlog_max)
 			return false;
 		batch = ring_take(ring);
 		if (!batch)
 			break;
+		at = batch_seek_event(batch, 0);
+		if (at < batch->size)
+			inbox->taken_ns = batch_event(batch, at)->time_ns;
 		drainers->inbox_bytes += batch->size;
 		*(inbox->last ? &inbox->last->next : &inbox->first) = batch;
 		inbox->last = batch;
@@ -61,7 +67,7 @@ static void relieve(struct drainers *drainers, size_t index)
 	LOCK_SCOPE(&inbox->lock);
 	const struct batch *older = inbox->last;
 
-	drain(drainers, index);
+	drain(drainers, index, 0);
 	if (index == config->ring_count - 1)
 		config->crowded(config->context, drainers, older ? older->next : inbox->first);
 }
@@ -186,7 +192,7 @@ void drainers_free(struct drainers *drainers)
 	free(drainers);
 }
 
-bool drainers_collect(struct drainers *drainers, drained_list *out)
+bool drainers_collect(struct drainers *drainers, uint64_t needed_ns, drained_list *out)
 {
 	bool emptied = true;
 	size_t taken = 0;
@@ -195,7 +201,7 @@ bool drainers_collect(struct drainers *drainers, drained_list *out)
 		struct inbox *inbox = &drainers->inboxes[index];
 
 		LOCK_SCOPE(&inbox->lock);
-		emptied &= drain(drainers, index);
+		emptied &= drain(drainers, index, needed_ns);
 		while (out && inbox->first) {
 			struct batch *batch = inbox->first;
 

@@ -48,6 +48,7 @@ typedef VEC(struct drained) drained_list;
 
 /*
  * For any thread: drains the rings itself. Given a list, it then moves all that has been drained to
- * it, each ring's batches in order. False if the bound has left something in a ring.
+ * it, each ring's batches in order. False if the bound has left something in a ring, which is
+ * never an event from before `needed_ns`: one ring's backlog must not put another's out of order.
  */
-bool drainers_collect(struct drainers *drainers, drained_list *out);
+bool drainers_collect(struct drainers *drainers, uint64_t needed_ns, drained_list *out);

@@ -6,8 +6,8 @@
 
 /* An event gets its time a little before it reaches its ring, so the newest wait for stragglers. */
 #define STRAGGLER_NS (2 * NS_PER_MS)
-/* While events are left in a ring, this much of the backlog's oldest is taken to be before them. */
-#define BACKLOG_STEP_NS (50 * NS_PER_MS)
+/* A backlog at its bound still takes the events that are this close to its oldest. */
+#define BACKLOG_STEP_NS (10 * NS_PER_MS)
 /* How many changes may lie between an exec and the report of its command line. */
 #define EXEC_LOOKAHEAD 256
 
@@ -52,10 +52,10 @@ void pipeline_take_inputs(struct pipeline *pipeline)
 }
 
 /* Hands over all that the rings have, once the changes that came before it are known. */
-static bool collect(struct pipeline *pipeline)
+static bool collect(struct pipeline *pipeline, uint64_t needed_ns)
 {
 	AUTO_VEC drained_list drained = { 0 };
-	bool emptied = drainers_collect(pipeline->drainers, &drained);
+	bool emptied = drainers_collect(pipeline->drainers, needed_ns, &drained);
 
 	/* These count while the watcher catches up, which can take a while. */
 	vec_foreach(each, &drained)
@@ -79,17 +79,21 @@ static uint64_t collection_time(struct pipeline *pipeline, uint64_t due_ns)
 /* An item without a batch ends each collection. Its tag is the time up to which that is whole. */
 static void collect_until(struct pipeline *pipeline, uint64_t until_ns)
 {
+	size_t size;
+	const struct event_header *oldest = merge_first(pipeline->merge, &size);
+	uint64_t needed_ns =
+		MIN((oldest ? oldest->time_ns : pipeline->ready_ns) + BACKLOG_STEP_NS, until_ns);
 	bool is_whole;
 
 	pthread_mutex_lock(&pipeline->lock);
 	pipeline->first_hurry_ns =
 		pipeline->last_hurry_ns > until_ns ? pipeline->last_hurry_ns : NEVER;
 	pthread_mutex_unlock(&pipeline->lock);
-	is_whole = collect(pipeline);
+	is_whole = collect(pipeline, needed_ns);
 	watcher_set_busy(pipeline->watcher, pipeline->targets_ran);
 	pipeline->targets_ran = false;
 	pipeline_take_inputs(pipeline);
-	workers_add(pipeline->workers, (struct work_item){ NULL, is_whole ? until_ns : 0 });
+	workers_add(pipeline->workers, (struct work_item){ NULL, is_whole ? until_ns : needed_ns });
 	pipeline->collected_ns = until_ns;
 	if (!is_whole)
 		pipeline_hurry(pipeline);
@@ -102,16 +106,10 @@ static void merge_finished_batches(struct pipeline *pipeline)
 
 	workers_retry(pipeline->workers);
 	while (workers_take(pipeline->workers, &item)) {
-		const struct event_header *first;
-		size_t size;
-
-		if (item.batch) {
+		if (item.batch)
 			merge_add(pipeline->merge, item.tag, item.batch);
-			continue;
-		}
-		if (!item.tag && (first = merge_first(pipeline->merge, &size)))
-			item.tag = MIN(first->time_ns + BACKLOG_STEP_NS, pipeline->collected_ns);
-		pipeline->ready_ns = MAX(pipeline->ready_ns, item.tag);
+		else
+			pipeline->ready_ns = MAX(pipeline->ready_ns, item.tag);
 	}
 	pipeline->backlog = workers_bytes(pipeline->workers) + merge_bytes(pipeline->merge);
 }
@@ -248,7 +246,7 @@ void pipeline_forget(struct pipeline *pipeline, uint64_t time_ns)
 
 bool pipeline_drain(struct pipeline *pipeline)
 {
-	bool emptied = drainers_collect(pipeline->drainers, NULL);
+	bool emptied = drainers_collect(pipeline->drainers, 0, NULL);
 
 	if (!emptied)
 		pipeline_hurry(pipeline);
@@ -274,7 +272,7 @@ void pipeline_peek(struct pipeline *pipeline, enum mode mode, event_visitor visi
 	struct peek peek = { mode, visit, context };
 
 	if (pipeline->watcher)
-		collect(pipeline);
+		collect(pipeline, 0);
 	merge_visit(pipeline->merge, peek_at, &peek);
 	workers_visit(pipeline->workers, peek_at, &peek);
 }
