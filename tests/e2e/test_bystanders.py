@@ -169,6 +169,13 @@ def test_only_a_busy_cpu_gets_a_ring_of_its_own(spawn):
     sampled.assert_whole(sampled.samples())
 
 
+def test_a_target_that_is_busy_from_the_start_has_room_for_its_first_stacks(spawn):
+    target = sampled.waiting(spawn, "sh", "-c", "echo ready; while :; do :; done")
+    with sampled.recording("--pid", target.pid, "--frequency", 2999, interrupt=True) as recorder:
+        _, *for_events = sorted(ring_sizes(recorder.pid))
+    assert min(for_events) >= 4096 * KIB
+
+
 def test_a_second_capture_runs_programs_that_were_loaded_beforehand(daemon, spawn):
     def programs():
         return {fields["prog_id"] for fields in descriptors.details(daemon.pid)

@@ -143,6 +143,19 @@ pid_t proc_live_thread(pid_t pid)
 	return 0;
 }
 
+bool proc_is_running(pid_t pid)
+{
+	const size_t most = 256;
+	AUTO_VEC pid_list tids = { 0 };
+	struct proc_stat stat;
+
+	proc_list_threads(pid, &tids);
+	for (size_t i = 0; i < MIN(tids.count, most); i++)
+		if (proc_read_stat(tids.items[i], &stat) == 0 && stat.state == 'R')
+			return true;
+	return false;
+}
+
 char *proc_cgroup(pid_t pid)
 {
 	AUTO_FREE char *text = NULL;

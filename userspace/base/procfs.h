@@ -56,6 +56,9 @@ void proc_list_threads(pid_t pid, pid_list *tids);
  */
 pid_t proc_live_thread(pid_t pid);
 
+/* Whether one of its first threads is on a CPU or waits for one, at this moment. */
+bool proc_is_running(pid_t pid);
+
 /* Its path in the v2 hierarchy, for the caller to free; NULL if it is gone. */
 char *proc_cgroup(pid_t pid);
 

@@ -26,11 +26,6 @@ static uint64_t round_ring_size(uint64_t wanted)
 	return size;
 }
 
-static uint64_t common_ring_size(const struct core_object *core)
-{
-	return round_ring_size(MAX(COMMON_RING_MIN, core->cpu_count * COMMON_RING_A_CPU));
-}
-
 static int ring_failure(const struct core_object *core, int code, struct error *error)
 {
 	return error_set(error, code, "cannot make %zu rings: %m; try a smaller --ring-size",
@@ -76,27 +71,41 @@ static int use_all_rings(const struct core_object *core, struct error *error)
 	return core_object_use_rings(core, cpus, core->cpu_count, error);
 }
 
-static int make_common_ring(struct core_object *core, struct error *error)
+static int make_common_ring(struct core_object *core, uint64_t least_size, struct error *error)
 {
+	uint64_t size = round_ring_size(MAX(least_size, core->cpu_count * COMMON_RING_A_CPU));
 	int *fd = &core->ring_fds[core->cpu_count];
 
-	if (*fd >= 0)
+	if (*fd >= 0 && core->common_ring_size >= size)
 		return 0;
-	*fd = create_ring(common_ring_size(core));
+	closep(fd);
+	core->common_ring_size = size;
+	*fd = create_ring(size);
 	return *fd < 0 ? ring_failure(core, *fd, error) : use_all_rings(core, error);
 }
 
-static int make_rings(struct core_object *core, struct ring_plan plan, struct error *error)
+static bool is_busy_from_the_start(const struct target_spec *spec)
+{
+	for (size_t i = 0; !spec->command_path && i < spec->pid_count; i++)
+		if (proc_is_running(spec->pids[i].pid))
+			return true;
+	return spec->command_path;
+}
+
+static int make_rings(struct core_object *core, const struct target_spec *spec,
+		      struct ring_plan plan, struct error *error)
 {
 	size_t common = core->cpu_count;
 	int r = 0;
 
 	core->ring_size = round_ring_size(plan.size);
 	if (plan.start_shared) {
-		r = make_common_ring(core, error);
+		/* The first stacks are all shipped, and there may be no time to make more rings. */
+		r = make_common_ring(
+			core, is_busy_from_the_start(spec) ? plan.size : COMMON_RING_MIN, error);
 		if (r < 0)
 			return r;
-		r = ring_map(core->ring_fds[common], common_ring_size(core), &core->rings[common]);
+		r = ring_map(core->ring_fds[common], core->common_ring_size, &core->rings[common]);
 		return r < 0 ? ring_failure(core, r, error) : 0;
 	}
 	closep(&core->ring_fds[common]);
@@ -132,7 +141,7 @@ static int load(struct core_object *core, bool is_for_pids, bool has_replicas, s
 
 int core_object_preload(struct core_object *core, struct error *error)
 {
-	return load(core, true, false, error) ?: make_common_ring(core, error);
+	return load(core, true, false, error) ?: make_common_ring(core, COMMON_RING_MIN, error);
 }
 
 int core_object_open(struct core_object *core, const struct target_spec *spec,
@@ -151,7 +160,7 @@ int core_object_open(struct core_object *core, const struct target_spec *spec,
 				BPF_ANY);
 	if (r < 0)
 		return kernel_support_explain(r, "the BPF programs", error);
-	r = make_rings(core, rings, error);
+	r = make_rings(core, spec, rings, error);
 	if (r < 0)
 		return r;
 	r = lifecycle_bpf__attach(skeleton);

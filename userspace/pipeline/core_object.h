@@ -24,7 +24,7 @@ struct core_object {
 	/* By CPU, and then the common one. Those that do not exist are zeroed, and -1. */
 	struct ring *rings;
 	int *ring_fds;
-	uint64_t ring_size;
+	uint64_t ring_size, common_ring_size;
 	int targets, lifecycle, losses, unwind_spaces, unwind_blocks, runtime_processes; /* maps */
 	int target_cgroups;
 	const volatile uint64_t *reports_lost, *targets_refused, *strays, *cgroup_entries,
