@@ -45,10 +45,10 @@ def stacks_with_lines():
 def check_split(spawn, command):
     stacks = scripted.check_split(spawn, [*command, "split"], CHAIN, "Mill::Stone#heavy",
                                   "Mill::Stone#light")
-    inside = [(frames, count) for frames, count in stacks if "block in Mill::Stone#heavy" in frames]
+    inside = [(frames, count) for frames, count in stacks if "block in Mill::Stone#turn" in frames]
     in_place = total(inside, lambda frames: within(
-        frames, "ruby_run_node", "Mill::Stone#heavy", "Enumerable#each_entry", "rb_block_call",
-        "rb_yield", "block in Mill::Stone#heavy"))
+        frames, "ruby_run_node", "Mill::Stone#turn", "Enumerable#each_entry", "rb_block_call",
+        "rb_yield", "block in Mill::Stone#turn"))
     assert in_place >= 0.99 * total(inside) > 0, inside
     assert not total(inside, lambda frames: "[anon]" in frames)
     return inside

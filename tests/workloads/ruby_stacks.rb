@@ -19,13 +19,13 @@ module Mill
     end
 
     # Enumerable#each_entry is in C, so that each turn enters the interpreter anew.
-    def heavy = (1..300).each_entry { spin(20) }
-    def light = (1..100).each_entry { spin(20) }
+    def turn(count) = (1..count).each_entry { spin(20) }
 
-    def grind
-      heavy
-      light
-    end
+    # They share that block, since two compiled copies of it need not be equally fast.
+    def heavy = turn(300)
+    def light = turn(100)
+
+    def grind = heavy && light
   end
 
   def self.run
