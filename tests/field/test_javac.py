@@ -13,21 +13,25 @@ from harness.paths import TRACECTL
 
 SOURCES = "java.base/java/util/"
 JAVA_NAME = re.compile(r"[\w$]+(\.[\w$<>]+){2,}")
+# Without this the JVM notes inlined methods only at safepoints, and JFR is no judge of their
+# shares: it then gives Type.hasTag 4.5%, and with this 1.6%.
+EVERY_INSTRUCTION = ("-J-XX:+UnlockDiagnosticVMOptions", "-J-XX:+DebugNonSafepoints")
 
 
 def shares(counts: collections.Counter[str]) -> dict[str, float]:
     return {name: 100 * count / counts.total() for name, count in counts.most_common()}
 
 
-def test_the_hottest_methods_agree_with_jfr(sandbox: Sandbox) -> None:
+@pytest.mark.parametrize("flags", [(), EVERY_INSTRUCTION], ids=["stock", "every instruction"])
+def test_the_hottest_methods_agree_with_jfr(sandbox: Sandbox, flags: tuple[str, ...]) -> None:
     jdk, recording = runtimes.jdk("25"), sandbox.folder / "javac.jfr"
     with zipfile.ZipFile(jdk.parent / "lib" / "src.zip") as archive:
         names = [name for name in archive.namelist() if name.startswith(SOURCES)]
         archive.extractall(sandbox.folder, names)
     trace, _ = record_command(
-        sandbox, ["--symbols", "names"], jdk / "javac", "-J-XX:-UsePerfData",
+        sandbox, ["--symbols", "names"], jdk / "javac", "-J-XX:-UsePerfData", *flags,
         f"-J-XX:StartFlightRecording:filename={recording},settings=none,"
-        "+jdk.ExecutionSample#enabled=true,+jdk.ExecutionSample#period=2ms",
+        "+jdk.ExecutionSample#enabled=true,+jdk.ExecutionSample#period=1ms",
         "-nowarn", "--patch-module", f"java.base={sandbox.folder}/java.base",
         "-d", sandbox.folder / "classes", *(sandbox.folder / name for name in names))
 
@@ -56,5 +60,5 @@ def test_the_hottest_methods_agree_with_jfr(sandbox: Sandbox) -> None:
     assert whole >= 0.99 * (whole + partial)
     # The profile is flat, so the order is not stable.
     assert len(set(list(ours)[:10]) & set(list(theirs)[:30])) >= 6
-    for name in hottest:
-        assert ours.get(name, 0) == pytest.approx(theirs.get(name, 0), abs=3), name
+    for name in hottest if flags else ():
+        assert ours.get(name, 0) == pytest.approx(theirs.get(name, 0), abs=1.5), name
