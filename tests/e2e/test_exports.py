@@ -165,6 +165,13 @@ def test_perfetto_has_samples_slices_counters_and_marks_on_one_clock():
     assert counters == [(200, "rss", "bytes", 4096), (200, "rss", "bytes", 8192)]
 
 
+def test_an_earlier_notice_does_not_stretch_perfettos_timeline():
+    Trace().add("notice", text="no Perl", object="/bin/perl").samples("main", 100).write()
+    marks, = readers.perfetto(export("perfetto", "--from", "60ms"),
+                              "select ts from slice where name = 'no Perl'")
+    assert marks == [(START + 60 * MS,)]
+
+
 def test_perfetto_shows_awkward_names_as_text():
     write_awkward_trace("sampling,trace")
     answers = readers.perfetto(

@@ -61,19 +61,6 @@ static void write_shared_event(struct perfetto *perfetto, const struct trace_eve
 	}
 }
 
-void perfetto_mark(struct perfetto *perfetto, uint64_t time_ns, const char *name,
-		   const struct perfetto_arg *args, size_t arg_count)
-{
-	perfetto_instant(perfetto, &(struct perfetto_event){
-					   .track = perfetto_track(perfetto, 0, "tracectl"),
-					   .category = "tracectl",
-					   .name = name,
-					   .start_ns = time_ns,
-					   .args = args,
-					   .arg_count = arg_count,
-				   });
-}
-
 static int write_perfetto(struct source *source, const struct export_modes *modes, FILE *stream,
 			  struct error *error)
 {

@@ -359,3 +359,20 @@ void perfetto_sample(struct perfetto *perfetto, const struct trace_event *event,
 	protobuf_number(out, SAMPLE_TIMEBASE, perfetto->sampled_ns.items[cpu]);
 	packet_end(perfetto, packet);
 }
+
+void perfetto_mark(struct perfetto *perfetto, uint64_t time_ns, const char *name,
+		   const struct perfetto_arg *args, size_t arg_count)
+{
+	/* A pinned event has its first time, which may be days before this file's. */
+	uint64_t first_ns =
+		MAX(trace_reader_header(perfetto->reader, 0)->start_ns, perfetto->source->from_ns);
+
+	perfetto_instant(perfetto, &(struct perfetto_event){
+					   .track = perfetto_track(perfetto, 0, "tracectl"),
+					   .category = "tracectl",
+					   .name = name,
+					   .start_ns = MAX(time_ns, first_ns),
+					   .args = args,
+					   .arg_count = arg_count,
+				   });
+}
